@@ -1,0 +1,154 @@
+//! Calls the daemon.
+
+use std::{
+    io::{self, BufRead, BufReader},
+    net::IpAddr,
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use serde_json::Value;
+use ureq::{
+    Agent, Body,
+    http::{Method, Request, Response, Uri},
+};
+
+use crate::{
+    daemon::token::{Signpost, TOKEN_VARIABLE, Token},
+    review::MAX_LIMIT,
+};
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// The daemon's address
+    #[arg(long, global = true, env = "FAIRLOG_SERVER", default_value = DEFAULT_ADDRESS, value_name = "URL")]
+    server: String,
+    /// A file that holds the token. Otherwise it is FAIRLOG_TOKEN, or that of a daemon that you run on this machine
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+pub struct Client {
+    agent: Agent,
+    base: String,
+    token: Option<Token>,
+}
+
+/// A query's parameters. Those without a value are left out.
+#[derive(Clone, Default)]
+pub struct Query(Vec<(&'static str, String)>);
+
+impl Query {
+    pub fn with(mut self, key: &'static str, value: Option<impl ToString>) -> Self {
+        self.0.extend(value.map(|value| (key, value.to_string())));
+        self
+    }
+
+    pub fn flag(self, key: &'static str, on: bool) -> Self {
+        self.with(key, on.then_some(true))
+    }
+
+    pub fn list(self, key: &'static str, values: &[impl ToString]) -> Self {
+        values.iter().fold(self, |query, value| query.with(key, Some(value.to_string())))
+    }
+}
+
+impl Connection {
+    pub fn connect(&self) -> Result<Client> {
+        let server = self.server.trim_end_matches('/');
+        let base = if server.contains("://") { server.into() } else { format!("http://{server}") };
+        let uri = base.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"));
+        let uri = uri
+            .with_context(|| format!("{server:?} is not a daemon's address; write it like http://{DEFAULT_ADDRESS}"))?;
+        let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
+        let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+        let token = match &self.token_file {
+            Some(path) => Some(Token::read(path).with_context(|| path.display().to_string())?),
+            None => Token::from_environment()?.or_else(|| Signpost::follow(uri.port_u16().filter(|_| is_local)?)),
+        };
+        // A proxy or a redirect would see the token.
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+        Ok(Client { agent: config.timeout_connect(Some(Duration::from_secs(10))).build().into(), base, token })
+    }
+}
+
+impl Client {
+    fn call(&self, method: Method, path: &str, query: &Query, accept: &str, body: &str) -> Result<Response<Body>> {
+        let url = format!("{}{path}?{}", self.base, serde_urlencoded::to_string(&query.0)?);
+        let mut request = Request::builder().method(method).uri(url).header("accept", accept);
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {}", token.reveal()));
+        }
+        let sent = if body.is_empty() {
+            self.agent.run(request.body(())?)
+        } else {
+            self.agent.run(request.header("content-type", "application/json").body(body)?)
+        };
+        let fix = "start one with `fairlog serve` or `fairlog demo`, or name another with --server";
+        let mut response = sent.map_err(|error| anyhow!("no daemon answers at {} ({error}); {fix}", self.base))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let problem: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap_or_default();
+        match problem["detail"].as_str() {
+            _ if status == 401 && self.token.is_none() => {
+                bail!("no token was found for {}; set {TOKEN_VARIABLE}, or give --token-file", self.base)
+            }
+            Some(detail) => bail!("{detail}"),
+            None => bail!("{} answered {status}; is it a fairlog daemon?", self.base),
+        }
+    }
+
+    pub fn send(&self, method: Method, path: &str, query: &Query, body: &str) -> Result<Value> {
+        let reader = self.call(method, path, query, "application/json", body)?.into_body().into_reader();
+        serde_json::from_reader(BufReader::new(reader))
+            .with_context(|| format!("{} did not answer with JSON", self.base))
+    }
+
+    pub fn get(&self, path: &str, query: &Query) -> Result<Value> {
+        self.send(Method::GET, path, query, "")
+    }
+
+    pub fn get_text(&self, path: &str, query: &Query) -> Result<String> {
+        Ok(io::read_to_string(self.call(Method::GET, path, query, "*/*", "")?.into_body().into_reader())?)
+    }
+
+    /// A list as one page, with at most `limit` items. It keeps `continue` if there are more.
+    pub fn list(&self, path: &str, query: &Query, limit: Option<usize>) -> Result<Value> {
+        self.pages(path, query, "items", limit, MAX_LIMIT)
+    }
+
+    pub fn pages(
+        &self,
+        path: &str,
+        query: &Query,
+        field: &str,
+        limit: Option<usize>,
+        per_page: usize,
+    ) -> Result<Value> {
+        let (mut items, mut next) = (Vec::new(), None::<String>);
+        loop {
+            let wanted = limit.map_or(per_page, |limit| (limit - items.len()).min(per_page));
+            let mut page = self.get(path, &query.clone().with("limit", Some(wanted)).with("continue", next))?;
+            items.append(page[field].as_array_mut().context("the daemon's answer is not a list")?);
+            next = page["continue"].as_str().map(Into::into);
+            if next.is_none() || limit.is_some_and(|limit| items.len() >= limit) {
+                page[field] = items.into();
+                return Ok(page);
+            }
+        }
+    }
+
+    /// Server-sent events, until the connection ends.
+    pub fn stream(&self, path: &str, query: &Query) -> Result<impl Iterator<Item = Value> + use<>> {
+        let reader = self.call(Method::GET, path, query, "text/event-stream", "")?.into_body().into_reader();
+        let lines = BufReader::new(reader).lines().map_while(io::Result::ok);
+        Ok(lines.filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok()))
+    }
+}

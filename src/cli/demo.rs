@@ -1,0 +1,79 @@
+//! `fairlog demo`.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+
+use super::{client::DEFAULT_ADDRESS, output::say, serve::Listening};
+use crate::{
+    daemon::{Daemon, Options},
+    model::{Entry, Event, Time, WorkloadKey},
+    review::ledger::Penalty,
+    simulate::{DemoIncident, Player, Recording, demo_week},
+};
+
+#[derive(Args)]
+pub struct Demo {
+    /// Keep the demo's store in this new folder. Otherwise it is removed at the end
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    listening: Listening,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<()> {
+        let server = self.listening.bind("warn")?;
+        let temporary = tempfile::Builder::new().prefix("fairlog-demo-").tempdir()?;
+        let dir = self.data.unwrap_or_else(|| temporary.path().join("store"));
+        let mut recording = Recording::new(&dir)?;
+
+        let (script, incident) = demo_week(jiff::Timestamp::now().into());
+        let mut entries = Vec::<Entry>::new();
+        Player::play(&script, Penalty::default(), &mut entries)?;
+        let story = Story::of(&entries, incident);
+        entries.into_iter().try_for_each(|entry| recording.add(entry))?;
+        recording.finish()?;
+        server.serve(Daemon::start(&dir, Options::default())?, &dir, |address| say(story.welcome(address)))
+    }
+}
+
+struct Story {
+    workloads: usize,
+    preemptions: usize,
+    incident: Time,
+    victim: Option<WorkloadKey>,
+}
+
+impl Story {
+    fn of(entries: &[Entry], incident: DemoIncident) -> Self {
+        let events = || entries.iter().flat_map(|entry| entry.events.iter().map(|(_, event)| (entry.time, event)));
+        let preempted = || events().filter(|(_, event)| matches!(event, Event::WorkloadPreempted(_)));
+        Self {
+            workloads: events().filter(|(_, event)| matches!(event, Event::WorkloadSubmitted { .. })).count(),
+            preemptions: preempted().count(),
+            incident: incident.from,
+            victim: preempted()
+                .find(|(time, _)| *time >= incident.from)
+                .and_then(|(_, event)| event.workload().cloned()),
+        }
+    }
+
+    fn welcome(&self, address: SocketAddr) -> String {
+        let Self { workloads, preemptions, incident, victim } = self;
+        let program = std::env::args().next().unwrap_or_else(|| "fairlog".into());
+        let fairlog =
+            if address.to_string() == DEFAULT_ADDRESS { program } else { format!("{program} --server {address}") };
+        let victim = victim.as_ref().map_or("", WorkloadKey::as_str);
+        format!(
+            "fairlog is listening on http://{address}\n\n\
+             It has played a week in which five teams shared 160 GPUs: {workloads} jobs and {preemptions} preemptions.\n\
+             At {incident}, something went wrong. In another terminal, try:\n\n  \
+             # Who got what over the week?\n  {fairlog} shares --from '7d ago'\n\n  \
+             # Why was this job killed?\n  {fairlog} explain {victim}\n\n  \
+             # What else happened, and what had changed?\n  {fairlog} audit --from '2d ago'\n\n\
+             Ctrl-C stops it."
+        )
+    }
+}

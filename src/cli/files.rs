@@ -1,0 +1,104 @@
+//! Reads the files that commands are given.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use flate2::read::MultiGzDecoder;
+
+use super::output::note;
+use crate::model::{
+    Object, Objects,
+    read::{self, Checked, MAX_TEXT_BYTES, Manifests, Problem, Problems, read_manifests},
+};
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const MAX_FOLDER_DEPTH: usize = 16;
+pub const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// A file, plain or gzipped, or standard input for `-`.
+pub fn text(path: &Path, limit: usize) -> Result<String> {
+    let bounded = |reader: &mut dyn Read| -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if reader.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+            bail!("it holds more than {} MiB; split it", limit >> 20);
+        }
+        Ok(bytes)
+    };
+    let read = || -> Result<String> {
+        let bytes = if path == Path::new("-") { bounded(&mut io::stdin()) } else { bounded(&mut File::open(path)?) }?;
+        let bytes = if bytes.starts_with(&GZIP_MAGIC) { bounded(&mut MultiGzDecoder::new(&bytes[..]))? } else { bytes };
+        Ok(read::text(&bytes).into_owned())
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+/// The extension in lower case, under any `.gz`.
+pub fn extension(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy().to_lowercase();
+    name.trim_end_matches(".gz").rsplit_once('.').map(|(_, extension)| extension.into())
+}
+
+/// Prints a file's warnings, and gives its value.
+pub fn checked<T>(path: &Path, read: Result<Checked<T>, Problems>) -> Result<T, Problems> {
+    let file = path.display().to_string();
+    let Checked { value, warnings } = read.map_err(|problems| problems.in_file(&file))?;
+    Problems(warnings).in_file(&file).0.iter().for_each(|warning| note("warning", warning));
+    Ok(value)
+}
+
+/// The objects of some files and folders. The errors of all of them are reported together.
+pub fn manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
+    let (mut all, mut problems) = (Manifests::default(), Vec::<Problem>::new());
+    for given in paths {
+        let files = expand(given, 0)?;
+        if files.is_empty() {
+            bail!("{} holds no .yaml, .yml or .json file", given.display());
+        }
+        for path in files {
+            match checked(&path, read_manifests(&text(&path, MAX_TEXT_BYTES)?)) {
+                Err(Problems(more)) => problems.extend(more),
+                Ok(manifests) => {
+                    for object in manifests.into_objects() {
+                        let key = object.key.clone();
+                        if all.add(object) {
+                            note(
+                                "warning",
+                                format_args!(
+                                    "{}: {key} is also in an earlier file, and this one counts",
+                                    path.display()
+                                ),
+                            );
+                        }
+                    }
+                }
+            }
+        }
+    }
+    if !problems.is_empty() {
+        return Err(Problems(problems).into());
+    }
+    let objects = all.into_objects();
+    crate::engine::check_objects(&objects.iter().cloned().collect::<Objects>())?;
+    Ok(objects)
+}
+
+/// A file itself, or the manifests anywhere under a folder, in order of path and without hidden ones.
+fn expand(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        let wanted = depth == 0 || extension(path).is_some_and(|extension| MANIFEST_EXTENSIONS.contains(&&*extension));
+        return Ok(wanted.then(|| path.into()).into_iter().collect());
+    }
+    if depth > MAX_FOLDER_DEPTH {
+        bail!("{} is more than {MAX_FOLDER_DEPTH} folders deep; is a link going round?", path.display());
+    }
+    let mut items = fs::read_dir(path)
+        .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+        .with_context(|| path.display().to_string())?;
+    items.retain(|item| !item.file_name().to_string_lossy().starts_with('.'));
+    items.sort_by_key(fs::DirEntry::file_name);
+    Ok(items.iter().map(|item| expand(&item.path(), depth + 1)).collect::<Result<Vec<_>>>()?.concat())
+}

@@ -1,0 +1,100 @@
+//! The commands: a client of the REST API, and those that need no daemon.
+
+mod client;
+mod demo;
+mod files;
+mod get;
+mod log;
+mod objects;
+mod output;
+mod serve;
+mod shares;
+mod simulate;
+mod summary;
+mod workloads;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+/// A fair-share scheduler for shared GPU and batch clusters that remembers.
+#[derive(Parser)]
+#[command(version, after_help = "Begin with `fairlog demo`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: client::Connection,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Play an example week with an incident in it, then go on as a live daemon
+    Demo(demo::Demo),
+    /// Run the daemon
+    Serve(serve::Serve),
+    /// Play a scenario or a job trace in virtual time
+    Simulate(Box<simulate::Simulate>),
+    /// Check manifests without a daemon
+    Validate(objects::Validate),
+    /// Apply manifests, all or none
+    Apply(objects::Apply),
+    /// Delete an object, or withdraw a workload
+    Delete(objects::Delete),
+    /// Submit a workload
+    Submit(Box<workloads::Submit>),
+    /// End a workload
+    Finish(workloads::Finish),
+    /// Give an evicted workload's quota back, once it has stopped
+    Release(workloads::Release),
+    /// Change a workload's priority, or whether it is active
+    Patch(workloads::Patch),
+    /// Show workloads, queues, cohorts, other objects, a decision or the whole state
+    Get(get::Get),
+    /// Show shares, at one moment or over time
+    Shares(shares::Shares),
+    /// List preemptions, with their evidence
+    Preemptions(log::Preemptions),
+    /// List the events of the log, or follow it
+    Events(log::Events),
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads our output has seen enough, as `head` does.
+        Err(error) if error.chain().any(is_broken_pipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            format!("{error:#}").lines().for_each(|line| output::note("error", line));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_broken_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
+    let io = match error.downcast_ref() {
+        Some(crate::simulate::SimulateError::Output(io)) => Some(io),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn run(Cli { command, connection }: Cli) -> anyhow::Result<()> {
+    let client = || connection.connect();
+    match command {
+        Command::Demo(demo) => demo.run(),
+        Command::Serve(serve) => serve.run(),
+        Command::Simulate(simulate) => simulate.run(),
+        Command::Validate(validate) => validate.run(),
+        Command::Apply(apply) => apply.run(&client()?),
+        Command::Delete(delete) => delete.run(&client()?),
+        Command::Submit(submit) => submit.run(&client()?),
+        Command::Finish(finish) => finish.run(&client()?),
+        Command::Release(release) => release.run(&client()?),
+        Command::Patch(patch) => patch.run(&client()?),
+        Command::Get(get) => get.run(&client()?),
+        Command::Shares(shares) => shares.run(&client()?),
+        Command::Preemptions(preemptions) => preemptions.run(&client()?),
+        Command::Events(events) => events.run(&client()?),
+    }
+}

@@ -1,0 +1,138 @@
+//! `fairlog serve`.
+
+use std::{
+    io::IsTerminal,
+    net::{SocketAddr, TcpListener},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use tempfile::TempDir;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use super::{client::DEFAULT_ADDRESS, files, output::say};
+use crate::{
+    daemon::{
+        Daemon, Options,
+        token::{self, Signpost, TOKEN_VARIABLE, Token},
+    },
+    http,
+};
+
+#[derive(Args)]
+pub struct Serve {
+    /// The store's folder. It is made if there is none
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    /// Manifests to apply at every start. An object that they name returns to what they say, and others are left alone
+    #[arg(short = 'f', long = "filename", value_name = "MANIFESTS", conflicts_with = "read_only")]
+    files: Vec<PathBuf>,
+    /// Answer questions about the log as it is, and write nothing in DIR
+    #[arg(long)]
+    read_only: bool,
+    /// Start even if the clock is more than a year past the log
+    #[arg(long)]
+    allow_time_jump: bool,
+    #[command(flatten)]
+    listening: Listening,
+}
+
+#[derive(Args)]
+pub struct Listening {
+    #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "ADDR")]
+    listen: String,
+    /// How to log on standard error. RUST_LOG says how much
+    #[arg(long, value_enum, default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Serve {
+    pub fn run(self) -> Result<()> {
+        // All that can fail without touching the store comes first.
+        let objects = files::manifests(&self.files)?;
+        let server = self.listening.bind("info")?;
+        let daemon = match self.read_only {
+            true => Daemon::open_read_only(&self.data)?,
+            false => Daemon::start(&self.data, Options { objects, allow_time_jump: self.allow_time_jump })?,
+        };
+        server.serve(daemon, &self.data, |address| say(format!("fairlog is listening on http://{address}")))
+    }
+}
+
+pub struct Server {
+    listener: TcpListener,
+    token: Option<Token>,
+}
+
+impl Listening {
+    pub fn bind(&self, level: &str) -> Result<Server> {
+        let filter =
+            EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("warn,fairlog={level}")));
+        let logs = tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_writer(std::io::stderr)
+            .with_target(false)
+            .log_internal_errors(false);
+        match self.log_format {
+            LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+            LogFormat::Json => logs.json().with_span_list(false).flatten_event(true).init(),
+        }
+        let listener = TcpListener::bind(&self.listen)
+            .with_context(|| format!("cannot listen on {}; choose another with --listen", self.listen))?;
+        listener.set_nonblocking(true)?;
+        Ok(Server { listener, token: Token::from_environment()? })
+    }
+}
+
+impl Server {
+    /// Serves until SIGTERM or SIGINT. `ready` is told the address.
+    pub fn serve(self, daemon: Daemon, dir: &Path, ready: impl FnOnce(SocketAddr) -> Result<()>) -> Result<()> {
+        let (daemon, address) = (Arc::new(daemon), self.listener.local_addr()?);
+        let (token, _traces) = match self.token {
+            Some(token) => {
+                tracing::info!("the token is {TOKEN_VARIABLE}");
+                (token, Default::default())
+            }
+            None => stored_token(dir, daemon.is_read_only(), address)?,
+        };
+        if !address.ip().is_loopback() {
+            tracing::warn!("this address is not loopback, and the token travels unencrypted; put TLS in front of it");
+        }
+        let runtime = tokio::runtime::Runtime::new()?;
+        let served = runtime.block_on(async {
+            let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+            let stop = async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } };
+            tracing::info!(%address, events = daemon.archive().log().head().seq.0, read_only = daemon.is_read_only(), "listening");
+            // A daemon goes on even if nobody reads its standard output.
+            let _ = ready(address);
+            http::serve(tokio::net::TcpListener::from_std(self.listener)?, daemon.clone(), token, stop).await
+        });
+        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+        daemon.stop().context("the daemon has stopped, because it could not make a write durable")?;
+        tracing::info!("stopped");
+        Ok(served?)
+    }
+}
+
+/// What must live as long as the daemon, for clients to find its token.
+type Traces = (Option<Signpost>, Option<TempDir>);
+
+fn stored_token(dir: &Path, read_only: bool, address: SocketAddr) -> Result<(Token, Traces)> {
+    let temporary = (read_only && Token::read(&token::file(dir)).is_err()).then(tempfile::tempdir).transpose()?;
+    let folder = temporary.as_ref().map_or(dir, TempDir::path);
+    let file = token::file(folder);
+    let token = Token::of_folder(folder).with_context(|| file.display().to_string())?;
+    tracing::info!(file = %file.display(), "the token is in a file");
+    let signpost = Signpost::put_up(address.port(), &file)
+        .inspect_err(|error| tracing::warn!(%error, "the CLI will need --token-file"));
+    Ok((token, (signpost.ok(), temporary)))
+}

@@ -1,0 +1,177 @@
+//! The single writer of a log, with its clock, its timers and those who watch it.
+
+mod clock;
+mod counters;
+pub mod token;
+mod watchers;
+mod writer;
+
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        mpsc::{self, SyncSender, TrySendError},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+pub use clock::Clock;
+pub use counters::{Counters, Labels};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+pub use watchers::{Watchers, WorkloadWatch};
+pub use writer::{MIN_FREE_BYTES, Receipt};
+use writer::{Message, Writer};
+
+use crate::{
+    engine::{Command, Engine, Origin, Refusal},
+    model::{LogMode, Millis, Object, Seq, Time},
+    review::{Cancel, Review},
+    store::{
+        StoreError,
+        archive::Archive,
+        log::{Appender, Log},
+    },
+};
+
+/// How many writes may wait for the writer.
+pub const MAX_QUEUED_WRITES: usize = 4096;
+const MAX_UNASKED_JUMP: Millis = Millis::DAY.times(366);
+const CATCH_UP_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum WriteError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("this uid belongs to a workload that has finished")]
+    UidJustFinished,
+    #[error("this daemon is read-only; start it without --read-only to change anything")]
+    ReadOnly,
+    #[error("{MAX_QUEUED_WRITES} writes are already waiting; try again shortly")]
+    Busy,
+    #[error("the store's disk has less than {} MiB free; make room, and writes resume", MIN_FREE_BYTES >> 20)]
+    DiskFull,
+    #[error("the daemon is stopping, and this may or may not have been logged; ask again when it is back")]
+    Stopping,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the manifests are refused: {0}")]
+    Refused(#[from] Refusal),
+    #[error(
+        "the log ends at {last}, and the clock says {now}. Log time never goes back, so a wrong clock would do lasting \
+         harm. Use --read-only to look at the log, or --allow-time-jump if the clock is right"
+    )]
+    TimeJump { last: Time, now: Time },
+    #[error("this log records another scheduler, so fairlog cannot schedule on it; use --read-only")]
+    Observed,
+}
+
+#[derive(Debug, Default)]
+pub struct Options {
+    /// Applied at the start, like any other manifests.
+    pub objects: Vec<Object>,
+    pub allow_time_jump: bool,
+}
+
+pub struct Daemon {
+    archive: Arc<Archive>,
+    pub watchers: Arc<Watchers>,
+    pub counters: Counters,
+    /// `None` when read-only.
+    writing: Option<Writing>,
+}
+
+struct Writing {
+    clock: Arc<Clock>,
+    inbox: SyncSender<Message>,
+    thread: Mutex<Option<JoinHandle<Result<(), StoreError>>>>,
+}
+
+impl Daemon {
+    pub fn open_read_only(dir: &Path) -> Result<Self, StoreError> {
+        let archive = Arc::new(Archive::open_read_only(Log::open_read_only(dir)?)?);
+        Ok(Self { archive, watchers: Arc::default(), counters: Counters::default(), writing: None })
+    }
+
+    pub fn start(dir: &Path, options: Options) -> Result<Self, StartError> {
+        let appender = Appender::open(dir)?;
+        let (head, wall) = (appender.log().head(), clock::wall());
+        if head.seq > Seq(0) && wall - head.time > MAX_UNASKED_JUMP && !options.allow_time_jump {
+            return Err(StartError::TimeJump { last: head.time, now: wall });
+        }
+        let archive = Arc::new(Archive::open(appender.log().clone())?);
+        let state = archive.peek(Clone::clone)?;
+        if state.mode() == LogMode::Observing {
+            return Err(StartError::Observed);
+        }
+        let clock = Arc::new(Clock::starting_at(wall.max(head.time)));
+        let (watchers, counters) = (Arc::<Watchers>::default(), Counters::default());
+        let mut writer = Writer::new(Engine::new(state), appender, clock.clone(), watchers.clone(), counters.clone());
+        writer.begin(options.objects)?;
+
+        let (inbox, messages) = mpsc::sync_channel(MAX_QUEUED_WRITES);
+        let readers = archive.clone();
+        let thread = thread::spawn(move || {
+            let (alive, ended) = mpsc::channel::<()>();
+            thread::scope(|scope| {
+                scope.spawn(|| keep_up(&readers, ended));
+                let _alive = alive;
+                writer.run(&messages)
+            })
+        });
+        Ok(Self {
+            archive,
+            watchers,
+            counters,
+            writing: Some(Writing { clock, inbox, thread: Mutex::new(Some(thread)) }),
+        })
+    }
+
+    pub fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.writing.is_none()
+    }
+
+    pub fn review(&self, cancel: Cancel) -> Result<Review<'_>, StoreError> {
+        let now = self.writing.as_ref().map(|writing| writing.clock.now());
+        Ok(Review::new(self.archive.view()?, now, cancel))
+    }
+
+    /// Returns once the command's entry is durable.
+    pub async fn write(&self, origin: Origin, command: Command) -> Result<Receipt, WriteError> {
+        let (reply, receipt) = oneshot::channel();
+        let inbox = &self.writing.as_ref().ok_or(WriteError::ReadOnly)?.inbox;
+        match inbox.try_send(Message::Write { origin, command, reply }) {
+            Ok(()) => receipt.await.unwrap_or(Err(WriteError::Stopping)),
+            Err(TrySendError::Full(_)) => Err(WriteError::Busy),
+            Err(TrySendError::Disconnected(_)) => Err(WriteError::Stopping),
+        }
+    }
+
+    /// Finishes the writes that wait, and closes the store. Returns the error that stopped the writer, if one did.
+    pub fn stop(&self) -> Result<(), StoreError> {
+        let Some(Writing { inbox, thread, .. }) = &self.writing else { return Ok(()) };
+        let _ = inbox.send(Message::Stop);
+        thread
+            .lock()
+            .take()
+            .map_or(Ok(()), |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
+}
+
+/// Folds new entries even while nobody asks, so that the next question and the next start are quick.
+fn keep_up(archive: &Archive, ended: mpsc::Receiver<()>) {
+    while ended.recv_timeout(CATCH_UP_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
+        if let Err(error) = archive.catch_up() {
+            return tracing::error!(%error, "the readers cannot follow the log");
+        }
+    }
+}

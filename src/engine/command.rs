@@ -1,0 +1,118 @@
+//! What can be asked of the engine.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{Refusal, objects, workloads};
+use crate::{
+    model::{Entry, Event, Object, ObjectKey, Outcome, ReleaseCause, Submission, UpdateCause, WorkloadKey},
+    state::Draft,
+};
+
+#[derive(Debug, Clone)]
+pub enum Command {
+    /// A daemon of this version has started.
+    Start(String),
+    /// A batch may hold only one, for all that an entry does to objects takes effect together.
+    Change(Change),
+    Submit(Arc<Submission>),
+    Update {
+        target: Target,
+        priority: Option<i32>,
+        active: Option<bool>,
+    },
+    Finish {
+        target: Target,
+        outcome: Outcome,
+    },
+    Release(Target),
+}
+
+/// Objects to apply and to delete, all or none.
+#[derive(Debug, Clone, Default)]
+pub struct Change {
+    pub apply: Vec<Object>,
+    pub delete: Vec<ObjectKey>,
+    /// Also deletes every object that `apply` does not name.
+    pub prune: bool,
+}
+
+/// A workload. If the uid or the attempt is given and is not the present one, the command changes nothing.
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub key: WorkloadKey,
+    pub uid: Option<Uuid>,
+    pub attempt: Option<u32>,
+}
+
+impl From<WorkloadKey> for Target {
+    fn from(key: WorkloadKey) -> Self {
+        Self { key, uid: None, attempt: None }
+    }
+}
+
+impl Command {
+    pub fn apply(objects: Vec<Object>) -> Self {
+        Self::Change(Change { apply: objects, ..Change::default() })
+    }
+
+    pub fn finish(key: WorkloadKey) -> Self {
+        Self::Finish { target: key.into(), outcome: Outcome::Succeeded }
+    }
+
+    /// The workload that it is about.
+    pub fn workload(&self) -> Option<&WorkloadKey> {
+        match self {
+            Self::Submit(submission) => Some(&submission.key),
+            Self::Update { target, .. } | Self::Finish { target, .. } | Self::Release(target) => Some(&target.key),
+            _ => None,
+        }
+    }
+
+    /// The commands that an entry answered, without those that changed nothing.
+    pub fn of_entry(entry: &Entry) -> Vec<Self> {
+        let mut commands = Vec::new();
+        for (_, event) in entry.events.iter().take_while(|(cycle, _)| *cycle == 0) {
+            if event.object().is_some() && !matches!(commands.last(), Some(Self::Change(_))) {
+                commands.push(Self::Change(Change::default()));
+            }
+            match (event, commands.last_mut()) {
+                (Event::ObjectApplied { manifest, .. }, Some(Self::Change(change))) => {
+                    change.apply.push(manifest.clone())
+                }
+                (Event::ObjectDeleted { object }, Some(Self::Change(change))) => change.delete.push(object.clone()),
+                _ => commands.extend(Self::of_event(event)),
+            }
+        }
+        commands
+    }
+
+    fn of_event(event: &Event) -> Option<Self> {
+        let target = || event.workload().cloned().map(Target::from);
+        Some(match event {
+            Event::DaemonStarted { version } => Self::Start(version.clone()),
+            Event::WorkloadSubmitted { submission, .. } => Self::Submit(submission.clone()),
+            Event::WorkloadUpdated { priority, active, cause: UpdateCause::Owner, .. } => {
+                Self::Update { target: target()?, priority: Some(*priority), active: Some(*active) }
+            }
+            Event::WorkloadFinished { outcome, .. } => Self::Finish { target: target()?, outcome: *outcome },
+            Event::WorkloadReleased { cause: ReleaseCause::Owner, .. } => Self::Release(target()?),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn run(self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
+        let (state, now) = (draft.state(), draft.now());
+        let events = match self {
+            Self::Start(version) => vec![Event::DaemonStarted { version }],
+            Self::Change(change) => return objects::change(draft, change),
+            Self::Submit(submission) => workloads::submit(state, submission)?,
+            Self::Update { target, priority, active } => workloads::update(state, now, &target, priority, active)?,
+            Self::Finish { target, outcome } => workloads::finish(state, &target, outcome)?,
+            Self::Release(target) => workloads::release_by_owner(state, &target)?,
+        };
+        draft.record_all(events);
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! Commands in, events out. The daemon, the simulator, replay and what-if all run this one core.
+//!
+//! It has no clock, no I/O and no randomness: the time and every uid come in as arguments.
+
+mod command;
+mod objects;
+mod refusal;
+mod workloads;
+
+use std::sync::Arc;
+
+pub use command::*;
+pub use objects::{MAX_OBJECTS, check_objects};
+pub use refusal::Refusal;
+pub use workloads::MAX_LIVE_WORKLOADS;
+
+use crate::{
+    model::{Actor, Entry, Event, LogMode, ReleaseCause, Seq, Time},
+    scheduler::{self, RULES_VERSION, Recorder},
+    state::{Draft, State},
+};
+
+/// Who gives a batch of commands, and why.
+#[derive(Debug, Clone)]
+pub struct Origin {
+    pub actor: Actor,
+    pub message: Option<Arc<str>>,
+}
+
+impl Origin {
+    pub fn new(actor: &str) -> Self {
+        Self { actor: Actor::trusted(actor), message: None }
+    }
+
+    /// Samples, the ends of grace periods, and whatever else nobody asked for.
+    pub fn fairlog() -> Self {
+        Self::new("fairlog")
+    }
+}
+
+/// What came of a batch of commands.
+#[derive(Debug)]
+pub struct Decided {
+    /// `None` if nothing changed.
+    pub entry: Option<Entry>,
+    /// One for each command. A refused command has changed nothing.
+    pub results: Vec<Result<(), Refusal>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Engine {
+    state: State,
+    /// The last time at which it looked. Looking again at an earlier timer would find nothing to do.
+    looked: Time,
+}
+
+impl Engine {
+    pub fn new(mut state: State) -> Self {
+        state.unsettle_all();
+        Self { looked: state.time(), state }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn into_state(self) -> State {
+        self.state
+    }
+
+    /// When time alone may next change something: a sample, or the end of a grace period or of a protection.
+    pub fn next_timer(&self) -> Time {
+        let grace = self.state.deadlines().next().map(|(time, _)| time);
+        let protection = self.state.protections_ending_after(self.looked).next().map(|(time, _)| time);
+        grace.into_iter().chain(protection).fold(self.state.next_sample(), Time::min)
+    }
+
+    pub fn decide(&mut self, now: Time, origin: &Origin, commands: Vec<Command>) -> Decided {
+        self.decide_recorded(now, origin, commands, &mut Recorder::default())
+    }
+
+    /// Takes the commands, fires the timers that are due, and runs cycles until the state is settled (rule C10).
+    pub fn decide_recorded(
+        &mut self,
+        now: Time,
+        origin: &Origin,
+        commands: Vec<Command>,
+        recorder: &mut Recorder,
+    ) -> Decided {
+        let lapsed = self.state.protections_ending_after(self.looked).take_while(|(time, _)| *time <= now);
+        lapsed.map(|(_, tree)| tree).collect::<Vec<_>>().into_iter().for_each(|tree| self.state.unsettle(tree));
+
+        let first = self.state.seq().next();
+        let sample_due = first != Seq::FIRST && self.state.next_sample() <= now;
+        let mut draft = Draft::new(&mut self.state, now);
+        let time = draft.now();
+        if first == Seq::FIRST {
+            draft.record(Event::LogStarted { mode: LogMode::Scheduling });
+        }
+        let results = commands.into_iter().map(|command| command.run(&mut draft)).collect();
+        if sample_due {
+            draft.record(Event::UsageSampled(draft.state().sample(time)));
+        }
+        settle(&mut draft, recorder);
+
+        self.looked = time;
+        let (events, Origin { actor, message }) = (draft.into_events(), origin.clone());
+        let entry = (!events.is_empty()).then_some(Entry { first, time, actor, message, rules: RULES_VERSION, events });
+        Decided { entry, results }
+    }
+}
+
+/// It ends by rule L3, so there is no cap on cycles.
+fn settle(draft: &mut Draft<'_>, recorder: &mut Recorder) {
+    loop {
+        let overdue = draft.state().deadlines().take_while(|(time, _)| *time <= draft.now());
+        let releases = overdue.filter_map(|(_, slot)| {
+            workloads::release(&draft.state().workloads()[slot], ReleaseCause::GracePeriodEnded)
+        });
+        draft.record_all(releases.collect::<Vec<_>>());
+
+        let recorded = draft.events().len();
+        for tree in draft.next_cycle(recorder.is_thorough()) {
+            scheduler::run_cycle(draft, tree, recorder);
+        }
+        if draft.events().len() == recorded {
+            return;
+        }
+    }
+}

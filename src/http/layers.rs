@@ -1,0 +1,91 @@
+//! What every request passes through: its id, its log line, the token, and errors in one form.
+
+use std::time::Instant;
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{HeaderValue, StatusCode, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+};
+use tower_http::catch_panic::CatchPanicLayer;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use super::{
+    App,
+    problem::{ApiError, ApiResult, MEDIA_TYPE},
+};
+use crate::model::Actor;
+
+const REQUEST_ID: &str = "x-request-id";
+const MAX_REQUEST_ID_BYTES: usize = 128;
+
+pub(super) fn around(router: Router) -> Router {
+    router.layer(CatchPanicLayer::custom(|_| ApiError::bug().into_response())).layer(middleware::from_fn(trace))
+}
+
+pub(super) async fn authorize(State(app): State<App>, mut request: Request, next: Next) -> ApiResult<Response> {
+    if request.uri().path().starts_with("/v1") {
+        let credentials =
+            request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            Some((_, token)) if app.token.matches(token.trim()) => {
+                request.extensions_mut().insert(Actor::trusted("admin"))
+            }
+            Some(_) => {
+                return Err(ApiError::new(
+                    StatusCode::UNAUTHORIZED,
+                    "this is not the daemon's token; it logs where its token is when it starts",
+                ));
+            }
+            None => {
+                return Err(ApiError::new(
+                    StatusCode::UNAUTHORIZED,
+                    "this call needs a token; send `Authorization: Bearer TOKEN`",
+                ));
+            }
+        };
+    }
+    Ok(next.run(request).await)
+}
+
+/// The query is not logged: it may hold a message, or a token that was put in the wrong place.
+async fn trace(request: Request, next: Next) -> Response {
+    let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok());
+    let id = given.filter(|id| id.len() <= MAX_REQUEST_ID_BYTES).map_or_else(|| Uuid::new_v4().to_string(), Into::into);
+    let (method, path, began) = (request.method().clone(), request.uri().path().to_owned(), Instant::now());
+    let span = tracing::info_span!("request", request_id = id, %method, path);
+    let mut response = as_problem(next.run(request).instrument(span.clone()).await).await;
+    let (status, millis) = (response.status().as_u16(), began.elapsed().as_micros() as f64 / 1000.0);
+    if path.starts_with("/v1") || status >= 400 {
+        tracing::info!(parent: &span, status, millis, "answered");
+    } else {
+        tracing::debug!(parent: &span, status, millis, "answered");
+    }
+    response
+        .headers_mut()
+        .extend(HeaderValue::try_from(id).map(|id| (header::HeaderName::from_static(REQUEST_ID), id)));
+    response
+}
+
+/// Gives the router's own refusals the form of ours.
+async fn as_problem(response: Response) -> Response {
+    let status = response.status();
+    if status.as_u16() < 400
+        || response.headers().get(header::CONTENT_TYPE).is_some_and(|media_type| media_type == MEDIA_TYPE)
+    {
+        return response;
+    }
+    let (parts, body) = response.into_parts();
+    let text = axum::body::to_bytes(body, 4096).await.unwrap_or_default();
+    let detail = if text.is_empty() {
+        "there is no such call; /openapi.json lists them all".into()
+    } else {
+        String::from_utf8_lossy(&text)
+    };
+    let mut problem = ApiError::new(status, detail).into_response();
+    problem.headers_mut().extend(parts.headers.get(header::ALLOW).map(|allow| (header::ALLOW, allow.clone())));
+    problem
+}

@@ -1,0 +1,121 @@
+//! Probes, and metrics for Prometheus. None of them needs the token.
+
+use std::{collections::BTreeMap, sync::atomic::AtomicU64};
+
+use axum::{
+    extract::State,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    App,
+    problem::{ApiError, ApiResult},
+};
+use crate::{
+    daemon::{Counters, Labels},
+    review::{NodeView, Review},
+};
+
+const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz)).routes(routes!(metrics))
+}
+
+/// Answers while the process lives
+#[utoipa::path(get, path = "/healthz", tag = "operations", security(()), responses((status = OK, description = "Alive", body = String)))]
+async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// Answers while the daemon takes requests
+#[utoipa::path(get, path = "/readyz", tag = "operations", security(()), responses((status = OK, description = "Ready", body = String)))]
+async fn readyz(State(app): State<App>) -> ApiResult<&'static str> {
+    if app.daemon.watchers.is_closed() { Err(ApiError::busy("the daemon is stopping")) } else { Ok("ok\n") }
+}
+
+/// Gives metrics for Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "operations", security(()),
+    responses((status = OK, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
+async fn metrics(State(app): State<App>) -> ApiResult<Response> {
+    let Counters { admissions, preemptions, decide_seconds, commit_seconds } = app.daemon.counters.clone();
+    let text = app.ask(move |review| {
+        let mut registry = Registry::with_prefix("fairlog");
+        registry.register("admissions", "Admissions since the daemon started", admissions);
+        registry.register("preemptions", "Preemptions since the daemon started, by the victim's queue", preemptions);
+        registry.register("decide_duration_seconds", "The time to decide one entry", decide_seconds);
+        registry.register("commit_duration_seconds", "The time to make one group of entries durable", commit_seconds);
+        for ((name, help), family) in gauges(review).0 {
+            registry.register(name, help, family);
+        }
+        let mut text = String::new();
+        encode(&mut text, &registry).map_err(|_| ApiError::bug())?;
+        Ok(text)
+    });
+    Ok(([(header::CONTENT_TYPE, MEDIA_TYPE)], text.await?).into_response())
+}
+
+/// A name and its help.
+type Metric = (&'static str, &'static str);
+
+#[derive(Default)]
+struct Gauges(BTreeMap<Metric, Family<Labels, Gauge<f64, AtomicU64>>>);
+
+impl Gauges {
+    /// Label values are validated names, which need no escaping.
+    fn set(&mut self, metric: Metric, labels: &Labels, value: f64) {
+        self.0.entry(metric).or_default().get_or_create(labels).set(value.min(f64::MAX));
+    }
+}
+
+/// They are read from the state at each scrape, so that a deleted queue leaves nothing behind.
+fn gauges(review: &Review<'_>) -> Gauges {
+    let (state, mut gauges) = (review.view.latest(), Gauges::default());
+    gauges.set(("log_events", "The events in the log"), &Labels::new(), state.seq().0 as f64);
+    for node in state.nodes() {
+        let (view, labels) = (NodeView::from(node), vec![("node", node.key().to_string())]);
+        gauges.set(
+            ("weighted_share", "The share, with history if the strategy counts it"),
+            &labels,
+            view.share.weighted_share as f64,
+        );
+        for pair in view.flavors {
+            let labels = [
+                labels.clone(),
+                vec![("flavor", pair.pair.flavor.to_string()), ("resource", pair.pair.resource.to_string())],
+            ]
+            .concat();
+            gauges.set(
+                ("nominal_quota", "A node's own quota, in cores, bytes or devices"),
+                &labels,
+                pair.nominal_quota.0,
+            );
+            gauges.set(("resource_usage", "What Admitted and Stopping workloads hold"), &labels, pair.usage.0);
+            gauges.set(("resource_borrowing", "Usage beyond the node's quota"), &labels, pair.borrowing.0);
+            gauges.set(("resource_borrowing_history", "The moving average of borrowing"), &labels, pair.history.0);
+        }
+        let Some(queue) = node.queue() else { continue };
+        let labels = vec![("cluster_queue", queue.name.to_string())];
+        gauges.set(("pending_workloads", "Workloads that wait"), &labels, view.workloads.pending as f64);
+        gauges.set(("admitted_workloads", "Workloads that run"), &labels, view.workloads.admitted as f64);
+        gauges.set(
+            ("stopping_workloads", "Evicted workloads that still hold quota"),
+            &labels,
+            view.workloads.stopping as f64,
+        );
+        let longest = node.workloads().line.members().map(|slot| review.now - state.workloads()[slot].since).max();
+        gauges.set(
+            ("longest_wait_seconds", "The longest that any workload in the line has waited"),
+            &labels,
+            longest.unwrap_or_default().seconds(),
+        );
+    }
+    gauges
+}

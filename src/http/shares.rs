@@ -1,0 +1,91 @@
+//! The state, its queues and cohorts, and their shares.
+
+use axum::{
+    Json,
+    extract::{Path, State},
+    response::Response,
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    App,
+    extract::Params,
+    problem::{ApiError, ApiResult},
+};
+use crate::{
+    model::{Invalid, NodeKey},
+    review::{AtQuery, History, HistoryQuery, NodeView, NodesQuery, Page, StateView},
+};
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(get_state))
+        .routes(routes!(list_shares))
+        .routes(routes!(share_history))
+        .routes(routes!(list_queues))
+        .routes(routes!(get_queue))
+        .routes(routes!(list_cohorts))
+        .routes(routes!(get_cohort))
+}
+
+/// Gives everything about one moment
+#[utoipa::path(get, path = "/v1/state", tag = "state", params(AtQuery),
+    responses((status = OK, description = "Objects, usage and live workloads", body = StateView)))]
+async fn get_state(State(app): State<App>, Params(query): Params<AtQuery>) -> ApiResult<Response> {
+    app.read(move |review| review.state(query.at.as_ref())).await
+}
+
+/// Lists the shares of all cohorts and queues
+#[utoipa::path(get, path = "/v1/shares", tag = "state", params(NodesQuery),
+    responses((status = OK, description = "Cohorts first, by name", body = Page<NodeView>)))]
+async fn list_shares(State(app): State<App>, Params(query): Params<NodesQuery>) -> ApiResult<Response> {
+    app.read(move |review| review.nodes(&query, |_| true)).await
+}
+
+/// Gives shares over time
+#[utoipa::path(get, path = "/v1/shares/history", tag = "state", params(HistoryQuery),
+    responses((status = OK, description = "A series for each node", body = History)))]
+async fn share_history(State(app): State<App>, Params(query): Params<HistoryQuery>) -> ApiResult<Response> {
+    app.study(move |review| Ok(Json(review.history(&query)?))).await
+}
+
+/// Lists ClusterQueues
+#[utoipa::path(get, path = "/v1/queues", tag = "state", params(NodesQuery),
+    responses((status = OK, description = "By name", body = Page<NodeView>)))]
+async fn list_queues(State(app): State<App>, Params(query): Params<NodesQuery>) -> ApiResult<Response> {
+    app.read(move |review| review.nodes(&query, |node| matches!(node, NodeKey::Queue(_)))).await
+}
+
+/// Lists cohorts, those without a manifest too
+#[utoipa::path(get, path = "/v1/cohorts", tag = "state", params(NodesQuery),
+    responses((status = OK, description = "By name", body = Page<NodeView>)))]
+async fn list_cohorts(State(app): State<App>, Params(query): Params<NodesQuery>) -> ApiResult<Response> {
+    app.read(move |review| review.nodes(&query, |node| matches!(node, NodeKey::Cohort(_)))).await
+}
+
+/// Gives one ClusterQueue
+#[utoipa::path(get, path = "/v1/queues/{name}", tag = "state", params(("name" = String, Path), AtQuery),
+    responses((status = OK, description = "Its quota, usage and share", body = NodeView)))]
+async fn get_queue(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    Params(query): Params<AtQuery>,
+) -> ApiResult<Response> {
+    node(&app, name.parse().map(NodeKey::Queue), query).await
+}
+
+/// Gives one cohort
+#[utoipa::path(get, path = "/v1/cohorts/{name}", tag = "state", params(("name" = String, Path), AtQuery),
+    responses((status = OK, description = "Its quota, usage and share", body = NodeView)))]
+async fn get_cohort(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    Params(query): Params<AtQuery>,
+) -> ApiResult<Response> {
+    node(&app, name.parse().map(NodeKey::Cohort), query).await
+}
+
+async fn node(app: &App, key: Result<NodeKey, Invalid>, query: AtQuery) -> ApiResult<Response> {
+    let key = key.map_err(|invalid| ApiError::in_field("name", invalid))?;
+    app.read(move |review| review.node(&key, query.at.as_ref())).await
+}

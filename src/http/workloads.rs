@@ -1,0 +1,273 @@
+//! Submits, changes, lists and watches workloads.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    Extension, Json,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::{router::OpenApiRouter, routes};
+use uuid::Uuid;
+
+use super::{
+    App,
+    extract::{MAX_WORKLOAD_BYTES, Named, Params, Text, accepts},
+    problem::{ApiError, ApiResult},
+    streams,
+};
+use crate::{
+    daemon::{Receipt, WriteError},
+    engine::{Command, Origin, Refusal, Target},
+    model::{
+        Actor, DEFAULT_GRACE_PERIOD, Millis, Outcome, PodSet, Submission, WorkloadKey,
+        read::{Defaults, Fields, read_one, read_submission},
+    },
+    review::{Page, When, WorkloadView, WorkloadsQuery},
+};
+
+type Body = Text<MAX_WORKLOAD_BYTES>;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(submit, list_workloads))
+        .routes(routes!(get_workload, patch_workload, delete_workload))
+        .routes(routes!(finish))
+        .routes(routes!(release))
+}
+
+/// The bodies, for the API's description. They are read field by field, to report every fault at once.
+#[expect(dead_code, reason = "only their schemas are used")]
+mod bodies {
+    use super::{BTreeMap, Millis, Outcome, PodSet, ToSchema, Uuid};
+
+    #[derive(ToSchema)]
+    #[schema(rename_all = "camelCase")]
+    pub struct Submit {
+        name: String,
+        /// `default` by default.
+        namespace: Option<String>,
+        /// A LocalQueue of the namespace.
+        queue: String,
+        /// With one, a retry is safe even after the workload has finished.
+        uid: Option<Uuid>,
+        priority: Option<i32>,
+        priority_class_name: Option<String>,
+        active: Option<bool>,
+        labels: Option<BTreeMap<String, String>>,
+        owner: Option<String>,
+        /// How long it keeps its quota once evicted; 30s by default.
+        grace_period: Option<Millis>,
+        #[schema(min_items = 1, max_items = 18)]
+        pod_sets: Vec<PodSet>,
+    }
+
+    /// If `uid` or `attempt` is not the present one, nothing changes.
+    #[derive(ToSchema)]
+    pub struct Release {
+        uid: Option<Uuid>,
+        attempt: Option<u32>,
+    }
+
+    /// If `uid` or `attempt` is not the present one, nothing changes.
+    #[derive(ToSchema)]
+    pub struct Finish {
+        uid: Option<Uuid>,
+        attempt: Option<u32>,
+        outcome: Option<Outcome>,
+    }
+
+    /// If `uid` or `attempt` is not the present one, nothing changes.
+    #[derive(ToSchema)]
+    pub struct Patch {
+        uid: Option<Uuid>,
+        attempt: Option<u32>,
+        priority: Option<i32>,
+        /// False evicts it, and keeps it out of its line.
+        active: Option<bool>,
+    }
+}
+
+/// The same as in the body, for clients that send none.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Precondition {
+    uid: Option<Uuid>,
+    attempt: Option<u32>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct GetQuery {
+    at: Option<When>,
+    /// The same as accepting `text/event-stream`.
+    watch: Option<bool>,
+}
+
+/// Submits a workload
+#[utoipa::path(post, path = "/v1/workloads", tag = "workloads", request_body = bodies::Submit, responses(
+    (status = CREATED, description = "The new workload, after the scheduler has settled", body = WorkloadView),
+    (status = OK, description = "It had been submitted before", body = WorkloadView)))]
+async fn submit(
+    State(app): State<App>,
+    Extension(actor): Extension<Actor>,
+    Text(text): Body,
+) -> ApiResult<(StatusCode, Json<WorkloadView>)> {
+    let defaults = Defaults { uid: Uuid::new_v4(), grace_period: DEFAULT_GRACE_PERIOD };
+    let submission = Arc::new(read_one(&text, |root| root.fields(|fields| read_submission(fields, defaults)))?.value);
+    let chose_uid = submission.uid != defaults.uid;
+    if chose_uid && let Some(known) = known(&app, submission.clone()).await? {
+        return Ok((StatusCode::OK, Json(known)));
+    }
+    match app.daemon.write(Origin { actor, message: None }, Command::Submit(submission.clone())).await {
+        Ok(Receipt::Workload { view, .. }) if chose_uid && view.uid != submission.uid => {
+            Err(Refusal::NameTaken(view.workload).into())
+        }
+        Ok(Receipt::Workload { view, changed }) => {
+            Ok((if changed { StatusCode::CREATED } else { StatusCode::OK }, Json(*view)))
+        }
+        Err(WriteError::UidJustFinished) => {
+            Ok((StatusCode::OK, Json(known(&app, submission).await?.ok_or_else(ApiError::bug)?)))
+        }
+        Err(error) => Err(error.into()),
+        Ok(_) => Err(ApiError::bug()),
+    }
+}
+
+/// The workload that already has a submission's uid. It may have left the state long ago.
+async fn known(app: &App, submission: Arc<Submission>) -> ApiResult<Option<WorkloadView>> {
+    app.ask(move |review| match review.workload_by_uid(submission.uid)? {
+        Some((earlier, view)) if earlier != submission => {
+            Err(Refusal::UidTaken { uid: view.uid, workload: view.workload }.into())
+        }
+        known => Ok(known.map(|(_, view)| view)),
+    })
+    .await
+}
+
+/// Lists workloads
+#[utoipa::path(get, path = "/v1/workloads", tag = "workloads", params(WorkloadsQuery),
+    responses((status = OK, description = "Those that match every filter", body = Page<WorkloadView>)))]
+async fn list_workloads(State(app): State<App>, Params(query): Params<WorkloadsQuery>) -> ApiResult<Response> {
+    app.read(move |review| review.workloads(&query)).await
+}
+
+/// Gives the workload that last had this name, or watches it until it finishes
+#[utoipa::path(get, path = "/v1/workloads/{namespace}/{name}", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), GetQuery),
+    responses((status = OK, description = "The workload, or one server-sent event for each change to it",
+        content((WorkloadView = "application/json"), (String = "text/event-stream")))))]
+async fn get_workload(
+    State(app): State<App>,
+    Named(key): Named,
+    Params(query): Params<GetQuery>,
+    headers: HeaderMap,
+) -> ApiResult<Response> {
+    match (query.at, query.watch.unwrap_or(accepts(&headers, streams::MEDIA_TYPE))) {
+        (Some(_), true) => Err(ApiError::in_field("at", "the past cannot be watched; leave `at` out")),
+        (Some(at), false) => app.read(move |review| review.workload(&key, Some(&at))).await,
+        (None, true) => streams::workload(app, key).await,
+        (None, false) => Ok(Json(present(&app, key).await?).into_response()),
+    }
+}
+
+pub(super) async fn present(app: &App, key: WorkloadKey) -> ApiResult<WorkloadView> {
+    let wanted = key.clone();
+    match app.peek(move |state| state.workload(&wanted).map(|workload| WorkloadView::live(state, workload))).await? {
+        Some(live) => Ok(live),
+        None => app.ask(move |review| Ok(review.workload(&key, None)?)).await,
+    }
+}
+
+/// Reads a command's optional body, and gives the command.
+async fn command(
+    app: App,
+    actor: Actor,
+    (key, query, text): (WorkloadKey, Precondition, String),
+    read: impl FnOnce(Target, &mut Fields<'_, '_>) -> Command,
+) -> ApiResult<Json<WorkloadView>> {
+    let read = |fields: &mut Fields<'_, '_>| {
+        let uid = fields.get("uid").and_then(|field| field.uid()).or(query.uid);
+        let attempt = fields.get("attempt").and_then(|field| field.integer(0, u32::MAX)).or(query.attempt);
+        Some(read(Target { key, uid, attempt }, fields))
+    };
+    let command = read_one(if text.trim().is_empty() { "{}" } else { &text }, |root| root.fields(read))?.value;
+    let may_be_late = !matches!(command, Command::Update { .. });
+    match app.daemon.write(Origin { actor, message: None }, command).await {
+        Ok(Receipt::Workload { view, .. }) => Ok(Json(*view)),
+        // A retry finds the workload already finished, which is no error.
+        Err(WriteError::Refused(Refusal::UnknownWorkload(key))) if may_be_late => present(&app, key).await.map(Json),
+        Err(error) => Err(error.into()),
+        Ok(_) => Err(ApiError::bug()),
+    }
+}
+
+/// Changes a workload's priority, or whether it is active
+#[utoipa::path(patch, path = "/v1/workloads/{namespace}/{name}", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = bodies::Patch,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+async fn patch_workload(
+    State(app): State<App>,
+    Extension(actor): Extension<Actor>,
+    Named(key): Named,
+    Params(query): Params<Precondition>,
+    Text(text): Body,
+) -> ApiResult<Json<WorkloadView>> {
+    let update = |target, fields: &mut Fields<'_, '_>| Command::Update {
+        target,
+        priority: fields.get("priority").and_then(|field| field.int32()),
+        active: fields.get("active").and_then(|field| field.boolean()),
+    };
+    command(app, actor, (key, query, text), update).await
+}
+
+/// Withdraws a workload, and frees at once any quota that it holds
+#[utoipa::path(delete, path = "/v1/workloads/{namespace}/{name}", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition),
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+async fn delete_workload(
+    State(app): State<App>,
+    Extension(actor): Extension<Actor>,
+    Named(key): Named,
+    Params(query): Params<Precondition>,
+) -> ApiResult<Json<WorkloadView>> {
+    command(app, actor, (key, query, String::new()), |target, _| Command::Finish { target, outcome: Outcome::Deleted })
+        .await
+}
+
+/// Ends a workload, admitted or not
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/finish", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<bodies::Finish>,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+async fn finish(
+    State(app): State<App>,
+    Extension(actor): Extension<Actor>,
+    Named(key): Named,
+    Params(query): Params<Precondition>,
+    Text(text): Body,
+) -> ApiResult<Json<WorkloadView>> {
+    command(app, actor, (key, query, text), |target, fields| Command::Finish {
+        target,
+        outcome: fields.parse("outcome").unwrap_or_default(),
+    })
+    .await
+}
+
+/// Gives an evicted workload's quota back, once it has stopped
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/release", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<bodies::Release>,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+async fn release(
+    State(app): State<App>,
+    Extension(actor): Extension<Actor>,
+    Named(key): Named,
+    Params(query): Params<Precondition>,
+    Text(text): Body,
+) -> ApiResult<Json<WorkloadView>> {
+    command(app, actor, (key, query, text), |target, _| Command::Release(target)).await
+}

@@ -1,0 +1,265 @@
+//! The facts that the log records.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    Actor, AdmissionEvidence, Figure, Grant, Millis, NodeKey, Object, ObjectKey, Outcome, Pair, PreemptionReason,
+    QueueName, Seq, Submission, Time, VictimEvidence, WorkloadKey, is_default, keywords,
+};
+
+/// One batch of commands or timers, with all that the scheduler then did. It is never empty.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    pub first: Seq,
+    pub time: Time,
+    pub actor: Actor,
+    pub message: Option<Arc<str>>,
+    /// The version of the scheduling rules that took its decisions.
+    pub rules: u32,
+    pub events: Vec<(Cycle, Event)>,
+}
+
+impl Entry {
+    pub fn last(&self) -> Seq {
+        Seq(self.first.0 + self.events.len() as u64).previous()
+    }
+
+    pub fn numbered(&self) -> impl DoubleEndedIterator<Item = (Seq, &Event)> {
+        self.events.iter().enumerate().map(|(index, (_, event))| (Seq(self.first.0 + index as u64), event))
+    }
+
+    pub fn get(&self, seq: Seq) -> Option<&(Cycle, Event)> {
+        self.events.get(usize::try_from(seq.0.checked_sub(self.first.0)?).ok()?)
+    }
+}
+
+/// A scheduling cycle of an entry, from 1. Commands and timers are cycle 0.
+pub type Cycle = u32;
+
+keywords!(
+    /// Whether fairlog takes the decisions, or records those of another scheduler.
+    #[derive(Default)]
+    LogMode { #[default] Scheduling, Observing }
+);
+keywords!(EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated });
+keywords!(ReleaseCause { Owner, GracePeriodEnded });
+keywords!(UpdateCause { Owner, PriorityClassChanged });
+keywords!(
+    /// Why a claim was given up (rule K4).
+    LapseReason { NotQueued, FlavorRemoved, QuotaGone }
+);
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[serde(tag = "type")]
+pub enum Event {
+    LogStarted {
+        mode: LogMode,
+    },
+    DaemonStarted {
+        version: String,
+    },
+    ObjectApplied {
+        object: ObjectKey,
+        #[schema(value_type = Object)]
+        manifest: Object,
+    },
+    ObjectDeleted {
+        object: ObjectKey,
+    },
+    WorkloadSubmitted {
+        #[serde(flatten)]
+        submission: Arc<Submission>,
+        priority: i32,
+    },
+    WorkloadUpdated {
+        workload: WorkloadKey,
+        priority: i32,
+        active: bool,
+        cause: UpdateCause,
+    },
+    /// Its `seq` is the id of the decision.
+    WorkloadAdmitted {
+        workload: WorkloadKey,
+        attempt: u32,
+        #[serde(flatten)]
+        grant: Arc<Grant>,
+        evidence: Box<AdmissionEvidence>,
+    },
+    /// Its `seq` is the id of the decision. The preemptions that make its room follow it.
+    QuotaClaimed {
+        workload: WorkloadKey,
+        #[serde(flatten)]
+        grant: Arc<Grant>,
+        evidence: Box<AdmissionEvidence>,
+    },
+    ClaimLapsed {
+        workload: WorkloadKey,
+        reason: LapseReason,
+    },
+    WorkloadPreempted(Box<Preempted>),
+    #[serde(rename_all = "camelCase")]
+    WorkloadEvicted {
+        workload: WorkloadKey,
+        attempt: u32,
+        cluster_queue: QueueName,
+        reason: EvictionReason,
+        /// When its quota is taken back, unless it releases it sooner.
+        stop_by: Option<Time>,
+    },
+    #[serde(rename_all = "camelCase")]
+    WorkloadReleased {
+        workload: WorkloadKey,
+        attempt: u32,
+        cluster_queue: QueueName,
+        cause: ReleaseCause,
+    },
+    #[serde(rename_all = "camelCase")]
+    WorkloadFinished {
+        workload: WorkloadKey,
+        outcome: Outcome,
+        /// The queue whose quota it held, if it held any.
+        #[serde(skip_serializing_if = "is_default")]
+        cluster_queue: Option<QueueName>,
+    },
+    #[schema(value_type = SampleMeans)]
+    UsageSampled(Sample),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Preempted {
+    pub workload: WorkloadKey,
+    pub attempt: u32,
+    pub cluster_queue: QueueName,
+    pub by: WorkloadKey,
+    pub by_cluster_queue: QueueName,
+    pub reason: PreemptionReason,
+    pub decision: Seq,
+    /// When its quota is taken back, unless it releases it sooner.
+    pub stop_by: Option<Time>,
+    pub evidence: Option<VictimEvidence>,
+}
+
+keywords!(EventType {
+    LogStarted,
+    DaemonStarted,
+    ObjectApplied,
+    ObjectDeleted,
+    WorkloadSubmitted,
+    WorkloadUpdated,
+    WorkloadAdmitted,
+    QuotaClaimed,
+    ClaimLapsed,
+    WorkloadPreempted,
+    WorkloadEvicted,
+    WorkloadReleased,
+    WorkloadFinished,
+    UsageSampled,
+});
+
+impl Event {
+    pub fn applied(object: Object) -> Self {
+        Self::ObjectApplied { object: object.key.clone(), manifest: object }
+    }
+
+    pub fn event_type(&self) -> EventType {
+        match self {
+            Self::LogStarted { .. } => EventType::LogStarted,
+            Self::DaemonStarted { .. } => EventType::DaemonStarted,
+            Self::ObjectApplied { .. } => EventType::ObjectApplied,
+            Self::ObjectDeleted { .. } => EventType::ObjectDeleted,
+            Self::WorkloadSubmitted { .. } => EventType::WorkloadSubmitted,
+            Self::WorkloadUpdated { .. } => EventType::WorkloadUpdated,
+            Self::WorkloadAdmitted { .. } => EventType::WorkloadAdmitted,
+            Self::QuotaClaimed { .. } => EventType::QuotaClaimed,
+            Self::ClaimLapsed { .. } => EventType::ClaimLapsed,
+            Self::WorkloadPreempted(_) => EventType::WorkloadPreempted,
+            Self::WorkloadEvicted { .. } => EventType::WorkloadEvicted,
+            Self::WorkloadReleased { .. } => EventType::WorkloadReleased,
+            Self::WorkloadFinished { .. } => EventType::WorkloadFinished,
+            Self::UsageSampled(_) => EventType::UsageSampled,
+        }
+    }
+
+    /// The workload that the event is about.
+    pub fn workload(&self) -> Option<&WorkloadKey> {
+        match self {
+            Self::WorkloadSubmitted { submission, .. } => Some(&submission.key),
+            Self::WorkloadPreempted(preempted) => Some(&preempted.workload),
+            Self::WorkloadUpdated { workload, .. }
+            | Self::WorkloadAdmitted { workload, .. }
+            | Self::QuotaClaimed { workload, .. }
+            | Self::ClaimLapsed { workload, .. }
+            | Self::WorkloadEvicted { workload, .. }
+            | Self::WorkloadReleased { workload, .. }
+            | Self::WorkloadFinished { workload, .. } => Some(workload),
+            _ => None,
+        }
+    }
+
+    /// The object that the event changes.
+    pub fn object(&self) -> Option<&ObjectKey> {
+        match self {
+            Self::ObjectApplied { object, .. } | Self::ObjectDeleted { object } => Some(object),
+            _ => None,
+        }
+    }
+
+    /// The queue whose present usage the event changes.
+    pub fn charged_queue(&self) -> Option<&QueueName> {
+        match self {
+            Self::WorkloadAdmitted { grant, .. } => Some(&grant.cluster_queue),
+            Self::WorkloadReleased { cluster_queue, .. } => Some(cluster_queue),
+            Self::WorkloadFinished { cluster_queue, .. } => cluster_queue.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+/// Usage and borrowing since the sample before (rule H2).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(into = "SampleMeans")]
+pub struct Sample {
+    pub elapsed: Millis,
+    /// In order of node and pair, without those that used nothing.
+    pub nodes: Vec<(NodeKey, Pair, Area)>,
+}
+
+/// Amounts multiplied by the milliseconds for which they were held. Unlike means, these are exact.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Area {
+    pub usage: u128,
+    pub borrowing: u128,
+}
+
+#[derive(Serialize, ToSchema)]
+struct SampleMeans {
+    elapsed: Millis,
+    nodes: Vec<NodeMeans>,
+}
+
+/// Time-weighted means.
+#[derive(Serialize, ToSchema)]
+struct NodeMeans {
+    node: NodeKey,
+    #[serde(flatten)]
+    pair: Pair,
+    usage: Figure,
+    borrowing: Figure,
+}
+
+impl From<Sample> for SampleMeans {
+    fn from(Sample { elapsed, nodes }: Sample) -> Self {
+        let mean = |pair: &Pair, area: u128| pair.resource.natural(area as f64 / elapsed.0 as f64);
+        let means = |(node, pair, area): (NodeKey, Pair, Area)| NodeMeans {
+            node,
+            usage: mean(&pair, area.usage),
+            borrowing: mean(&pair, area.borrowing),
+            pair,
+        };
+        Self { elapsed, nodes: nodes.into_iter().map(means).collect() }
+    }
+}

@@ -1,0 +1,85 @@
+//! Why a decision was taken, as data. The words are put on at the edge.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Figure, NodeKey, WorkloadKey, is_default, keywords};
+
+keywords!(
+    /// The path by which a workload got its quota.
+    AdmissionRule {
+        /// It fitted, and its turn came (rule C8).
+        Fit,
+        /// It had claimed the room, and the room came free (rule K5).
+        ClaimServed,
+        /// It takes room from its victims (rule C9).
+        Preemption,
+        /// It fits once workloads that are already stopping have stopped (rule C9).
+        RoomComing,
+    }
+);
+
+keywords!(
+    /// Kueue's reasons for a preemption (rule V6).
+    PreemptionReason { InClusterQueue, InCohortReclamation, InCohortReclaimWhileBorrowing, InCohortFairSharing }
+);
+
+keywords!(
+    /// The test that a victim met.
+    VictimRule {
+        /// It is in the preemptor's queue, whose `withinClusterQueue` allows it (rule V2).
+        WithinClusterQueue,
+        /// It borrows, and the preemptor stays within its queue's nominal quota (rules V7, CP5).
+        WithinNominalQuota,
+        /// It borrows, and the preemptor's side of the tree stays within its own quota (rules CP3, FP6).
+        WithinSubtreeQuota,
+        /// It borrows, and `borrowWithinCohort` lets a higher priority take its place (rule CP3).
+        Outranked,
+        /// The preemptor's new share is at most what the victim's side keeps (rule FP5).
+        LessThanOrEqualToFinalShare,
+        /// The preemptor's new share is below what the victim's side had (rule FP5).
+        LessThanInitialShare,
+    }
+);
+
+/// The share of one node, unrounded, without and with a decision. `null` is an infinite share.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ShareChange {
+    pub node: NodeKey,
+    pub before: Figure,
+    pub after: Figure,
+    /// The part of the greater of the two that is remembered borrowing.
+    pub from_history: Figure,
+}
+
+/// The head that came second in the last contest that an admitted workload won.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct Rival {
+    pub workload: WorkloadKey,
+    /// `after` is the share that it would have had.
+    #[serde(flatten)]
+    pub share: ShareChange,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AdmissionEvidence {
+    pub rule: AdmissionRule,
+    /// How far up the tree it borrows; 0 within its queue's nominal quota (rule Q8).
+    pub borrowing_height: u32,
+    /// Its side of the contest with the rival, or else its queue.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ours: Option<ShareChange>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rival: Option<Rival>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct VictimEvidence {
+    pub rule: VictimRule,
+    /// The preemptor's side, without and with the preemptor.
+    pub ours: ShareChange,
+    /// The victim's side, with and without the victim.
+    pub theirs: ShareChange,
+}

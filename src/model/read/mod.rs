@@ -1,0 +1,32 @@
+//! Reads YAML and JSON into the model, and reports every problem with its place and its fix.
+
+mod configuration;
+mod document;
+mod field;
+mod labels;
+mod manifest;
+mod queues;
+mod report;
+mod submission;
+
+pub use document::{MAX_TEXT_BYTES, Node, documents};
+pub use field::{Field, Fields};
+pub use manifest::{Manifests, read_manifests};
+pub use report::{Checked, Problem, Problems, Report};
+pub use submission::{Defaults, read_submission};
+
+/// UTF-8, or what a byte order mark says.
+pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// Reads a text that holds one document.
+pub fn read_one<T>(text: &str, read: impl FnOnce(Field<'_>) -> Option<T>) -> Result<Checked<T>, Problems> {
+    let report = Report::default();
+    let value = match documents(text)?.as_slice() {
+        [node] => read(Field::root(node, &report)),
+        [] => return Err(Problem::at_line(1, "there is nothing to read; give one YAML or JSON document").into()),
+        [_, second, ..] => return Err(Problem::at_line(second.line, "this is a second document; give only one").into()),
+    };
+    report.finish(value)
+}

@@ -1,0 +1,165 @@
+//! What a workload asks for, and what it is given.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Serialize, Serializer};
+use smallvec::SmallVec;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{
+    Amount, FlavorName, Labels, LocalName, LocalQueueKey, Millis, Owner, Pair, Placement, PodSetName,
+    PriorityClassName, Quantity, QueueName, ResourceName, WorkloadKey, is_default, keywords,
+};
+
+/// A workload as it was submitted. It never changes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Submission {
+    #[serde(rename = "workload")]
+    pub key: WorkloadKey,
+    pub uid: Uuid,
+    /// A LocalQueue of the workload's namespace.
+    pub queue: LocalName,
+    /// The priority that was asked for, if any. It goes before that of the class.
+    #[serde(skip)]
+    pub priority: Option<i32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority_class_name: Option<PriorityClassName>,
+    pub active: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = BTreeMap<String, String>, required = false)]
+    pub labels: Labels,
+    #[serde(skip_serializing_if = "is_default")]
+    pub owner: Option<Owner>,
+    /// How long it keeps its quota once evicted. Without a limit, it waits for its owner's release.
+    pub grace_period: Option<Millis>,
+    #[schema(value_type = Vec<PodSet>)]
+    pub pod_sets: Arc<[PodSet]>,
+}
+
+pub const DEFAULT_GRACE_PERIOD: Millis = Millis::SECOND.times(30);
+
+impl Submission {
+    /// With every optional field at its default.
+    pub fn plain(key: WorkloadKey, uid: Uuid, queue: LocalName, pod_sets: Arc<[PodSet]>) -> Self {
+        let (labels, grace_period) = (Labels::new(), Some(DEFAULT_GRACE_PERIOD));
+        Self {
+            key,
+            uid,
+            queue,
+            priority: None,
+            priority_class_name: None,
+            active: true,
+            labels,
+            owner: None,
+            grace_period,
+            pod_sets,
+        }
+    }
+
+    pub fn local_queue(&self) -> LocalQueueKey {
+        LocalQueueKey::new(self.key.namespace(), &self.queue)
+    }
+
+    /// Whether two submissions are the same but for their uids.
+    pub fn same_body(&self, other: &Self) -> bool {
+        *self == Self { uid: self.uid, ..other.clone() }
+    }
+
+    /// What all its pods ask for together.
+    pub fn total_requests(&self) -> BTreeMap<ResourceName, Amount> {
+        let mut total = BTreeMap::<_, Amount>::new();
+        for pod_set in self.pod_sets.iter() {
+            for (resource, per_pod) in &pod_set.requests {
+                let sum = total.entry(resource.clone()).or_default();
+                *sum = sum.saturating_add(per_pod.saturating_mul(pod_set.count.into()));
+            }
+        }
+        total
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodSet {
+    #[schema(required = false)]
+    pub name: PodSetName,
+    #[schema(required = false)]
+    pub count: u32,
+    /// The fewest pods with which it can run. It allows partial admission.
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_count: Option<u32>,
+    /// For each pod, in order of name.
+    #[serde(serialize_with = "as_quantities")]
+    #[schema(value_type = BTreeMap<String, Quantity>, required = false)]
+    pub requests: Vec<(ResourceName, Amount)>,
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+impl PodSet {
+    /// A pod set named `main` that can run anywhere.
+    pub fn simple(count: u32, mut requests: Vec<(ResourceName, Amount)>) -> Self {
+        requests.sort();
+        Self { name: PodSetName::trusted("main"), count, min_count: None, requests, placement: Placement::default() }
+    }
+}
+
+fn as_quantities<S: Serializer>(amounts: &[(ResourceName, Amount)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(amounts.iter().map(|(resource, amount)| (resource, Quantity::of(resource, *amount))))
+}
+
+/// The quota that a workload holds or claims.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    pub cluster_queue: QueueName,
+    #[schema(value_type = Vec<PodSetAssignment>)]
+    pub pod_sets: Vec<PodSetGrant>,
+}
+
+impl Grant {
+    /// The usage of each pod set in turn. A pair can come more than once.
+    pub fn usage(&self) -> impl Iterator<Item = &(Pair, Amount)> {
+        self.pod_sets.iter().flat_map(|pod_set| &pod_set.usage)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(into = "PodSetAssignment")]
+pub struct PodSetGrant {
+    pub name: PodSetName,
+    pub count: u32,
+    /// For all its pods together.
+    pub usage: SmallVec<[(Pair, Amount); 1]>,
+}
+
+/// The flavors and the number of pods that a pod set was given.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct PodSetAssignment {
+    name: PodSetName,
+    count: u32,
+    flavors: BTreeMap<ResourceName, FlavorName>,
+    resource_usage: BTreeMap<ResourceName, Quantity>,
+}
+
+impl From<PodSetGrant> for PodSetAssignment {
+    fn from(PodSetGrant { name, count, usage }: PodSetGrant) -> Self {
+        let quantity = |(pair, amount): &(Pair, Amount)| (pair.resource.clone(), Quantity::of(&pair.resource, *amount));
+        Self {
+            name,
+            count,
+            flavors: usage.iter().map(|(pair, _)| (pair.resource.clone(), pair.flavor.clone())).collect(),
+            resource_usage: usage.iter().map(quantity).collect(),
+        }
+    }
+}
+
+keywords!(Phase { Pending, Admitted, Stopping, Finished });
+keywords!(
+    /// How a workload ended.
+    #[derive(Default)]
+    Outcome { #[default] Succeeded, Failed, Deleted }
+);

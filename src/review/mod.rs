@@ -1,0 +1,87 @@
+//! Questions about the log: any past state, history, events and usage. Its answers are the API's JSON.
+
+mod applied;
+mod events;
+mod history;
+pub mod ledger;
+mod moment;
+mod nodes;
+mod page;
+pub mod words;
+mod workloads;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+pub use applied::*;
+pub use events::*;
+pub use history::*;
+pub use moment::*;
+pub use nodes::*;
+pub use page::*;
+pub use workloads::*;
+
+use crate::{
+    model::{Entry, Seq, Time},
+    store::{StoreError, archive::View},
+};
+
+pub type Result<T> = std::result::Result<T, ReviewError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReviewError {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{field}: {message}")]
+    Invalid { field: &'static str, message: String },
+    #[error("the question was withdrawn, or took too long; ask about a shorter span")]
+    Cancelled,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl ReviewError {
+    pub fn invalid(field: &'static str, message: impl ToString) -> Self {
+        Self::Invalid { field, message: message.to_string() }
+    }
+}
+
+/// Stops a long question when nobody waits for it any more.
+#[derive(Debug, Clone, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) { Err(ReviewError::Cancelled) } else { Ok(()) }
+    }
+}
+
+/// The log as one question sees it.
+pub struct Review<'a> {
+    pub view: View<'a>,
+    /// The daemon's time, or the last entry's where nothing writes.
+    pub now: Time,
+    pub cancel: Cancel,
+}
+
+impl<'a> Review<'a> {
+    pub fn new(view: View<'a>, now: Option<Time>, cancel: Cancel) -> Self {
+        let last = view.latest().time();
+        Self { now: now.map_or(last, |now| now.max(last)), view, cancel }
+    }
+
+    /// The entries that hold the events `from` to `to`, for as long as the question stands.
+    pub fn entries(&self, from: Seq, to: Seq) -> impl Iterator<Item = Result<Entry>> {
+        self.checked(self.view.log().entries(from, to.min(self.view.latest().seq())))
+    }
+
+    fn checked<T>(&self, items: impl Iterator<Item = crate::store::Result<T>>) -> impl Iterator<Item = Result<T>> {
+        items.map(|item| self.cancel.check().and_then(|()| Ok(item?)))
+    }
+}

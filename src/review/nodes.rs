@@ -1,0 +1,262 @@
+//! Queues, cohorts, shares and objects at one moment.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Continue, Page, Result, Review, ReviewError, Span, When, WorkloadView, words};
+use crate::{
+    model::{Figure, Figures, Kind, NodeKey, Object, ObjectKey, Pair, ResourceName, Seq, Time, closest},
+    state::{NodeRef, ShareParts, State, Total, figure},
+};
+
+/// A share, and the borrowing that it comes from. Amounts are summed over flavors.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ShareFigures {
+    /// Rounded up. An infinite share is 2^63 − 1.
+    pub weighted_share: i64,
+    /// The part of the share that is remembered borrowing.
+    pub from_history: i64,
+    pub dominant_resource: Option<ResourceName>,
+    pub usage: Figures,
+    pub borrowing: Figures,
+    /// The moving average of borrowing.
+    pub history: Figures,
+}
+
+impl ShareFigures {
+    /// `pairs` gives usage, borrowing and history.
+    pub(super) fn new<'a>(parts: ShareParts<'_>, pairs: impl Iterator<Item = (&'a Pair, Total, Total, f64)>) -> Self {
+        let mut sums = std::collections::BTreeMap::<&ResourceName, (Total, Total, f64)>::new();
+        for (pair, usage, borrowing, history) in pairs {
+            let sum = sums.entry(&pair.resource).or_default();
+            *sum = (sum.0 + usage, sum.1 + borrowing, sum.2 + history);
+        }
+        let each = |value: fn(&ResourceName, &(Total, Total, f64)) -> Figure| {
+            sums.iter().map(|(resource, sum)| ((*resource).clone(), value(resource, sum))).collect()
+        };
+        Self {
+            weighted_share: parts.share.rounded(),
+            from_history: parts.from_history.rounded(),
+            dominant_resource: parts.dominant_resource.cloned(),
+            usage: each(|resource, sum| figure(resource, sum.0)),
+            borrowing: each(|resource, sum| figure(resource, sum.1)),
+            history: each(|resource, sum| resource.natural(sum.2)),
+        }
+    }
+
+    pub fn of(node: NodeRef<'_>) -> Self {
+        let (book, tree) = (node.book, &node.book.tree);
+        let pairs = node.cells().map(|cell| {
+            (
+                tree.pair_of(cell),
+                book.present[cell],
+                tree[cell].borrowed(book.present[cell]),
+                book.history[cell.index()],
+            )
+        });
+        Self::new(node.share(), pairs)
+    }
+}
+
+/// A ClusterQueue or a Cohort. A cohort's usage leaves out what its children keep to themselves.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeView {
+    pub node: NodeKey,
+    pub name: String,
+    pub parent: Option<NodeKey>,
+    pub weight: Figure,
+    #[serde(flatten)]
+    pub share: ShareFigures,
+    /// Its own, with all that its children lend.
+    pub quota: Figures,
+    pub flavors: Vec<PairView>,
+    pub workloads: Counts,
+    /// Why a queue admits nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inactive: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PairView {
+    #[serde(flatten)]
+    pub pair: Pair,
+    pub nominal_quota: Figure,
+    pub quota: Figure,
+    pub usage: Figure,
+    pub borrowing: Figure,
+    pub history: Figure,
+}
+
+#[derive(Debug, Default, Serialize, ToSchema)]
+pub struct Counts {
+    pub pending: usize,
+    pub admitted: usize,
+    pub stopping: usize,
+}
+
+impl From<NodeRef<'_>> for NodeView {
+    fn from(node: NodeRef<'_>) -> Self {
+        let (book, tree) = (node.book, &node.book.tree);
+        let flavors = node.cells().map(|cell| {
+            let (pair, used) = (tree.pair_of(cell), book.present[cell]);
+            let shown = |total| figure(&pair.resource, total);
+            PairView {
+                pair: pair.clone(),
+                nominal_quota: shown(tree[cell].nominal),
+                quota: shown(tree[cell].total),
+                usage: shown(used),
+                borrowing: shown(tree[cell].borrowed(used)),
+                history: pair.resource.natural(book.history[cell.index()]),
+            }
+        });
+        let workloads =
+            node.queues().into_iter().map(NodeRef::workloads).fold(Counts::default(), |sum, queue| Counts {
+                pending: sum.pending + queue.pending(),
+                admitted: sum.admitted + queue.running.len(),
+                stopping: sum.stopping + queue.stopping,
+            });
+        Self {
+            node: node.key().clone(),
+            name: node.key().name().into(),
+            parent: node.parent().map(|parent| parent.key().clone()),
+            weight: Figure(node.node().formula.weight),
+            share: ShareFigures::of(node),
+            quota: node.by_resource(|cell| tree[cell].total),
+            flavors: flavors.collect(),
+            workloads,
+            inactive: node.queue().and_then(|queue| queue.inactive.as_ref()).map(words::inactive),
+        }
+    }
+}
+
+/// Everything about one moment.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct StateView {
+    pub seq: Seq,
+    pub time: Time,
+    /// As manifests that can be applied.
+    #[schema(value_type = Vec<Object>)]
+    pub objects: Vec<Value>,
+    pub usage: Vec<NodeView>,
+    /// Those that have not finished.
+    pub workloads: Vec<WorkloadView>,
+}
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct AtQuery {
+    pub at: Option<When>,
+}
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
+pub struct NodesQuery {
+    pub at: Option<When>,
+    /// Only these nodes, separated by commas.
+    pub node: Option<String>,
+    /// Folds the history again with this half-life.
+    pub half_life: Option<Span>,
+    pub limit: Option<usize>,
+    #[serde(rename = "continue")]
+    pub next: Option<Continue>,
+}
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ObjectsQuery {
+    pub at: Option<When>,
+    pub kind: Option<String>,
+    pub limit: Option<usize>,
+    #[serde(rename = "continue")]
+    pub next: Option<Continue>,
+}
+
+/// A manifest that can be applied as it is.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(value_type = Object)]
+pub struct Manifest(pub Object);
+
+pub(super) fn parse_nodes(list: &str) -> Result<Vec<NodeKey>> {
+    list.split(',').map(|node| node.trim().parse().map_err(|invalid| ReviewError::invalid("node", invalid))).collect()
+}
+
+pub(super) fn no_such_node(state: &State, key: &NodeKey) -> ReviewError {
+    let meant = closest(key.name(), state.nodes().map(|node| node.key().name()));
+    let meant = state
+        .nodes()
+        .find(|node| Some(node.key().name()) == meant)
+        .map(|node| format!("; did you mean {}?", node.key()));
+    ReviewError::NotFound(format!("there is no {key} at that time{}", meant.unwrap_or_default()))
+}
+
+impl Review<'_> {
+    pub fn state(&self, at: Option<&When>) -> Result<StateView> {
+        let moment = self.moment(at)?;
+        let state = &*moment.state;
+        Ok(StateView {
+            seq: state.seq(),
+            time: moment.time,
+            objects: state.objects().iter().map(Object::manifest).collect(),
+            usage: state.nodes().map(NodeView::from).collect(),
+            workloads: state.workloads().iter().map(|workload| WorkloadView::live(state, workload)).collect(),
+        })
+    }
+
+    /// The nodes that `wanted` takes.
+    pub fn nodes(&self, query: &NodesQuery, wanted: fn(&NodeKey) -> bool) -> Result<Page<NodeView>> {
+        let point = self.list_point(query.at.as_ref(), query.next.as_ref())?;
+        let mut state = self.view.state_at(point.seq)?;
+        if let Some(half_life) = Span::positive(query.half_life, "halfLife")? {
+            state = self.refolded(&state, half_life)?.into();
+        }
+        let (only, after) =
+            (query.node.as_deref().map(parse_nodes).transpose()?, Continue::after::<NodeKey>(query.next.as_ref())?);
+        if let Some(missing) = only.iter().flatten().find(|key| state.node(key).is_none()) {
+            return Err(no_such_node(&state, missing));
+        }
+        let listed = |key: &NodeKey| {
+            wanted(key) && Some(key) > after.as_ref() && only.as_ref().is_none_or(|only| only.contains(key))
+        };
+        Page::of(
+            point,
+            query.limit,
+            state.nodes().filter(|node| listed(node.key())).map(|node| Ok((node.key(), node.into()))),
+        )
+    }
+
+    pub fn node(&self, key: &NodeKey, at: Option<&When>) -> Result<NodeView> {
+        let state = self.moment(at)?.state;
+        state.node(key).map(NodeView::from).ok_or_else(|| no_such_node(&state, key))
+    }
+
+    pub fn objects(&self, query: &ObjectsQuery) -> Result<Page<Manifest>> {
+        let kind = query
+            .kind
+            .as_deref()
+            .map(Kind::from_typed)
+            .transpose()
+            .map_err(|invalid| ReviewError::invalid("kind", invalid))?;
+        let (point, after) = (
+            self.list_point(query.at.as_ref(), query.next.as_ref())?,
+            Continue::after::<ObjectKey>(query.next.as_ref())?,
+        );
+        let state = self.view.state_at(point.seq)?;
+        let listed = state
+            .objects()
+            .iter()
+            .filter(|object| kind.is_none_or(|kind| kind == object.key.kind) && Some(&object.key) > after.as_ref());
+        Page::of(point, query.limit, listed.map(|object| Ok((&object.key, Manifest(object.clone())))))
+    }
+
+    pub fn object(&self, key: &ObjectKey, at: Option<&When>) -> Result<Manifest> {
+        let object = self.moment(at)?.state.objects().get(key).cloned();
+        object.map(Manifest).ok_or_else(|| ReviewError::NotFound(format!("there is no {key} at that time")))
+    }
+}

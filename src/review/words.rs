@@ -1,0 +1,198 @@
+//! Reasons and events in words. The core keeps them as data.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    model::{
+        AdmissionEvidence, AdmissionRule, Amount, Event, EvictionReason, Figure, Grant, LapseReason, LogMode, Outcome,
+        Pair, ReleaseCause, ResourceName, ShareChange, Submission, UpdateCause, VictimEvidence, VictimRule,
+    },
+    scheduler::{FlavorTrial, FlavorVerdict, Step},
+    state::{Inactive, Mismatch, Withheld, figure},
+};
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.pop() {
+        None => "nothing".into(),
+        Some(last) if items.is_empty() => last,
+        Some(last) => format!("{} and {last}", items.join(", ")),
+    }
+}
+
+/// `1 workload`, `2 workloads`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn amount(resource: &ResourceName, amount: Amount) -> String {
+    format!("{} {resource}", figure(resource, amount.into()))
+}
+
+pub fn requests(submission: &Submission) -> String {
+    listed(submission.total_requests().iter().map(|(resource, total)| amount(resource, *total)))
+}
+
+/// `8 nvidia.com/gpu and 64 cpu on h100`.
+pub fn usage<'a>(usage: impl IntoIterator<Item = &'a (Pair, Amount)>) -> String {
+    let mut by_flavor = BTreeMap::<_, BTreeMap<_, Amount>>::new();
+    for (Pair { flavor, resource }, used) in usage {
+        let sum = by_flavor.entry(flavor).or_default().entry(resource).or_default();
+        *sum = sum.saturating_add(*used);
+    }
+    let on = |(flavor, sums): (_, BTreeMap<_, _>)| {
+        format!("{} on {flavor}", listed(sums.into_iter().map(|(resource, sum)| amount(resource, sum))))
+    };
+    listed(by_flavor.into_iter().map(on))
+}
+
+pub fn share(share: Figure) -> String {
+    match share.0 {
+        value if value.is_infinite() => "infinite".into(),
+        value => Figure((value * 10.0).round() / 10.0).to_string(),
+    }
+}
+
+fn from_history(change: &ShareChange) -> String {
+    if change.from_history.0 >= 0.05 {
+        format!(" ({} of it history)", share(change.from_history))
+    } else {
+        String::new()
+    }
+}
+
+pub fn inactive(inactive: &Inactive) -> String {
+    match inactive {
+        Inactive::Stopped { stop_policy } => format!("its stopPolicy is {stop_policy}"),
+        Inactive::FlavorNotFound { flavor } => format!("it lists the ResourceFlavor {flavor}, which does not exist"),
+        Inactive::CohortCycle => "its cohorts are each other's parents".into(),
+        Inactive::NoManifest => "it has no manifest".into(),
+    }
+}
+
+pub fn withheld(withheld: &Withheld) -> String {
+    match withheld {
+        Withheld::Deactivated => "it is not active".into(),
+        Withheld::LocalQueueNotFound { local_queue } => format!("its LocalQueue {local_queue} does not exist"),
+        Withheld::LocalQueueStopped { local_queue } => format!("its LocalQueue {local_queue} is stopped"),
+        Withheld::ClusterQueueNotFound { cluster_queue } => format!("its ClusterQueue {cluster_queue} does not exist"),
+        Withheld::ClusterQueueInactive { cluster_queue, because } => {
+            format!("its ClusterQueue {cluster_queue} is inactive: {}", inactive(because))
+        }
+        Withheld::NamespaceNotSelected { cluster_queue } => {
+            format!("the namespaceSelector of its ClusterQueue {cluster_queue} does not select its namespace")
+        }
+    }
+}
+
+pub fn mismatch(mismatch: &Mismatch) -> String {
+    match mismatch {
+        Mismatch::UntoleratedTaint { key } => format!("has the taint {key}, which it does not tolerate"),
+        Mismatch::NodeSelector { key } => format!("has another {key} than its nodeSelector asks for"),
+        Mismatch::NodeAffinity => "does not match its node affinity".into(),
+    }
+}
+
+/// What a step shows that no waiting can cure.
+pub fn obstacle(step: &Step) -> Option<String> {
+    Some(match step {
+        Step::ResourceNotCovered { resource, .. } => format!("its queue has no quota of any kind for {resource}"),
+        Step::FlavorNotEligible { flavor, because, .. } => format!("the flavor {flavor} {}", mismatch(because)),
+        Step::FlavorTried(FlavorTrial { verdict: FlavorVerdict::TooLarge, pair, requested, potential, .. }) => {
+            format!(
+                "it needs {requested} {}, and its queue can get at most {potential} on {}",
+                pair.resource, pair.flavor
+            )
+        }
+        _ => return None,
+    })
+}
+
+/// Why a victim could be taken.
+pub fn victim_rule(VictimEvidence { rule, ours, theirs }: &VictimEvidence) -> String {
+    let (us, them) = (&ours.node, &theirs.node);
+    let our_share = format!("with the newcomer, {us} has a share of {}{}", share(ours.after), from_history(ours));
+    let their_share = format!("{}{}", share(theirs.before), from_history(theirs));
+    match rule {
+        VictimRule::WithinClusterQueue => {
+            format!("{us} lets a workload preempt those that rank below it in the same queue")
+        }
+        VictimRule::WithinNominalQuota => {
+            format!("{them} was borrowing, and the newcomer stays within its queue's nominal quota")
+        }
+        VictimRule::WithinSubtreeQuota => format!("{them} was borrowing, and {us} stays within its own quota"),
+        VictimRule::Outranked => {
+            format!("{them} was borrowing, and borrowWithinCohort lets a higher priority take its place")
+        }
+        VictimRule::LessThanOrEqualToFinalShare => {
+            format!("{our_share}, no more than the {} that {them} keeps out of {their_share}", share(theirs.after))
+        }
+        VictimRule::LessThanInitialShare => format!("{our_share}, less than the {their_share} that {them} had"),
+    }
+}
+
+fn granted(grant: &Grant, evidence: &AdmissionEvidence) -> String {
+    let borrowing = if evidence.borrowing_height > 0 { ", borrowing" } else { "" };
+    format!("{} in {}{borrowing}", usage(grant.usage()), grant.cluster_queue)
+}
+
+pub fn event(event: &Event) -> String {
+    match event {
+        Event::LogStarted { mode: LogMode::Scheduling } => "The log began".into(),
+        Event::LogStarted { mode: LogMode::Observing } => "The record of another scheduler began".into(),
+        Event::DaemonStarted { version } => format!("fairlog {version} started"),
+        Event::ObjectApplied { object, .. } => format!("{object} was applied"),
+        Event::ObjectDeleted { object } => format!("{object} was deleted"),
+        Event::WorkloadSubmitted { submission, priority } => {
+            format!(
+                "{} was submitted to {} with priority {priority}, asking for {}",
+                submission.key,
+                submission.queue,
+                requests(submission)
+            )
+        }
+        Event::WorkloadUpdated { workload, priority, cause: UpdateCause::PriorityClassChanged, .. } => {
+            format!("{workload} got priority {priority} from its class")
+        }
+        Event::WorkloadUpdated { workload, priority, active, .. } => {
+            format!("{workload} was set to priority {priority}, {}", if *active { "active" } else { "not active" })
+        }
+        Event::WorkloadAdmitted { workload, grant, evidence, .. } => {
+            format!("{workload} was admitted with {}", granted(grant, evidence))
+        }
+        Event::QuotaClaimed { workload, grant, evidence } => {
+            let whom = if evidence.rule == AdmissionRule::Preemption { "its victims" } else { "others" };
+            format!("{workload} claimed {}, for when {whom} have stopped", granted(grant, evidence))
+        }
+        Event::ClaimLapsed { workload, reason } => {
+            let why = match reason {
+                LapseReason::NotQueued => "it may no longer be in its queue's line",
+                LapseReason::FlavorRemoved => "its queue no longer lists the flavor",
+                LapseReason::QuotaGone => "the quota is no longer there",
+            };
+            format!("{workload} lost its claim: {why}")
+        }
+        Event::WorkloadPreempted(preempted) => {
+            let why =
+                preempted.evidence.as_ref().map(|evidence| format!(": {}", victim_rule(evidence))).unwrap_or_default();
+            format!("{} was preempted by {}{why}", preempted.workload, preempted.by)
+        }
+        Event::WorkloadEvicted { workload, reason, .. } => {
+            let why = match reason {
+                EvictionReason::ClusterQueueStopped => "its ClusterQueue is being drained",
+                EvictionReason::LocalQueueStopped => "its LocalQueue is being drained",
+                EvictionReason::Deactivated => "it was deactivated",
+            };
+            format!("{workload} was evicted: {why}")
+        }
+        Event::WorkloadReleased { workload, cause: ReleaseCause::Owner, .. } => {
+            format!("{workload} gave its quota back")
+        }
+        Event::WorkloadReleased { workload, .. } => format!("{workload} lost its quota at the end of its grace period"),
+        Event::WorkloadFinished { workload, outcome: Outcome::Succeeded, .. } => format!("{workload} finished"),
+        Event::WorkloadFinished { workload, outcome: Outcome::Failed, .. } => format!("{workload} failed"),
+        Event::WorkloadFinished { workload, outcome: Outcome::Deleted, .. } => format!("{workload} was deleted"),
+        Event::UsageSampled(sample) => format!("Usage over {} was sampled", sample.elapsed.rounded()),
+    }
+}

@@ -1,0 +1,306 @@
+//! Workloads at one moment. A live one is in the state, and a finished one is found by index.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use super::{Continue, Page, Point, Result, Review, ReviewError, When, words};
+use crate::{
+    model::{
+        Event, EventType, Grant, LabelValue, Labels, LocalName, Millis, Outcome, Owner, Phase, PodSet,
+        PriorityClassName, QueueName, Seq, Submission, Time, WorkloadKey,
+    },
+    scheduler::{Focus, Recorder, Step, examine_idle},
+    state::{State, Status, Workload},
+    store::archive::{Direction, Found, Term},
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadView {
+    pub workload: WorkloadKey,
+    pub namespace: String,
+    pub name: String,
+    pub uid: Uuid,
+    pub phase: Phase,
+    /// When it entered its phase.
+    pub since: Time,
+    /// How often it has been admitted.
+    pub attempt: u32,
+    /// Its LocalQueue.
+    pub queue: LocalName,
+    pub cluster_queue: Option<QueueName>,
+    pub priority: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority_class_name: Option<PriorityClassName>,
+    pub active: bool,
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub labels: Labels,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    pub grace_period: Option<Millis>,
+    pub submitted_at: Time,
+    /// What it asks for.
+    #[schema(value_type = Vec<PodSet>)]
+    pub pod_sets: Arc<[PodSet]>,
+    /// The flavors and counts that it holds. For a finished workload, those that it last held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub admission: Option<Arc<Grant>>,
+    /// The room that is set aside for it while its victims stop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Arc<Grant>>,
+    /// The decision that gave it its admission or its claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Seq>,
+    /// While Stopping: when its quota is taken back, unless it releases it sooner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_by: Option<Time>,
+    /// While Pending: why it is not even in its queue's line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+}
+
+impl WorkloadView {
+    fn submitted(submission: &Submission, priority: i32, time: Time) -> Self {
+        let Submission { key, uid, queue, priority_class_name, active, labels, owner, grace_period, pod_sets, .. } =
+            submission.clone();
+        Self {
+            namespace: key.namespace().into(),
+            name: key.name().into(),
+            workload: key,
+            uid,
+            phase: Phase::Pending,
+            since: time,
+            attempt: 0,
+            queue,
+            cluster_queue: None,
+            priority,
+            priority_class_name,
+            active,
+            labels,
+            owner,
+            grace_period,
+            submitted_at: time,
+            pod_sets,
+            admission: None,
+            claim: None,
+            decision: None,
+            stop_by: None,
+            withheld: None,
+            outcome: None,
+        }
+    }
+
+    pub fn live(state: &State, workload: &Workload) -> Self {
+        let mut view = Self::submitted(&workload.submission, workload.priority, workload.submitted_at);
+        (view.phase, view.since, view.attempt, view.active) =
+            (workload.phase(), workload.since, workload.attempt, workload.active);
+        (view.cluster_queue, view.admission) = (state.cluster_queue(workload).cloned(), workload.held().cloned());
+        match &workload.status {
+            Status::Waiting => view.withheld = state.queueing(workload).1.as_ref().map(words::withheld),
+            Status::Claiming { grant, decision } => {
+                (view.claim, view.decision) = (Some(grant.clone()), Some(*decision))
+            }
+            Status::Admitted { decision, .. } => view.decision = Some(*decision),
+            Status::Stopping { stop_by, .. } => view.stop_by = *stop_by,
+        }
+        view
+    }
+
+    pub fn ended(self, outcome: Outcome, time: Time) -> Self {
+        Self {
+            phase: Phase::Finished,
+            since: time,
+            outcome: Some(outcome),
+            claim: None,
+            stop_by: None,
+            withheld: None,
+            ..self
+        }
+    }
+
+    /// From all the events of a finished workload.
+    pub(super) fn finished(story: &[Found]) -> Option<Self> {
+        let Event::WorkloadSubmitted { submission, priority } = story.first()?.event() else { return None };
+        let mut view = Self::submitted(submission, *priority, story.first()?.time());
+        for found in story {
+            match found.event() {
+                Event::WorkloadUpdated { priority, active, .. } => (view.priority, view.active) = (*priority, *active),
+                Event::WorkloadAdmitted { attempt, grant, .. } => {
+                    (view.attempt, view.decision) = (*attempt, Some(found.seq()));
+                    (view.cluster_queue, view.admission) = (Some(grant.cluster_queue.clone()), Some(grant.clone()));
+                }
+                Event::WorkloadFinished { outcome, .. } => return Some(view.ended(*outcome, found.time())),
+                _ => {}
+            }
+        }
+        None
+    }
+}
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[into_params(parameter_in = Query)]
+pub struct WorkloadsQuery {
+    pub at: Option<When>,
+    pub namespace: Option<String>,
+    /// The name of a ClusterQueue or of a LocalQueue.
+    pub queue: Option<String>,
+    /// Without it, all but `Finished`. Finished workloads come newest first, and the others by name.
+    pub phase: Option<Phase>,
+    pub owner: Option<String>,
+    /// `key=value`, `key!=value`, `key` or `!key`, separated by commas. All must hold.
+    #[serde(alias = "labelSelector")]
+    pub label: Option<String>,
+    pub limit: Option<usize>,
+    #[serde(rename = "continue")]
+    pub next: Option<Continue>,
+}
+
+impl WorkloadsQuery {
+    fn takes(&self, submission: &Submission, cluster_queue: Option<&QueueName>) -> bool {
+        let label = |key: &str| submission.labels.get(key.trim()).map(LabelValue::as_str);
+        let holds = |term: &str| match (term.split_once("!="), term.split_once('='), term.trim().strip_prefix('!')) {
+            (Some((key, value)), _, _) => label(key) != Some(value.trim()),
+            (_, Some((key, value)), _) => label(key) == Some(value.trim_start_matches('=').trim()),
+            (_, _, Some(key)) => label(key).is_none(),
+            _ => label(term).is_some(),
+        };
+        let in_queue =
+            |queue: &str| queue == submission.queue.as_str() || Some(queue) == cluster_queue.map(QueueName::as_str);
+        self.namespace.as_deref().is_none_or(|namespace| namespace == submission.key.namespace())
+            && self.queue.as_deref().is_none_or(in_queue)
+            && self.owner.as_deref().is_none_or(|owner| Some(owner) == submission.owner.as_ref().map(Owner::as_str))
+            && self.label.as_deref().is_none_or(|terms| terms.split(',').all(holds))
+    }
+}
+
+pub fn no_such_workload(key: &WorkloadKey) -> ReviewError {
+    ReviewError::NotFound(format!(
+        "no workload {key} had been submitted by then; check its namespace, or list them with `fairlog get workloads`"
+    ))
+}
+
+impl Review<'_> {
+    pub fn workloads(&self, query: &WorkloadsQuery) -> Result<Page<WorkloadView>> {
+        if query.label.as_ref().is_some_and(|terms| terms.contains(['(', ')'])) {
+            return Err(ReviewError::invalid(
+                "label",
+                "sets are not supported; use key=value, key!=value, key or !key",
+            ));
+        }
+        let point = self.list_point(query.at.as_ref(), query.next.as_ref())?;
+        let state = self.view.state_at(point.seq)?;
+        if query.phase == Some(Phase::Finished) {
+            return self.finished_workloads(query, &state, point);
+        }
+        let after = Continue::after::<WorkloadKey>(query.next.as_ref())?;
+        let listed = state.workloads().after(after.as_ref()).filter(|workload| {
+            query.phase.is_none_or(|phase| phase == workload.phase())
+                && query.takes(&workload.submission, state.cluster_queue(workload))
+        });
+        Page::of(point, query.limit, listed.map(|workload| Ok((workload.key(), WorkloadView::live(&state, workload)))))
+    }
+
+    fn finished_workloads(&self, query: &WorkloadsQuery, state: &State, point: Point) -> Result<Page<WorkloadView>> {
+        let end = Continue::after::<u64>(query.next.as_ref())?.map_or(point.seq, |after| Seq(after).previous());
+        let finishes =
+            self.view.find(Term::Type(EventType::WorkloadFinished), Seq::FIRST..=end, Direction::NewestFirst);
+        let listed = self.checked(finishes).map(|found| {
+            let found = found?;
+            let Some(key) = found
+                .event()
+                .workload()
+                .filter(|key| query.namespace.as_deref().is_none_or(|own| own == key.namespace()))
+            else {
+                return Ok(None);
+            };
+            let story = self.story(key, found.seq())?;
+            let (Some(view), Some(submission)) = (WorkloadView::finished(&story), submission_of(&story)) else {
+                return Ok(None);
+            };
+            let pointed_to = state.objects().local_queue(&submission.local_queue()).map(|local| &local.cluster_queue);
+            Ok(query.takes(submission, view.cluster_queue.as_ref().or(pointed_to)).then_some((found.seq(), view)))
+        });
+        Page::of(point, query.limit, listed.filter_map(Result::transpose))
+    }
+
+    /// The workload that last had this name.
+    pub fn workload(&self, key: &WorkloadKey, at: Option<&When>) -> Result<WorkloadView> {
+        let state = self.moment(at)?.state;
+        match state.workload(key) {
+            Some(workload) => Ok(WorkloadView::live(&state, workload)),
+            None => WorkloadView::finished(&self.story(key, state.seq())?).ok_or_else(|| no_such_workload(key)),
+        }
+    }
+
+    /// The events of the workload that last had this name, from its submission up to `end`.
+    pub fn story(&self, key: &WorkloadKey, end: Seq) -> Result<Vec<Found>> {
+        let mut story = Vec::new();
+        for found in self.checked(self.view.find(Term::Workload(key), Seq::FIRST..=end, Direction::NewestFirst)) {
+            story.push(found?);
+            if submission_of(&story[story.len() - 1..]).is_some() {
+                break;
+            }
+        }
+        story.reverse();
+        Ok(story)
+    }
+
+    /// The submission that had this uid, and what has become of it.
+    pub fn workload_by_uid(&self, uid: Uuid) -> Result<Option<(Arc<Submission>, WorkloadView)>> {
+        let state = self.view.latest();
+        if let Some(workload) = state.workloads().find_uid(uid).map(|slot| &state.workloads()[slot]) {
+            return Ok(Some((workload.submission.clone(), WorkloadView::live(state, workload))));
+        }
+        let Some(submitted) =
+            self.view.find(Term::Uid(uid), Seq::FIRST..=state.seq(), Direction::NewestFirst).next().transpose()?
+        else {
+            return Ok(None);
+        };
+        let Event::WorkloadSubmitted { submission, .. } = submitted.event() else { return Ok(None) };
+        let mut story = Vec::new();
+        for found in self.checked(self.view.find(
+            Term::Workload(&submission.key),
+            submitted.seq()..=state.seq(),
+            Direction::OldestFirst,
+        )) {
+            let found = found?;
+            let finished = found.event().event_type() == EventType::WorkloadFinished;
+            story.push(found);
+            if finished {
+                break;
+            }
+        }
+        Ok(WorkloadView::finished(&story).map(|view| (submission.clone(), view)))
+    }
+}
+
+fn submission_of(story: &[Found]) -> Option<&Arc<Submission>> {
+    match story.first()?.event() {
+        Event::WorkloadSubmitted { submission, .. } => Some(submission),
+        _ => None,
+    }
+}
+
+/// Why a pending workload would not be admitted even if nothing else ran.
+pub fn never_fits(state: &State, workload: &Workload) -> Option<String> {
+    let place = match state.queueing(workload) {
+        _ if workload.status != Status::Waiting => return None,
+        (Some(queue), None) => queue.place,
+        (_, withheld) => return withheld.as_ref().map(words::withheld),
+    };
+    if examine_idle(state, workload, place, &mut Recorder::default()) {
+        return None;
+    }
+    let mut recorder = Recorder::new(Focus::default());
+    examine_idle(state, workload, place, &mut recorder);
+    // Partial admission tries the fewest pods last.
+    let (steps, _) = recorder.into_steps();
+    let last_try = steps.rsplit(|noted| matches!(noted.step, Step::Assigning { .. })).next().unwrap_or_default();
+    Some(last_try.iter().filter_map(|noted| words::obstacle(&noted.step)).collect::<Vec<_>>().join("; "))
+}

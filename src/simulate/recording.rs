@@ -1,0 +1,89 @@
+//! Writes a simulation into a new store, which appears whole or not at all.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::mpsc::{SyncSender, sync_channel},
+    thread::{self, JoinHandle},
+};
+
+use tempfile::TempDir;
+
+use crate::{
+    model::Entry,
+    store::{
+        Result, StoreError,
+        archive::Archive,
+        log::{Appender, SEAL_EVENTS},
+    },
+};
+
+/// Compressing and indexing go on in a thread beside the simulation.
+pub struct Recording {
+    batch: Vec<Entry>,
+    events: u64,
+    sender: Option<SyncSender<Vec<Entry>>>,
+    writer: Option<JoinHandle<Result<()>>>,
+    draft: TempDir,
+    dir: PathBuf,
+}
+
+impl Recording {
+    pub fn new(dir: &Path) -> Result<Self> {
+        let io = |cause| StoreError::Io { path: dir.into(), cause };
+        if fs::read_dir(dir).map_or(dir.exists(), |mut items| items.next().is_some()) {
+            return Err(StoreError::NotEmpty(dir.into()));
+        }
+        let dir = std::path::absolute(dir).map_err(io)?;
+        let parent = dir.parent().unwrap_or(&dir);
+        fs::create_dir_all(parent).map_err(io)?;
+        let draft = tempfile::Builder::new().prefix(".fairlog-draft-").tempdir_in(parent).map_err(io)?;
+        let mut appender = Appender::open(&draft.path().join("store"))?;
+        let (sender, batches) = sync_channel::<Vec<Entry>>(2);
+        let writer = thread::spawn(move || {
+            let archive = Archive::open(appender.log().clone())?;
+            for batch in batches {
+                appender.append_sealed(&batch)?;
+                archive.catch_up()?;
+            }
+            appender.close()
+        });
+        Ok(Self { batch: Vec::new(), events: 0, sender: Some(sender), writer: Some(writer), draft, dir })
+    }
+
+    pub fn add(&mut self, entry: Entry) -> Result<()> {
+        self.events += entry.events.len() as u64;
+        self.batch.push(entry);
+        if self.events >= SEAL_EVENTS { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.events = 0;
+        match self.sender.as_ref().map(|sender| sender.send(std::mem::take(&mut self.batch))) {
+            Some(Err(_)) => self.join(),
+            _ => Ok(()),
+        }
+    }
+
+    fn join(&mut self) -> Result<()> {
+        self.sender = None;
+        self.writer
+            .take()
+            .map_or(Ok(()), |writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        self.join()?;
+        let moved = fs::rename(self.draft.path().join("store"), &self.dir)
+            .and_then(|()| fs::File::open(self.dir.join(".."))?.sync_all());
+        moved.map_err(|cause| StoreError::Io { path: self.dir.clone(), cause })
+    }
+}
+
+impl Drop for Recording {
+    /// The writer must be gone before its folder is removed.
+    fn drop(&mut self) {
+        let _ = self.join();
+    }
+}

@@ -1,0 +1,40 @@
+//! The state without its indexes: what a snapshot keeps, and what two states are compared by.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Memory, State, Workload};
+use crate::model::{LogMode, NodeKey, Objects, Pair, Seq, Time};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Image {
+    pub seq: Seq,
+    pub time: Time,
+    pub started: Time,
+    pub sampled: Option<Time>,
+    pub mode: LogMode,
+    pub objects: Arc<Objects>,
+    /// In order of key.
+    pub workloads: Vec<Workload>,
+    pub memories: BTreeMap<(NodeKey, Pair), Memory>,
+}
+
+impl State {
+    pub fn image(&self) -> Image {
+        let Self { seq, time, started, sampled, mode, .. } = *self;
+        let (objects, workloads) = (self.objects.clone(), self.workloads.iter().cloned().collect());
+        Image { seq, time, started, sampled, mode, objects, workloads, memories: self.memories() }
+    }
+}
+
+impl From<Image> for State {
+    fn from(Image { seq, time, started, sampled, mode, objects, workloads, memories }: Image) -> Self {
+        let mut state = Self { seq, time, started, sampled, mode, objects, ..Self::default() };
+        for workload in workloads {
+            let tried = workload.tries > 0;
+            let slot = state.workloads.insert(workload);
+            state.tried.extend(tried.then_some(slot));
+        }
+        state.rebuild(memories);
+        state
+    }
+}

@@ -1,0 +1,94 @@
+//! A queue's line, grouped by shape so that a cycle's cost follows the number of shapes (rules P1, P3).
+
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    sync::{Arc, OnceLock},
+};
+
+use super::{Menu, Slot, Workload};
+use crate::model::{PodSet, Seq};
+
+/// Higher priority first, then older.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seniority(Reverse<i32>, Seq);
+
+impl Workload {
+    pub fn seniority(&self) -> Seniority {
+        Seniority(Reverse(self.priority), self.age)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Shape {
+    priority: i32,
+    pod_sets: Arc<[PodSet]>,
+}
+
+impl Shape {
+    fn of(workload: &Workload) -> Self {
+        Self { priority: workload.priority, pod_sets: workload.submission.pod_sets.clone() }
+    }
+}
+
+/// The first workload of a shape.
+#[derive(Debug, Clone)]
+pub struct First {
+    pub slot: Slot,
+    /// Made when the scheduler first needs it, which a reader's fold never does.
+    pub menu: Arc<OnceLock<Menu>>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Line {
+    shapes: BTreeMap<Shape, BTreeMap<Seniority, Slot>>,
+    firsts: BTreeMap<Seniority, First>,
+    len: usize,
+}
+
+impl Line {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The first of each shape, by seniority.
+    pub fn firsts(&self) -> impl Iterator<Item = &First> {
+        self.firsts.values()
+    }
+
+    /// Everyone, in no useful order.
+    pub fn members(&self) -> impl Iterator<Item = Slot> {
+        self.shapes.values().flat_map(BTreeMap::values).copied()
+    }
+
+    /// Returns whether the workload is now the first of its shape.
+    pub(super) fn join(&mut self, slot: Slot, workload: &Workload) -> bool {
+        let (members, seniority) = (self.shapes.entry(Shape::of(workload)).or_default(), workload.seniority());
+        let earlier_first = members.keys().next().copied();
+        members.insert(seniority, slot);
+        self.len += 1;
+        if earlier_first.is_some_and(|first| first < seniority) {
+            return false;
+        }
+        let menu = earlier_first.and_then(|first| self.firsts.remove(&first)).map(|first| first.menu);
+        self.firsts.insert(seniority, First { slot, menu: menu.unwrap_or_default() });
+        true
+    }
+
+    /// Returns whether the workload was the first of its shape.
+    pub(super) fn leave(&mut self, workload: &Workload) -> bool {
+        let (shape, seniority) = (Shape::of(workload), workload.seniority());
+        let Some(members) = self.shapes.get_mut(&shape) else { return false };
+        self.len -= usize::from(members.remove(&seniority).is_some());
+        let Some(First { menu, .. }) = self.firsts.remove(&seniority) else { return false };
+        match members.first_key_value() {
+            Some((next, slot)) => drop(self.firsts.insert(*next, First { slot: *slot, menu })),
+            None => drop(self.shapes.remove(&shape)),
+        }
+        true
+    }
+}

@@ -1,0 +1,142 @@
+//! Usage samples, and the history that is folded from them (rules H2 and H3).
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{Blend, CellId, Charge, State, TreeBook};
+use crate::model::{Area, Millis, NodeKey, Pair, Sample, Time};
+
+/// What a node remembers about one pair.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Memory {
+    pub history: f64,
+    /// Since the last sample.
+    pub area: Area,
+}
+
+/// Adds up a cell's usage lazily: only when it changes, or is read.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Meter {
+    pub area: Area,
+    pub until: Time,
+}
+
+/// The mean of an area, as history takes it in.
+pub fn mean(area: u128, elapsed: Millis) -> f64 {
+    area as f64 / elapsed.0 as f64
+}
+
+impl TreeBook {
+    fn area(&self, cell: CellId, now: Time) -> Area {
+        let Meter { area, until } = self.meters[cell.index()];
+        let grown = |area: u128, amount: i128| {
+            area.saturating_add(amount.unsigned_abs().saturating_mul((now - until).0.max(0) as u128))
+        };
+        let used = self.present[cell];
+        Area { usage: grown(area.usage, used), borrowing: grown(area.borrowing, self.tree[cell].borrowed(used)) }
+    }
+
+    /// Brings the meters up to date before a charge changes the present usage.
+    pub(super) fn meter(&mut self, charge: &Charge, now: Time) {
+        for item in charge.iter() {
+            let mut next = Some(item.cell);
+            while let Some(cell) = next {
+                self.meters[cell.index()] = Meter { area: self.area(cell, now), until: now };
+                next = self.tree[cell].parent;
+            }
+        }
+    }
+}
+
+impl State {
+    /// Everything that is remembered as of `now`, in order of node and pair.
+    fn remembered(&self, now: Time, keep: impl Fn(&Memory) -> bool) -> Vec<(NodeKey, Pair, Memory)> {
+        let dormant = self.dormant.iter().map(|((node, pair), memory)| (node, pair, *memory));
+        let live = self.nodes().flat_map(|node| {
+            let book = node.book;
+            book.tree.cell_ids(node.place.node).map(move |cell| {
+                (
+                    node.key(),
+                    book.tree.pair_of(cell),
+                    Memory { history: book.history[cell.index()], area: book.area(cell, now) },
+                )
+            })
+        });
+        let mut all: Vec<_> = live.chain(dormant).filter(|(_, _, memory)| keep(memory)).collect();
+        all.sort_by_key(|(node, pair, _)| (*node, *pair));
+        all.into_iter().map(|(node, pair, memory)| (node.clone(), pair.clone(), memory)).collect()
+    }
+
+    pub fn memories(&self) -> BTreeMap<(NodeKey, Pair), Memory> {
+        let all = self.remembered(self.time, |memory| *memory != Memory::default());
+        all.into_iter().map(|(node, pair, memory)| ((node, pair), memory)).collect()
+    }
+
+    /// The sample that would be taken at `now`.
+    pub fn sample(&self, now: Time) -> Sample {
+        let elapsed = match self.sampled {
+            Some(sampled) => now - sampled,
+            None => (now - self.started).max(self.policy.sampling_interval),
+        };
+        let used = self.remembered(now, |memory| memory.area != Area::default());
+        Sample { elapsed, nodes: used.into_iter().map(|(node, pair, memory)| (node, pair, memory.area)).collect() }
+    }
+
+    pub(super) fn fold_sample(&mut self, sample: &Sample) {
+        let blend = Blend::after(sample.elapsed, self.policy.half_life);
+        for book in &mut self.trees {
+            book.history.iter_mut().for_each(|history| *history = blend.mix(*history, 0.0));
+            book.meters.fill(Meter { area: Area::default(), until: self.time });
+        }
+        self.dormant.retain(|_, memory| {
+            *memory = Memory { history: blend.mix(memory.history, 0.0), area: Area::default() };
+            memory.history > 0.0
+        });
+        for (node, pair, area) in sample.nodes.iter().filter(|(_, _, area)| area.borrowing > 0) {
+            let cell = self.places.get(node).and_then(|place| {
+                Some((place.tree, self.trees[place.tree.index()].tree.cell_named(place.node, pair)?))
+            });
+            let history = match cell {
+                Some((tree, cell)) => &mut self.trees[tree.index()].history[cell.index()],
+                None => &mut self.dormant.entry((node.clone(), pair.clone())).or_default().history,
+            };
+            *history += blend.mix(0.0, mean(area.borrowing, sample.elapsed));
+        }
+        self.sampled = Some(self.time);
+    }
+}
+
+/// History folded again from the samples, with another half-life.
+pub struct Refold {
+    half_life: Millis,
+    history: BTreeMap<(NodeKey, Pair), f64>,
+}
+
+impl Refold {
+    pub fn new(half_life: Millis) -> Self {
+        Self { half_life, history: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        let blend = Blend::after(sample.elapsed, self.half_life);
+        self.history.values_mut().for_each(|history| *history = blend.mix(*history, 0.0));
+        for (node, pair, area) in sample.nodes.iter().filter(|(_, _, area)| area.borrowing > 0) {
+            *self.history.entry((node.clone(), pair.clone())).or_default() +=
+                blend.mix(0.0, mean(area.borrowing, sample.elapsed));
+        }
+    }
+
+    /// A copy of the state with this history, and with this half-life in its Configuration.
+    pub fn replace_history_of(self, state: &State) -> State {
+        let mut image = state.image();
+        image.memories.values_mut().for_each(|memory| memory.history = 0.0);
+        for (key, history) in self.history {
+            image.memories.entry(key).or_default().history = history;
+        }
+        let mut configuration = Arc::unwrap_or_clone(image.objects.configuration());
+        if let Some(sharing) = &mut configuration.fair_sharing {
+            sharing.historical_borrowing.borrowing_half_life_time = Some(self.half_life);
+            Arc::make_mut(&mut image.objects).insert(configuration.into());
+        }
+        image.into()
+    }
+}

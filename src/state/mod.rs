@@ -1,0 +1,165 @@
+//! The fold of the events: objects, quota trees, workloads and history.
+//!
+//! [`Image`] holds the facts. Everything else in [`State`] is an index of them, built for the scheduler.
+
+mod book;
+mod fold;
+mod forest;
+mod image;
+mod index;
+mod line;
+mod memory;
+mod menu;
+mod policy;
+mod share;
+mod tree;
+mod usage;
+mod workloads;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+pub use book::*;
+pub use fold::Draft;
+pub use forest::MAX_TREE_DEPTH;
+pub use image::Image;
+pub use index::Withheld;
+pub use line::*;
+pub use memory::*;
+pub use menu::*;
+pub use policy::*;
+pub use share::*;
+pub use tree::*;
+pub use usage::*;
+pub use workloads::*;
+
+use crate::model::{LogMode, Millis, NodeKey, ObjectKey, Objects, Pair, QueueName, Seq, Time, WorkloadKey};
+
+/// The cluster at one point of the log.
+#[derive(Debug, Clone, Default)]
+pub struct State {
+    seq: Seq,
+    time: Time,
+    started: Time,
+    sampled: Option<Time>,
+    mode: LogMode,
+    objects: Arc<Objects>,
+    workloads: Workloads,
+    /// History and unsampled usage of the pairs that no tree has at present (rule H3).
+    dormant: BTreeMap<(NodeKey, Pair), Memory>,
+
+    policy: Arc<Policy>,
+    trees: Vec<TreeBook>,
+    places: Arc<BTreeMap<NodeKey, Place>>,
+    /// Admitted workloads by the time of their admission, for rule H7.
+    admissions: BTreeSet<(Time, Seq, Slot)>,
+    /// Stopping workloads by the end of their grace period.
+    deadlines: BTreeSet<(Time, Seq, Slot)>,
+    /// The workloads that have used tries (rule L1).
+    tried: BTreeSet<Slot>,
+    /// Objects changed by a run of events that has not yet taken effect.
+    reconfigured: Vec<ObjectKey>,
+    /// The trees in which something has changed since the scheduler last looked.
+    unsettled: BTreeSet<TreeId>,
+}
+
+impl State {
+    /// The last event applied, or 0.
+    pub fn seq(&self) -> Seq {
+        self.seq
+    }
+
+    /// The time of the last event applied.
+    pub fn time(&self) -> Time {
+        self.time
+    }
+
+    /// The time of the log's first event.
+    pub fn started(&self) -> Time {
+        self.started
+    }
+
+    pub fn mode(&self) -> LogMode {
+        self.mode
+    }
+
+    pub fn objects(&self) -> &Objects {
+        &self.objects
+    }
+
+    pub fn shared_objects(&self) -> Arc<Objects> {
+        self.objects.clone()
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn workloads(&self) -> &Workloads {
+        &self.workloads
+    }
+
+    pub fn workload(&self, key: &WorkloadKey) -> Option<&Workload> {
+        self.workloads.find(key).map(|slot| &self.workloads[slot])
+    }
+
+    /// In order of their roots.
+    pub fn trees(&self) -> &[TreeBook] {
+        &self.trees
+    }
+
+    pub fn tree(&self, id: TreeId) -> &TreeBook {
+        &self.trees[id.index()]
+    }
+
+    /// Every node, cohorts first, in order of name.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeRef<'_>> {
+        self.places.values().map(|place| self.node_at(*place))
+    }
+
+    pub fn node(&self, key: &NodeKey) -> Option<NodeRef<'_>> {
+        self.places.get(key).map(|place| self.node_at(*place))
+    }
+
+    pub fn queue(&self, name: &QueueName) -> Option<NodeRef<'_>> {
+        self.node(&NodeKey::Queue(name.clone()))
+    }
+
+    pub fn node_at(&self, place: Place) -> NodeRef<'_> {
+        NodeRef { book: self.tree(place.tree), policy: &self.policy, place }
+    }
+
+    /// When the next usage sample is due (rule H2).
+    pub fn next_sample(&self) -> Time {
+        self.time.next_multiple(self.policy.sampling_interval)
+    }
+
+    /// Stopping workloads that have a deadline, the earliest first.
+    pub fn deadlines(&self) -> impl Iterator<Item = (Time, Slot)> {
+        self.deadlines.iter().map(|(time, _, slot)| (*time, *slot))
+    }
+
+    /// The protections of rule H7 that end after `time`, the earliest first.
+    pub fn protections_ending_after(&self, time: Time) -> impl Iterator<Item = (Time, TreeId)> {
+        self.policy.min_admit_duration.into_iter().flat_map(move |span| {
+            let admitted_from = time - span + Millis(1);
+            self.admissions
+                .range((admitted_from, Seq(0), Slot::FIRST)..)
+                .filter_map(move |(admitted, _, slot)| Some((*admitted + span, self.workloads.seat(*slot)?.place.tree)))
+        })
+    }
+
+    pub fn unsettle(&mut self, tree: TreeId) {
+        self.unsettled.insert(tree);
+    }
+
+    pub fn unsettle_all(&mut self) {
+        self.unsettled = (0..self.trees.len()).map(TreeId::new).collect();
+    }
+
+    pub fn take_unsettled(&mut self) -> BTreeSet<TreeId> {
+        std::mem::take(&mut self.unsettled)
+    }
+}

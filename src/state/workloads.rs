@@ -1,0 +1,203 @@
+//! The live workloads.
+
+use std::{
+    collections::BTreeMap,
+    ops::{Bound, Index, IndexMut},
+    sync::Arc,
+};
+
+use uuid::Uuid;
+
+use super::{Charge, Place, Slot};
+use crate::model::{Cycle, Grant, Phase, Seq, Submission, Time, WorkloadKey};
+
+/// One cycle among all those of the log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp {
+    /// The first event of the cycle's entry.
+    pub entry: Seq,
+    pub cycle: Cycle,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Workload {
+    pub submission: Arc<Submission>,
+    /// The event that submitted it. A smaller one is older.
+    pub age: Seq,
+    pub submitted_at: Time,
+    pub priority: i32,
+    pub active: bool,
+    /// How often it has been admitted.
+    pub attempt: u32,
+    /// Rule L1.
+    pub tries: u32,
+    /// The age of the workload that last preempted it (rule L2).
+    pub preempted_by: Option<Seq>,
+    /// When it entered its phase.
+    pub since: Time,
+    pub status: Status,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Status {
+    Waiting,
+    /// Still in the phase Pending (rule K3).
+    Claiming {
+        grant: Arc<Grant>,
+        decision: Seq,
+    },
+    Admitted {
+        grant: Arc<Grant>,
+        decision: Seq,
+        stamp: Stamp,
+    },
+    /// `eviction` is the event that stopped it.
+    Stopping {
+        grant: Arc<Grant>,
+        eviction: Seq,
+        stop_by: Option<Time>,
+    },
+}
+
+impl Workload {
+    pub fn new(submission: Arc<Submission>, priority: i32, age: Seq, now: Time) -> Self {
+        let (active, status) = (submission.active, Status::Waiting);
+        Self {
+            submission,
+            age,
+            submitted_at: now,
+            priority,
+            active,
+            attempt: 0,
+            tries: 0,
+            preempted_by: None,
+            since: now,
+            status,
+        }
+    }
+
+    pub fn key(&self) -> &WorkloadKey {
+        &self.submission.key
+    }
+
+    pub fn phase(&self) -> Phase {
+        match self.status {
+            Status::Waiting | Status::Claiming { .. } => Phase::Pending,
+            Status::Admitted { .. } => Phase::Admitted,
+            Status::Stopping { .. } => Phase::Stopping,
+        }
+    }
+
+    /// The quota that it holds or claims.
+    pub fn grant(&self) -> Option<&Arc<Grant>> {
+        match &self.status {
+            Status::Waiting => None,
+            Status::Claiming { grant, .. } | Status::Admitted { grant, .. } | Status::Stopping { grant, .. } => {
+                Some(grant)
+            }
+        }
+    }
+
+    /// The quota that it holds.
+    pub fn held(&self) -> Option<&Arc<Grant>> {
+        self.grant().filter(|_| self.phase() != Phase::Pending)
+    }
+
+    /// When it would have to stop, were it evicted at `now`.
+    pub fn stop_by(&self, now: Time) -> Option<Time> {
+        self.submission.grace_period.map(|grace| now + grace)
+    }
+}
+
+/// Where a workload is indexed.
+#[derive(Debug, Clone)]
+pub struct Seat {
+    pub place: Place,
+    pub in_line: bool,
+    /// Of its grant.
+    pub charge: Charge,
+}
+
+/// Slots are reused, and differ between two folds of one log. No decision may depend on their order.
+#[derive(Debug, Clone, Default)]
+pub struct Workloads {
+    slots: Vec<Option<(Workload, Option<Seat>)>>,
+    free: Vec<Slot>,
+    by_key: BTreeMap<WorkloadKey, Slot>,
+    by_uid: BTreeMap<Uuid, Slot>,
+}
+
+impl Workloads {
+    pub fn len(&self) -> usize {
+        self.by_key.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_key.is_empty()
+    }
+
+    pub fn find(&self, key: &WorkloadKey) -> Option<Slot> {
+        self.by_key.get(key).copied()
+    }
+
+    pub fn find_uid(&self, uid: Uuid) -> Option<Slot> {
+        self.by_uid.get(&uid).copied()
+    }
+
+    /// In order of key.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.by_key.values().copied()
+    }
+
+    /// In order of key.
+    pub fn iter(&self) -> impl Iterator<Item = &Workload> {
+        self.after(None)
+    }
+
+    pub fn after(&self, key: Option<&WorkloadKey>) -> impl Iterator<Item = &Workload> + use<'_> {
+        let start = key.map_or(Bound::Unbounded, Bound::Excluded);
+        self.by_key.range::<WorkloadKey, _>((start, Bound::Unbounded)).map(|(_, slot)| &self[*slot])
+    }
+
+    /// `None` while its queue does not exist.
+    pub fn seat(&self, slot: Slot) -> Option<&Seat> {
+        self.slots[slot.index()].as_ref()?.1.as_ref()
+    }
+
+    pub(super) fn replace_seat(&mut self, slot: Slot, seat: Option<Seat>) -> Option<Seat> {
+        std::mem::replace(&mut self.slots[slot.index()].as_mut()?.1, seat)
+    }
+
+    pub(super) fn insert(&mut self, workload: Workload) -> Slot {
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            Slot::new(self.slots.len() - 1)
+        });
+        self.by_key.insert(workload.key().clone(), slot);
+        self.by_uid.insert(workload.submission.uid, slot);
+        self.slots[slot.index()] = Some((workload, None));
+        slot
+    }
+
+    pub(super) fn remove(&mut self, slot: Slot) {
+        if let Some((workload, _)) = self.slots[slot.index()].take() {
+            self.by_key.remove(workload.key());
+            self.by_uid.remove(&workload.submission.uid);
+            self.free.push(slot);
+        }
+    }
+}
+
+impl Index<Slot> for Workloads {
+    type Output = Workload;
+
+    fn index(&self, slot: Slot) -> &Workload {
+        &self.slots[slot.index()].as_ref().expect("only live workloads are indexed").0
+    }
+}
+
+impl IndexMut<Slot> for Workloads {
+    fn index_mut(&mut self, slot: Slot) -> &mut Workload {
+        &mut self.slots[slot.index()].as_mut().expect("only live workloads are indexed").0
+    }
+}

@@ -1,0 +1,109 @@
+//! Which events of a chapter mention what. It holds hashes, so a reader checks each event that it is sent to.
+
+use std::collections::BTreeMap;
+
+use smallvec::{SmallVec, smallvec};
+use uuid::Uuid;
+
+use super::chapter::{FIRST_BUCKET, Meta};
+use crate::{
+    model::{Event, EventType, ObjectKey, PreemptionReason, QueueName, WorkloadKey},
+    store::{Result, format::encode, pack::Pack},
+};
+
+/// A look-up unpacks one of these.
+pub(super) const BUCKETS: usize = 32;
+
+/// Something by which events can be found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Term<'a> {
+    Type(EventType),
+    Workload(&'a WorkloadKey),
+    /// The submission with this uid.
+    Uid(Uuid),
+    Object(&'a ObjectKey),
+    Preemptor(&'a WorkloadKey),
+    VictimIn(&'a QueueName),
+    PreemptorIn(&'a QueueName),
+    Reason(PreemptionReason),
+}
+
+impl<'a> Term<'a> {
+    fn of(event: &'a Event) -> SmallVec<[Self; 6]> {
+        let mut terms: SmallVec<_> = smallvec![Self::Type(event.event_type())];
+        terms.extend(event.workload().map(Self::Workload).into_iter().chain(event.object().map(Self::Object)));
+        match event {
+            Event::WorkloadSubmitted { submission, .. } => terms.push(Self::Uid(submission.uid)),
+            Event::WorkloadPreempted(preempted) => terms.extend([
+                Self::Preemptor(&preempted.by),
+                Self::Reason(preempted.reason),
+                Self::VictimIn(&preempted.cluster_queue),
+                Self::PreemptorIn(&preempted.by_cluster_queue),
+            ]),
+            _ => {}
+        }
+        terms
+    }
+
+    pub fn matches(self, event: &Event) -> bool {
+        Term::of(event).contains(&self)
+    }
+
+    fn hash(self) -> u32 {
+        let (kind, bytes) = match &self {
+            Self::Type(event_type) => (0, event_type.as_str().as_bytes()),
+            Self::Workload(key) => (1, key.as_str().as_bytes()),
+            Self::Uid(uid) => (2, &uid.as_bytes()[..]),
+            Self::Object(key) => (3, key.name.as_bytes()),
+            Self::Preemptor(key) => (4, key.as_str().as_bytes()),
+            Self::VictimIn(queue) => (5, queue.as_str().as_bytes()),
+            Self::PreemptorIn(queue) => (7, queue.as_str().as_bytes()),
+            Self::Reason(reason) => (6, reason.as_str().as_bytes()),
+        };
+        let mut hasher = crc32fast::Hasher::new_with_initial(kind);
+        hasher.update(bytes);
+        hasher.finalize()
+    }
+
+    /// The offsets of its events from the start of a finished chapter.
+    pub(super) fn look_up(self, pack: &Pack<Meta>) -> Result<Vec<u64>> {
+        let hash = self.hash();
+        let bucket: Bucket = pack.decoded(FIRST_BUCKET + hash as usize % BUCKETS)?;
+        let gaps = bucket.into_iter().find(|(other, _)| *other == hash.to_le_bytes()).map(|(_, gaps)| gaps);
+        let offsets = gaps.into_iter().flatten().scan(0, |offset, gap| {
+            *offset += gap;
+            Some(*offset)
+        });
+        Ok(offsets.collect())
+    }
+}
+
+/// Each hash with the gaps between its events, which are smaller than their offsets.
+type Bucket = Vec<([u8; 4], Vec<u64>)>;
+
+#[derive(Clone, Default)]
+pub(super) struct Postings(BTreeMap<u32, SmallVec<[u64; 3]>>);
+
+impl Postings {
+    pub fn add(&mut self, offset: u64, event: &Event) {
+        for term in Term::of(event) {
+            let offsets = self.0.entry(term.hash()).or_default();
+            if offsets.last() != Some(&offset) {
+                offsets.push(offset);
+            }
+        }
+    }
+
+    pub fn look_up(&self, term: Term<'_>) -> Vec<u64> {
+        self.0.get(&term.hash()).map(|offsets| offsets.to_vec()).unwrap_or_default()
+    }
+
+    pub fn sections(&self) -> impl Iterator<Item = Vec<u8>> {
+        let mut buckets = vec![Bucket::new(); BUCKETS];
+        for (hash, offsets) in &self.0 {
+            let gaps = offsets.iter().zip([0].iter().chain(offsets)).map(|(offset, before)| offset - before);
+            buckets[*hash as usize % BUCKETS].push((hash.to_le_bytes(), gaps.collect()));
+        }
+        buckets.into_iter().map(|bucket| encode(&bucket))
+    }
+}

@@ -1,0 +1,213 @@
+//! One node's recorded changes, and their playback. It works with the state's own formula, so the two agree.
+
+use bincode::{Decode, Encode};
+
+use crate::{
+    model::{FlavorName, Millis, Pair, ResourceName, Time},
+    state::{Blend, Borrowing, Formula, NodeRef, Policy, Share, ShareParts, Term, Total, mean, to_float},
+};
+
+/// A usage sample, which every node has.
+#[derive(Clone, Encode, Decode)]
+pub(super) struct Tick {
+    pub entry: u64,
+    pub time: i64,
+    pub elapsed: i64,
+    pub half_life: i64,
+}
+
+#[derive(Clone, Default, Encode, Decode)]
+pub(super) struct Track {
+    /// Flavors and resources. Changes refer to them by their place.
+    pub pairs: Vec<(String, String)>,
+    /// Those at entry 0 give the node as the chapter finds it.
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, Encode, Decode)]
+pub(super) struct Change {
+    pub entries_later: u64,
+    pub millis_later: i64,
+    pub what: What,
+}
+
+#[derive(Clone, Encode, Decode)]
+pub(super) enum What {
+    /// `None` while the node does not exist. All usage returns to 0.
+    Terms(Option<Box<Terms>>),
+    /// By the place in the terms' cells.
+    Usage(usize, Total),
+    /// A pair's area of borrowing in this entry's sample.
+    Borrowed(usize, u128),
+    History(usize, f64),
+}
+
+#[derive(Clone, PartialEq, Encode, Decode)]
+pub(super) struct Terms {
+    /// The sampling interval and the half-life, if shares count history.
+    look_ahead: Option<(i64, i64)>,
+    pub cells: Vec<CellTerms>,
+    weight: f64,
+    terms: Vec<ResourceTerms>,
+}
+
+#[derive(Clone, PartialEq, Encode, Decode)]
+pub(super) struct CellTerms {
+    pair: usize,
+    listed: bool,
+    /// The quota beyond which usage is borrowed, if any can be.
+    borrows_beyond: Option<Total>,
+}
+
+#[derive(Clone, PartialEq, Encode, Decode)]
+struct ResourceTerms {
+    resource: String,
+    lendable: f64,
+    flavors: Vec<(usize, f64)>,
+}
+
+impl Terms {
+    pub fn of(node: NodeRef<'_>, policy: &Policy, mut place_of: impl FnMut(&Pair) -> usize) -> Self {
+        let (tree, formula) = (&node.book.tree, &node.node().formula);
+        let cells = tree.cell_ids(node.place.node).map(|id| CellTerms {
+            pair: place_of(tree.pair_of(id)),
+            listed: tree[id].listed,
+            borrows_beyond: tree[id].borrows_beyond(),
+        });
+        let term = |Term { resource, lendable, flavors }: &Term| ResourceTerms {
+            resource: resource.to_string(),
+            lendable: *lendable,
+            flavors: flavors.clone(),
+        };
+        Self {
+            look_ahead: policy.historical.then_some((policy.sampling_interval.0, policy.half_life.0)),
+            cells: cells.collect(),
+            weight: formula.weight,
+            terms: formula.terms.iter().map(term).collect(),
+        }
+    }
+}
+
+/// A node while its track is played.
+pub struct NodeSeries {
+    /// In place of the configured one.
+    half_life: Option<Millis>,
+    pairs: Vec<Pair>,
+    history: Vec<f64>,
+    exists: bool,
+    cells: Vec<(CellTerms, Total)>,
+    formula: Formula,
+    blend: Blend,
+}
+
+pub struct PairSeries<'a> {
+    pub pair: &'a Pair,
+    pub usage: Total,
+    pub borrowing: Total,
+    pub history: f64,
+}
+
+impl NodeSeries {
+    pub(super) fn new(half_life: Option<Millis>) -> Self {
+        let (formula, blend) = (Formula::default(), Blend::NO_MEMORY);
+        Self { half_life, pairs: Vec::new(), history: Vec::new(), exists: false, cells: Vec::new(), formula, blend }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.exists
+    }
+
+    pub fn share(&self) -> Share {
+        self.formula.share(self.blend, |place| self.borrowing(place))
+    }
+
+    pub fn share_parts(&self) -> ShareParts<'_> {
+        self.formula.parts(self.blend, |place| self.borrowing(place))
+    }
+
+    /// The pairs that are listed or in use.
+    pub fn pairs(&self) -> impl Iterator<Item = PairSeries<'_>> {
+        self.cells.iter().filter(|(cell, used)| cell.listed || *used > 0).map(|(cell, used)| PairSeries {
+            pair: &self.pairs[cell.pair],
+            usage: *used,
+            borrowing: cell.borrowed(*used),
+            history: self.history[cell.pair],
+        })
+    }
+
+    fn borrowing(&self, place: usize) -> Borrowing {
+        let (cell, used) = &self.cells[place];
+        Borrowing { now: to_float(cell.borrowed(*used)), history: self.history[cell.pair] }
+    }
+
+    /// Plays one chapter. `held_until` sees the node before each entry that changes it, with that entry's time.
+    pub(super) fn play(&mut self, start: Time, ticks: &[Tick], track: Track, mut held_until: impl FnMut(Time, &Self)) {
+        self.begin(track.pairs);
+        let (mut ticks, mut sample) = (ticks.iter().peekable(), (Blend::NO_MEMORY, Millis::SECOND));
+        let (mut entry, mut time, mut shown) = (0, 0, 0);
+        for change in track.changes.into_iter().map(Some).chain([None]) {
+            (entry, time) = change
+                .as_ref()
+                .map_or((u64::MAX, time), |change| (entry + change.entries_later, time + change.millis_later));
+            while let Some(tick) = ticks.next_if(|tick| tick.entry <= entry) {
+                held_until(start + Millis(tick.time), self);
+                let elapsed = Millis(tick.elapsed);
+                (shown, sample) =
+                    (tick.entry, (Blend::after(elapsed, self.half_life.unwrap_or(Millis(tick.half_life))), elapsed));
+                self.history.iter_mut().for_each(|history| *history = sample.0.mix(*history, 0.0));
+            }
+            let Some(Change { what, .. }) = change else { break };
+            if std::mem::replace(&mut shown, entry) != entry {
+                held_until(start + Millis(time), self);
+            }
+            match what {
+                What::Terms(terms) => self.set_terms(terms),
+                What::Usage(place, used) => self.cells[place].1 = used,
+                What::Borrowed(pair, area) => self.history[pair] += sample.0.mix(0.0, mean(area, sample.1)),
+                What::History(pair, history) if self.half_life.is_none() => self.history[pair] = history,
+                What::History(..) => {}
+            }
+        }
+    }
+
+    /// Takes on a chapter's list of pairs. Only a refolded history is carried over from the chapter before.
+    fn begin(&mut self, names: Vec<(String, String)>) {
+        let pair = |(flavor, resource)| Pair {
+            flavor: FlavorName::trusted(flavor),
+            resource: ResourceName::trusted(resource),
+        };
+        let earlier = std::mem::replace(&mut self.pairs, names.into_iter().map(pair).collect());
+        let remembered = std::mem::replace(&mut self.history, vec![0.0; self.pairs.len()]);
+        for (pair, history) in earlier.into_iter().zip(remembered).filter(|_| self.half_life.is_some()) {
+            match self.pairs.iter().position(|other| *other == pair) {
+                Some(place) => self.history[place] = history,
+                None => {
+                    self.pairs.push(pair);
+                    self.history.push(history);
+                }
+            }
+        }
+        self.set_terms(None);
+    }
+
+    fn set_terms(&mut self, terms: Option<Box<Terms>>) {
+        (self.exists, self.cells, self.formula) = (terms.is_some(), Vec::new(), Formula::default());
+        let Some(Terms { look_ahead, cells, weight, terms }) = terms.map(|terms| *terms) else { return };
+        let term = |ResourceTerms { resource, lendable, flavors }| Term {
+            resource: ResourceName::trusted(resource),
+            lendable,
+            flavors,
+        };
+        self.cells = cells.into_iter().map(|cell| (cell, 0)).collect();
+        self.formula = Formula { weight, terms: terms.into_iter().map(term).collect() };
+        self.blend = look_ahead.map_or(Blend::NO_MEMORY, |(interval, half_life)| {
+            Blend::after(Millis(interval), self.half_life.unwrap_or(Millis(half_life)))
+        });
+    }
+}
+
+impl CellTerms {
+    fn borrowed(&self, used: Total) -> Total {
+        self.borrows_beyond.map_or(0, |quota| (used - quota).max(0))
+    }
+}

@@ -1,0 +1,178 @@
+//! Questions to the archive, all answered as of one entry.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use super::{Archive, Front, NodeSeries, Term, chapter::Chapter, series::Excerpt};
+use crate::{
+    model::{Cycle, Entry, Event, Millis, NodeKey, Seq, Time},
+    state::State,
+    store::{Result, StoreError, log::Log},
+};
+
+pub struct View<'a> {
+    pub(super) archive: &'a Archive,
+    pub(super) front: Front,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    OldestFirst,
+    NewestFirst,
+}
+
+/// An event in its entry.
+#[derive(Debug, Clone)]
+pub struct Found {
+    entry: Arc<Entry>,
+    index: usize,
+}
+
+impl Found {
+    pub fn new(entry: Arc<Entry>, seq: Seq) -> Option<Self> {
+        entry.get(seq)?;
+        Some(Self { index: (seq.0 - entry.first.0) as usize, entry })
+    }
+
+    pub fn all(entry: Entry) -> impl Iterator<Item = Self> {
+        let entry = Arc::new(entry);
+        (0..entry.events.len()).map(move |index| Self { entry: entry.clone(), index })
+    }
+
+    pub fn entry(&self) -> &Arc<Entry> {
+        &self.entry
+    }
+
+    pub fn seq(&self) -> Seq {
+        Seq(self.entry.first.0 + self.index as u64)
+    }
+
+    pub fn time(&self) -> Time {
+        self.entry.time
+    }
+
+    pub fn cycle(&self) -> Cycle {
+        self.entry.events[self.index].0
+    }
+
+    pub fn event(&self) -> &Event {
+        &self.entry.events[self.index].1
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn log(&self) -> &'a Log {
+        &self.archive.log
+    }
+
+    pub fn latest(&self) -> &Arc<State> {
+        &self.front.state
+    }
+
+    /// The state at the end of the entry that holds an event.
+    pub fn state_at(&self, seq: Seq) -> Result<Arc<State>> {
+        if seq >= self.latest().seq() {
+            return Ok(self.latest().clone());
+        }
+        let finished = self.front.chapters.partition_point(|chapter| chapter.meta.last <= seq.0);
+        let snapshot_seq = self.front.chapters[..finished].last().map_or(0, |chapter| chapter.meta.last);
+        let nearby = self.archive.recent_past.lock().take_if(|state| (snapshot_seq..=seq.0).contains(&state.seq().0));
+        let mut state = match (nearby, finished.checked_sub(1)) {
+            (Some(state), _) => state,
+            (None, Some(chapter)) => Arc::new(self.read(chapter, Chapter::snapshot)?),
+            (None, None) => Arc::default(),
+        };
+        for entry in self.log().entries(state.seq().next(), seq) {
+            Arc::make_mut(&mut state).apply_entry(&entry?);
+        }
+        *self.archive.recent_past.lock() = Some(state.clone());
+        Ok(state)
+    }
+
+    /// Reads from a chapter's file, which is made again if that fails.
+    fn read<T>(&self, index: usize, read: impl Fn(&Chapter) -> Result<T>) -> Result<T> {
+        read(&self.front.chapters[index]).or_else(|error| {
+            tracing::warn!(%error, "making a chapter again from the log");
+            read(&self.archive.repair(index)?)
+        })
+    }
+
+    /// The events in a range that a term matches.
+    pub fn find<'v>(
+        &'v self,
+        term: Term<'v>,
+        range: RangeInclusive<Seq>,
+        direction: Direction,
+    ) -> impl Iterator<Item = Result<Found>> + 'v {
+        let (mut cursor, mut last) = (self.log().cursor(), None::<Arc<Entry>>);
+        let mut fetch = move |seq: Seq| -> Result<Option<Found>> {
+            if last.as_ref().is_none_or(|entry| entry.get(seq).is_none()) {
+                last = cursor.entry(seq)?.map(Arc::new);
+            }
+            Ok(last.clone().and_then(|entry| Found::new(entry, seq)).filter(|found| term.matches(found.event())))
+        };
+        self.postings(term, range, direction).filter_map(move |seq| seq.and_then(&mut fetch).transpose())
+    }
+
+    fn postings<'v>(
+        &'v self,
+        term: Term<'v>,
+        range: RangeInclusive<Seq>,
+        direction: Direction,
+    ) -> impl Iterator<Item = Result<Seq>> + 'v {
+        let Front { chapters, open, .. } = &self.front;
+        let holding = |seq: &Seq| chapters.partition_point(|chapter| chapter.meta.last < seq.0);
+        let indexes = directed((holding(range.start())..=holding(range.end())).collect(), direction);
+        indexes.into_iter().flat_map(move |index| {
+            let (first, offsets) = match chapters.get(index) {
+                Some(chapter) => (chapter.meta.first, self.read(index, |chapter| term.look_up(&chapter.open()?))),
+                None => (open.first.0, Ok(open.postings.look_up(term))),
+            };
+            let seqs = |offsets: Vec<u64>| {
+                offsets
+                    .into_iter()
+                    .map(|offset| Seq(first + offset))
+                    .filter(|seq| range.contains(seq))
+                    .map(Ok)
+                    .collect()
+            };
+            directed(offsets.map_or_else(|error| vec![Err(error)], seqs), direction)
+        })
+    }
+
+    /// Plays the series of some nodes through a span of time, and a little before and after.
+    ///
+    /// `held_until` sees each node, by its place in `nodes`, in every condition that it passed through, with the
+    /// time at which that ended. `go_on` is asked between chapters.
+    pub fn play_series<E: From<StoreError>>(
+        &self,
+        nodes: &[NodeKey],
+        span: RangeInclusive<Time>,
+        half_life: Option<Millis>,
+        mut held_until: impl FnMut(usize, Time, &NodeSeries),
+        go_on: impl Fn() -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let Front { chapters, open, .. } = &self.front;
+        let holding = |time: &Time| chapters.partition_point(|chapter| chapter.meta.last_time <= time.0);
+        let first = if half_life.is_some() { 0 } else { holding(span.start()) };
+        let mut players: Vec<NodeSeries> = nodes.iter().map(|_| NodeSeries::new(half_life)).collect();
+        for index in first..=holding(span.end()) {
+            go_on()?;
+            let Excerpt { start, ticks, tracks } = match chapters.get(index) {
+                Some(_) => self.read(index, |chapter| Excerpt::read(&chapter.open()?, nodes))?,
+                None => open.series.excerpt(nodes),
+            };
+            for (place, (player, track)) in players.iter_mut().zip(tracks).enumerate() {
+                player.play(start, &ticks, track, |time, node| held_until(place, time, node));
+            }
+        }
+        players.iter().enumerate().for_each(|(place, player)| held_until(place, Time(i64::MAX), player));
+        Ok(())
+    }
+}
+
+fn directed<T>(mut items: Vec<T>, direction: Direction) -> Vec<T> {
+    if direction == Direction::NewestFirst {
+        items.reverse();
+    }
+    items
+}

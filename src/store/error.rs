@@ -1,0 +1,58 @@
+//! What can go wrong with a store.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use super::format::FORMAT;
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("{} is damaged: {cause}", path.display())]
+    Damaged { path: PathBuf, cause: String },
+    #[error("{} holds no fairlog store; check the path", .0.display())]
+    Missing(PathBuf),
+    #[error("{} is not empty; choose a new folder, or remove this one", .0.display())]
+    NotEmpty(PathBuf),
+    #[error("{} is in use by another fairlog; stop it first, or ask it over its API", .0.display())]
+    InUse(PathBuf),
+    #[error("{} has format {found}, and this fairlog reads only up to {FORMAT}; upgrade fairlog", path.display())]
+    NewerFormat { path: PathBuf, found: u64 },
+}
+
+impl StoreError {
+    pub(super) fn damaged(path: &Path, cause: impl ToString) -> Self {
+        Self::Damaged { path: path.into(), cause: cause.to_string() }
+    }
+}
+
+/// Names the file that an operation failed on.
+pub(super) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| StoreError::Io { path: path.into(), cause })
+    }
+}
+
+impl<T> At<T> for sled::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|error| match error {
+            sled::Error::Io(cause) => StoreError::Io { path: path.into(), cause },
+            other => StoreError::damaged(path, other),
+        })
+    }
+}
+
+impl<T> At<T> for std::result::Result<T, super::format::Undecodable> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| StoreError::damaged(path, cause))
+    }
+}

@@ -1,0 +1,113 @@
+//! The bytes of an entry, and the chain that hashes them. `migrations/0001/README.md` describes both.
+
+pub(super) mod v1;
+mod v1_events;
+
+use std::{fmt, sync::Arc};
+
+use bincode::{BorrowDecode, Decode, Encode, config::Config};
+
+use crate::model::{Entry, Seq, Time};
+
+/// The version of the format that this build writes.
+pub const FORMAT: u8 = 1;
+
+/// Without a limit, a few bad bytes could ask for more memory than there is.
+const DECODE_LIMIT: usize = 1 << 31;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Undecodable(pub(super) String);
+
+fn config() -> impl Config {
+    bincode::config::standard().with_limit::<DECODE_LIMIT>()
+}
+
+pub(super) fn encode<T: Encode>(value: &T) -> Vec<u8> {
+    bincode::encode_to_vec(value, config()).expect("stored types always encode")
+}
+
+pub(super) fn decode<T: Decode<()>>(bytes: &[u8]) -> Result<T, Undecodable> {
+    whole(bytes, bincode::decode_from_slice(bytes, config()))
+}
+
+pub(super) fn decode_borrowed<'a, T: BorrowDecode<'a, ()>>(bytes: &'a [u8]) -> Result<T, Undecodable> {
+    whole(bytes, bincode::borrow_decode_from_slice(bytes, config()))
+}
+
+fn whole<T>(bytes: &[u8], decoded: Result<(T, usize), bincode::error::DecodeError>) -> Result<T, Undecodable> {
+    match decoded {
+        Ok((value, length)) if length == bytes.len() => Ok(value),
+        Ok(_) => Err(Undecodable("a value is followed by stray bytes".into())),
+        Err(error) => Err(Undecodable(format!("a value cannot be decoded ({error})"))),
+    }
+}
+
+/// An entry as it was first written, with what is needed to find it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    pub first: Seq,
+    pub last: Seq,
+    pub time: Time,
+    pub bytes: Arc<[u8]>,
+}
+
+impl Record {
+    pub fn new(entry: &Entry) -> Self {
+        Self { first: entry.first, last: entry.last(), time: entry.time, bytes: encode(&v1::Entry::from(entry)).into() }
+    }
+
+    /// Reads only the header.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Undecodable> {
+        match bincode::decode_from_slice(bytes, config()) {
+            Ok((v1::Header { format: FORMAT, first, count: count @ 1.., time }, _)) => Ok(Self {
+                first: Seq(first),
+                last: Seq(first.saturating_add(count - 1)),
+                time: Time(time),
+                bytes: bytes.into(),
+            }),
+            _ => Err(Undecodable("an entry has no header of a known format".into())),
+        }
+    }
+
+    pub fn entry(&self) -> Result<Entry, Undecodable> {
+        decode_borrowed::<v1::Entry<'_>>(&self.bytes)?.try_into()
+    }
+}
+
+/// Several records as one run of bytes.
+pub(super) fn join(records: &[Record]) -> Vec<u8> {
+    encode(&records.iter().map(|record| &*record.bytes).collect::<Vec<_>>())
+}
+
+/// The reverse of [`join`]. The records must follow each other from `first`.
+pub(super) fn split(bytes: &[u8], mut first: Seq) -> Result<Vec<Record>, Undecodable> {
+    let next = |bytes| match Record::from_bytes(bytes)? {
+        record if record.first == first => {
+            first = record.last.next();
+            Ok(record)
+        }
+        record => Err(Undecodable(format!("event {} stands where event {first} should", record.first))),
+    };
+    decode_borrowed::<Vec<&[u8]>>(bytes)?.into_iter().map(next).collect()
+}
+
+/// The hash of all entries up to some point. An empty log's is zeros.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Chain(pub [u8; 32]);
+
+impl Chain {
+    pub fn link(self, record: &Record) -> Self {
+        Self(blake3::Hasher::new().update(&self.0).update(&record.bytes).finalize().into())
+    }
+
+    pub fn link_all(self, records: &[Record]) -> Self {
+        records.iter().fold(self, Self::link)
+    }
+}
+
+impl fmt::Display for Chain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        blake3::Hash::from(self.0).fmt(f)
+    }
+}

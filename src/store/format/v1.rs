@@ -1,0 +1,344 @@
+//! The stored types of format 1. Golden bytes pin them: a variant may be appended, and nothing else may change.
+//!
+//! Specs and placements are kept as Kubernetes' own JSON, whose fields can grow without a new format.
+
+use std::{borrow::Cow, sync::Arc};
+
+use bincode::{BorrowDecode, Decode, Encode};
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+pub use super::v1_events::Event;
+use super::{FORMAT, Undecodable};
+use crate::model::{
+    self, Actor, CohortName, Figure, FlavorName, LabelKey, LabelValue, LocalName, Millis, Owner, Placement, PodSetName,
+    PriorityClassName, QueueName, ResourceName, Seq, Spec, Time, WorkloadKey,
+};
+
+/// A stored copy of one of the model's keyword enums, whose order is then free to change.
+macro_rules! mirror {
+    ($($type:ident { $($variant:ident),+ })+) => {$(
+        #[derive(Clone, Copy, Encode, Decode)]
+        #[allow(clippy::enum_variant_names, reason = "the names are the model's")]
+        pub enum $type { $($variant),+ }
+
+        impl From<model::$type> for $type {
+            fn from(value: model::$type) -> Self {
+                match value { $(model::$type::$variant => Self::$variant),+ }
+            }
+        }
+
+        impl From<$type> for model::$type {
+            fn from(value: $type) -> Self {
+                match value { $($type::$variant => Self::$variant),+ }
+            }
+        }
+    )+};
+}
+
+mirror! {
+    LogMode { Scheduling, Observing }
+    Kind { Configuration, Namespace, ResourceFlavor, WorkloadPriorityClass, Cohort, ClusterQueue, LocalQueue }
+    Outcome { Succeeded, Failed, Deleted }
+    UpdateCause { Owner, PriorityClassChanged }
+    ReleaseCause { Owner, GracePeriodEnded }
+    LapseReason { NotQueued, FlavorRemoved, QuotaGone }
+    EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated }
+    PreemptionReason { InClusterQueue, InCohortReclamation, InCohortReclaimWhileBorrowing, InCohortFairSharing }
+    AdmissionRule { Fit, ClaimServed, Preemption, RoomComing }
+    VictimRule {
+        WithinClusterQueue, WithinNominalQuota, WithinSubtreeQuota, Outranked, LessThanOrEqualToFinalShare,
+        LessThanInitialShare
+    }
+}
+
+#[derive(Encode, Decode)]
+pub struct Header {
+    pub format: u8,
+    pub first: u64,
+    pub count: u64,
+    pub time: i64,
+}
+
+#[derive(Encode, BorrowDecode)]
+pub struct Entry<'a> {
+    header: Header,
+    actor: &'a str,
+    message: Option<&'a str>,
+    rules: u32,
+    events: Vec<(u32, Event<'a>)>,
+}
+
+impl<'a> From<&'a model::Entry> for Entry<'a> {
+    fn from(entry: &'a model::Entry) -> Self {
+        Self {
+            header: Header {
+                format: FORMAT,
+                first: entry.first.0,
+                count: entry.events.len() as u64,
+                time: entry.time.0,
+            },
+            actor: entry.actor.as_str(),
+            message: entry.message.as_deref(),
+            rules: entry.rules,
+            events: entry.events.iter().map(|(cycle, event)| (*cycle, event.into())).collect(),
+        }
+    }
+}
+
+impl TryFrom<Entry<'_>> for model::Entry {
+    type Error = Undecodable;
+
+    fn try_from(Entry { header, actor, message, rules, events }: Entry<'_>) -> Result<Self, Undecodable> {
+        let events =
+            events.into_iter().map(|(cycle, event)| Ok((cycle, event.try_into()?))).collect::<Result<_, _>>()?;
+        Ok(Self {
+            first: Seq(header.first),
+            time: Time(header.time),
+            actor: Actor::trusted(actor),
+            message: message.map(Into::into),
+            rules,
+            events,
+        })
+    }
+}
+
+fn to_json<'a>(value: &impl serde::Serialize) -> Cow<'a, str> {
+    serde_json::to_string(value).expect("the model's maps have strings for keys").into()
+}
+
+fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Undecodable> {
+    serde_json::from_str(json).map_err(|error| Undecodable(format!("a stored spec cannot be read ({error})")))
+}
+
+#[derive(Encode, BorrowDecode)]
+pub struct Object<'a> {
+    kind: Kind,
+    name: &'a str,
+    spec: Cow<'a, str>,
+}
+
+impl<'a> From<&'a model::Object> for Object<'a> {
+    fn from(object: &'a model::Object) -> Self {
+        Self { kind: object.key.kind.into(), name: &object.key.name, spec: to_json(&object.spec) }
+    }
+}
+
+impl TryFrom<Object<'_>> for model::Object {
+    type Error = Undecodable;
+
+    fn try_from(Object { kind, name, spec }: Object<'_>) -> Result<Self, Undecodable> {
+        let spec = match kind {
+            Kind::Configuration => Spec::Configuration(from_json(&spec)?),
+            Kind::Namespace => Spec::Namespace(from_json(&spec)?),
+            Kind::ResourceFlavor => Spec::ResourceFlavor(from_json(&spec)?),
+            Kind::WorkloadPriorityClass => Spec::WorkloadPriorityClass(from_json(&spec)?),
+            Kind::Cohort => Spec::Cohort(from_json(&spec)?),
+            Kind::ClusterQueue => Spec::ClusterQueue(from_json(&spec)?),
+            Kind::LocalQueue => Spec::LocalQueue(from_json(&spec)?),
+        };
+        Ok(Self { key: model::ObjectKey { kind: kind.into(), name: name.into() }, spec })
+    }
+}
+
+#[derive(Encode, BorrowDecode)]
+pub struct Submission<'a> {
+    key: &'a str,
+    uid: [u8; 16],
+    queue: &'a str,
+    priority: Option<i32>,
+    priority_class: Option<&'a str>,
+    active: bool,
+    labels: Vec<(&'a str, &'a str)>,
+    owner: Option<&'a str>,
+    grace_period: Option<i64>,
+    pod_sets: Vec<PodSet<'a>>,
+}
+
+#[derive(Encode, BorrowDecode)]
+struct PodSet<'a> {
+    name: &'a str,
+    count: u32,
+    min_count: Option<u32>,
+    requests: Vec<(&'a str, i64)>,
+    placement: Option<Cow<'a, str>>,
+}
+
+impl<'a> From<&'a model::Submission> for Submission<'a> {
+    fn from(submission: &'a model::Submission) -> Self {
+        let pod_set = |pod_set: &'a model::PodSet| PodSet {
+            name: pod_set.name.as_str(),
+            count: pod_set.count,
+            min_count: pod_set.min_count,
+            requests: pod_set.requests.iter().map(|(resource, amount)| (resource.as_str(), *amount)).collect(),
+            placement: (pod_set.placement != Placement::default()).then(|| to_json(&pod_set.placement)),
+        };
+        Self {
+            key: submission.key.as_str(),
+            uid: submission.uid.into_bytes(),
+            queue: submission.queue.as_str(),
+            priority: submission.priority,
+            priority_class: submission.priority_class_name.as_ref().map(PriorityClassName::as_str),
+            active: submission.active,
+            labels: submission.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect(),
+            owner: submission.owner.as_ref().map(Owner::as_str),
+            grace_period: submission.grace_period.map(|span| span.0),
+            pod_sets: submission.pod_sets.iter().map(pod_set).collect(),
+        }
+    }
+}
+
+impl TryFrom<Submission<'_>> for Arc<model::Submission> {
+    type Error = Undecodable;
+
+    fn try_from(stored: Submission<'_>) -> Result<Self, Undecodable> {
+        let pod_set = |PodSet { name, count, min_count, requests, placement }: PodSet<'_>| {
+            Ok(model::PodSet {
+                name: PodSetName::trusted(name),
+                count,
+                min_count,
+                requests: requests
+                    .into_iter()
+                    .map(|(resource, amount)| (ResourceName::trusted(resource), amount))
+                    .collect(),
+                placement: placement.as_deref().map(from_json).transpose()?.unwrap_or_default(),
+            })
+        };
+        Ok(Self::new(model::Submission {
+            key: WorkloadKey::trusted(stored.key),
+            uid: Uuid::from_bytes(stored.uid),
+            queue: LocalName::trusted(stored.queue),
+            priority: stored.priority,
+            priority_class_name: stored.priority_class.map(PriorityClassName::trusted),
+            active: stored.active,
+            labels: stored
+                .labels
+                .into_iter()
+                .map(|(key, value)| (LabelKey::trusted(key), LabelValue::trusted(value)))
+                .collect(),
+            owner: stored.owner.map(Owner::trusted),
+            grace_period: stored.grace_period.map(Millis),
+            pod_sets: stored.pod_sets.into_iter().map(pod_set).collect::<Result<_, _>>()?,
+        }))
+    }
+}
+
+#[derive(Encode, BorrowDecode)]
+pub struct Pair<'a>(&'a str, &'a str);
+
+impl<'a> From<&'a model::Pair> for Pair<'a> {
+    fn from(pair: &'a model::Pair) -> Self {
+        Self(pair.flavor.as_str(), pair.resource.as_str())
+    }
+}
+
+impl From<Pair<'_>> for model::Pair {
+    fn from(Pair(flavor, resource): Pair<'_>) -> Self {
+        Self { flavor: FlavorName::trusted(flavor), resource: ResourceName::trusted(resource) }
+    }
+}
+
+#[derive(Encode, BorrowDecode)]
+pub enum Node<'a> {
+    Cohort(&'a str),
+    Queue(&'a str),
+}
+
+impl<'a> From<&'a model::NodeKey> for Node<'a> {
+    fn from(node: &'a model::NodeKey) -> Self {
+        match node {
+            model::NodeKey::Cohort(name) => Self::Cohort(name.as_str()),
+            model::NodeKey::Queue(name) => Self::Queue(name.as_str()),
+        }
+    }
+}
+
+impl From<Node<'_>> for model::NodeKey {
+    fn from(node: Node<'_>) -> Self {
+        match node {
+            Node::Cohort(name) => Self::Cohort(CohortName::trusted(name)),
+            Node::Queue(name) => Self::Queue(QueueName::trusted(name)),
+        }
+    }
+}
+
+#[derive(Encode, BorrowDecode)]
+pub struct Grant<'a> {
+    cluster_queue: &'a str,
+    pod_sets: Vec<PodSetGrant<'a>>,
+}
+
+#[derive(Encode, BorrowDecode)]
+struct PodSetGrant<'a> {
+    name: &'a str,
+    count: u32,
+    usage: Vec<(Pair<'a>, i64)>,
+}
+
+impl<'a> From<&'a Arc<model::Grant>> for Grant<'a> {
+    fn from(grant: &'a Arc<model::Grant>) -> Self {
+        let pod_set = |model::PodSetGrant { name, count, usage }: &'a model::PodSetGrant| PodSetGrant {
+            name: name.as_str(),
+            count: *count,
+            usage: usage.iter().map(|(pair, amount)| (pair.into(), *amount)).collect(),
+        };
+        Self { cluster_queue: grant.cluster_queue.as_str(), pod_sets: grant.pod_sets.iter().map(pod_set).collect() }
+    }
+}
+
+impl From<Grant<'_>> for Arc<model::Grant> {
+    fn from(Grant { cluster_queue, pod_sets }: Grant<'_>) -> Self {
+        let pod_set = |PodSetGrant { name, count, usage }: PodSetGrant<'_>| model::PodSetGrant {
+            name: PodSetName::trusted(name),
+            count,
+            usage: usage.into_iter().map(|(pair, amount)| (pair.into(), amount)).collect(),
+        };
+        Self::new(model::Grant {
+            cluster_queue: QueueName::trusted(cluster_queue),
+            pod_sets: pod_sets.into_iter().map(pod_set).collect(),
+        })
+    }
+}
+
+#[derive(Encode, BorrowDecode)]
+pub struct ShareChange<'a> {
+    node: Node<'a>,
+    before: f64,
+    after: f64,
+    from_history: f64,
+}
+
+impl<'a> From<&'a model::ShareChange> for ShareChange<'a> {
+    fn from(model::ShareChange { node, before, after, from_history }: &'a model::ShareChange) -> Self {
+        Self { node: node.into(), before: before.0, after: after.0, from_history: from_history.0 }
+    }
+}
+
+impl From<ShareChange<'_>> for model::ShareChange {
+    fn from(ShareChange { node, before, after, from_history }: ShareChange<'_>) -> Self {
+        Self { node: node.into(), before: Figure(before), after: Figure(after), from_history: Figure(from_history) }
+    }
+}
+
+#[derive(Encode, BorrowDecode)]
+pub struct AdmissionEvidence<'a> {
+    rule: AdmissionRule,
+    borrowing_height: u32,
+    ours: Option<ShareChange<'a>>,
+    rival: Option<(&'a str, ShareChange<'a>)>,
+}
+
+impl<'a> From<&'a model::AdmissionEvidence> for AdmissionEvidence<'a> {
+    fn from(model::AdmissionEvidence { rule, borrowing_height, ours, rival }: &'a model::AdmissionEvidence) -> Self {
+        let rival = rival.as_ref().map(|rival| (rival.workload.as_str(), (&rival.share).into()));
+        Self { rule: (*rule).into(), borrowing_height: *borrowing_height, ours: ours.as_ref().map(Into::into), rival }
+    }
+}
+
+impl From<AdmissionEvidence<'_>> for Box<model::AdmissionEvidence> {
+    fn from(AdmissionEvidence { rule, borrowing_height, ours, rival }: AdmissionEvidence<'_>) -> Self {
+        let rival = rival
+            .map(|(workload, share)| model::Rival { workload: WorkloadKey::trusted(workload), share: share.into() });
+        Self::new(model::AdmissionEvidence { rule: rule.into(), borrowing_height, ours: ours.map(Into::into), rival })
+    }
+}

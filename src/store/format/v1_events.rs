@@ -1,0 +1,180 @@
+//! The stored events of format 1. A variant may be appended, and nothing else may change.
+
+use bincode::{BorrowDecode, Encode};
+
+use super::{
+    Undecodable,
+    v1::{
+        AdmissionEvidence, EvictionReason, Grant, Kind, LapseReason, LogMode, Node, Object, Outcome, Pair,
+        PreemptionReason, ReleaseCause, ShareChange, Submission, UpdateCause, VictimRule,
+    },
+};
+use crate::model::{self, Area, Millis, ObjectKey, QueueName, Seq, Time, VictimEvidence, WorkloadKey};
+
+#[derive(Encode, BorrowDecode)]
+pub enum Event<'a> {
+    LogStarted(LogMode),
+    DaemonStarted { version: &'a str },
+    ObjectApplied(Object<'a>),
+    ObjectDeleted { kind: Kind, name: &'a str },
+    Submitted { submission: Submission<'a>, priority: i32 },
+    Updated { workload: &'a str, priority: i32, active: bool, cause: UpdateCause },
+    Admitted { workload: &'a str, attempt: u32, grant: Grant<'a>, evidence: AdmissionEvidence<'a> },
+    Claimed { workload: &'a str, grant: Grant<'a>, evidence: AdmissionEvidence<'a> },
+    ClaimLapsed { workload: &'a str, reason: LapseReason },
+    Preempted(Preempted<'a>),
+    Evicted { workload: &'a str, attempt: u32, queue: &'a str, reason: EvictionReason, stop_by: Option<i64> },
+    Released { workload: &'a str, attempt: u32, queue: &'a str, cause: ReleaseCause },
+    Finished { workload: &'a str, outcome: Outcome, queue: Option<&'a str> },
+    Sampled { elapsed: i64, nodes: Vec<(Node<'a>, Pair<'a>, u128, u128)> },
+}
+
+#[derive(Encode, BorrowDecode)]
+pub struct Preempted<'a> {
+    workload: &'a str,
+    attempt: u32,
+    queue: &'a str,
+    by: &'a str,
+    by_queue: &'a str,
+    reason: PreemptionReason,
+    decision: u64,
+    stop_by: Option<i64>,
+    /// The rule, our side and theirs.
+    evidence: Option<(VictimRule, ShareChange<'a>, ShareChange<'a>)>,
+}
+
+impl<'a> From<&'a model::Event> for Event<'a> {
+    fn from(event: &'a model::Event) -> Self {
+        use model::Event as From;
+        let workload = event.workload().map_or("", WorkloadKey::as_str);
+        match event {
+            From::LogStarted { mode } => Self::LogStarted((*mode).into()),
+            From::DaemonStarted { version } => Self::DaemonStarted { version },
+            From::ObjectApplied { manifest, .. } => Self::ObjectApplied(manifest.into()),
+            From::ObjectDeleted { object } => Self::ObjectDeleted { kind: object.kind.into(), name: &object.name },
+            From::WorkloadSubmitted { submission, priority } => {
+                Self::Submitted { submission: (&**submission).into(), priority: *priority }
+            }
+            &From::WorkloadUpdated { priority, active, cause, .. } => {
+                Self::Updated { workload, priority, active, cause: cause.into() }
+            }
+            From::WorkloadAdmitted { attempt, grant, evidence, .. } => {
+                Self::Admitted { workload, attempt: *attempt, grant: grant.into(), evidence: (&**evidence).into() }
+            }
+            From::QuotaClaimed { grant, evidence, .. } => {
+                Self::Claimed { workload, grant: grant.into(), evidence: (&**evidence).into() }
+            }
+            From::ClaimLapsed { reason, .. } => Self::ClaimLapsed { workload, reason: (*reason).into() },
+            From::WorkloadPreempted(preempted) => Self::Preempted(Preempted {
+                workload,
+                attempt: preempted.attempt,
+                queue: preempted.cluster_queue.as_str(),
+                by: preempted.by.as_str(),
+                by_queue: preempted.by_cluster_queue.as_str(),
+                reason: preempted.reason.into(),
+                decision: preempted.decision.0,
+                stop_by: preempted.stop_by.map(|time| time.0),
+                evidence: preempted
+                    .evidence
+                    .as_ref()
+                    .map(|shown| (shown.rule.into(), (&shown.ours).into(), (&shown.theirs).into())),
+            }),
+            From::WorkloadEvicted { attempt, cluster_queue, reason, stop_by, .. } => Self::Evicted {
+                workload,
+                attempt: *attempt,
+                queue: cluster_queue.as_str(),
+                reason: (*reason).into(),
+                stop_by: stop_by.map(|time| time.0),
+            },
+            From::WorkloadReleased { attempt, cluster_queue, cause, .. } => {
+                Self::Released { workload, attempt: *attempt, queue: cluster_queue.as_str(), cause: (*cause).into() }
+            }
+            From::WorkloadFinished { outcome, cluster_queue, .. } => Self::Finished {
+                workload,
+                outcome: (*outcome).into(),
+                queue: cluster_queue.as_ref().map(QueueName::as_str),
+            },
+            From::UsageSampled(model::Sample { elapsed, nodes }) => Self::Sampled {
+                elapsed: elapsed.0,
+                nodes: nodes
+                    .iter()
+                    .map(|(node, pair, area)| (node.into(), pair.into(), area.usage, area.borrowing))
+                    .collect(),
+            },
+        }
+    }
+}
+
+impl TryFrom<Event<'_>> for model::Event {
+    type Error = Undecodable;
+
+    fn try_from(event: Event<'_>) -> Result<Self, Undecodable> {
+        let (key, queue_name) = (WorkloadKey::trusted, QueueName::trusted);
+        Ok(match event {
+            Event::LogStarted(mode) => Self::LogStarted { mode: mode.into() },
+            Event::DaemonStarted { version } => Self::DaemonStarted { version: version.into() },
+            Event::ObjectApplied(object) => Self::applied(object.try_into()?),
+            Event::ObjectDeleted { kind, name } => {
+                Self::ObjectDeleted { object: ObjectKey { kind: kind.into(), name: name.into() } }
+            }
+            Event::Submitted { submission, priority } => {
+                Self::WorkloadSubmitted { submission: submission.try_into()?, priority }
+            }
+            Event::Updated { workload, priority, active, cause } => {
+                Self::WorkloadUpdated { workload: key(workload), priority, active, cause: cause.into() }
+            }
+            Event::Admitted { workload, attempt, grant, evidence } => Self::WorkloadAdmitted {
+                workload: key(workload),
+                attempt,
+                grant: grant.into(),
+                evidence: evidence.into(),
+            },
+            Event::Claimed { workload, grant, evidence } => {
+                Self::QuotaClaimed { workload: key(workload), grant: grant.into(), evidence: evidence.into() }
+            }
+            Event::ClaimLapsed { workload, reason } => {
+                Self::ClaimLapsed { workload: key(workload), reason: reason.into() }
+            }
+            Event::Preempted(stored) => Self::WorkloadPreempted(Box::new(model::Preempted {
+                workload: key(stored.workload),
+                attempt: stored.attempt,
+                cluster_queue: queue_name(stored.queue),
+                by: key(stored.by),
+                by_cluster_queue: queue_name(stored.by_queue),
+                reason: stored.reason.into(),
+                decision: Seq(stored.decision),
+                stop_by: stored.stop_by.map(Time),
+                evidence: stored.evidence.map(|(rule, ours, theirs)| VictimEvidence {
+                    rule: rule.into(),
+                    ours: ours.into(),
+                    theirs: theirs.into(),
+                }),
+            })),
+            Event::Evicted { workload, attempt, queue, reason, stop_by } => Self::WorkloadEvicted {
+                workload: key(workload),
+                attempt,
+                cluster_queue: queue_name(queue),
+                reason: reason.into(),
+                stop_by: stop_by.map(Time),
+            },
+            Event::Released { workload, attempt, queue, cause } => Self::WorkloadReleased {
+                workload: key(workload),
+                attempt,
+                cluster_queue: queue_name(queue),
+                cause: cause.into(),
+            },
+            Event::Finished { workload, outcome, queue } => Self::WorkloadFinished {
+                workload: key(workload),
+                outcome: outcome.into(),
+                cluster_queue: queue.map(queue_name),
+            },
+            Event::Sampled { elapsed, nodes } => Self::UsageSampled(model::Sample {
+                elapsed: Millis(elapsed),
+                nodes: nodes
+                    .into_iter()
+                    .map(|(node, pair, usage, borrowing)| (node.into(), pair.into(), Area { usage, borrowing }))
+                    .collect(),
+            }),
+        })
+    }
+}
