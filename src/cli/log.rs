@@ -162,7 +162,7 @@ fn event_line(it: &Value) -> String {
         String::new()
     };
     format!(
-        "{:>7}  {}  {:<17}  {:<8}  {}{message}",
+        "{:>7}  {}  {:<17}  {:<15}  {}{message}",
         it["seq"].text(),
         it["time"].clock(),
         it["type"].text(),
@@ -177,7 +177,7 @@ impl Events {
             Query::default().list("type", &self.types).with("workload", self.workload).with("object", self.object);
         let page =
             self.stretch.list(client, "/v1/events", filter.clone().with("after", self.after), self.after.is_some())?;
-        let header = format!("{:>7}  {:<20}  {:<17}  {:<8}  WHAT", "SEQ", "TIME", "TYPE", "ACTOR");
+        let header = format!("{:>7}  {:<20}  {:<17}  {:<15}  WHAT", "SEQ", "TIME", "TYPE", "ACTOR");
         if !self.follow {
             self.output.show(&page, |page| {
                 [header].into_iter().chain(page["items"].items().iter().map(event_line)).collect::<Vec<_>>().join("\n")

@@ -32,7 +32,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
     info(title = "fairlog", description = "A fair-share scheduler that remembers. Errors are RFC 9457 problem documents."),
     security(("token" = [])),
     components(schemas(
-        problem::ApiError, crate::review::When, crate::review::Span, crate::review::Order, crate::review::Continue
+        problem::ApiError, crate::review::When, crate::review::Span, crate::review::Order, crate::model::Kind, crate::review::Continue
     ))
 )]
 struct Api;

@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Mode, Recorder, claims, judge::Judge, nomination::Nomination, order::Head, turns::Turns};
+use super::{Recorder, claims, judge::Judge, nomination::Nomination, turns::Turns};
 use crate::{
-    model::{
-        AdmissionEvidence, AdmissionRule, Event, Grant, Preempted, QueueingStrategy, Rival, ShareChange, Time,
-        WorkloadKey,
-    },
-    state::{Charge, Draft, Menu, NodeId, Place, Slot, Stamp, State, TreeId, Usage, Workload},
+    model::{AdmissionEvidence, AdmissionRule, Event, Grant, Preempted, Rival, ShareChange, Time, WorkloadKey},
+    state::{Charge, Draft, NodeId, Slot, Stamp, State, TreeId},
 };
 
 pub fn run_cycle(draft: &mut Draft<'_>, tree: TreeId, recorder: &mut Recorder) {
@@ -22,24 +19,8 @@ pub fn run_cycle(draft: &mut Draft<'_>, tree: TreeId, recorder: &mut Recorder) {
     }
 }
 
-/// Judges a workload that is in a line, wherever it stands in it, and then plays a cycle without effect.
-pub fn examine(state: &State, now: Time, workload: &Workload, place: Place, recorder: &mut Recorder) {
-    let moment = (now, Stamp { entry: state.seq().next(), cycle: 1 });
-    let mut judge = Judge::new(state, place.tree, state.tree(place.tree).planned.clone(), moment, recorder);
-    judge.consider(workload, place.node, &state.menu(state.node_at(place), &workload.submission.pod_sets), true);
-    choose(state, place.tree, &[], (now, Stamp { cycle: 2, ..moment.1 }), recorder);
-}
-
-/// Judges a workload as if nothing else ran, and returns whether it would fit.
-pub fn examine_idle(state: &State, workload: &Workload, place: Place, recorder: &mut Recorder) -> bool {
-    let moment = (state.time(), Stamp { entry: state.seq().next(), cycle: 1 });
-    let mut judge = Judge::new(state, place.tree, Usage::idle(&state.tree(place.tree).tree), moment, recorder);
-    judge.nominate(workload, place.node, &state.menu(state.node_at(place), &workload.submission.pod_sets)).mode
-        == Mode::Fit
-}
-
 /// A head that gets its way.
-struct Choice {
+pub(super) struct Choice {
     workload: WorkloadKey,
     attempt: u32,
     grant: Arc<Grant>,
@@ -69,7 +50,13 @@ fn take_effect(draft: &mut Draft<'_>, tree: TreeId, choice: Choice) {
 }
 
 /// Rules C1 to C8.
-fn choose(state: &State, tree: TreeId, served: &[Slot], moment: (Time, Stamp), recorder: &mut Recorder) -> Vec<Choice> {
+pub(super) fn choose(
+    state: &State,
+    tree: TreeId,
+    served: &[Slot],
+    moment: (Time, Stamp),
+    recorder: &mut Recorder,
+) -> Vec<Choice> {
     let book = state.tree(tree);
     let served: Vec<_> = served.iter().filter_map(|slot| state.workloads().seat(*slot)).collect();
     let has_line =
@@ -81,8 +68,8 @@ fn choose(state: &State, tree: TreeId, served: &[Slot], moment: (Time, Stamp), r
     let mut base = book.planned.clone();
     served.iter().for_each(|seat| base.remove(&book.tree, &seat.charge));
     let mut judge = Judge::new(state, tree, base, moment, recorder);
-    let heads: Vec<Head<'_>> = queues.filter_map(|queue| judge.head(queue)).collect();
-    if !judge.recorder.is_on() && !heads.iter().any(Head::could_be_chosen) {
+    let heads = judge.heads(queues);
+    if heads.is_empty() {
         return Vec::new();
     }
     judge.scratch.clone_from(&book.planned);
@@ -92,44 +79,6 @@ fn choose(state: &State, tree: TreeId, served: &[Slot], moment: (Time, Stamp), r
 }
 
 impl<'a> Judge<'a> {
-    /// Rules P2, P3 and H11.
-    fn head(&mut self, queue: NodeId) -> Option<Head<'a>> {
-        let (state, workloads) = (self.state, self.book.queue(queue));
-        let strict = self.queue(queue).spec.queueing_strategy == QueueingStrategy::StrictFIFO;
-        if strict && workloads.claims > 0 {
-            return None;
-        }
-        let mut due: Option<Head<'a>> = None;
-        for first in workloads.line.firsts() {
-            let workload = &state.workloads()[first.slot];
-            let place = Place { tree: self.id, node: queue };
-            let menu = first.menu.get_or_init(|| state.menu(state.node_at(place), &workload.submission.pod_sets));
-            let head = self.consider(workload, queue, menu, due.is_none());
-            if head.due && !strict {
-                due = Some(head);
-            } else if strict || head.nomination.can_act() {
-                let Some(due) = due else { return Some(head) };
-                return Some(Head { behind: Some(Box::new(head)), ..due });
-            }
-        }
-        due
-    }
-
-    /// Nominates a workload and, if only protections stop it, again without them (rule H11).
-    fn consider(&mut self, workload: &'a Workload, queue: NodeId, menu: &Menu, may_be_due: bool) -> Head<'a> {
-        self.protection_mattered = self.recorder.is_thorough() && self.policy.min_admit_duration.is_some();
-        let nomination = self.nominate(workload, queue, menu);
-        if may_be_due && self.protection_mattered && !nomination.can_act() {
-            self.protecting = false;
-            let unhindered = self.nominate(workload, queue, menu);
-            self.protecting = true;
-            if !unhindered.victims.is_empty() {
-                return Head { nomination: unhindered, due: true, behind: None };
-            }
-        }
-        Head { nomination, due: false, behind: None }
-    }
-
     fn choice(&mut self, nomination: &Nomination<'a>, ours: ShareChange, rival: Option<Rival>) -> Choice {
         let (workload, grant) = (nomination.workload, Arc::new(self.grant(nomination)));
         let victims = nomination.victims.iter().zip(self.victim_evidence(nomination)).map(|(victim, evidence)| {

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{
     CandidateVerdict,
+    rivals::Rivals,
     search::{Goal, Search, Victim},
     targets::Targets,
 };
@@ -110,8 +111,8 @@ impl<'a, 's> Search<'a, 's> {
     fn test(&mut self, candidate: &Candidate, strategy: PreemptionStrategy) -> Result<VictimRule, Failure> {
         let rule = self.compare_shares(candidate, strategy)?;
         // Protection comes last, so that rule H11 asks again only where nothing else stands in the way.
-        match self.judge.policy.min_admit_duration.map(|span| candidate.admitted_at + span) {
-            Some(until) if self.judge.protecting && self.judge.now < until => {
+        match self.judge.protected_until(candidate) {
+            Some(until) if self.judge.protecting => {
                 self.judge.protection_mattered = true;
                 Err(Failure::Protected { until })
             }
@@ -192,12 +193,34 @@ impl<'a, 's> Search<'a, 's> {
         {
             return true;
         }
-        if !self.shares_decide(side) {
+        if self.within_nominal {
             return false;
         }
-        let (policy, after) = (self.judge.policy, self.judge.after_a_victim(&rivals, self.contested));
-        (strategy == LessThanOrEqualToFinalShare && self.judge.standing(side, policy.present) > after.share)
-            || (policy.historical && self.judge.standing(side, policy.projected) > after.projected)
+        if self.is_beyond_reach(&rivals, side, strategy, false) {
+            return true;
+        }
+        let protecting = self.judge.protecting && self.judge.policy.min_admit_duration.is_some();
+        let only_protected = protecting && self.is_beyond_reach(&rivals, side, strategy, true);
+        self.judge.protection_mattered |= only_protected;
+        only_protected
+    }
+
+    /// Whether even the rivals' most vulnerable workload would fail the strategy or the guard.
+    fn is_beyond_reach(
+        &mut self,
+        rivals: &Rivals,
+        side: NodeId,
+        strategy: PreemptionStrategy,
+        unprotected: bool,
+    ) -> bool {
+        let (policy, reach) = (self.judge.policy, self.judge.reach(rivals, self.contested, unprotected));
+        let Some(theirs) = (if strategy == LessThanInitialShare { reach.initial } else { reach.last }) else {
+            return true;
+        };
+        self.is_out_of_reach(side, theirs, strategy)
+            || (policy.historical
+                && self.shares_decide(side)
+                && Some(self.judge.standing(side, policy.projected)) > reach.projected)
     }
 
     /// Whether a sibling of our side with at most this share can lose nothing to us.

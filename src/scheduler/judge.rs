@@ -3,7 +3,7 @@
 use super::{Recorder, rivals::RivalCache};
 use crate::{
     model::{QueueName, Time},
-    state::{Blend, Charge, NodeId, Policy, Queue, Share, Stamp, State, Tree, TreeBook, TreeId, Usage},
+    state::{Blend, Candidate, Charge, NodeId, Policy, Queue, Share, Stamp, State, Tree, TreeBook, TreeId, Usage},
 };
 
 pub(super) struct Judge<'a> {
@@ -69,6 +69,11 @@ impl<'a> Judge<'a> {
     /// The share that counts against a node: history does not, unless the node borrows (rule H6).
     pub fn standing(&self, node: NodeId, blend: Blend) -> Share {
         if self.scratch.borrows(self.tree, node) { self.share(node, blend) } else { Share::ZERO }
+    }
+
+    /// Rule H7.
+    pub fn protected_until(&self, candidate: &Candidate) -> Option<Time> {
+        self.policy.min_admit_duration.map(|span| candidate.admitted_at + span).filter(|until| self.now < *until)
     }
 
     pub fn with<T>(&mut self, charge: &Charge, look: impl FnOnce(&mut Self) -> T) -> T {

@@ -6,7 +6,9 @@ mod claims;
 mod classical;
 mod cycle;
 mod evidence;
+mod examine;
 mod fair;
+mod heads;
 mod judge;
 mod nomination;
 mod order;
@@ -16,8 +18,10 @@ mod search;
 mod targets;
 mod turns;
 
-pub use cycle::{examine, examine_idle, run_cycle};
+pub use cycle::run_cycle;
+pub use examine::*;
 pub use recorder::*;
+pub use search::MAX_TRIES;
 
 /// Goes up whenever the same state and commands could be decided differently.
 pub const RULES_VERSION: u32 = 1;

@@ -7,23 +7,8 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use rustc_hash::FxHashMap;
 
-use super::{judge::Judge, nomination::Nomination};
+use super::{heads::Head, judge::Judge};
 use crate::state::{NodeId, Seniority, Share, Tree};
-
-/// What a queue puts forward in a cycle.
-pub(super) struct Head<'a> {
-    pub nomination: Nomination<'a>,
-    /// It waits only for protections to end (rule H11).
-    pub due: bool,
-    /// The head that takes the place of a due one after its turn.
-    pub behind: Option<Box<Head<'a>>>,
-}
-
-impl Head<'_> {
-    pub fn could_be_chosen(&self) -> bool {
-        if self.due { self.behind.is_some() } else { self.nomination.can_act() }
-    }
-}
 
 /// Less goes first (rules O1, O3).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -26,14 +26,17 @@ pub(super) struct Rivals {
     pub ranked: Vec<(TargetRank, NodeId)>,
     /// Of all the workloads under them.
     pub lowest_priority: i32,
-    after_a_victim: OnceCell<AfterVictim>,
+    /// Over all their workloads, and over those that rule H7 does not protect.
+    reach: [OnceCell<Reach>; 2],
 }
 
-/// The highest share that any rival keeps after losing one workload.
+/// The highest shares among the rivals that have a workload to lose. `None` if none has.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct AfterVictim {
-    pub share: Share,
-    pub projected: Share,
+pub(super) struct Reach {
+    pub initial: Option<Share>,
+    /// After losing it.
+    pub last: Option<Share>,
+    pub projected: Option<Share>,
 }
 
 impl Judge<'_> {
@@ -59,7 +62,7 @@ impl Judge<'_> {
             ranked.push((TargetRank { standing, is_cohort: first.is_none(), first: Reverse(first) }, child));
         }
         ranked.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
-        let rivals = Rc::new(Rivals { ranked, lowest_priority, after_a_victim: OnceCell::new() });
+        let rivals = Rc::new(Rivals { ranked, lowest_priority, reach: Default::default() });
         self.rivals.insert(key, rivals.clone());
         rivals
     }
@@ -74,29 +77,35 @@ impl Judge<'_> {
         }
     }
 
-    pub fn after_a_victim(&mut self, rivals: &Rivals, contested: &[PairId]) -> AfterVictim {
-        *rivals.after_a_victim.get_or_init(|| {
+    pub fn reach(&mut self, rivals: &Rivals, contested: &[PairId], unprotected: bool) -> Reach {
+        *rivals.reach[usize::from(unprotected)].get_or_init(|| {
             let (tree, book, policy) = (self.tree, self.book, self.policy);
-            let (mut best, mut queues) = (AfterVictim::default(), Vec::new());
+            let (mut reach, mut queues) = (Reach::default(), Vec::new());
             for &(rank, rival) in &rivals.ranked {
-                // Without history the two figures are one, and nobody further down can raise it.
-                if !policy.historical && rank.standing <= best.share {
+                // Without history, nobody further down can raise any of the figures.
+                if !policy.historical && Some(rank.standing) <= reach.last {
                     break;
                 }
                 queues.clear();
                 self.exposed_queues(rival, contested, &mut queues);
+                queues.retain(|queue| {
+                    !unprotected
+                        || book.queue(*queue).running.values().rev().any(|it| self.protected_until(it).is_none())
+                });
                 for charge in queues
                     .iter()
                     .flat_map(|queue| book.queue(*queue).sizes.keys())
                     .filter(|charge| charge.uses_any(contested))
                 {
                     self.base.remove(tree, charge);
-                    best.share = best.share.max(book.share(&self.base, rival, policy.present));
-                    best.projected = best.projected.max(book.share(&self.base, rival, policy.projected));
+                    reach.initial = reach.initial.max(Some(rank.standing));
+                    reach.last = reach.last.max(Some(book.share(&self.base, rival, policy.present)));
+                    reach.projected =
+                        reach.projected.max(policy.historical.then(|| book.share(&self.base, rival, policy.projected)));
                     self.base.add(tree, charge);
                 }
             }
-            best
+            reach
         })
     }
 }

@@ -10,7 +10,8 @@ use crate::{
     state::{Candidate, Charge, NodeId, PairId, State, VictimOrder, Workload},
 };
 
-const MAX_TRIES: u32 = 2;
+/// Rule L1.
+pub const MAX_TRIES: u32 = 2;
 const MAX_TRIES_WITHIN_NOMINAL: u32 = 4;
 
 pub(super) type Contested = SmallVec<[PairId; 4]>;

@@ -2,12 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{
-    Mode, Step, TurnOutcome,
-    judge::Judge,
-    nomination::Nomination,
-    order::{Head, Tournament},
-};
+use super::{Mode, Step, TurnOutcome, heads::Head, judge::Judge, nomination::Nomination, order::Tournament};
 use crate::{
     model::{Amount, PreemptionPolicy, Rival, ShareChange},
     state::{Charge, Item, Slot, Total, Usage},

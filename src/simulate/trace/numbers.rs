@@ -53,7 +53,7 @@ impl DecimalMark {
                 }
                 // Where commas part the cells, a point is a decimal point.
                 Sign::Either(mark) if mark == Self::Comma || separator == b';' => {
-                    drop(doubtful.get_or_insert((line, cell)))
+                    doubtful = doubtful.or(Some((line, cell)))
                 }
                 _ => {}
             }

@@ -106,7 +106,7 @@ impl Table {
                         let records = rows.take(MAX_TRACE_ROWS + 1).collect();
                         return Ok(Self { format, separator, columns, header, epoch: Time(0), records });
                     }
-                    Err(error) if filled(&header) * 2 > widest => drop(first_error.get_or_insert(error)),
+                    Err(error) if filled(&header) * 2 > widest => first_error = first_error.or(Some(error)),
                     Err(_) => {}
                 }
             }

@@ -1,0 +1,138 @@
+//! The commands, as people type them.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+};
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[test]
+fn a_day_with_the_cli() {
+    let sandbox = Sandbox::new();
+    let (daemon, cluster) = (sandbox.serve(&[]), project("examples/cluster.yaml"));
+    says(
+        &daemon.cli(&["apply", "-f", cluster.to_str().unwrap(), "-m", "first\x1b[2J"]).ok(),
+        &["ClusterQueue/vision created", "LocalQueue/ads/main created"],
+    );
+    let submit = |name: &str, gpus: &str| {
+        daemon.cli(&[
+            "submit",
+            name,
+            "-q",
+            "main",
+            "-r",
+            &format!("{GPU}={gpus}"),
+            "--node-selector",
+            "accelerator=h100",
+        ])
+    };
+    assert_eq!(submit("vision/sweep", "64").ok(), "vision/sweep is Admitted in vision on h100\n");
+    says(&submit("speech/train", "8").ok(), &["speech/train is Pending, and has room set aside"]);
+    submit("speech/bad", "8x").fails_with(&["requests.nvidia.com/gpu: \"8x\" is not a quantity"]);
+    says(&daemon.cli(&["preemptions"]).ok(), &["vision/sweep", "speech/train", "InCohortReclamation"]);
+    assert_eq!(daemon.cli(&["release", "sweep", "-n", "vision"]).ok(), "vision/sweep is Pending\n");
+    says(&daemon.cli(&["get", "workloads", "--phase", "admitted"]).ok(), &["speech/train", "h100", "nvidia.com/gpu=8"]);
+    says(&daemon.cli(&["get", "queue", "speech"]).ok(), &["ClusterQueue/speech", "a100"]);
+    says(&daemon.cli(&["shares"]).ok(), &["\nCohort/company", "\n  Cohort/research", "\n    ClusterQueue/vision"]);
+    says(&daemon.cli(&["patch", "vision/sweep", "--active", "false"]).ok(), &["it is not active"]);
+    says(&daemon.cli(&["finish", "speech/train"]).ok(), &["Finished: Succeeded"]);
+    assert_eq!(daemon.cli(&["get", "workloads", "--at", "2h ago"]).ok(), "No workloads.\n");
+    assert_eq!(daemon.cli(&["delete", "localqueue", "ads/main"]).ok(), "LocalQueue/ads/main deleted\n");
+    let events = daemon.cli(&["events"]).ok();
+    assert!(events.contains("speech/train finished") && !events.contains('\x1b'));
+
+    sandbox.write("saved.yaml", daemon.cli(&["get", "objects", "-o", "yaml"]).ok());
+    assert!(
+        daemon.cli(&["apply", "--prune", "-f", "saved.yaml"]).ok().lines().all(|line| line.ends_with(" unchanged"))
+    );
+    let url = daemon.url.clone();
+    daemon.terminate();
+    sandbox.run(&["shares", "--server", &url]).fails_with(&["no daemon answers"]);
+}
+
+#[test]
+fn prune_deletes_what_a_folder_no_longer_has() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&lab(0, &[("kept", 1), ("gone", 1)], &[]));
+    sandbox
+        .write("config/teams/all.json", lab(0, &[("kept", 1)], &[]).to_string())
+        .write("config/README.md", "not a manifest");
+    let pruned = daemon.cli(&["apply", "--prune", "-f", "config"]).ok();
+    assert_eq!(
+        pruned.lines().filter(|line| line.ends_with("deleted")).collect::<Vec<_>>(),
+        ["ClusterQueue/gone deleted", "LocalQueue/gone/main deleted"]
+    );
+    sandbox.write("other.yaml", "{apiVersion: apps/v1, kind: Deployment}");
+    daemon.cli(&["apply", "--prune", "-f", "other.yaml"]).fails_with(&["would delete everything"]);
+}
+
+#[test]
+fn a_restart_applies_the_files_again_and_leaves_other_objects_alone() {
+    let (sandbox, objects) = (Sandbox::new(), lab(0, &[("t", 4)], &[]));
+    let daemon = sandbox.serve_with(&objects);
+    daemon.post("/v1/apply", json!([queue("t", 9, json!({})), queue("extra", 1, json!({}))]));
+    daemon.terminate();
+    assert_eq!(each(&sandbox.serve_with(&objects).get("/v1/queues")["items"], "quota"), json!([{GPU: 1}, {GPU: 4}]));
+}
+
+#[test]
+fn following_events_shows_new_ones() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&lab(0, &[("t", 4)], &[]));
+    let mut follower = sandbox
+        .command(&["events", "--follow", "-o", "json", "--server", &daemon.url])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut events = BufReader::new(follower.stdout.take().unwrap())
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    assert_eq!(events.next().unwrap()["type"], "LogStarted");
+    daemon.submit(job("t/w", 1, json!({})));
+    assert!(events.any(|event| event["type"] == "WorkloadAdmitted"));
+    follower.kill().and_then(|()| follower.wait()).unwrap();
+}
+
+#[test]
+fn the_example_scenario_plays_as_its_comments_say() {
+    let scenario = project("examples/scenario.yaml");
+    let summary = Sandbox::new().run(&["simulate", scenario.to_str().unwrap(), "-o", "json"]).json();
+    assert_eq!([&summary["workloads"], &summary["finished"], &summary["preemptions"]], [2, 2, 1]);
+    assert_eq!(summary["queues"]["speech"]["waits"]["longestSeconds"], 30);
+    assert_eq!(summary["queues"]["vision"]["resourceHours"][GPU], 8.0 * (3.0 * 3600.0 + 30.0) / 3600.0);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn the_python_client_obeys_a_preemption_and_finishes_later() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&lab(0, &[("vision", 4), ("speech", 4)], &[]));
+    let mut client = Command::new("python3");
+    client.arg(project("examples/client.py")).args([
+        "vision/sweep",
+        "--queue",
+        "main",
+        "--gpus",
+        "8",
+        "--seconds",
+        "3",
+    ]);
+    let mut client = client
+        .env("FAIRLOG_SERVER", &daemon.url)
+        .env("FAIRLOG_TOKEN", &daemon.token)
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(client.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "attempt 1 runs on a100");
+    daemon.submit(job("speech/train", 4, json!({})));
+    says(&lines.next().unwrap(), &["attempt 1 must stop by 2"]);
+    assert!(daemon.stream("/v1/workloads/speech/train", &[]).any(|workload| workload["phase"] == "Admitted"));
+    assert_eq!(daemon.get("/v1/events?type=WorkloadReleased")["items"][0]["cause"], "Owner");
+    daemon.post("/v1/workloads/speech/train/finish", "");
+    assert_eq!(lines.collect::<Vec<_>>(), ["attempt 2 runs on a100", "done"]);
+    assert!(client.wait().unwrap().success());
+}

@@ -1,0 +1,107 @@
+//! The stored form. If a test here fails, stores that people have would no longer open.
+
+use std::{collections::BTreeSet, fs, sync::Arc};
+
+use fairlog::{
+    engine::{Change, Command, Engine, Origin, Target},
+    model::{
+        Entry, EventType, Millis, Time,
+        read::{Defaults, read_manifests, read_one, read_submission},
+    },
+    review::EventView,
+    state::State,
+    store::format::{Chain, Record},
+};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// A short history with every type of event. It made the golden file, and is kept to extend it.
+fn sample_entries() -> Vec<Entry> {
+    let apply = |objects: Value| Command::apply(read_manifests(&objects.to_string()).unwrap().value.into_objects());
+    let submit = |n: u128, body: Value| {
+        let defaults = Defaults { uid: uuid::Uuid::from_u128(n), grace_period: Millis::HOUR };
+        Command::Submit(Arc::new(
+            read_one(&body.to_string(), |root| root.fields(|fields| read_submission(fields, defaults))).unwrap().value,
+        ))
+    };
+    let target = |key: &str| Target::from(key.parse::<fairlog::model::WorkloadKey>().unwrap());
+    let class = json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "WorkloadPriorityClass", "metadata": {"name": "low"}, "value": -5});
+    let namespace =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a", "labels": {"tier": "gold"}}});
+    let pod_set = json!({"count": 8, "minCount": 6, "requests": {GPU: 1}, "nodeSelector": {"zone": "west"}, "tolerations": [{"operator": "Exists"}]});
+    let commands = [
+        vec![
+            Command::Start("0.1.0".into()),
+            apply(lab(0, &[("a", 4), ("b", 4)], &[historical("1h", "1m"), class, namespace])),
+        ],
+        vec![submit(
+            1,
+            job(
+                "a/big",
+                0,
+                json!({"priorityClassName": "low", "owner": "Job/big", "labels": {"x": "y"}, "podSets": [pod_set]}),
+            ),
+        )],
+        vec![submit(2, job("b/first", 4, json!({"priority": 3})))],
+        vec![Command::Update { target: target("b/first"), priority: None, active: Some(false) }],
+        vec![
+            submit(3, job("a/small", 2, json!({}))),
+            submit(4, job("b/small", 1, json!({}))),
+            Command::Release(target("a/big")),
+        ],
+        vec![apply(queue("b", 4, json!({"stopPolicy": "HoldAndDrain"})))],
+        vec![
+            Command::finish(target("a/small").key),
+            Command::Change(Change { delete: vec!["Namespace/a".parse().unwrap()], ..Change::default() }),
+        ],
+    ];
+    let (mut engine, origin) =
+        (Engine::new(State::default()), Origin { message: Some("a note".into()), ..Origin::new("admin") });
+    let at = |step: i64| Time(1_767_225_600_000) + Millis::MINUTE.times(2 * step);
+    (0..).zip(commands).filter_map(|(step, commands)| engine.decide(at(step), &origin, commands).entry).collect()
+}
+
+/// An entry's bytes, the chain after it, and what it means.
+fn line(record: &Record, chain: Chain) -> Value {
+    let mut events: Vec<Value> = EventView::all(&record.entry().unwrap()).map(|event| json!(event)).collect();
+    events.iter_mut().for_each(|event| _ = event.as_object_mut().unwrap().shift_remove("summary"));
+    json!({"bytes": record.bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), "chain": chain.to_string(), "events": events})
+}
+
+#[test]
+fn the_golden_entries_of_format_1_mean_what_they_meant_and_encode_the_same() {
+    let (path, mut chain) = (project("migrations/0001/golden.jsonl"), Chain::default());
+    if !path.exists() && std::env::var_os("FAIRLOG_UPDATE").is_some() {
+        let lines = sample_entries()
+            .iter()
+            .map(Record::new)
+            .scan(chain, |chain, record| {
+                *chain = chain.link(&record);
+                Some(format!("{}\n", line(&record, *chain)))
+            })
+            .collect::<String>();
+        fs::write(&path, lines).unwrap();
+    }
+    let mut types = BTreeSet::new();
+    for golden in fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+        let hex = golden["bytes"].as_str().unwrap();
+        let bytes: Vec<u8> =
+            (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
+        let record = Record::from_bytes(&bytes).unwrap();
+        chain = chain.link(&record);
+        assert_eq!(line(&record, chain), golden);
+        assert_eq!(Record::new(&record.entry().unwrap()), record);
+        types.extend(record.entry().unwrap().events.iter().map(|(_, event)| event.event_type()));
+    }
+    assert_eq!(types, EventType::ALL.iter().copied().collect());
+}
+
+#[test]
+fn bytes_that_are_cut_short_or_run_on_are_refused() {
+    for Record { bytes, .. } in sample_entries().iter().map(Record::new) {
+        let decodes = |bytes: &[u8]| Record::from_bytes(bytes).and_then(|record| record.entry()).is_ok();
+        assert!(decodes(&bytes) && !decodes(&[&bytes[..], &[0]].concat()));
+        assert!((0..bytes.len()).all(|length| !decodes(&bytes[..length])));
+    }
+}

@@ -1,0 +1,14 @@
+//! All tests, as one program, so that they are linked once.
+
+mod api;
+mod cli;
+mod conformance;
+mod durability;
+mod format;
+mod history;
+mod manifests;
+mod properties;
+mod scheduling;
+mod support;
+mod traces;
+mod values;

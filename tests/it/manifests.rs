@@ -1,0 +1,174 @@
+//! Reading manifests.
+
+use fairlog::model::{Object, read::read_manifests};
+use serde_json::json;
+
+use crate::support::*;
+
+const QUEUE: &str =
+    "apiVersion: kueue.x-k8s.io/v1beta2\nkind: ClusterQueue\nmetadata: {name: q}\nspec:\n  namespaceSelector: {}\n";
+
+#[track_caller]
+fn objects(text: &str) -> Vec<Object> {
+    read_manifests(text).unwrap().value.into_objects()
+}
+
+#[test]
+fn every_fault_is_reported_at_once_with_its_object_field_line_and_fix() {
+    let text = "\
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata: {name: vision}
+spec:
+  cohortName: lab
+  queueingStrategy: StrictFifo
+  preemtion: {}
+  resourceGroups:
+    - coveredResources: [cpu, memory]
+      flavors:
+        - name: a100
+          resources:
+            - {name: cpu, nominalQuota: 4, lendingLimit: 5}
+            - {name: memory, nominalQuota: 16GB}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: LocalQueue
+metadata: {name: Main, namespce: x}
+spec: {}
+";
+    let ran = Sandbox::new().write("m.yaml", text).run(&["validate", "-f", "m.yaml"]);
+    ran.fails_with(&[
+        "m.yaml: line 6: ClusterQueue/vision: spec.queueingStrategy: \"StrictFifo\" is not one of BestEffortFIFO, StrictFIFO; did you mean StrictFIFO?",
+        "line 7: ClusterQueue/vision: spec.preemtion: unknown field; did you mean preemption?",
+        "line 13: ClusterQueue/vision: spec.resourceGroups[0].flavors[0].resources[0].lendingLimit: 5 is above the nominalQuota of 4; lower it",
+        "line 14: ClusterQueue/vision: spec.resourceGroups[0].flavors[0].resources[1].nominalQuota: \"16GB\" is not a quantity",
+        "line 18: LocalQueue/default/Main: metadata.name",
+        "metadata.namespce: unknown field; did you mean namespace?",
+        "line 19: LocalQueue/default/Main: spec.clusterQueue: this is required",
+    ]);
+    assert_eq!(ran.stderr().lines().count(), 7);
+}
+
+#[test]
+fn invalid_values_are_refused() {
+    let group = |resources: &str| {
+        format!(
+            "{QUEUE}  resourceGroups: [{{coveredResources: [cpu, memory], flavors: [{{name: f, resources: [{resources}]}}]}}]"
+        )
+    };
+    let flavor = |spec: &str| {
+        format!("apiVersion: kueue.x-k8s.io/v1beta2\nkind: ResourceFlavor\nmetadata: {{name: f}}\nspec: {spec}")
+    };
+    let sharing =
+        |block: &str| format!("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nfairSharing: {block}");
+    let bomb = (1..12).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
+        format!("{text}a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))
+    });
+    for (text, message) in [
+        (group("{name: memory, nominalQuota: 1}, {name: cpu, nominalQuota: 1}"), "in their order: cpu, memory"),
+        (group("{name: cpu, nominalQuota: -1}, {name: memory, nominalQuota: 1}"), "is negative"),
+        (
+            group("{name: cpu, nominalQuota: 1, borrowingLimit: 1}, {name: memory, nominalQuota: 1}"),
+            "a limit needs a cohort",
+        ),
+        (format!("{QUEUE}  cohort: lab"), "the field is called cohortName"),
+        (format!("{QUEUE}  fairSharing: {{weight: 1n}}"), "0, or above 1e-9"),
+        (
+            format!("{QUEUE}  preemption: {{withinClusterQueue: Any}}"),
+            "is not one of Never, LowerPriority, LowerOrNewerEqualPriority",
+        ),
+        (
+            format!("{QUEUE}  preemption: {{borrowWithinCohort: {{policy: LowerPriority}}}}"),
+            "while reclaimWithinCohort is Never",
+        ),
+        (format!("{QUEUE}  flavorFungibility: {{preference: PreemptionOverBorrowing}}"), "needs both"),
+        (format!("{QUEUE}  flavorFungibility: {{whenCanBorrow: Borrow}}"), "v1beta1 spelling"),
+        (format!("{QUEUE}  namespaceSelector: {{}}"), "line 6: the key \"namespaceSelector\" is given twice"),
+        (QUEUE.replace("ClusterQueue", "ClusterQeue"), "did you mean ClusterQueue?"),
+        (QUEUE.replace("v1beta2", "v1"), "use kueue.x-k8s.io/v1beta2"),
+        (QUEUE.replace("x-k8s", "k8s"), "use kueue.x-k8s.io/v1beta2"),
+        (flavor("{tolerations: [{value: x}]}"), "needs the operator Exists"),
+        (flavor("{nodeTaints: [{key: a, effect: NoSchedule}, {key: a, effect: NoSchedule}]}"), "an earlier taint"),
+        (flavor("{fairSharing: {resourceWeights: {cpu: 0}}}"), "must be above 0"),
+        (sharing("{strategy: HistoricalBorrowing}"), "fairSharing.minAdmitDuration: this is required"),
+        (
+            sharing("{historicalBorrowing: {borrowingHalfLifeTime: 1h, borrowingSamplingInterval: 15m}}"),
+            "use at least 1h15m",
+        ),
+        (sharing("{historicalBorrowing: {borrowingHalfLifeTime: 1d}}"), "no unit for days"),
+        (sharing("{preemptionStrategies: [LessThanInitialShare, LessThanOrEqualToFinalShare]}"), "both in that order"),
+        (format!("{}{}", "[".repeat(100), "]".repeat(100)), "nested more than 64 deep"),
+        (bomb, "aliases add more than"),
+        ("# nothing".into(), "no manifests"),
+    ] {
+        says(&read_manifests(&text).unwrap_err().to_string(), &[message]);
+    }
+}
+
+#[test]
+fn what_kueue_knows_and_fairlog_does_not_honour_is_named() {
+    let text = format!(
+        "{QUEUE}  admissionChecksStrategy: {{}}\n---\napiVersion: kueue.x-k8s.io/v1beta2\nkind: Topology\nmetadata: {{name: racks}}\n---\n{}",
+        configuration(json!({"waitForPodsReady": {}, "featureGates": {"TopologyAwareScheduling": true}}))
+    );
+    let ran = Sandbox::new().write("m.yaml", text).run(&["validate", "-f", "m.yaml"]);
+    assert_eq!(ran.ok(), "2 objects valid\n");
+    says(
+        &ran.stderr(),
+        &[
+            "line 6: ClusterQueue/q: spec.admissionChecksStrategy",
+            "Topology/racks",
+            "waitForPodsReady",
+            "featureGates.TopologyAwareScheduling",
+        ],
+    );
+}
+
+#[test]
+fn older_spellings_mean_the_same() {
+    let older = |text: &str| objects(&text.replace("v1beta2", "v1beta1"));
+    assert_eq!(
+        older(&format!(
+            "{QUEUE}  cohort: lab\n  flavorFungibility: {{whenCanBorrow: Borrow, whenCanPreempt: Preempt}}"
+        )),
+        objects(&format!("{QUEUE}  cohortName: lab\n  flavorFungibility: {{whenCanPreempt: MayStopSearch}}"))
+    );
+    assert_eq!(
+        older(&configuration(json!({"fairSharing": {"enable": true}})).to_string()),
+        objects(&fair().to_string())
+    );
+    assert_eq!(older(&fair().to_string()), objects(&configuration(json!({})).to_string()));
+}
+
+#[test]
+fn every_form_of_a_file_gives_the_same_objects() {
+    let yaml = std::fs::read_to_string(project("examples/cluster.yaml")).unwrap();
+    let clean = objects(&yaml);
+    let manifests: Vec<_> = clean.iter().map(Object::manifest).collect();
+    for text in [
+        json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string(),
+        serde_json::to_string_pretty(&manifests).unwrap().replace("  ", "\t"),
+        manifests.iter().map(|manifest| format!("{manifest}\n")).collect(),
+        format!("---\n\n---\n{}\n---\n", yaml.replace('\n', "\r\n")),
+    ] {
+        assert_eq!(objects(&text), clean);
+    }
+    let utf16: Vec<u8> = format!("\u{feff}{yaml}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [format!("\u{feff}{yaml}").into_bytes(), utf16] {
+        assert_eq!(objects(&fairlog::model::read::text(&bytes)), clean);
+    }
+    assert_eq!(&*objects(&QUEUE.replace("name: q", "name: 6214e9"))[0].key.name, "6214e9");
+}
+
+#[test]
+#[ignore = "needs Kueue's own manifests in ../shared"]
+fn kueues_own_manifests_apply_as_they_are() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve(&[]);
+    let dump = daemon.post("/v1/apply", std::fs::read_to_string(shared("kueue/dump.yaml")).unwrap());
+    assert_eq!((dump["objects"].as_array().unwrap().len(), &dump["warnings"]), (15, &json!([])));
+    for file in std::fs::read_dir(shared("kueue/examples")).unwrap() {
+        daemon.cli(&["apply", "--prune", "-f", &shared("kueue/dump.yaml")]).ok();
+        says(&daemon.cli(&["apply", "-f", file.unwrap().path().to_str().unwrap()]).ok(), &[" c"]);
+    }
+}

@@ -1,0 +1,196 @@
+//! What holds over random trees and histories. A failure names its seed; FAIRLOG_SEEDS runs more of them.
+
+use std::collections::BTreeMap;
+
+use fairlog::{
+    engine::{Command, Engine, Origin},
+    model::{Entry, Event, Grant, NodeKey, Objects, Pair, ResourceQuota, Seq, WorkloadKey, quotas},
+    review::ledger::Penalty,
+    scheduler::Recorder,
+    simulate::{Player, Sink, read_scenario},
+    state::{Image, State},
+    store::{archive::Archive, log::Appender},
+};
+
+use crate::support::{Sandbox, random};
+
+/// Each entry of a history, with the live state after it.
+#[derive(Default)]
+pub struct History(pub Vec<(Entry, Image)>);
+
+impl Sink for History {
+    fn entry(&mut self, entry: Entry, state: &State) -> fairlog::simulate::Result<()> {
+        self.0.push((entry, state.image()));
+        Ok(())
+    }
+}
+
+pub fn history(seed: u64, steps: usize) -> History {
+    let (script, mut history) =
+        (read_scenario(&random::scenario(seed, steps).to_string()).unwrap().value, History::default());
+    Player::play(&script, Penalty::default(), &mut history).unwrap();
+    history
+}
+
+pub fn seeds(default: u64) -> std::ops::Range<u64> {
+    0..std::env::var("FAIRLOG_SEEDS").map_or(default, |seeds| seeds.parse().unwrap())
+}
+
+/// Rules Q1 to Q4 for one pair, written straight from their text.
+struct Books<'a> {
+    objects: &'a Objects,
+    held: &'a BTreeMap<WorkloadKey, Grant>,
+    pair: &'a Pair,
+}
+
+impl Books<'_> {
+    fn quota(&self, node: &NodeKey, field: impl Fn(&ResourceQuota) -> Option<fairlog::model::Quantity>) -> Option<i64> {
+        let groups = match node {
+            NodeKey::Queue(name) => &self.objects.queue(name)?.resource_groups,
+            NodeKey::Cohort(name) => &self.objects.cohort(name)?.resource_groups,
+        };
+        field(quotas(groups).find(|(pair, _)| pair == self.pair)?.1)
+            .map(|quantity| quantity.amount(&self.pair.resource))
+    }
+
+    fn parent(&self, node: &NodeKey) -> Option<NodeKey> {
+        self.objects.parent(node).cloned().map(NodeKey::Cohort)
+    }
+
+    fn children(&self, node: &NodeKey) -> Vec<NodeKey> {
+        self.objects
+            .iter()
+            .filter_map(|object| object.key.node())
+            .filter(|child| self.parent(child).as_ref() == Some(node))
+            .collect()
+    }
+
+    fn total(&self, node: &NodeKey) -> i64 {
+        let lent: i64 = self.children(node).iter().map(|child| self.total(child) - self.kept(child)).sum();
+        self.quota(node, |quota| Some(quota.nominal_quota)).unwrap_or(0) + lent
+    }
+
+    fn kept(&self, node: &NodeKey) -> i64 {
+        self.quota(node, |quota| quota.lending_limit).map_or(0, |limit| (self.total(node) - limit).max(0))
+    }
+
+    fn amount(&self, grant: &Grant) -> i64 {
+        grant.usage().filter(|(pair, _)| pair == self.pair).map(|(_, amount)| amount).sum()
+    }
+
+    fn used(&self, node: &NodeKey) -> i64 {
+        match node {
+            NodeKey::Queue(name) => {
+                self.held.values().filter(|grant| grant.cluster_queue == *name).map(|grant| self.amount(grant)).sum()
+            }
+            NodeKey::Cohort(_) => {
+                self.children(node).iter().map(|child| (self.used(child) - self.kept(child)).max(0)).sum()
+            }
+        }
+    }
+
+    fn available(&self, node: &NodeKey) -> i64 {
+        let (total, kept, used) = (self.total(node), self.kept(node), self.used(node));
+        let Some(parent) = self.parent(node) else { return total - used };
+        let cap = self
+            .quota(node, |quota| quota.borrowing_limit)
+            .map_or(i64::MAX, |limit| total - kept - (used - kept).max(0) + limit);
+        (kept - used).max(0) + self.available(&parent).min(cap)
+    }
+}
+
+#[test]
+fn quota_is_never_granted_twice() {
+    let mut preemptions = 0;
+    for seed in seeds(150) {
+        let (mut objects, mut held) = (Objects::default(), BTreeMap::new());
+        for (_, event) in history(seed, 40).0.into_iter().flat_map(|(entry, _)| entry.events) {
+            match event {
+                Event::ObjectApplied { manifest, .. } => objects.insert(manifest),
+                Event::WorkloadAdmitted { workload, grant, .. } => {
+                    for (pair, _) in grant.usage() {
+                        let books = Books { objects: &objects, held: &held, pair };
+                        let available = books.available(&NodeKey::Queue(grant.cluster_queue.clone())).max(0);
+                        assert!(books.amount(&grant) <= available, "seed {seed}: {workload} does not fit");
+                    }
+                    assert!(held.insert(workload, (*grant).clone()).is_none(), "seed {seed}");
+                }
+                Event::WorkloadReleased { workload, .. } | Event::WorkloadFinished { workload, .. } => {
+                    drop(held.remove(&workload))
+                }
+                Event::WorkloadPreempted(_) => preemptions += 1,
+                _ => {}
+            }
+        }
+    }
+    assert!(preemptions > 500, "the histories are contended");
+}
+
+#[test]
+fn scheduling_settles_and_running_it_again_changes_nothing() {
+    for seed in seeds(150) {
+        for (entry, image) in history(seed, 30).0 {
+            let again = Engine::new(image.into()).decide_recorded(
+                entry.time,
+                &Origin::fairlog(),
+                Vec::new(),
+                &mut Recorder::thorough(),
+            );
+            assert_eq!(again.entry, None, "seed {seed}, after event {}", entry.last());
+        }
+    }
+}
+
+#[test]
+fn no_shortcut_changes_a_decision() {
+    for seed in seeds(400) {
+        let mut engine = Engine::new(State::default());
+        for (entry, _) in history(seed, 40).0 {
+            let origin = Origin { actor: entry.actor.clone(), message: None };
+            let thorough =
+                engine.decide_recorded(entry.time, &origin, Command::of_entry(&entry), &mut Recorder::thorough());
+            assert_eq!(thorough.entry, Some(entry), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn the_live_state_is_the_replay_from_the_start_and_any_snapshot_with_its_tail() {
+    for seed in seeds(100) {
+        let History(history) = history(seed, 40);
+        let (mut replayed, mut restored) = (State::default(), State::default());
+        for (index, (entry, live)) in history.iter().enumerate() {
+            replayed.apply_entry(entry);
+            restored.apply_entry(entry);
+            assert_eq!(
+                (&replayed.image(), &restored.image()),
+                (live, live),
+                "seed {seed}, after event {}",
+                entry.last()
+            );
+            if index % 17 == seed as usize % 17 {
+                restored = live.clone().into();
+            }
+        }
+    }
+}
+
+#[test]
+fn a_store_gives_back_every_entry_and_every_past_state() {
+    let (sandbox, History(history)) = (Sandbox::new(), history(3, 40));
+    let entries: Vec<Entry> = history.iter().map(|(entry, _)| entry.clone()).collect();
+    let mut appender = Appender::open(&sandbox.path("data")).unwrap();
+    for (index, group) in entries.chunks(7).enumerate() {
+        if index % 5 == 2 { appender.append_sealed(group) } else { appender.append(group) }.unwrap();
+    }
+    appender.close().unwrap();
+
+    let log = Appender::open(&sandbox.path("data")).unwrap().log().clone();
+    assert_eq!(log.entries(Seq::FIRST, log.head().seq).map(Result::unwrap).collect::<Vec<_>>(), entries);
+    let archive = Archive::open(log).unwrap();
+    for (entry, live) in history.iter().rev() {
+        assert_eq!(&archive.view().unwrap().state_at(entry.first).unwrap().image(), live);
+        let last_at_that_time = entries.iter().rfind(|other| other.time == entry.time).unwrap();
+        assert_eq!(archive.log().seq_at(entry.time).unwrap(), last_at_that_time.last());
+    }
+}

@@ -1,0 +1,175 @@
+//! Random trees and histories, as scenarios. A seed gives the same one every time.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{configuration, kueue};
+
+const FLAVORS: [&str; 3] = ["f0", "f1", "f2"];
+
+pub struct Random {
+    rng: Rng,
+    cohorts: usize,
+    queues: usize,
+    flavors: usize,
+    resources: &'static [&'static str],
+    submitted: usize,
+}
+
+pub fn scenario(seed: u64, steps: usize) -> Value {
+    let mut rng = Rng::with_seed(seed);
+    let (cohorts, queues, flavors) = (rng.usize(1..5), rng.usize(2..8), rng.usize(1..=FLAVORS.len()));
+    let resources: &[&str] = if rng.u8(..3) == 0 { &["cpu", "gpu"] } else { &["gpu"] };
+    let mut random = Random { rng, cohorts, queues, flavors, resources, submitted: 0 };
+    let mut objects = vec![random.configuration()];
+    objects.extend((0..flavors).map(|flavor| random.flavor(flavor)));
+    objects.extend((0..cohorts).map(|cohort| random.cohort(cohort)));
+    objects.extend((0..queues).map(|queue| random.queue(queue)));
+    objects.extend((0..queues * 2).map(|local| random.local_queue(local)));
+    let mut at = 0;
+    let later = (0..steps).map(|_| {
+        at += random.pick(&[0, 5, 20, 60, 300, 900]);
+        random.step(at)
+    });
+    let steps: Vec<Value> = [json!({"at": "0s", "apply": objects})].into_iter().chain(later).collect();
+    json!({"steps": steps})
+}
+
+impl Random {
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())].clone()
+    }
+
+    fn one_in(&mut self, n: u8) -> bool {
+        self.rng.u8(..n) == 0
+    }
+
+    fn configuration(&mut self) -> Value {
+        let (last, first) = ("LessThanInitialShare", "LessThanOrEqualToFinalShare");
+        let strategies = self.pick(&[json!([first, last]), json!([first, last]), json!([first]), json!([last])]);
+        let history = json!({"borrowingHalfLifeTime": self.pick(&["30m", "2h"]), "borrowingSamplingInterval": "5m"});
+        configuration(match self.rng.u8(..6) {
+            0 => json!({}),
+            1 | 2 => json!({"fairSharing": {"preemptionStrategies": strategies}}),
+            3 => json!({"fairSharing": {"preemptionStrategies": strategies, "minAdmitDuration": "2m"}}),
+            _ => json!({"fairSharing": {
+                "preemptionStrategies": strategies, "strategy": "HistoricalBorrowing", "minAdmitDuration": "4m", "historicalBorrowing": history,
+            }}),
+        })
+    }
+
+    fn flavor(&mut self, flavor: usize) -> Value {
+        let spec = json!({"nodeLabels": {"kind": FLAVORS[flavor]}, "fairSharing": {"resourceWeights": {"gpu": self.pick(&[1, 1, 4])}}});
+        kueue("ResourceFlavor", FLAVORS[flavor], spec)
+    }
+
+    fn groups(&mut self, has_parent: bool) -> Value {
+        let listed: Vec<&str> =
+            FLAVORS[..self.flavors].iter().copied().filter(|flavor| *flavor == "f0" || !self.one_in(4)).collect();
+        let resources = self.resources;
+        let mut quota = |name: &&str| {
+            let nominal = self.pick(&[0, 0, 2, 4, 6]);
+            let mut quota = json!({"name": name, "nominalQuota": nominal});
+            for (limit, most) in [("borrowingLimit", 8), ("lendingLimit", nominal)] {
+                if has_parent && self.one_in(6) {
+                    quota[limit] = self.rng.u32(..=most).into();
+                }
+            }
+            quota
+        };
+        let flavors: Vec<Value> = listed
+            .iter()
+            .map(|name| json!({"name": name, "resources": resources.iter().map(&mut quota).collect::<Vec<_>>()}))
+            .collect();
+        json!([{"coveredResources": self.resources, "flavors": flavors}])
+    }
+
+    fn weight(&mut self) -> Value {
+        json!({"weight": self.pick(&["1", "1", "1", "2", "0.5", "0"])})
+    }
+
+    fn cohort(&mut self, cohort: usize) -> Value {
+        let mut spec = json!({"resourceGroups": self.groups(cohort > 0), "fairSharing": self.weight()});
+        if cohort > 0 {
+            spec["parentName"] = format!("c{}", self.rng.usize(..cohort)).into();
+        }
+        kueue("Cohort", &format!("c{cohort}"), spec)
+    }
+
+    fn stop_policy(&mut self) -> &'static str {
+        if self.one_in(15) { self.pick(&["Hold", "HoldAndDrain"]) } else { "None" }
+    }
+
+    fn queue(&mut self, queue: usize) -> Value {
+        let reclaim = self.pick(&["Any", "Any", "Any", "LowerPriority", "Never"]);
+        let searches = ["MayStopSearch", "TryNextFlavor"];
+        let spec = json!({
+            "cohortName": format!("c{}", self.rng.usize(..self.cohorts)),
+            "namespaceSelector": {},
+            "resourceGroups": self.groups(true),
+            "fairSharing": self.weight(),
+            "queueingStrategy": self.pick(&["BestEffortFIFO", "BestEffortFIFO", "StrictFIFO"]),
+            "preemption": {
+                "reclaimWithinCohort": reclaim,
+                "withinClusterQueue": self.pick(&["Never", "LowerPriority", "LowerOrNewerEqualPriority"]),
+                "borrowWithinCohort": {"policy": if reclaim != "Never" && self.one_in(3) { "LowerPriority" } else { "Never" }},
+            },
+            "flavorFungibility": {"whenCanBorrow": self.pick(&searches), "whenCanPreempt": self.pick(&searches)},
+            "stopPolicy": self.stop_policy(),
+        });
+        kueue("ClusterQueue", &format!("q{queue}"), spec)
+    }
+
+    fn local_queue(&mut self, local: usize) -> Value {
+        let spec = json!({"clusterQueue": format!("q{}", local / 2), "stopPolicy": self.stop_policy(), "fairSharing": self.weight()});
+        kueue("LocalQueue", &format!("l{local}"), spec)
+    }
+
+    fn job(&mut self) -> Value {
+        self.submitted += 1;
+        let mut pod_set = |name: &str, may_shrink: bool| {
+            let requests: serde_json::Map<_, _> =
+                self.resources.iter().map(|name| ((*name).into(), self.pick(&[0, 1, 1, 1, 2, 3]).into())).collect();
+            let mut pod_set = json!({"name": name, "count": self.pick(&[1, 1, 1, 2, 4]), "requests": requests});
+            if may_shrink && self.one_in(8) {
+                pod_set["minCount"] = 1.into();
+            }
+            if self.one_in(8) {
+                pod_set["nodeSelector"] = json!({"kind": self.pick(&FLAVORS[..self.flavors])});
+            }
+            pod_set
+        };
+        let mut pod_sets = vec![pod_set("a", true), pod_set("b", false)];
+        pod_sets.truncate(self.pick(&[1, 1, 1, 1, 2]));
+        json!({
+            "name": format!("w{}", self.submitted),
+            "queue": format!("l{}", self.rng.usize(..self.queues * 2)),
+            "priority": self.pick(&[0, 0, 0, 1, 2]),
+            "gracePeriod": self.pick(&["0s", "0s", "30s", "10m"]),
+            "runFor": self.pick(&["1m", "10m", "40m", "2h"]),
+            "podSets": pod_sets,
+        })
+    }
+
+    fn step(&mut self, seconds: u32) -> Value {
+        let mut step = json!({"at": format!("{seconds}s")});
+        if self.one_in(8) {
+            let [flavor, cohort, queue, local] =
+                [self.flavors, self.cohorts, self.queues, self.queues * 2].map(|count| self.rng.usize(..count));
+            let changes = [
+                self.configuration(),
+                self.flavor(flavor),
+                self.cohort(cohort),
+                self.queue(queue),
+                self.queue(queue),
+                self.local_queue(local),
+            ];
+            step["apply"] = json!([self.pick(&changes)]);
+        }
+        if self.submitted > 0 && self.one_in(4) {
+            step["finish"] = json!([format!("default/w{}", self.rng.usize(1..=self.submitted))]);
+        }
+        step["submit"] = (0..self.rng.usize(..4)).map(|_| self.job()).collect();
+        step
+    }
+}
