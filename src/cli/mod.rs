@@ -7,10 +7,14 @@ mod get;
 mod log;
 mod objects;
 mod output;
+mod review;
 mod serve;
 mod shares;
 mod simulate;
 mod summary;
+mod usage;
+mod verify;
+mod whatif;
 mod workloads;
 
 use std::{io, process::ExitCode};
@@ -57,11 +61,25 @@ enum Command {
     Preemptions(log::Preemptions),
     /// List the events of the log, or follow it
     Events(log::Events),
+    /// Tell a workload's story: why it waits, or why it was preempted
+    Explain(review::Explain),
+    /// Decide a past decision again, step by step
+    Replay(review::Replay),
+    /// Compare two moments
+    Diff(review::Diff),
+    /// Check that the guarantees held over a span
+    Audit(review::Audit),
+    /// Report what each team got beside what it pays for
+    Usage(usage::Usage),
+    /// Play a span again under other manifests, or without a recorded change
+    Whatif(whatif::WhatIf),
+    /// Check that a log is whole, and replays the same
+    Verify(verify::Verify),
 }
 
 pub fn main() -> ExitCode {
     match run(Cli::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         // Whoever reads our output has seen enough, as `head` does.
         Err(error) if error.chain().any(is_broken_pipe) => ExitCode::SUCCESS,
         Err(error) => {
@@ -79,7 +97,7 @@ fn is_broken_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
     io.is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
 }
 
-fn run(Cli { command, connection }: Cli) -> anyhow::Result<()> {
+fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
     let client = || connection.connect();
     match command {
         Command::Demo(demo) => demo.run(),
@@ -96,5 +114,13 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<()> {
         Command::Shares(shares) => shares.run(&client()?),
         Command::Preemptions(preemptions) => preemptions.run(&client()?),
         Command::Events(events) => events.run(&client()?),
+        Command::Explain(explain) => explain.run(&client()?),
+        Command::Replay(replay) => replay.run(&client()?),
+        Command::Diff(diff) => diff.run(&client()?),
+        Command::Audit(audit) => audit.run(&client()?),
+        Command::Usage(usage) => usage.run(&client()?),
+        Command::Whatif(whatif) => whatif.run(&client()?),
+        Command::Verify(verify) => return verify.run(&connection),
     }
+    .map(|()| ExitCode::SUCCESS)
 }

@@ -56,6 +56,20 @@ fn inert(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', " ")
 }
 
+/// A sentence under an indent. It is folded only for a terminal, so that `grep` sees it whole.
+pub fn wrapped(text: &str, indent: &str) -> String {
+    let width = Table::new().width().map_or(usize::MAX, |width| usize::from(width).clamp(40, 120));
+    let hanging = format!("{indent}  ");
+    textwrap::fill(
+        text.trim_end(),
+        textwrap::Options::new(width)
+            .initial_indent(indent)
+            .subsequent_indent(&hanging)
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation),
+    )
+}
+
 /// A line on standard error.
 pub fn note(level: &str, text: impl std::fmt::Display) {
     let _ = writeln!(io::stderr().lock(), "{level}: {}", inert(&text.to_string()));

@@ -19,10 +19,11 @@ use super::{
 };
 use crate::{
     daemon::token::Token,
-    model::{Entry, Invalid, Millis, Object, Time, quoted, read::MAX_TEXT_BYTES},
+    model::{Entry, Millis, Object, Time, read::MAX_TEXT_BYTES},
     review::{
         EventView,
         ledger::{Dimension, Keeps, Ledger, Penalty},
+        time_zone,
         words::count,
     },
     simulate::{
@@ -114,11 +115,6 @@ enum Mark {
     Comma,
 }
 
-fn time_zone(name: &str) -> Result<TimeZone, Invalid> {
-    TimeZone::get(name)
-        .map_err(|_| Invalid(format!("{} is not a time zone; write it like Europe/Berlin", quoted(name))))
-}
-
 enum Input {
     Scenario(Script),
     Trace(Trace),
@@ -178,16 +174,20 @@ impl Costs {
     }
 }
 
-/// What a policy is called in a table.
-pub fn policy_name(path: &Path) -> String {
-    path.file_stem().unwrap_or(path.as_os_str()).to_string_lossy().into()
+/// What a policy is called in a table: its file's name, or its path if another has that name too.
+pub fn policy_name(path: &Path, all: &[PathBuf]) -> String {
+    let is_unique = all.iter().filter(|other| other.file_stem() == path.file_stem()).count() == 1;
+    path.file_stem().filter(|_| is_unique).unwrap_or(path.as_os_str()).to_string_lossy().into()
 }
 
 impl Simulate {
     pub fn run(self) -> Result<()> {
         let common = files::manifests(&self.files)?;
         let policy = |path: &PathBuf| {
-            Ok((policy_name(path), [common.clone(), files::manifests(std::slice::from_ref(path))?].concat()))
+            Ok((
+                policy_name(path, &self.policies),
+                [common.clone(), files::manifests(std::slice::from_ref(path))?].concat(),
+            ))
         };
         let mut policies: Vec<(String, Vec<Object>)> = self.policies.iter().map(policy).collect::<Result<_>>()?;
         if policies.is_empty() {

@@ -32,6 +32,10 @@ impl Origin {
         Self { actor: Actor::trusted(actor), message: None }
     }
 
+    pub fn of(entry: &Entry) -> Self {
+        Self { actor: entry.actor.clone(), message: entry.message.clone() }
+    }
+
     /// Samples, the ends of grace periods, and whatever else nobody asked for.
     pub fn fairlog() -> Self {
         Self::new("fairlog")

@@ -7,6 +7,7 @@ mod layers;
 mod metrics;
 mod objects;
 mod problem;
+mod review;
 mod shares;
 mod streams;
 mod workloads;
@@ -32,13 +33,20 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
     info(title = "fairlog", description = "A fair-share scheduler that remembers. Errors are RFC 9457 problem documents."),
     security(("token" = [])),
     components(schemas(
-        problem::ApiError, crate::review::When, crate::review::Span, crate::review::Order, crate::model::Kind, crate::review::Continue
+        problem::ApiError, crate::review::When, crate::review::Span, crate::review::Order, crate::model::Kind, crate::review::Period, crate::review::UsageFormat, crate::review::AuditFormat, crate::review::Continue
     ))
 )]
 struct Api;
 
 fn routes() -> (Router<App>, utoipa::openapi::OpenApi) {
-    let parts = [objects::routes(), workloads::routes(), shares::routes(), events::routes(), metrics::routes()];
+    let parts = [
+        objects::routes(),
+        workloads::routes(),
+        shares::routes(),
+        events::routes(),
+        review::routes(),
+        metrics::routes(),
+    ];
     let (router, mut api) =
         parts.into_iter().fold(OpenApiRouter::with_openapi(Api::openapi()), OpenApiRouter::merge).split_for_parts();
     api.components

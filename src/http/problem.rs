@@ -16,6 +16,7 @@ use crate::{
     engine::Refusal,
     model::read::{Problem, Problems},
     review::ReviewError,
+    simulate::SimulateError,
     store::StoreError,
 };
 
@@ -94,6 +95,18 @@ impl From<ReviewError> for ApiError {
             ReviewError::Invalid { field, message } => Self::in_field(field, message),
             ReviewError::Cancelled => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             ReviewError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<SimulateError> for ApiError {
+    fn from(error: SimulateError) -> Self {
+        match error {
+            SimulateError::Refused { refusal, .. } => Self::in_field("changes", refusal),
+            SimulateError::TooLong(_) => Self::in_field("changes", error),
+            SimulateError::Review(error) => error.into(),
+            SimulateError::Store(error) => error.into(),
+            SimulateError::Output(_) => Self::bug(),
         }
     }
 }

@@ -105,7 +105,7 @@ macro_rules! keywords {
         impl std::str::FromStr for $type {
             type Err = $crate::model::Invalid;
 
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
+            fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
                 let found = Self::ALL.iter().find(|keyword| keyword.as_str() == text);
                 found.copied().ok_or_else(|| $crate::model::not_one_of(text, &[$(stringify!($variant)),+]))
             }

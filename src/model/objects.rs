@@ -228,3 +228,12 @@ impl From<Configuration> for Object {
         }
     }
 }
+
+impl From<&NodeKey> for ObjectKey {
+    fn from(node: &NodeKey) -> Self {
+        Self {
+            kind: if matches!(node, NodeKey::Queue(_)) { Kind::ClusterQueue } else { Kind::Cohort },
+            name: node.name().into(),
+        }
+    }
+}

@@ -1,12 +1,20 @@
 //! Questions about the log: any past state, history, events and usage. Its answers are the API's JSON.
 
 mod applied;
+mod audit;
+mod changes;
+mod diff;
 mod events;
+mod explain;
 mod history;
 pub mod ledger;
 mod moment;
 mod nodes;
 mod page;
+mod replay;
+mod steps;
+mod usage;
+mod verify;
 pub mod words;
 mod workloads;
 
@@ -16,11 +24,18 @@ use std::sync::{
 };
 
 pub use applied::*;
+pub use audit::*;
+pub use changes::*;
+pub use diff::*;
 pub use events::*;
+pub use explain::*;
 pub use history::*;
 pub use moment::*;
 pub use nodes::*;
 pub use page::*;
+pub use replay::*;
+pub use usage::*;
+pub use verify::*;
 pub use workloads::*;
 
 use crate::{

@@ -98,7 +98,7 @@ impl Span {
 }
 
 /// A place in the log: the end of an entry, and a time from that entry's up to the next's.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, utoipa::ToSchema)]
 pub struct Point {
     pub time: Time,
     pub seq: Seq,

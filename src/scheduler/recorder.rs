@@ -11,8 +11,8 @@ use crate::{
     state::Mismatch,
 };
 
-/// A bound on what one question can make the daemon hold.
-pub const MAX_STEPS: usize = 20_000;
+/// A bound on what one question can make the daemon hold. Candidates are left out from half of it on.
+pub const MAX_STEPS: usize = 200_000;
 
 /// How the scheduler is to work. The default takes every shortcut and notes nothing.
 #[derive(Debug, Default)]
@@ -62,7 +62,9 @@ impl Recorder {
     }
 
     pub(super) fn is_on(&self) -> bool {
-        self.focus.as_ref().is_some_and(|focus| !self.truncated && focus.cycle.is_none_or(|cycle| cycle == self.cycle))
+        self.focus
+            .as_ref()
+            .is_some_and(|focus| self.steps.len() < MAX_STEPS && focus.cycle.is_none_or(|cycle| cycle == self.cycle))
     }
 
     pub(super) fn is_detailed(&self) -> bool {
@@ -92,9 +94,10 @@ impl Recorder {
 
     #[cold]
     fn push(&mut self, step: Step) {
-        self.truncated = self.steps.len() >= MAX_STEPS;
-        if !self.truncated {
+        if self.steps.len() < if matches!(step, Step::Candidate(_)) { MAX_STEPS / 2 } else { MAX_STEPS } {
             self.steps.push(Noted { cycle: self.cycle, step });
+        } else {
+            self.truncated = true;
         }
     }
 }
@@ -207,6 +210,8 @@ keywords!(
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 #[serde(tag = "verdict")]
 pub enum CandidateVerdict {
+    /// It may be taken. If no other verdict follows, the search did not reach it.
+    Listed,
     Taken,
     /// Taken at first, but the need fits without it (rule V5).
     Spared,

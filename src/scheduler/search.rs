@@ -91,7 +91,7 @@ impl<'a, 's> Search<'a, 's> {
             return self.judge.recorder.detail(|| Step::OutOfTries { tries });
         }
         if self.judge.recorder.is_detailed() {
-            self.note_unlisted();
+            self.note_holders();
         }
         if self.judge.policy.fair_sharing { self.fair() } else { self.classical() }
     }
@@ -199,8 +199,8 @@ impl<'a, 's> Search<'a, 's> {
         }
     }
 
-    /// The searches never meet the holders of contested quota that are on no list. People ask about them.
-    fn note_unlisted(&mut self) {
+    /// A search meets few of those who hold the contested quota, and people ask about all of them.
+    fn note_holders(&mut self) {
         let (book, contested) = (self.judge.book, self.contested);
         let running = book.tree.node_ids().flat_map(|node| book.queue(node).running.values());
         for candidate in running.filter(|candidate| candidate.charge.uses_any(contested)) {
@@ -209,6 +209,8 @@ impl<'a, 's> Search<'a, 's> {
                 self.note(candidate, || CandidateVerdict::NotBorrowing);
             } else if !allows(policy, self.preemptor, candidate) {
                 self.note(candidate, || CandidateVerdict::ExcludedByPolicy { policy, same_queue });
+            } else if self.judge.queue(candidate.queue).inactive.is_none() {
+                self.note(candidate, || CandidateVerdict::Listed);
             }
         }
     }

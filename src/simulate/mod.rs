@@ -7,6 +7,7 @@ mod scenario;
 mod script;
 mod summary;
 pub mod trace;
+mod whatif;
 
 pub use demo::{DemoIncident, demo_week};
 pub use player::{Player, Sink};
@@ -14,6 +15,7 @@ pub use recording::Recording;
 pub use scenario::read_scenario;
 pub use script::{Job, Script, Step};
 pub use summary::*;
+pub use whatif::*;
 
 use crate::{engine::Refusal, model::Time, review::ReviewError, store::StoreError};
 

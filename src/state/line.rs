@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::{Menu, Slot, Workload};
+use super::{Menu, Place, Slot, State, Workload};
 use crate::model::{PodSet, Seq};
 
 /// Higher priority first, then older.
@@ -90,5 +90,15 @@ impl Line {
             None => drop(self.shapes.remove(&shape)),
         }
         true
+    }
+}
+
+impl State {
+    /// Everyone in a queue's line, the first first.
+    pub fn line_order(&self, place: Place) -> Vec<&Workload> {
+        let mut line: Vec<&Workload> =
+            self.node_at(place).workloads().line.members().map(|slot| &self.workloads[slot]).collect();
+        line.sort_by_key(|workload| workload.seniority());
+        line
     }
 }

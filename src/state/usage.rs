@@ -101,6 +101,11 @@ impl Usage {
         self.balance(tree, cell).max(0)
     }
 
+    /// Whether a queue, or a cohort above it, has given out more than there is.
+    pub fn is_overdrawn(&self, tree: &Tree, cell: CellId) -> bool {
+        self.balance(tree, cell) < 0
+    }
+
     fn balance(&self, tree: &Tree, id: CellId) -> Total {
         let cell = &tree[id];
         let Some(parent) = cell.parent else { return cell.total - self[id] };

@@ -144,18 +144,6 @@ impl Archive {
         }
         Ok(chapters[index].clone())
     }
-
-    /// Folds the log from its start, and returns the files whose projections are not what that gives.
-    pub fn check_projections(&self) -> Result<Vec<PathBuf>> {
-        let (chapters, mut state, mut wrong) = (self.front.lock().chapters.clone(), State::default(), Vec::new());
-        for chapter in chapters.iter() {
-            let open = OpenChapter::fold(&self.log, &mut state, Seq(chapter.meta.last))?;
-            if !open.agrees_with(chapter, &state) {
-                wrong.push(chapter.path.to_path_buf());
-            }
-        }
-        Ok(wrong)
-    }
 }
 
 fn stored_folder(log: &Log) -> PathBuf {

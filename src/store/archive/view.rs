@@ -1,8 +1,12 @@
 //! Questions to the archive, all answered as of one entry.
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::{ops::RangeInclusive, path::PathBuf, sync::Arc};
 
-use super::{Archive, Front, NodeSeries, Term, chapter::Chapter, series::Excerpt};
+use super::{
+    Archive, Front, NodeSeries, Term,
+    chapter::{Chapter, OpenChapter},
+    series::Excerpt,
+};
 use crate::{
     model::{Cycle, Entry, Event, Millis, NodeKey, Seq, Time},
     state::State,
@@ -94,6 +98,21 @@ impl<'a> View<'a> {
             tracing::warn!(%error, "making a chapter again from the log");
             read(&self.archive.repair(index)?)
         })
+    }
+
+    /// Folds the log from its start, and returns the first file whose projections are not what that gives.
+    pub fn check_projections<E: From<StoreError>>(
+        &self,
+        go_on: impl Fn() -> std::result::Result<(), E>,
+    ) -> std::result::Result<Option<PathBuf>, E> {
+        let mut state = State::default();
+        for chapter in self.front.chapters.iter() {
+            go_on()?;
+            if !OpenChapter::fold(self.log(), &mut state, Seq(chapter.meta.last))?.agrees_with(chapter, &state) {
+                return Ok(Some(chapter.path.to_path_buf()));
+            }
+        }
+        Ok(None)
     }
 
     /// The events in a range that a term matches.

@@ -1,0 +1,199 @@
+//! A workload's whole story, in sentences and as data.
+//!
+//! The reasons are the scheduler's own: it runs on that moment's state with a recorder, and its steps are worded here.
+
+mod preempted;
+mod remedies;
+mod searches;
+mod waiting;
+
+use std::collections::HashSet;
+
+pub use preempted::PreemptionStory;
+pub use remedies::Remedy;
+use serde::Serialize;
+use utoipa::ToSchema;
+pub use waiting::Waiting;
+
+use super::{
+    EventView, Moment, Result, Review, When, WorkloadView, no_such_workload,
+    words::{self, count},
+};
+use crate::{
+    model::{Event, NodeKey, Phase, Seq, Time, WorkloadKey},
+    state::{State, Status, Workload},
+    store::archive::Found,
+};
+
+/// Each takes a replay.
+const PREEMPTIONS_EXPLAINED: usize = 3;
+const EVENTS_SHOWN: usize = 1000;
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub seq: Seq,
+    pub time: Time,
+    pub phase: Phase,
+    /// The whole explanation, as paragraphs of sentences.
+    pub paragraphs: Vec<Vec<String>>,
+    pub workload: WorkloadView,
+    /// Why it is Pending.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
+    /// How often younger workloads were admitted while it waited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overtaken: Option<Overtaken>,
+    /// Single changes, each of which admitted it when tried on a fork of this moment.
+    pub remedies: Vec<Remedy>,
+    pub times_preempted: usize,
+    /// The last three, the latest first. Ask at an earlier time for earlier ones.
+    pub preemptions: Vec<PreemptionStory>,
+    /// Its last 1,000 events.
+    pub events: Vec<EventView>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Overtaken {
+    pub in_its_queue: usize,
+    /// Of the same tree.
+    pub in_other_queues: usize,
+}
+
+impl Review<'_> {
+    pub fn explain(&self, key: &WorkloadKey, at: Option<&When>) -> Result<Explanation> {
+        let moment = self.moment(at)?;
+        let (state, story) = (&*moment.state, self.story(key, moment.state.seq())?);
+        let live = state.workload(key);
+        let view = live.map(|workload| WorkloadView::live(state, workload)).or_else(|| WorkloadView::finished(&story));
+        let view = view.ok_or_else(|| no_such_workload(key))?;
+        let mut paragraphs = vec![opening(&view, &story, &moment)];
+
+        let pending = live.filter(|workload| workload.phase() == Phase::Pending);
+        let waiting = pending.map(|workload| Waiting::of(state, moment.time, workload));
+        let overtaken = pending.map(|workload| self.overtaken(state, workload)).transpose()?;
+        let remedies = pending
+            .zip(waiting.as_ref())
+            .map(|(workload, waiting)| self.remedies(&moment, workload, waiting))
+            .transpose()?;
+        if let Some(waiting) = &waiting {
+            paragraphs.push(waiting.sentences.iter().cloned().chain(overtaken.and_then(Overtaken::sentence)).collect());
+            paragraphs
+                .extend(remedies.as_ref().filter(|_| !waiting.has_claim).map(|remedies| remedies::sentences(remedies)));
+        }
+
+        let places: Vec<usize> =
+            (0..story.len()).filter(|place| matches!(story[*place].event(), Event::WorkloadPreempted(_))).collect();
+        let explained = places
+            .iter()
+            .rev()
+            .take(PREEMPTIONS_EXPLAINED)
+            .filter_map(|place| self.preemption_story(&story, *place, moment.time).transpose());
+        let preemptions: Vec<PreemptionStory> = explained.collect::<Result<_>>()?;
+        paragraphs.extend(preemptions.iter().map(|preemption| preemption.sentences.clone()));
+        if let Some(earlier) = places.iter().rev().nth(PREEMPTIONS_EXPLAINED) {
+            let (times, seq) = (count(places.len() - PREEMPTIONS_EXPLAINED, "time"), story[*earlier].seq());
+            paragraphs.push(vec![format!("It was preempted {times} before that. For those, ask at event {seq}.")]);
+        }
+        Ok(Explanation {
+            seq: state.seq(),
+            time: moment.time,
+            phase: view.phase,
+            paragraphs,
+            workload: view,
+            waiting,
+            overtaken,
+            remedies: remedies.unwrap_or_default(),
+            times_preempted: places.len(),
+            preemptions,
+            events: story[story.len().saturating_sub(EVENTS_SHOWN)..].iter().map(EventView::from).collect(),
+        })
+    }
+
+    fn overtaken(&self, state: &State, workload: &Workload) -> Result<Overtaken> {
+        let (mut overtaken, mut younger, mut waits) = (Overtaken::default(), HashSet::<WorkloadKey>::new(), true);
+        let Some(own) = state.queueing(workload).0 else { return Ok(overtaken) };
+        for entry in self.entries(workload.age, state.seq()) {
+            for (_, event) in entry?.numbered().filter(|(seq, _)| *seq > workload.age) {
+                match event {
+                    Event::WorkloadSubmitted { submission, .. } => _ = younger.insert(submission.key.clone()),
+                    Event::WorkloadFinished { workload: key, .. } => _ = younger.remove(key),
+                    Event::WorkloadReleased { workload: key, .. } if key == workload.key() => waits = true,
+                    Event::WorkloadAdmitted { workload: key, .. } if key == workload.key() => waits = false,
+                    Event::WorkloadAdmitted { workload: key, grant, .. } if waits && younger.contains(key) => {
+                        match state.node(&NodeKey::Queue(grant.cluster_queue.clone())).map(|queue| queue.place) {
+                            Some(place) if place == own.place => overtaken.in_its_queue += 1,
+                            Some(place) if place.tree == own.place.tree => overtaken.in_other_queues += 1,
+                            _ => {}
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(overtaken)
+    }
+}
+
+impl Overtaken {
+    fn sentence(self) -> Option<String> {
+        let Self { in_its_queue, in_other_queues } = self;
+        let times = count(in_its_queue + in_other_queues, "time");
+        (in_its_queue + in_other_queues > 0).then(|| format!("Younger workloads have overtaken it {times}: {in_its_queue} in its queue and {in_other_queues} in others."))
+    }
+}
+
+/// What it is, and where it stands.
+fn opening(view: &WorkloadView, story: &[Found], Moment { state, time }: &Moment) -> Vec<String> {
+    let WorkloadView { workload: key, since, attempt, priority, .. } = view;
+    let (length, since) = ((*time - *since).rounded(), since.whole_seconds());
+    let held = view
+        .admission
+        .as_ref()
+        .map(|grant| format!("{} in {}", words::usage(grant.usage()), grant.cluster_queue))
+        .unwrap_or_default();
+    let mut sentences = vec![match view.phase {
+        Phase::Pending => format!("{key} is Pending, and has waited for {length}."),
+        Phase::Admitted => format!("{key} is Admitted, and has run for {length} with {held} (attempt {attempt})."),
+        Phase::Stopping => {
+            let deadline =
+                view.stop_by.map_or("it releases them".into(), |time| format!("it releases them, or until {time}"));
+            format!("{key} is Stopping, and holds {held} until {deadline}.")
+        }
+        Phase::Finished => format!(
+            "{key} is Finished ({}) since {since}, after {}.",
+            view.outcome.unwrap_or_default(),
+            count(*attempt as usize, "attempt")
+        ),
+    }];
+    if let Some((found, Event::WorkloadSubmitted { submission, .. })) =
+        story.first().map(|found| (found, found.event()))
+    {
+        let (at, asked) = (found.time().whole_seconds(), words::requests(submission));
+        sentences.push(format!(
+            "It was submitted to the LocalQueue {} at {at}, asking for {asked}; its priority is {priority}.",
+            view.queue
+        ));
+    }
+    if let Some(first) = story.iter().find(|found| matches!(found.event(), Event::WorkloadAdmitted { .. })) {
+        sentences.push(format!("It first started after a wait of {}.", (first.time() - view.submitted_at).rounded()));
+    }
+    if let Some(evicted) = story.iter().rfind(|found| matches!(found.event(), Event::WorkloadEvicted { .. })) {
+        sentences.push(format!("At {}, {}.", evicted.time().whole_seconds(), words::event(evicted.event())));
+    }
+    if let Some(Workload { status: Status::Admitted { grant, .. }, since, .. }) = state.workload(key) {
+        let borrows = state
+            .queue(&grant.cluster_queue)
+            .is_some_and(|queue| queue.book.present.borrows(&queue.book.tree, queue.place.node));
+        let protected = state.policy().min_admit_duration.map(|span| *since + span).filter(|until| until > time);
+        let protection = protected
+            .map(|until| format!(" Fair sharing leaves it alone until {}.", until.whole_seconds()))
+            .unwrap_or_default();
+        sentences.push(match borrows {
+            true => format!("Its queue is borrowing, so other queues may take the room back.{protection}"),
+            false => "Its queue is within its nominal quota, so no other queue can preempt it.".into(),
+        });
+    }
+    sentences
+}

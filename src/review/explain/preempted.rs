@@ -1,0 +1,212 @@
+//! Why a workload was preempted, and what it cost.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::searches::{Search, VerdictGroup, searches};
+use crate::{
+    model::{Event, Figure, Figures, Grant, Kind, Millis, NodeKey, ObjectKey, Pair, Preempted, Time, WorkloadKey},
+    review::{
+        Action, DecisionView, ObjectChange, PreemptionView, Result, Review,
+        replay::focus_on,
+        words::{self, count, listed},
+    },
+    scheduler::{CandidateVerdict, FlavorTrial, Noted, Step},
+    state::figure,
+    store::archive::Found,
+};
+
+/// A change older than this is not offered as a cause.
+const RECENT: Millis = Millis::DAY;
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PreemptionStory {
+    #[serde(flatten)]
+    pub preemption: PreemptionView,
+    /// The pairs for which room had to be made.
+    pub room: Vec<Room>,
+    /// The decision's other victims.
+    pub others: Vec<WorkloadKey>,
+    /// Those who held the same quota and were not taken, by the reason. Empty if the replay goes differently.
+    pub passed_over: Vec<VerdictGroup>,
+    /// The length of the run that it ended.
+    pub ran: Millis,
+    pub resource_hours: Figures,
+    /// From the preemption to its next admission, its finish, or the moment asked about.
+    pub waited: Millis,
+    pub admitted_again: bool,
+    /// The last change, in the day before, to the nodes compared, the two queues or the Configuration.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recent_change: Option<ObjectChange>,
+    #[serde(skip)]
+    pub sentences: Vec<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Room {
+    #[serde(flatten)]
+    pub pair: Pair,
+    pub needed: Figure,
+    /// Before any victim was taken.
+    pub free: Figure,
+    /// By all the victims.
+    pub freed: Figure,
+}
+
+fn admission(found: &Found) -> Option<&Arc<Grant>> {
+    match found.event() {
+        Event::WorkloadAdmitted { grant, .. } => Some(grant),
+        _ => None,
+    }
+}
+
+fn amount(grant: &Grant, pair: &Pair) -> i128 {
+    grant.usage().filter(|(own, _)| own == pair).map(|(_, amount)| i128::from(*amount)).sum()
+}
+
+impl Review<'_> {
+    /// `place` is that of the preemption in the workload's story.
+    pub(super) fn preemption_story(&self, story: &[Found], place: usize, now: Time) -> Result<Option<PreemptionStory>> {
+        let (before, after) = story.split_at(place);
+        let Some((preemption, (began, held))) = PreemptionView::of(&after[0])
+            .zip(before.iter().rev().find_map(|found| Some((found.time(), admission(found)?))))
+        else {
+            return Ok(None);
+        };
+        let (it, time) = (&preemption.preempted, preemption.time);
+        let (found, decision) = (self.decision_event(it.decision)?, self.decision(it.decision)?);
+        let (steps, _, difference) = self.retrace(&found, focus_on(&found))?;
+        let searches = if difference.is_none() { searches(&steps) } else { Vec::new() };
+        let search = searches.iter().rfind(|search| !search.trial && search.victims.contains(&it.workload));
+
+        let (ran, end) = (
+            time - began,
+            after
+                .iter()
+                .find(|found| admission(found).is_some() || matches!(found.event(), Event::WorkloadFinished { .. })),
+        );
+        let mut resource_hours = Figures::new();
+        for (pair, amount) in held.usage() {
+            resource_hours.entry(pair.resource.clone()).or_default().0 +=
+                pair.resource.natural(*amount as f64).0 * ran.0 as f64 / Millis::HOUR.0 as f64;
+        }
+        let mut story = PreemptionStory {
+            room: self.room(&decision, search, &steps)?,
+            others: decision
+                .victims
+                .iter()
+                .map(|victim| &victim.preempted.workload)
+                .filter(|victim| **victim != it.workload)
+                .cloned()
+                .collect(),
+            passed_over: search.map(Search::passed_over).unwrap_or_default(),
+            ran,
+            resource_hours,
+            waited: end.map_or(now, Found::time) - time,
+            admitted_again: end.and_then(admission).is_some(),
+            recent_change: self.recent_change(it, time)?,
+            sentences: Vec::new(),
+            preemption,
+        };
+        story.sentences = story.sentences(search, end.is_some());
+        Ok(Some(story))
+    }
+
+    fn room(&self, decision: &DecisionView, search: Option<&Search<'_>>, steps: &[Noted]) -> Result<Vec<Room>> {
+        let mut held = Vec::new();
+        for victim in decision.victims.iter().filter(|_| search.is_some()) {
+            held.extend(self.story(&victim.preempted.workload, victim.seq)?.iter().rev().find_map(admission).cloned());
+        }
+        let room = |pair: &Pair| {
+            let free = steps.iter().find_map(|noted| match &noted.step {
+                Step::FlavorTried(FlavorTrial { pair: tried, available, .. }) if tried == pair => Some(*available),
+                _ => None,
+            });
+            let (needed, freed) = (amount(&decision.grant, pair), held.iter().map(|grant| amount(grant, pair)).sum());
+            Room {
+                pair: pair.clone(),
+                needed: figure(&pair.resource, needed),
+                free: free.unwrap_or_default(),
+                freed: figure(&pair.resource, freed),
+            }
+        };
+        Ok(search.into_iter().flat_map(|search| search.contested).map(room).collect())
+    }
+
+    fn recent_change(&self, it: &Preempted, time: Time) -> Result<Option<ObjectChange>> {
+        let queues = [&it.cluster_queue, &it.by_cluster_queue].map(|queue| NodeKey::Queue(queue.clone()));
+        let compared = it.evidence.iter().flat_map(|evidence| [&evidence.ours.node, &evidence.theirs.node]);
+        let keys = queues
+            .iter()
+            .chain(compared)
+            .map(ObjectKey::from)
+            .chain([ObjectKey { kind: Kind::Configuration, name: "".into() }]);
+        let changes: Vec<Option<ObjectChange>> =
+            keys.map(|key| self.last_change(&key, it.decision)).collect::<Result<_>>()?;
+        // The objects that a log begins with are its setting, not a change.
+        let is_recent = |change: &ObjectChange| time - change.time <= RECENT && change.action != Action::Created;
+        Ok(changes.into_iter().flatten().filter(is_recent).max_by_key(|change| change.seq))
+    }
+}
+
+impl PreemptionStory {
+    fn sentences(&self, search: Option<&Search<'_>>, has_ended: bool) -> Vec<String> {
+        let PreemptionView { preempted: it, time, .. } = &self.preemption;
+        let mut sentences = vec![format!(
+            "At {}, it was preempted by {} ({}, decision {}).",
+            time.whole_seconds(),
+            it.by,
+            it.reason,
+            it.decision
+        )];
+        sentences.extend(
+            it.evidence
+                .as_ref()
+                .map(|evidence| format!("The rule was {}: {}.", evidence.rule, words::victim_rule(evidence))),
+        );
+        let together = if self.others.is_empty() {
+            "it".into()
+        } else {
+            format!("it and {}", count(self.others.len(), "other victim"))
+        };
+        sentences.extend(self.room.iter().map(|Room { pair, needed, free, freed }| {
+            format!(
+                "{} needed {needed} {} on {}, and {free} were free; {together} freed {freed}.",
+                it.by, pair.resource, pair.flavor
+            )
+        }));
+        match search.and_then(|search| Some((search, search.candidates.get(&it.workload)?))) {
+            Some((search, own)) => {
+                let behind = search.candidates.values().filter(|other| {
+                    other.cluster_queue == own.cluster_queue && other.verdict == CandidateVerdict::Listed
+                });
+                sentences.push(format!(
+                    "In its queue, the lowest priority goes first, and then the latest to start. With priority {} and a start at {}, it came before {}.",
+                    own.priority,
+                    own.admitted_at.whole_seconds(),
+                    count(behind.count(), "other")
+                ));
+                let groups: Vec<&str> = self.passed_over.iter().map(|group| &*group.summary).collect();
+                sentences.extend((!groups.is_empty()).then(|| format!("Left running were {}.", groups.join("; "))));
+            }
+            None => {
+                sentences.push("Today's rules decide that moment differently, so only what was logged is shown.".into())
+            }
+        }
+        let hours = listed(self.resource_hours.iter().map(|(resource, hours)| format!("{hours} {resource} hours")));
+        let then = match (self.admitted_again, has_ended) {
+            (true, _) => format!("It was admitted again {} later.", self.waited.rounded()),
+            (false, true) => format!("It did not run again, and ended {} later.", self.waited.rounded()),
+            (false, false) => format!("It has not run in the {} since.", self.waited.rounded()),
+        };
+        sentences.push(format!("The run had lasted {} and used {hours}. {then}", self.ran.rounded()));
+        sentences.extend(self.recent_change.as_ref().map(|change| match *time - change.time {
+            Millis::ZERO => format!("At that very moment, {}.", change.summary),
+            earlier => format!("{} earlier, {}.", earlier.rounded(), change.summary),
+        }));
+        sentences
+    }
+}

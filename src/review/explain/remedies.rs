@@ -1,0 +1,273 @@
+//! Single changes that would admit a waiting workload. Each is tried on a fork, and kept only if it works.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Waiting;
+use crate::{
+    engine::{Command, Engine, Origin},
+    model::{
+        Event, FlavorName, Kind, LabelSelector, LocalQueueSpec, Object, ObjectKey, Phase, PreemptionPolicy, Quantity,
+        QueueSpec, QueueingStrategy, Spec, StopPolicy, Submission, WorkloadKey, keywords,
+    },
+    review::{
+        Moment, Result, Review,
+        words::{count, listed},
+    },
+    scheduler::FlavorTrial,
+    state::{NodeRef, State, Workload},
+};
+
+/// Each flavor costs forks of the whole state.
+const FLAVORS_TRIED: usize = 4;
+
+type Edit = fn(&mut QueueSpec);
+
+keywords!(RemedyKind { Count, Quota, Policy, Workload });
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Remedy {
+    pub kind: RemedyKind,
+    pub summary: String,
+    /// The manifest to apply, where the change is to an object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub manifest: Option<Object>,
+    /// Whom the change would have preempted at once.
+    pub preempts: Vec<WorkloadKey>,
+}
+
+pub(super) fn sentences(remedies: &[Remedy]) -> Vec<String> {
+    let sentence = |Remedy { summary, preempts, .. }: &Remedy| match preempts.len() {
+        0 => format!("It would start if {summary}."),
+        victims => format!("It would start if {summary}, at the cost of {}.", count(victims, "preemption")),
+    };
+    if remedies.is_empty() {
+        vec!["No single change of count, quota or policy that was tried would admit it.".into()]
+    } else {
+        remedies.iter().map(sentence).collect()
+    }
+}
+
+struct Forks<'a> {
+    review: &'a Review<'a>,
+    moment: &'a Moment,
+    workload: &'a Workload,
+}
+
+impl Review<'_> {
+    pub(super) fn remedies(&self, moment: &Moment, workload: &Workload, waiting: &Waiting) -> Result<Vec<Remedy>> {
+        if waiting.has_claim {
+            return Ok(Vec::new());
+        }
+        let (forks, state) = (Forks { review: self, moment, workload }, &*moment.state);
+        let mut remedies = Vec::from_iter(forks.fewer_pods()?);
+        let local_key = workload.submission.local_queue();
+        if let Some(local) =
+            state.objects().local_queue(&local_key).filter(|local| local.stop_policy != StopPolicy::None)
+        {
+            let spec =
+                Spec::LocalQueue(Arc::new(LocalQueueSpec { stop_policy: StopPolicy::None, ..(**local).clone() }));
+            let object = Object { key: ObjectKey { kind: Kind::LocalQueue, name: local_key.as_str().into() }, spec };
+            remedies.extend(forks.with_object(
+                RemedyKind::Policy,
+                format!("the stopPolicy of LocalQueue/{local_key} were None"),
+                object,
+            )?);
+        }
+        if let Some(queue) = state.queueing(workload).0 {
+            remedies.extend(forks.more_quota(queue, waiting)?);
+            remedies.extend(forks.other_policies(queue)?);
+            remedies.extend(forks.other_standing(queue)?);
+        }
+        Ok(remedies)
+    }
+}
+
+impl Forks<'_> {
+    /// Whom the commands preempt, if they get the workload admitted or a claim.
+    fn play(&self, state: State, commands: Vec<Command>) -> Result<Option<Vec<WorkloadKey>>> {
+        self.review.cancel.check()?;
+        let mut engine = Engine::new(state);
+        let events = engine
+            .decide(self.moment.time, &Origin::fairlog(), commands)
+            .entry
+            .into_iter()
+            .flat_map(|entry| entry.events);
+        let preempted = events
+            .filter_map(|(_, event)| if let Event::WorkloadPreempted(it) = event { Some(it.workload) } else { None });
+        let starts = engine
+            .state()
+            .workload(self.workload.key())
+            .is_some_and(|it| it.grant().is_some() && it.phase() != Phase::Stopping);
+        Ok(starts.then(|| preempted.collect()))
+    }
+
+    fn with_command(&self, kind: RemedyKind, summary: String, command: Command) -> Result<Option<Remedy>> {
+        Ok(self.play((*self.moment.state).clone(), vec![command])?.map(|preempts| Remedy {
+            kind,
+            summary,
+            manifest: None,
+            preempts,
+        }))
+    }
+
+    fn with_object(&self, kind: RemedyKind, summary: String, object: Object) -> Result<Option<Remedy>> {
+        Ok(self
+            .with_command(kind, summary, Command::apply(vec![object.clone()]))?
+            .map(|remedy| Remedy { manifest: Some(object), ..remedy }))
+    }
+
+    fn with_spec(
+        &self,
+        kind: RemedyKind,
+        summary: String,
+        queue: NodeRef<'_>,
+        change: impl FnOnce(&mut QueueSpec),
+    ) -> Result<Option<Remedy>> {
+        let Some(before) = queue.queue().map(|queue| &*queue.spec) else { return Ok(None) };
+        let mut spec = before.clone();
+        change(&mut spec);
+        if spec == *before {
+            return Ok(None);
+        }
+        self.with_object(kind, summary, Object { key: queue.key().into(), spec: Spec::ClusterQueue(Arc::new(spec)) })
+    }
+
+    /// Bisects the count of its largest pod set.
+    fn fewer_pods(&self) -> Result<Option<Remedy>> {
+        let pod_sets = &self.workload.submission.pod_sets;
+        let Some((index, largest)) = pod_sets.iter().enumerate().max_by_key(|(_, pod_set)| pod_set.count) else {
+            return Ok(None);
+        };
+        let (mut low, mut high, mut best) = (1, largest.count, None);
+        while low < high {
+            let (pods, mut smaller, mut image) = (low + (high - low) / 2, pod_sets.to_vec(), self.moment.state.image());
+            (smaller[index].count, smaller[index].min_count) = (pods, None);
+            let submission = Arc::new(Submission { pod_sets: smaller.into(), ..(*self.workload.submission).clone() });
+            image
+                .workloads
+                .iter_mut()
+                .filter(|it| it.age == self.workload.age)
+                .for_each(|it| it.submission = submission.clone());
+            match self.play(image.into(), Vec::new())? {
+                Some(preempts) => {
+                    let summary = format!(
+                        "its pod set {} had {} in place of {}",
+                        largest.name,
+                        count(pods as usize, "pod"),
+                        largest.count
+                    );
+                    (low, best) =
+                        (pods + 1, Some(Remedy { kind: RemedyKind::Count, summary, manifest: None, preempts }));
+                }
+                None => high = pods,
+            }
+        }
+        Ok(best)
+    }
+
+    /// On each flavor, first just what is short, and then enough to hold the workload without borrowing.
+    fn more_quota(&self, queue: NodeRef<'_>, waiting: &Waiting) -> Result<Option<Remedy>> {
+        let mut flavors = BTreeMap::<&FlavorName, Vec<&FlavorTrial>>::new();
+        waiting
+            .shortages
+            .iter()
+            .for_each(|shortage| flavors.entry(&shortage.trial.pair.flavor).or_default().push(&shortage.trial));
+        for own_quota in [false, true] {
+            for (flavor, trials) in flavors.iter().take(FLAVORS_TRIED) {
+                let raised: BTreeMap<_, _> = trials
+                    .iter()
+                    .filter_map(|trial| Some((&trial.pair.resource, raised_quota(queue, trial, own_quota)?)))
+                    .collect();
+                let amounts = listed(raised.iter().map(|(resource, (_, now))| format!("{now} {resource}")));
+                let summary = format!(
+                    "the nominalQuota of {} on {flavor} were {amounts}, up from {}",
+                    queue.key(),
+                    listed(raised.values().map(|(was, _)| was))
+                );
+                let raise = |spec: &mut QueueSpec| {
+                    let own = spec
+                        .resource_groups
+                        .iter_mut()
+                        .flat_map(|group| &mut group.flavors)
+                        .filter(|own| own.name == **flavor);
+                    for quota in own.flat_map(|own| &mut own.resources) {
+                        quota.nominal_quota = raised.get(&quota.name).map_or(quota.nominal_quota, |(_, now)| *now);
+                    }
+                };
+                if let found @ Some(_) = self.with_spec(RemedyKind::Quota, summary, queue, raise)? {
+                    return Ok(found);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn other_policies(&self, queue: NodeRef<'_>) -> Result<Vec<Remedy>> {
+        let changes: [(&str, Edit); 5] = [
+            ("stopPolicy: None", |spec| spec.stop_policy = StopPolicy::None),
+            ("namespaceSelector: {}", |spec| spec.namespace_selector = Some(LabelSelector::default())),
+            ("queueingStrategy: BestEffortFIFO", |spec| spec.queueing_strategy = QueueingStrategy::BestEffortFIFO),
+            ("reclaimWithinCohort: Any", |spec| spec.preemption.reclaim_within_cohort = PreemptionPolicy::Any),
+            ("withinClusterQueue: LowerPriority", |spec| {
+                spec.preemption.within_cluster_queue =
+                    spec.preemption.within_cluster_queue.max(PreemptionPolicy::LowerPriority);
+            }),
+        ];
+        let tried = changes.into_iter().map(|(setting, change)| {
+            self.with_spec(RemedyKind::Policy, format!("{} had `{setting}`", queue.key()), queue, change)
+        });
+        tried.filter_map(Result::transpose).collect()
+    }
+
+    /// Being active, or above everyone else of its queue.
+    fn other_standing(&self, queue: NodeRef<'_>) -> Result<Option<Remedy>> {
+        let target = self.workload.key().clone().into();
+        if !self.workload.active {
+            return self.with_command(
+                RemedyKind::Workload,
+                "it were active".into(),
+                Command::Update { target, priority: None, active: Some(true) },
+            );
+        }
+        let workloads = self.moment.state.workloads();
+        let waiting = queue
+            .workloads()
+            .line
+            .members()
+            .map(|slot| &workloads[slot])
+            .filter(|other| other.age != self.workload.age);
+        let highest = waiting
+            .map(|other| other.priority)
+            .chain(queue.workloads().running.keys().map(|order| order.priority))
+            .max();
+        let Some(priority) =
+            highest.map(|highest| highest.saturating_add(1)).filter(|priority| *priority > self.workload.priority)
+        else {
+            return Ok(None);
+        };
+        self.with_command(
+            RemedyKind::Workload,
+            format!("its priority were {priority}"),
+            Command::Update { target, priority: Some(priority), active: None },
+        )
+    }
+}
+
+/// A pair's nominal quota as it is, and raised.
+fn raised_quota(queue: NodeRef<'_>, trial: &FlavorTrial, own_quota: bool) -> Option<(Quantity, Quantity)> {
+    let (book, resource) = (queue.book, &trial.pair.resource);
+    let cell = book.tree.cell_named(queue.place.node, &trial.pair)?;
+    let (nominal, requested) =
+        (book.tree[cell].nominal, i128::from(trial.requested.0.to_string().parse::<Quantity>().ok()?.amount(resource)));
+    let raised = if own_quota {
+        book.planned[cell] + requested
+    } else {
+        nominal + requested - book.planned.available(&book.tree, cell)
+    };
+    let quantity = |total: i128| Some(Quantity::of(resource, total.try_into().ok()?));
+    quantity(nominal).zip(quantity(raised)).filter(|(was, now)| now > was)
+}

@@ -1,0 +1,110 @@
+//! Decides a past entry again.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{DecisionView, EventView, Result, Review, steps};
+use crate::{
+    engine::{Command, Engine, Origin},
+    model::{Entry, Seq},
+    scheduler::{Focus, Noted, RULES_VERSION, Recorder},
+    state::State,
+    store::archive::Found,
+};
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ReplayQuery {
+    /// The steps of every cycle and every workload of the entry, not only those of the decision.
+    pub all: Option<bool>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Replay {
+    /// Whether deciding the whole entry again gave exactly the events that the log has.
+    pub matches: bool,
+    pub decision: DecisionView,
+    /// The version of the rules that decided it again.
+    pub rules: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<Difference>,
+    pub steps: Vec<StepView>,
+    /// Whether steps were left out, for there were too many.
+    pub truncated: bool,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct StepView {
+    #[serde(flatten)]
+    pub noted: Noted,
+    pub summary: String,
+}
+
+/// The first event at which a replay and the log part.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Difference {
+    pub seq: Seq,
+    /// `null` if the entry ends before it.
+    pub logged: Option<EventView>,
+    pub replayed: Option<EventView>,
+}
+
+impl Difference {
+    pub fn between(logged: &Entry, replayed: Option<&Entry>) -> Option<Box<Self>> {
+        let again = replayed.map_or(&[][..], |entry| &entry.events);
+        let index =
+            (0..logged.events.len().max(again.len())).find(|index| logged.events.get(*index) != again.get(*index))?;
+        let view = |entry| EventView::all(entry).nth(index);
+        Some(Box::new(Self {
+            seq: Seq(logged.first.0 + index as u64),
+            logged: view(logged),
+            replayed: replayed.and_then(view),
+        }))
+    }
+}
+
+impl Engine {
+    /// Gives the engine the commands that an entry answered, at the entry's time.
+    pub fn decide_again(&mut self, entry: &Entry, recorder: &mut Recorder) -> Option<Entry> {
+        self.decide_recorded(entry.time, &Origin::of(entry), Command::of_entry(entry), recorder).entry
+    }
+}
+
+impl Review<'_> {
+    pub(super) fn state_before(&self, entry: &Entry) -> Result<State> {
+        Ok((*self.view.state_at(entry.first.previous())?).clone())
+    }
+
+    /// The steps that led to a decision, whether they are cut short, and where the entry now goes differently.
+    pub(super) fn retrace(
+        &self,
+        decision: &Found,
+        focus: Focus,
+    ) -> Result<(Vec<Noted>, bool, Option<Box<Difference>>)> {
+        let (entry, mut recorder) = (decision.entry(), Recorder::new(focus));
+        let again = Engine::new(self.state_before(entry)?).decide_again(entry, &mut recorder);
+        let (steps, truncated) = recorder.into_steps();
+        Ok((steps, truncated, Difference::between(entry, again.as_ref())))
+    }
+
+    pub fn replay(&self, id: Seq, query: &ReplayQuery) -> Result<Replay> {
+        let (found, decision) = (self.decision_event(id)?, self.decision(id)?);
+        let (steps, truncated, difference) =
+            self.retrace(&found, if query.all == Some(true) { Focus::default() } else { focus_on(&found) })?;
+        let steps = steps.into_iter().map(|noted| StepView { summary: steps::summary(&noted.step), noted }).collect();
+        Ok(Replay {
+            matches: difference.is_none(),
+            decision,
+            rules: RULES_VERSION,
+            difference: difference.map(|it| *it),
+            steps,
+            truncated,
+        })
+    }
+}
+
+pub(super) fn focus_on(decision: &Found) -> Focus {
+    Focus { workload: decision.event().workload().cloned(), cycle: Some(decision.cycle()) }
+}

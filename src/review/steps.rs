@@ -1,0 +1,100 @@
+//! The scheduler's steps in words.
+
+use super::words::{count, listed, obstacle, share};
+use crate::{
+    model::PreemptionStrategy,
+    scheduler::{CandidateStep, CandidateVerdict, FlavorTrial, FlavorVerdict, Mode, Step, TurnOutcome},
+};
+
+pub(super) fn summary(step: &Step) -> String {
+    match step {
+        Step::Assigning { workload, cut, honours_protection } => {
+            let fewer = if *cut > 0 { format!(" with {} fewer", count(*cut as usize, "pod")) } else { String::new() };
+            format!(
+                "Judging {workload}{fewer}{}",
+                if *honours_protection { "" } else { ", as if no minimum run time applied" }
+            )
+        }
+        Step::ResourceNotCovered { .. } | Step::FlavorNotEligible { .. } => {
+            format!("No: {}", obstacle(step).unwrap_or_default())
+        }
+        Step::FlavorTried(FlavorTrial { pair, requested, available, verdict, borrowing_height, .. }) => {
+            let outcome = match verdict {
+                FlavorVerdict::TooLarge => "it is more than the queue could ever get",
+                FlavorVerdict::MayNotPreempt => "it may not preempt in order to borrow",
+                FlavorVerdict::Blocked => "no victims can make room",
+                FlavorVerdict::Preempt => "it fits by preempting in its own queue",
+                FlavorVerdict::Reclaim => "it fits by preempting in other queues",
+                FlavorVerdict::Fit if *borrowing_height > 0 => "it fits by borrowing",
+                FlavorVerdict::Fit => "it fits",
+            };
+            format!("On {}, it asks for {requested} {} and {available} are free: {outcome}", pair.flavor, pair.resource)
+        }
+        Step::SearchBegan { trial, contested, within_nominal } => {
+            let pairs = listed(contested.iter().map(|pair| format!("{} on {}", pair.resource, pair.flavor)));
+            let side = if *within_nominal { "within" } else { "beyond" };
+            format!(
+                "{} for {pairs}, {side} its nominal quota",
+                if *trial { "Trying a search for victims" } else { "Searching for victims" }
+            )
+        }
+        Step::OutOfTries { tries } => {
+            format!("It has preempted {tries} times since anything changed, which is the limit (rule L1)")
+        }
+        Step::Candidate(CandidateStep { workload, verdict, .. }) => format!("{workload} {}", candidate(verdict)),
+        Step::SearchEnded { victims } if victims.is_empty() => "The search found no victims".into(),
+        Step::SearchEnded { victims } => format!("The search found {}", listed(victims)),
+        Step::Nominated { workload, mode: Mode::Fit, .. } => format!("{workload} fits"),
+        Step::Nominated { workload, victims, .. } if victims.is_empty() => format!("{workload} cannot start"),
+        Step::Nominated { workload, victims, .. } => format!("{workload} fits in place of {}", listed(victims)),
+        Step::Turn { workload, outcome, .. } => {
+            let what = match outcome {
+                TurnOutcome::NoFit => "fits nowhere",
+                TurnOutcome::Waits => "waits",
+                TurnOutcome::HoldsCapacity => "waits, and holds room against those after it",
+                TurnOutcome::HoldsUntilProtectionsEnd => {
+                    "waits for minimum run times to end, and holds room against those after it"
+                }
+                TurnOutcome::VictimAlreadyTaken => "is skipped, for one before it has taken its victim",
+                TurnOutcome::NoLongerFits => "is skipped, for those before it have taken or hold its room",
+                TurnOutcome::Chosen => "is chosen",
+            };
+            format!("At its turn, {workload} {what}")
+        }
+    }
+}
+
+/// What became of a candidate, to follow its name.
+pub(super) fn candidate(verdict: &CandidateVerdict) -> String {
+    match verdict {
+        CandidateVerdict::Listed => "is a candidate".into(),
+        CandidateVerdict::Taken => "is taken".into(),
+        CandidateVerdict::Spared => "is spared, for the others are enough".into(),
+        CandidateVerdict::GivenBack => "is given back, for the victims were not enough, or no longer fair".into(),
+        CandidateVerdict::ExcludedByPolicy { policy, same_queue: true } => {
+            format!("is out of reach: withinClusterQueue is {policy}")
+        }
+        CandidateVerdict::ExcludedByPolicy { policy, .. } => {
+            format!("is out of reach: reclaimWithinCohort is {policy}")
+        }
+        CandidateVerdict::NotBorrowing => "is within its own side's quota".into(),
+        CandidateVerdict::Guarded => "may not be preempted by a workload that borrows".into(),
+        CandidateVerdict::Protected { until } => format!("has its minimum run time until {until}"),
+        CandidateVerdict::ShareTooLow { strategy, ours, our_share, theirs, their_share } => {
+            let verb =
+                if *strategy == PreemptionStrategy::LessThanInitialShare { "has only" } else { "would keep only" };
+            format!(
+                "fails {strategy}: {ours} would have {}, and {theirs} {verb} {}",
+                share(*our_share),
+                share(*their_share)
+            )
+        }
+        CandidateVerdict::LookAheadGuard { ours, our_share, theirs, their_share } => {
+            format!(
+                "fails the look-ahead guard: {ours} would soon have {}, and {theirs} only {}",
+                share(*our_share),
+                share(*their_share)
+            )
+        }
+    }
+}

@@ -1,0 +1,313 @@
+//! One alternative history, played in step with the recorded one.
+//!
+//! A workload follows its record for as long as it is admitted and evicted as it was there. From then on it has
+//! *diverged*: its recorded releases and its finish no longer apply, and it runs until its recorded work is done.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use super::{
+    Alternative, Divergence, Outcome,
+    record::{End, Record},
+};
+use crate::{
+    engine::{Command, Engine, Origin, Target},
+    model::{Entry, Event, LocalName, Millis, ObjectKey, Phase, Seq, Spec, Submission, Time, WorkloadKey},
+    review::{
+        Review,
+        ledger::{Dimension, Ledger},
+    },
+    simulate::{Result, SimulateError, Summary, player::MAX_SAMPLES},
+    state::{State, Workload},
+};
+
+const MAX_NOTES: usize = 20;
+
+pub(super) struct Fork<'a> {
+    review: &'a Review<'a>,
+    alternative: &'a Alternative,
+    record: &'a Record,
+    from: Time,
+    engine: Engine,
+    ledger: Ledger,
+    /// The workloads that are live here, by the recorded event that submitted them.
+    jobs: HashMap<Seq, Job>,
+    /// Those events, by the names that the workloads have in the record and here.
+    recorded_names: HashMap<WorkloadKey, Seq>,
+    own_names: HashMap<WorkloadKey, Seq>,
+    /// When diverged workloads finish or release.
+    timers: BTreeSet<(Time, Seq)>,
+    divergence: Divergence,
+}
+
+struct Job {
+    recorded_name: WorkloadKey,
+    own_name: WorkloadKey,
+    diverged: bool,
+    /// The work that it has kept, before the present run.
+    done: Millis,
+    run_began: Option<Time>,
+    evictions: usize,
+    timer: Option<Time>,
+}
+
+impl<'a> Fork<'a> {
+    pub fn new(
+        review: &'a Review<'a>,
+        start: &State,
+        from: Time,
+        alternative: &'a Alternative,
+        record: &'a Record,
+    ) -> Result<Self> {
+        let half_life = alternative.changes.iter().find_map(|object| match &object.spec {
+            Spec::Configuration(configuration) => {
+                Some(configuration.half_life()).filter(|half_life| *half_life != start.policy().half_life)
+            }
+            _ => None,
+        });
+        let state = half_life.map_or_else(|| Ok(start.clone()), |half_life| review.refolded(start, half_life))?;
+        let mut fork = Self {
+            review,
+            alternative,
+            record,
+            from,
+            ledger: Ledger::new(&state, from, vec![Dimension::Queue], record.penalty),
+            engine: Engine::new(state),
+            jobs: HashMap::new(),
+            recorded_names: HashMap::new(),
+            own_names: HashMap::new(),
+            timers: BTreeSet::new(),
+            divergence: Divergence {
+                identical: true,
+                diverged_workloads: 0,
+                first_divergence: None,
+                notes: Vec::new(),
+            },
+        };
+        for workload in start.workloads().iter() {
+            let job = fork.add_job(workload.age, workload.key(), workload.key().clone());
+            job.run_began = (workload.phase() == Phase::Admitted).then_some(workload.since);
+            job.evictions = usize::from(workload.phase() == Phase::Stopping);
+        }
+        if !alternative.changes.is_empty() {
+            let decided =
+                fork.engine.decide(from, &Origin::new("what-if"), vec![Command::apply(alternative.changes.clone())]);
+            decided.results.into_iter().try_for_each(|result| {
+                result.map_err(|refusal| SimulateError::Refused { line: None, time: from, refusal })
+            })?;
+            fork.divergence.identical = decided.entry.is_none();
+            fork.observe(from, decided.entry.as_ref(), [], start);
+        }
+        Ok(fork)
+    }
+
+    fn add_job(&mut self, age: Seq, recorded_name: &WorkloadKey, own_name: WorkloadKey) -> &mut Job {
+        self.recorded_names.insert(recorded_name.clone(), age);
+        self.own_names.insert(own_name.clone(), age);
+        let (recorded_name, done) = (recorded_name.clone(), Millis::ZERO);
+        self.jobs.entry(age).or_insert(Job {
+            recorded_name,
+            own_name,
+            diverged: false,
+            done,
+            run_began: None,
+            evictions: 0,
+            timer: None,
+        })
+    }
+
+    /// Fires its own timers that are due before `end`. Meanwhile the record stood at `actual`.
+    pub fn run_until(&mut self, end: Time, actual: &State) -> Result<()> {
+        while self.engine.state().seq() > Seq(0) {
+            let due = self.timers.first().map_or(end, |(time, _)| *time).min(self.engine.next_timer()).max(self.from);
+            if due >= end {
+                break;
+            }
+            self.review.cancel.check()?;
+            if (due - self.from).0 / self.engine.state().policy().sampling_interval.0 > MAX_SAMPLES {
+                return Err(SimulateError::TooLong(end));
+            }
+            let commands = self.own_commands(due);
+            let entry = self.engine.decide(due, &Origin::fairlog(), commands).entry;
+            self.divergence.identical &= entry.is_none();
+            self.observe(due, entry.as_ref(), [], actual);
+        }
+        Ok(())
+    }
+
+    /// Plays the inputs of a recorded entry. `actual` is the record's state after it.
+    pub fn follow(&mut self, recorded: &Entry, actual: &State) {
+        let mut commands = self.own_commands(recorded.time);
+        let mut ages = recorded
+            .numbered()
+            .filter(|(_, event)| matches!(event, Event::WorkloadSubmitted { .. }))
+            .map(|(seq, _)| seq);
+        commands.extend(
+            Command::of_entry(recorded).into_iter().filter_map(|command| self.translate(command, recorded, &mut ages)),
+        );
+        let decided = self.engine.decide(recorded.time, &Origin::of(recorded), commands);
+        for refusal in decided.results.into_iter().filter_map(std::result::Result::err) {
+            self.note(format!("At {}, a recorded input was refused: {refusal}", recorded.time));
+        }
+        self.divergence.identical &= decided.entry.as_ref().is_some_and(|entry| entry.events == recorded.events);
+        let touched: Vec<Seq> = recorded
+            .events
+            .iter()
+            .filter_map(|(_, event)| self.recorded_names.get(event.workload()?).copied())
+            .collect();
+        self.observe(recorded.time, decided.entry.as_ref(), touched, actual);
+    }
+
+    fn note(&mut self, note: String) {
+        self.divergence.notes.extend((self.divergence.notes.len() < MAX_NOTES).then_some(note));
+    }
+
+    /// The finishes and releases of diverged workloads.
+    fn own_commands(&mut self, now: Time) -> Vec<Command> {
+        let later = self.timers.split_off(&(now + Millis(1), Seq(0)));
+        let due = std::mem::replace(&mut self.timers, later).into_iter().filter_map(|(_, age)| {
+            let job = self.jobs.get(&age)?;
+            Some(match self.record.nature(age).end {
+                End::Completed(outcome) if job.run_began.is_some() => {
+                    Command::Finish { target: job.own_name.clone().into(), outcome }
+                }
+                _ => Command::Release(job.own_name.clone().into()),
+            })
+        });
+        due.collect()
+    }
+
+    /// A recorded command as it applies here, if it does.
+    fn translate(
+        &mut self,
+        command: Command,
+        recorded: &Entry,
+        ages: &mut impl Iterator<Item = Seq>,
+    ) -> Option<Command> {
+        let job = command
+            .workload()
+            .and_then(|key| self.recorded_names.get(key))
+            .and_then(|age| Some((*age, self.jobs.get(age)?)));
+        let target = job.map(|(_, job)| Target::from(job.own_name.clone()));
+        match command {
+            Command::Change(mut change) => {
+                let left_out: Vec<_> =
+                    self.alternative.without.iter().filter_map(|seq| recorded.get(*seq)?.1.object()).collect();
+                let changed = |key: &ObjectKey| self.alternative.changes.iter().any(|object| object.key == *key);
+                // At the very start of the span, the what-if's changes have the last word.
+                let keeps =
+                    |key: &ObjectKey| !(left_out.contains(&key) || (recorded.time == self.from && changed(key)));
+                change.apply.retain(|object| keeps(&object.key));
+                change.delete.retain(keeps);
+                let undone: Vec<String> = change
+                    .apply
+                    .iter()
+                    .map(|object| &object.key)
+                    .chain(&change.delete)
+                    .filter(|key| changed(key))
+                    .map(ToString::to_string)
+                    .collect();
+                undone.into_iter().for_each(|key| {
+                    self.note(format!("At {}, a recorded change replaced the what-if's {key}", recorded.time))
+                });
+                change.delete.retain(|key| self.engine.state().objects().get(key).is_some());
+                Some(Command::Change(change))
+            }
+            Command::Submit(submission) => {
+                let age = ages.next()?;
+                // Here, the earlier workload of that name may not have finished yet.
+                let renamed = || {
+                    WorkloadKey::new(
+                        submission.key.namespace(),
+                        &LocalName::trusted(format!("{}.event-{age}", submission.key.name())),
+                    )
+                };
+                let key = if self.own_names.contains_key(&submission.key) { renamed() } else { submission.key.clone() };
+                self.add_job(age, &submission.key, key.clone());
+                Some(Command::Submit(Arc::new(Submission { key, ..(*submission).clone() })))
+            }
+            Command::Update { priority, active, .. } => Some(Command::Update { target: target?, priority, active }),
+            Command::Release(_) => target.filter(|_| job.is_some_and(|(_, job)| !job.diverged)).map(Command::Release),
+            Command::Finish { outcome, .. } => {
+                let (age, job) =
+                    job.filter(|(age, job)| !job.diverged || self.record.nature(*age).end == End::Withdrawn)?;
+                // Its name is free at once, for a submission of the same entry.
+                let own_name = job.own_name.clone();
+                self.forget(age);
+                Some(Command::Finish { target: own_name.into(), outcome })
+            }
+            other => Some(other),
+        }
+    }
+
+    fn forget(&mut self, age: Seq) {
+        let Some(job) = self.jobs.remove(&age) else { return };
+        job.timer.map(|time| self.timers.remove(&(time, age)));
+        self.own_names.remove(&job.own_name);
+        if self.recorded_names.get(&job.recorded_name) == Some(&age) {
+            self.recorded_names.remove(&job.recorded_name);
+        }
+    }
+
+    /// Takes in an entry of its own, and compares with the record every workload that either has touched.
+    fn observe(&mut self, now: Time, entry: Option<&Entry>, touched: impl IntoIterator<Item = Seq>, actual: &State) {
+        let mut touched: BTreeSet<Seq> = touched.into_iter().collect();
+        entry.into_iter().for_each(|entry| self.ledger.observe(entry, self.engine.state()));
+        for (_, event) in entry.into_iter().flat_map(|entry| &entry.events) {
+            let Some((age, job)) = event
+                .workload()
+                .and_then(|key| self.own_names.get(key))
+                .and_then(|age| Some((*age, self.jobs.get_mut(age)?)))
+            else {
+                continue;
+            };
+            touched.insert(age);
+            match event {
+                Event::WorkloadAdmitted { .. } => job.run_began = Some(now),
+                Event::WorkloadPreempted(_) | Event::WorkloadEvicted { .. } => {
+                    let run = now - job.run_began.take().unwrap_or(now);
+                    let lost = if matches!(event, Event::WorkloadPreempted(_)) {
+                        self.record.penalty.lost(run)
+                    } else {
+                        Millis::ZERO
+                    };
+                    (job.done, job.evictions) = (job.done + run - lost, job.evictions + 1);
+                }
+                _ => {}
+            }
+        }
+        touched.into_iter().for_each(|age| self.compare(age, now, actual));
+    }
+
+    fn compare(&mut self, age: Seq, now: Time, actual: &State) {
+        let Some(job) = self.jobs.get_mut(&age) else { return };
+        let Some(own) = self.engine.state().workload(&job.own_name) else { return self.forget(age) };
+        let standing =
+            |workload: &Workload| (workload.phase(), workload.attempt, workload.since, workload.held().cloned());
+        if !job.diverged && actual.workload(&job.recorded_name).map(standing) != Some(standing(own)) {
+            job.diverged = true;
+            self.divergence.diverged_workloads += 1;
+            self.divergence.first_divergence.get_or_insert(now);
+        }
+        let nature = self.record.nature(age);
+        let timer = match (own.phase(), nature.end) {
+            _ if !job.diverged => None,
+            (Phase::Admitted, End::Completed(_)) => Some(own.since + (nature.work - job.done)),
+            (Phase::Stopping, _) => {
+                self.record.stop(age, job.evictions.saturating_sub(1)).map(|delay| own.since + delay)
+            }
+            _ => None,
+        };
+        std::mem::replace(&mut job.timer, timer.map(|time| time.max(now))).map(|time| self.timers.remove(&(time, age)));
+        self.timers.extend(job.timer.map(|time| (time, age)));
+    }
+
+    pub fn finish(self, to: Time) -> Outcome {
+        Outcome {
+            summary: Summary::new(&self.alternative.name, self.ledger.finish(to), self.engine.state()),
+            divergence: self.divergence,
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Plays a stretch of the log again under other manifests. The log is untouched.
+
+mod fork;
+mod question;
+mod record;
+
+use fork::Fork;
+pub use question::{Alternative, MAX_ALTERNATIVES, Question};
+use record::Record;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Result, Summary};
+use crate::{
+    model::{Entry, Event, Seq, Time, read::Problem},
+    review::{
+        Point, Review, ReviewError,
+        ledger::{Dimension, Ledger},
+    },
+    state::State,
+};
+
+pub const MAX_WHATIF_EVENTS: u64 = 20_000_000;
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WhatIf {
+    pub from: Point,
+    pub to: Point,
+    /// What happened.
+    pub actual: Summary,
+    /// What would have happened under each policy.
+    pub policies: Vec<Outcome>,
+    /// Workloads that had not finished by the end of the log. Once started, they run to the end of the span.
+    pub unknown_lengths: usize,
+    /// What the changes say that fairlog does not honour.
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub summary: Summary,
+    #[serde(flatten)]
+    pub divergence: Divergence,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Divergence {
+    /// Whether it gave exactly the events of the log.
+    pub identical: bool,
+    /// How many workloads were admitted or evicted otherwise than in the log.
+    pub diverged_workloads: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_divergence: Option<Time>,
+    /// Recorded inputs that undid a change, or that could not be played.
+    pub notes: Vec<String>,
+}
+
+pub fn what_if(review: &Review<'_>, question: &Question) -> Result<WhatIf> {
+    let (from, to) = span(review, question)?;
+    let start = review.view.state_at(from.seq)?;
+    let record = Record::read(review, &start, from.time, to.seq, question.penalty)?;
+    // It shows whether the daemon was away at the end of the span.
+    let following = review.entries(to.seq.next(), to.seq.next()).next().transpose()?;
+
+    let (mut actual, mut ledger) =
+        ((*start).clone(), Ledger::new(&start, from.time, vec![Dimension::Queue], question.penalty));
+    let forks =
+        question.alternatives.iter().map(|alternative| Fork::new(review, &start, from.time, alternative, &record));
+    let mut forks: Vec<Fork<'_>> = forks.collect::<Result<_>>()?;
+    for entry in review.entries(from.seq.next(), to.seq) {
+        let entry = entry?;
+        if !was_away(&actual, &entry) {
+            forks.iter_mut().try_for_each(|fork| fork.run_until(entry.time, &actual))?;
+        }
+        actual.apply_entry(&entry);
+        ledger.observe(&entry, &actual);
+        forks.iter_mut().for_each(|fork| fork.follow(&entry, &actual));
+    }
+    if following.as_ref().map_or(actual.next_sample() > to.time, |entry| !was_away(&actual, entry)) {
+        // If the log goes on at that very time, its timers may come after the span.
+        let end = if following.is_some_and(|entry| entry.time == to.time) { to.time } else { Time(to.time.0 + 1) };
+        forks.iter_mut().try_for_each(|fork| fork.run_until(end, &actual))?;
+    }
+    Ok(WhatIf {
+        from,
+        to,
+        actual: Summary::new("actual", ledger.finish(to.time), &actual),
+        policies: forks.into_iter().map(|fork| fork.finish(to.time)).collect(),
+        unknown_lengths: record.unknown_lengths(),
+        warnings: Vec::new(),
+    })
+}
+
+/// Without `from`, it begins just before the first change that is left out, or else with the log.
+fn span(review: &Review<'_>, question: &Question) -> Result<(Point, Point)> {
+    let (mut from, to) = review.whole_span(question.from.as_ref(), question.to.as_ref())?;
+    let mut left_out: Vec<Seq> =
+        question.alternatives.iter().flat_map(|alternative| &alternative.without).copied().collect();
+    left_out.sort_unstable();
+    for (index, seq) in left_out.into_iter().enumerate() {
+        let invalid = |message| ReviewError::invalid("without", format!("event {seq} {message}"));
+        let found = review.event(seq)?.filter(|found| found.event().object().is_some());
+        let found =
+            found.ok_or_else(|| invalid("is not a change to an object; `fairlog diff` gives the numbers of those"))?;
+        if index == 0 && question.from.is_none() {
+            from = Point { time: found.time(), seq: found.entry().first.previous() };
+        }
+        if seq <= from.seq || seq > to.seq {
+            return Err(invalid("is outside the span; widen it with from and to").into());
+        }
+    }
+    if to.seq.0 - from.seq.0 > MAX_WHATIF_EVENTS {
+        return Err(ReviewError::invalid(
+            "from",
+            format!("the span has more than {MAX_WHATIF_EVENTS} events; shorten it"),
+        )
+        .into());
+    }
+    Ok((from, to))
+}
+
+/// Whether the daemon was down or stalled before this entry, so that no timer fired on time.
+fn was_away(before: &State, entry: &Entry) -> bool {
+    let protection_ends_now =
+        before.protections_ending_after(Time(entry.time.0 - 1)).next().is_some_and(|(end, _)| end == entry.time);
+    match entry.events.first() {
+        _ if before.seq() == Seq(0) => false,
+        Some((_, Event::DaemonStarted { .. })) => true,
+        // Only the end of a protection makes an entry that begins with a cycle.
+        Some((1.., _)) if !protection_ends_now => true,
+        _ => {
+            before.next_sample() < entry.time
+                || before.deadlines().next().is_some_and(|(deadline, _)| deadline < entry.time)
+        }
+    }
+}

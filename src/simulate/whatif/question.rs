@@ -1,0 +1,71 @@
+//! Reads a what-if.
+
+use crate::{
+    model::{
+        Millis, Object, Seq,
+        read::{Fields, Manifests},
+    },
+    review::{
+        When,
+        ledger::{Keeps, Penalty},
+    },
+};
+
+pub const MAX_ALTERNATIVES: usize = 8;
+const MAX_LEFT_OUT: usize = 10_000;
+
+#[derive(Debug, Clone, Default)]
+pub struct Question {
+    pub from: Option<When>,
+    pub to: Option<When>,
+    pub alternatives: Vec<Alternative>,
+    pub penalty: Penalty,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Alternative {
+    pub name: String,
+    /// Applied at the start of the span.
+    pub changes: Vec<Object>,
+    /// Recorded changes to leave out.
+    pub without: Vec<Seq>,
+}
+
+impl Question {
+    /// `changes` and `without` at the top hold for every policy.
+    pub fn read(fields: &mut Fields<'_, '_>) -> Option<Self> {
+        let common = Alternative { name: "what-if".into(), ..Alternative::default() }.extended(fields);
+        let policy = |fields: &mut Fields<'_, '_>| {
+            let name = fields.require("name").and_then(|name| name.short_text(100));
+            let policy = common.clone().extended(fields);
+            Some(Alternative { name: name?, ..policy })
+        };
+        let policies = fields.list("policies", MAX_ALTERNATIVES, |field| field.fields(policy));
+        let mut span = |key| fields.get(key).and_then(|field| field.parse_with(Millis::parse_with_days));
+        let (checkpoint, overhead) = (span("checkpoint"), span("restartCost").unwrap_or_default());
+        let keeps = match (fields.get("restart").filter(|field| field.boolean() == Some(true)), checkpoint) {
+            (Some(field), Some(_)) => field.refuse("a job either restarts or has checkpoints; give one of the two")?,
+            (Some(_), None) => Keeps::Nothing,
+            (None, checkpoint) => checkpoint.map_or(Keeps::Everything, Keeps::Checkpoints),
+        };
+        let alternatives = if policies.is_empty() { vec![common] } else { policies };
+        Some(Self {
+            from: fields.parse("from"),
+            to: fields.parse("to"),
+            alternatives,
+            penalty: Penalty { keeps, overhead },
+        })
+    }
+}
+
+impl Alternative {
+    fn extended(mut self, fields: &mut Fields<'_, '_>) -> Self {
+        let mut manifests = Manifests::default();
+        self.changes.into_iter().for_each(|object| _ = manifests.add(object));
+        let mut own = Manifests::default();
+        fields.get("changes").into_iter().for_each(|field| own.read(field));
+        own.into_objects().into_iter().for_each(|object| _ = manifests.add(object));
+        self.without.extend(fields.list("without", MAX_LEFT_OUT, |field| field.integer(1, u64::MAX).map(Seq)));
+        Self { changes: manifests.into_objects(), ..self }
+    }
+}

@@ -1,0 +1,146 @@
+//! Why a workload waits, and why it was preempted.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Plays steps a minute apart, and explains a workload at the end. Returns the data and the text.
+fn explain(objects: Value, steps: &[Value], key: &str) -> (Value, String) {
+    let later = (1..).zip(steps).map(|(minute, step)| merged(json!({"at": format!("{minute}m")}), step.clone()));
+    let steps: Vec<Value> = [json!({"at": "0s", "apply": objects})].into_iter().chain(later).collect();
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_past(&json!({"until": steps.last().unwrap()["at"], "steps": steps}));
+    (daemon.get(&format!("/v1/workloads/{key}/explain")), daemon.cli(&["explain", key]).ok())
+}
+
+fn many(team: &str, count: usize, gpus: u32) -> Value {
+    json!({"submit": (0..count).map(|n| job(&format!("{team}/w{n}"), gpus, json!({}))).collect::<Vec<_>>()})
+}
+
+#[test]
+fn a_preemption_is_explained_with_its_rule_its_shares_its_neighbours_and_its_cost() {
+    let objects = lab(6, &[("a", 0), ("b", 0), ("owner", 2)], &[fair()]);
+    let steps = [
+        submit("owner/w", 2, json!({})),
+        many("a", 3, 2),
+        submit("b/new", 1, json!({"runFor": "3m"})),
+        json!({"at": "10m"}),
+    ];
+    let (data, text) = explain(objects, &steps, "a/w2");
+    says(
+        &text,
+        &[
+            "a/w2 is Admitted",
+            "At 2026-01-01T00:03:00Z, it was preempted by b/new (InCohortFairSharing",
+            "ClusterQueue/b has a share of 125, no more than the 500 that ClusterQueue/a keeps out of 750",
+            "b/new needed 1 nvidia.com/gpu on a100, and 0 were free; it freed 2.",
+            "it came before 2 others",
+            "1 workload on a side that is within its own quota",
+            "The run had lasted 1m and used 0.03 nvidia.com/gpu hours. It was admitted again 3m later.",
+        ],
+    );
+    let story = &data["preemptions"][0];
+    assert_eq!((&story["ran"], &story["waited"], &story["room"][0]["freed"]), (&json!("1m"), &json!("3m"), &json!(2)));
+}
+
+#[test]
+fn a_waiting_workload_learns_what_is_short_who_holds_it_and_what_would_admit_it() {
+    let objects =
+        lab(2, &[("a", 0), ("b", 4)], &[queue("b", 4, json!({"preemption": {"reclaimWithinCohort": "Never"}}))]);
+    let wide = submit("b/wide", 0, json!({"podSets": [{"count": 4, "requests": {GPU: 1}}]}));
+    let (data, text) = explain(objects, &[many("a", 3, 1), wide, submit("b/small", 1, json!({}))], "b/wide");
+    says(
+        &text,
+        &[
+            "It is number 1 of 1 in the line of ClusterQueue/b.",
+            "On a100, it needs 4 nvidia.com/gpu and can get 2, so it is short by 2: a has 3 (3 borrowed) and b has 1.",
+            "overtaken it 1 time: 1 in its queue",
+            "its pod set main had 2 pods in place of 4",
+            "the nominalQuota of ClusterQueue/b on a100 were 6 nvidia.com/gpu, up from 4",
+            "reclaimWithinCohort is Never",
+        ],
+    );
+    assert_eq!(
+        (&data["waiting"]["shortages"][0]["shortBy"], each(&data["remedies"], "kind")),
+        (&json!(2), json!(["Count", "Quota"]))
+    );
+}
+
+#[test]
+fn every_reason_not_to_preempt_is_told() {
+    let teams = [("a", 0), ("b", 0)];
+    let pool = |policy: Value| lab(4, &teams, &[policy]);
+    let protected = configuration(json!({"fairSharing": {"minAdmitDuration": "1h"}}));
+    let asks = |gpus| submit("b/w", gpus, json!({}));
+    for (objects, steps, part) in [
+        (lab(4, &teams, &[]), vec![many("a", 4, 1), asks(1)], "does not let it preempt in order to borrow"),
+        (
+            pool(fair()),
+            vec![many("a", 1, 4), asks(4)],
+            "ClusterQueue/b would have 1000, and ClusterQueue/a has only 1000",
+        ),
+        (
+            pool(protected.clone()),
+            vec![many("a", 4, 1), asks(1)],
+            "once the minimum run time has passed, by 2026-01-01T01:01:00Z",
+        ),
+        (pool(historical("1h", "1m")), vec![many("a", 1, 4), asks(2), json!({})], "fails the look-ahead guard"),
+        (
+            pool(protected),
+            vec![many("a", 3, 1), submit("b/large", 2, json!({})), submit("a/late", 1, json!({}))],
+            "There is room for it, but that room is held for b/large",
+        ),
+        (
+            lab(4, &teams, &[queue("b", 0, json!({"queueingStrategy": "StrictFIFO"}))]),
+            vec![many("a", 3, 1), submit("b/large", 2, json!({})), asks(1)],
+            "The queue is StrictFIFO, so it cannot start before b/large.",
+        ),
+        (
+            lab(0, &[("a", 0), ("b", 4)], &[]),
+            vec![submit("a/slow", 4, json!({"gracePeriod": "1h"})), asks(1)],
+            "once a/slow has stopped, by 2026-01-01T01:02:00Z",
+        ),
+    ] {
+        let last = steps.iter().rev().find_map(|step| step["submit"].get(0)).unwrap();
+        let key = format!("{}/{}", last["namespace"].as_str().unwrap(), last["name"].as_str().unwrap());
+        says(&explain(objects, &steps, &key).1, &[part]);
+    }
+}
+
+#[test]
+fn what_no_waiting_can_cure_is_told() {
+    let with = |more: Value| lab(0, &[("t", 4)], &[more]);
+    let taint = kueue("ResourceFlavor", "a100", json!({"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]}));
+    for (objects, gpus, parts) in [
+        (with(fair()), 5, ["It can never fit", "on a100 were 5 nvidia.com/gpu, up from 4"]),
+        (with(taint), 1, ["It can never fit", "has the taint spot"]),
+        (lab(0, &[], &[]), 1, ["no queue's line", "its LocalQueue t/main does not exist"]),
+        (with(queue("t", 4, json!({"stopPolicy": "Hold"}))), 1, ["its stopPolicy is Hold", "had `stopPolicy: None`"]),
+        (
+            with(queue("t", 4, json!({"namespaceSelector": null}))),
+            1,
+            ["does not select its namespace", "had `namespaceSelector: {}`"],
+        ),
+    ] {
+        says(&explain(objects, &[submit("t/w", gpus, json!({}))], "t/w").1, &parts);
+    }
+}
+
+#[test]
+fn every_waiting_workload_of_random_histories_gets_a_definite_cause() {
+    use fairlog::{model::Phase, review::Waiting, state::State};
+    for seed in crate::properties::seeds(60) {
+        for (entry, image) in crate::properties::history(seed, 30).0.into_iter().step_by(9) {
+            let state = State::from(image);
+            for workload in state.workloads().iter().filter(|workload| workload.phase() == Phase::Pending) {
+                let cause = Waiting::of(&state, entry.time, workload).cause;
+                assert!(
+                    !cause.is_empty() && !cause.contains("when the scheduler next runs"),
+                    "seed {seed}, {} at {}: {cause}",
+                    workload.key(),
+                    entry.last()
+                );
+            }
+        }
+    }
+}
