@@ -121,25 +121,30 @@ impl Client {
 
     /// A list as one page, with at most `limit` items. It keeps `continue` if there are more.
     pub fn list(&self, path: &str, query: &Query, limit: Option<usize>) -> Result<Value> {
-        self.pages(path, query, "items", limit, MAX_LIMIT)
+        self.pages(path, query, &["items"], limit, MAX_LIMIT)
     }
 
+    /// `fields` are the lists that each page adds to. `limit` counts the first of them.
     pub fn pages(
         &self,
         path: &str,
         query: &Query,
-        field: &str,
+        fields: &[&str],
         limit: Option<usize>,
         per_page: usize,
     ) -> Result<Value> {
-        let (mut items, mut next) = (Vec::new(), None::<String>);
+        let (mut lists, mut next) = (vec![Vec::new(); fields.len()], None::<String>);
         loop {
-            let wanted = limit.map_or(per_page, |limit| (limit - items.len()).min(per_page));
+            let wanted = limit.map_or(per_page, |limit| (limit - lists[0].len()).min(per_page));
             let mut page = self.get(path, &query.clone().with("limit", Some(wanted)).with("continue", next))?;
-            items.append(page[field].as_array_mut().context("the daemon's answer is not a list")?);
+            for (field, list) in fields.iter().zip(&mut lists) {
+                list.append(
+                    page.get_mut(field).and_then(Value::as_array_mut).context("the daemon's answer is not a list")?,
+                );
+            }
             next = page["continue"].as_str().map(Into::into);
-            if next.is_none() || limit.is_some_and(|limit| items.len() >= limit) {
-                page[field] = items.into();
+            if next.is_none() || limit.is_some_and(|limit| lists[0].len() >= limit) {
+                fields.iter().zip(lists).for_each(|(field, list)| page[field] = list.into());
                 return Ok(page);
             }
         }

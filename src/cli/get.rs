@@ -11,16 +11,16 @@ use super::{
     log,
     objects::{is_workload, kind_and_name, locate},
     output::{Format, Output, Shown, print, say, table, yaml},
-    shares, workloads,
+    pools, shares, workloads,
 };
 use crate::{
-    model::{Figure, Kind, Phase, Quantity, ResourceName, Time},
+    model::{Figure, Invalid, Kind, ObjectKey, Phase, PoolName, Quantity, ResourceName, Time},
     review::When,
 };
 
 #[derive(Args)]
 pub struct Get {
-    /// workloads, queues, cohorts, localqueues, flavors, priorityclasses, namespaces, configuration, objects, decision or state
+    /// workloads, queues, cohorts, pools, localqueues, flavors, priorityclasses, namespaces, configuration, objects, decision or state
     kind: String,
     /// One of them. NAMESPACE/NAME for a workload or a LocalQueue
     name: Option<String>,
@@ -47,11 +47,17 @@ pub struct Get {
     /// Show one workload again whenever it changes, until it finishes
     #[arg(short, long, requires = "name", conflicts_with = "at")]
     watch: bool,
+    /// Show one pool's history from this moment
+    #[arg(long, value_name = "WHEN", requires = "name")]
+    from: Option<When>,
+    /// The step of that history, which ends at --at
+    #[arg(long, value_name = "DURATION", requires = "from")]
+    step: Option<String>,
     #[command(flatten)]
     output: Output,
 }
 
-fn phase(text: &str) -> Result<Phase, crate::model::Invalid> {
+fn phase(text: &str) -> Result<Phase, Invalid> {
     Phase::ALL
         .iter()
         .find(|phase| phase.as_str().eq_ignore_ascii_case(text))
@@ -62,6 +68,16 @@ impl Get {
     pub fn run(self, client: &Client) -> Result<()> {
         let (kind, name) = kind_and_name(&self.kind, self.name.as_deref());
         let at = Query::default().with("at", self.at.as_ref());
+        if let Some(from) = &self.from {
+            let pool = name
+                .filter(|_| Kind::from_typed(kind) == Ok(Kind::ConcurrencyPool))
+                .context("--from is for a pool; for shares, use `fairlog shares --from`")?;
+            let query = at.with("from", Some(from)).with("step", self.step.as_ref());
+            return self.output.show(
+                &client.get(&format!("/v1/pools/{}/history", pool.parse::<PoolName>()?), &query)?,
+                pools::history,
+            );
+        }
         if is_workload(kind) {
             return name.map_or_else(|| self.workloads(client, at.clone()), |name| self.workload(client, name, &at));
         }
@@ -117,16 +133,18 @@ impl Get {
     }
 
     fn of_kind(&self, client: &Client, kind: Kind, name: Option<&str>, at: Query) -> Result<()> {
-        let nodes = [(Kind::ClusterQueue, "/v1/queues"), (Kind::Cohort, "/v1/cohorts")]
-            .into_iter()
-            .find(|(own, _)| *own == kind);
-        match (nodes.filter(|_| self.output.format != Format::Yaml), name) {
-            (Some((_, path)), None) => {
-                self.output.show(&client.list(path, &at, None)?, |page| shares::node_table(page["items"].items()))
-            }
-            (Some((_, path)), Some(name)) => {
-                let name = crate::model::ObjectKey::new(kind, name)?.name;
-                self.output.show(&client.get(&format!("{path}/{name}"), &at)?, shares::node)
+        type Table = fn(&Value) -> String;
+        let live: Option<(&str, Table, Table)> = match kind {
+            _ if self.output.format == Format::Yaml => None,
+            Kind::ClusterQueue => Some(("/v1/queues", shares::nodes, shares::node)),
+            Kind::Cohort => Some(("/v1/cohorts", shares::nodes, shares::node)),
+            Kind::ConcurrencyPool => Some(("/v1/pools", pools::pools, pools::pool)),
+            _ => None,
+        };
+        match (live, name) {
+            (Some((path, all, _)), None) => self.output.show(&client.list(path, &at, None)?, all),
+            (Some((path, _, one)), Some(name)) => {
+                self.output.show(&client.get(&format!("{path}/{}", ObjectKey::new(kind, name)?.name), &at)?, one)
             }
             (None, None) if kind != Kind::Configuration => self.objects(client, Some(kind), at),
             (None, _) => {

@@ -7,6 +7,7 @@ mod get;
 mod log;
 mod objects;
 mod output;
+mod pools;
 mod review;
 mod serve;
 mod shares;
@@ -53,7 +54,7 @@ enum Command {
     Release(workloads::Release),
     /// Change a workload's priority, or whether it is active
     Patch(workloads::Patch),
-    /// Show workloads, queues, cohorts, other objects, a decision or the whole state
+    /// Show workloads, queues, cohorts, pools, other objects, a decision or the whole state
     Get(get::Get),
     /// Show shares, at one moment or over time
     Shares(shares::Shares),
@@ -61,6 +62,8 @@ enum Command {
     Preemptions(log::Preemptions),
     /// List the events of the log, or follow it
     Events(log::Events),
+    /// Report one period's demand to a concurrency pool, and show its new limits
+    Sample(pools::Sample),
     /// Tell a workload's story: why it waits, or why it was preempted
     Explain(review::Explain),
     /// Decide a past decision again, step by step
@@ -114,6 +117,7 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         Command::Shares(shares) => shares.run(&client()?),
         Command::Preemptions(preemptions) => preemptions.run(&client()?),
         Command::Events(events) => events.run(&client()?),
+        Command::Sample(sample) => sample.run(&client()?),
         Command::Explain(explain) => explain.run(&client()?),
         Command::Replay(replay) => replay.run(&client()?),
         Command::Diff(diff) => diff.run(&client()?),

@@ -88,7 +88,7 @@ fn replay_text(replay: &Value) -> String {
         }
         in_trial = step["trial"].as_bool().unwrap_or(in_trial);
         let depth = match step["step"].as_str() {
-            Some("Assigning" | "Nominated" | "Turn") => 1,
+            Some("LineOrdered" | "Assigning" | "Nominated" | "Turn") => 1,
             // A trial's candidates are mostly those of the search that follows.
             Some("Candidate") if in_trial => continue,
             Some("Candidate" | "OutOfTries" | "SearchEnded") => 3,
@@ -183,8 +183,15 @@ fn diff_text(diff: &Value) -> String {
         vec![it["node"].text(), moved("weightedShare", Shown::share), moved("usage", Shown::figures)]
     };
     parts.extend(
-        (diff["shares"] != Value::Array(Vec::new()))
+        (!diff["shares"].items().is_empty())
             .then(|| table(&["NODE", "SHARE", "USAGE"], diff["shares"].items().iter().map(row))),
+    );
+    let limit = |it: &Value| {
+        vec![it["pool"].text(), it["level"].text(), format!("{} -> {}", it["from"], it["to"]).replace("null", "-")]
+    };
+    parts.extend(
+        (!diff["limits"].items().is_empty())
+            .then(|| table(&["POOL", "LEVEL", "LIMIT"], diff["limits"].items().iter().map(limit))),
     );
     for kind in ["admitted", "preempted", "finished"] {
         let (it, items) = (&diff[kind], diff[kind]["items"].items());

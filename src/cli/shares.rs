@@ -10,7 +10,10 @@ use super::{
     client::{Client, Query},
     output::{Output, Shown, table},
 };
-use crate::{model::NodeKey, review::When};
+use crate::{
+    model::{Figure, NodeKey},
+    review::{When, words},
+};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const CHART_WIDTH: usize = 48;
@@ -49,7 +52,10 @@ impl Shares {
         }
         let for_people = if self.step.is_some() { points } else { chart };
         let query = query.with("from", self.from).with("to", self.to).with("step", self.step);
-        self.output.show(&client.pages("/v1/shares/history", &query, "series", None, SERIES_PER_PAGE)?, for_people)
+        self.output.show(
+            &client.pages("/v1/shares/history", &query, &["series", "localQueues"], None, SERIES_PER_PAGE)?,
+            for_people,
+        )
     }
 }
 
@@ -83,11 +89,44 @@ fn share_cells(it: &Value) -> [String; 5] {
     ]
 }
 
+fn local_name(it: &Value) -> String {
+    format!("LocalQueue/{}", it["localQueue"].text())
+}
+
+fn local_usage(usage: &Value) -> String {
+    words::local_usage(Figure(usage.as_f64().unwrap_or(f64::INFINITY)))
+}
+
+/// A second table, where there are LocalQueues that are ordered by usage.
+fn with_local_queues(nodes: String, header: &[&str], rows: Vec<Vec<String>>) -> String {
+    if rows.is_empty() { nodes } else { format!("{nodes}\n\n{}", table(header, rows)) }
+}
+
 fn share_table(nodes: &[Value]) -> String {
     let rows = as_tree(nodes)
         .into_iter()
         .map(|(name, it)| [name, it["weight"].text()].into_iter().chain(share_cells(it)).collect());
-    table(&["NODE", "WEIGHT", "SHARE", "DOMINANT", "USAGE", "BORROWING", "HISTORY"], rows)
+    let local = nodes.iter().flat_map(|node| {
+        node["localQueues"].items().iter().map(|it| {
+            vec![
+                local_name(it),
+                node["name"].text(),
+                it["weight"].text(),
+                local_usage(&it["fairSharingUsage"]),
+                it["usage"].figures(),
+                it["consumed"].figures(),
+            ]
+        })
+    });
+    with_local_queues(
+        table(&["NODE", "WEIGHT", "SHARE", "DOMINANT", "USAGE", "BORROWING", "HISTORY"], rows),
+        &["LOCAL QUEUE", "QUEUE", "WEIGHT", "FAIR SHARING USAGE", "USAGE", "CONSUMED"],
+        local.collect(),
+    )
+}
+
+pub fn nodes(page: &Value) -> String {
+    node_table(page["items"].items())
 }
 
 pub fn node_table(nodes: &[Value]) -> String {
@@ -131,29 +170,58 @@ fn points(history: &Value) -> String {
             lead.into_iter().chain(share_cells(it)).collect()
         })
     });
-    table(&["NODE", "TIME", "MIN", "MAX", "SHARE", "DOMINANT", "USAGE", "BORROWING", "HISTORY"], rows)
+    let local = history["localQueues"].items().iter().flat_map(|series| {
+        series["points"].items().iter().map(|it| {
+            vec![
+                local_name(series),
+                it["time"].clock(),
+                local_usage(&it["fairSharingUsage"]),
+                it["usage"].figures(),
+                it["consumed"].figures(),
+            ]
+        })
+    });
+    with_local_queues(
+        table(&["NODE", "TIME", "MIN", "MAX", "SHARE", "DOMINANT", "USAGE", "BORROWING", "HISTORY"], rows),
+        &["LOCAL QUEUE", "TIME", "FAIR SHARING USAGE", "USAGE", "CONSUMED"],
+        local.collect(),
+    )
 }
 
-/// A line of bars for each node. A bar is the highest share in its stretch, so no spike vanishes.
-fn chart(history: &Value) -> String {
-    let row = |series: &Value| {
-        let points = series["points"].items();
-        let field = |name: &'static str| points.iter().filter_map(move |point| point[name].as_i64());
-        let highs: Vec<i64> = field("maxWeightedShare").collect();
-        let top = highs.iter().copied().filter(|share| *share < i64::MAX).max().unwrap_or(0).max(1);
-        let bar = |stretch: &[i64]| match stretch.iter().max().copied().unwrap_or(0) {
-            0 => '·',
-            high => BARS[(high as f64 / top as f64 * 7.0).round().min(7.0) as usize],
-        };
-        let bars = highs.chunks(highs.len().div_ceil(CHART_WIDTH).max(1)).map(bar).collect();
-        let figures =
-            [field("minWeightedShare").min(), highs.iter().copied().max(), field("weightedShare").next_back()];
-        [series["node"].text()]
-            .into_iter()
-            .chain(figures.map(|share| Value::from(share).share()))
-            .chain([bars])
-            .collect()
+/// The lowest, the highest and the last of a series, and a line of bars. `fields` name those three in a point.
+fn chart_row(name: String, series: &Value, fields: [&str; 3], shown: fn(&Value) -> String) -> Vec<String> {
+    let number = |value: &Value| value.as_f64().filter(|_| *value != i64::MAX).unwrap_or(f64::INFINITY);
+    let [lows, highs, values] =
+        fields.map(|field| series["points"].items().iter().map(|point| &point[field]).collect::<Vec<_>>());
+    let by_number = |left: &&&Value, right: &&&Value| number(left).total_cmp(&number(right));
+    let top = highs.iter().map(|high| number(high)).filter(|high| high.is_finite()).fold(0.0, f64::max);
+    // A bar is the highest value in its stretch, so no spike vanishes.
+    let bar = |stretch: &[&Value]| match stretch.iter().map(|high| number(high)).fold(0.0, f64::max) {
+        0.0 => '·',
+        high => BARS[(high / top * 7.0).round().min(7.0) as usize],
     };
+    let figures = [lows.iter().min_by(by_number), highs.iter().max_by(by_number), values.last()]
+        .map(|value| value.map(|value| shown(value)).unwrap_or_default());
+    [name]
+        .into_iter()
+        .chain(figures)
+        .chain([highs.chunks(highs.len().div_ceil(CHART_WIDTH).max(1)).map(bar).collect()])
+        .collect()
+}
+
+fn chart(history: &Value) -> String {
     let span = format!("{} TO {}", history["from"].clock(), history["to"].clock());
-    table(&["NODE", "MIN", "MAX", "LAST", &span], history["series"].items().iter().map(row))
+    let (shares, usages) = (
+        ["minWeightedShare", "maxWeightedShare", "weightedShare"],
+        ["minFairSharingUsage", "maxFairSharingUsage", "fairSharingUsage"],
+    );
+    let nodes =
+        history["series"].items().iter().map(|series| chart_row(series["node"].text(), series, shares, Shown::share));
+    let local =
+        history["localQueues"].items().iter().map(|series| chart_row(local_name(series), series, usages, local_usage));
+    with_local_queues(
+        table(&["NODE", "MIN", "MAX", "LAST", &span], nodes),
+        &["LOCAL QUEUE", "MIN", "MAX", "LAST", &span],
+        local.collect(),
+    )
 }

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::output::{Shown, table};
+use super::{
+    output::{Shown, table},
+    pools,
+};
 use crate::{
     review::words::{count, listed},
     simulate::StepReport,
@@ -152,5 +155,7 @@ pub fn comparison(summaries: &[Value]) -> String {
     let stuck = summaries
         .iter()
         .filter_map(|summary| Some(format!("Under {}, {}", summary["name"].text(), never_fit(summary)?)));
-    [table(&header, rows)].into_iter().chain(stuck).collect::<Vec<_>>().join("\n\n")
+    let pools = pools::comparison(summaries);
+    let queues = (!resource.is_empty() || pools.is_none()).then(|| table(&header, rows));
+    queues.into_iter().chain(pools).chain(stuck).collect::<Vec<_>>().join("\n\n")
 }

@@ -60,6 +60,7 @@ fn text(answer: &Value) -> String {
     for policy in policies {
         let verdict = match number(&policy["divergedWorkloads"]) {
             _ if policy["identical"] == true => "no difference: it gives exactly the events of the log".into(),
+            0 if policy["pools"] != answer["actual"]["pools"] => "the limits of pools would have differed".into(),
             0 => "no difference: every workload is admitted and evicted as it was".into(),
             diverged => format!(
                 "{} would have fared differently, the first at {}",

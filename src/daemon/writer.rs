@@ -16,7 +16,7 @@ use super::{Clock, Counters, StartError, Watchers, WriteError};
 use crate::{
     engine::{Command, Engine, Origin, Refusal},
     model::{Entry, Millis, Object, Phase, Time},
-    review::{Applied, WorkloadView},
+    review::{Applied, PoolView, WorkloadView},
     store::{StoreError, log::Appender},
 };
 
@@ -42,6 +42,7 @@ type Reply = oneshot::Sender<Result<Receipt, WriteError>>;
 #[derive(Debug)]
 pub enum Receipt {
     Objects(Applied),
+    Pool(Box<PoolView>),
     Workload { view: Box<WorkloadView>, changed: bool },
 }
 
@@ -161,6 +162,13 @@ impl Writer {
             return Err(WriteError::DiskFull);
         }
         let now = self.fire_timers();
+        if let Command::Sample { pool, .. } = &command {
+            let pool = pool.clone();
+            self.decide(now, origin, vec![command])?;
+            return Ok(Receipt::Pool(Box::new(
+                PoolView::of(self.engine.state(), &pool).ok_or(Refusal::UnknownPool(pool))?,
+            )));
+        }
         let Some(key) = command.workload().cloned() else {
             let named = if let Command::Change(change) = &command { change.named() } else { Vec::new() };
             let before = self.engine.state().shared_objects();

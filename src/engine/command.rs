@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{Refusal, objects, workloads};
+use super::{Refusal, objects, pools, workloads};
 use crate::{
-    model::{Entry, Event, Object, ObjectKey, Outcome, ReleaseCause, Submission, UpdateCause, WorkloadKey},
+    model::{
+        Demands, Entry, Event, Object, ObjectKey, Outcome, PoolName, ReleaseCause, Submission, UpdateCause, WorkloadKey,
+    },
     state::Draft,
 };
 
@@ -27,6 +29,11 @@ pub enum Command {
         outcome: Outcome,
     },
     Release(Target),
+    /// One period's demand in a concurrency pool.
+    Sample {
+        pool: PoolName,
+        demands: Demands,
+    },
 }
 
 /// Objects to apply and to delete, all or none.
@@ -96,6 +103,7 @@ impl Command {
             Event::WorkloadUpdated { priority, active, cause: UpdateCause::Owner, .. } => {
                 Self::Update { target: target()?, priority: Some(*priority), active: Some(*active) }
             }
+            Event::DemandSampled { pool, levels } => Self::Sample { pool: pool.clone(), demands: levels.clone() },
             Event::WorkloadFinished { outcome, .. } => Self::Finish { target: target()?, outcome: *outcome },
             Event::WorkloadReleased { cause: ReleaseCause::Owner, .. } => Self::Release(target()?),
             _ => return None,
@@ -107,6 +115,7 @@ impl Command {
         let events = match self {
             Self::Start(version) => vec![Event::DaemonStarted { version }],
             Self::Change(change) => return objects::change(draft, change),
+            Self::Sample { pool, demands } => return pools::sample(draft, pool, demands),
             Self::Submit(submission) => workloads::submit(state, submission)?,
             Self::Update { target, priority, active } => workloads::update(state, now, &target, priority, active)?,
             Self::Finish { target, outcome } => workloads::finish(state, &target, outcome)?,

@@ -4,6 +4,7 @@
 
 mod command;
 mod objects;
+mod pools;
 mod refusal;
 mod workloads;
 

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Change, Refusal, workloads::evict};
+use super::{Change, Refusal, pools, workloads::evict};
 use crate::{
     model::{
         Event, EvictionReason, Kind, LapseReason, NodeKey, Object, ObjectKey, Objects, Phase, Spec, StopPolicy, Time,
-        UpdateCause,
+        UpdateCause, read::MAX_LEVELS,
     },
     state::{Draft, MAX_TREE_DEPTH, State, Workload},
 };
@@ -26,6 +26,7 @@ pub(super) fn change(draft: &mut Draft<'_>, Change { mut apply, delete, prune }:
     }
     check(state, &apply, &delete)?;
 
+    let before = state.shared_objects();
     let lapses = lapses(state, &delete);
     let updates = new_priorities(state, &apply);
     draft.record_all(lapses);
@@ -33,6 +34,7 @@ pub(super) fn change(draft: &mut Draft<'_>, Change { mut apply, delete, prune }:
         apply.into_iter().map(Event::applied).chain(delete.into_iter().map(|object| Event::ObjectDeleted { object })),
     );
     draft.record_all(updates);
+    draft.record_all(pools::after_change(draft.state(), &before));
     draft.record_all(drained(draft.state(), draft.now()));
     Ok(())
 }
@@ -67,6 +69,9 @@ fn check(state: &State, apply: &[Object], delete: &BTreeSet<ObjectKey>) -> Resul
 pub fn check_objects(objects: &Objects) -> Result<(), Refusal> {
     if objects.iter().nth(MAX_OBJECTS).is_some() {
         return Err(Refusal::TooManyObjects);
+    }
+    if objects.of_kind(Kind::PriorityLevelConfiguration).nth(MAX_LEVELS).is_some() {
+        return Err(Refusal::TooManyLevels);
     }
     // A cycle is no error (rule I1). It shows as a chain that repeats itself.
     let too_deep = |node: &NodeKey| ancestors(objects, node).collect::<BTreeSet<_>>().len() > MAX_TREE_DEPTH;

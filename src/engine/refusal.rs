@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::{MAX_LIVE_WORKLOADS, MAX_OBJECTS};
 use crate::{
-    model::{NodeKey, ObjectKey, PriorityClassName, QueueName, WorkloadKey},
+    model::{LevelName, NodeKey, ObjectKey, PoolName, PriorityClassName, QueueName, WorkloadKey, read::MAX_LEVELS},
     state::MAX_TREE_DEPTH,
 };
 
@@ -34,6 +34,12 @@ pub enum Refusal {
     TooDeep(NodeKey),
     #[error("there would be more than {MAX_OBJECTS} objects; delete some first")]
     TooManyObjects,
+    #[error("there would be more than {MAX_LEVELS} PriorityLevelConfigurations; delete some first")]
+    TooManyLevels,
+    #[error("there is no ConcurrencyPool/{0}; apply it first")]
+    UnknownPool(PoolName),
+    #[error("the pool {pool} has no level {level}; its levels are {}", known.iter().map(LevelName::as_str).collect::<Vec<_>>().join(", "))]
+    UnknownLevel { pool: PoolName, level: LevelName, known: Vec<LevelName> },
     #[error("{}", .0.iter().map(Self::to_string).collect::<Vec<_>>().join("\n"))]
     Several(Vec<Self>),
 }
@@ -46,6 +52,7 @@ impl Refusal {
             Self::UidTaken { .. } => Some("uid"),
             Self::UnknownPriorityClass(_) => Some("priorityClassName"),
             Self::ClusterQueueIsFixed { .. } => Some("spec.clusterQueue"),
+            Self::UnknownLevel { .. } => Some("levels"),
             _ => None,
         }
     }

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     daemon::{Counters, Labels},
-    review::{NodeView, Review},
+    review::{NodeView, PoolView, Review},
 };
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -79,8 +79,22 @@ impl Gauges {
 fn gauges(review: &Review<'_>) -> Gauges {
     let (state, mut gauges) = (review.view.latest(), Gauges::default());
     gauges.set(("log_events", "The events in the log"), &Labels::new(), state.seq().0 as f64);
+    for pool in PoolView::all(state) {
+        for level in pool.levels {
+            let labels = vec![("pool", pool.name.to_string()), ("level", level.name.to_string())];
+            gauges.set(("pool_limit_seats", "What a level may use now"), &labels, level.limit as f64);
+            gauges.set(("pool_nominal_seats", "What a level owns"), &labels, level.nominal as f64);
+            gauges.set(("pool_demand_seats", "The high watermark of the last sample"), &labels, level.demand.high);
+            gauges.set(
+                ("pool_smoothed_demand_seats", "Demand, which rises at once and falls slowly"),
+                &labels,
+                level.smoothed_demand.0,
+            );
+        }
+    }
+    let node_view = NodeView::maker(state);
     for node in state.nodes() {
-        let (view, labels) = (NodeView::from(node), vec![("node", node.key().to_string())]);
+        let (view, labels) = (node_view(node), vec![("node", node.key().to_string())]);
         gauges.set(
             ("weighted_share", "The share, with history if the strategy counts it"),
             &labels,
@@ -110,6 +124,14 @@ fn gauges(review: &Review<'_>) -> Gauges {
             &labels,
             view.workloads.stopping as f64,
         );
+        for local in view.local_queues {
+            let labels = [labels.clone(), vec![("local_queue", local.local_queue.to_string())]].concat();
+            gauges.set(
+                ("local_queue_fair_sharing_usage", "The usage by which LocalQueues are ordered"),
+                &labels,
+                local.figures.fair_sharing_usage.0,
+            );
+        }
         let longest = node.workloads().line.members().map(|slot| review.now - state.workloads()[slot].since).max();
         gauges.set(
             ("longest_wait_seconds", "The longest that any workload in the line has waited"),

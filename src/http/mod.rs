@@ -6,6 +6,7 @@ mod extract;
 mod layers;
 mod metrics;
 mod objects;
+mod pools;
 mod problem;
 mod review;
 mod shares;
@@ -45,6 +46,7 @@ fn routes() -> (Router<App>, utoipa::openapi::OpenApi) {
         shares::routes(),
         events::routes(),
         review::routes(),
+        pools::routes(),
         metrics::routes(),
     ];
     let (router, mut api) =

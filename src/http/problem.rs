@@ -114,8 +114,12 @@ impl From<SimulateError> for ApiError {
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
-            Refusal::UnknownWorkload(_) | Refusal::UnknownObject(_) => StatusCode::NOT_FOUND,
-            Refusal::UnknownPriorityClass(_) | Refusal::TooDeep(_) | Refusal::TooManyObjects => StatusCode::BAD_REQUEST,
+            Refusal::UnknownWorkload(_) | Refusal::UnknownObject(_) | Refusal::UnknownPool(_) => StatusCode::NOT_FOUND,
+            Refusal::UnknownPriorityClass(_)
+            | Refusal::TooDeep(_)
+            | Refusal::TooManyObjects
+            | Refusal::TooManyLevels
+            | Refusal::UnknownLevel { .. } => StatusCode::BAD_REQUEST,
             Refusal::TooManyWorkloads => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::CONFLICT,
         };

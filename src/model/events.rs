@@ -6,8 +6,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Actor, AdmissionEvidence, Figure, Grant, Millis, NodeKey, Object, ObjectKey, Outcome, Pair, PreemptionReason,
-    QueueName, Seq, Submission, Time, VictimEvidence, WorkloadKey, is_default, keywords,
+    Actor, AdmissionEvidence, Demand, Demands, Figure, Grant, Limits, LocalQueueKey, Millis, NodeKey, Object,
+    ObjectKey, Outcome, Pair, PoolName, PoolRule, PreemptionReason, QueueName, ResourceName, Seq, Submission, Time,
+    VictimEvidence, WorkloadKey, is_default, keywords,
 };
 
 /// One batch of commands or timers, with all that the scheduler then did. It is never empty.
@@ -126,6 +127,17 @@ pub enum Event {
     },
     #[schema(value_type = SampleMeans)]
     UsageSampled(Sample),
+    DemandSampled {
+        pool: PoolName,
+        #[schema(value_type = BTreeMap<String, Demand>)]
+        levels: Demands,
+    },
+    LimitsSet {
+        pool: PoolName,
+        rule: PoolRule,
+        #[schema(value_type = BTreeMap<String, u64>)]
+        limits: Limits,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -158,6 +170,8 @@ keywords!(EventType {
     WorkloadReleased,
     WorkloadFinished,
     UsageSampled,
+    DemandSampled,
+    LimitsSet,
 });
 
 impl Event {
@@ -181,6 +195,8 @@ impl Event {
             Self::WorkloadReleased { .. } => EventType::WorkloadReleased,
             Self::WorkloadFinished { .. } => EventType::WorkloadFinished,
             Self::UsageSampled(_) => EventType::UsageSampled,
+            Self::DemandSampled { .. } => EventType::DemandSampled,
+            Self::LimitsSet { .. } => EventType::LimitsSet,
         }
     }
 
@@ -226,6 +242,8 @@ pub struct Sample {
     pub elapsed: Millis,
     /// In order of node and pair, without those that used nothing.
     pub nodes: Vec<(NodeKey, Pair, Area)>,
+    /// The areas of usage of the LocalQueues that are ordered by it (rule A1).
+    pub local_queues: Vec<(LocalQueueKey, ResourceName, u128)>,
 }
 
 /// Amounts multiplied by the milliseconds for which they were held. Unlike means, these are exact.
@@ -236,9 +254,19 @@ pub struct Area {
 }
 
 #[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 struct SampleMeans {
     elapsed: Millis,
     nodes: Vec<NodeMeans>,
+    local_queues: Vec<LocalQueueMean>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct LocalQueueMean {
+    local_queue: LocalQueueKey,
+    resource: ResourceName,
+    usage: Figure,
 }
 
 /// Time-weighted means.
@@ -252,14 +280,19 @@ struct NodeMeans {
 }
 
 impl From<Sample> for SampleMeans {
-    fn from(Sample { elapsed, nodes }: Sample) -> Self {
-        let mean = |pair: &Pair, area: u128| pair.resource.natural(area as f64 / elapsed.0 as f64);
-        let means = |(node, pair, area): (NodeKey, Pair, Area)| NodeMeans {
+    fn from(Sample { elapsed, nodes, local_queues }: Sample) -> Self {
+        let mean = |resource: &ResourceName, area: u128| resource.natural(area as f64 / elapsed.0 as f64);
+        let nodes = nodes.into_iter().map(|(node, pair, area)| NodeMeans {
             node,
-            usage: mean(&pair, area.usage),
-            borrowing: mean(&pair, area.borrowing),
+            usage: mean(&pair.resource, area.usage),
+            borrowing: mean(&pair.resource, area.borrowing),
             pair,
-        };
-        Self { elapsed, nodes: nodes.into_iter().map(means).collect() }
+        });
+        let local_queues = local_queues.into_iter().map(|(local_queue, resource, area)| LocalQueueMean {
+            local_queue,
+            usage: mean(&resource, area),
+            resource,
+        });
+        Self { elapsed, nodes: nodes.collect(), local_queues: local_queues.collect() }
     }
 }

@@ -54,6 +54,8 @@ name!(
 name!(CohortName, check_subdomain);
 name!(FlavorName, check_subdomain);
 name!(PriorityClassName, check_subdomain);
+name!(PoolName, check_subdomain);
+name!(LevelName, check_subdomain);
 name!(NamespaceName, check_dns_label);
 name!(PodSetName, check_dns_label);
 name!(

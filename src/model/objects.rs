@@ -7,17 +7,29 @@ use serde_json::{Value, json};
 
 use super::{
     CohortName, CohortSpec, Configuration, FlavorName, FlavorSpec, Invalid, LabelValue, Labels, LocalQueueKey,
-    LocalQueueSpec, NamespaceName, NodeKey, PriorityClassName, PriorityClassSpec, QueueName, QueueSpec, as_string,
-    keywords, quoted,
+    LocalQueueSpec, NamespaceName, NodeKey, PoolName, PoolSpec, PriorityClassName, PriorityClassSpec,
+    PriorityLevelSpec, QueueName, QueueSpec, as_string, keywords, quoted,
 };
 
-keywords!(Kind { Configuration, Namespace, ResourceFlavor, WorkloadPriorityClass, Cohort, ClusterQueue, LocalQueue });
+keywords!(Kind {
+    Configuration,
+    Namespace,
+    ResourceFlavor,
+    WorkloadPriorityClass,
+    Cohort,
+    ClusterQueue,
+    LocalQueue,
+    ConcurrencyPool,
+    PriorityLevelConfiguration
+});
 
 impl Kind {
     pub fn api_version(self) -> &'static str {
         match self {
             Self::Configuration => "config.kueue.x-k8s.io/v1beta2",
             Self::Namespace => "v1",
+            Self::ConcurrencyPool => "fairlog.dev/v1",
+            Self::PriorityLevelConfiguration => "flowcontrol.apiserver.k8s.io/v1",
             _ => "kueue.x-k8s.io/v1beta2",
         }
     }
@@ -34,6 +46,8 @@ impl Kind {
                 Self::Cohort => &[],
                 Self::ClusterQueue => &["queue", "cq"],
                 Self::LocalQueue => &["lq"],
+                Self::ConcurrencyPool => &["pool"],
+                Self::PriorityLevelConfiguration => &["prioritylevel"],
             }
         };
         let is_named = |kind: &&Self| {
@@ -104,6 +118,8 @@ pub enum Spec {
     Cohort(Arc<CohortSpec>),
     ClusterQueue(Arc<QueueSpec>),
     LocalQueue(Arc<LocalQueueSpec>),
+    ConcurrencyPool(Arc<PoolSpec>),
+    PriorityLevelConfiguration(Arc<PriorityLevelSpec>),
 }
 
 /// An object with its defaults filled in, so that two spellings of it are equal.
@@ -160,6 +176,7 @@ impl Objects {
     getter!(cohort, CohortName, Cohort, CohortSpec);
     getter!(queue, QueueName, ClusterQueue, QueueSpec);
     getter!(local_queue, LocalQueueKey, LocalQueue, LocalQueueSpec);
+    getter!(pool, PoolName, ConcurrencyPool, PoolSpec);
     getter!(priority_class, PriorityClassName, WorkloadPriorityClass, PriorityClassSpec);
 
     pub fn configuration(&self) -> Arc<Configuration> {

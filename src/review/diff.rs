@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Action, EventView, FieldChange, ObjectChange, Point, Result, Review, ShareFigures, When, changes::compare,
-    page::checked_limit,
+    Action, EventView, FieldChange, LimitDiff, ObjectChange, Point, Result, Review, ShareFigures, When,
+    changes::compare, page::checked_limit, pools::limit_diffs,
 };
 use crate::{
     model::{Event, NodeKey, ObjectKey, QueueName},
@@ -38,6 +38,8 @@ pub struct Diff {
     pub objects: Vec<ObjectDiff>,
     /// The nodes whose share, usage or history moved.
     pub shares: Vec<ShareDiff>,
+    /// The levels of pools whose limit moved.
+    pub limits: Vec<LimitDiff>,
     pub admitted: Happenings,
     pub preempted: Happenings,
     pub finished: Happenings,
@@ -104,6 +106,7 @@ impl Review<'_> {
             to,
             objects: objects.collect(),
             shares: shares(&before, &after),
+            limits: limit_diffs(&before, &after),
             admitted,
             preempted,
             finished,

@@ -1,12 +1,16 @@
 //! Shares over time.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Continue, Result, Review, ReviewError, ShareFigures, Span, When,
+    Continue, LocalSeries, Result, Review, ShareFigures, Span, When,
+    local_queues::ordered_by_usage,
     nodes::{no_such_node, parse_nodes},
     page::checked_limit,
+    plot::{Plotter, grid},
 };
 use crate::{
     model::{Millis, NodeKey, Time},
@@ -14,11 +18,7 @@ use crate::{
     store::archive::NodeSeries,
 };
 
-pub const MAX_POINTS: usize = 500_000;
 const DEFAULT_SERIES: usize = 100;
-const DEFAULT_POINTS: i64 = 500;
-const STEPS_IN_SECONDS: [i64; 14] =
-    [1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400, 604_800, 2_592_000];
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -47,6 +47,9 @@ pub struct History {
     pub to: Time,
     pub step: Millis,
     pub series: Vec<Series>,
+    /// Of those queues that order their line by the usage of LocalQueues.
+    #[serde(rename = "localQueues")]
+    pub local_queues: Vec<LocalSeries>,
     #[serde(rename = "continue", skip_serializing_if = "Option::is_none")]
     pub next: Option<Continue>,
 }
@@ -70,73 +73,13 @@ pub struct HistoryPoint {
     pub max_weighted_share: i64,
 }
 
-/// Turns the conditions that a node passed through into points.
-struct Plotter<'a> {
-    times: &'a [Time],
-    /// The end of the condition before, which is when the present one began.
-    began: Time,
-    extremes: Option<(Share, Share)>,
-    points: Vec<HistoryPoint>,
-}
-
-impl Plotter<'_> {
-    fn held_until(&mut self, until: Time, node: &NodeSeries, from: Time) {
-        let began = std::mem::replace(&mut self.began, until);
-        if until < from || (until == from && began < from) || self.times.is_empty() {
-            return;
-        }
-        let share = node.exists().then(|| node.share());
-        let alone = share.map(|share| (share, share));
-        self.extremes = self
-            .extremes
-            .zip(share)
-            .map(|((min, max), share)| (min.min(share), max.max(share)))
-            .or(self.extremes)
-            .or(alone);
-        while let Some((&time, later)) = self.times.split_first().filter(|(time, _)| **time < until) {
-            self.times = later;
-            let Some((min, max)) = std::mem::replace(&mut self.extremes, alone) else { continue };
-            let pairs = node.pairs().map(|pair| (pair.pair, pair.usage, pair.borrowing, pair.history));
-            let share = ShareFigures::new(node.share_parts(), pairs);
-            self.points.push(HistoryPoint {
-                time,
-                share,
-                min_weighted_share: min.rounded(),
-                max_weighted_share: max.rounded(),
-            });
-        }
-    }
-}
-
-/// The times from `from` to `to`, a step apart but for the last. `series` of them must fit the limit.
-pub(super) fn grid(from: Time, to: Time, step: Option<Span>, series: usize) -> Result<(Millis, Vec<Time>)> {
-    let length = (to - from).0;
-    let round = STEPS_IN_SECONDS
-        .into_iter()
-        .map(|seconds| Millis::SECOND.times(seconds))
-        .find(|step| length / step.0 < DEFAULT_POINTS);
-    let step = Span::positive(step, "step")?.or(round).unwrap_or(Millis(length / DEFAULT_POINTS + 1));
-    let points = (length / step.0) as u128 + 1;
-    if points * series.max(1) as u128 > MAX_POINTS as u128 {
-        let fix = "use a longer step, a shorter span or fewer series";
-        return Err(ReviewError::invalid(
-            "step",
-            format!("{series} series of {points} points are more than {MAX_POINTS} points; {fix}"),
-        ));
-    }
-    let times = std::iter::successors(Some(from), |time| Some(*time + step)).take_while(|time| *time < to);
-    Ok((step, times.chain([to]).collect()))
-}
-
 impl Review<'_> {
     pub fn history(&self, query: &HistoryQuery) -> Result<History> {
         let (from, to) = self.span(query.from.as_ref(), query.to.as_ref(), Some(Millis::DAY))?;
+        let ends = [self.view.state_at(from.seq)?, self.view.state_at(to.seq)?];
         let mut nodes = match &query.node {
             Some(list) => parse_nodes(list)?,
-            None => {
-                let states = [self.view.state_at(from.seq)?, self.view.state_at(to.seq)?];
-                states.iter().flat_map(|state| state.nodes().map(|node| node.key().clone())).collect()
-            }
+            None => ends.iter().flat_map(|state| state.nodes().map(|node| node.key().clone())).collect(),
         };
         let (after, limit) =
             (Continue::after::<NodeKey>(query.next.as_ref())?, checked_limit(query.limit, DEFAULT_SERIES)?);
@@ -146,19 +89,38 @@ impl Review<'_> {
         let next = (nodes.len() > limit).then(|| Continue { at: to, after: nodes[limit - 1].to_string() });
         nodes.truncate(limit);
 
-        let (step, times) = grid(from.time, to.time, query.step, nodes.len())?;
-        let plotter = |_| Plotter { times: &times, began: Time(i64::MIN), extremes: None, points: Vec::new() };
-        let mut plotters: Vec<Plotter<'_>> = nodes.iter().map(plotter).collect();
-        let half_life = Span::positive(query.half_life, "halfLife")?;
-        let plot = |place: usize, until, node: &NodeSeries| plotters[place].held_until(until, node, from.time);
-        self.view.play_series(&nodes, from.time..=to.time, half_life, plot, || self.cancel.check())?;
+        let local_queues: BTreeSet<_> = (ends.iter().flat_map(|state| ordered_by_usage(state)))
+            .filter(|(queue, _)| nodes.binary_search(&NodeKey::Queue(queue.clone())).is_ok())
+            .flat_map(|(queue, keys)| keys.into_iter().map(move |key| (queue.clone(), key)))
+            .collect();
+
+        let (step, times) = grid(from.time, to.time, query.step, nodes.len() + local_queues.len())?;
+        let mut plotters: Vec<Plotter<'_, Share, HistoryPoint>> = nodes.iter().map(|_| Plotter::new(&times)).collect();
+        let plot = |place: usize, until, node: &NodeSeries| {
+            let point = |time, min: Share, max: Share| {
+                let share = ShareFigures::new(
+                    node.share_parts(),
+                    node.pairs().map(|it| (it.pair, it.usage, it.borrowing, it.history)),
+                );
+                HistoryPoint { time, share, min_weighted_share: min.rounded(), max_weighted_share: max.rounded() }
+            };
+            plotters[place].held_until(until, || node.exists().then(|| node.share()), point);
+        };
+        self.view.play_series(
+            &nodes,
+            from.time..=to.time,
+            Span::positive(query.half_life, "halfLife")?,
+            plot,
+            || self.cancel.check(),
+        )?;
+        let local_queues = self.local_series(local_queues, (from, to), &times)?;
 
         let series: Vec<Series> =
             nodes.into_iter().zip(plotters).map(|(node, plotter)| Series { node, points: plotter.points }).collect();
         let latest = self.view.latest();
         match series.iter().find(|series| series.points.is_empty() && latest.node(&series.node).is_none()) {
             Some(unknown) if query.node.is_some() => Err(no_such_node(latest, &unknown.node)),
-            _ => Ok(History { from: from.time, to: to.time, step, series, next }),
+            _ => Ok(History { from: from.time, to: to.time, step, series, local_queues, next }),
         }
     }
 }

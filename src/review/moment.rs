@@ -160,9 +160,8 @@ impl Review<'_> {
         Ok(Moment { state: self.view.state_at(point.seq)?, time: point.time })
     }
 
-    /// The state as it would be if its history had always had this half-life (rule H3).
-    pub fn refolded(&self, state: &State, half_life: Millis) -> Result<State> {
-        let mut refold = Refold::new(half_life);
+    /// The state as it would be if its history had always had other half-lives.
+    pub fn refolded(&self, state: &State, mut refold: Refold) -> Result<State> {
         for found in self.checked(self.view.find(
             Term::Type(EventType::UsageSampled),
             Seq::FIRST..=state.seq(),

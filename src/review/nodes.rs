@@ -4,10 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Continue, Page, Result, Review, ReviewError, Span, When, WorkloadView, words};
+use super::{
+    Continue, LocalQueueView, Page, PoolView, Result, Review, ReviewError, Span, When, WorkloadView,
+    local_queues::ordered_by_usage, words,
+};
 use crate::{
     model::{Figure, Figures, Kind, NodeKey, Object, ObjectKey, Pair, ResourceName, Seq, Time, closest},
-    state::{NodeRef, ShareParts, State, Total, figure},
+    state::{NodeRef, Refold, ShareParts, State, Total, figure},
 };
 
 /// A share, and the borrowing that it comes from. Amounts are summed over flavors.
@@ -77,6 +80,10 @@ pub struct NodeView {
     /// Why a queue admits nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inactive: Option<String>,
+    /// Where the queue orders its line by their usage.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub local_queues: Vec<LocalQueueView>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -98,8 +105,17 @@ pub struct Counts {
     pub stopping: usize,
 }
 
-impl From<NodeRef<'_>> for NodeView {
-    fn from(node: NodeRef<'_>) -> Self {
+impl NodeView {
+    /// Makes the views of a state's nodes.
+    pub fn maker(state: &State) -> impl Fn(NodeRef<'_>) -> Self {
+        let ordered = ordered_by_usage(state);
+        move |node| {
+            let keys = node.queue().and_then(|queue| ordered.get(&queue.name)).into_iter().flatten();
+            Self::new(node, keys.map(|key| LocalQueueView::of(state, key)).collect())
+        }
+    }
+
+    fn new(node: NodeRef<'_>, local_queues: Vec<LocalQueueView>) -> Self {
         let (book, tree) = (node.book, &node.book.tree);
         let flavors = node.cells().map(|cell| {
             let (pair, used) = (tree.pair_of(cell), book.present[cell]);
@@ -129,6 +145,7 @@ impl From<NodeRef<'_>> for NodeView {
             flavors: flavors.collect(),
             workloads,
             inactive: node.queue().and_then(|queue| queue.inactive.as_ref()).map(words::inactive),
+            local_queues,
         }
     }
 }
@@ -142,6 +159,7 @@ pub struct StateView {
     #[schema(value_type = Vec<Object>)]
     pub objects: Vec<Value>,
     pub usage: Vec<NodeView>,
+    pub pools: Vec<PoolView>,
     /// Those that have not finished.
     pub workloads: Vec<WorkloadView>,
 }
@@ -204,7 +222,8 @@ impl Review<'_> {
             seq: state.seq(),
             time: moment.time,
             objects: state.objects().iter().map(Object::manifest).collect(),
-            usage: state.nodes().map(NodeView::from).collect(),
+            usage: state.nodes().map(NodeView::maker(state)).collect(),
+            pools: PoolView::all(state).collect(),
             workloads: state.workloads().iter().map(|workload| WorkloadView::live(state, workload)).collect(),
         })
     }
@@ -213,27 +232,28 @@ impl Review<'_> {
     pub fn nodes(&self, query: &NodesQuery, wanted: fn(&NodeKey) -> bool) -> Result<Page<NodeView>> {
         let point = self.list_point(query.at.as_ref(), query.next.as_ref())?;
         let mut state = self.view.state_at(point.seq)?;
-        if let Some(half_life) = Span::positive(query.half_life, "halfLife")? {
-            state = self.refolded(&state, half_life)?.into();
+        if let Some(refold) = Refold::new(Span::positive(query.half_life, "halfLife")?, None) {
+            state = self.refolded(&state, refold)?.into();
         }
         let (only, after) =
             (query.node.as_deref().map(parse_nodes).transpose()?, Continue::after::<NodeKey>(query.next.as_ref())?);
         if let Some(missing) = only.iter().flatten().find(|key| state.node(key).is_none()) {
             return Err(no_such_node(&state, missing));
         }
+        let view = NodeView::maker(&state);
         let listed = |key: &NodeKey| {
             wanted(key) && Some(key) > after.as_ref() && only.as_ref().is_none_or(|only| only.contains(key))
         };
         Page::of(
             point,
             query.limit,
-            state.nodes().filter(|node| listed(node.key())).map(|node| Ok((node.key(), node.into()))),
+            state.nodes().filter(|node| listed(node.key())).map(|node| Ok((node.key(), view(node)))),
         )
     }
 
     pub fn node(&self, key: &NodeKey, at: Option<&When>) -> Result<NodeView> {
         let state = self.moment(at)?.state;
-        state.node(key).map(NodeView::from).ok_or_else(|| no_such_node(&state, key))
+        state.node(key).map(NodeView::maker(&state)).ok_or_else(|| no_such_node(&state, key))
     }
 
     pub fn objects(&self, query: &ObjectsQuery) -> Result<Page<Manifest>> {

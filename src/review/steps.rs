@@ -1,6 +1,6 @@
 //! The scheduler's steps in words.
 
-use super::words::{count, listed, obstacle, share};
+use super::words::{count, listed, local_usage, obstacle, share};
 use crate::{
     model::PreemptionStrategy,
     scheduler::{CandidateStep, CandidateVerdict, FlavorTrial, FlavorVerdict, Mode, Step, TurnOutcome},
@@ -8,6 +8,10 @@ use crate::{
 
 pub(super) fn summary(step: &Step) -> String {
     match step {
+        Step::LineOrdered { cluster_queue, usage } => {
+            let usages = usage.iter().map(|(local_queue, usage)| format!("{local_queue} {}", local_usage(*usage)));
+            format!("In {cluster_queue}, the LocalQueue that has used least goes first: {}", listed(usages))
+        }
         Step::Assigning { workload, cut, honours_protection } => {
             let fewer = if *cut > 0 { format!(" with {} fewer", count(*cut as usize, "pod")) } else { String::new() };
             format!(

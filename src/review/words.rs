@@ -54,6 +54,16 @@ pub fn share(share: Figure) -> String {
     }
 }
 
+/// The usage of a LocalQueue, whose scale depends on the weights of resources.
+pub fn local_usage(usage: Figure) -> String {
+    match usage.0 {
+        value if value.is_infinite() => "infinite".into(),
+        0.0 => "0".into(),
+        value if (0.001..1e6).contains(&value) => format!("{value:.3}"),
+        value => format!("{value:.2e}"),
+    }
+}
+
 fn from_history(change: &ShareChange) -> String {
     if change.from_history.0 >= 0.05 {
         format!(" ({} of it history)", share(change.from_history))
@@ -193,6 +203,19 @@ pub fn event(event: &Event) -> String {
         Event::WorkloadFinished { workload, outcome: Outcome::Succeeded, .. } => format!("{workload} finished"),
         Event::WorkloadFinished { workload, outcome: Outcome::Failed, .. } => format!("{workload} failed"),
         Event::WorkloadFinished { workload, outcome: Outcome::Deleted, .. } => format!("{workload} was deleted"),
+        Event::DemandSampled { pool, levels } => {
+            let wanting = levels.iter().filter(|(_, demand)| demand.high > 0.0);
+            format!(
+                "The pool {pool} had demand for {}",
+                listed(wanting.map(|(level, demand)| format!("{} in {level}", Figure(demand.high))))
+            )
+        }
+        Event::LimitsSet { pool, rule, limits } => {
+            format!(
+                "The pool {pool} gave {} (rule {rule})",
+                listed(limits.iter().map(|(level, limit)| format!("{limit} to {level}")))
+            )
+        }
         Event::UsageSampled(sample) => format!("Usage over {} was sampled", sample.elapsed.rounded()),
     }
 }

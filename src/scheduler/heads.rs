@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::{judge::Judge, nomination::Nomination};
+use super::{Step, judge::Judge, nomination::Nomination};
 use crate::{
-    model::QueueingStrategy,
-    state::{Menu, NodeId, Place, Workload},
+    model::{Figure, QueueingStrategy},
+    state::{First, Menu, NodeId, Place, Workload},
 };
 
 pub(super) struct Head<'a> {
@@ -54,7 +54,9 @@ impl<'a> Judge<'a> {
         if strict && workloads.claims > 0 {
             return front;
         }
-        for first in workloads.line.firsts() {
+        let by_usage = self.tree[queue].orders_by_usage().then(|| self.order_by_usage(queue));
+        let by_seniority = workloads.line.firsts().take(if by_usage.is_some() { 0 } else { usize::MAX });
+        for first in by_usage.into_iter().flatten().chain(by_seniority) {
             let workload = &state.workloads()[first.slot];
             let menu = first.menu.get_or_init(|| state.menu(state.node_at(place), &workload.submission.pod_sets));
             self.protection_mattered = self.recorder.is_thorough() && self.policy.min_admit_duration.is_some();
@@ -68,6 +70,19 @@ impl<'a> Judge<'a> {
             }
         }
         front
+    }
+
+    /// Rule A5.
+    fn order_by_usage(&mut self, queue: NodeId) -> Vec<&'a First> {
+        let (state, line, name) = (self.state, &self.book.queue(queue).line, &self.queue(queue).name);
+        self.recorder.note(|| {
+            let waiting = line.firsts().map(|first| &state.workloads()[first.slot]);
+            let usage = waiting.map(|workload| {
+                (workload.submission.local_queue(), Figure(state.rank_of_local_queue(workload).value()))
+            });
+            Step::LineOrdered { cluster_queue: name.clone(), usage: usage.collect() }
+        });
+        state.firsts_by_usage(line)
     }
 
     /// Its nomination without rule H7, if that has victims.

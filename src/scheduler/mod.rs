@@ -15,6 +15,7 @@ mod order;
 mod recorder;
 mod rivals;
 mod search;
+mod seats;
 mod targets;
 mod turns;
 
@@ -22,6 +23,7 @@ pub use cycle::run_cycle;
 pub use examine::*;
 pub use recorder::*;
 pub use search::MAX_TRIES;
+pub use seats::*;
 
 /// Goes up whenever the same state and commands could be decided differently.
 pub const RULES_VERSION: u32 = 1;

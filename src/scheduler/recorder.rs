@@ -1,12 +1,14 @@
 //! The steps of the scheduler's reasoning, noted by its own code for those who ask.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
     model::{
-        Cycle, Figure, FlavorName, NodeKey, Pair, PodSetName, PreemptionPolicy, PreemptionStrategy, QueueName,
-        ResourceName, Time, WorkloadKey, keywords,
+        Cycle, Figure, FlavorName, LocalQueueKey, NodeKey, Pair, PodSetName, PreemptionPolicy, PreemptionStrategy,
+        QueueName, ResourceName, Time, WorkloadKey, keywords,
     },
     state::Mismatch,
 };
@@ -112,6 +114,12 @@ pub struct Noted {
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 #[serde(tag = "step")]
 pub enum Step {
+    /// A line is ordered by the usage of the LocalQueues that are in it (rule A5).
+    #[serde(rename_all = "camelCase")]
+    LineOrdered {
+        cluster_queue: QueueName,
+        usage: BTreeMap<LocalQueueKey, Figure>,
+    },
     /// An assignment of flavors begins (rule C2). The steps up to `Nominated` belong to it.
     #[serde(rename_all = "camelCase")]
     Assigning {

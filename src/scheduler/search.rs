@@ -1,6 +1,6 @@
 //! What the two searches for victims share (section V), and the limit that makes them settle (rule L1).
 
-use std::iter::Peekable;
+use std::{cmp::Reverse, iter::Peekable};
 
 use smallvec::SmallVec;
 
@@ -119,8 +119,16 @@ impl<'a, 's> Search<'a, 's> {
     }
 
     pub fn list(&self, queue: NodeId) -> List<'a, 's> {
-        let list: Box<dyn Iterator<Item = _>> =
-            Box::new(self.candidates(queue).map(|candidate| (candidate.order, candidate)));
+        let places = self.candidates(queue).map(|candidate| candidate.order);
+        let list: Box<dyn Iterator<Item = _>> = if self.judge.tree[queue].orders_by_usage() {
+            // Rule A6: the places stay, and those whose LocalQueue has used most take the first of them.
+            let (state, mut candidates) = (self.judge.state, Vec::from_iter(self.candidates(queue)));
+            candidates
+                .sort_by_cached_key(|candidate| Reverse(state.rank_of_local_queue(&state.workloads()[candidate.slot])));
+            Box::new(places.zip(candidates))
+        } else {
+            Box::new(self.candidates(queue).map(|candidate| (candidate.order, candidate)))
+        };
         list.peekable()
     }
 

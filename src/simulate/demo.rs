@@ -16,9 +16,8 @@ use crate::{
 const CLUSTER: &str = include_str!("../../examples/cluster.yaml");
 const SEED: u64 = 7;
 const WEEK: Millis = Millis::DAY.times(7);
-const BURST_AT: Millis = Millis::HOUR.times(58);
-const MISTAKE_AT: Millis = Millis::HOUR.times(141);
-const REPAIR_AT: Millis = Millis::HOUR.times(147);
+const MISTAKE_AT: Millis = Millis::HOUR.times(133);
+const REPAIR_AT: Millis = Millis::HOUR.times(139);
 
 /// When the mistaken weight was in force.
 #[derive(Debug, Clone, Copy)]
@@ -61,9 +60,12 @@ const HABITS: [Habit; 11] = [
     habit("ads", "calibrate", 20, &[1], 20..60),
     Habit { class: Some("urgent"), ..habit("ads", "hotfix", 1, &[4], 30..60) },
 ];
-const BURST: Habit = Habit { class: Some("sweep"), ..habit("vision", "sweep", 120, &[2], 90..180) };
-/// The day's work that the product teams have waiting when the mistake is made.
-const BACKFILL: Habit = habit("search", "reindex", 28, &[4], 150..260);
+/// Jobs that come evenly between two hours of the week: one burst, and a rush in both departments around the mistake.
+const RUSHES: [(Habit, std::ops::Range<i64>); 3] = [
+    (Habit { class: Some("sweep"), ..habit("vision", "sweep", 2880, &[2], 90..180) }, 58..59),
+    (habit("speech", "ablation", 130, &[2], 180..300), 116..142),
+    (habit("search", "reindex", 100, &[4], 150..260), 104..142),
+];
 
 /// The week that ends at `end`. It is the same week whenever it is played.
 pub fn demo_week(end: Time) -> (Script, DemoIncident) {
@@ -79,8 +81,9 @@ pub fn demo_week(end: Time) -> (Script, DemoIncident) {
             arrivals.extend((0..habit.per_day).map(|_| (moment(), habit)));
         }
     }
-    for (habit, at) in [(&BURST, BURST_AT), (&BACKFILL, MISTAKE_AT - Millis::HOUR.times(2))] {
-        arrivals.extend((0..habit.per_day).map(|n| (at + Millis::SECOND.times(n.into()), habit)));
+    for (habit, hours) in &RUSHES {
+        let seconds = (hours.start * 3600..hours.end * 3600).step_by(86_400 / habit.per_day as usize);
+        arrivals.extend(seconds.map(|second| (Millis::SECOND.times(second + 7), habit)));
     }
     arrivals.sort_by_key(|(at, _)| *at);
 

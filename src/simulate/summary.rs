@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     model::{Entry, Event, Figures, NodeKey, Phase, PodSetGrant, PreemptionReason, ResourceName, Time, WorkloadKey},
     review::{
-        ledger::{UsageReport, UsageRow},
+        ledger::{LevelOutcome, PoolOutcomes, UsageReport, UsageRow},
         never_fits,
     },
     state::{State, Status},
@@ -82,6 +82,9 @@ pub struct Summary {
     pub queues: BTreeMap<String, Outcomes>,
     /// Those still pending at the end that no waiting would admit.
     pub never_fit: Vec<Counted>,
+    /// By pool and level, for the pools that had samples.
+    #[schema(value_type = BTreeMap<String, BTreeMap<String, LevelOutcome>>)]
+    pub pools: PoolOutcomes,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -133,7 +136,7 @@ impl From<UsageRow> for Outcomes {
 impl Summary {
     /// `report` must be by queue, and `state` the one at its end.
     pub fn new(name: &str, report: UsageReport, state: &State) -> Self {
-        let UsageReport { from, to, items, total, .. } = report;
+        let UsageReport { from, to, items, total, pools, .. } = report;
         let utilisation = total
             .resources
             .iter()
@@ -154,6 +157,7 @@ impl Summary {
             utilisation,
             queues: queues.collect(),
             never_fit: Counted::tally(stuck),
+            pools,
         }
     }
 }

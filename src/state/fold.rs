@@ -66,10 +66,18 @@ impl State {
             Event::WorkloadFinished { workload, .. } => self.finish(workload),
             Event::UsageSampled(sample) => {
                 self.fold_sample(sample);
+                self.fold_consumption(sample);
                 if self.policy.historical {
                     self.outside_change(|_, _| false);
+                }
+                if self.policy.historical || self.policy.local_sharing.is_some() {
                     self.unsettle_all();
                 }
+            }
+            Event::DemandSampled { pool, levels } => self.fold_demands(pool, levels),
+            Event::LimitsSet { pool, rule, limits } => {
+                let pool = self.pools.entry(pool.clone()).or_default();
+                (pool.rule, pool.limits) = (*rule, limits.clone());
             }
         }
     }
@@ -105,6 +113,7 @@ impl State {
         }
         let changed = std::mem::take(&mut self.reconfigured);
         self.rebuild(self.memories());
+        self.forget_removed_levels();
         let trees = self.trees_changed_by(&changed);
         self.outside_change(|state, slot| {
             state.workloads.seat(slot).is_some_and(|seat| trees.contains(&seat.place.tree))

@@ -7,8 +7,8 @@ use std::{
 
 use super::{Cell, CellId, Formula, Inactive, Node, NodeId, PairId, Policy, Queue, Term, Total, Tree, UNLIMITED};
 use crate::model::{
-    FlavorPreference, FlavorSearch, Kind, NodeKey, Objects, Pair, Quantity, QueueName, QueueSpec, ResourceGroup,
-    ResourceName, StopPolicy, Weighting, quotas,
+    AdmissionMode, FlavorPreference, FlavorSearch, Kind, NodeKey, Objects, Pair, Quantity, QueueName, QueueSpec,
+    ResourceGroup, ResourceName, StopPolicy, Weighting, quotas,
 };
 
 /// The most cohorts that may be above a queue. It bounds every recursion over a tree.
@@ -128,7 +128,16 @@ impl Builder<'_> {
                 FlavorPreference::BorrowingOverPreemption
             },
         );
-        Queue { name: name.clone(), spec, inactive, preference }
+        let by_usage = spec
+            .admission_scope
+            .is_some_and(|scope| scope.admission_mode == AdmissionMode::UsageBasedAdmissionFairSharing);
+        Queue {
+            name: name.clone(),
+            spec,
+            inactive,
+            preference,
+            orders_by_usage: by_usage && self.policy.local_sharing.is_some(),
+        }
     }
 
     fn spec(&self, key: &NodeKey) -> (&[ResourceGroup], Weighting) {

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Memory, State, Workload};
-use crate::model::{LogMode, NodeKey, Objects, Pair, Seq, Time};
+use super::{Consumption, Memory, PoolState, State, Workload};
+use crate::model::{LogMode, NodeKey, Objects, Pair, PoolName, Seq, Time};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Image {
@@ -16,19 +16,35 @@ pub struct Image {
     /// In order of key.
     pub workloads: Vec<Workload>,
     pub memories: BTreeMap<(NodeKey, Pair), Memory>,
+    pub consumption: Consumption,
+    pub pools: BTreeMap<PoolName, PoolState>,
 }
 
 impl State {
     pub fn image(&self) -> Image {
         let Self { seq, time, started, sampled, mode, .. } = *self;
         let (objects, workloads) = (self.objects.clone(), self.workloads.iter().cloned().collect());
-        Image { seq, time, started, sampled, mode, objects, workloads, memories: self.memories() }
+        Image {
+            seq,
+            time,
+            started,
+            sampled,
+            mode,
+            objects,
+            workloads,
+            memories: self.memories(),
+            consumption: self.consumption(time),
+            pools: self.pools.clone(),
+        }
     }
 }
 
 impl From<Image> for State {
-    fn from(Image { seq, time, started, sampled, mode, objects, workloads, memories }: Image) -> Self {
-        let mut state = Self { seq, time, started, sampled, mode, objects, ..Self::default() };
+    fn from(
+        Image { seq, time, started, sampled, mode, objects, workloads, memories, consumption, pools }: Image,
+    ) -> Self {
+        let mut state = Self { seq, time, started, sampled, mode, objects, pools, ..Self::default() };
+        state.reset_tabs(consumption);
         for workload in workloads {
             let tried = workload.tries > 0;
             let slot = state.workloads.insert(workload);

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{
     Candidate, Charge, Inactive, Memory, NodeRef, Place, Policy, Seat, Slot, State, Status, TreeBook, TreeId,
-    VictimOrder, Workload, forest,
+    VictimOrder, Workload, consumption, forest,
 };
 use crate::model::{LocalQueueKey, NodeKey, Pair, QueueName, StopPolicy};
 
@@ -80,10 +80,14 @@ impl State {
             book.meter(&seat.charge, self.time);
             book.present.add(&book.tree, &seat.charge);
         }
+        let by_usage = book.tree[seat.place.node].orders_by_usage();
+        if by_usage {
+            consumption::charge(&mut self.tabs, workload, 1, self.time);
+        }
         let queue = &mut book.queues[seat.place.node.index()];
         let mut matters = true;
         match workload.status {
-            Status::Waiting if seat.in_line => matters = queue.line.join(slot, workload),
+            Status::Waiting if seat.in_line => matters = queue.line.join(slot, workload, by_usage),
             Status::Waiting => (queue.withheld, matters) = (queue.withheld + 1, false),
             Status::Claiming { decision, .. } => {
                 book.planned.add(&book.tree, &seat.charge);
@@ -117,10 +121,14 @@ impl State {
             book.meter(&seat.charge, self.time);
             book.present.remove(&book.tree, &seat.charge);
         }
+        let by_usage = book.tree[seat.place.node].orders_by_usage();
+        if by_usage {
+            consumption::charge(&mut self.tabs, workload, -1, self.time);
+        }
         let queue = &mut book.queues[seat.place.node.index()];
         let mut matters = true;
         match workload.status {
-            Status::Waiting if seat.in_line => matters = queue.line.leave(workload),
+            Status::Waiting if seat.in_line => matters = queue.line.leave(workload, by_usage),
             Status::Waiting => (queue.withheld, matters) = (queue.withheld - 1, false),
             Status::Claiming { decision, .. } => {
                 book.planned.remove(&book.tree, &seat.charge);
@@ -180,6 +188,7 @@ impl State {
             false
         });
 
+        self.reset_tabs(self.consumption(self.time));
         self.admissions.clear();
         self.deadlines.clear();
         for slot in self.workloads.slots().collect::<Vec<_>>() {

@@ -2,12 +2,12 @@
 
 use std::{
     cmp::Reverse,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, OnceLock},
 };
 
-use super::{Menu, Place, Slot, State, Workload};
-use crate::model::{PodSet, Seq};
+use super::{LocalUsage, Menu, Place, Slot, State, Workload};
+use crate::model::{LocalQueueKey, PodSet, Seq};
 
 /// Higher priority first, then older.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,11 +23,14 @@ impl Workload {
 struct Shape {
     priority: i32,
     pod_sets: Arc<[PodSet]>,
+    /// Where LocalQueues are ordered by usage, any of them may come to have the shape's first.
+    local_queue: Option<LocalQueueKey>,
 }
 
 impl Shape {
-    fn of(workload: &Workload) -> Self {
-        Self { priority: workload.priority, pod_sets: workload.submission.pod_sets.clone() }
+    fn of(workload: &Workload, by_usage: bool) -> Self {
+        let (priority, pod_sets) = (workload.priority, workload.submission.pod_sets.clone());
+        Self { priority, pod_sets, local_queue: by_usage.then(|| workload.submission.local_queue()) }
     }
 }
 
@@ -66,8 +69,9 @@ impl Line {
     }
 
     /// Returns whether the workload is now the first of its shape.
-    pub(super) fn join(&mut self, slot: Slot, workload: &Workload) -> bool {
-        let (members, seniority) = (self.shapes.entry(Shape::of(workload)).or_default(), workload.seniority());
+    pub(super) fn join(&mut self, slot: Slot, workload: &Workload, by_usage: bool) -> bool {
+        let (members, seniority) =
+            (self.shapes.entry(Shape::of(workload, by_usage)).or_default(), workload.seniority());
         let earlier_first = members.keys().next().copied();
         members.insert(seniority, slot);
         self.len += 1;
@@ -80,8 +84,8 @@ impl Line {
     }
 
     /// Returns whether the workload was the first of its shape.
-    pub(super) fn leave(&mut self, workload: &Workload) -> bool {
-        let (shape, seniority) = (Shape::of(workload), workload.seniority());
+    pub(super) fn leave(&mut self, workload: &Workload, by_usage: bool) -> bool {
+        let (shape, seniority) = (Shape::of(workload, by_usage), workload.seniority());
         let Some(members) = self.shapes.get_mut(&shape) else { return false };
         self.len -= usize::from(members.remove(&seniority).is_some());
         let Some(First { menu, .. }) = self.firsts.remove(&seniority) else { return false };
@@ -94,11 +98,24 @@ impl Line {
 }
 
 impl State {
+    /// Rule P1.
+    fn rank(&self, by_usage: bool, workload: &Workload) -> (Option<LocalUsage>, Seniority) {
+        (by_usage.then(|| self.rank_of_local_queue(workload)), workload.seniority())
+    }
+
     /// Everyone in a queue's line, the first first.
     pub fn line_order(&self, place: Place) -> Vec<&Workload> {
-        let mut line: Vec<&Workload> =
-            self.node_at(place).workloads().line.members().map(|slot| &self.workloads[slot]).collect();
-        line.sort_by_key(|workload| workload.seniority());
+        let node = self.node_at(place);
+        let mut line: Vec<&Workload> = node.workloads().line.members().map(|slot| &self.workloads[slot]).collect();
+        line.sort_by_cached_key(|workload| self.rank(node.node().orders_by_usage(), workload));
         line
+    }
+
+    /// The first of each shape in a line that is ordered by the usage of LocalQueues (rule A5).
+    pub fn firsts_by_usage<'a>(&'a self, line: &'a Line) -> Vec<&'a First> {
+        let (mut firsts, mut shapes) = (Vec::from_iter(line.firsts()), BTreeSet::new());
+        firsts.sort_by_cached_key(|first| self.rank(true, &self.workloads[first.slot]));
+        firsts.retain(|first| shapes.insert(Shape::of(&self.workloads[first.slot], false)));
+        firsts
     }
 }

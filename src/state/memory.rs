@@ -1,6 +1,6 @@
 //! Usage samples, and the history that is folded from them (rules H2 and H3).
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use super::{Blend, CellId, Charge, State, TreeBook};
 use crate::model::{Area, Millis, NodeKey, Pair, Sample, Time};
@@ -78,7 +78,15 @@ impl State {
             None => (now - self.started).max(self.policy.sampling_interval),
         };
         let used = self.remembered(now, |memory| memory.area != Area::default());
-        Sample { elapsed, nodes: used.into_iter().map(|(node, pair, memory)| (node, pair, memory.area)).collect() }
+        let consumed = self
+            .consumption(now)
+            .into_iter()
+            .filter(|(_, consumed)| consumed.area > 0 && self.local_half_life().is_some());
+        Sample {
+            elapsed,
+            nodes: used.into_iter().map(|(node, pair, memory)| (node, pair, memory.area)).collect(),
+            local_queues: consumed.map(|((local, resource), consumed)| (local, resource, consumed.area)).collect(),
+        }
     }
 
     pub(super) fn fold_sample(&mut self, sample: &Sample) {
@@ -102,41 +110,5 @@ impl State {
             *history += blend.mix(0.0, mean(area.borrowing, sample.elapsed));
         }
         self.sampled = Some(self.time);
-    }
-}
-
-/// History folded again from the samples, with another half-life.
-pub struct Refold {
-    half_life: Millis,
-    history: BTreeMap<(NodeKey, Pair), f64>,
-}
-
-impl Refold {
-    pub fn new(half_life: Millis) -> Self {
-        Self { half_life, history: BTreeMap::new() }
-    }
-
-    pub fn add(&mut self, sample: &Sample) {
-        let blend = Blend::after(sample.elapsed, self.half_life);
-        self.history.values_mut().for_each(|history| *history = blend.mix(*history, 0.0));
-        for (node, pair, area) in sample.nodes.iter().filter(|(_, _, area)| area.borrowing > 0) {
-            *self.history.entry((node.clone(), pair.clone())).or_default() +=
-                blend.mix(0.0, mean(area.borrowing, sample.elapsed));
-        }
-    }
-
-    /// A copy of the state with this history, and with this half-life in its Configuration.
-    pub fn replace_history_of(self, state: &State) -> State {
-        let mut image = state.image();
-        image.memories.values_mut().for_each(|memory| memory.history = 0.0);
-        for (key, history) in self.history {
-            image.memories.entry(key).or_default().history = history;
-        }
-        let mut configuration = Arc::unwrap_or_clone(image.objects.configuration());
-        if let Some(sharing) = &mut configuration.fair_sharing {
-            sharing.historical_borrowing.borrowing_half_life_time = Some(self.half_life);
-            Arc::make_mut(&mut image.objects).insert(configuration.into());
-        }
-        image.into()
     }
 }

@@ -3,6 +3,7 @@
 //! [`Image`] holds the facts. Everything else in [`State`] is an index of them, built for the scheduler.
 
 mod book;
+mod consumption;
 mod fold;
 mod forest;
 mod image;
@@ -11,6 +12,8 @@ mod line;
 mod memory;
 mod menu;
 mod policy;
+mod pools;
+mod refold;
 mod share;
 mod tree;
 mod usage;
@@ -22,6 +25,7 @@ use std::{
 };
 
 pub use book::*;
+pub use consumption::{Consumed, Consumption, LocalSharing, LocalUsage, Tab};
 pub use fold::Draft;
 pub use forest::MAX_TREE_DEPTH;
 pub use image::Image;
@@ -30,12 +34,14 @@ pub use line::*;
 pub use memory::*;
 pub use menu::*;
 pub use policy::*;
+pub use pools::*;
+pub use refold::Refold;
 pub use share::*;
 pub use tree::*;
 pub use usage::*;
 pub use workloads::*;
 
-use crate::model::{LogMode, Millis, NodeKey, ObjectKey, Objects, Pair, QueueName, Seq, Time, WorkloadKey};
+use crate::model::{LogMode, Millis, NodeKey, ObjectKey, Objects, Pair, PoolName, QueueName, Seq, Time, WorkloadKey};
 
 /// The cluster at one point of the log.
 #[derive(Debug, Clone, Default)]
@@ -49,6 +55,8 @@ pub struct State {
     workloads: Workloads,
     /// History and unsampled usage of the pairs that no tree has at present (rule H3).
     dormant: BTreeMap<(NodeKey, Pair), Memory>,
+    tabs: consumption::Tabs,
+    pools: BTreeMap<PoolName, PoolState>,
 
     policy: Arc<Policy>,
     trees: Vec<TreeBook>,

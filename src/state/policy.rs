@@ -1,5 +1,6 @@
 //! The Configuration, as the scheduler needs it.
 
+use super::LocalSharing;
 use crate::model::{Configuration, IMPLICIT_PREFERENCE_GATE, Millis, PreemptionStrategy, ShareStrategy};
 
 #[derive(Debug, Clone)]
@@ -15,6 +16,7 @@ pub struct Policy {
     pub present: Blend,
     /// The same, as far ahead as the guard of rule H8 looks.
     pub projected: Blend,
+    pub local_sharing: Option<LocalSharing>,
     pub excluded_prefixes: Vec<String>,
     pub implicit_preference: bool,
 }
@@ -25,6 +27,7 @@ pub struct Blend(f64);
 
 impl Blend {
     pub const NO_MEMORY: Self = Self(1.0);
+    pub const ONLY_MEMORY: Self = Self(0.0);
 
     /// `libm` gives the same bits on every platform, which replay depends on.
     pub fn after(elapsed: Millis, half_life: Millis) -> Self {
@@ -51,6 +54,7 @@ impl Policy {
             sampling_interval,
             present: blend(sampling_interval),
             projected: blend(configuration.projection_horizon()),
+            local_sharing: configuration.admission_fair_sharing.as_ref().map(LocalSharing::new),
             excluded_prefixes: configuration.resources.exclude_resource_prefixes.clone(),
             implicit_preference: configuration.feature_gates.get(IMPLICIT_PREFERENCE_GATE) == Some(&true),
         }

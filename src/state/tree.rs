@@ -91,6 +91,8 @@ pub struct Queue {
     pub inactive: Option<Inactive>,
     /// How it ranks flavors (rules F8, M8).
     pub preference: FlavorPreference,
+    /// Whether section A applies to it.
+    pub orders_by_usage: bool,
 }
 
 /// Why a ClusterQueue admits nothing (rule I1).
@@ -126,6 +128,12 @@ pub struct Cell {
     pub draw_limit: Total,
     /// Rule Q5.
     pub potential: Total,
+}
+
+impl Node {
+    pub fn orders_by_usage(&self) -> bool {
+        self.queue.as_ref().is_some_and(|queue| queue.orders_by_usage)
+    }
 }
 
 impl Cell {

@@ -6,7 +6,7 @@ use fairlog::{
     engine::{Change, Command, Engine, Origin, Target},
     model::{
         Entry, EventType, Millis, Time,
-        read::{Defaults, read_manifests, read_one, read_submission},
+        read::{Defaults, read_demands, read_manifests, read_one, read_submission},
     },
     review::EventView,
     state::State,
@@ -29,11 +29,18 @@ fn sample_entries() -> Vec<Entry> {
     let class = json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "WorkloadPriorityClass", "metadata": {"name": "low"}, "value": -5});
     let namespace =
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a", "labels": {"tier": "gold"}}});
+    let pool = json!({"apiVersion": "fairlog.dev/v1", "kind": "ConcurrencyPool", "metadata": {"name": "p"}, "spec": {"seats": 9, "levels": [{"name": "l"}]}});
+    let level = json!({"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": "PriorityLevelConfiguration", "metadata": {"name": "l"}, "spec": {"type": "Exempt"}});
+    let sharing = merged(
+        historical("1h", "1m"),
+        json!({"admissionFairSharing": {"usageHalfLifeTime": "1h", "resourceWeights": {"memory": 1e-9}}}),
+    );
+    let by_usage = queue("a", 4, json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}));
     let pod_set = json!({"count": 8, "minCount": 6, "requests": {GPU: 1}, "nodeSelector": {"zone": "west"}, "tolerations": [{"operator": "Exists"}]});
     let commands = [
         vec![
             Command::Start("0.1.0".into()),
-            apply(lab(0, &[("a", 4), ("b", 4)], &[historical("1h", "1m"), class, namespace])),
+            apply(lab(0, &[("a", 4), ("b", 4)], &[sharing, by_usage, class, namespace])),
         ],
         vec![submit(
             1,
@@ -49,6 +56,13 @@ fn sample_entries() -> Vec<Entry> {
             submit(3, job("a/small", 2, json!({}))),
             submit(4, job("b/small", 1, json!({}))),
             Command::Release(target("a/big")),
+        ],
+        vec![
+            apply(json!([pool, level])),
+            Command::Sample {
+                pool: "p".parse().unwrap(),
+                demands: read_demands("levels: {l: {high: 3, mean: 1.5}}").unwrap(),
+            },
         ],
         vec![apply(queue("b", 4, json!({"stopPolicy": "HoldAndDrain"})))],
         vec![

@@ -76,6 +76,7 @@ fn verify_tells_a_wrong_decision_from_other_rules_and_from_damage() {
             (entry.rules, evidence.borrowing_height) = (rules, 99);
         }
         Appender::open(&sandbox.path("data")).unwrap().append_sealed(&entries).unwrap();
+        sandbox.write("data/token", "secret");
         sandbox
     };
     let verify = |sandbox: &Sandbox| {

@@ -71,13 +71,21 @@ impl<'a> Field<'a> {
         self.refuse(format_args!("found {found}, but this must be {wanted}"))
     }
 
-    /// The text at a path below, without a report if there is none.
-    pub fn peek(&self, path: &[&str]) -> Option<&'a str> {
-        let below = |node: &'a Node, key: &&str| match &node.value {
+    fn node_below(&self, path: &[&str]) -> Option<&'a Node> {
+        path.iter().try_fold(self.node, |node, key| match &node.value {
             Value::Map(members) => members.iter().find(|member| *member.key == **key).map(|member| &member.node),
             _ => None,
-        };
-        match &path.iter().try_fold(self.node, below)?.value {
+        })
+    }
+
+    /// The field at a path below, without a report if there is none.
+    pub fn below(&self, path: &[&str]) -> Option<Self> {
+        Some(self.member(&path.join("."), self.node_below(path)?))
+    }
+
+    /// The text at a path below, without a report if there is none.
+    pub fn peek(&self, path: &[&str]) -> Option<&'a str> {
+        match &self.node_below(path)?.value {
             Value::Scalar(text) => Some(text),
             _ => None,
         }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Checked, Field, Fields, Problem, Problems, Report, configuration, documents, labels, queues};
+use super::{Checked, Field, Fields, Problem, Problems, Report, configuration, documents, labels, pools, queues};
 use crate::model::{
     DEFAULT_NAMESPACE, Kind, Labels, LocalName, LocalQueueKey, NamespaceName, Object, ObjectKey, PriorityClassSpec,
     Spec, closest, quoted,
@@ -132,6 +132,8 @@ fn object(fields: &mut Fields<'_, '_>) -> Option<Object> {
             }
             Spec::ClusterQueue(Arc::new(spec))
         }
+        Kind::ConcurrencyPool => Spec::ConcurrencyPool(Arc::new(fields.require("spec")?.fields(pools::pool)?)),
+        Kind::PriorityLevelConfiguration => Spec::PriorityLevelConfiguration(Arc::new(pools::priority_level(fields)?)),
         Kind::LocalQueue => Spec::LocalQueue(Arc::new(fields.require("spec")?.fields(queues::local_queue)?)),
     };
     Some(Object { key: key?, spec })
@@ -150,7 +152,7 @@ fn kind_and_version(fields: &mut Fields<'_, '_>) -> Option<(Kind, Version)> {
                 .warn("Workload manifests are skipped; submit workloads with `fairlog submit` or POST /v1/workloads");
         } else if KINDS_NOT_HONOURED.contains(&name) {
             kind_field.warn("Kueue knows this kind, but fairlog does not honour it; it is skipped");
-        } else if group.ends_with(KUEUE_GROUP) || (group.is_empty() && misspelt) {
+        } else if group.ends_with(KUEUE_GROUP) || group == "fairlog.dev" || (group.is_empty() && misspelt) {
             kind_field.parse::<Kind>();
         } else {
             kind_field.warn("this kind says nothing about quota; it is skipped");

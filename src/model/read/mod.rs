@@ -5,6 +5,7 @@ mod document;
 mod field;
 mod labels;
 mod manifest;
+mod pools;
 mod queues;
 mod report;
 mod submission;
@@ -12,6 +13,7 @@ mod submission;
 pub use document::{MAX_TEXT_BYTES, Node, documents};
 pub use field::{Field, Fields};
 pub use manifest::{Manifests, read_manifests};
+pub use pools::{MAX_LEVELS, read_demands};
 pub use report::{Checked, Problem, Problems, Report};
 pub use submission::{Defaults, read_submission};
 

@@ -2,6 +2,7 @@
 //!
 //! The reasons are the scheduler's own: it runs on that moment's state with a recorder, and its steps are worded here.
 
+mod precedence;
 mod preempted;
 mod remedies;
 mod searches;
@@ -9,6 +10,7 @@ mod waiting;
 
 use std::collections::HashSet;
 
+pub use precedence::Precedence;
 pub use preempted::PreemptionStory;
 pub use remedies::Remedy;
 use serde::Serialize;
@@ -46,6 +48,9 @@ pub struct Explanation {
     pub overtaken: Option<Overtaken>,
     /// Single changes, each of which admitted it when tried on a fork of this moment.
     pub remedies: Vec<Remedy>,
+    /// Those whom it passed when it was last chosen, for its LocalQueue had used less.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub went_before: Option<Precedence>,
     pub times_preempted: usize,
     /// The last three, the latest first. Ask at an earlier time for earlier ones.
     pub preemptions: Vec<PreemptionStory>,
@@ -68,7 +73,9 @@ impl Review<'_> {
         let live = state.workload(key);
         let view = live.map(|workload| WorkloadView::live(state, workload)).or_else(|| WorkloadView::finished(&story));
         let view = view.ok_or_else(|| no_such_workload(key))?;
+        let went_before = self.went_before(&story)?;
         let mut paragraphs = vec![opening(&view, &story, &moment)];
+        paragraphs[0].extend(went_before.as_ref().map(Precedence::why_ahead));
 
         let pending = live.filter(|workload| workload.phase() == Phase::Pending);
         let waiting = pending.map(|workload| Waiting::of(state, moment.time, workload));
@@ -105,6 +112,7 @@ impl Review<'_> {
             waiting,
             overtaken,
             remedies: remedies.unwrap_or_default(),
+            went_before,
             times_preempted: places.len(),
             preemptions,
             events: story[story.len().saturating_sub(EVENTS_SHOWN)..].iter().map(EventView::from).collect(),

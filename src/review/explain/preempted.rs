@@ -111,7 +111,12 @@ impl Review<'_> {
             sentences: Vec::new(),
             preemption,
         };
-        story.sentences = story.sentences(search, end.is_some());
+        let by_usage = self
+            .view
+            .state_at(found.seq())?
+            .queue(&held.cluster_queue)
+            .is_some_and(|queue| queue.node().orders_by_usage());
+        story.sentences = story.sentences(search, end.is_some(), by_usage);
         Ok(Some(story))
     }
 
@@ -153,7 +158,7 @@ impl Review<'_> {
 }
 
 impl PreemptionStory {
-    fn sentences(&self, search: Option<&Search<'_>>, has_ended: bool) -> Vec<String> {
+    fn sentences(&self, search: Option<&Search<'_>>, has_ended: bool, by_usage: bool) -> Vec<String> {
         let PreemptionView { preempted: it, time, .. } = &self.preemption;
         let mut sentences = vec![format!(
             "At {}, it was preempted by {} ({}, decision {}).",
@@ -183,8 +188,13 @@ impl PreemptionStory {
                 let behind = search.candidates.values().filter(|other| {
                     other.cluster_queue == own.cluster_queue && other.verdict == CandidateVerdict::Listed
                 });
+                let order = if by_usage {
+                    "the LocalQueue that has used most, then the lowest priority,"
+                } else {
+                    "the lowest priority"
+                };
                 sentences.push(format!(
-                    "In its queue, the lowest priority goes first, and then the latest to start. With priority {} and a start at {}, it came before {}.",
+                    "In its queue, {order} goes first, and then the latest to start. With priority {} and a start at {}, it came before {}.",
                     own.priority,
                     own.admitted_at.whole_seconds(),
                     count(behind.count(), "other")

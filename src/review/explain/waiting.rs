@@ -5,7 +5,10 @@ use std::cmp::Reverse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::searches::{Search, VerdictGroup, protected_until, searches};
+use super::{
+    Precedence,
+    searches::{Search, VerdictGroup, protected_until, searches},
+};
 use crate::{
     model::{Figure, Pair, Phase, QueueName, QueueingStrategy, Time, WorkloadKey},
     review::{
@@ -33,6 +36,9 @@ pub struct Waiting {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place_in_line: Option<usize>,
     pub line_length: usize,
+    /// Those who are ahead of it only because their LocalQueues have used less.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passed_by: Option<Precedence>,
     /// Each pair that it was tried on and did not simply fit.
     pub shortages: Vec<Shortage>,
     /// It waits only for minimum run times, which for all its victims have ended by this time (rule H11).
@@ -116,6 +122,9 @@ impl Waiting {
         let place = line.iter().position(|other| other.age == workload.age).unwrap_or(0);
         (self.place_in_line, self.line_length) = (Some(place + 1), line.len());
         self.sentences.push(format!("It is number {} of {} in the line of {}.", place + 1, line.len(), queue.key()));
+
+        self.passed_by = Precedence::passed_by(state, workload, &line[..place]);
+        self.sentences.extend(self.passed_by.as_ref().map(Precedence::why_behind));
 
         let mut recorder = Recorder::new(Focus { workload: Some(workload.key().clone()), cycle: None });
         scheduler::examine(state, now, workload, queue.place, &mut recorder);

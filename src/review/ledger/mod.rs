@@ -2,6 +2,7 @@
 
 mod fairness;
 mod penalty;
+mod pools;
 mod report;
 
 use std::{
@@ -13,6 +14,7 @@ use std::{
 
 use fairness::Fairness;
 pub use penalty::{Keeps, Penalty};
+pub use pools::{LevelOutcome, PoolOutcomes};
 pub use report::*;
 
 use crate::{
@@ -76,6 +78,7 @@ pub struct Ledger {
     books: Vec<Book>,
     places: BTreeMap<Group, usize>,
     fairness: Fairness,
+    pools: PoolOutcomes,
 }
 
 const TOTAL: usize = 0;
@@ -146,8 +149,17 @@ impl Ledger {
     /// Begins at `from`, when the state was as given.
     pub fn new(state: &State, from: Time, by: Vec<Dimension>, penalty: Penalty) -> Self {
         let (live, books, places) = (HashMap::new(), vec![Book::default()], BTreeMap::new());
-        let mut ledger =
-            Self { by, penalty, from, now: from, live, books, places, fairness: Fairness::new(state, from) };
+        let mut ledger = Self {
+            by,
+            penalty,
+            from,
+            now: from,
+            live,
+            books,
+            places,
+            fairness: Fairness::new(state, from),
+            pools: PoolOutcomes::new(),
+        };
         for workload in state.workloads().iter() {
             let run = workload.held().cloned().map(|grant| Run {
                 grant,
@@ -173,6 +185,9 @@ impl Ledger {
         for (_, event) in &entry.events {
             match event {
                 Event::UsageSampled(sample) => self.fairness.observe(sample, entry.time, state),
+                Event::DemandSampled { pool, .. } => {
+                    state.pools().get(pool).into_iter().for_each(|after| pools::observe(&mut self.pools, pool, after))
+                }
                 Event::WorkloadSubmitted { submission, .. } => {
                     let book = self.book_of(state, submission, None);
                     [TOTAL, book].into_iter().for_each(|book| self.books[book].submitted += 1);

@@ -5,19 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Areas, Book, Dimension, Ledger, TOTAL};
+use super::{Areas, Book, Dimension, Ledger, PoolOutcomes, TOTAL};
 use crate::{
     model::{CohortName, Figure, FlavorName, Grant, Millis, NodeKey, Pair, QueueName, ResourceName, Time},
     state::{Total, to_float},
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct UsageReport {
     pub from: Time,
     pub to: Time,
     pub by: Vec<String>,
     pub items: Vec<UsageRow>,
     pub total: UsageRow,
+    pub pools: PoolOutcomes,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, ToSchema)]
@@ -93,18 +94,7 @@ impl Waits {
     }
 }
 
-impl UsageRow {
-    /// The resource that is most nearly used up, for tables that show one.
-    pub fn scarcest(&self) -> Option<&ResourceName> {
-        let pressure = |usage: &ResourceUsage| usage.utilisation.unwrap_or(0.0);
-        self.resources
-            .iter()
-            .max_by(|left, right| pressure(left.1).total_cmp(&pressure(right.1)))
-            .map(|(resource, _)| resource)
-    }
-}
-
-pub fn hours(resource: &ResourceName, area: Total) -> Figure {
+fn hours(resource: &ResourceName, area: Total) -> Figure {
     resource.natural(to_float(area) / Millis::HOUR.0 as f64)
 }
 
@@ -150,6 +140,7 @@ impl Ledger {
             by: self.by.iter().map(Dimension::to_string).collect(),
             items,
             total,
+            pools: self.pools,
         }
     }
 

@@ -13,14 +13,16 @@ use super::{
     record::{End, Record},
 };
 use crate::{
-    engine::{Command, Engine, Origin, Target},
-    model::{Entry, Event, LocalName, Millis, ObjectKey, Phase, Seq, Spec, Submission, Time, WorkloadKey},
+    engine::{Change, Command, Engine, Origin, Target},
+    model::{
+        Configuration, Entry, Event, LocalName, Millis, ObjectKey, Phase, Seq, Spec, Submission, Time, WorkloadKey,
+    },
     review::{
         Review,
         ledger::{Dimension, Ledger},
     },
     simulate::{Result, SimulateError, Summary, player::MAX_SAMPLES},
-    state::{State, Workload},
+    state::{Refold, State, Workload},
 };
 
 const MAX_NOTES: usize = 20;
@@ -57,17 +59,25 @@ impl<'a> Fork<'a> {
     pub fn new(
         review: &'a Review<'a>,
         start: &State,
-        from: Time,
+        (from, last): (Time, Seq),
         alternative: &'a Alternative,
         record: &'a Record,
     ) -> Result<Self> {
-        let half_life = alternative.changes.iter().find_map(|object| match &object.spec {
-            Spec::Configuration(configuration) => {
-                Some(configuration.half_life()).filter(|half_life| *half_life != start.policy().half_life)
-            }
+        let configuration = alternative.changes.iter().find_map(|object| match &object.spec {
+            Spec::Configuration(configuration) => Some(configuration),
             _ => None,
         });
-        let state = half_life.map_or_else(|| Ok(start.clone()), |half_life| review.refolded(start, half_life))?;
+        let refold = configuration.and_then(|new| {
+            let of_local_queues =
+                |it: &Configuration| it.admission_fair_sharing.as_ref().map(|sharing| sharing.usage_half_life_time);
+            let (old, local) =
+                (start.objects().configuration(), of_local_queues(new).filter(|half_life| *half_life > Millis::ZERO));
+            Refold::new(
+                Some(new.half_life()).filter(|it| *it != old.half_life()),
+                local.filter(|it| Some(*it) != of_local_queues(&old)),
+            )
+        });
+        let state = refold.map_or_else(|| Ok(start.clone()), |refold| review.refolded(start, refold))?;
         let mut fork = Self {
             review,
             alternative,
@@ -91,9 +101,18 @@ impl<'a> Fork<'a> {
             job.run_began = (workload.phase() == Phase::Admitted).then_some(workload.since);
             job.evictions = usize::from(workload.phase() == Phase::Stopping);
         }
-        if !alternative.changes.is_empty() {
-            let decided =
-                fork.engine.decide(from, &Origin::new("what-if"), vec![Command::apply(alternative.changes.clone())]);
+        // An object that the record applies at this very instant is replaced there, as if it had been written so.
+        let mut changes = alternative.changes.clone();
+        for entry in review.entries(start.seq().next(), review.view.log().seq_at(from)?.min(last)) {
+            let entry = entry?;
+            let applied = entry.numbered().filter(|(seq, event)| {
+                matches!(event, Event::ObjectApplied { .. }) && !alternative.without.contains(seq)
+            });
+            let keys: BTreeSet<&ObjectKey> = applied.filter_map(|(_, event)| event.object()).collect();
+            changes.retain(|object| !keys.contains(&object.key));
+        }
+        if !changes.is_empty() {
+            let decided = fork.engine.decide(from, &Origin::new("what-if"), vec![Command::apply(changes)]);
             decided.results.into_iter().try_for_each(|result| {
                 result.map_err(|refusal| SimulateError::Refused { line: None, time: from, refusal })
             })?;
@@ -192,28 +211,12 @@ impl<'a> Fork<'a> {
             .and_then(|age| Some((*age, self.jobs.get(age)?)));
         let target = job.map(|(_, job)| Target::from(job.own_name.clone()));
         match command {
-            Command::Change(mut change) => {
-                let left_out: Vec<_> =
-                    self.alternative.without.iter().filter_map(|seq| recorded.get(*seq)?.1.object()).collect();
-                let changed = |key: &ObjectKey| self.alternative.changes.iter().any(|object| object.key == *key);
-                // At the very start of the span, the what-if's changes have the last word.
-                let keeps =
-                    |key: &ObjectKey| !(left_out.contains(&key) || (recorded.time == self.from && changed(key)));
-                change.apply.retain(|object| keeps(&object.key));
-                change.delete.retain(keeps);
-                let undone: Vec<String> = change
-                    .apply
-                    .iter()
-                    .map(|object| &object.key)
-                    .chain(&change.delete)
-                    .filter(|key| changed(key))
-                    .map(ToString::to_string)
-                    .collect();
-                undone.into_iter().for_each(|key| {
-                    self.note(format!("At {}, a recorded change replaced the what-if's {key}", recorded.time))
-                });
-                change.delete.retain(|key| self.engine.state().objects().get(key).is_some());
-                Some(Command::Change(change))
+            Command::Change(change) => Some(Command::Change(self.amended(change, recorded))),
+            Command::Sample { pool, mut demands } => {
+                let objects = self.engine.state().objects();
+                let levels = objects.levels(objects.pool(&pool)?);
+                demands.retain(|name, _| levels.iter().any(|level| level.name == *name));
+                Some(Command::Sample { pool, demands })
             }
             Command::Submit(submission) => {
                 let age = ages.next()?;
@@ -240,6 +243,25 @@ impl<'a> Fork<'a> {
             }
             other => Some(other),
         }
+    }
+
+    /// A recorded change without what is left out. At the very start of the span, the what-if's objects prevail.
+    fn amended(&mut self, mut change: Change, recorded: &Entry) -> Change {
+        let Alternative { changes, without, .. } = self.alternative;
+        let left_out: BTreeSet<&ObjectKey> = without.iter().filter_map(|seq| recorded.get(*seq)?.1.object()).collect();
+        change.apply.retain(|object| !left_out.contains(&object.key));
+        change.delete.retain(|key| !left_out.contains(key) && self.engine.state().objects().get(key).is_some());
+        for own in changes {
+            let (applied, deleted) =
+                (change.apply.iter_mut().find(|object| object.key == own.key), change.delete.contains(&own.key));
+            if recorded.time == self.from {
+                applied.into_iter().for_each(|object| *object = own.clone());
+                change.delete.retain(|key| *key != own.key);
+            } else if deleted || applied.is_some_and(|object| object != own) {
+                self.note(format!("At {}, a recorded change replaced the what-if's {}", recorded.time, own.key));
+            }
+        }
+        change
     }
 
     fn forget(&mut self, age: Seq) {

@@ -67,8 +67,10 @@ pub fn what_if(review: &Review<'_>, question: &Question) -> Result<WhatIf> {
 
     let (mut actual, mut ledger) =
         ((*start).clone(), Ledger::new(&start, from.time, vec![Dimension::Queue], question.penalty));
-    let forks =
-        question.alternatives.iter().map(|alternative| Fork::new(review, &start, from.time, alternative, &record));
+    let forks = question
+        .alternatives
+        .iter()
+        .map(|alternative| Fork::new(review, &start, (from.time, to.seq), alternative, &record));
     let mut forks: Vec<Fork<'_>> = forks.collect::<Result<_>>()?;
     for entry in review.entries(from.seq.next(), to.seq) {
         let entry = entry?;

@@ -121,7 +121,7 @@ impl OpenChapter {
         for (seq, event) in entry.numbered() {
             self.postings.add(seq.0 - self.first.0, event);
             self.weight += match event {
-                Event::UsageSampled(sample) => 1 + sample.nodes.len() / 8,
+                Event::UsageSampled(sample) => 1 + (sample.nodes.len() + sample.local_queues.len()) / 8,
                 _ => 1,
             };
         }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bincode::{BorrowDecode, Encode};
 
 use crate::{
-    model::{Area, Seq, Time},
-    state::{self, Image, Memory, Stamp},
+    model::{Area, Demand, LevelName, LocalQueueKey, PoolName, ResourceName, Seq, Time},
+    state::{self, Consumed, Image, LevelState, Memory, PoolState, Stamp},
     store::format::{self, Undecodable, v1},
 };
 
@@ -21,6 +21,19 @@ struct Snapshot<'a> {
     workloads: Vec<Workload<'a>>,
     /// With the history, and the areas of usage and of borrowing.
     memories: Vec<(v1::Node<'a>, v1::Pair<'a>, f64, u128, u128)>,
+    /// A LocalQueue, a resource, the average and the area.
+    consumption: Vec<(&'a str, &'a str, f64, u128)>,
+    pools: Vec<Pool<'a>>,
+}
+
+#[derive(Encode, BorrowDecode)]
+struct Pool<'a> {
+    name: &'a str,
+    sampled_at: Option<i64>,
+    /// The last demand, and then the smoothed one.
+    levels: Vec<(&'a str, [f64; 4])>,
+    rule: v1::PoolRule,
+    limits: Vec<(&'a str, u64)>,
 }
 
 #[derive(Encode, BorrowDecode)]
@@ -58,6 +71,12 @@ pub(super) fn encode(image: &Image) -> Vec<u8> {
         objects: image.objects.iter().map(Into::into).collect(),
         workloads: image.workloads.iter().map(Into::into).collect(),
         memories: memories.collect(),
+        consumption: image
+            .consumption
+            .iter()
+            .map(|((local, resource), it)| (local.as_str(), resource.as_str(), it.average, it.area))
+            .collect(),
+        pools: image.pools.iter().map(Into::into).collect(),
     })
 }
 
@@ -65,6 +84,9 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Image, Undecodable> {
     let snapshot: Snapshot<'_> = format::decode_borrowed(bytes)?;
     let memories = snapshot.memories.into_iter().map(|(node, pair, history, usage, borrowing)| {
         ((node.into(), pair.into()), Memory { history, area: Area { usage, borrowing } })
+    });
+    let consumption = snapshot.consumption.into_iter().map(|(local, resource, average, area)| {
+        ((LocalQueueKey::trusted(local), ResourceName::trusted(resource)), Consumed { average, area })
     });
     Ok(Image {
         seq: Seq(snapshot.seq),
@@ -75,7 +97,38 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Image, Undecodable> {
         objects: Arc::new(snapshot.objects.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?),
         workloads: snapshot.workloads.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
         memories: memories.collect(),
+        consumption: consumption.collect(),
+        pools: snapshot.pools.into_iter().map(Into::into).collect(),
     })
+}
+
+impl<'a> From<(&'a PoolName, &'a PoolState)> for Pool<'a> {
+    fn from((name, pool): (&'a PoolName, &'a PoolState)) -> Self {
+        let levels = pool.levels.iter().map(|(level, LevelState { demand, smoothed })| {
+            (level.as_str(), [demand.high, demand.mean, demand.stdev, *smoothed])
+        });
+        let limits = pool.limits.iter().map(|(level, limit)| (level.as_str(), *limit)).collect();
+        Self {
+            name: name.as_str(),
+            sampled_at: pool.sampled_at.map(|time| time.0),
+            levels: levels.collect(),
+            rule: pool.rule.into(),
+            limits,
+        }
+    }
+}
+
+impl From<Pool<'_>> for (PoolName, PoolState) {
+    fn from(Pool { name, sampled_at, levels, rule, limits }: Pool<'_>) -> Self {
+        let levels = levels.into_iter().map(|(level, [high, mean, stdev, smoothed])| {
+            (LevelName::trusted(level), LevelState { demand: Demand { high, mean, stdev }, smoothed })
+        });
+        let limits = limits.into_iter().map(|(level, limit)| (LevelName::trusted(level), limit)).collect();
+        (
+            PoolName::trusted(name),
+            PoolState { sampled_at: sampled_at.map(Time), levels: levels.collect(), rule: rule.into(), limits },
+        )
+    }
 }
 
 impl<'a> From<&'a state::Workload> for Workload<'a> {

@@ -38,7 +38,11 @@ macro_rules! mirror {
 
 mirror! {
     LogMode { Scheduling, Observing }
-    Kind { Configuration, Namespace, ResourceFlavor, WorkloadPriorityClass, Cohort, ClusterQueue, LocalQueue }
+    Kind {
+        Configuration, Namespace, ResourceFlavor, WorkloadPriorityClass, Cohort, ClusterQueue, LocalQueue,
+        ConcurrencyPool, PriorityLevelConfiguration
+    }
+    PoolRule { PL4, PL5, PL6, PL7 }
     Outcome { Succeeded, Failed, Deleted }
     UpdateCause { Owner, PriorityClassChanged }
     ReleaseCause { Owner, GracePeriodEnded }
@@ -136,6 +140,8 @@ impl TryFrom<Object<'_>> for model::Object {
             Kind::Cohort => Spec::Cohort(from_json(&spec)?),
             Kind::ClusterQueue => Spec::ClusterQueue(from_json(&spec)?),
             Kind::LocalQueue => Spec::LocalQueue(from_json(&spec)?),
+            Kind::ConcurrencyPool => Spec::ConcurrencyPool(from_json(&spec)?),
+            Kind::PriorityLevelConfiguration => Spec::PriorityLevelConfiguration(from_json(&spec)?),
         };
         Ok(Self { key: model::ObjectKey { kind: kind.into(), name: name.into() }, spec })
     }

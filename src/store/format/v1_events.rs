@@ -5,28 +5,86 @@ use bincode::{BorrowDecode, Encode};
 use super::{
     Undecodable,
     v1::{
-        AdmissionEvidence, EvictionReason, Grant, Kind, LapseReason, LogMode, Node, Object, Outcome, Pair,
+        AdmissionEvidence, EvictionReason, Grant, Kind, LapseReason, LogMode, Node, Object, Outcome, Pair, PoolRule,
         PreemptionReason, ReleaseCause, ShareChange, Submission, UpdateCause, VictimRule,
     },
 };
-use crate::model::{self, Area, Millis, ObjectKey, QueueName, Seq, Time, VictimEvidence, WorkloadKey};
+use crate::model::{
+    self, Area, Demand, LevelName, LocalQueueKey, Millis, ObjectKey, PoolName, QueueName, ResourceName, Seq, Time,
+    VictimEvidence, WorkloadKey,
+};
 
 #[derive(Encode, BorrowDecode)]
 pub enum Event<'a> {
     LogStarted(LogMode),
-    DaemonStarted { version: &'a str },
+    DaemonStarted {
+        version: &'a str,
+    },
     ObjectApplied(Object<'a>),
-    ObjectDeleted { kind: Kind, name: &'a str },
-    Submitted { submission: Submission<'a>, priority: i32 },
-    Updated { workload: &'a str, priority: i32, active: bool, cause: UpdateCause },
-    Admitted { workload: &'a str, attempt: u32, grant: Grant<'a>, evidence: AdmissionEvidence<'a> },
-    Claimed { workload: &'a str, grant: Grant<'a>, evidence: AdmissionEvidence<'a> },
-    ClaimLapsed { workload: &'a str, reason: LapseReason },
+    ObjectDeleted {
+        kind: Kind,
+        name: &'a str,
+    },
+    Submitted {
+        submission: Submission<'a>,
+        priority: i32,
+    },
+    Updated {
+        workload: &'a str,
+        priority: i32,
+        active: bool,
+        cause: UpdateCause,
+    },
+    Admitted {
+        workload: &'a str,
+        attempt: u32,
+        grant: Grant<'a>,
+        evidence: AdmissionEvidence<'a>,
+    },
+    Claimed {
+        workload: &'a str,
+        grant: Grant<'a>,
+        evidence: AdmissionEvidence<'a>,
+    },
+    ClaimLapsed {
+        workload: &'a str,
+        reason: LapseReason,
+    },
     Preempted(Preempted<'a>),
-    Evicted { workload: &'a str, attempt: u32, queue: &'a str, reason: EvictionReason, stop_by: Option<i64> },
-    Released { workload: &'a str, attempt: u32, queue: &'a str, cause: ReleaseCause },
-    Finished { workload: &'a str, outcome: Outcome, queue: Option<&'a str> },
-    Sampled { elapsed: i64, nodes: Vec<(Node<'a>, Pair<'a>, u128, u128)> },
+    Evicted {
+        workload: &'a str,
+        attempt: u32,
+        queue: &'a str,
+        reason: EvictionReason,
+        stop_by: Option<i64>,
+    },
+    Released {
+        workload: &'a str,
+        attempt: u32,
+        queue: &'a str,
+        cause: ReleaseCause,
+    },
+    Finished {
+        workload: &'a str,
+        outcome: Outcome,
+        queue: Option<&'a str>,
+    },
+    /// Nodes have areas of usage and of borrowing, and LocalQueues a resource and an area of usage.
+    Sampled {
+        elapsed: i64,
+        nodes: Vec<(Node<'a>, Pair<'a>, u128, u128)>,
+        local_queues: Vec<(&'a str, &'a str, u128)>,
+    },
+    /// Each level has its high watermark, its mean and its deviation.
+    DemandSampled {
+        pool: &'a str,
+        levels: Vec<(&'a str, [f64; 3])>,
+    },
+    LimitsSet {
+        pool: &'a str,
+        rule: PoolRule,
+        limits: Vec<(&'a str, u64)>,
+    },
 }
 
 #[derive(Encode, BorrowDecode)]
@@ -94,7 +152,23 @@ impl<'a> From<&'a model::Event> for Event<'a> {
                 outcome: (*outcome).into(),
                 queue: cluster_queue.as_ref().map(QueueName::as_str),
             },
-            From::UsageSampled(model::Sample { elapsed, nodes }) => Self::Sampled {
+            From::DemandSampled { pool, levels } => Self::DemandSampled {
+                pool: pool.as_str(),
+                levels: levels
+                    .iter()
+                    .map(|(level, demand)| (level.as_str(), [demand.high, demand.mean, demand.stdev]))
+                    .collect(),
+            },
+            From::LimitsSet { pool, rule, limits } => Self::LimitsSet {
+                pool: pool.as_str(),
+                rule: (*rule).into(),
+                limits: limits.iter().map(|(level, limit)| (level.as_str(), *limit)).collect(),
+            },
+            From::UsageSampled(model::Sample { elapsed, nodes, local_queues }) => Self::Sampled {
+                local_queues: local_queues
+                    .iter()
+                    .map(|(local, resource, area)| (local.as_str(), resource.as_str(), *area))
+                    .collect(),
                 elapsed: elapsed.0,
                 nodes: nodes
                     .iter()
@@ -168,7 +242,25 @@ impl TryFrom<Event<'_>> for model::Event {
                 outcome: outcome.into(),
                 cluster_queue: queue.map(queue_name),
             },
-            Event::Sampled { elapsed, nodes } => Self::UsageSampled(model::Sample {
+            Event::DemandSampled { pool, levels } => Self::DemandSampled {
+                pool: PoolName::trusted(pool),
+                levels: levels
+                    .into_iter()
+                    .map(|(level, [high, mean, stdev])| (LevelName::trusted(level), Demand { high, mean, stdev }))
+                    .collect(),
+            },
+            Event::LimitsSet { pool, rule, limits } => Self::LimitsSet {
+                pool: PoolName::trusted(pool),
+                rule: rule.into(),
+                limits: limits.into_iter().map(|(level, limit)| (LevelName::trusted(level), limit)).collect(),
+            },
+            Event::Sampled { elapsed, nodes, local_queues } => Self::UsageSampled(model::Sample {
+                local_queues: local_queues
+                    .into_iter()
+                    .map(|(local, resource, area)| {
+                        (LocalQueueKey::trusted(local), ResourceName::trusted(resource), area)
+                    })
+                    .collect(),
                 elapsed: Millis(elapsed),
                 nodes: nodes
                     .into_iter()

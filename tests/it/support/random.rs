@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{configuration, kueue};
+use super::{configuration, kueue, merged};
 
 const FLAVORS: [&str; 3] = ["f0", "f1", "f2"];
 
@@ -48,14 +48,18 @@ impl Random {
         let (last, first) = ("LessThanInitialShare", "LessThanOrEqualToFinalShare");
         let strategies = self.pick(&[json!([first, last]), json!([first, last]), json!([first]), json!([last])]);
         let history = json!({"borrowingHalfLifeTime": self.pick(&["30m", "2h"]), "borrowingSamplingInterval": "5m"});
-        configuration(match self.rng.u8(..6) {
-            0 => json!({}),
-            1 | 2 => json!({"fairSharing": {"preemptionStrategies": strategies}}),
-            3 => json!({"fairSharing": {"preemptionStrategies": strategies, "minAdmitDuration": "2m"}}),
-            _ => json!({"fairSharing": {
-                "preemptionStrategies": strategies, "strategy": "HistoricalBorrowing", "minAdmitDuration": "4m", "historicalBorrowing": history,
-            }}),
-        })
+        let local = json!({"admissionFairSharing": self.one_in(3).then(|| json!({"usageHalfLifeTime": "1h"}))});
+        merged(
+            local,
+            configuration(match self.rng.u8(..6) {
+                0 => json!({}),
+                1 | 2 => json!({"fairSharing": {"preemptionStrategies": strategies}}),
+                3 => json!({"fairSharing": {"preemptionStrategies": strategies, "minAdmitDuration": "2m"}}),
+                _ => json!({"fairSharing": {
+                    "preemptionStrategies": strategies, "strategy": "HistoricalBorrowing", "minAdmitDuration": "4m", "historicalBorrowing": history,
+                }}),
+            }),
+        )
     }
 
     fn flavor(&mut self, flavor: usize) -> Value {
@@ -116,6 +120,7 @@ impl Random {
             },
             "flavorFungibility": {"whenCanBorrow": self.pick(&searches), "whenCanPreempt": self.pick(&searches)},
             "stopPolicy": self.stop_policy(),
+            "admissionScope": {"admissionMode": self.pick(&["UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing"])},
         });
         kueue("ClusterQueue", &format!("q{queue}"), spec)
     }
