@@ -42,9 +42,10 @@ fn a_second_users_later_jobs_go_before_a_flood_and_explain_says_why() {
 
     let daemon = sandbox.serve(&["--read-only"]);
     let because = "for the LocalQueue that has used less goes first";
+    // Rules A2 and A3: 4 × (1 − 0.5^(90m / 24h)) × 0.5^(5m / 24h) = 0.1692.
     says(
         &daemon.cli(&["explain", "light/train-1"]).ok(),
-        &["It went before 3 workloads", because, "0 for its own, light/main, against 0.170 for heavy/main"],
+        &["It went before 3 workloads", because, "0 for its own, light/main, against 0.169 for heavy/main"],
     );
     says(
         &daemon.cli(&["explain", "heavy/sweep-2", "--at", "2026-01-01T01:10:00Z"]).ok(),

@@ -21,7 +21,7 @@ fn from_a_killed_job_the_demo_leads_to_the_mistake_its_author_and_what_would_hav
     let victim = welcome.split(" explain ").nth(1).unwrap().split_whitespace().next().unwrap();
     let mistake = "gitops-pipeline changed Cohort/research: spec.fairSharing.weight from 2 to 0.2";
     says(&daemon.cli(&["explain", victim]).ok(), &["it was preempted by", mistake]);
-    says(&daemon.cli(&["audit", "--from", "2d ago"]).ok(), &["preemptions", &format!("It began when {mistake}")]);
+    says(&daemon.cli(&["audit", "--from", "2d ago"]).ok(), &["preemptions", &format!("Most of them came after {mistake}")]);
     says(&daemon.cli(&["shares", "--from", "7d ago"]).ok(), &["Cohort/research", "█"]);
 
     let diff = daemon.get("/v1/diff?from=2d%20ago");

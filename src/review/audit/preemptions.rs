@@ -152,7 +152,8 @@ impl Preemptions {
         let finding = Finding::new(
             FindingKind::PreemptionBurst,
             (first.time, last.time),
-            first.seq,
+            // A rush of work may run into a mistake, so the cause is sought from the middle of the burst.
+            burst[(burst.len() - 1) / 2].seq,
             format!("{} preemptions {pace}: {most}", burst.len()),
         );
         findings.add(Finding { count: Some(burst.len() as u64), ..finding.about(Some(queues[0].0), &first.workload) });
@@ -163,12 +164,13 @@ pub(super) fn after_change(burst: &Finding) -> String {
     match &burst.change {
         None => format!(". No object had changed in the {CAUSE_WINDOW} before"),
         Some(change) if change.time == burst.from => format!(". It began when {}", change.summary),
+        Some(change) if change.time > burst.from => format!(". Most of them came after {}", change.summary),
         Some(change) => format!(". It began {} after {}", (burst.from - change.time).rounded(), change.summary),
     }
 }
 
 impl Review<'_> {
-    /// The last change before a burst, even if that was before the span.
+    /// The last change before most of a burst, even if that was before the span.
     pub(super) fn change_before(&self, burst: &Finding) -> Result<Option<ObjectChange>> {
         let range = self.view.log().seq_at(burst.from - CAUSE_WINDOW)?.next()..=burst.seq;
         let last = |kind| self.view.find(Term::Type(kind), range.clone(), Direction::NewestFirst).next().transpose();

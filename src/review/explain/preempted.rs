@@ -194,10 +194,13 @@ impl PreemptionStory {
                     "the lowest priority"
                 };
                 sentences.push(format!(
-                    "In its queue, {order} goes first, and then the latest to start. With priority {} and a start at {}, it came before {}.",
+                    "In its queue, {order} goes first, and then the latest to start. With priority {} and a start at {}, it {}.",
                     own.priority,
                     own.admitted_at.whole_seconds(),
-                    count(behind.count(), "other")
+                    match behind.count() {
+                        0 => "was the last that could be taken".into(),
+                        others => format!("came before {}", count(others, "other")),
+                    }
                 ));
                 let groups: Vec<&str> = self.passed_over.iter().map(|group| &*group.summary).collect();
                 sentences.extend((!groups.is_empty()).then(|| format!("Left running were {}.", groups.join("; "))));
