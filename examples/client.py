@@ -105,6 +105,8 @@ def run(fairlog: Fairlog, submission: Json, job: Job) -> bool:
             attempt = None
         if workload["phase"] == "Finished" or workload["uid"] != submission["uid"]:
             break
+        if "withheld" in workload:
+            print(f"waiting, because {workload['withheld']}", file=sys.stderr, flush=True)
         if workload["phase"] == "Admitted" and not attempt:
             flavors = workload["admission"]["podSets"][0]["flavors"]
             print(f"attempt {workload['attempt']} runs on {', '.join(sorted(set(flavors.values())))}", flush=True)

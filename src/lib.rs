@@ -6,6 +6,7 @@ pub mod cli;
 pub mod daemon;
 pub mod engine;
 pub mod http;
+pub mod kube;
 pub mod model;
 pub mod review;
 pub mod scheduler;

@@ -119,10 +119,11 @@ fn preemption_table(preemptions: &[Value]) -> String {
 
 pub fn decision(it: &Value) -> String {
     let evidence = &it["evidence"];
-    let mut lines = vec![
-        format!("Decision {} at {}: {}.", it["id"], it["time"].text(), it["summary"].text()),
-        format!("Rule: {}, at borrowing height {}.", evidence["rule"].text(), evidence["borrowingHeight"]),
-    ];
+    let mut lines = vec![format!("Decision {} at {}: {}.", it["id"], it["time"].text(), it["summary"].text())];
+    if evidence.is_null() {
+        return lines.concat();
+    }
+    lines.push(format!("Rule: {}, at borrowing height {}.", evidence["rule"].text(), evidence["borrowingHeight"]));
     lines.extend(evidence["ours"].is_object().then(|| format!("Share: {}.", share_change(&evidence["ours"]))));
     let rival = &evidence["rival"];
     lines.extend(

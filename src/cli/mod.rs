@@ -4,6 +4,7 @@ mod client;
 mod demo;
 mod files;
 mod get;
+mod kube;
 mod log;
 mod objects;
 mod output;
@@ -38,6 +39,9 @@ enum Command {
     Demo(demo::Demo),
     /// Run the daemon
     Serve(serve::Serve),
+    /// Work with a Kubernetes cluster
+    #[command(subcommand)]
+    Kube(kube::Kube),
     /// Play a scenario or a job trace in virtual time
     Simulate(Box<simulate::Simulate>),
     /// Check manifests without a daemon
@@ -105,6 +109,7 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Demo(demo) => demo.run(),
         Command::Serve(serve) => serve.run(),
+        Command::Kube(kube) => kube.run(),
         Command::Simulate(simulate) => simulate.run(),
         Command::Validate(validate) => validate.run(),
         Command::Apply(apply) => apply.run(&client()?),

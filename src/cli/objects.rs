@@ -10,10 +10,12 @@ use ureq::http::Method;
 use super::{
     client::{Client, Query},
     files,
-    output::{Output, Shown, say},
+    output::{Output, Shown, note, say},
+    review::field_lines,
     workloads,
 };
 use crate::{
+    model::read::dangling,
     model::{Kind, ObjectKey},
     review::words::count,
 };
@@ -29,7 +31,9 @@ pub struct Validate {
 
 impl Validate {
     pub fn run(self) -> Result<()> {
-        say(format!("{} valid", count(files::manifests(&[self.files, self.paths].concat())?.len(), "object")))
+        let objects = files::manifests(&[self.files, self.paths].concat())?;
+        dangling(&objects, &objects.iter().cloned().collect()).iter().for_each(|warning| note("warning", warning));
+        say(format!("{} valid", count(objects.len(), "object")))
     }
 }
 
@@ -48,7 +52,12 @@ struct Change {
 impl Change {
     fn send(&self, client: &Client, method: Method, path: &str, query: Query, body: &str) -> Result<()> {
         let query = query.with("message", self.message.as_ref()).flag("dryRun", self.dry_run);
-        self.output.show(&client.send(method, path, &query, body)?, applied)
+        let answer = client.send(method, path, &query, body)?;
+        // Those with a line were given as the files were read.
+        for warning in answer["warnings"].items().iter().filter(|warning| warning["line"].is_null()) {
+            note("warning", format_args!("{}: {}", warning["object"].text(), warning["message"].text()));
+        }
+        self.output.show(&answer, applied)
     }
 }
 
@@ -58,7 +67,9 @@ fn applied(applied: &Value) -> String {
     let mut lines: Vec<String> = applied["objects"]
         .items()
         .iter()
-        .map(|it| format!("{} {}{suffix}", it["object"].text(), it["action"].text()))
+        .flat_map(|it| {
+            [format!("{} {}{suffix}", it["object"].text(), it["action"].text())].into_iter().chain(field_lines(it))
+        })
         .collect();
     match (applied["effects"].items(), dry_run) {
         ([], true) => lines.push("\nNo workload would be admitted or preempted right now.".into()),

@@ -30,9 +30,13 @@ impl Output {
         self.format == Format::Text
     }
 
-    pub fn show<T: Serialize>(self, value: &T, for_people: impl FnOnce(&T) -> String) -> Result<()> {
+    pub fn show(self, value: &Value, for_people: impl FnOnce(&Value) -> String) -> Result<()> {
         match self.format {
-            Format::Text => say(for_people(value)),
+            Format::Text => {
+                let gaps = value["gaps"].items().iter().map(|gap| format!("\n{}.", gap["summary"].text()));
+                let gaps: String = gaps.collect();
+                say(format!("{}\n{gaps}", for_people(value).trim_end()))
+            }
             Format::Json => print(&serde_json::to_string_pretty(value)?),
             Format::Yaml => print(&yaml(value)),
         }

@@ -72,7 +72,7 @@ impl Replay {
         let replay =
             client.get(&format!("/v1/decisions/{}/replay", self.decision), &Query::default().flag("all", self.all))?;
         self.output.show(&replay, replay_text)?;
-        if replay["matches"] != true {
+        if replay["difference"].is_object() {
             bail!("the replay does not match the log");
         }
         Ok(())
@@ -83,7 +83,7 @@ fn replay_text(replay: &Value) -> String {
     let (mut lines, mut cycle) = (vec![log::decision(&replay["decision"])], &Value::Null);
     let mut in_trial = false;
     for step in replay["steps"].items() {
-        if std::mem::replace(&mut cycle, &step["cycle"]) != cycle {
+        if std::mem::replace(&mut cycle, &step["cycle"]) != cycle && replay["opinion"].is_null() {
             lines.push(format!("\nCycle {cycle}"));
         }
         in_trial = step["trial"].as_bool().unwrap_or(in_trial);
@@ -98,6 +98,7 @@ fn replay_text(replay: &Value) -> String {
     }
     lines.extend((replay["truncated"] == true).then(|| "  (some candidates are left out)".into()));
     lines.push(match &replay["difference"] {
+        _ if replay["opinion"].is_object() => format!("\n{}", replay["opinion"]["summary"].text()),
         Value::Null => "\nDecided again, the whole entry matches the log.".into(),
         it => format!(
             "\nIt was decided under version {} of the rules, and again under version {}.\n{}",
@@ -151,12 +152,15 @@ fn change_lines(change: &Value) -> Vec<String> {
         change["actor"].text(),
         change["seq"]
     );
+    [head].into_iter().chain(field_lines(change)).collect()
+}
+
+pub fn field_lines(change: &Value) -> impl Iterator<Item = String> {
     let value = |value: &Value| if value.is_null() { "(unset)".into() } else { value.text() };
-    let fields = change["fields"]
+    change["fields"]
         .items()
         .iter()
-        .map(|field| format!("    {}: {} -> {}", field["path"].text(), value(&field["from"]), value(&field["to"])));
-    [head].into_iter().chain(fields).collect()
+        .map(move |field| format!("    {}: {} -> {}", field["path"].text(), value(&field["from"]), value(&field["to"])))
 }
 
 fn changes<'a>(changes: impl Iterator<Item = &'a Value>) -> String {
@@ -275,7 +279,7 @@ fn audit_text(audit: &Value) -> String {
     for check in audit["checks"].items() {
         let findings: Vec<&Value> =
             audit["findings"].items().iter().filter(|finding| finding["kind"] == check["kind"]).collect();
-        let result = if check["held"] == true { "held".into() } else { format!("{} found", check["findings"]) };
+        let result = if check["held"] == true { "held".into() } else { format!("broken {}×", check["findings"]) };
         lines.push(format!("[{result}] {}", check["promise"].text()));
         lines.extend(findings.iter().map(|it| {
             wrapped(&format!("{}  {}. {}", it["from"].clock(), it["summary"].text(), it["cause"].text()), "    ")

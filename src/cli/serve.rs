@@ -10,7 +10,10 @@ use std::{
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use tempfile::TempDir;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    runtime::Runtime,
+    signal::unix::{SignalKind, signal},
+};
 use tracing_subscriber::EnvFilter;
 
 use super::{client::DEFAULT_ADDRESS, files, output::say};
@@ -64,11 +67,16 @@ impl Serve {
             true => Daemon::open_read_only(&self.data)?,
             false => Daemon::start(&self.data, Options { objects, allow_time_jump: self.allow_time_jump })?,
         };
-        server.serve(daemon, &self.data, |address| say(format!("fairlog is listening on http://{address}")))
+        server.serve(daemon, &self.data, announce)
     }
 }
 
+pub fn announce(address: SocketAddr) -> Result<()> {
+    say(format!("fairlog is listening on http://{address}"))
+}
+
 pub struct Server {
+    pub runtime: Runtime,
     listener: TcpListener,
     token: Option<Token>,
 }
@@ -89,13 +97,24 @@ impl Listening {
         let listener = TcpListener::bind(&self.listen)
             .with_context(|| format!("cannot listen on {}; choose another with --listen", self.listen))?;
         listener.set_nonblocking(true)?;
-        Ok(Server { listener, token: Token::from_environment()? })
+        Ok(Server { runtime: Runtime::new()?, listener, token: Token::from_environment()? })
     }
 }
 
 impl Server {
     /// Serves until SIGTERM or SIGINT. `ready` is told the address.
     pub fn serve(self, daemon: Daemon, dir: &Path, ready: impl FnOnce(SocketAddr) -> Result<()>) -> Result<()> {
+        self.serve_beside(daemon, dir, ready, |_| std::future::pending())
+    }
+
+    /// Also runs a task, whose end stops the daemon.
+    pub fn serve_beside<Task: Future<Output = Result<()>> + Send + 'static>(
+        self,
+        daemon: Daemon,
+        dir: &Path,
+        ready: impl FnOnce(SocketAddr) -> Result<()>,
+        task: impl FnOnce(Arc<Daemon>) -> Task,
+    ) -> Result<()> {
         let (daemon, address) = (Arc::new(daemon), self.listener.local_addr()?);
         let (token, _traces) = match self.token {
             Some(token) => {
@@ -107,10 +126,11 @@ impl Server {
         if !address.ip().is_loopback() {
             tracing::warn!("this address is not loopback, and the token travels unencrypted; put TLS in front of it");
         }
-        let runtime = tokio::runtime::Runtime::new()?;
+        let (runtime, mut ended) = (self.runtime, Ok(Ok(())));
+        let task = runtime.spawn(task(daemon.clone()));
         let served = runtime.block_on(async {
             let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-            let stop = async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} } };
+            let stop = async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, end = task => ended = end } };
             tracing::info!(%address, events = daemon.archive().log().head().seq.0, read_only = daemon.is_read_only(), "listening");
             // A daemon goes on even if nobody reads its standard output.
             let _ = ready(address);
@@ -119,7 +139,7 @@ impl Server {
         runtime.shutdown_timeout(std::time::Duration::from_secs(1));
         daemon.stop().context("the daemon has stopped, because it could not make a write durable")?;
         tracing::info!("stopped");
-        Ok(served?)
+        ended?.and(Ok(served?))
     }
 }
 

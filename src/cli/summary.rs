@@ -105,6 +105,8 @@ fn one_policy(summary: &Value) -> String {
 
     let mut lines = vec![table(&header, rows.map(row)), String::new()];
     lines.push(format!("From {} to {}.", summary["from"].clock(), summary["to"].clock()));
+    let unused = summary["utilisation"].members().filter(|(resource, _)| !resources.contains(resource));
+    lines.extend(unused.map(|(resource, _)| format!("{resource}: it has quota, but no job used it.")));
     for resource in resources {
         let usage = &summary["resources"][resource];
         let figures = [("utilisation", "utilisation"), ("fairnessError", "fairness error")]

@@ -15,7 +15,7 @@ use super::{
     simulate::{Costs, policy_name},
     summary,
 };
-use crate::review::words::count;
+use crate::review::words::{count, listed};
 
 #[derive(Args)]
 pub struct WhatIf {
@@ -54,11 +54,18 @@ impl WhatIf {
 
 fn text(answer: &Value) -> String {
     let policies = answer["policies"].items();
-    let mut lines = vec![summary::comparison(&[std::slice::from_ref(&answer["actual"]), policies].concat())];
+    let baseline = answer.get("baseline");
+    let columns = [&answer["actual"]].into_iter().chain(baseline.map(|it| &it["unchanged"])).chain(policies);
+    let mut lines = vec![summary::comparison(&columns.cloned().collect::<Vec<_>>())];
     lines.push(format!("\nFrom {} to {}.", answer["from"]["time"].clock(), answer["to"]["time"].clock()));
     let number = |value: &Value| value.as_u64().unwrap_or(0) as usize;
+    lines.extend(baseline.map(model_error));
     for policy in policies {
+        let notes =
+            policy["notes"].items().iter().map(|note| format!("warning: {}: {}.", policy["name"].text(), note.text()));
+        lines.extend(notes);
         let verdict = match number(&policy["divergedWorkloads"]) {
+            _ if baseline.is_some() => continue,
             _ if policy["identical"] == true => "no difference: it gives exactly the events of the log".into(),
             0 if policy["pools"] != answer["actual"]["pools"] => "the limits of pools would have differed".into(),
             0 => "no difference: every workload is admitted and evicted as it was".into(),
@@ -69,13 +76,30 @@ fn text(answer: &Value) -> String {
             ),
         };
         lines.push(format!("{}: {verdict}.", policy["name"].text()));
-        lines.extend(policy["notes"].items().iter().map(|note| format!("  {}.", note.text())));
     }
     if number(&answer["unknownLengths"]) > 0 && policies.iter().any(|policy| policy["divergedWorkloads"] != 0) {
         lines.push(format!(
             "{} had not finished by the end of the log, and are taken to run on.",
             count(number(&answer["unknownLengths"]), "workload")
         ));
+    }
+    lines.join("\n")
+}
+
+fn model_error(baseline: &Value) -> String {
+    let agreement = &baseline["agreement"];
+    let waits = agreement["waits"].is_number().then(|| format!("{} of first waits", agreement["waits"].percent()));
+    let hours = agreement["hours"].members().map(|(resource, part)| format!("{} of {resource} hours", part.percent()));
+    let mut lines = vec![
+        format!(
+            "`unchanged` is fairlog's model of Kueue. It agrees with `observed` in {}.",
+            listed(waits.into_iter().chain(hours))
+        ),
+        "Compare a policy with `unchanged`. What sets that apart from `observed` is the model's error.".into(),
+    ];
+    for (field, title) in [("notModelled", "Not modelled"), ("notInKueue", "Kueue itself lacks")] {
+        let items = baseline[field].items();
+        lines.extend((!items.is_empty()).then(|| format!("{title}: {}.", listed(items.iter().map(Shown::text)))));
     }
     lines.join("\n")
 }

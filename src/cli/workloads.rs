@@ -47,6 +47,7 @@ pub fn status(workload: &Value) -> String {
         "Finished" => format!(": {}", workload["outcome"].text()),
         _ if workload["claim"].is_object() => ", and has room set aside while others stop".into(),
         _ if workload["withheld"].is_string() => format!(": {}", workload["withheld"].text()),
+        _ if workload["neverFits"].is_string() => format!(", and can never fit: {}", workload["neverFits"].text()),
         _ => String::new(),
     };
     format!("{name} is {phase}{detail}")

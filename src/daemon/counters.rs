@@ -3,6 +3,7 @@
 use prometheus_client::metrics::{
     counter::Counter,
     family::Family,
+    gauge::Gauge,
     histogram::{Histogram, exponential_buckets},
 };
 
@@ -17,6 +18,8 @@ pub struct Counters {
     pub preemptions: Family<Labels, Counter>,
     pub decide_seconds: Histogram,
     pub commit_seconds: Histogram,
+    /// For how long a watch on Kubernetes has been broken.
+    pub lag_seconds: Gauge,
 }
 
 impl Default for Counters {
@@ -27,6 +30,7 @@ impl Default for Counters {
             preemptions: Family::default(),
             decide_seconds: seconds(),
             commit_seconds: seconds(),
+            lag_seconds: Gauge::default(),
         }
     }
 }

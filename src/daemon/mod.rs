@@ -16,18 +16,18 @@ use std::{
     time::Duration,
 };
 
-pub use clock::Clock;
+pub use clock::{Clock, wall};
 pub use counters::{Counters, Labels};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 pub use watchers::{Watchers, WorkloadWatch};
 pub use writer::{MIN_FREE_BYTES, Receipt};
-use writer::{Message, Writer};
+use writer::{Message, Reply, Writer};
 
 use crate::{
-    engine::{Command, Engine, Origin, Refusal},
+    engine::{Command, Engine, Fact, Origin, Refusal},
     model::{LogMode, Millis, Object, Seq, Time},
-    review::{Cancel, Review},
+    review::{Cancel, Review, ReviewError},
     store::{
         StoreError,
         archive::Archive,
@@ -48,6 +48,8 @@ pub enum WriteError {
     UidJustFinished,
     #[error("this daemon is read-only; start it without --read-only to change anything")]
     ReadOnly,
+    #[error("this daemon only records what Kueue does; make the change on the cluster")]
+    Observing,
     #[error("{MAX_QUEUED_WRITES} writes are already waiting; try again shortly")]
     Busy,
     #[error("the store's disk has less than {} MiB free; make room, and writes resume", MIN_FREE_BYTES >> 20)]
@@ -69,6 +71,10 @@ pub enum StartError {
     TimeJump { last: Time, now: Time },
     #[error("this log records another scheduler, so fairlog cannot schedule on it; use --read-only")]
     Observed,
+    #[error("fairlog took the decisions in this log, so it cannot record Kueue's; choose another folder")]
+    NotObserved,
+    #[error(transparent)]
+    Review(#[from] ReviewError),
 }
 
 #[derive(Debug, Default)]
@@ -87,6 +93,7 @@ pub struct Daemon {
 }
 
 struct Writing {
+    mode: LogMode,
     clock: Arc<Clock>,
     inbox: SyncSender<Message>,
     thread: Mutex<Option<JoinHandle<Result<(), StoreError>>>>,
@@ -99,6 +106,16 @@ impl Daemon {
     }
 
     pub fn start(dir: &Path, options: Options) -> Result<Self, StartError> {
+        Self::start_in(dir, LogMode::Scheduling, options, |_| Ok(Vec::new()))
+    }
+
+    /// `past` sees the log as it is, and gives what happened since its end.
+    pub fn start_in(
+        dir: &Path,
+        mode: LogMode,
+        options: Options,
+        past: impl FnOnce(&Review<'_>) -> Result<Vec<Fact>, ReviewError>,
+    ) -> Result<Self, StartError> {
         let appender = Appender::open(dir)?;
         let (head, wall) = (appender.log().head(), clock::wall());
         if head.seq > Seq(0) && wall - head.time > MAX_UNASKED_JUMP && !options.allow_time_jump {
@@ -106,13 +123,15 @@ impl Daemon {
         }
         let archive = Arc::new(Archive::open(appender.log().clone())?);
         let state = archive.peek(Clone::clone)?;
-        if state.mode() == LogMode::Observing {
-            return Err(StartError::Observed);
+        if head.seq > Seq(0) && state.mode() != mode {
+            return Err(if mode == LogMode::Scheduling { StartError::Observed } else { StartError::NotObserved });
         }
+        let past = past(&Review::new(archive.view()?, Some(wall), Cancel::default()))?;
         let clock = Arc::new(Clock::starting_at(wall.max(head.time)));
         let (watchers, counters) = (Arc::<Watchers>::default(), Counters::default());
-        let mut writer = Writer::new(Engine::new(state), appender, clock.clone(), watchers.clone(), counters.clone());
-        writer.begin(options.objects)?;
+        let mut writer =
+            Writer::new(Engine::in_mode(state, mode), appender, clock.clone(), watchers.clone(), counters.clone());
+        writer.begin(past, options.objects)?;
 
         let (inbox, messages) = mpsc::sync_channel(MAX_QUEUED_WRITES);
         let readers = archive.clone();
@@ -128,7 +147,7 @@ impl Daemon {
             archive,
             watchers,
             counters,
-            writing: Some(Writing { clock, inbox, thread: Mutex::new(Some(thread)) }),
+            writing: Some(Writing { mode, clock, inbox, thread: Mutex::new(Some(thread)) }),
         })
     }
 
@@ -147,9 +166,21 @@ impl Daemon {
 
     /// Returns once the command's entry is durable.
     pub async fn write(&self, origin: Origin, command: Command) -> Result<Receipt, WriteError> {
+        if self.writing.as_ref().is_some_and(|writing| writing.mode == LogMode::Observing) {
+            return Err(WriteError::Observing);
+        }
+        self.send(|reply| Message::Write { origin, command, reply }).await
+    }
+
+    /// Returns once the facts are durable.
+    pub async fn observe(&self, facts: Vec<Fact>) -> Result<(), WriteError> {
+        self.send(|reply| Message::Observe { facts, reply }).await.map(drop)
+    }
+
+    async fn send(&self, message: impl FnOnce(Reply) -> Message) -> Result<Receipt, WriteError> {
         let (reply, receipt) = oneshot::channel();
         let inbox = &self.writing.as_ref().ok_or(WriteError::ReadOnly)?.inbox;
-        match inbox.try_send(Message::Write { origin, command, reply }) {
+        match inbox.try_send(message(reply)) {
             Ok(()) => receipt.await.unwrap_or(Err(WriteError::Stopping)),
             Err(TrySendError::Full(_)) => Err(WriteError::Busy),
             Err(TrySendError::Disconnected(_)) => Err(WriteError::Stopping),

@@ -14,9 +14,9 @@ use uuid::Uuid;
 
 use super::{Clock, Counters, StartError, Watchers, WriteError};
 use crate::{
-    engine::{Command, Engine, Origin, Refusal},
+    engine::{Command, Engine, Fact, Origin, Refusal},
     model::{Entry, Millis, Object, Phase, Time},
-    review::{Applied, PoolView, WorkloadView},
+    review::{Applied, PoolView, WorkloadView, never_fits},
     store::{StoreError, log::Appender},
 };
 
@@ -33,15 +33,17 @@ const RECENT_UIDS: usize = 32_768;
 
 pub(super) enum Message {
     Write { origin: Origin, command: Command, reply: Reply },
+    Observe { facts: Vec<Fact>, reply: Reply },
     Stop,
 }
 
-type Reply = oneshot::Sender<Result<Receipt, WriteError>>;
+pub(super) type Reply = oneshot::Sender<Result<Receipt, WriteError>>;
 
 /// What a command did, as of its own entry.
 #[derive(Debug)]
 pub enum Receipt {
     Objects(Applied),
+    Observed,
     Pool(Box<PoolView>),
     Workload { view: Box<WorkloadView>, changed: bool },
 }
@@ -93,7 +95,8 @@ impl Writer {
     }
 
     /// Logs the start, with which overdue timers fire once, and then the manifests. If they are refused, nothing is logged.
-    pub fn begin(&mut self, objects: Vec<Object>) -> Result<(), StartError> {
+    pub fn begin(&mut self, past: Vec<Fact>, objects: Vec<Object>) -> Result<(), StartError> {
+        self.observe(past);
         let now = self.clock.now();
         self.decide(now, &Origin::fairlog(), vec![Command::Start(env!("CARGO_PKG_VERSION").into())])?;
         self.decide(now, &Origin::new("serve -f"), vec![Command::apply(objects)])?;
@@ -116,6 +119,13 @@ impl Writer {
                         let receipt = self.write(&origin, command);
                         self.replies.push((reply, receipt));
                     }
+                    Message::Observe { reply, .. } if self.disk_full => {
+                        self.replies.push((reply, Err(WriteError::DiskFull)))
+                    }
+                    Message::Observe { facts, reply } => {
+                        self.observe(facts);
+                        self.replies.push((reply, Ok(Receipt::Observed)));
+                    }
                     Message::Stop => stop = true,
                 }
                 if began.elapsed() > MAX_GROUP_TIME {
@@ -128,6 +138,11 @@ impl Writer {
             }
             self.appender.maintain()?;
         }
+    }
+
+    fn observe(&mut self, facts: Vec<Fact>) {
+        let now = self.clock.now();
+        self.uncommitted.extend(facts.into_iter().flat_map(|fact| self.engine.observe(now, fact)));
     }
 
     fn check_disk(&mut self) -> Result<(), StoreError> {
@@ -177,7 +192,7 @@ impl Writer {
                 named,
                 &before,
                 self.uncommitted.last().filter(|_| changed),
-                self.engine.state().seq(),
+                self.engine.state(),
             )));
         };
         let look = |engine: &Engine| {
@@ -190,8 +205,11 @@ impl Writer {
             Command::Finish { outcome, .. } => look(&self.engine).map(|view| view.ended(*outcome, now)),
             _ => None,
         };
+        let is_submission = matches!(command, Command::Submit(_));
         let changed = self.decide(now, origin, vec![command])?;
-        let view = look(&self.engine).or(ending).ok_or(Refusal::UnknownWorkload(key))?;
+        let submitted = self.engine.state().workload(&key).filter(|_| is_submission);
+        let never_fits = submitted.and_then(|workload| never_fits(self.engine.state(), workload));
+        let view = WorkloadView { never_fits, ..look(&self.engine).or(ending).ok_or(Refusal::UnknownWorkload(key))? };
         if view.phase == Phase::Finished {
             self.note_finished(view.uid);
         }

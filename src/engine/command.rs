@@ -34,6 +34,8 @@ pub enum Command {
         pool: PoolName,
         demands: Demands,
     },
+    /// What another scheduler did. It is logged as it is.
+    Observe(Vec<Event>),
 }
 
 /// Objects to apply and to delete, all or none.
@@ -114,6 +116,7 @@ impl Command {
         let (state, now) = (draft.state(), draft.now());
         let events = match self {
             Self::Start(version) => vec![Event::DaemonStarted { version }],
+            Self::Observe(events) => events,
             Self::Change(change) => return objects::change(draft, change),
             Self::Sample { pool, demands } => return pools::sample(draft, pool, demands),
             Self::Submit(submission) => workloads::submit(state, submission)?,

@@ -4,6 +4,7 @@
 
 mod command;
 mod objects;
+mod observed;
 mod pools;
 mod refusal;
 mod workloads;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 pub use command::*;
 pub use objects::{MAX_OBJECTS, check_objects};
+pub use observed::Fact;
 pub use refusal::Refusal;
 pub use workloads::MAX_LIVE_WORKLOADS;
 
@@ -55,14 +57,20 @@ pub struct Decided {
 #[derive(Debug, Clone)]
 pub struct Engine {
     state: State,
+    /// Not the state's: a what-if schedules on a fork of an observed log.
+    mode: LogMode,
     /// The last time at which it looked. Looking again at an earlier timer would find nothing to do.
     looked: Time,
 }
 
 impl Engine {
-    pub fn new(mut state: State) -> Self {
+    pub fn new(state: State) -> Self {
+        Self::in_mode(state, LogMode::Scheduling)
+    }
+
+    pub fn in_mode(mut state: State, mode: LogMode) -> Self {
         state.unsettle_all();
-        Self { looked: state.time(), state }
+        Self { looked: state.time(), mode, state }
     }
 
     pub fn state(&self) -> &State {
@@ -100,17 +108,27 @@ impl Engine {
         let mut draft = Draft::new(&mut self.state, now);
         let time = draft.now();
         if first == Seq::FIRST {
-            draft.record(Event::LogStarted { mode: LogMode::Scheduling });
+            draft.record(Event::LogStarted { mode: self.mode });
         }
         let results = commands.into_iter().map(|command| command.run(&mut draft)).collect();
         if sample_due {
             draft.record(Event::UsageSampled(draft.state().sample(time)));
         }
-        settle(&mut draft, recorder);
+        if self.mode == LogMode::Scheduling {
+            settle(&mut draft, recorder);
+        }
 
         self.looked = time;
         let (events, Origin { actor, message }) = (draft.into_events(), origin.clone());
-        let entry = (!events.is_empty()).then_some(Entry { first, time, actor, message, rules: RULES_VERSION, events });
+        let entry = (!events.is_empty()).then_some(Entry {
+            first,
+            time,
+            source_time: None,
+            actor,
+            message,
+            rules: RULES_VERSION,
+            events,
+        });
         Decided { entry, results }
     }
 }

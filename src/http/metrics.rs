@@ -45,13 +45,14 @@ async fn readyz(State(app): State<App>) -> ApiResult<&'static str> {
 #[utoipa::path(get, path = "/metrics", tag = "operations", security(()),
     responses((status = OK, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
 async fn metrics(State(app): State<App>) -> ApiResult<Response> {
-    let Counters { admissions, preemptions, decide_seconds, commit_seconds } = app.daemon.counters.clone();
+    let Counters { admissions, preemptions, decide_seconds, commit_seconds, lag_seconds } = app.daemon.counters.clone();
     let text = app.ask(move |review| {
         let mut registry = Registry::with_prefix("fairlog");
         registry.register("admissions", "Admissions since the daemon started", admissions);
         registry.register("preemptions", "Preemptions since the daemon started, by the victim's queue", preemptions);
         registry.register("decide_duration_seconds", "The time to decide one entry", decide_seconds);
         registry.register("commit_duration_seconds", "The time to make one group of entries durable", commit_seconds);
+        registry.register("recorder_lag_seconds", "For how long a watch on Kubernetes has been broken", lag_seconds);
         for ((name, help), family) in gauges(review).0 {
             registry.register(name, help, family);
         }

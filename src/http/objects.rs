@@ -121,7 +121,7 @@ async fn apply(
     }
     let applied =
         change(&app, actor, query.message, query.dry_run, Change { apply, delete: Vec::new(), prune }).await?;
-    Ok(Json(Applied { warnings, ..applied }))
+    Ok(Json(Applied { warnings: [warnings, applied.warnings].concat(), ..applied }))
 }
 
 /// Deletes the objects that some manifests name, all or none

@@ -138,7 +138,7 @@ impl From<WriteError> for ApiError {
         match error {
             WriteError::Refused(refusal) => refusal.into(),
             WriteError::UidJustFinished => Self::new(StatusCode::CONFLICT, error),
-            WriteError::ReadOnly => Self::new(StatusCode::FORBIDDEN, error),
+            WriteError::ReadOnly | WriteError::Observing => Self::new(StatusCode::FORBIDDEN, error),
             WriteError::DiskFull => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
             WriteError::Busy | WriteError::Stopping => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
         }

@@ -16,6 +16,8 @@ use super::{
 pub struct Entry {
     pub first: Seq,
     pub time: Time,
+    /// In an observed log: when the other scheduler says that it happened.
+    pub source_time: Option<Time>,
     pub actor: Actor,
     pub message: Option<Arc<str>>,
     /// The version of the scheduling rules that took its decisions.
@@ -45,7 +47,17 @@ keywords!(
     #[derive(Default)]
     LogMode { #[default] Scheduling, Observing }
 );
-keywords!(EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated });
+keywords!(EvictionReason {
+    ClusterQueueStopped,
+    LocalQueueStopped,
+    Deactivated,
+    /// One that only Kueue has. The entry's message gives it.
+    Other,
+});
+keywords!(
+    /// Why a recorder may have missed events.
+    GapCause { FilledIn, Downtime, Disconnected }
+);
 keywords!(ReleaseCause { Owner, GracePeriodEnded });
 keywords!(UpdateCause { Owner, PriorityClassChanged });
 keywords!(
@@ -87,7 +99,8 @@ pub enum Event {
         attempt: u32,
         #[serde(flatten)]
         grant: Arc<Grant>,
-        evidence: Box<AdmissionEvidence>,
+        /// `null` if another scheduler decided.
+        evidence: Option<Box<AdmissionEvidence>>,
     },
     /// Its `seq` is the id of the decision. The preemptions that make its room follow it.
     QuotaClaimed {
@@ -138,6 +151,15 @@ pub enum Event {
         #[schema(value_type = BTreeMap<String, u64>)]
         limits: Limits,
     },
+    /// From `since` up to this event, the record may be incomplete.
+    GapRecorded {
+        since: Time,
+        cause: GapCause,
+    },
+    /// The recorded cluster uses something that fairlog's rules know nothing of.
+    FeatureNotModelled {
+        feature: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -172,6 +194,8 @@ keywords!(EventType {
     UsageSampled,
     DemandSampled,
     LimitsSet,
+    GapRecorded,
+    FeatureNotModelled,
 });
 
 impl Event {
@@ -197,6 +221,8 @@ impl Event {
             Self::UsageSampled(_) => EventType::UsageSampled,
             Self::DemandSampled { .. } => EventType::DemandSampled,
             Self::LimitsSet { .. } => EventType::LimitsSet,
+            Self::GapRecorded { .. } => EventType::GapRecorded,
+            Self::FeatureNotModelled { .. } => EventType::FeatureNotModelled,
         }
     }
 

@@ -21,7 +21,14 @@ keywords!(
 
 keywords!(
     /// Kueue's reasons for a preemption (rule V6).
-    PreemptionReason { InClusterQueue, InCohortReclamation, InCohortReclaimWhileBorrowing, InCohortFairSharing }
+    PreemptionReason {
+        InClusterQueue,
+        InCohortReclamation,
+        InCohortReclaimWhileBorrowing,
+        InCohortFairSharing,
+        /// One of another version of Kueue. The entry's message gives it.
+        Other,
+    }
 );
 
 keywords!(

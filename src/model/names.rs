@@ -85,6 +85,13 @@ name!(
     Owner, check_line
 );
 
+impl Owner {
+    /// `train` of `Job/train`.
+    pub fn name(&self) -> &str {
+        self.0.rsplit_once('/').map_or(&self.0, |(_, name)| name)
+    }
+}
+
 macro_rules! namespaced {
     ($type:ident) => {
         impl $type {

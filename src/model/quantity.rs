@@ -43,6 +43,11 @@ impl Quantity {
         Some(self.amount(resource)).filter(|amount| *amount < Amount::MAX / per_whole * per_whole)
     }
 
+    /// Saturates at the largest quantity that can be written.
+    pub fn plus(self, other: Self) -> Self {
+        Self((self.0 + other.0).min(i128::from(Amount::MAX) * NANOS))
+    }
+
     pub fn to_f64(self) -> f64 {
         self.0 as f64 / NANOS as f64
     }

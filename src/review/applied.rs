@@ -1,14 +1,16 @@
 //! What a change to the objects did, or would do.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{EventView, Review};
+use super::{EventView, FieldChange, Review, changes::compare};
 use crate::{
     engine::{Change, Command, Engine, Origin, Refusal},
-    model::{Entry, Event, ObjectKey, Objects, Seq, read::Problem},
+    model::{
+        Entry, Event, ObjectKey, Objects, Seq,
+        read::{Problem, dangling},
+    },
+    state::State,
 };
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -18,7 +20,7 @@ pub struct Applied {
     pub seq: Seq,
     pub dry_run: bool,
     pub objects: Vec<ObjectAction>,
-    /// What the manifests say that fairlog does not honour.
+    /// What the manifests say that fairlog does not honour, and names in them that lead nowhere.
     pub warnings: Vec<Problem>,
     /// What happened to workloads at once.
     pub effects: Vec<EventView>,
@@ -28,6 +30,7 @@ pub struct Applied {
 pub struct ObjectAction {
     pub object: ObjectKey,
     pub action: Action,
+    pub fields: Vec<FieldChange>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
@@ -40,25 +43,24 @@ pub enum Action {
 }
 
 impl Applied {
-    /// `named` are the objects that were to be applied.
-    pub fn new(named: Vec<ObjectKey>, before: &Objects, entry: Option<&Entry>, seq: Seq) -> Self {
+    /// `named` are the objects that were to be applied, and `state` is that after the entry.
+    pub fn new(named: Vec<ObjectKey>, before: &Objects, entry: Option<&Entry>, state: &State) -> Self {
+        let (after, seq) = (state.objects(), state.seq());
         let events = || entry.into_iter().flat_map(|entry| &entry.events).map(|(_, event)| event);
-        let changed: BTreeSet<&ObjectKey> = events().filter_map(Event::object).collect();
+        let warnings = dangling(named.iter().filter_map(|key| after.get(key)), after);
         let applied = named.into_iter().map(|object| {
-            let action = match before.get(&object) {
-                None => Action::Created,
-                Some(_) if changed.contains(&object) => Action::Configured,
-                Some(_) => Action::Unchanged,
-            };
-            ObjectAction { object, action }
+            let (action, fields) = compare(before.get(&object), after.get(&object));
+            ObjectAction { object, action, fields }
         });
         let deleted = events().filter_map(|event| match event {
-            Event::ObjectDeleted { object } => Some(ObjectAction { object: object.clone(), action: Action::Deleted }),
+            Event::ObjectDeleted { object } => {
+                Some(ObjectAction { object: object.clone(), action: Action::Deleted, fields: Vec::new() })
+            }
             _ => None,
         });
         let effects =
             entry.into_iter().flat_map(EventView::all).filter(|view| view.event.workload().is_some()).collect();
-        Self { seq, dry_run: false, objects: applied.chain(deleted).collect(), warnings: Vec::new(), effects }
+        Self { seq, dry_run: false, objects: applied.chain(deleted).collect(), warnings, effects }
     }
 }
 
@@ -72,8 +74,13 @@ impl Review<'_> {
     /// Decides a change on a fork of the present state.
     pub fn dry_run(&self, change: Change, origin: &Origin) -> Result<Applied, Refusal> {
         let (state, named) = (self.view.latest(), change.named());
-        let decided = Engine::new((**state).clone()).decide(self.now, origin, vec![Command::Change(change)]);
+        let mut fork = Engine::new((**state).clone());
+        let decided = fork.decide(self.now, origin, vec![Command::Change(change)]);
         decided.results.into_iter().collect::<Result<(), _>>()?;
-        Ok(Applied { dry_run: true, ..Applied::new(named, state.objects(), decided.entry.as_ref(), state.seq()) })
+        Ok(Applied {
+            dry_run: true,
+            seq: state.seq(),
+            ..Applied::new(named, state.objects(), decided.entry.as_ref(), fork.state())
+        })
     }
 }

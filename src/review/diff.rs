@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Action, EventView, FieldChange, LimitDiff, ObjectChange, Point, Result, Review, ShareFigures, When,
+    Action, EventView, FieldChange, Gap, LimitDiff, ObjectChange, Point, Result, Review, ShareFigures, When,
     changes::compare, page::checked_limit, pools::limit_diffs,
 };
 use crate::{
@@ -43,6 +43,10 @@ pub struct Diff {
     pub admitted: Happenings,
     pub preempted: Happenings,
     pub finished: Happenings,
+    /// Where the record of Kueue may be incomplete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub gaps: Vec<Gap>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -110,6 +114,7 @@ impl Review<'_> {
             admitted,
             preempted,
             finished,
+            gaps: self.gaps(from.time, to.time)?,
         })
     }
 }

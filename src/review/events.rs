@@ -18,6 +18,9 @@ use crate::{
 pub struct EventView {
     pub seq: Seq,
     pub time: Time,
+    /// In an observed log: when Kueue says that it happened.
+    #[serde(rename = "sourceTime", skip_serializing_if = "Option::is_none")]
+    pub source_time: Option<Time>,
     #[serde(flatten)]
     pub event: Event,
     /// Who gave the command that led to it. `fairlog` stands for timers.
@@ -40,6 +43,7 @@ impl EventView {
         Self {
             seq,
             time,
+            source_time: entry.source_time,
             event: event.clone(),
             actor,
             message,
@@ -86,13 +90,14 @@ impl PreemptionView {
 pub struct DecisionView {
     pub id: Seq,
     pub time: Time,
-    /// `WorkloadAdmitted` or `QuotaClaimed`.
+    /// `WorkloadAdmitted` or `QuotaClaimed`. Of Kueue, each `WorkloadPreempted` is a decision of its own.
     #[serde(rename = "type")]
     pub event_type: EventType,
     pub workload: WorkloadKey,
     #[serde(flatten)]
-    pub grant: Arc<Grant>,
-    pub evidence: AdmissionEvidence,
+    pub grant: Option<Arc<Grant>>,
+    /// `null` if Kueue took it.
+    pub evidence: Option<Box<AdmissionEvidence>>,
     pub victims: Vec<PreemptionView>,
     pub actor: Actor,
     pub entry: Seq,
@@ -149,10 +154,6 @@ pub struct PreemptionsQuery {
     pub next: Option<Continue>,
 }
 
-fn workload_key(text: Option<&str>, field: &'static str) -> Result<Option<WorkloadKey>> {
-    text.map(WorkloadKey::or_default_namespace).transpose().map_err(|invalid| ReviewError::invalid(field, invalid))
-}
-
 fn queue_name(text: Option<&str>, field: &'static str) -> Result<Option<QueueName>> {
     let name = text.map(|text| text.strip_prefix("ClusterQueue/").unwrap_or(text));
     name.map(str::parse).transpose().map_err(|invalid| ReviewError::invalid(field, invalid))
@@ -166,6 +167,12 @@ struct Window {
 }
 
 impl Review<'_> {
+    fn workload_key(&self, text: Option<&str>, field: &'static str) -> Result<Option<WorkloadKey>> {
+        let key = text.map(WorkloadKey::or_default_namespace).transpose();
+        let key = key.map_err(|invalid| ReviewError::invalid(field, invalid))?;
+        key.map(|key| self.resolve(&key, self.view.latest().seq())).transpose()
+    }
+
     fn window(
         &self,
         from: Option<&When>,
@@ -209,7 +216,7 @@ impl Review<'_> {
         let Window { end, range, direction } =
             self.window(query.from.as_ref(), query.to.as_ref(), query.order, query.next.as_ref())?;
         let range = Seq(query.after.unwrap_or(0)).next().max(*range.start())..=*range.end();
-        let workload = workload_key(query.workload.as_deref(), "workload")?;
+        let workload = self.workload_key(query.workload.as_deref(), "workload")?;
         let types = query.types.iter().flat_map(|types| types.split(',')).map(|name| name.trim().parse());
         let types: Vec<EventType> =
             types.collect::<std::result::Result<_, _>>().map_err(|invalid| ReviewError::invalid("type", invalid))?;
@@ -231,7 +238,7 @@ impl Review<'_> {
         let Window { end, range, direction } =
             self.window(query.from.as_ref(), query.to.as_ref(), query.order, query.next.as_ref())?;
         let (workload, by) =
-            (workload_key(query.workload.as_deref(), "workload")?, workload_key(query.by.as_deref(), "by")?);
+            (self.workload_key(query.workload.as_deref(), "workload")?, self.workload_key(query.by.as_deref(), "by")?);
         let (queue, by_queue) =
             (queue_name(query.queue.as_deref(), "queue")?, queue_name(query.by_queue.as_deref(), "byQueue")?);
         // The most selective first.
@@ -246,7 +253,8 @@ impl Review<'_> {
             |found: Found| PreemptionView::of(&found).filter(|_| terms.iter().all(|term| term.matches(found.event())));
         let listed =
             self.checked(self.view.find(terms[0], range, direction)).filter_map(|found| found.map(view).transpose());
-        Page::of(end, query.limit, listed.map(|view| view.map(|view| (view.seq, view))))
+        let page = Page::of(end, query.limit, listed.map(|view| view.map(|view| (view.seq, view))))?;
+        Ok(Page { gaps: self.gaps(self.span(query.from.as_ref(), query.to.as_ref(), None)?.0.time, end.time)?, ..page })
     }
 
     pub fn event(&self, seq: Seq) -> Result<Option<Found>> {
@@ -275,20 +283,22 @@ fn not_a_decision(id: Seq) -> ReviewError {
 
 impl DecisionView {
     pub fn of(found: &Found) -> Option<Self> {
-        let (Event::WorkloadAdmitted { workload, grant, evidence, .. }
-        | Event::QuotaClaimed { workload, grant, evidence }) = found.event()
-        else {
-            return None;
+        let (workload, grant, evidence) = match found.event() {
+            Event::WorkloadAdmitted { workload, grant, evidence, .. } => (workload, Some(grant), evidence.as_ref()),
+            Event::QuotaClaimed { workload, grant, evidence } => (workload, Some(grant), Some(evidence)),
+            Event::WorkloadPreempted(it) => (&it.by, None, None),
+            _ => return None,
         };
         let (id, entry) = (found.seq(), found.entry());
-        let following = (id.0 + 1..).map_while(|seq| PreemptionView::of(&Found::new(entry.clone(), Seq(seq))?));
+        let following = (id.0 + u64::from(grant.is_some())..)
+            .map_while(|seq| PreemptionView::of(&Found::new(entry.clone(), Seq(seq))?));
         Some(Self {
             id,
             time: entry.time,
             event_type: found.event().event_type(),
             workload: workload.clone(),
-            grant: grant.clone(),
-            evidence: (**evidence).clone(),
+            grant: grant.cloned(),
+            evidence: evidence.cloned(),
             victims: following.take_while(|victim| victim.preempted.decision == id).collect(),
             actor: entry.actor.clone(),
             entry: entry.first,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Continue, LocalSeries, Result, Review, ShareFigures, Span, When,
+    Continue, Gap, LocalSeries, Result, Review, ShareFigures, Span, When,
     local_queues::ordered_by_usage,
     nodes::{no_such_node, parse_nodes},
     page::checked_limit,
@@ -50,6 +50,10 @@ pub struct History {
     /// Of those queues that order their line by the usage of LocalQueues.
     #[serde(rename = "localQueues")]
     pub local_queues: Vec<LocalSeries>,
+    /// Where the record of Kueue may be incomplete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub gaps: Vec<Gap>,
     #[serde(rename = "continue", skip_serializing_if = "Option::is_none")]
     pub next: Option<Continue>,
 }
@@ -120,7 +124,15 @@ impl Review<'_> {
         let latest = self.view.latest();
         match series.iter().find(|series| series.points.is_empty() && latest.node(&series.node).is_none()) {
             Some(unknown) if query.node.is_some() => Err(no_such_node(latest, &unknown.node)),
-            _ => Ok(History { from: from.time, to: to.time, step, series, local_queues, next }),
+            _ => Ok(History {
+                from: from.time,
+                to: to.time,
+                step,
+                series,
+                local_queues,
+                gaps: self.gaps(from.time, to.time)?,
+                next,
+            }),
         }
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Continue, LocalQueueView, Page, PoolView, Result, Review, ReviewError, Span, When, WorkloadView,
+    Continue, Gap, LocalQueueView, Page, PoolView, Result, Review, ReviewError, Span, When, WorkloadView,
     local_queues::ordered_by_usage, words,
 };
 use crate::{
@@ -162,6 +162,10 @@ pub struct StateView {
     pub pools: Vec<PoolView>,
     /// Those that have not finished.
     pub workloads: Vec<WorkloadView>,
+    /// Where the record of Kueue may be incomplete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub gaps: Vec<Gap>,
 }
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
@@ -224,6 +228,7 @@ impl Review<'_> {
             objects: state.objects().iter().map(Object::manifest).collect(),
             usage: state.nodes().map(NodeView::maker(state)).collect(),
             pools: PoolView::all(state).collect(),
+            gaps: self.gaps(moment.time, moment.time)?,
             workloads: state.workloads().iter().map(|workload| WorkloadView::live(state, workload)).collect(),
         })
     }
@@ -244,11 +249,8 @@ impl Review<'_> {
         let listed = |key: &NodeKey| {
             wanted(key) && Some(key) > after.as_ref() && only.as_ref().is_none_or(|only| only.contains(key))
         };
-        Page::of(
-            point,
-            query.limit,
-            state.nodes().filter(|node| listed(node.key())).map(|node| Ok((node.key(), view(node)))),
-        )
+        let items = state.nodes().filter(|node| listed(node.key())).map(|node| Ok((node.key(), view(node))));
+        Ok(Page { gaps: self.gaps(point.time, point.time)?, ..Page::of(point, query.limit, items)? })
     }
 
     pub fn node(&self, key: &NodeKey, at: Option<&When>) -> Result<NodeView> {

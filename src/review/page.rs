@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Moment, Point, Result, Review, ReviewError, When};
+use super::{Gap, Moment, Point, Result, Review, ReviewError, When};
 use crate::model::{Invalid, Seq, Time, as_string};
 
 pub const DEFAULT_LIMIT: usize = 500;
@@ -17,6 +17,10 @@ pub struct Page<T> {
     pub seq: Seq,
     pub time: Time,
     pub items: Vec<T>,
+    /// Where the record of Kueue may be incomplete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub gaps: Vec<Gap>,
     /// Present while there is more. Pass it back with the same filters.
     #[serde(rename = "continue", skip_serializing_if = "Option::is_none")]
     pub next: Option<Continue>,
@@ -85,7 +89,13 @@ impl<T> Page<T> {
         let mut items = items.take(limit + 1).collect::<Result<Vec<_>>>()?;
         let next = (items.len() > limit).then(|| Continue { at, after: items[limit - 1].0.to_string() });
         items.truncate(limit);
-        Ok(Self { seq: at.seq, time: at.time, items: items.into_iter().map(|(_, item)| item).collect(), next })
+        Ok(Self {
+            seq: at.seq,
+            time: at.time,
+            items: items.into_iter().map(|(_, item)| item).collect(),
+            gaps: Vec::new(),
+            next,
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{DecisionView, EventView, Result, Review, steps};
+use super::{DecisionView, EventView, Opinion, Result, Review, steps};
 use crate::{
     engine::{Command, Engine, Origin},
     model::{Entry, Seq},
@@ -23,8 +23,12 @@ pub struct ReplayQuery {
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replay {
-    /// Whether deciding the whole entry again gave exactly the events that the log has.
+    /// Whether deciding the whole entry again gave exactly the events that the log has. If Kueue took the decision,
+    /// whether fairlog's rules agree.
     pub matches: bool,
+    /// If Kueue took the decision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opinion: Option<Opinion>,
     pub decision: DecisionView,
     /// The version of the rules that decided it again.
     pub rules: u32,
@@ -91,11 +95,15 @@ impl Review<'_> {
 
     pub fn replay(&self, id: Seq, query: &ReplayQuery) -> Result<Replay> {
         let (found, decision) = (self.decision_event(id)?, self.decision(id)?);
-        let (steps, truncated, difference) =
-            self.retrace(&found, if query.all == Some(true) { Focus::default() } else { focus_on(&found) })?;
+        let (opinion, (steps, truncated, difference)) = if self.is_observed() {
+            self.opinion(&found).map(|(opinion, steps)| (Some(opinion), (steps, false, None)))?
+        } else {
+            (None, self.retrace(&found, if query.all == Some(true) { Focus::default() } else { focus_on(&found) })?)
+        };
         let steps = steps.into_iter().map(|noted| StepView { summary: steps::summary(&noted.step), noted }).collect();
         Ok(Replay {
-            matches: difference.is_none(),
+            matches: opinion.as_ref().map_or(difference.is_none(), |opinion| opinion.agrees),
+            opinion,
             decision,
             rules: RULES_VERSION,
             difference: difference.map(|it| *it),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Point, Result, Review, ReviewError, When,
+    Gap, Point, Result, Review, ReviewError, When,
     ledger::{Dimension, Ledger, Penalty, UsageReport, UsageRow},
 };
 use crate::model::{Figure, Invalid, Millis, Time, quoted};
@@ -59,12 +59,18 @@ pub struct Usage {
     pub by: Vec<String>,
     pub items: Vec<UsageItem>,
     pub total: UsageRow,
+    /// Where the record of Kueue may be incomplete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub gaps: Vec<Gap>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct UsageItem {
     pub from: String,
     pub to: String,
+    /// Whether a gap touches its period.
+    pub incomplete: bool,
     #[serde(flatten)]
     pub row: UsageRow,
 }
@@ -155,12 +161,18 @@ impl Review<'_> {
         let items = periods
             .into_iter()
             .flat_map(|UsageReport { from, to, items, .. }| items.into_iter().map(move |row| (from, to, row)));
+        let gaps = self.gaps(start.time, end.time)?;
+        let item = |(from, to, row)| {
+            let incomplete = gaps.iter().any(|gap| gap.from < to && from < gap.to);
+            UsageItem { from: local(from), to: local(to), incomplete, row }
+        };
         Ok(Usage {
             from: local(whole.from),
             to: local(whole.to),
             time_zone: zone.iana_name().unwrap_or("UTC").into(),
             by: whole.by,
-            items: items.map(|(from, to, row)| UsageItem { from: local(from), to: local(to), row }).collect(),
+            items: items.map(item).collect(),
+            gaps,
             total: whole.total,
         })
     }
@@ -182,13 +194,14 @@ impl Usage {
             "p95WaitSeconds",
             "longestWaitSeconds",
             "preemptions",
+            "incomplete",
         ];
         let mut csv = csv::Writer::from_writer(Vec::new());
         csv.write_record(["from", "to"].into_iter().chain(self.by.iter().map(String::as_str)).chain(columns))?;
         let number = |figure: Option<Figure>| {
             figure.filter(|figure| figure.0.is_finite()).map(|figure| figure.0.to_string()).unwrap_or_default()
         };
-        for UsageItem { from, to, row } in &self.items {
+        for UsageItem { from, to, incomplete, row } in &self.items {
             for (resource, it) in &row.resources {
                 let group = self.by.iter().map(|dimension| row.group.get(dimension).cloned().unwrap_or_default());
                 let hours = [
@@ -204,7 +217,7 @@ impl Usage {
                 let texts = [from.clone(), to.clone()].into_iter().chain(group).chain([resource.to_string()]);
                 let figures =
                     hours.map(number).into_iter().chain([row.waits.count.to_string()]).chain(waits.map(number));
-                csv.write_record(texts.chain(figures).chain([row.preemptions.to_string()]))?;
+                csv.write_record(texts.chain(figures).chain([row.preemptions.to_string(), incomplete.to_string()]))?;
             }
         }
         csv.into_inner().map_err(|error| error.into_error())

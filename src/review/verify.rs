@@ -82,6 +82,11 @@ impl Review<'_> {
                 );
                 (Verdict::OtherRules, summary, Some(first))
             }
+            (None, None) if self.is_observed() => (
+                Verdict::Intact,
+                format!("The log is whole. Its {} events are Kueue's, and are not decided again", head.seq),
+                None,
+            ),
             (None, None) => (
                 Verdict::Intact,
                 format!("The log is whole, and its {} events in {entries} entries replay the same", head.seq),

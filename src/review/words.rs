@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::{
     model::{
-        AdmissionEvidence, AdmissionRule, Amount, Event, EvictionReason, Figure, Grant, LapseReason, LogMode, Outcome,
-        Pair, ReleaseCause, ResourceName, ShareChange, Submission, UpdateCause, VictimEvidence, VictimRule,
+        AdmissionEvidence, AdmissionRule, Amount, Event, EvictionReason, Figure, GapCause, Grant, LapseReason, LogMode,
+        Outcome, Pair, ReleaseCause, ResourceName, ShareChange, Submission, Time, UpdateCause, VictimEvidence,
+        VictimRule,
     },
     scheduler::{FlavorTrial, FlavorVerdict, Step},
     state::{Inactive, Mismatch, Withheld, figure},
@@ -142,15 +143,26 @@ pub fn victim_rule(VictimEvidence { rule, ours, theirs }: &VictimEvidence) -> St
     }
 }
 
-fn granted(grant: &Grant, evidence: &AdmissionEvidence) -> String {
-    let borrowing = if evidence.borrowing_height > 0 { ", borrowing" } else { "" };
+pub fn gap(since: Time, until: &str, cause: GapCause) -> String {
+    let why = match cause {
+        GapCause::FilledIn => "it was filled in from what the cluster still knew",
+        GapCause::Downtime => "the recorder was not running",
+        GapCause::Disconnected => "the recorder had lost its watch",
+    };
+    format!("The record may be incomplete from {} to {until}: {why}", since.whole_seconds())
+}
+
+fn granted(grant: &Grant, evidence: Option<&AdmissionEvidence>) -> String {
+    let borrowing = if evidence.is_some_and(|evidence| evidence.borrowing_height > 0) { ", borrowing" } else { "" };
     format!("{} in {}{borrowing}", usage(grant.usage()), grant.cluster_queue)
 }
 
 pub fn event(event: &Event) -> String {
     match event {
         Event::LogStarted { mode: LogMode::Scheduling } => "The log began".into(),
-        Event::LogStarted { mode: LogMode::Observing } => "The record of another scheduler began".into(),
+        Event::LogStarted { mode: LogMode::Observing } => "The record of Kueue began".into(),
+        Event::GapRecorded { since, cause } => gap(*since, "here", *cause),
+        Event::FeatureNotModelled { feature } => format!("fairlog does not model {feature}"),
         Event::DaemonStarted { version } => format!("fairlog {version} started"),
         Event::ObjectApplied { object, .. } => format!("{object} was applied"),
         Event::ObjectDeleted { object } => format!("{object} was deleted"),
@@ -169,11 +181,11 @@ pub fn event(event: &Event) -> String {
             format!("{workload} was set to priority {priority}, {}", if *active { "active" } else { "not active" })
         }
         Event::WorkloadAdmitted { workload, grant, evidence, .. } => {
-            format!("{workload} was admitted with {}", granted(grant, evidence))
+            format!("{workload} was admitted with {}", granted(grant, evidence.as_deref()))
         }
         Event::QuotaClaimed { workload, grant, evidence } => {
             let whom = if evidence.rule == AdmissionRule::Preemption { "its victims" } else { "others" };
-            format!("{workload} claimed {}, for when {whom} have stopped", granted(grant, evidence))
+            format!("{workload} claimed {}, for when {whom} have stopped", granted(grant, Some(evidence)))
         }
         Event::ClaimLapsed { workload, reason } => {
             let why = match reason {
@@ -193,6 +205,7 @@ pub fn event(event: &Event) -> String {
                 EvictionReason::ClusterQueueStopped => "its ClusterQueue is being drained",
                 EvictionReason::LocalQueueStopped => "its LocalQueue is being drained",
                 EvictionReason::Deactivated => "it was deactivated",
+                EvictionReason::Other => "Kueue had a reason of its own",
             };
             format!("{workload} was evicted: {why}")
         }

@@ -60,6 +60,9 @@ pub struct WorkloadView {
     /// While Pending: why it is not even in its queue's line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub withheld: Option<String>,
+    /// In the reply to a submission: why it would not be admitted even if nothing else ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub never_fits: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
 }
@@ -91,6 +94,7 @@ impl WorkloadView {
             decision: None,
             stop_by: None,
             withheld: None,
+            never_fits: None,
             outcome: None,
         }
     }
@@ -152,6 +156,7 @@ pub struct WorkloadsQuery {
     pub queue: Option<String>,
     /// Without it, all but `Finished`. Finished workloads come newest first, and the others by name.
     pub phase: Option<Phase>,
+    /// Such as `Job/train`, or just `train`.
     pub owner: Option<String>,
     /// `key=value`, `key!=value`, `key` or `!key`, separated by commas. All must hold.
     #[serde(alias = "labelSelector")]
@@ -174,7 +179,9 @@ impl WorkloadsQuery {
             |queue: &str| queue == submission.queue.as_str() || Some(queue) == cluster_queue.map(QueueName::as_str);
         self.namespace.as_deref().is_none_or(|namespace| namespace == submission.key.namespace())
             && self.queue.as_deref().is_none_or(in_queue)
-            && self.owner.as_deref().is_none_or(|owner| Some(owner) == submission.owner.as_ref().map(Owner::as_str))
+            && self.owner.as_deref().is_none_or(|owner| {
+                submission.owner.as_ref().is_some_and(|own| owner == own.as_str() || owner == own.name())
+            })
             && self.label.as_deref().is_none_or(|terms| terms.split(',').all(holds))
     }
 }
@@ -232,6 +239,7 @@ impl Review<'_> {
     /// The workload that last had this name.
     pub fn workload(&self, key: &WorkloadKey, at: Option<&When>) -> Result<WorkloadView> {
         let state = self.moment(at)?.state;
+        let key = &self.resolve(key, state.seq())?;
         match state.workload(key) {
             Some(workload) => Ok(WorkloadView::live(&state, workload)),
             None => WorkloadView::finished(&self.story(key, state.seq())?).ok_or_else(|| no_such_workload(key)),

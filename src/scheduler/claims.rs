@@ -65,6 +65,6 @@ fn admission(draft: &Draft<'_>, slot: Slot, recorder: &mut Recorder) -> Option<E
         workload: workload.key().clone(),
         attempt: workload.attempt.saturating_add(1),
         grant,
-        evidence,
+        evidence: Some(evidence),
     })
 }

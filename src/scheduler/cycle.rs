@@ -35,7 +35,7 @@ fn take_effect(draft: &mut Draft<'_>, tree: TreeId, choice: Choice) {
     let Choice { workload, attempt, grant, usage, evidence, victims } = choice;
     let book = draft.state().tree(tree);
     if victims.is_empty() && book.present.fits(&book.tree, &usage) {
-        draft.record(Event::WorkloadAdmitted { workload, attempt, grant, evidence: Box::new(evidence) });
+        draft.record(Event::WorkloadAdmitted { workload, attempt, grant, evidence: Some(Box::new(evidence)) });
         return;
     }
     let rule = if victims.is_empty() { AdmissionRule::RoomComing } else { AdmissionRule::Preemption };

@@ -2,7 +2,7 @@
 
 use super::{Mode, Recorder, cycle::choose, judge::Judge};
 use crate::{
-    model::Time,
+    model::{Grant, Time, WorkloadKey},
     state::{Menu, Place, Stamp, State, Usage, Workload},
 };
 
@@ -24,11 +24,24 @@ pub fn examine(state: &State, now: Time, workload: &Workload, place: Place, reco
     choose(state, place.tree, &[], (now, stamp(state, 2)), recorder);
 }
 
+/// What a workload would get if its turn came now, and in place of whom. `None` if it cannot start.
+pub fn would_get(
+    state: &State,
+    now: Time,
+    workload: &Workload,
+    place: Place,
+    recorder: &mut Recorder,
+) -> Option<(Grant, Vec<WorkloadKey>)> {
+    let planned = state.tree(place.tree).planned.clone();
+    let mut judge = Judge::new(state, place.tree, planned, (now, stamp(state, 1)), recorder);
+    let nomination = judge.nominate(workload, place.node, &menu(state, workload, place));
+    let victims = nomination.victims.iter().map(|victim| state.workloads()[victim.candidate.slot].key().clone());
+    nomination.can_act().then(|| (judge.grant(&nomination), victims.collect()))
+}
+
 /// Rule P2.
 pub fn could_act(state: &State, now: Time, workload: &Workload, place: Place) -> bool {
-    let (planned, mut recorder) = (state.tree(place.tree).planned.clone(), Recorder::default());
-    let mut judge = Judge::new(state, place.tree, planned, (now, stamp(state, 1)), &mut recorder);
-    judge.nominate(workload, place.node, &menu(state, workload, place)).can_act()
+    would_get(state, now, workload, place, &mut Recorder::default()).is_some()
 }
 
 /// Judges a workload as if nothing else ran, and returns whether it would fit.

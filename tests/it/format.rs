@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, fs, sync::Arc};
 
 use fairlog::{
-    engine::{Change, Command, Engine, Origin, Target},
+    engine::{Change, Command, Engine, Fact, Origin, Target},
     model::{
-        Entry, EventType, Millis, Time,
+        Entry, Event, EventType, GapCause, Millis, Time,
         read::{Defaults, read_demands, read_manifests, read_one, read_submission},
     },
     review::EventView,
@@ -73,7 +73,14 @@ fn sample_entries() -> Vec<Entry> {
     let (mut engine, origin) =
         (Engine::new(State::default()), Origin { message: Some("a note".into()), ..Origin::new("admin") });
     let at = |step: i64| Time(1_767_225_600_000) + Millis::MINUTE.times(2 * step);
-    (0..).zip(commands).filter_map(|(step, commands)| engine.decide(at(step), &origin, commands).entry).collect()
+    let mut entries: Vec<Entry> =
+        (0..).zip(commands).filter_map(|(step, commands)| engine.decide(at(step), &origin, commands).entry).collect();
+    let remarks = vec![
+        Event::GapRecorded { since: at(1), cause: GapCause::Downtime },
+        Event::FeatureNotModelled { feature: "ResourceFlavor spec.topologyName".into() },
+    ];
+    entries.extend(engine.observe(at(9), Fact { at: None, source_time: Some(at(8)), origin, events: remarks }));
+    entries
 }
 
 /// An entry's bytes, the chain after it, and what it means.

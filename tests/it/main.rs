@@ -11,6 +11,7 @@ mod local_queues;
 mod manifests;
 mod pools;
 mod properties;
+mod record;
 mod review;
 mod scheduling;
 mod support;

@@ -172,3 +172,14 @@ fn kueues_own_manifests_apply_as_they_are() {
         says(&daemon.cli(&["apply", "-f", file.unwrap().path().to_str().unwrap()]).ok(), &[" c"]);
     }
 }
+
+#[test]
+fn a_name_that_leads_nowhere_is_warned_of_and_a_dry_run_shows_the_fields() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&lab(0, &[("a", 4)], &[]));
+    sandbox.write("typo.json", queue("a", 4, json!({"cohortName": "lba"})).to_string());
+    let ran = daemon.cli(&["apply", "-f", "typo.json", "--dry-run"]);
+    says(&ran.stderr(), &["ClusterQueue/a: it names the Cohort lba, which has no manifest; did you mean lab?"]);
+    says(&ran.ok(), &["spec.cohortName: lab -> lba"]);
+    says(&daemon.cli(&["submit", "a/x", "--queue", "main", "-r", "cpu=1"]).ok(), &["can never fit", "cpu"]);
+}

@@ -21,7 +21,10 @@ fn from_a_killed_job_the_demo_leads_to_the_mistake_its_author_and_what_would_hav
     let victim = welcome.split(" explain ").nth(1).unwrap().split_whitespace().next().unwrap();
     let mistake = "gitops-pipeline changed Cohort/research: spec.fairSharing.weight from 2 to 0.2";
     says(&daemon.cli(&["explain", victim]).ok(), &["it was preempted by", mistake]);
-    says(&daemon.cli(&["audit", "--from", "2d ago"]).ok(), &["preemptions", &format!("Most of them came after {mistake}")]);
+    says(
+        &daemon.cli(&["audit", "--from", "2d ago"]).ok(),
+        &["preemptions", &format!("Most of them came after {mistake}")],
+    );
     says(&daemon.cli(&["shares", "--from", "7d ago"]).ok(), &["Cohort/research", "█"]);
 
     let diff = daemon.get("/v1/diff?from=2d%20ago");
@@ -70,7 +73,7 @@ fn verify_tells_a_wrong_decision_from_other_rules_and_from_damage() {
     let store = |rules: Option<u32>| {
         let (sandbox, mut entries) = (Sandbox::new(), entries.clone());
         let entry = &mut entries[place];
-        if let (Some(rules), (_, Event::WorkloadAdmitted { evidence, .. })) =
+        if let (Some(rules), (_, Event::WorkloadAdmitted { evidence: Some(evidence), .. })) =
             (rules, &mut entry.events[(seq.0 - entry.first.0) as usize])
         {
             (entry.rules, evidence.borrowing_height) = (rules, 99);
@@ -156,7 +159,7 @@ fn an_audit_of_a_quiet_day_shows_that_every_promise_held() {
     ]);
     let audit = audit(lab(0, &[("a", 4), ("b", 4)], &[]), steps, "");
     assert_eq!((&audit["findings"], &audit["admissions"], &audit["preemptions"]), (&json!([]), &json!(3), &json!(1)));
-    assert_eq!(each(&audit["checks"], "held"), json!([true; 8].to_vec()));
+    assert_eq!(each(&audit["checks"], "held"), json!([true; 9].to_vec()));
 }
 
 #[test]
@@ -256,9 +259,9 @@ fn usage_is_exact_for_any_interval_across_changes_of_quota() {
     assert_eq!(
         csv.lines().skip(1).collect::<Vec<_>>(),
         [
-            "2026-01-01T09:00:00+09:00,2026-01-02T00:00:00+09:00,a,nvidia.com/gpu,,90,,,0,,1,0,0,0,0",
-            "2026-01-02T00:00:00+09:00,2026-01-03T00:00:00+09:00,a,nvidia.com/gpu,,138,,,90,,0,,,,1",
-            "2026-01-02T00:00:00+09:00,2026-01-03T00:00:00+09:00,b,nvidia.com/gpu,,4,,,0,,1,0,0,0,0",
+            "2026-01-01T09:00:00+09:00,2026-01-02T00:00:00+09:00,a,nvidia.com/gpu,,90,,,0,,1,0,0,0,0,false",
+            "2026-01-02T00:00:00+09:00,2026-01-03T00:00:00+09:00,a,nvidia.com/gpu,,138,,,90,,0,,,,1,false",
+            "2026-01-02T00:00:00+09:00,2026-01-03T00:00:00+09:00,b,nvidia.com/gpu,,4,,,0,,1,0,0,0,0,false",
         ]
     );
     daemon.call("GET", "/v1/usage?by=team", "").refused(400, &["by:", "label:KEY"]);

@@ -79,7 +79,7 @@ fn what_is_ambiguous_or_missing_is_refused_with_the_way_out() {
         (
             row("01/02/2026 08:00;60;a;1"),
             "line 2: the time \"01/02/2026 08:00\" could be day first or month first",
-            "--time-format=%d/%m/%Y %H:%M",
+            "--time-format=day-first",
         ),
         (row("46054,333333;60;a;1"), "a spreadsheet's days", "--time-format=spreadsheet"),
         (

@@ -7,9 +7,11 @@ use crate::model::{
 };
 
 const MAX_ENTRIES: usize = 256;
-const NOT_HONOURED: [&str; 15] = [
-    "waitForPodsReady",
-    "multiKueue",
+/// Fields that have no bearing on Kueue's decisions.
+pub const OPERATIONAL_FIELDS: [&str; 16] = [
+    "tls",
+    "queueVisibility",
+    "visibilityServer",
     "namespace",
     "manageJobsWithoutQueueName",
     "managedJobsNamespaceSelector",
@@ -26,8 +28,8 @@ const NOT_HONOURED: [&str; 15] = [
 ];
 
 pub(super) fn read(fields: &mut Fields<'_, '_>, version: Version) -> Configuration {
-    fields.not_honoured(&NOT_HONOURED);
-    fields.not_honoured(&["tls", if version == Version::V1Beta1 { "queueVisibility" } else { "visibilityServer" }]);
+    fields.not_honoured(&["waitForPodsReady", "multiKueue"]);
+    fields.not_honoured(&OPERATIONAL_FIELDS);
     fields.misplaced("spec", "a Configuration has no spec; put its fields at the top level");
     let admission_fair_sharing = fields.nested("admissionFairSharing", admission_fair_sharing);
     let clock =

@@ -30,6 +30,10 @@ impl<'a> Field<'a> {
         Self { object: Some(object.escape_debug().take(350).collect::<String>().into()), path: String::new(), ..self }
     }
 
+    pub fn node(&self) -> &'a Node {
+        self.node
+    }
+
     pub fn line(&self) -> u32 {
         self.node.line
     }
@@ -80,7 +84,8 @@ impl<'a> Field<'a> {
 
     /// The field at a path below, without a report if there is none.
     pub fn below(&self, path: &[&str]) -> Option<Self> {
-        Some(self.member(&path.join("."), self.node_below(path)?))
+        let node = self.node_below(path).filter(|node| !matches!(node.value, Value::Null))?;
+        Some(self.member(&path.join("."), node))
     }
 
     /// The text at a path below, without a report if there is none.

@@ -7,15 +7,20 @@ mod labels;
 mod manifest;
 mod pools;
 mod queues;
+mod references;
 mod report;
 mod submission;
+mod template;
 
+pub use configuration::OPERATIONAL_FIELDS;
 pub use document::{MAX_TEXT_BYTES, Node, documents};
 pub use field::{Field, Fields};
 pub use manifest::{Manifests, read_manifests};
 pub use pools::{MAX_LEVELS, read_demands};
+pub use references::dangling;
 pub use report::{Checked, Problem, Problems, Report};
-pub use submission::{Defaults, read_submission};
+pub use submission::{Defaults, MAX_POD_SETS, read_submission};
+pub use template::{PodTemplate, read_labels};
 
 /// UTF-8, or what a byte order mark says.
 pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
@@ -28,6 +33,9 @@ pub fn read_one<T>(text: &str, read: impl FnOnce(Field<'_>) -> Option<T>) -> Res
     let value = match documents(text)?.as_slice() {
         [node] => read(Field::root(node, &report)),
         [] => return Err(Problem::at_line(1, "there is nothing to read; give one YAML or JSON document").into()),
+        [first, _, ..] if Field::root(first, &report).peek(&["kind"]).is_some() => {
+            return Err(Problem::at_line(first.line, "these are manifests; apply them, or pass them with -f").into());
+        }
         [_, second, ..] => return Err(Problem::at_line(second.line, "this is a second document; give only one").into()),
     };
     report.finish(value)

@@ -77,6 +77,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// The errors and the warnings, for input that is in force somewhere else and so cannot be refused.
+    pub fn take_problems(&self) -> Vec<Problem> {
+        [self.errors.take(), self.warnings.take()].concat()
+    }
+
     pub(super) fn error(&self, problem: impl FnOnce() -> Problem) {
         push(&mut self.errors.borrow_mut(), problem);
     }

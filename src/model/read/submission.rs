@@ -10,8 +10,8 @@ use crate::model::{
     WorkloadKey, quoted,
 };
 
-const MAX_POD_SETS: usize = 18;
-const MAX_REQUESTS: usize = 64;
+pub const MAX_POD_SETS: usize = 18;
+pub(super) const MAX_REQUESTS: usize = 64;
 const MAX_COUNT: u32 = i32::MAX as u32;
 
 /// What a submission gets where it is silent. The core makes no uid of its own: that would be random.

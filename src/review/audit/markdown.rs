@@ -37,7 +37,8 @@ impl Audit {
                 finding.cause.as_ref().map_or(finding.summary.clone(), |cause| format!("{}. {cause}", finding.summary)),
             )
         });
-        let mut timeline: Vec<_> = changes.chain(findings).collect();
+        let gaps = self.gaps.iter().map(|gap| (gap.from, "Gap", gap.summary.clone()));
+        let mut timeline: Vec<_> = gaps.chain(changes).chain(findings).collect();
         timeline.sort_by_key(|(time, _, _)| *time);
         lines.extend(
             timeline

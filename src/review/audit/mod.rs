@@ -1,5 +1,6 @@
 //! Evidence that the guarantees held over a span, or findings where they did not.
 
+mod loops;
 mod markdown;
 mod preemptions;
 mod starvation;
@@ -10,7 +11,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{ObjectChange, Point, Result, Review, Span, When, page::checked_limit};
+use super::{Gap, ObjectChange, Point, Result, Review, Span, When, page::checked_limit};
 use crate::{
     model::{Entry, Event, Millis, QueueName, Seq, Time, WorkloadKey, keywords},
     state::{Charge, State},
@@ -56,6 +57,7 @@ keywords!(FindingKind {
     IdleCapacity,
     PreemptionBurst,
     RepeatedPreemption,
+    PreemptionLoop,
     PreemptedForFarSmaller,
     Starvation,
     HeldBackByTries,
@@ -72,6 +74,10 @@ pub struct Audit {
     pub findings: Vec<Finding>,
     /// The changes to objects in the span.
     pub changes: Vec<ObjectChange>,
+    /// Where the record of Kueue may be incomplete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub gaps: Vec<Gap>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -97,7 +103,7 @@ pub struct Finding {
     pub workload: Option<WorkloadKey>,
     /// An event at which to look closer, with `at`.
     pub seq: Seq,
-    /// Preemptions in a burst or of one workload, smaller workloads that passed, or how many times larger the victim was.
+    /// Preemptions in a burst or of one workload, turns of a loop, smaller workloads that passed, or how many times larger the victim was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
     /// Why the workload waited, as the scheduler saw it then.
@@ -151,6 +157,7 @@ impl Thresholds {
                 format!("There were never {burst} preemptions in {}", preemptions::BURST_WINDOW)
             }
             FindingKind::RepeatedPreemption => format!("No workload was preempted {repeated} times"),
+            FindingKind::PreemptionLoop => "No workloads kept preempting each other".into(),
             FindingKind::PreemptedForFarSmaller => {
                 format!("No workload was preempted for one {} times smaller", preemptions::FAR_SMALLER)
             }
@@ -192,7 +199,7 @@ impl Review<'_> {
         let mut waits = waits::Waits::new(thresholds.min_wait, from.time);
         let mut victims = preemptions::Preemptions::new(&state, &thresholds);
         let mut starvation = starvation::Starvation::new(&state, from.time, thresholds.starving);
-        let (mut changes, mut admissions) = (Vec::new(), 0);
+        let (mut changes, mut admissions, mut loops) = (Vec::new(), 0, loops::Loops::default());
         for entry in self.entries(from.seq.next(), to.seq) {
             let entry = entry?;
             waits.hold_until(entry.time, &state, &mut findings);
@@ -201,10 +208,12 @@ impl Review<'_> {
             state.apply_entry(&entry);
             admissions += check_admissions(&entry, &state, &mut findings);
             victims.observe(&entry, &mut findings);
+            loops.observe(&entry, &mut findings);
             starvation.observe(&entry, &state, &mut findings);
         }
         waits.finish(to.time, &state, &mut findings);
         starvation.finish(to.time, &state, &mut findings);
+        loops.finish(&mut findings);
         let preemptions = victims.finish(&mut findings);
 
         let check = |kind: &FindingKind| {
@@ -218,7 +227,7 @@ impl Review<'_> {
         // Only what is listed is looked into, for each look takes a past state.
         findings.iter_mut().try_for_each(|finding| self.look_into(finding))?;
         findings.sort_by_key(|finding| finding.from);
-        Ok(Audit { from, to, admissions, preemptions, checks, findings, changes })
+        Ok(Audit { from, to, admissions, preemptions, checks, findings, changes, gaps: self.gaps(from.time, to.time)? })
     }
 
     fn look_into(&self, finding: &mut Finding) -> Result<()> {

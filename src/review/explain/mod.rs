@@ -18,7 +18,7 @@ use utoipa::ToSchema;
 pub use waiting::Waiting;
 
 use super::{
-    EventView, Moment, Result, Review, When, WorkloadView, no_such_workload,
+    EventView, Gap, Moment, Opinion, Result, Review, When, WorkloadView, no_such_workload,
     words::{self, count},
 };
 use crate::{
@@ -51,11 +51,18 @@ pub struct Explanation {
     /// Those whom it passed when it was last chosen, for its LocalQueue had used less.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub went_before: Option<Precedence>,
+    /// If Kueue last admitted it: what fairlog's rules make of that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opinion: Option<Opinion>,
     pub times_preempted: usize,
     /// The last three, the latest first. Ask at an earlier time for earlier ones.
     pub preemptions: Vec<PreemptionStory>,
     /// Its last 1,000 events.
     pub events: Vec<EventView>,
+    /// Where the record of Kueue may be incomplete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub gaps: Vec<Gap>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, ToSchema)]
@@ -69,6 +76,7 @@ pub struct Overtaken {
 impl Review<'_> {
     pub fn explain(&self, key: &WorkloadKey, at: Option<&When>) -> Result<Explanation> {
         let moment = self.moment(at)?;
+        let key = &self.resolve(key, moment.state.seq())?;
         let (state, story) = (&*moment.state, self.story(key, moment.state.seq())?);
         let live = state.workload(key);
         let view = live.map(|workload| WorkloadView::live(state, workload)).or_else(|| WorkloadView::finished(&story));
@@ -76,16 +84,32 @@ impl Review<'_> {
         let went_before = self.went_before(&story)?;
         let mut paragraphs = vec![opening(&view, &story, &moment)];
         paragraphs[0].extend(went_before.as_ref().map(Precedence::why_ahead));
+        let admitted = story.iter().rfind(|found| matches!(found.event(), Event::WorkloadAdmitted { .. }));
+        let admitted = admitted.filter(|_| self.is_observed());
+        let opinion = admitted.map(|found| self.opinion(found)).transpose()?.map(|(opinion, _)| opinion);
+        paragraphs.extend(admitted.zip(opinion.as_ref()).map(|(found, opinion)| {
+            vec![
+                format!("At {}, {}.", found.time().whole_seconds(), words::event(found.event())),
+                opinion.summary.clone(),
+            ]
+        }));
 
         let pending = live.filter(|workload| workload.phase() == Phase::Pending);
         let waiting = pending.map(|workload| Waiting::of(state, moment.time, workload));
         let overtaken = pending.map(|workload| self.overtaken(state, workload)).transpose()?;
         let remedies = pending
-            .zip(waiting.as_ref())
+            .zip(waiting.as_ref().filter(|waiting| !waiting.could_start))
             .map(|(workload, waiting)| self.remedies(&moment, workload, waiting))
             .transpose()?;
         if let Some(waiting) = &waiting {
-            paragraphs.push(waiting.sentences.iter().cloned().chain(overtaken.and_then(Overtaken::sentence)).collect());
+            let whose = self.is_observed().then(|| "Kueue decides when it starts. By fairlog's rules:".into());
+            paragraphs.push(
+                whose
+                    .into_iter()
+                    .chain(waiting.sentences.iter().cloned())
+                    .chain(overtaken.and_then(Overtaken::sentence))
+                    .collect(),
+            );
             paragraphs
                 .extend(remedies.as_ref().filter(|_| !waiting.has_claim).map(|remedies| remedies::sentences(remedies)));
         }
@@ -108,6 +132,8 @@ impl Review<'_> {
             time: moment.time,
             phase: view.phase,
             paragraphs,
+            gaps: self.gaps(view.submitted_at, if live.is_some() { moment.time } else { view.since })?,
+            opinion,
             workload: view,
             waiting,
             overtaken,
@@ -184,11 +210,13 @@ fn opening(view: &WorkloadView, story: &[Found], Moment { state, time }: &Moment
             view.queue
         ));
     }
+    sentences.extend(view.owner.as_ref().map(|owner| format!("It belongs to {owner}.")));
     if let Some(first) = story.iter().find(|found| matches!(found.event(), Event::WorkloadAdmitted { .. })) {
         sentences.push(format!("It first started after a wait of {}.", (first.time() - view.submitted_at).rounded()));
     }
     if let Some(evicted) = story.iter().rfind(|found| matches!(found.event(), Event::WorkloadEvicted { .. })) {
-        sentences.push(format!("At {}, {}.", evicted.time().whole_seconds(), words::event(evicted.event())));
+        let note = evicted.entry().message.as_ref().map(|message| format!(" ({message})")).unwrap_or_default();
+        sentences.push(format!("At {}, {}{note}.", evicted.time().whole_seconds(), words::event(evicted.event())));
     }
     if let Some(Workload { status: Status::Admitted { grant, .. }, since, .. }) = state.workload(key) {
         let borrows = state

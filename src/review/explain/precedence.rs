@@ -93,7 +93,8 @@ impl Review<'_> {
     /// The older or higher workloads that one passed when it was last chosen, by the order that the scheduler saw.
     pub(super) fn went_before(&self, story: &[Found]) -> Result<Option<Precedence>> {
         let chosen = story.iter().rev().find_map(|found| match found.event() {
-            Event::WorkloadAdmitted { grant, evidence, .. } | Event::QuotaClaimed { grant, evidence, .. }
+            Event::WorkloadAdmitted { grant, evidence: Some(evidence), .. }
+            | Event::QuotaClaimed { grant, evidence, .. }
                 if evidence.rule != AdmissionRule::ClaimServed =>
             {
                 Some((found, grant))

@@ -9,7 +9,7 @@ use super::searches::{Search, VerdictGroup, searches};
 use crate::{
     model::{Event, Figure, Figures, Grant, Kind, Millis, NodeKey, ObjectKey, Pair, Preempted, Time, WorkloadKey},
     review::{
-        Action, DecisionView, ObjectChange, PreemptionView, Result, Review,
+        Action, DecisionView, ObjectChange, Opinion, PreemptionView, Result, Review,
         replay::focus_on,
         words::{self, count, listed},
     },
@@ -32,8 +32,11 @@ pub struct PreemptionStory {
     pub others: Vec<WorkloadKey>,
     /// Those who held the same quota and were not taken, by the reason. Empty if the replay goes differently.
     pub passed_over: Vec<VerdictGroup>,
-    /// The length of the run that it ended.
-    pub ran: Millis,
+    /// If Kueue took the decision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opinion: Option<Opinion>,
+    /// The length of the run that it ended, or `null` if the record lacks its start.
+    pub ran: Option<Millis>,
     pub resource_hours: Figures,
     /// From the preemption to its next admission, its finish, or the moment asked about.
     pub waited: Millis,
@@ -71,27 +74,31 @@ impl Review<'_> {
     /// `place` is that of the preemption in the workload's story.
     pub(super) fn preemption_story(&self, story: &[Found], place: usize, now: Time) -> Result<Option<PreemptionStory>> {
         let (before, after) = story.split_at(place);
-        let Some((preemption, (began, held))) = PreemptionView::of(&after[0])
-            .zip(before.iter().rev().find_map(|found| Some((found.time(), admission(found)?))))
-        else {
-            return Ok(None);
-        };
+        let Some(preemption) = PreemptionView::of(&after[0]) else { return Ok(None) };
+        let mut this_run =
+            before.iter().rev().take_while(|found| !matches!(found.event(), Event::WorkloadReleased { .. }));
+        let run = this_run.find_map(|found| Some((found.time(), admission(found)?)));
         let (it, time) = (&preemption.preempted, preemption.time);
         let (found, decision) = (self.decision_event(it.decision)?, self.decision(it.decision)?);
-        let (steps, _, difference) = self.retrace(&found, focus_on(&found))?;
-        let searches = if difference.is_none() { searches(&steps) } else { Vec::new() };
+        let (opinion, steps) = if self.is_observed() {
+            self.opinion(&found).map(|(opinion, steps)| (Some(opinion), steps))?
+        } else {
+            let (steps, _, difference) = self.retrace(&found, focus_on(&found))?;
+            (None, if difference.is_none() { steps } else { Vec::new() })
+        };
+        let searches = searches(&steps);
         let search = searches.iter().rfind(|search| !search.trial && search.victims.contains(&it.workload));
 
         let (ran, end) = (
-            time - began,
+            run.map(|(began, _)| time - began),
             after
                 .iter()
                 .find(|found| admission(found).is_some() || matches!(found.event(), Event::WorkloadFinished { .. })),
         );
         let mut resource_hours = Figures::new();
-        for (pair, amount) in held.usage() {
+        for (pair, amount) in run.into_iter().flat_map(|(_, held)| held.usage()) {
             resource_hours.entry(pair.resource.clone()).or_default().0 +=
-                pair.resource.natural(*amount as f64).0 * ran.0 as f64 / Millis::HOUR.0 as f64;
+                pair.resource.natural(*amount as f64).0 * ran.unwrap_or_default().0 as f64 / Millis::HOUR.0 as f64;
         }
         let mut story = PreemptionStory {
             room: self.room(&decision, search, &steps)?,
@@ -103,6 +110,7 @@ impl Review<'_> {
                 .cloned()
                 .collect(),
             passed_over: search.map(Search::passed_over).unwrap_or_default(),
+            opinion,
             ran,
             resource_hours,
             waited: end.map_or(now, Found::time) - time,
@@ -114,14 +122,14 @@ impl Review<'_> {
         let by_usage = self
             .view
             .state_at(found.seq())?
-            .queue(&held.cluster_queue)
+            .queue(&story.preemption.preempted.cluster_queue)
             .is_some_and(|queue| queue.node().orders_by_usage());
         story.sentences = story.sentences(search, end.is_some(), by_usage);
         Ok(Some(story))
     }
 
     fn room(&self, decision: &DecisionView, search: Option<&Search<'_>>, steps: &[Noted]) -> Result<Vec<Room>> {
-        let mut held = Vec::new();
+        let (Some(grant), mut held) = (&decision.grant, Vec::new()) else { return Ok(Vec::new()) };
         for victim in decision.victims.iter().filter(|_| search.is_some()) {
             held.extend(self.story(&victim.preempted.workload, victim.seq)?.iter().rev().find_map(admission).cloned());
         }
@@ -130,7 +138,7 @@ impl Review<'_> {
                 Step::FlavorTried(FlavorTrial { pair: tried, available, .. }) if tried == pair => Some(*available),
                 _ => None,
             });
-            let (needed, freed) = (amount(&decision.grant, pair), held.iter().map(|grant| amount(grant, pair)).sum());
+            let (needed, freed) = (amount(grant, pair), held.iter().map(|grant| amount(grant, pair)).sum());
             Room {
                 pair: pair.clone(),
                 needed: figure(&pair.resource, needed),
@@ -172,6 +180,7 @@ impl PreemptionStory {
                 .as_ref()
                 .map(|evidence| format!("The rule was {}: {}.", evidence.rule, words::victim_rule(evidence))),
         );
+        sentences.extend(self.opinion.as_ref().map(|opinion| opinion.summary.clone()));
         let together = if self.others.is_empty() {
             "it".into()
         } else {
@@ -205,6 +214,7 @@ impl PreemptionStory {
                 let groups: Vec<&str> = self.passed_over.iter().map(|group| &*group.summary).collect();
                 sentences.extend((!groups.is_empty()).then(|| format!("Left running were {}.", groups.join("; "))));
             }
+            None if self.opinion.is_some() => {}
             None => {
                 sentences.push("Today's rules decide that moment differently, so only what was logged is shown.".into())
             }
@@ -213,9 +223,12 @@ impl PreemptionStory {
         let then = match (self.admitted_again, has_ended) {
             (true, _) => format!("It was admitted again {} later.", self.waited.rounded()),
             (false, true) => format!("It did not run again, and ended {} later.", self.waited.rounded()),
+            (false, false) if self.waited < Millis::SECOND => String::new(),
             (false, false) => format!("It has not run in the {} since.", self.waited.rounded()),
         };
-        sentences.push(format!("The run had lasted {} and used {hours}. {then}", self.ran.rounded()));
+        let run = self.ran.map(|ran| format!("The run had lasted {} and used {hours}.", ran.rounded()));
+        let run = run.unwrap_or("The start of that run is not in the record.".into());
+        sentences.push(format!("{run} {then}").trim_end().into());
         sentences.extend(self.recent_change.as_ref().map(|change| match *time - change.time {
             Millis::ZERO => format!("At that very moment, {}.", change.summary),
             earlier => format!("{} earlier, {}.", earlier.rounded(), change.summary),

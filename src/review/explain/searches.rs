@@ -72,7 +72,7 @@ fn kind(verdict: &CandidateVerdict) -> (u8, &'static str) {
         CandidateVerdict::ExcludedByPolicy { same_queue: false, .. } => {
             (4, "in other queues, beyond what the queue's policy allows")
         }
-        CandidateVerdict::ExcludedByPolicy { .. } => (5, "in the same queue, beyond what its policy allows"),
+        CandidateVerdict::ExcludedByPolicy { .. } => (5, "in the preemptor's own queue, beyond what its policy allows"),
         CandidateVerdict::GivenBack | CandidateVerdict::Taken => {
             (6, "within reach, but not enough to make room fairly")
         }

@@ -32,6 +32,8 @@ pub struct Waiting {
     pub never_fits: Option<String>,
     /// Room is set aside for it, and it waits only for others to stop.
     pub has_claim: bool,
+    /// Nothing keeps it from starting, as happens where Kueue decides.
+    pub could_start: bool,
     /// From 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub place_in_line: Option<usize>,
@@ -200,17 +202,19 @@ impl Waiting {
         self.behind = holds(cycle).filter(|holder| *holder != workload.key()).cloned().collect();
         if !self.behind.is_empty() {
             return self.because(format!(
-                "There is room for it, but that room is held for {}, which goes first and cannot start yet.",
-                some_of(self.behind.iter())
+                "There is room for it, but that room is held for {}, which {} first and cannot start yet.",
+                some_of(self.behind.iter()),
+                if self.behind.len() == 1 { "goes" } else { "go" }
             ));
         }
         let twin = ahead.iter().find(|other| {
             other.priority == workload.priority && other.submission.pod_sets == workload.submission.pod_sets
         });
         self.behind.extend(twin.map(|twin| twin.key().clone()));
+        self.could_start = twin.is_none();
         self.because(match twin {
             Some(twin) => format!("It is passed over with {}, which has the same shape, is ahead of it, and has used up its tries to preempt (rules P3 and L1).", twin.key()),
-            None => "It could start, and does when the scheduler next runs.".into(),
+            None => "Nothing keeps it from starting.".into(),
         });
     }
 }
@@ -317,7 +321,7 @@ impl Shortage {
             }
             FlavorVerdict::Blocked => {
                 format!(
-                    "It may not preempt, for there are {}.",
+                    "It may not preempt those who hold it: {}.",
                     self.passed_over.iter().map(|group| &*group.summary).collect::<Vec<_>>().join("; ")
                 )
             }

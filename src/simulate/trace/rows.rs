@@ -129,7 +129,9 @@ impl<'a> Reader<'a> {
     }
 
     fn time(&self, record: &StringRecord, column: usize) -> Result<Option<Time>, Skip> {
-        parse(record, column, "a time that fairlog can read without --time-format", |cell| self.times.read(cell))
+        parse(record, column, "a time in the form that was found or that --time-format gives", |cell| {
+            self.times.read(cell)
+        })
     }
 
     fn quantity(&self, record: &StringRecord, sources: &[Source]) -> Result<Quantity, Skip> {

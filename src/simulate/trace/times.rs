@@ -63,6 +63,8 @@ impl TimeReader {
             Some("seconds") => return Ok(reader(Reading::Count(Millis::SECOND, epoch))),
             Some("milliseconds") => return Ok(reader(Reading::Count(Millis(1), epoch))),
             Some("spreadsheet") => return Ok(reader(Reading::Count(Millis::DAY, SPREADSHEET_EPOCH))),
+            Some("day-first") => return Ok(reader(Reading::Dates(&DAY_FIRST))),
+            Some("month-first") => return Ok(reader(Reading::Dates(&MONTH_FIRST))),
             Some(pattern) => return Ok(reader(Reading::Pattern(pattern.into()))),
             None if numbers.len() * 2 <= cells.len() => {}
             None if epoch == Time(0)
@@ -92,7 +94,7 @@ impl TimeReader {
             (Some(_), None, _) | (None, None, None) => Ok(day_first),
             (None, Some(_), _) => Ok(month_first),
             (Some(cell), Some(_), _) | (None, None, Some(cell)) => {
-                Err(doubt(cell, "day first or month first", "a pattern such as --time-format '%d/%m/%Y %H:%M:%S'"))
+                Err(doubt(cell, "day first or month first", "--time-format day-first, or --time-format month-first"))
             }
         }
     }

@@ -42,6 +42,8 @@ pub(super) struct Fork<'a> {
     /// When diverged workloads finish or release.
     timers: BTreeSet<(Time, Seq)>,
     divergence: Divergence,
+    /// How long each workload waited for its first admission.
+    pub first_waits: HashMap<Seq, Millis>,
 }
 
 struct Job {
@@ -50,6 +52,7 @@ struct Job {
     diverged: bool,
     /// The work that it has kept, before the present run.
     done: Millis,
+    submitted_at: Time,
     run_began: Option<Time>,
     evictions: usize,
     timer: Option<Time>,
@@ -89,6 +92,7 @@ impl<'a> Fork<'a> {
             recorded_names: HashMap::new(),
             own_names: HashMap::new(),
             timers: BTreeSet::new(),
+            first_waits: HashMap::new(),
             divergence: Divergence {
                 identical: true,
                 diverged_workloads: 0,
@@ -97,7 +101,7 @@ impl<'a> Fork<'a> {
             },
         };
         for workload in start.workloads().iter() {
-            let job = fork.add_job(workload.age, workload.key(), workload.key().clone());
+            let job = fork.add_job((workload.age, workload.submitted_at), workload.key(), workload.key().clone());
             job.run_began = (workload.phase() == Phase::Admitted).then_some(workload.since);
             job.evictions = usize::from(workload.phase() == Phase::Stopping);
         }
@@ -122,7 +126,12 @@ impl<'a> Fork<'a> {
         Ok(fork)
     }
 
-    fn add_job(&mut self, age: Seq, recorded_name: &WorkloadKey, own_name: WorkloadKey) -> &mut Job {
+    fn add_job(
+        &mut self,
+        (age, submitted_at): (Seq, Time),
+        recorded_name: &WorkloadKey,
+        own_name: WorkloadKey,
+    ) -> &mut Job {
         self.recorded_names.insert(recorded_name.clone(), age);
         self.own_names.insert(own_name.clone(), age);
         let (recorded_name, done) = (recorded_name.clone(), Millis::ZERO);
@@ -131,6 +140,7 @@ impl<'a> Fork<'a> {
             own_name,
             diverged: false,
             done,
+            submitted_at,
             run_began: None,
             evictions: 0,
             timer: None,
@@ -164,7 +174,9 @@ impl<'a> Fork<'a> {
             .filter(|(_, event)| matches!(event, Event::WorkloadSubmitted { .. }))
             .map(|(seq, _)| seq);
         commands.extend(
-            Command::of_entry(recorded).into_iter().filter_map(|command| self.translate(command, recorded, &mut ages)),
+            Command::of_entry(recorded)
+                .into_iter()
+                .filter_map(|command| self.translate(command, (recorded, actual), &mut ages)),
         );
         let decided = self.engine.decide(recorded.time, &Origin::of(recorded), commands);
         for refusal in decided.results.into_iter().filter_map(std::result::Result::err) {
@@ -202,7 +214,7 @@ impl<'a> Fork<'a> {
     fn translate(
         &mut self,
         command: Command,
-        recorded: &Entry,
+        (recorded, actual): (&Entry, &State),
         ages: &mut impl Iterator<Item = Seq>,
     ) -> Option<Command> {
         let job = command
@@ -228,8 +240,18 @@ impl<'a> Fork<'a> {
                     )
                 };
                 let key = if self.own_names.contains_key(&submission.key) { renamed() } else { submission.key.clone() };
-                self.add_job(age, &submission.key, key.clone());
-                Some(Command::Submit(Arc::new(Submission { key, ..(*submission).clone() })))
+                self.add_job((age, recorded.time), &submission.key, key.clone());
+                let mut submission = Submission { key, ..(*submission).clone() };
+                if self.review.is_observed() {
+                    // Kueue has copied the class's value, which the what-if may change, or the record may lack.
+                    let class = submission.priority_class_name.as_ref();
+                    let value = |state: &State| Some(state.objects().priority_class(class?)?.value);
+                    match value(self.engine.state()).and(value(actual)) {
+                        recorded if recorded == submission.priority => submission.priority = None,
+                        _ => submission.priority_class_name = None,
+                    }
+                }
+                Some(Command::Submit(Arc::new(submission)))
             }
             Command::Update { priority, active, .. } => Some(Command::Update { target: target?, priority, active }),
             Command::Release(_) => target.filter(|_| job.is_some_and(|(_, job)| !job.diverged)).map(Command::Release),
@@ -258,7 +280,10 @@ impl<'a> Fork<'a> {
                 applied.into_iter().for_each(|object| *object = own.clone());
                 change.delete.retain(|key| *key != own.key);
             } else if deleted || applied.is_some_and(|object| object != own) {
-                self.note(format!("At {}, a recorded change replaced the what-if's {}", recorded.time, own.key));
+                self.note(format!(
+                    "At {}, a recorded change replaced the what-if's {}; begin after that to keep yours",
+                    recorded.time, own.key
+                ));
             }
         }
         change
@@ -287,7 +312,10 @@ impl<'a> Fork<'a> {
             };
             touched.insert(age);
             match event {
-                Event::WorkloadAdmitted { .. } => job.run_began = Some(now),
+                Event::WorkloadAdmitted { attempt, .. } => {
+                    job.run_began = Some(now);
+                    self.first_waits.extend((*attempt == 1).then_some((age, now - job.submitted_at)));
+                }
                 Event::WorkloadPreempted(_) | Event::WorkloadEvicted { .. } => {
                     let run = now - job.run_began.take().unwrap_or(now);
                     let lost = if matches!(event, Event::WorkloadPreempted(_)) {
@@ -318,7 +346,9 @@ impl<'a> Fork<'a> {
             _ if !job.diverged => None,
             (Phase::Admitted, End::Completed(_)) => Some(own.since + (nature.work - job.done)),
             (Phase::Stopping, _) => {
-                self.record.stop(age, job.evictions.saturating_sub(1)).map(|delay| own.since + delay)
+                // Without a grace period, nothing else would ever end the stop.
+                let endless = own.submission.grace_period.is_none().then_some(Millis::ZERO);
+                self.record.stop(age, job.evictions.saturating_sub(1)).or(endless).map(|delay| own.since + delay)
             }
             _ => None,
         };

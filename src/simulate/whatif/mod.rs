@@ -1,10 +1,12 @@
 //! Plays a stretch of the log again under other manifests. The log is untouched.
 
 mod fork;
+mod observed;
 mod question;
 mod record;
 
 use fork::Fork;
+pub use observed::{Agreement, Baseline};
 pub use question::{Alternative, MAX_ALTERNATIVES, Question};
 use record::Record;
 use serde::Serialize;
@@ -12,9 +14,9 @@ use utoipa::ToSchema;
 
 use super::{Result, Summary};
 use crate::{
-    model::{Entry, Event, Seq, Time, read::Problem},
+    model::{Entry, Event, LogMode, Seq, Time, read::Problem},
     review::{
-        Point, Review, ReviewError,
+        Gap, Point, Review, ReviewError,
         ledger::{Dimension, Ledger},
     },
     state::State,
@@ -29,12 +31,19 @@ pub struct WhatIf {
     pub to: Point,
     /// What happened.
     pub actual: Summary,
+    /// If Kueue took the decisions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Baseline>,
     /// What would have happened under each policy.
     pub policies: Vec<Outcome>,
     /// Workloads that had not finished by the end of the log. Once started, they run to the end of the span.
     pub unknown_lengths: usize,
     /// What the changes say that fairlog does not honour.
     pub warnings: Vec<Problem>,
+    /// Where the record of Kueue may be incomplete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub gaps: Vec<Gap>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -67,9 +76,11 @@ pub fn what_if(review: &Review<'_>, question: &Question) -> Result<WhatIf> {
 
     let (mut actual, mut ledger) =
         ((*start).clone(), Ledger::new(&start, from.time, vec![Dimension::Queue], question.penalty));
+    let unchanged = review.is_observed().then(|| Alternative { name: "unchanged".into(), ..Alternative::default() });
     let forks = question
         .alternatives
         .iter()
+        .chain(&unchanged)
         .map(|alternative| Fork::new(review, &start, (from.time, to.seq), alternative, &record));
     let mut forks: Vec<Fork<'_>> = forks.collect::<Result<_>>()?;
     for entry in review.entries(from.seq.next(), to.seq) {
@@ -86,10 +97,20 @@ pub fn what_if(review: &Review<'_>, question: &Question) -> Result<WhatIf> {
         let end = if following.is_some_and(|entry| entry.time == to.time) { to.time } else { Time(to.time.0 + 1) };
         forks.iter_mut().try_for_each(|fork| fork.run_until(end, &actual))?;
     }
+    let actual =
+        Summary::new(if review.is_observed() { "observed" } else { "actual" }, ledger.finish(to.time), &actual);
+    let not_modelled = review.not_modelled()?;
+    let baseline = forks.pop_if(|_| review.is_observed()).map(|mut fork| {
+        let (first_waits, unchanged) = (std::mem::take(&mut fork.first_waits), fork.finish(to.time).summary);
+        let agreement = Agreement::of(&record, &first_waits, [&actual, &unchanged]);
+        Baseline { unchanged, agreement, not_modelled, not_in_kueue: observed::not_in_kueue(&question.alternatives) }
+    });
     Ok(WhatIf {
         from,
         to,
-        actual: Summary::new("actual", ledger.finish(to.time), &actual),
+        actual,
+        baseline,
+        gaps: review.gaps(from.time, to.time)?,
         policies: forks.into_iter().map(|fork| fork.finish(to.time)).collect(),
         unknown_lengths: record.unknown_lengths(),
         warnings: Vec::new(),
@@ -129,7 +150,8 @@ fn was_away(before: &State, entry: &Entry) -> bool {
     let protection_ends_now =
         before.protections_ending_after(Time(entry.time.0 - 1)).next().is_some_and(|(end, _)| end == entry.time);
     match entry.events.first() {
-        _ if before.seq() == Seq(0) => false,
+        // Kueue goes on while its recorder is away.
+        _ if before.seq() == Seq(0) || before.mode() == LogMode::Observing => false,
         Some((_, Event::DaemonStarted { .. })) => true,
         // Only the end of a protection makes an entry that begins with a cycle.
         Some((1.., _)) if !protection_ends_now => true,

@@ -21,6 +21,8 @@ pub(super) struct Nature {
     pub end: End,
     /// The running time that it kept, counted from the admission under way at the fork.
     pub work: Millis,
+    /// How long it waited for its first admission, if that came within the span.
+    pub first_wait: Option<Millis>,
     /// How long each eviction took. `None` is the whole grace period.
     stops: Vec<Option<Millis>>,
 }
@@ -66,6 +68,9 @@ impl Record {
                     );
                 }
                 let Some(it) = live.get_mut(key) else { continue };
+                if matches!(event, Event::WorkloadAdmitted { attempt: 1, .. }) && seq <= last {
+                    natures.entry(it.age).or_default().first_wait = Some(entry.time - it.since);
+                }
                 it.observe(event, entry.time, natures.entry(it.age).or_default(), penalty);
                 if it.phase == Phase::Finished {
                     live.remove(key);
@@ -78,7 +83,7 @@ impl Record {
     }
 
     pub fn nature(&self, age: Seq) -> &Nature {
-        static UNSEEN: Nature = Nature { end: End::Unknown, work: Millis::ZERO, stops: Vec::new() };
+        static UNSEEN: Nature = Nature { end: End::Unknown, work: Millis::ZERO, first_wait: None, stops: Vec::new() };
         self.natures.get(&age).unwrap_or(&UNSEEN)
     }
 
@@ -86,6 +91,10 @@ impl Record {
     pub fn stop(&self, age: Seq, nth: usize) -> Option<Millis> {
         let stops = &self.nature(age).stops;
         stops.get(nth).or(stops.last()).copied().unwrap_or(self.usual_stop)
+    }
+
+    pub fn natures(&self) -> impl Iterator<Item = (&Seq, &Nature)> {
+        self.natures.iter()
     }
 
     pub fn unknown_lengths(&self) -> usize {
@@ -97,7 +106,10 @@ impl Live {
     fn observe(&mut self, event: &Event, now: Time, nature: &mut Nature, penalty: Penalty) {
         let phase = match event {
             Event::WorkloadAdmitted { .. } => Phase::Admitted,
-            Event::WorkloadPreempted(_) | Event::WorkloadEvicted { .. } => Phase::Stopping,
+            // A record that was filled in can have an eviction without its run.
+            Event::WorkloadPreempted(_) | Event::WorkloadEvicted { .. } if self.phase == Phase::Admitted => {
+                Phase::Stopping
+            }
             Event::WorkloadReleased { .. } => Phase::Pending,
             Event::WorkloadFinished { .. } => Phase::Finished,
             _ => return,

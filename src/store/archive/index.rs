@@ -21,6 +21,8 @@ pub enum Term<'a> {
     Workload(&'a WorkloadKey),
     /// The submission with this uid.
     Uid(Uuid),
+    /// The submissions whose owner has this name.
+    Owner(&'a str),
     Object(&'a ObjectKey),
     Preemptor(&'a WorkloadKey),
     VictimIn(&'a QueueName),
@@ -33,7 +35,10 @@ impl<'a> Term<'a> {
         let mut terms: SmallVec<_> = smallvec![Self::Type(event.event_type())];
         terms.extend(event.workload().map(Self::Workload).into_iter().chain(event.object().map(Self::Object)));
         match event {
-            Event::WorkloadSubmitted { submission, .. } => terms.push(Self::Uid(submission.uid)),
+            Event::WorkloadSubmitted { submission, .. } => {
+                terms.push(Self::Uid(submission.uid));
+                terms.extend(submission.owner.as_ref().map(|owner| Self::Owner(owner.name())));
+            }
             Event::WorkloadPreempted(preempted) => terms.extend([
                 Self::Preemptor(&preempted.by),
                 Self::Reason(preempted.reason),
@@ -54,6 +59,7 @@ impl<'a> Term<'a> {
             Self::Type(event_type) => (0, event_type.as_str().as_bytes()),
             Self::Workload(key) => (1, key.as_str().as_bytes()),
             Self::Uid(uid) => (2, &uid.as_bytes()[..]),
+            Self::Owner(name) => (8, name.as_bytes()),
             Self::Object(key) => (3, key.name.as_bytes()),
             Self::Preemptor(key) => (4, key.as_str().as_bytes()),
             Self::VictimIn(queue) => (5, queue.as_str().as_bytes()),

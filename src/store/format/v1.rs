@@ -47,8 +47,9 @@ mirror! {
     UpdateCause { Owner, PriorityClassChanged }
     ReleaseCause { Owner, GracePeriodEnded }
     LapseReason { NotQueued, FlavorRemoved, QuotaGone }
-    EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated }
-    PreemptionReason { InClusterQueue, InCohortReclamation, InCohortReclaimWhileBorrowing, InCohortFairSharing }
+    EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated, Other }
+    GapCause { FilledIn, Downtime, Disconnected }
+    PreemptionReason { InClusterQueue, InCohortReclamation, InCohortReclaimWhileBorrowing, InCohortFairSharing, Other }
     AdmissionRule { Fit, ClaimServed, Preemption, RoomComing }
     VictimRule {
         WithinClusterQueue, WithinNominalQuota, WithinSubtreeQuota, Outranked, LessThanOrEqualToFinalShare,
@@ -67,6 +68,7 @@ pub struct Header {
 #[derive(Encode, BorrowDecode)]
 pub struct Entry<'a> {
     header: Header,
+    source_time: Option<i64>,
     actor: &'a str,
     message: Option<&'a str>,
     rules: u32,
@@ -82,6 +84,7 @@ impl<'a> From<&'a model::Entry> for Entry<'a> {
                 count: entry.events.len() as u64,
                 time: entry.time.0,
             },
+            source_time: entry.source_time.map(|time| time.0),
             actor: entry.actor.as_str(),
             message: entry.message.as_deref(),
             rules: entry.rules,
@@ -93,12 +96,13 @@ impl<'a> From<&'a model::Entry> for Entry<'a> {
 impl TryFrom<Entry<'_>> for model::Entry {
     type Error = Undecodable;
 
-    fn try_from(Entry { header, actor, message, rules, events }: Entry<'_>) -> Result<Self, Undecodable> {
+    fn try_from(Entry { header, source_time, actor, message, rules, events }: Entry<'_>) -> Result<Self, Undecodable> {
         let events =
             events.into_iter().map(|(cycle, event)| Ok((cycle, event.try_into()?))).collect::<Result<_, _>>()?;
         Ok(Self {
             first: Seq(header.first),
             time: Time(header.time),
+            source_time: source_time.map(Time),
             actor: Actor::trusted(actor),
             message: message.map(Into::into),
             rules,

@@ -5,8 +5,8 @@ use bincode::{BorrowDecode, Encode};
 use super::{
     Undecodable,
     v1::{
-        AdmissionEvidence, EvictionReason, Grant, Kind, LapseReason, LogMode, Node, Object, Outcome, Pair, PoolRule,
-        PreemptionReason, ReleaseCause, ShareChange, Submission, UpdateCause, VictimRule,
+        AdmissionEvidence, EvictionReason, GapCause, Grant, Kind, LapseReason, LogMode, Node, Object, Outcome, Pair,
+        PoolRule, PreemptionReason, ReleaseCause, ShareChange, Submission, UpdateCause, VictimRule,
     },
 };
 use crate::model::{
@@ -39,7 +39,7 @@ pub enum Event<'a> {
         workload: &'a str,
         attempt: u32,
         grant: Grant<'a>,
-        evidence: AdmissionEvidence<'a>,
+        evidence: Option<AdmissionEvidence<'a>>,
     },
     Claimed {
         workload: &'a str,
@@ -85,6 +85,11 @@ pub enum Event<'a> {
         rule: PoolRule,
         limits: Vec<(&'a str, u64)>,
     },
+    Gap {
+        since: i64,
+        cause: GapCause,
+    },
+    NotModelled(&'a str),
 }
 
 #[derive(Encode, BorrowDecode)]
@@ -107,6 +112,8 @@ impl<'a> From<&'a model::Event> for Event<'a> {
         let workload = event.workload().map_or("", WorkloadKey::as_str);
         match event {
             From::LogStarted { mode } => Self::LogStarted((*mode).into()),
+            From::GapRecorded { since, cause } => Self::Gap { since: since.0, cause: (*cause).into() },
+            From::FeatureNotModelled { feature } => Self::NotModelled(feature),
             From::DaemonStarted { version } => Self::DaemonStarted { version },
             From::ObjectApplied { manifest, .. } => Self::ObjectApplied(manifest.into()),
             From::ObjectDeleted { object } => Self::ObjectDeleted { kind: object.kind.into(), name: &object.name },
@@ -116,9 +123,12 @@ impl<'a> From<&'a model::Event> for Event<'a> {
             &From::WorkloadUpdated { priority, active, cause, .. } => {
                 Self::Updated { workload, priority, active, cause: cause.into() }
             }
-            From::WorkloadAdmitted { attempt, grant, evidence, .. } => {
-                Self::Admitted { workload, attempt: *attempt, grant: grant.into(), evidence: (&**evidence).into() }
-            }
+            From::WorkloadAdmitted { attempt, grant, evidence, .. } => Self::Admitted {
+                workload,
+                attempt: *attempt,
+                grant: grant.into(),
+                evidence: evidence.as_deref().map(Into::into),
+            },
             From::QuotaClaimed { grant, evidence, .. } => {
                 Self::Claimed { workload, grant: grant.into(), evidence: (&**evidence).into() }
             }
@@ -187,6 +197,8 @@ impl TryFrom<Event<'_>> for model::Event {
         Ok(match event {
             Event::LogStarted(mode) => Self::LogStarted { mode: mode.into() },
             Event::DaemonStarted { version } => Self::DaemonStarted { version: version.into() },
+            Event::Gap { since, cause } => Self::GapRecorded { since: Time(since), cause: cause.into() },
+            Event::NotModelled(feature) => Self::FeatureNotModelled { feature: feature.into() },
             Event::ObjectApplied(object) => Self::applied(object.try_into()?),
             Event::ObjectDeleted { kind, name } => {
                 Self::ObjectDeleted { object: ObjectKey { kind: kind.into(), name: name.into() } }
@@ -201,7 +213,7 @@ impl TryFrom<Event<'_>> for model::Event {
                 workload: key(workload),
                 attempt,
                 grant: grant.into(),
-                evidence: evidence.into(),
+                evidence: evidence.map(Into::into),
             },
             Event::Claimed { workload, grant, evidence } => {
                 Self::QuotaClaimed { workload: key(workload), grant: grant.into(), evidence: evidence.into() }

@@ -83,7 +83,8 @@ impl Sandbox {
             .http_status_as_error(false)
             .proxy(None)
             .timeout_global(Some(Duration::from_secs(120)));
-        let token = fs::read_to_string(self.path("data/token")).unwrap_or_default().trim().into();
+        let signpost = self.path(&format!(".local/state/fairlog/port-{}", url.rsplit(':').next().unwrap()));
+        let token = fs::read_to_string(signpost).and_then(fs::read_to_string).unwrap_or_default().trim().into();
         let daemon = Daemon { sandbox: self, child, stdout, api: Api { agent: config.build().into(), url, token } };
         assert!(daemon.api.url.starts_with("http://127.0.0.1:"), "{}", daemon.log());
         daemon
@@ -183,9 +184,13 @@ impl Daemon<'_> {
         fs::read_to_string(self.sandbox.path("log")).unwrap()
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     #[track_caller]
     pub fn terminate(mut self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         assert!(self.child.wait().unwrap().success(), "{}", self.log());
     }
 }

@@ -1,6 +1,7 @@
 //! Builders of manifests and scenarios, and the real binary.
 
 mod daemon;
+pub mod kubernetes;
 pub mod random;
 
 use std::{
@@ -90,6 +91,16 @@ impl Ran {
 pub fn says(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// Waits for something that must come, however slow the machine.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(120);
+    while !holds() {
+        assert!(std::time::Instant::now() < deadline, "it never came to pass that {what}");
+        std::thread::sleep(std::time::Duration::from_millis(100));
     }
 }
 

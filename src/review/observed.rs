@@ -1,0 +1,125 @@
+//! What is particular to a log of Kueue's decisions: its gaps, its owners' names, and whether our rules agree.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    Result, Review,
+    words::{self, listed},
+};
+use crate::{
+    model::{Event, EventType, GapCause, Grant, LogMode, Seq, Time, WorkloadKey},
+    scheduler::{Focus, Noted, Recorder, would_get},
+    state::Status,
+    store::archive::{Direction, Found, Term},
+};
+
+/// A stretch in which the record may be incomplete.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Gap {
+    pub from: Time,
+    pub to: Time,
+    pub cause: GapCause,
+    pub summary: String,
+}
+
+/// What fairlog's rules make of one of Kueue's decisions, on the state just before it.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct Opinion {
+    pub agrees: bool,
+    pub summary: String,
+}
+
+impl Review<'_> {
+    pub fn is_observed(&self) -> bool {
+        self.view.latest().mode() == LogMode::Observing
+    }
+
+    fn all_of(&self, kind: EventType, from: Seq) -> impl Iterator<Item = Result<Found>> {
+        let end = if self.is_observed() { self.view.latest().seq() } else { Seq(0) };
+        self.checked(self.view.find(Term::Type(kind), from..=end, Direction::OldestFirst))
+    }
+
+    /// The gaps that touch a span. One that was marked again while it lasted counts once.
+    pub fn gaps(&self, from: Time, to: Time) -> Result<Vec<Gap>> {
+        let mut gaps = Vec::<Gap>::new();
+        for found in self.all_of(EventType::GapRecorded, Seq::FIRST) {
+            let found = found?;
+            let &Event::GapRecorded { since, cause } = found.event() else { continue };
+            if since <= to && from <= found.time() {
+                gaps.pop_if(|last| (last.from, last.cause) == (since, cause));
+                let summary = words::gap(since, &found.time().whole_seconds().to_string(), cause);
+                gaps.push(Gap { from: since, to: found.time(), cause, summary });
+            }
+        }
+        Ok(gaps)
+    }
+
+    pub fn not_modelled(&self) -> Result<Vec<String>> {
+        let feature = |found: Found| match found.event() {
+            Event::FeatureNotModelled { feature } => Some(feature.clone()),
+            _ => None,
+        };
+        self.all_of(EventType::FeatureNotModelled, Seq::FIRST)
+            .filter_map(|found| found.map(feature).transpose())
+            .collect()
+    }
+
+    /// People know their Job, not its Workload. A name that no workload has had is taken for an owner's.
+    pub(super) fn resolve(&self, key: &WorkloadKey, end: Seq) -> Result<WorkloadKey> {
+        let newest = |term| self.checked(self.view.find(term, Seq::FIRST..=end, Direction::NewestFirst));
+        if !self.is_observed() || newest(Term::Workload(key)).next().transpose()?.is_some() {
+            return Ok(key.clone());
+        }
+        for found in newest(Term::Owner(key.name())) {
+            if let Some(owned) = found?.event().workload().filter(|owned| owned.namespace() == key.namespace()) {
+                return Ok(owned.clone());
+            }
+        }
+        Ok(key.clone())
+    }
+
+    /// Judges the admitted workload or the preemptor as if its turn had come. Also gives the steps.
+    pub(super) fn opinion(&self, decision: &Found) -> Result<(Opinion, Vec<Noted>)> {
+        let (key, granted, victim) = match decision.event() {
+            Event::WorkloadAdmitted { workload, grant, .. } => (Some(workload), Some(&**grant), None),
+            Event::WorkloadPreempted(it) => (Some(&it.by), None, Some(&it.workload)),
+            _ => (None, None, None),
+        };
+        let state = self.view.state_at(decision.entry().first.previous())?;
+        let waiting = key.and_then(|key| state.workload(key)).filter(|workload| workload.status == Status::Waiting);
+        let victim_runs = victim.is_none_or(|victim| state.workload(victim).is_some_and(|it| it.held().is_some()));
+        let opinion =
+            |agrees, words: String| Opinion { agrees, summary: format!("Kueue took this decision. {words}.") };
+        let Some(workload) = waiting.filter(|_| victim_runs) else {
+            return Ok((opinion(false, "The record lacks too much to judge it by fairlog's rules".into()), Vec::new()));
+        };
+        let (key, mut recorder) = (workload.key(), Recorder::new(Focus::default()));
+        let differs = |why: String| opinion(false, format!("fairlog's rules do not agree: {why}"));
+        let ours = match state.queueing(workload) {
+            (Some(queue), None) => would_get(&state, decision.time(), workload, queue.place, &mut recorder),
+            (_, withheld) => {
+                let why = withheld.as_ref().map(words::withheld).unwrap_or_default();
+                return Ok((differs(format!("they would not let {key} start, for {why}")), Vec::new()));
+            }
+        };
+        let flavors =
+            |grant: &Grant| grant.usage().map(|(pair, _)| pair.clone()).collect::<std::collections::BTreeSet<_>>();
+        let opinion = match (ours, victim) {
+            (None, _) => differs(format!("they find no room for {key}, and nobody whom it may preempt")),
+            (Some((_, victims)), Some(victim)) if victims.contains(victim) => {
+                opinion(true, format!("fairlog's rules agree: they too would preempt {victim} for {key}"))
+            }
+            (Some((_, victims)), _) if !victims.is_empty() => {
+                differs(format!("they would preempt {} for {key}", listed(victims)))
+            }
+            (Some((ours, _)), None) if granted.map(flavors) == Some(flavors(&ours)) => {
+                opinion(true, format!("fairlog's rules agree: {key} fits on those flavors"))
+            }
+            (Some((ours, _)), _) => {
+                differs(format!("they would give {key} {}, and preempt nobody", words::usage(ours.usage())))
+            }
+        };
+        Ok((opinion, recorder.into_steps().0))
+    }
+}
