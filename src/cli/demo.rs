@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::{client::DEFAULT_ADDRESS, output::say, serve::Listening};
 use crate::{
-    daemon::{Daemon, Options},
+    daemon::{Daemon, Options, token::Token},
     model::{Entry, Event, Time, WorkloadKey},
     review::ledger::Penalty,
     simulate::{DemoIncident, Player, Recording, demo_week},
@@ -35,7 +35,11 @@ impl Demo {
         let story = Story::of(&entries, incident);
         entries.into_iter().try_for_each(|entry| recording.add(entry))?;
         recording.finish()?;
-        server.serve(Daemon::start(&dir, Options::default())?, &dir, |address| say(story.welcome(address)))
+        server.serve(
+            Daemon::start(&dir, Options::default())?,
+            &dir,
+            |address, token| say(story.welcome(address, token)),
+        )
     }
 }
 
@@ -60,7 +64,11 @@ impl Story {
         }
     }
 
-    fn welcome(&self, address: SocketAddr) -> String {
+    fn welcome(&self, address: SocketAddr, token: &Token) -> String {
+        // A token of the user's own choosing may open other things too, so it is never printed.
+        let is_ours = Token::from_environment().is_ok_and(|chosen| chosen.is_none());
+        let link =
+            format!("http://{address}/{}", if is_ours { format!("login#{}", token.reveal()) } else { String::new() });
         let Self { workloads, preemptions, incident, victim } = self;
         let program = std::env::args().next().unwrap_or_else(|| "fairlog".into());
         let fairlog =
@@ -69,7 +77,8 @@ impl Story {
         format!(
             "fairlog is listening on http://{address}\n\n\
              It has played a week in which five teams shared 160 GPUs: {workloads} jobs and {preemptions} preemptions.\n\
-             At {incident}, something went wrong. In another terminal, try:\n\n  \
+             At {incident}, something went wrong. See it in a browser:\n\n  {link}\n\n\
+             Or, in another terminal, try:\n\n  \
              # Who got what over the week?\n  {fairlog} shares --from '7d ago'\n\n  \
              # Why was this job killed?\n  {fairlog} explain {victim}\n\n  \
              # What else happened, and what had changed?\n  {fairlog} audit --from '2d ago'\n\n\

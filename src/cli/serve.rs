@@ -71,7 +71,7 @@ impl Serve {
     }
 }
 
-pub fn announce(address: SocketAddr) -> Result<()> {
+pub fn announce(address: SocketAddr, _: &Token) -> Result<()> {
     say(format!("fairlog is listening on http://{address}"))
 }
 
@@ -103,7 +103,7 @@ impl Listening {
 
 impl Server {
     /// Serves until SIGTERM or SIGINT. `ready` is told the address.
-    pub fn serve(self, daemon: Daemon, dir: &Path, ready: impl FnOnce(SocketAddr) -> Result<()>) -> Result<()> {
+    pub fn serve(self, daemon: Daemon, dir: &Path, ready: impl FnOnce(SocketAddr, &Token) -> Result<()>) -> Result<()> {
         self.serve_beside(daemon, dir, ready, |_| std::future::pending())
     }
 
@@ -112,7 +112,7 @@ impl Server {
         self,
         daemon: Daemon,
         dir: &Path,
-        ready: impl FnOnce(SocketAddr) -> Result<()>,
+        ready: impl FnOnce(SocketAddr, &Token) -> Result<()>,
         task: impl FnOnce(Arc<Daemon>) -> Task,
     ) -> Result<()> {
         let (daemon, address) = (Arc::new(daemon), self.listener.local_addr()?);
@@ -133,7 +133,7 @@ impl Server {
             let stop = async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, end = task => ended = end } };
             tracing::info!(%address, events = daemon.archive().log().head().seq.0, read_only = daemon.is_read_only(), "listening");
             // A daemon goes on even if nobody reads its standard output.
-            let _ = ready(address);
+            let _ = ready(address, &token);
             http::serve(tokio::net::TcpListener::from_std(self.listener)?, daemon.clone(), token, stop).await
         });
         runtime.shutdown_timeout(std::time::Duration::from_secs(1));

@@ -61,6 +61,11 @@ impl Token {
         blake3::hash(self.0.as_bytes()) == blake3::hash(presented.as_bytes())
     }
 
+    /// What a browser keeps in its place. Cookies go to every port of a host, so this opens the console and nothing else.
+    pub fn session(&self) -> String {
+        blake3::keyed_hash(blake3::hash(self.0.as_bytes()).as_bytes(), b"console").to_string()
+    }
+
     pub fn reveal(&self) -> &str {
         &self.0
     }

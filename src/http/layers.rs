@@ -5,7 +5,7 @@ use std::time::Instant;
 use axum::{
     Router,
     extract::{Request, State},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
@@ -26,14 +26,15 @@ pub(super) fn around(router: Router) -> Router {
     router.layer(CatchPanicLayer::custom(|_| ApiError::bug().into_response())).layer(middleware::from_fn(trace))
 }
 
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
 pub(super) async fn authorize(State(app): State<App>, mut request: Request, next: Next) -> ApiResult<Response> {
     if request.uri().path().starts_with("/v1") {
-        let credentials =
-            request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, token)) if app.token.matches(token.trim()) => {
-                request.extensions_mut().insert(Actor::trusted("admin"))
-            }
+        match bearer(request.headers()) {
+            Some(token) if app.token.matches(token) => request.extensions_mut().insert(Actor::trusted("admin")),
             Some(_) => {
                 return Err(ApiError::new(
                     StatusCode::UNAUTHORIZED,
@@ -73,9 +74,9 @@ async fn trace(request: Request, next: Next) -> Response {
 /// Gives the router's own refusals the form of ours.
 async fn as_problem(response: Response) -> Response {
     let status = response.status();
-    if status.as_u16() < 400
-        || response.headers().get(header::CONTENT_TYPE).is_some_and(|media_type| media_type == MEDIA_TYPE)
-    {
+    let is_ours =
+        |media_type: &HeaderValue| media_type == MEDIA_TYPE || media_type.as_bytes().starts_with(b"text/html");
+    if status.as_u16() < 400 || response.headers().get(header::CONTENT_TYPE).is_some_and(is_ours) {
         return response;
     }
     let (parts, body) = response.into_parts();

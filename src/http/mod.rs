@@ -1,6 +1,7 @@
 //! The REST API.
 
 mod app;
+mod console;
 mod events;
 mod extract;
 mod layers;
@@ -74,7 +75,8 @@ pub async fn serve(
     let app = App::new(daemon, token);
     let router = router
         .route("/openapi.json", get(Json(Arc::new(api))))
-        .layer(middleware::from_fn_with_state(app.clone(), layers::authorize));
+        .layer(middleware::from_fn_with_state(app.clone(), layers::authorize))
+        .merge(console::routes(&app));
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let closing = watchers.clone();
     let serving = axum::serve(listener, layers::around(router.with_state(app)))

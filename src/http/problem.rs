@@ -31,7 +31,7 @@ pub(super) struct ApiError {
     title: &'static str,
     status: u16,
     /// The cause and the fix.
-    detail: String,
+    pub detail: String,
     /// Each fault of the request, with its place.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
@@ -46,6 +46,10 @@ impl ApiError {
 
     fn of(status: StatusCode, problems: Problems) -> Self {
         Self { errors: problems.0.clone(), ..Self::new(status, problems) }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
     }
 
     pub fn in_field(field: &str, message: impl std::fmt::Display) -> Self {
@@ -63,7 +67,7 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let status = self.status();
         let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
         let advice = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),

@@ -1,5 +1,7 @@
 //! Reads what a cluster holds. It is in force there, so nothing is refused: what cannot be read is named and left out.
 
+use std::collections::BTreeSet;
+
 use kube::api::DynamicObject;
 
 use super::workload::KueueWorkload;
@@ -88,14 +90,16 @@ fn without_indexes(path: &str) -> String {
 }
 
 /// A field manager is a program's own name for itself. It says nothing of who ran it.
-fn last_writer(object: &Field<'_>) -> Option<(Time, Actor)> {
+fn last_writer<'a>(object: &Field<'a>) -> Option<(Time, Actor)> {
     let entries = object.below(&["metadata", "managedFields"])?.items(0, MAX_MANAGERS);
     let writes_spec = |entry: &&Field<'_>| {
         let paths: [&[&str]; 4] = [&["f:spec"], &["f:data"], &["f:value"], &["f:metadata", "f:labels"]];
         entry.below(&["fieldsV1"]).is_some_and(|fields| paths.iter().any(|path| fields.below(path).is_some()))
     };
-    let writer = |entry: &Field<'_>| {
-        Some((time(entry, &["time"])?, format!("field manager {}", entry.peek(&["manager"])?).parse().ok()?))
-    };
-    entries.iter().filter(writes_spec).filter_map(writer).max_by_key(|(time, _)| *time)
+    let writer = |entry: &Field<'a>| Some((time(entry, &["time"])?, entry.peek(&["manager"])?));
+    let writers: BTreeSet<(Time, &str)> = entries.iter().filter(writes_spec).filter_map(writer).collect();
+    // Times are whole seconds, so two may have written last.
+    let last = writers.last()?.0;
+    let names: Vec<&str> = writers.range((last, "")..).map(|(_, name)| *name).collect();
+    Some((last, format!("field manager {}", names.join(" or ")).parse().ok()?))
 }

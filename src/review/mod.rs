@@ -7,6 +7,7 @@ mod diff;
 mod events;
 mod explain;
 mod history;
+mod landmarks;
 pub mod ledger;
 mod local_queues;
 mod moment;
@@ -34,6 +35,7 @@ pub use diff::*;
 pub use events::*;
 pub use explain::*;
 pub use history::*;
+pub use landmarks::*;
 pub use local_queues::*;
 pub use moment::*;
 pub use nodes::*;
@@ -42,6 +44,7 @@ pub use page::*;
 pub use plot::MAX_POINTS;
 pub use pools::*;
 pub use replay::*;
+pub use steps::candidate as candidate_verdict;
 pub use usage::*;
 pub use verify::*;
 pub use workloads::*;
@@ -90,13 +93,15 @@ pub struct Review<'a> {
     pub view: View<'a>,
     /// The daemon's time, or the last entry's where nothing writes.
     pub now: Time,
+    /// Whether anything writes the log.
+    pub is_live: bool,
     pub cancel: Cancel,
 }
 
 impl<'a> Review<'a> {
     pub fn new(view: View<'a>, now: Option<Time>, cancel: Cancel) -> Self {
         let last = view.latest().time();
-        Self { now: now.map_or(last, |now| now.max(last)), view, cancel }
+        Self { now: now.map_or(last, |now| now.max(last)), is_live: now.is_some(), view, cancel }
     }
 
     /// The entries that hold the events `from` to `to`, for as long as the question stands.

@@ -55,6 +55,12 @@ impl fmt::Display for When {
     }
 }
 
+impl From<Time> for When {
+    fn from(time: Time) -> Self {
+        Self::Typed(time.to_string())
+    }
+}
+
 impl When {
     /// Reads a time without an offset as one of `zone`.
     pub fn in_zone(self, zone: &TimeZone) -> Self {

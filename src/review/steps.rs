@@ -69,7 +69,7 @@ pub(super) fn summary(step: &Step) -> String {
 }
 
 /// What became of a candidate, to follow its name.
-pub(super) fn candidate(verdict: &CandidateVerdict) -> String {
+pub fn candidate(verdict: &CandidateVerdict) -> String {
     match verdict {
         CandidateVerdict::Listed => "is a candidate".into(),
         CandidateVerdict::Taken => "is taken".into(),

@@ -3,6 +3,7 @@
 mod api;
 mod cli;
 mod conformance;
+mod console;
 mod durability;
 mod explain;
 mod format;

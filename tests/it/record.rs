@@ -183,7 +183,7 @@ fn a_pod_asks_for_its_containers_and_sidecars_or_its_greediest_start() {
     object["spec"]["podSets"][0]["template"]["spec"] = pod;
     let sandbox = Sandbox::new();
     let requests = &import(&sandbox, &object.to_string()).get("/v1/workloads/a/pod")["podSets"][0]["requests"];
-    assert_eq!(*requests, json!({"cpu": "3100m", "memory": "3Gi"}));
+    assert_eq!(*requests, json!({"cpu": "3.1", "memory": "3Gi"}));
 }
 
 #[test]

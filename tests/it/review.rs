@@ -1,7 +1,5 @@
 //! Replay, verify, diff, audit and usage.
 
-use std::io::Read;
-
 use fairlog::{
     model::{Entry, Event},
     store::log::Appender,
@@ -13,11 +11,8 @@ use crate::{properties::history, support::*};
 #[test]
 fn from_a_killed_job_the_demo_leads_to_the_mistake_its_author_and_what_would_have_been() {
     let sandbox = Sandbox::new();
-    let (mut daemon, mut welcome) = (sandbox.start(sandbox.command(&["demo"])), Vec::new());
-    while !welcome.ends_with(b"Ctrl-C stops it.") {
-        welcome.push(daemon.stdout.by_ref().bytes().next().unwrap().unwrap());
-    }
-    let welcome = String::from_utf8(welcome).unwrap();
+    let mut daemon = sandbox.start(sandbox.command(&["demo"]));
+    let welcome = daemon.welcome();
     let victim = welcome.split(" explain ").nth(1).unwrap().split_whitespace().next().unwrap();
     let mistake = "gitops-pipeline changed Cohort/research: spec.fairSharing.weight from 2 to 0.2";
     says(&daemon.cli(&["explain", victim]).ok(), &["it was preempted by", mistake]);

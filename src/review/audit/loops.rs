@@ -66,17 +66,17 @@ impl Loops {
         preemptors.insert(it.by.clone(), time);
     }
 
-    /// The shortest chain of recent preemptions, each before the next, by which the victim had displaced its preemptor.
+    /// The shortest chain of recent preemptions by which the victim had displaced its preemptor.
     fn ring(&self, it: &Preempted, now: Time) -> Option<BTreeSet<WorkloadKey>> {
-        let (mut chains, mut seen) = (VecDeque::from([(vec![&it.by], now)]), BTreeSet::from([&it.by]));
-        while let Some((chain, before)) = chains.pop_front() {
+        let (mut chains, mut seen) = (VecDeque::from([vec![&it.by]]), BTreeSet::from([&it.by]));
+        while let Some(chain) = chains.pop_front() {
             let last = *chain.last()?;
             if *last == it.workload {
                 return Some(chain.into_iter().cloned().collect());
             }
             for (by, time) in self.preemptors.get(last).into_iter().flatten() {
-                if *time <= before && now - *time <= BURST_WINDOW && seen.len() < MAX_VISITED && seen.insert(by) {
-                    chains.push_back(([&chain[..], &[by]].concat(), *time));
+                if now - *time <= BURST_WINDOW && seen.len() < MAX_VISITED && seen.insert(by) {
+                    chains.push_back([&chain[..], &[by]].concat());
                 }
             }
         }

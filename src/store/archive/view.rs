@@ -132,7 +132,8 @@ impl<'a> View<'a> {
         self.postings(term, range, direction).filter_map(move |seq| seq.and_then(&mut fetch).transpose())
     }
 
-    fn postings<'v>(
+    /// Where the index says that a term occurs. It holds hashes, so very rarely one is another term's.
+    pub fn postings<'v>(
         &'v self,
         term: Term<'v>,
         range: RangeInclusive<Seq>,

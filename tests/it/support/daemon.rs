@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Read},
     process::{Child, ChildStdout, Command, Stdio},
     time::Duration,
 };
@@ -82,6 +82,7 @@ impl Sandbox {
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
+            .max_redirects(0)
             .timeout_global(Some(Duration::from_secs(120)));
         let signpost = self.path(&format!(".local/state/fairlog/port-{}", url.rsplit(':').next().unwrap()));
         let token = fs::read_to_string(signpost).and_then(fs::read_to_string).unwrap_or_default().trim().into();
@@ -178,6 +179,12 @@ impl Daemon<'_> {
     /// The CLI, which must find the token by itself.
     pub fn cli(&self, arguments: &[&str]) -> Ran {
         Ran(self.sandbox.command(arguments).env("FAIRLOG_SERVER", &self.url).output().unwrap())
+    }
+
+    /// What `fairlog demo` prints once it is up.
+    pub fn welcome(&mut self) -> String {
+        let lines = self.stdout.by_ref().lines().map(Result::unwrap);
+        lines.take_while(|line| line != "Ctrl-C stops it.").collect::<Vec<_>>().join("\n")
     }
 
     pub fn log(&self) -> String {

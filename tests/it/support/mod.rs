@@ -1,5 +1,6 @@
 //! Builders of manifests and scenarios, and the real binary.
 
+pub mod browser;
 mod daemon;
 pub mod kubernetes;
 pub mod random;

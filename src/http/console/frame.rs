@@ -1,0 +1,62 @@
+//! What is around every page.
+
+use maud::{DOCTYPE, Markup, html};
+
+use super::{timeline, view::View};
+use crate::http::problem::ApiResult;
+
+const TABS: [(&str, &str); 9] = [
+    ("Overview", "/"),
+    ("Shares", "/shares"),
+    ("Preemptions", "/preemptions"),
+    ("Workloads", "/workloads"),
+    ("Diff", "/diff"),
+    ("Audit", "/audit"),
+    ("Usage", "/usage"),
+    ("What if", "/whatif"),
+    ("Pools", "/pools"),
+];
+
+pub(super) fn document(title: &str, body: &Markup) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · fairlog" }
+                link rel="icon" href="/favicon.svg";
+                link rel="stylesheet" href="/console.css";
+                script src="/console.js" {}
+            }
+            body { (body) }
+        }
+    }
+}
+
+pub(super) fn around(tab: &str, view: &View<'_>, content: &Markup) -> ApiResult<Markup> {
+    let body = html! {
+        a.skip href="#content" { "Skip to the content" }
+        header {
+            a.brand href=(view.link("/", &[])) { "fairlog" }
+            nav aria-label="Pages" {
+                @for (name, path) in TABS {
+                    a href=(view.link(path, &[])) aria-current=[(name == tab).then_some("page")] { (name) }
+                }
+            }
+            form action="/workloads" role="search" {
+                @for key in ["at", "from", "to"] {
+                    @if let Some(value) = view.text(key) { input type="hidden" name=(key) value=(value); }
+                }
+                input type="search" name="name" placeholder="Find a workload  /" aria-label="Find a workload" data-key="/";
+            }
+            button #theme type="button" title="Light or dark" aria-label="Light or dark" { "◐" }
+            form method="post" action="/logout" { button { "Sign out" } }
+        }
+        (timeline::control(view)?)
+        main #content data-refresh[!view.is_past && view.path == "/"] { (content) }
+        div #tip role="tooltip" hidden {}
+    };
+    let title = if view.is_past { format!("{tab} at {}", view.moment.time.whole_seconds()) } else { tab.into() };
+    Ok(document(&title, &body))
+}
