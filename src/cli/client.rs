@@ -4,7 +4,6 @@ use std::{
     io::{self, BufRead, BufReader},
     net::IpAddr,
     path::PathBuf,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -31,6 +30,9 @@ pub struct Connection {
     /// A file that holds the token. Otherwise it is FAIRLOG_TOKEN, or that of a daemon that you run on this machine
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// Trust these certificates, in PEM, in place of the system's
+    #[arg(long, global = true, env = "FAIRLOG_CA_FILE", value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
 }
 
 pub struct Client {
@@ -62,7 +64,7 @@ impl Connection {
     pub fn connect(&self) -> Result<Client> {
         let server = self.server.trim_end_matches('/');
         let base = if server.contains("://") { server.into() } else { format!("http://{server}") };
-        let uri = base.parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http"));
+        let uri = base.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri
             .with_context(|| format!("{server:?} is not a daemon's address; write it like http://{DEFAULT_ADDRESS}"))?;
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
@@ -71,9 +73,7 @@ impl Connection {
             Some(path) => Some(Token::read(path).with_context(|| path.display().to_string())?),
             None => Token::from_environment()?.or_else(|| Signpost::follow(uri.port_u16().filter(|_| is_local)?)),
         };
-        // A proxy or a redirect would see the token.
-        let config = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
-        Ok(Client { agent: config.timeout_connect(Some(Duration::from_secs(10))).build().into(), base, token })
+        Ok(Client { agent: crate::http::agent(self.ca_file.as_deref())?, base, token })
     }
 }
 
@@ -111,12 +111,22 @@ impl Client {
             .with_context(|| format!("{} did not answer with JSON", self.base))
     }
 
+    /// Posts a body that was made from flags. Its one line is not the user's, so errors do not name it.
+    pub fn post_flags(&self, path: &str, body: &Value) -> Result<Value> {
+        let sent = self.send(Method::POST, path, &Query::default(), &body.to_string());
+        sent.map_err(|error| anyhow!(error.to_string().replace("line 1: ", "")))
+    }
+
     pub fn get(&self, path: &str, query: &Query) -> Result<Value> {
         self.send(Method::GET, path, query, "")
     }
 
     pub fn get_text(&self, path: &str, query: &Query) -> Result<String> {
-        Ok(io::read_to_string(self.call(Method::GET, path, query, "*/*", "")?.into_body().into_reader())?)
+        Ok(io::read_to_string(self.download(path, query)?)?)
+    }
+
+    pub fn download(&self, path: &str, query: &Query) -> Result<impl io::Read + use<>> {
+        Ok(self.call(Method::GET, path, query, "*/*", "")?.into_body().into_reader())
     }
 
     /// A list as one page, with at most `limit` items. It keeps `continue` if there are more.

@@ -1,6 +1,6 @@
 //! `fairlog demo`.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
@@ -10,7 +10,8 @@ use crate::{
     daemon::{Daemon, Options, token::Token},
     model::{Entry, Event, Time, WorkloadKey},
     review::ledger::Penalty,
-    simulate::{DemoIncident, Player, Recording, demo_week},
+    simulate::{DemoIncident, Player, demo_week},
+    store::Recording,
 };
 
 #[derive(Args)]
@@ -35,11 +36,7 @@ impl Demo {
         let story = Story::of(&entries, incident);
         entries.into_iter().try_for_each(|entry| recording.add(entry))?;
         recording.finish()?;
-        server.serve(
-            Daemon::start(&dir, Options::default())?,
-            &dir,
-            |address, token| say(story.welcome(address, token)),
-        )
+        server.serve(Daemon::start(&dir, Options::default())?, &dir, |url, token| say(story.welcome(url, token)))
     }
 }
 
@@ -64,18 +61,20 @@ impl Story {
         }
     }
 
-    fn welcome(&self, address: SocketAddr, token: &Token) -> String {
+    fn welcome(&self, url: &str, token: &Token) -> String {
         // A token of the user's own choosing may open other things too, so it is never printed.
         let is_ours = Token::from_environment().is_ok_and(|chosen| chosen.is_none());
-        let link =
-            format!("http://{address}/{}", if is_ours { format!("login#{}", token.reveal()) } else { String::new() });
+        let link = format!("{url}/{}", if is_ours { format!("login#{}", token.reveal()) } else { String::new() });
         let Self { workloads, preemptions, incident, victim } = self;
         let program = std::env::args().next().unwrap_or_else(|| "fairlog".into());
-        let fairlog =
-            if address.to_string() == DEFAULT_ADDRESS { program } else { format!("{program} --server {address}") };
+        let fairlog = if url.strip_prefix("http://") == Some(DEFAULT_ADDRESS) {
+            program
+        } else {
+            format!("{program} --server {url}")
+        };
         let victim = victim.as_ref().map_or("", WorkloadKey::as_str);
         format!(
-            "fairlog is listening on http://{address}\n\n\
+            "fairlog is listening on {url}\n\n\
              It has played a week in which five teams shared 160 GPUs: {workloads} jobs and {preemptions} preemptions.\n\
              At {incident}, something went wrong. See it in a browser:\n\n  {link}\n\n\
              Or, in another terminal, try:\n\n  \

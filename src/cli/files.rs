@@ -15,7 +15,7 @@ use crate::model::{
     read::{self, Checked, MAX_TEXT_BYTES, Manifests, Problem, Problems, read_manifests},
 };
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MAX_FOLDER_DEPTH: usize = 16;
 pub const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 

@@ -8,17 +8,17 @@ use clap::{Args, Subcommand};
 use super::{
     files,
     output::{note, say},
-    serve::{Listening, announce},
+    serve::{Listening, Writing, announce},
 };
 use crate::{
-    daemon::{Daemon, Options},
+    daemon::Daemon,
     kube::{self, Cluster, Recorder, Saved},
     model::{
         EventType, LogMode, WorkloadKey,
         read::{MAX_TEXT_BYTES, Problems},
     },
     review::words::count,
-    simulate::Recording,
+    store::Recording,
 };
 
 #[derive(Subcommand)]
@@ -65,9 +65,8 @@ pub struct Record {
     /// The ConfigMap that holds Kueue's Configuration
     #[arg(long, value_name = "NAMESPACE/NAME", default_value = "kueue-system/kueue-manager-config")]
     config_map: WorkloadKey,
-    /// Start even if the clock is more than a year past the log
-    #[arg(long)]
-    allow_time_jump: bool,
+    #[command(flatten)]
+    writing: Writing,
     #[command(flatten)]
     access: Access,
     #[command(flatten)]
@@ -85,7 +84,7 @@ impl Record {
             let config_map = (self.config_map.namespace(), self.config_map.name());
             Recorder::list(self.access.connect().await?, config_map, supplied).await
         })?;
-        let options = Options { allow_time_jump: self.allow_time_jump, ..Options::default() };
+        let options = self.writing.options(Vec::new());
         let daemon = Daemon::start_in(&self.data, LogMode::Observing, options, |review| recorder.catch_up(review))?;
         server.serve_beside(daemon, &self.data, announce, |daemon| async { Ok(recorder.follow(daemon).await?) })
     }

@@ -1,6 +1,7 @@
 //! The commands: a client of the REST API, and those that need no daemon.
 
 mod client;
+mod copies;
 mod demo;
 mod files;
 mod get;
@@ -14,6 +15,7 @@ mod serve;
 mod shares;
 mod simulate;
 mod summary;
+mod tokens;
 mod usage;
 mod verify;
 mod whatif;
@@ -82,6 +84,19 @@ enum Command {
     Whatif(whatif::WhatIf),
     /// Check that a log is whole, and replays the same
     Verify(verify::Verify),
+    /// Create, list and revoke named tokens
+    #[command(subcommand)]
+    Token(tokens::Token),
+    /// Save a running daemon's log and tokens in one file
+    Backup(copies::Backup),
+    /// Make a store from a backup
+    Restore(copies::Import),
+    /// Print the log as JSON Lines, without tokens
+    Export(copies::Export),
+    /// Make a store from an export
+    Import(copies::Import),
+    /// Copy the intact part of a damaged store into a new one, and say what is missing
+    Salvage(copies::Salvage),
 }
 
 pub fn main() -> ExitCode {
@@ -105,6 +120,10 @@ fn is_broken_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
 }
 
 fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
+    // Every file that fairlog or sled makes is private to its owner.
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    #[expect(deprecated, reason = "the other provider takes minutes to build, and more than a Rust toolchain")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let client = || connection.connect();
     match command {
         Command::Demo(demo) => demo.run(),
@@ -129,6 +148,12 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         Command::Audit(audit) => audit.run(&client()?),
         Command::Usage(usage) => usage.run(&client()?),
         Command::Whatif(whatif) => whatif.run(&client()?),
+        Command::Token(token) => token.run(&client()?),
+        Command::Backup(backup) => backup.run(&client()?),
+        Command::Restore(restore) => restore.run(true),
+        Command::Export(export) => export.run(&connection),
+        Command::Import(import) => import.run(false),
+        Command::Salvage(salvage) => return salvage.run(),
         Command::Verify(verify) => return verify.run(&connection),
     }
     .map(|()| ExitCode::SUCCESS)

@@ -7,8 +7,9 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 use tokio::{
     runtime::Runtime,
@@ -19,10 +20,12 @@ use tracing_subscriber::EnvFilter;
 use super::{client::DEFAULT_ADDRESS, files, output::say};
 use crate::{
     daemon::{
-        Daemon, Options,
+        Daemon, MAX_PENDING_PER_QUEUE, Options,
         token::{self, Signpost, TOKEN_VARIABLE, Token},
     },
-    http,
+    http::{self, Access, Tls},
+    model::Object,
+    store::log::SEAL_EVENTS,
 };
 
 #[derive(Args)]
@@ -36,17 +39,44 @@ pub struct Serve {
     /// Answer questions about the log as it is, and write nothing in DIR
     #[arg(long)]
     read_only: bool,
+    #[command(flatten)]
+    writing: Writing,
+    #[command(flatten)]
+    listening: Listening,
+}
+
+#[derive(Args)]
+pub struct Writing {
     /// Start even if the clock is more than a year past the log
     #[arg(long)]
     allow_time_jump: bool,
-    #[command(flatten)]
-    listening: Listening,
+    /// Refuse submissions to a queue that has this many pending
+    #[arg(long, value_name = "N", default_value_t = MAX_PENDING_PER_QUEUE)]
+    max_pending_per_queue: usize,
+    /// Seal the log and take snapshots more often. It is for fault tests
+    #[arg(long, hide = true, default_value_t = SEAL_EVENTS, value_parser = clap::value_parser!(u64).range(4..=SEAL_EVENTS))]
+    seal_events: u64,
+}
+
+impl Writing {
+    pub fn options(&self, objects: Vec<Object>) -> Options {
+        let Self { allow_time_jump, max_pending_per_queue, seal_events } = *self;
+        Options { objects, allow_time_jump, max_pending_per_queue, seal_events }
+    }
 }
 
 #[derive(Args)]
 pub struct Listening {
     #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "ADDR")]
     listen: String,
+    /// Serve HTTPS with this certificate and its chain, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Serve an address other than loopback without TLS, as behind a proxy that adds it
+    #[arg(long, conflicts_with = "tls_cert")]
+    allow_plain_http: bool,
     /// How to log on standard error. RUST_LOG says how much
     #[arg(long, value_enum, default_value = "text")]
     log_format: LogFormat,
@@ -65,19 +95,21 @@ impl Serve {
         let server = self.listening.bind("info")?;
         let daemon = match self.read_only {
             true => Daemon::open_read_only(&self.data)?,
-            false => Daemon::start(&self.data, Options { objects, allow_time_jump: self.allow_time_jump })?,
+            false => Daemon::start(&self.data, self.writing.options(objects))?,
         };
         server.serve(daemon, &self.data, announce)
     }
 }
 
-pub fn announce(address: SocketAddr, _: &Token) -> Result<()> {
-    say(format!("fairlog is listening on http://{address}"))
+pub fn announce(url: &str, _: &Token) -> Result<()> {
+    say(format!("fairlog is listening on {url}"))
 }
 
 pub struct Server {
     pub runtime: Runtime,
+    pub url: String,
     listener: TcpListener,
+    tls: Option<Tls>,
     token: Option<Token>,
 }
 
@@ -97,13 +129,29 @@ impl Listening {
         let listener = TcpListener::bind(&self.listen)
             .with_context(|| format!("cannot listen on {}; choose another with --listen", self.listen))?;
         listener.set_nonblocking(true)?;
-        Ok(Server { runtime: Runtime::new()?, listener, token: Token::from_environment()? })
+        let tls = self
+            .tls_cert
+            .as_deref()
+            .zip(self.tls_key.as_deref())
+            .map(|(cert, key)| Tls::read(cert, key))
+            .transpose()?;
+        let address = listener.local_addr()?;
+        if tls.is_none() && !address.ip().is_loopback() && !self.allow_plain_http {
+            bail!(
+                "on {address}, tokens would cross the network unencrypted; give --tls-cert and --tls-key, or --allow-plain-http"
+            );
+        }
+        // The usual limit on open files is far below ours on watchers.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        Ok(Server { runtime: Runtime::new()?, url, listener, tls, token: Token::from_environment()? })
     }
 }
 
 impl Server {
     /// Serves until SIGTERM or SIGINT. `ready` is told the address.
-    pub fn serve(self, daemon: Daemon, dir: &Path, ready: impl FnOnce(SocketAddr, &Token) -> Result<()>) -> Result<()> {
+    pub fn serve(self, daemon: Daemon, dir: &Path, ready: impl FnOnce(&str, &Token) -> Result<()>) -> Result<()> {
         self.serve_beside(daemon, dir, ready, |_| std::future::pending())
     }
 
@@ -112,7 +160,7 @@ impl Server {
         self,
         daemon: Daemon,
         dir: &Path,
-        ready: impl FnOnce(SocketAddr, &Token) -> Result<()>,
+        ready: impl FnOnce(&str, &Token) -> Result<()>,
         task: impl FnOnce(Arc<Daemon>) -> Task,
     ) -> Result<()> {
         let (daemon, address) = (Arc::new(daemon), self.listener.local_addr()?);
@@ -123,9 +171,7 @@ impl Server {
             }
             None => stored_token(dir, daemon.is_read_only(), address)?,
         };
-        if !address.ip().is_loopback() {
-            tracing::warn!("this address is not loopback, and the token travels unencrypted; put TLS in front of it");
-        }
+        let access = Access { admin: token.hash(), open_metrics: address.ip().is_loopback(), tls: self.tls };
         let (runtime, mut ended) = (self.runtime, Ok(Ok(())));
         let task = runtime.spawn(task(daemon.clone()));
         let served = runtime.block_on(async {
@@ -133,13 +179,14 @@ impl Server {
             let stop = async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, end = task => ended = end } };
             tracing::info!(%address, events = daemon.archive().log().head().seq.0, read_only = daemon.is_read_only(), "listening");
             // A daemon goes on even if nobody reads its standard output.
-            let _ = ready(address, &token);
-            http::serve(tokio::net::TcpListener::from_std(self.listener)?, daemon.clone(), token, stop).await
+            let _ = ready(&self.url, &token);
+            http::serve(tokio::net::TcpListener::from_std(self.listener)?, daemon.clone(), access, stop).await;
+            anyhow::Ok(())
         });
         runtime.shutdown_timeout(std::time::Duration::from_secs(1));
         daemon.stop().context("the daemon has stopped, because it could not make a write durable")?;
         tracing::info!("stopped");
-        ended?.and(Ok(served?))
+        ended?.and(served)
     }
 }
 

@@ -27,10 +27,11 @@ use crate::{
         words::count,
     },
     simulate::{
-        self, Player, Recording, Script, Sink, StepPreemption, StepReport, Summary, read_scenario,
+        self, Player, Script, Sink, StepPreemption, StepReport, Summary, read_scenario,
         trace::{self, Capacity, DecimalMark, Mapping, Trace},
     },
     state::State,
+    store::Recording,
 };
 
 const MAX_TRACE_BYTES: usize = 2 << 30;

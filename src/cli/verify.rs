@@ -11,7 +11,10 @@ use super::{
     output::{Output, Shown},
     review::difference,
 };
-use crate::{daemon::Daemon, review::Cancel};
+use crate::{
+    daemon::Daemon,
+    review::{Cancel, VerifyQuery},
+};
 
 /// The log is whole, and only entries of other versions of the rules go differently.
 const OTHER_RULES: u8 = 3;
@@ -21,6 +24,9 @@ pub struct Verify {
     /// The store's folder, which no daemon may be writing. Without it, the daemon checks its own log
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// A head that was noted earlier. The log must have grown from it
+    #[arg(long, value_name = "SEQ:CHAIN")]
+    head: Option<String>,
     #[command(flatten)]
     output: Output,
 }
@@ -28,8 +34,10 @@ pub struct Verify {
 impl Verify {
     pub fn run(self, connection: &Connection) -> Result<ExitCode> {
         let verification = match &self.data {
-            Some(dir) => json!(Daemon::open_read_only(dir)?.review(Cancel::default())?.verify()?),
-            None => connection.connect()?.get("/v1/verify", &Query::default())?,
+            Some(dir) => {
+                json!(Daemon::open_read_only(dir)?.review(Cancel::default())?.verify(&VerifyQuery { head: self.head })?)
+            }
+            None => connection.connect()?.get("/v1/verify", &Query::default().with("head", self.head))?,
         };
         self.output.show(&verification, text)?;
         Ok(match verification["verdict"].as_str() {
@@ -43,6 +51,9 @@ impl Verify {
 fn text(verification: &Value) -> String {
     let mut lines = vec![format!("{}.", verification["summary"].text())];
     lines.extend(verification.get("firstDifference").map(difference));
-    lines.extend((verification["verdict"] != "Damaged").then(|| format!("Chain: {}", verification["chain"].text())));
+    lines.extend(
+        (verification["verdict"] != "Damaged")
+            .then(|| format!("Head: {}:{}", verification["events"], verification["chain"].text())),
+    );
     lines.join("\n")
 }

@@ -129,10 +129,7 @@ impl Submit {
             "priorityClassName": self.priority_class, "active": !self.inactive, "labels": map(self.labels), "owner": self.owner,
             "gracePeriod": self.grace_period, "podSets": [pod_set],
         });
-        // The body has one line, and it is not the user's.
-        let submitted =
-            submit(&body.to_string()).map_err(|error| anyhow::anyhow!(error.to_string().replace("line 1: ", "")))?;
-        self.output.show(&submitted, status)
+        self.output.show(&client.post_flags("/v1/workloads", &body)?, status)
     }
 }
 

@@ -1,5 +1,7 @@
 //! What the writer counts since the daemon started.
 
+use std::sync::atomic::AtomicU64;
+
 use prometheus_client::metrics::{
     counter::Counter,
     family::Family,
@@ -7,7 +9,10 @@ use prometheus_client::metrics::{
     histogram::{Histogram, exponential_buckets},
 };
 
-use crate::model::{Entry, Event};
+use crate::{
+    model::{Entry, Event},
+    state::State,
+};
 
 pub type Labels = Vec<(&'static str, String)>;
 
@@ -16,6 +21,7 @@ pub type Labels = Vec<(&'static str, String)>;
 pub struct Counters {
     pub admissions: Family<Labels, Counter>,
     pub preemptions: Family<Labels, Counter>,
+    pub preempted_resources: Family<Labels, Counter<f64, AtomicU64>>,
     pub decide_seconds: Histogram,
     pub commit_seconds: Histogram,
     /// For how long a watch on Kubernetes has been broken.
@@ -28,6 +34,7 @@ impl Default for Counters {
         Self {
             admissions: Family::default(),
             preemptions: Family::default(),
+            preempted_resources: Family::default(),
             decide_seconds: seconds(),
             commit_seconds: seconds(),
             lag_seconds: Gauge::default(),
@@ -36,7 +43,8 @@ impl Default for Counters {
 }
 
 impl Counters {
-    pub(super) fn count(&self, entry: &Entry) {
+    /// `state` is one soon after the entry.
+    pub(super) fn count(&self, entry: &Entry, state: &State) {
         for (_, event) in &entry.events {
             match event {
                 Event::WorkloadAdmitted { grant, .. } => {
@@ -48,6 +56,11 @@ impl Counters {
                         ("reason", preempted.reason.to_string()),
                     ];
                     self.preemptions.get_or_create(&labels).inc();
+                    let victim = state.workload(&preempted.workload);
+                    for (resource, amount) in victim.into_iter().flat_map(|victim| victim.submission.total_requests()) {
+                        let labels = vec![labels[0].clone(), ("resource", resource.to_string())];
+                        self.preempted_resources.get_or_create(&labels).inc_by(resource.natural(amount as f64).0);
+                    }
                 }
                 _ => {}
             }

@@ -19,24 +19,26 @@ use std::{
 pub use clock::{Clock, wall};
 pub use counters::{Counters, Labels};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 pub use watchers::{Watchers, WorkloadWatch};
 pub use writer::{MIN_FREE_BYTES, Receipt};
-use writer::{Message, Reply, Writer};
+use writer::{Message, Reply, Shared, Writer};
 
 use crate::{
     engine::{Command, Engine, Fact, Origin, Refusal},
-    model::{LogMode, Millis, Object, Seq, Time},
+    model::{LogMode, Millis, Object, Seq, Time, TokenName},
     review::{Cancel, Review, ReviewError},
     store::{
-        StoreError,
+        Key, Keyring, StoreError,
         archive::Archive,
-        log::{Appender, Log},
+        log::{Appender, Log, SEAL_EVENTS},
     },
 };
 
 /// How many writes may wait for the writer.
 pub const MAX_QUEUED_WRITES: usize = 4096;
+pub const MAX_PENDING_PER_QUEUE: usize = 200_000;
+pub const MAX_TOKENS: usize = 10_000;
 const MAX_UNASKED_JUMP: Millis = Millis::DAY.times(366);
 const CATCH_UP_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -50,6 +52,14 @@ pub enum WriteError {
     ReadOnly,
     #[error("this daemon only records what Kueue does; make the change on the cluster")]
     Observing,
+    #[error("{0} workloads are already pending there; try again when some have started")]
+    QueueFull(usize),
+    #[error("there is already a token named {0}; revoke it first, or choose another name")]
+    TokenExists(TokenName),
+    #[error("there is no token named {0}; list them with `fairlog token list`")]
+    UnknownToken(TokenName),
+    #[error("there are already {MAX_TOKENS} tokens; revoke some first")]
+    TooManyTokens,
     #[error("{MAX_QUEUED_WRITES} writes are already waiting; try again shortly")]
     Busy,
     #[error("the store's disk has less than {} MiB free; make room, and writes resume", MIN_FREE_BYTES >> 20)]
@@ -77,17 +87,38 @@ pub enum StartError {
     Review(#[from] ReviewError),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
+pub enum TokenChange {
+    Create(Key),
+    Revoke(TokenName),
+}
+
+#[derive(Debug)]
 pub struct Options {
     /// Applied at the start, like any other manifests.
     pub objects: Vec<Object>,
     pub allow_time_jump: bool,
+    pub max_pending_per_queue: usize,
+    /// How many events a sealed file holds. A chapter holds a quarter as many.
+    pub seal_events: u64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            objects: Vec::new(),
+            allow_time_jump: false,
+            max_pending_per_queue: MAX_PENDING_PER_QUEUE,
+            seal_events: SEAL_EVENTS,
+        }
+    }
 }
 
 pub struct Daemon {
     archive: Arc<Archive>,
     pub watchers: Arc<Watchers>,
     pub counters: Counters,
+    pub keyring: watch::Receiver<Arc<Keyring>>,
     /// `None` when read-only.
     writing: Option<Writing>,
 }
@@ -102,7 +133,8 @@ struct Writing {
 impl Daemon {
     pub fn open_read_only(dir: &Path) -> Result<Self, StoreError> {
         let archive = Arc::new(Archive::open_read_only(Log::open_read_only(dir)?)?);
-        Ok(Self { archive, watchers: Arc::default(), counters: Counters::default(), writing: None })
+        let keyring = watch::channel(Arc::new(Keyring::load(dir)?)).1;
+        Ok(Self { archive, watchers: Arc::default(), counters: Counters::default(), keyring, writing: None })
     }
 
     pub fn start(dir: &Path, options: Options) -> Result<Self, StartError> {
@@ -116,12 +148,15 @@ impl Daemon {
         options: Options,
         past: impl FnOnce(&Review<'_>) -> Result<Vec<Fact>, ReviewError>,
     ) -> Result<Self, StartError> {
-        let appender = Appender::open(dir)?;
+        let mut appender = Appender::open(dir)?;
+        let (keys, keyring) = watch::channel(Arc::new(Keyring::load(dir)?));
         let (head, wall) = (appender.log().head(), clock::wall());
         if head.seq > Seq(0) && wall - head.time > MAX_UNASKED_JUMP && !options.allow_time_jump {
             return Err(StartError::TimeJump { last: head.time, now: wall });
         }
-        let archive = Arc::new(Archive::open(appender.log().clone())?);
+        let mut archive = Archive::open(appender.log().clone())?;
+        (appender.seal_events, archive.chapter_weight) = (options.seal_events, options.seal_events as usize / 4);
+        let archive = Arc::new(archive);
         let state = archive.peek(Clone::clone)?;
         if head.seq > Seq(0) && state.mode() != mode {
             return Err(if mode == LogMode::Scheduling { StartError::Observed } else { StartError::NotObserved });
@@ -129,8 +164,8 @@ impl Daemon {
         let past = past(&Review::new(archive.view()?, Some(wall), Cancel::default()))?;
         let clock = Arc::new(Clock::starting_at(wall.max(head.time)));
         let (watchers, counters) = (Arc::<Watchers>::default(), Counters::default());
-        let mut writer =
-            Writer::new(Engine::in_mode(state, mode), appender, clock.clone(), watchers.clone(), counters.clone());
+        let shared = Shared { clock: clock.clone(), watchers: watchers.clone(), counters: counters.clone(), keys };
+        let mut writer = Writer::new(Engine::in_mode(state, mode), appender, shared, options.max_pending_per_queue);
         writer.begin(past, options.objects)?;
 
         let (inbox, messages) = mpsc::sync_channel(MAX_QUEUED_WRITES);
@@ -147,6 +182,7 @@ impl Daemon {
             archive,
             watchers,
             counters,
+            keyring,
             writing: Some(Writing { mode, clock, inbox, thread: Mutex::new(Some(thread)) }),
         })
     }
@@ -175,6 +211,11 @@ impl Daemon {
     /// Returns once the facts are durable.
     pub async fn observe(&self, facts: Vec<Fact>) -> Result<(), WriteError> {
         self.send(|reply| Message::Observe { facts, reply }).await.map(drop)
+    }
+
+    /// Returns once the change is durable, and in force.
+    pub async fn change_tokens(&self, origin: Origin, change: TokenChange) -> Result<(), WriteError> {
+        self.send(|reply| Message::Tokens { origin, change, reply }).await.map(drop)
     }
 
     async fn send(&self, message: impl FnOnce(Reply) -> Message) -> Result<Receipt, WriteError> {

@@ -1,4 +1,4 @@
-//! The admin token, and how a client on the same machine finds it.
+//! Tokens, and how a client on the same machine finds it.
 
 use std::{
     fmt, fs,
@@ -49,21 +49,20 @@ impl Token {
     pub fn of_folder(dir: &Path) -> io::Result<Self> {
         match Self::read(&file(dir)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let token = Self(format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()));
+                let token = Self::random();
                 write_private(&file(dir), format!("{}\n", token.0).as_bytes()).map(|()| token)
             }
             read => read,
         }
     }
 
-    /// In constant time.
-    pub fn matches(&self, presented: &str) -> bool {
-        blake3::hash(self.0.as_bytes()) == blake3::hash(presented.as_bytes())
+    pub fn random() -> Self {
+        Self(format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()))
     }
 
-    /// What a browser keeps in its place. Cookies go to every port of a host, so this opens the console and nothing else.
-    pub fn session(&self) -> String {
-        blake3::keyed_hash(blake3::hash(self.0.as_bytes()).as_bytes(), b"console").to_string()
+    /// Tokens are long and random, so a quick hash will do.
+    pub fn hash(&self) -> blake3::Hash {
+        blake3::hash(self.0.as_bytes())
     }
 
     pub fn reveal(&self) -> &str {

@@ -9,19 +9,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use uuid::Uuid;
 
-use super::{Clock, Counters, StartError, Watchers, WriteError};
+use super::{Clock, Counters, MAX_TOKENS, StartError, TokenChange, Watchers, WriteError};
 use crate::{
     engine::{Command, Engine, Fact, Origin, Refusal},
-    model::{Entry, Millis, Object, Phase, Time},
+    model::{Entry, Event, Millis, Object, Phase, Submission, Time},
     review::{Applied, PoolView, WorkloadView, never_fits},
-    store::{StoreError, log::Appender},
+    store::{Keyring, StoreError, log::Appender},
 };
 
 /// Writes are refused below this, so that the disk does not fill in the middle of a commit.
 pub const MIN_FREE_BYTES: u64 = 64 << 20;
+/// Below this, not even timers fire.
+const LAST_FREE_BYTES: u64 = 16 << 20;
 const MAX_GROUP: usize = 1024;
 /// A group is committed after this long, even if more writes wait.
 const MAX_GROUP_TIME: Duration = Duration::from_millis(10);
@@ -34,6 +36,7 @@ const RECENT_UIDS: usize = 32_768;
 pub(super) enum Message {
     Write { origin: Origin, command: Command, reply: Reply },
     Observe { facts: Vec<Fact>, reply: Reply },
+    Tokens { origin: Origin, change: TokenChange, reply: Reply },
     Stop,
 }
 
@@ -43,61 +46,61 @@ pub(super) type Reply = oneshot::Sender<Result<Receipt, WriteError>>;
 #[derive(Debug)]
 pub enum Receipt {
     Objects(Applied),
-    Observed,
+    Done,
     Pool(Box<PoolView>),
     Workload { view: Box<WorkloadView>, changed: bool },
+}
+
+/// What the writer has in common with the rest of the daemon.
+pub(super) struct Shared {
+    pub clock: Arc<Clock>,
+    pub watchers: Arc<Watchers>,
+    pub counters: Counters,
+    pub keys: watch::Sender<Arc<Keyring>>,
+}
+
+/// However the writer ends, the daemon learns of it and stops.
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.watchers.close();
+    }
 }
 
 pub(super) struct Writer {
     engine: Engine,
     appender: Appender,
-    clock: Arc<Clock>,
-    watchers: CloseOnDrop,
-    counters: Counters,
+    shared: Shared,
+    max_pending: usize,
     uncommitted: Vec<Entry>,
+    uncommitted_keyring: Option<Keyring>,
     replies: Vec<(Reply, Result<Receipt, WriteError>)>,
     /// Two generations of the uids that have left the state.
     finished: [HashSet<Uuid>; 2],
-    disk_full: bool,
+    free_bytes: u64,
     disk_checked: Option<Instant>,
 }
 
-/// However the writer ends, the daemon learns of it and stops.
-struct CloseOnDrop(Arc<Watchers>);
-
-impl Drop for CloseOnDrop {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
 impl Writer {
-    pub fn new(
-        engine: Engine,
-        appender: Appender,
-        clock: Arc<Clock>,
-        watchers: Arc<Watchers>,
-        counters: Counters,
-    ) -> Self {
-        let (uncommitted, replies, finished) = Default::default();
+    pub fn new(engine: Engine, appender: Appender, shared: Shared, max_pending: usize) -> Self {
+        let (uncommitted, uncommitted_keyring, replies, finished, free_bytes, disk_checked) = Default::default();
         Self {
             engine,
             appender,
-            clock,
-            watchers: CloseOnDrop(watchers),
-            counters,
+            shared,
+            max_pending,
             uncommitted,
+            uncommitted_keyring,
             replies,
             finished,
-            disk_full: false,
-            disk_checked: None,
+            free_bytes,
+            disk_checked,
         }
     }
 
     /// Logs the start, with which overdue timers fire once, and then the manifests. If they are refused, nothing is logged.
     pub fn begin(&mut self, past: Vec<Fact>, objects: Vec<Object>) -> Result<(), StartError> {
         self.observe(past);
-        let now = self.clock.now();
+        let now = self.shared.clock.now();
         self.decide(now, &Origin::fairlog(), vec![Command::Start(env!("CARGO_PKG_VERSION").into())])?;
         self.decide(now, &Origin::new("serve -f"), vec![Command::apply(objects)])?;
         Ok(self.commit()?)
@@ -105,7 +108,8 @@ impl Writer {
 
     pub fn run(mut self, inbox: &Receiver<Message>) -> Result<(), StoreError> {
         loop {
-            let sleep = (self.engine.next_timer() - self.clock.now()).clamp(Millis::ZERO, MAX_SLEEP);
+            let least = if self.free_bytes < LAST_FREE_BYTES { MAX_SLEEP } else { Millis::ZERO };
+            let sleep = (self.engine.next_timer() - self.shared.clock.now()).clamp(least, MAX_SLEEP);
             let first = match inbox.recv_timeout(Duration::from_millis(sleep.0.unsigned_abs())) {
                 Err(RecvTimeoutError::Timeout) => None,
                 received => Some(received.unwrap_or(Message::Stop)),
@@ -114,20 +118,21 @@ impl Writer {
             self.fire_timers();
             let (began, mut stop) = (Instant::now(), false);
             for message in first.into_iter().chain(inbox.try_iter()).take(MAX_GROUP) {
-                match message {
-                    Message::Write { origin, command, reply } => {
-                        let receipt = self.write(&origin, command);
-                        self.replies.push((reply, receipt));
+                let (reply, receipt) = match message {
+                    Message::Stop => {
+                        stop = true;
+                        continue;
                     }
-                    Message::Observe { reply, .. } if self.disk_full => {
-                        self.replies.push((reply, Err(WriteError::DiskFull)))
+                    Message::Write { reply, .. } | Message::Observe { reply, .. }
+                        if self.free_bytes < MIN_FREE_BYTES =>
+                    {
+                        (reply, Err(WriteError::DiskFull))
                     }
-                    Message::Observe { facts, reply } => {
-                        self.observe(facts);
-                        self.replies.push((reply, Ok(Receipt::Observed)));
-                    }
-                    Message::Stop => stop = true,
-                }
+                    Message::Write { origin, command, reply } => (reply, self.write(&origin, command)),
+                    Message::Observe { facts, reply } => (reply, Ok(self.observe(facts))),
+                    Message::Tokens { origin, change, reply } => (reply, self.change_tokens(&origin, change)),
+                };
+                self.replies.push((reply, receipt));
                 if began.elapsed() > MAX_GROUP_TIME {
                     break;
                 }
@@ -136,26 +141,73 @@ impl Writer {
             if stop {
                 return self.appender.close();
             }
-            self.appender.maintain()?;
+            self.appender.maintain(self.free_bytes >= MIN_FREE_BYTES)?;
         }
     }
 
-    fn observe(&mut self, facts: Vec<Fact>) {
-        let now = self.clock.now();
+    fn observe(&mut self, facts: Vec<Fact>) -> Receipt {
+        let now = self.shared.clock.now();
         self.uncommitted.extend(facts.into_iter().flat_map(|fact| self.engine.observe(now, fact)));
+        Receipt::Done
+    }
+
+    /// A leaked token can be revoked even while other writes are refused for want of room.
+    fn change_tokens(&mut self, origin: &Origin, change: TokenChange) -> Result<Receipt, WriteError> {
+        let Keyring(mut keys) =
+            self.uncommitted_keyring.clone().unwrap_or_else(|| (**self.shared.keys.borrow()).clone());
+        let event = match change {
+            _ if self.free_bytes < LAST_FREE_BYTES => return Err(WriteError::DiskFull),
+            TokenChange::Create(key) if keys.iter().any(|other| other.permit.name == key.permit.name) => {
+                return Err(WriteError::TokenExists(key.permit.name));
+            }
+            TokenChange::Create(_) if keys.len() >= MAX_TOKENS => return Err(WriteError::TooManyTokens),
+            TokenChange::Create(key) => {
+                let event = Event::TokenCreated { name: key.permit.name.clone(), role: key.permit.role };
+                keys.push(key);
+                event
+            }
+            TokenChange::Revoke(name) => {
+                let place = keys.iter().position(|key| key.permit.name == name);
+                keys.remove(place.ok_or_else(|| WriteError::UnknownToken(name.clone()))?);
+                Event::TokenRevoked { name }
+            }
+        };
+        let now = self.fire_timers();
+        self.decide(now, origin, vec![Command::Log(vec![event])])?;
+        self.uncommitted_keyring = Some(Keyring(keys));
+        Ok(Receipt::Done)
+    }
+
+    /// Workloads whose queue does not exist count as one queue.
+    fn check_room_for(&self, submission: &Submission) -> Result<(), WriteError> {
+        let state = self.engine.state();
+        if state.workloads().len() < self.max_pending || state.workload(&submission.key).is_some() {
+            return Ok(());
+        }
+        let queue =
+            state.objects().local_queue(&submission.local_queue()).and_then(|it| state.queue(&it.cluster_queue));
+        let pending = queue.map_or_else(
+            || {
+                let seated =
+                    state.nodes().map(|node| node.workloads()).map(|it| it.pending() + it.running.len() + it.stopping);
+                state.workloads().len() - seated.sum::<usize>()
+            },
+            |queue| queue.workloads().pending(),
+        );
+        if pending < self.max_pending { Ok(()) } else { Err(WriteError::QueueFull(pending)) }
     }
 
     fn check_disk(&mut self) -> Result<(), StoreError> {
         if self.disk_checked.is_none_or(|checked| checked.elapsed() > Duration::from_millis(100)) {
-            (self.disk_full, self.disk_checked) = (self.appender.free_bytes()? < MIN_FREE_BYTES, Some(Instant::now()));
+            (self.free_bytes, self.disk_checked) = (self.appender.log().free_bytes()?, Some(Instant::now()));
         }
         Ok(())
     }
 
     /// Returns the present time, up to which every timer has fired.
     fn fire_timers(&mut self) -> Time {
-        let now = self.clock.now();
-        while self.engine.next_timer() <= now {
+        let now = self.shared.clock.now();
+        while self.engine.next_timer() <= now && self.free_bytes >= LAST_FREE_BYTES {
             let due = self.engine.next_timer();
             let _ = self.decide(if now - due < MAX_LATENESS { due } else { now }, &Origin::fairlog(), Vec::new());
         }
@@ -166,16 +218,13 @@ impl Writer {
     fn decide(&mut self, now: Time, origin: &Origin, commands: Vec<Command>) -> Result<bool, Refusal> {
         let began = Instant::now();
         let decided = self.engine.decide(now, origin, commands);
-        self.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
+        self.shared.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
         let changed = decided.entry.is_some();
         self.uncommitted.extend(decided.entry);
         decided.results.into_iter().collect::<Result<(), _>>().map(|()| changed)
     }
 
     fn write(&mut self, origin: &Origin, command: Command) -> Result<Receipt, WriteError> {
-        if self.disk_full {
-            return Err(WriteError::DiskFull);
-        }
         let now = self.fire_timers();
         if let Command::Sample { pool, .. } = &command {
             let pool = pool.clone();
@@ -202,6 +251,7 @@ impl Writer {
             Command::Submit(submission) if self.finished.iter().any(|uids| uids.contains(&submission.uid)) => {
                 return Err(WriteError::UidJustFinished);
             }
+            Command::Submit(submission) => self.check_room_for(submission).map(|()| None)?,
             Command::Finish { outcome, .. } => look(&self.engine).map(|view| view.ended(*outcome, now)),
             _ => None,
         };
@@ -226,12 +276,17 @@ impl Writer {
 
     /// Even a refusal waits for the commit, for it may rest on an entry of the same group.
     fn commit(&mut self) -> Result<(), StoreError> {
+        // The file goes first. After a crash between the two, a token is revoked, or exists with a secret that nobody got.
+        if let Some(keyring) = self.uncommitted_keyring.take() {
+            keyring.save(self.appender.log().dir())?;
+            self.shared.keys.send_replace(Arc::new(keyring));
+        }
         if !self.uncommitted.is_empty() {
             let began = Instant::now();
             self.appender.append(&self.uncommitted)?;
-            self.counters.commit_seconds.observe(began.elapsed().as_secs_f64());
-            self.watchers.0.announce(&self.uncommitted);
-            self.uncommitted.drain(..).for_each(|entry| self.counters.count(&entry));
+            self.shared.counters.commit_seconds.observe(began.elapsed().as_secs_f64());
+            self.shared.watchers.announce(&self.uncommitted);
+            self.uncommitted.drain(..).for_each(|entry| self.shared.counters.count(&entry, self.engine.state()));
         }
         for (reply, receipt) in self.replies.drain(..) {
             let _ = reply.send(receipt);

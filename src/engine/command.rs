@@ -34,8 +34,8 @@ pub enum Command {
         pool: PoolName,
         demands: Demands,
     },
-    /// What another scheduler did. It is logged as it is.
-    Observe(Vec<Event>),
+    /// Remarks, or what another scheduler did. They are logged as they are.
+    Log(Vec<Event>),
 }
 
 /// Objects to apply and to delete, all or none.
@@ -108,6 +108,7 @@ impl Command {
             Event::DemandSampled { pool, levels } => Self::Sample { pool: pool.clone(), demands: levels.clone() },
             Event::WorkloadFinished { outcome, .. } => Self::Finish { target: target()?, outcome: *outcome },
             Event::WorkloadReleased { cause: ReleaseCause::Owner, .. } => Self::Release(target()?),
+            _ if event.is_remark() => Self::Log(vec![event.clone()]),
             _ => return None,
         })
     }
@@ -116,7 +117,7 @@ impl Command {
         let (state, now) = (draft.state(), draft.now());
         let events = match self {
             Self::Start(version) => vec![Event::DaemonStarted { version }],
-            Self::Observe(events) => events,
+            Self::Log(events) => events,
             Self::Change(change) => return objects::change(draft, change),
             Self::Sample { pool, demands } => return pools::sample(draft, pool, demands),
             Self::Submit(submission) => workloads::submit(state, submission)?,

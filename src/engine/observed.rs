@@ -40,7 +40,7 @@ impl Engine {
                 preempted.decision = Seq(seq);
             }
         }
-        let entry = self.decide(time, &origin, vec![Command::Observe(events)]).entry;
+        let entry = self.decide(time, &origin, vec![Command::Log(events)]).entry;
         entries.extend(entry.map(|entry| Entry { source_time, ..entry }));
         entries
     }

@@ -4,14 +4,20 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
+    body::HttpBody,
+    extract::Request,
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use super::problem::{ApiError, ApiResult};
+use super::{
+    Access,
+    extract::MAX_MANIFEST_BYTES,
+    problem::{ApiError, ApiResult},
+};
 use crate::{
-    daemon::{Daemon, token::Token},
+    daemon::Daemon,
     review::{Cancel, Review, ReviewError},
     state::State,
 };
@@ -19,6 +25,9 @@ use crate::{
 const MAX_READS: usize = 16;
 const MAX_STUDIES: usize = 4;
 const MAX_WATCHERS: usize = 10_000;
+const MAX_COPIES: usize = 2;
+/// Of all request bodies together.
+const MAX_BODY_BYTES: usize = 256 << 20;
 /// How long a question may wait for its turn.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 const MAX_QUESTION_TIME: Duration = Duration::from_secs(600);
@@ -26,10 +35,13 @@ const MAX_QUESTION_TIME: Duration = Duration::from_secs(600);
 #[derive(Clone)]
 pub(super) struct App {
     pub daemon: Arc<Daemon>,
-    pub token: Arc<Token>,
+    pub access: Arc<Access>,
     reads: Arc<Semaphore>,
     studies: Arc<Semaphore>,
     watchers: Arc<Semaphore>,
+    copies: Arc<Semaphore>,
+    /// One permit a byte.
+    bodies: Arc<Semaphore>,
 }
 
 /// A handler is dropped when its client leaves, and its question with it.
@@ -49,10 +61,31 @@ enum Weight {
 }
 
 impl App {
-    pub fn new(daemon: Arc<Daemon>, token: Token) -> Self {
-        let [reads, studies, watchers] =
-            [MAX_READS, MAX_STUDIES, MAX_WATCHERS].map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { daemon, token: Arc::new(token), reads, studies, watchers }
+    pub fn new(daemon: Arc<Daemon>, access: Access) -> Self {
+        let [reads, studies, watchers, copies, bodies] =
+            [MAX_READS, MAX_STUDIES, MAX_WATCHERS, MAX_COPIES, MAX_BODY_BYTES]
+                .map(|permits| Arc::new(Semaphore::new(permits)));
+        Self { daemon, access: Arc::new(access), reads, studies, watchers, copies, bodies }
+    }
+
+    /// A body that does not say how large it is counts as the largest.
+    pub fn room_for(&self, request: &Request) -> ApiResult<OwnedSemaphorePermit> {
+        let bytes = request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_MANIFEST_BYTES as u64);
+        self.bodies
+            .clone()
+            .try_acquire_many_owned(bytes as u32)
+            .map_err(|_| ApiError::busy("too many large bodies are being read"))
+    }
+
+    /// Begins work that goes at its client's pace, and so takes no question's turn.
+    pub async fn begin_copy(&self, work: impl FnOnce(&Daemon) + Send + 'static) -> ApiResult<()> {
+        let (permit, daemon) = (turn(&self.copies).await?, self.daemon.clone());
+        std::thread::spawn(move || {
+            give_way();
+            work(&daemon);
+            drop(permit);
+        });
+        Ok(())
     }
 
     pub fn watcher(&self) -> ApiResult<OwnedSemaphorePermit> {
@@ -68,10 +101,7 @@ impl App {
         weight: Weight,
         work: impl FnOnce(&Daemon, Cancel) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        let turns = if weight == Weight::Light { &self.reads } else { &self.studies };
-        let permit = tokio::time::timeout(MAX_WAIT, turns.clone().acquire_owned()).await;
-        let permit =
-            permit.ok().and_then(Result::ok).ok_or_else(|| ApiError::busy("too many questions are being answered"))?;
+        let permit = turn(if weight == Weight::Light { &self.reads } else { &self.studies }).await?;
         let (daemon, guard, (reply, answer)) =
             (self.daemon.clone(), CancelOnDrop(Cancel::default()), oneshot::channel());
         let cancel = guard.0.clone();
@@ -122,11 +152,19 @@ impl App {
     ) -> ApiResult<Response> {
         self.run(Weight::Heavy, |daemon, cancel| {
             let review = daemon.review(cancel)?;
-            // Only on Linux does a thread have a priority of its own.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19);
+            give_way();
             Ok(question(&review)?.into_response())
         })
         .await
     }
+}
+
+async fn turn(turns: &Arc<Semaphore>) -> ApiResult<OwnedSemaphorePermit> {
+    let permit = tokio::time::timeout(MAX_WAIT, turns.clone().acquire_owned()).await;
+    permit.ok().and_then(Result::ok).ok_or_else(|| ApiError::busy("too many questions are being answered"))
+}
+
+/// Gives this thread the lowest priority.
+fn give_way() {
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19);
 }

@@ -1,11 +1,11 @@
-//! What every request passes through: its id, its log line, the token, and errors in one form.
+//! What every request passes through: its id, its log line, and errors in one form.
 
 use std::time::Instant;
 
 use axum::{
     Router,
-    extract::{Request, State},
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    extract::Request,
+    http::{HeaderValue, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
 };
@@ -13,11 +13,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use super::{
-    App,
-    problem::{ApiError, ApiResult, MEDIA_TYPE},
-};
-use crate::model::Actor;
+use super::problem::{ApiError, MEDIA_TYPE};
 
 const REQUEST_ID: &str = "x-request-id";
 const MAX_REQUEST_ID_BYTES: usize = 128;
@@ -26,38 +22,12 @@ pub(super) fn around(router: Router) -> Router {
     router.layer(CatchPanicLayer::custom(|_| ApiError::bug().into_response())).layer(middleware::from_fn(trace))
 }
 
-pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-pub(super) async fn authorize(State(app): State<App>, mut request: Request, next: Next) -> ApiResult<Response> {
-    if request.uri().path().starts_with("/v1") {
-        match bearer(request.headers()) {
-            Some(token) if app.token.matches(token) => request.extensions_mut().insert(Actor::trusted("admin")),
-            Some(_) => {
-                return Err(ApiError::new(
-                    StatusCode::UNAUTHORIZED,
-                    "this is not the daemon's token; it logs where its token is when it starts",
-                ));
-            }
-            None => {
-                return Err(ApiError::new(
-                    StatusCode::UNAUTHORIZED,
-                    "this call needs a token; send `Authorization: Bearer TOKEN`",
-                ));
-            }
-        };
-    }
-    Ok(next.run(request).await)
-}
-
 /// The query is not logged: it may hold a message, or a token that was put in the wrong place.
 async fn trace(request: Request, next: Next) -> Response {
     let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok());
     let id = given.filter(|id| id.len() <= MAX_REQUEST_ID_BYTES).map_or_else(|| Uuid::new_v4().to_string(), Into::into);
-    let (method, path, began) = (request.method().clone(), request.uri().path().to_owned(), Instant::now());
-    let span = tracing::info_span!("request", request_id = id, %method, path);
+    let (method, path, began) = (request.method().clone(), without_secrets(request.uri().path()), Instant::now());
+    let span = tracing::info_span!("request", request_id = without_secrets(&id), %method, path);
     let mut response = as_problem(next.run(request).instrument(span.clone()).await).await;
     let (status, millis) = (response.status().as_u16(), began.elapsed().as_micros() as f64 / 1000.0);
     if path.starts_with("/v1") || status >= 400 {
@@ -69,6 +39,12 @@ async fn trace(request: Request, next: Next) -> Response {
         .headers_mut()
         .extend(HeaderValue::try_from(id).map(|id| (header::HeaderName::from_static(REQUEST_ID), id)));
     response
+}
+
+/// A token that was typed where a name belongs must not reach the log. Ours are 64 hexadecimal digits.
+fn without_secrets(path: &str) -> String {
+    let shown = |part| if blake3::Hash::from_hex(part).is_ok() { "..." } else { part };
+    path.split('/').map(shown).collect::<Vec<_>>().join("/")
 }
 
 /// Gives the router's own refusals the form of ours.

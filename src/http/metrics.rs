@@ -1,4 +1,4 @@
-//! Probes, and metrics for Prometheus. None of them needs the token.
+//! Probes, and metrics for Prometheus.
 
 use std::{collections::BTreeMap, sync::atomic::AtomicU64};
 
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     daemon::{Counters, Labels},
-    review::{NodeView, PoolView, Review},
+    review::{NodeView, PoolView, Review, waits_within_quota},
 };
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -41,15 +41,17 @@ async fn readyz(State(app): State<App>) -> ApiResult<&'static str> {
     if app.daemon.watchers.is_closed() { Err(ApiError::busy("the daemon is stopping")) } else { Ok("ok\n") }
 }
 
-/// Gives metrics for Prometheus
+/// Gives metrics for Prometheus. On an address other than loopback, this needs a token of any role
 #[utoipa::path(get, path = "/metrics", tag = "operations", security(()),
     responses((status = OK, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
 async fn metrics(State(app): State<App>) -> ApiResult<Response> {
-    let Counters { admissions, preemptions, decide_seconds, commit_seconds, lag_seconds } = app.daemon.counters.clone();
+    let Counters { admissions, preemptions, preempted_resources, decide_seconds, commit_seconds, lag_seconds } =
+        app.daemon.counters.clone();
     let text = app.ask(move |review| {
         let mut registry = Registry::with_prefix("fairlog");
         registry.register("admissions", "Admissions since the daemon started", admissions);
         registry.register("preemptions", "Preemptions since the daemon started, by the victim's queue", preemptions);
+        registry.register("preempted_resources", "What preempted workloads had asked for", preempted_resources);
         registry.register("decide_duration_seconds", "The time to decide one entry", decide_seconds);
         registry.register("commit_duration_seconds", "The time to make one group of entries durable", commit_seconds);
         registry.register("recorder_lag_seconds", "For how long a watch on Kubernetes has been broken", lag_seconds);
@@ -80,6 +82,8 @@ impl Gauges {
 fn gauges(review: &Review<'_>) -> Gauges {
     let (state, mut gauges) = (review.view.latest(), Gauges::default());
     gauges.set(("log_events", "The events in the log"), &Labels::new(), state.seq().0 as f64);
+    let free = review.view.log().free_bytes().unwrap_or(0);
+    gauges.set(("disk_free_bytes", "What is free on the store's disk"), &Labels::new(), free as f64);
     for pool in PoolView::all(state) {
         for level in pool.levels {
             let labels = vec![("pool", pool.name.to_string()), ("level", level.name.to_string())];
@@ -119,6 +123,8 @@ fn gauges(review: &Review<'_>) -> Gauges {
         let Some(queue) = node.queue() else { continue };
         let labels = vec![("cluster_queue", queue.name.to_string())];
         gauges.set(("pending_workloads", "Workloads that wait"), &labels, view.workloads.pending as f64);
+        let is_owed = f64::from(waits_within_quota(state, review.now, node));
+        gauges.set(("waiting_within_quota", "1 if work waits that the queue's nominal quota covers"), &labels, is_owed);
         gauges.set(("admitted_workloads", "Workloads that run"), &labels, view.workloads.admitted as f64);
         gauges.set(
             ("stopping_workloads", "Evicted workloads that still hold quota"),

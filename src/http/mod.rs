@@ -1,23 +1,30 @@
 //! The REST API.
 
+mod access;
 mod app;
+mod connections;
 mod console;
+mod copies;
 mod events;
 mod extract;
 mod layers;
 mod metrics;
 mod objects;
+mod outbound;
 mod pools;
 mod problem;
 mod review;
 mod shares;
 mod streams;
+mod tokens;
 mod workloads;
 
-use std::{future::Future, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use app::App;
-use axum::{Json, Router, middleware, routing::get, serve::ListenerExt};
+use axum::{Json, Router, middleware, routing::get};
+pub use connections::Tls;
+pub use outbound::agent;
 use tokio::net::TcpListener;
 use utoipa::{
     OpenApi,
@@ -25,10 +32,16 @@ use utoipa::{
 };
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::daemon::{Daemon, token::Token};
+use crate::daemon::Daemon;
 
-/// How long requests that are under way may take once the daemon is told to stop.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+/// Who gets in, beside the holders of named tokens, and how.
+pub struct Access {
+    /// The hash of the admin token.
+    pub admin: blake3::Hash,
+    /// Whether `/metrics` needs no token.
+    pub open_metrics: bool,
+    pub tls: Option<Tls>,
+}
 
 #[derive(OpenApi)]
 #[openapi(
@@ -48,6 +61,8 @@ fn routes() -> (Router<App>, utoipa::openapi::OpenApi) {
         events::routes(),
         review::routes(),
         pools::routes(),
+        tokens::routes(),
+        copies::routes(),
         metrics::routes(),
     ];
     let (router, mut api) =
@@ -65,25 +80,15 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
 }
 
 /// Serves until `stop` resolves or the writer ends.
-pub async fn serve(
-    listener: TcpListener,
-    daemon: Arc<Daemon>,
-    token: Token,
-    stop: impl Future<Output = ()>,
-) -> std::io::Result<()> {
-    let ((router, api), watchers) = (routes(), daemon.watchers.clone());
-    let app = App::new(daemon, token);
+pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>, access: Access, stop: impl Future<Output = ()>) {
+    let ((router, api), watchers, tls) = (routes(), daemon.watchers.clone(), access.tls.clone());
+    let app = App::new(daemon, access);
     let router = router
         .route("/openapi.json", get(Json(Arc::new(api))))
-        .layer(middleware::from_fn_with_state(app.clone(), layers::authorize))
+        .route_layer(middleware::from_fn_with_state(app.clone(), access::authorize))
         .merge(console::routes(&app));
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let closing = watchers.clone();
-    let serving = axum::serve(listener, layers::around(router.with_state(app)))
-        .with_graceful_shutdown(async move { closing.closed().await });
-    let impatience = async {
+    let stop = async {
         tokio::select! { () = stop => watchers.close(), () = watchers.closed() => {} }
-        tokio::time::sleep(SHUTDOWN_GRACE).await;
     };
-    tokio::select! { served = serving.into_future() => served, () = impatience => Ok(()) }
+    connections::accept(listener, tls, layers::around(router.with_state(app)), stop).await;
 }

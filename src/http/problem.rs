@@ -2,7 +2,7 @@
 
 use axum::{
     Json,
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderValue, Method, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
@@ -141,7 +141,11 @@ impl From<WriteError> for ApiError {
     fn from(error: WriteError) -> Self {
         match error {
             WriteError::Refused(refusal) => refusal.into(),
-            WriteError::UidJustFinished => Self::new(StatusCode::CONFLICT, error),
+            WriteError::UidJustFinished | WriteError::TokenExists(_) | WriteError::TooManyTokens => {
+                Self::new(StatusCode::CONFLICT, error)
+            }
+            WriteError::UnknownToken(_) => Self::new(StatusCode::NOT_FOUND, error),
+            WriteError::QueueFull(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
             WriteError::ReadOnly | WriteError::Observing => Self::new(StatusCode::FORBIDDEN, error),
             WriteError::DiskFull => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
             WriteError::Busy | WriteError::Stopping => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
@@ -149,12 +153,17 @@ impl From<WriteError> for ApiError {
     }
 }
 
-/// Says of every call that any other status comes with a problem document.
+/// Says of every call what role it needs, and that any other status comes with a problem document.
 pub(super) fn document(api: &mut OpenApi) {
     let content = Content::new(Some(Ref::from_schema_name("ApiError")));
     let response = ResponseBuilder::new().description("An error").content(MEDIA_TYPE, content).build();
-    for item in api.paths.paths.values_mut() {
-        for operation in [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten() {
+    for (path, item) in &mut api.paths.paths {
+        let operations = [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete];
+        let operations = [Method::GET, Method::POST, Method::PATCH, Method::DELETE].into_iter().zip(operations);
+        for (method, operation) in operations.filter_map(|(method, operation)| Some((method, operation.as_mut()?))) {
+            if path.starts_with("/v1") {
+                operation.description = Some(format!("Needs the role {}.", super::access::least_role(&method, path)));
+            }
             operation.responses.responses.insert("default".into(), response.clone().into());
         }
     }

@@ -17,7 +17,7 @@ use crate::{
     model::{Seq, read::read_one},
     review::{
         AtQuery, Audit, AuditFormat, AuditQuery, Diff, DiffQuery, Explanation, Replay, ReplayQuery, Usage, UsageFormat,
-        UsageQuery, Verification,
+        UsageQuery, Verification, VerifyQuery,
     },
     simulate::{Question, WhatIf, what_if},
 };
@@ -136,7 +136,8 @@ async fn whatif(State(app): State<App>, Text(text): Text<MAX_MANIFEST_BYTES>) ->
 }
 
 /// Checks the chain and the projections, and decides the whole log again
-#[utoipa::path(get, path = "/v1/verify", tag = "review", responses((status = OK, description = "The verdict", body = Verification)))]
-async fn verify(State(app): State<App>) -> ApiResult<Response> {
-    app.study(|review| Ok(Json(review.verify()?))).await
+#[utoipa::path(get, path = "/v1/verify", tag = "review", params(VerifyQuery),
+    responses((status = OK, description = "The verdict", body = Verification)))]
+async fn verify(State(app): State<App>, Params(query): Params<VerifyQuery>) -> ApiResult<Response> {
+    app.study(move |review| Ok(Json(review.verify(&query)?))).await
 }

@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use super::{
     App,
+    access::Caller,
     extract::{MAX_WORKLOAD_BYTES, Named, Params, Text, accepts},
     problem::{ApiError, ApiResult},
     streams,
@@ -23,7 +24,7 @@ use crate::{
     daemon::{Receipt, WriteError},
     engine::{Command, Origin, Refusal, Target},
     model::{
-        Actor, DEFAULT_GRACE_PERIOD, Millis, Outcome, PodSet, Submission, WorkloadKey,
+        DEFAULT_GRACE_PERIOD, Millis, Outcome, PodSet, Submission, WorkloadKey,
         read::{Defaults, Fields, read_one, read_submission},
     },
     review::{Page, When, WorkloadView, WorkloadsQuery},
@@ -115,16 +116,18 @@ struct GetQuery {
     (status = OK, description = "It had been submitted before", body = WorkloadView)))]
 async fn submit(
     State(app): State<App>,
-    Extension(actor): Extension<Actor>,
+    Extension(caller): Extension<Caller>,
     Text(text): Body,
 ) -> ApiResult<(StatusCode, Json<WorkloadView>)> {
-    let defaults = Defaults { uid: Uuid::new_v4(), grace_period: DEFAULT_GRACE_PERIOD };
+    let longest = caller.permit.bounds.as_ref().map_or(Millis::MAX, |bounds| bounds.max_grace_period);
+    let defaults = Defaults { uid: Uuid::new_v4(), grace_period: DEFAULT_GRACE_PERIOD.min(longest) };
     let submission = Arc::new(read_one(&text, |root| root.fields(|fields| read_submission(fields, defaults)))?.value);
+    check_bounds(&app, &caller, &submission).await?;
     let chose_uid = submission.uid != defaults.uid;
     if chose_uid && let Some(known) = known(&app, submission.clone()).await? {
         return Ok((StatusCode::OK, Json(known)));
     }
-    match app.daemon.write(Origin { actor, message: None }, Command::Submit(submission.clone())).await {
+    match app.daemon.write(Origin { actor: caller.actor(), message: None }, Command::Submit(submission.clone())).await {
         Ok(Receipt::Workload { view, .. }) if chose_uid && view.uid != submission.uid => {
             Err(Refusal::NameTaken(view.workload).into())
         }
@@ -137,6 +140,17 @@ async fn submit(
         Err(error) => Err(error.into()),
         Ok(_) => Err(ApiError::bug()),
     }
+}
+
+async fn check_bounds(app: &App, caller: &Caller, submission: &Submission) -> ApiResult<()> {
+    caller.may_touch(&submission.key)?;
+    caller.may_linger(submission.grace_period.unwrap_or(Millis::MAX))?;
+    // The class counts beside a priority, for a change to the class is copied to the workload.
+    let of_class = match submission.priority_class_name.clone().filter(|_| caller.permit.bounds.is_some()) {
+        Some(name) => app.peek(move |state| state.objects().priority_class(&name).map(|class| class.value)).await?,
+        None => None,
+    };
+    caller.may_rank(submission.priority.max(of_class).unwrap_or(0))
 }
 
 /// The workload that already has a submission's uid. It may have left the state long ago.
@@ -187,18 +201,22 @@ pub(super) async fn present(app: &App, key: WorkloadKey) -> ApiResult<WorkloadVi
 /// Reads a command's optional body, and gives the command.
 async fn command(
     app: App,
-    actor: Actor,
+    caller: Caller,
     (key, query, text): (WorkloadKey, Precondition, String),
     read: impl FnOnce(Target, &mut Fields<'_, '_>) -> Command,
 ) -> ApiResult<Json<WorkloadView>> {
+    caller.may_touch(&key)?;
     let read = |fields: &mut Fields<'_, '_>| {
         let uid = fields.get("uid").and_then(|field| field.uid()).or(query.uid);
         let attempt = fields.get("attempt").and_then(|field| field.integer(0, u32::MAX)).or(query.attempt);
         Some(read(Target { key, uid, attempt }, fields))
     };
     let command = read_one(if text.trim().is_empty() { "{}" } else { &text }, |root| root.fields(read))?.value;
+    if let Command::Update { priority: Some(priority), .. } = command {
+        caller.may_rank(priority)?;
+    }
     let may_be_late = !matches!(command, Command::Update { .. });
-    match app.daemon.write(Origin { actor, message: None }, command).await {
+    match app.daemon.write(Origin { actor: caller.actor(), message: None }, command).await {
         Ok(Receipt::Workload { view, .. }) => Ok(Json(*view)),
         // A retry finds the workload already finished, which is no error.
         Err(WriteError::Refused(Refusal::UnknownWorkload(key))) if may_be_late => present(&app, key).await.map(Json),
@@ -213,7 +231,7 @@ async fn command(
     responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
 async fn patch_workload(
     State(app): State<App>,
-    Extension(actor): Extension<Actor>,
+    Extension(caller): Extension<Caller>,
     Named(key): Named,
     Params(query): Params<Precondition>,
     Text(text): Body,
@@ -223,7 +241,7 @@ async fn patch_workload(
         priority: fields.get("priority").and_then(|field| field.int32()),
         active: fields.get("active").and_then(|field| field.boolean()),
     };
-    command(app, actor, (key, query, text), update).await
+    command(app, caller, (key, query, text), update).await
 }
 
 /// Withdraws a workload, and frees at once any quota that it holds
@@ -232,11 +250,11 @@ async fn patch_workload(
     responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
 async fn delete_workload(
     State(app): State<App>,
-    Extension(actor): Extension<Actor>,
+    Extension(caller): Extension<Caller>,
     Named(key): Named,
     Params(query): Params<Precondition>,
 ) -> ApiResult<Json<WorkloadView>> {
-    command(app, actor, (key, query, String::new()), |target, _| Command::Finish { target, outcome: Outcome::Deleted })
+    command(app, caller, (key, query, String::new()), |target, _| Command::Finish { target, outcome: Outcome::Deleted })
         .await
 }
 
@@ -246,12 +264,12 @@ async fn delete_workload(
     responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
 async fn finish(
     State(app): State<App>,
-    Extension(actor): Extension<Actor>,
+    Extension(caller): Extension<Caller>,
     Named(key): Named,
     Params(query): Params<Precondition>,
     Text(text): Body,
 ) -> ApiResult<Json<WorkloadView>> {
-    command(app, actor, (key, query, text), |target, fields| Command::Finish {
+    command(app, caller, (key, query, text), |target, fields| Command::Finish {
         target,
         outcome: fields.parse("outcome").unwrap_or_default(),
     })
@@ -264,10 +282,10 @@ async fn finish(
     responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
 async fn release(
     State(app): State<App>,
-    Extension(actor): Extension<Actor>,
+    Extension(caller): Extension<Caller>,
     Named(key): Named,
     Params(query): Params<Precondition>,
     Text(text): Body,
 ) -> ApiResult<Json<WorkloadView>> {
-    command(app, actor, (key, query, text), |target, _| Command::Release(target)).await
+    command(app, caller, (key, query, text), |target, _| Command::Release(target)).await
 }

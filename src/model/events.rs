@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 
 use super::{
     Actor, AdmissionEvidence, Demand, Demands, Figure, Grant, Limits, LocalQueueKey, Millis, NodeKey, Object,
-    ObjectKey, Outcome, Pair, PoolName, PoolRule, PreemptionReason, QueueName, ResourceName, Seq, Submission, Time,
-    VictimEvidence, WorkloadKey, is_default, keywords,
+    ObjectKey, Outcome, Pair, PoolName, PoolRule, PreemptionReason, QueueName, ResourceName, Role, Seq, Submission,
+    Time, TokenName, VictimEvidence, WorkloadKey, is_default, keywords,
 };
 
 /// One batch of commands or timers, with all that the scheduler then did. It is never empty.
@@ -160,6 +160,13 @@ pub enum Event {
     FeatureNotModelled {
         feature: String,
     },
+    TokenCreated {
+        name: TokenName,
+        role: Role,
+    },
+    TokenRevoked {
+        name: TokenName,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -196,6 +203,8 @@ keywords!(EventType {
     LimitsSet,
     GapRecorded,
     FeatureNotModelled,
+    TokenCreated,
+    TokenRevoked,
 });
 
 impl Event {
@@ -223,7 +232,20 @@ impl Event {
             Self::LimitsSet { .. } => EventType::LimitsSet,
             Self::GapRecorded { .. } => EventType::GapRecorded,
             Self::FeatureNotModelled { .. } => EventType::FeatureNotModelled,
+            Self::TokenCreated { .. } => EventType::TokenCreated,
+            Self::TokenRevoked { .. } => EventType::TokenRevoked,
         }
+    }
+
+    /// Whether it only notes something, and changes no state.
+    pub fn is_remark(&self) -> bool {
+        matches!(
+            self,
+            Self::GapRecorded { .. }
+                | Self::FeatureNotModelled { .. }
+                | Self::TokenCreated { .. }
+                | Self::TokenRevoked { .. }
+        )
     }
 
     /// The workload that the event is about.

@@ -1,5 +1,6 @@
 //! Plain validated data: names, quantities, manifests and events.
 
+mod access;
 mod configuration;
 mod events;
 mod evidence;
@@ -13,6 +14,7 @@ pub mod read;
 mod time;
 mod workload;
 
+pub use access::*;
 pub use configuration::*;
 pub use events::*;
 pub use evidence::*;

@@ -54,6 +54,7 @@ name!(
 name!(CohortName, check_subdomain);
 name!(FlavorName, check_subdomain);
 name!(PriorityClassName, check_subdomain);
+name!(TokenName, check_subdomain);
 name!(PoolName, check_subdomain);
 name!(LevelName, check_subdomain);
 name!(NamespaceName, check_dns_label);

@@ -34,6 +34,9 @@ pub struct Submission {
     pub owner: Option<Owner>,
     /// How long it keeps its quota once evicted. Without a limit, it waits for its owner's release.
     pub grace_period: Option<Millis>,
+    /// It ends unless its owner renews it this often.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lease: Option<Millis>,
     #[schema(value_type = Vec<PodSet>)]
     pub pod_sets: Arc<[PodSet]>,
 }
@@ -54,6 +57,7 @@ impl Submission {
             labels,
             owner: None,
             grace_period,
+            lease: None,
             pod_sets,
         }
     }
@@ -161,5 +165,5 @@ keywords!(Phase { Pending, Admitted, Stopping, Finished });
 keywords!(
     /// How a workload ended.
     #[derive(Default)]
-    Outcome { #[default] Succeeded, Failed, Deleted }
+    Outcome { #[default] Succeeded, Failed, Deleted, LeaseExpired }
 );

@@ -2,8 +2,8 @@
 
 use std::{panic::resume_unwind, thread};
 
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::{Difference, Result, Review, ReviewError};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     model::{LogMode, Seq, keywords},
     scheduler::{RULES_VERSION, Recorder},
     state::State,
-    store::StoreError,
+    store::{StoreError, format::Chain},
 };
 
 keywords!(Verdict {
@@ -21,6 +21,8 @@ keywords!(Verdict {
     OtherRules,
     /// It is whole, and an entry that today's rules decided does not replay the same.
     Differs,
+    /// It is whole in itself, and not the log whose head was noted.
+    Rewritten,
     Damaged,
 });
 
@@ -47,8 +49,31 @@ struct Decisions {
     wrong: Option<Box<Difference>>,
 }
 
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct VerifyQuery {
+    /// A head that was noted earlier, as `SEQ:CHAIN`. The log must have grown from it.
+    pub head: Option<String>,
+}
+
 impl Review<'_> {
-    pub fn verify(&self) -> Result<Verification> {
+    /// Why the log did not grow from a head, if it did not.
+    fn against(&self, noted: &str) -> Result<Option<String>> {
+        let parts = noted
+            .trim()
+            .split_once(':')
+            .and_then(|(seq, chain)| Some((Seq(seq.parse().ok()?), chain.parse::<Chain>().ok()?)));
+        let fix = "write it as SEQ:CHAIN, with the `seq` and the `chain` of /v1/log";
+        let ((seq, chain), log) = (parts.ok_or_else(|| ReviewError::invalid("head", fix))?, self.view.log());
+        if log.head().seq < seq {
+            return Ok(Some(format!("The log ends at event {}, before the noted event {seq}", log.head().seq)));
+        }
+        Ok((log.chain_at(seq)? != chain)
+            .then(|| format!("The log up to event {seq} is not the one whose hash was noted")))
+    }
+
+    pub fn verify(&self, query: &VerifyQuery) -> Result<Verification> {
         let head = self.view.log().head();
         let mut verification = Verification {
             verdict: Verdict::Damaged,
@@ -59,8 +84,12 @@ impl Review<'_> {
             entries_under_other_rules: 0,
             first_difference: None,
         };
-        let Decisions { entries, other_rules, first_under_other_rules, wrong } = match self.check() {
-            Ok(decisions) => decisions,
+        let against = query.head.as_deref().map_or(Ok(None), |noted| self.against(noted));
+        let Decisions { entries, other_rules, first_under_other_rules, wrong } = match against
+            .and_then(|why| Ok((why, self.check()?)))
+        {
+            Ok((Some(summary), _)) => return Ok(Verification { verdict: Verdict::Rewritten, summary, ..verification }),
+            Ok((None, decisions)) => decisions,
             Err(ReviewError::Store(damage)) => return Ok(Verification { summary: damage.to_string(), ..verification }),
             Err(other) => return Err(other),
         };
@@ -93,6 +122,7 @@ impl Review<'_> {
                 None,
             ),
         };
+        let summary = summary + query.head.as_ref().map_or("", |_| ". It has grown from the noted head");
         Ok(Verification { verdict, summary, first_difference: difference.map(|it| *it), ..verification })
     }
 

@@ -162,6 +162,8 @@ pub fn event(event: &Event) -> String {
         Event::LogStarted { mode: LogMode::Scheduling } => "The log began".into(),
         Event::LogStarted { mode: LogMode::Observing } => "The record of Kueue began".into(),
         Event::GapRecorded { since, cause } => gap(*since, "here", *cause),
+        Event::TokenCreated { name, role } => format!("The token {name} was created, with the role {role}"),
+        Event::TokenRevoked { name } => format!("The token {name} was revoked"),
         Event::FeatureNotModelled { feature } => format!("fairlog does not model {feature}"),
         Event::DaemonStarted { version } => format!("fairlog {version} started"),
         Event::ObjectApplied { object, .. } => format!("{object} was applied"),
@@ -216,6 +218,9 @@ pub fn event(event: &Event) -> String {
         Event::WorkloadFinished { workload, outcome: Outcome::Succeeded, .. } => format!("{workload} finished"),
         Event::WorkloadFinished { workload, outcome: Outcome::Failed, .. } => format!("{workload} failed"),
         Event::WorkloadFinished { workload, outcome: Outcome::Deleted, .. } => format!("{workload} was deleted"),
+        Event::WorkloadFinished { workload, outcome: Outcome::LeaseExpired, .. } => {
+            format!("{workload} ended, for its owner stopped renewing its lease")
+        }
         Event::DemandSampled { pool, levels } => {
             let wanting = levels.iter().filter(|(_, demand)| demand.high > 0.0);
             format!(

@@ -2,7 +2,6 @@
 
 mod demo;
 mod player;
-mod recording;
 mod scenario;
 mod script;
 mod summary;
@@ -11,7 +10,6 @@ mod whatif;
 
 pub use demo::{DemoIncident, demo_week};
 pub use player::{Player, Sink};
-pub use recording::Recording;
 pub use scenario::read_scenario;
 pub use script::{Job, Script, Step};
 pub use summary::*;

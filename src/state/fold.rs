@@ -22,7 +22,11 @@ impl State {
         let (seq, now) = (self.seq, self.time);
         match event {
             Event::LogStarted { mode } => (self.mode, self.started) = (*mode, now),
-            Event::DaemonStarted { .. } | Event::GapRecorded { .. } | Event::FeatureNotModelled { .. } => {}
+            Event::DaemonStarted { .. }
+            | Event::GapRecorded { .. }
+            | Event::FeatureNotModelled { .. }
+            | Event::TokenCreated { .. }
+            | Event::TokenRevoked { .. } => {}
             Event::ObjectApplied { object, manifest } => {
                 Arc::make_mut(&mut self.objects).insert(manifest.clone());
                 self.reconfigured.push(object.clone());

@@ -23,6 +23,10 @@ pub enum StoreError {
     InUse(PathBuf),
     #[error("{} has format {found}, and this fairlog reads only up to {FORMAT}; upgrade fairlog", path.display())]
     NewerFormat { path: PathBuf, found: u64 },
+    #[error("{} has an older format; start `fairlog serve` on it, or on a copy, which upgrades it", .0.display())]
+    OlderFormat(PathBuf),
+    #[error("{error}. {at_stake}; nothing was changed. Restore a backup, or see what `fairlog salvage` can save")]
+    Unopened { error: Box<Self>, at_stake: String },
 }
 
 impl StoreError {

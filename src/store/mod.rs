@@ -4,8 +4,16 @@
 
 pub mod archive;
 mod error;
+pub mod export;
 pub mod format;
+mod keyring;
 pub mod log;
+#[path = "../../migrations/runner.rs"]
+pub mod migrations;
 mod pack;
+mod recording;
 
 pub use error::{Result, StoreError};
+pub use keyring::{Key, Keyring};
+pub use pack::{sync, write_whole};
+pub use recording::Recording;

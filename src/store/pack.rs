@@ -48,10 +48,8 @@ pub(super) fn write<M: Encode>(
     sections: impl Iterator<Item = Vec<u8>>,
     durable: bool,
 ) -> Result<u64> {
-    let draft = path.with_extension("draft");
-    let write = || -> io::Result<u64> {
-        let (mut file, mut compressor) =
-            (BufWriter::new(File::create(&draft)?), zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?);
+    write_whole(path, durable, |file, _| {
+        let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
         let (mut table, mut start) = (Table { meta, sections: Vec::new() }, 0);
         for raw in sections {
             let packed = compressor.compress(&raw)?;
@@ -64,17 +62,35 @@ pub(super) fn write<M: Encode>(
         file.write_all(
             &[&table[..], &(table.len() as u32).to_le_bytes(), &crc32fast::hash(&table).to_le_bytes(), &MAGIC].concat(),
         )?;
-        let file = file.into_inner()?;
+        Ok(start + table.len() as u64 + FOOTER_BYTES)
+    })
+}
+
+/// Writes any file whole or not at all. `fill` is also told where the draft is.
+pub fn write_whole<T>(
+    path: &Path,
+    durable: bool,
+    fill: impl FnOnce(&mut dyn Write, &Path) -> io::Result<T>,
+) -> Result<T> {
+    let draft = path.with_added_extension("draft");
+    let write = || -> io::Result<T> {
+        let mut file = BufWriter::new(File::create(&draft)?);
+        let (value, file) = (fill(&mut file, &draft)?, file.into_inner()?);
         if durable {
             file.sync_all()?;
         }
-        fs::rename(&draft, path)?;
-        if let Some(folder) = path.parent().filter(|_| durable) {
-            File::open(folder)?.sync_all()?;
-        }
-        Ok(start + table.len() as u64 + FOOTER_BYTES)
+        fs::rename(&draft, path).map(|()| value)
     };
-    write().inspect_err(|_| drop(fs::remove_file(&draft))).at(path)
+    let value = write().inspect_err(|_| drop(fs::remove_file(&draft))).at(path)?;
+    if durable {
+        sync(std::path::absolute(path).at(path)?.parent().unwrap_or(path))?;
+    }
+    Ok(value)
+}
+
+/// A file, or the names in a folder.
+pub fn sync(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).at(path)
 }
 
 impl<M: Decode<()>> Pack<M> {

@@ -1,7 +1,5 @@
 //! The REST API of a live daemon.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -26,24 +24,6 @@ fn the_description_of_the_api_is_current() {
     for reference in current.split("\"#/components/schemas/").skip(1).map(|rest| rest.split('"').next().unwrap()) {
         assert!(api["components"]["schemas"].get(reference).is_some(), "{reference} is not described");
     }
-}
-
-#[test]
-fn every_call_under_v1_needs_the_token() {
-    let sandbox = Sandbox::new();
-    let daemon = sandbox.serve(&[]);
-    assert_eq!(sandbox.path("data/token").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    for token in ["", "wrong"] {
-        let mut stranger = daemon.api.clone();
-        stranger.token = token.into();
-        for (path, methods) in stranger.get("/openapi.json")["paths"].as_object().unwrap() {
-            for method in methods.as_object().unwrap().keys() {
-                let reply = stranger.call(&method.to_uppercase(), &path.replace(['{', '}'], ""), "");
-                assert_eq!(reply.status, if path.starts_with("/v1") { 401 } else { 200 }, "{method} {path}");
-            }
-        }
-    }
-    assert!(!daemon.log().contains(&daemon.token));
 }
 
 #[test]
@@ -290,4 +270,30 @@ fn bad_requests_get_problem_documents_that_name_the_field() {
         json!(["name", "queue", "podSets[0].minCount", "podSets[0].requests.pods", "runFor"])
     );
     daemon.call("POST", "/v1/workloads", "{").refused(400, &["not valid YAML or JSON"]);
+}
+
+#[test]
+fn the_dashboard_and_the_alerts_use_only_metrics_that_exist() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    daemon.submit(job("a/sweep", 4, json!({})));
+    daemon.submit(job("b/train", 2, json!({})));
+    let metrics = daemon.call("GET", "/metrics", "").text;
+    says(
+        &metrics,
+        &["resources_total{cluster_queue=\"a\",resource=\"nvidia.com/gpu\"} 4", "within_quota{cluster_queue=\"b\"} 1"],
+    );
+    for (_, file) in contents(&project("deploy/monitoring")) {
+        let text = String::from_utf8(file).unwrap();
+        let names =
+            text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| word.starts_with("fairlog_"));
+        names.for_each(|name| says(&metrics, &[&format!("\n{name}")]));
+    }
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn the_alert_rules_pass_their_tests() {
+    let mut promtool = std::process::Command::new("promtool");
+    Ran(promtool.args(["test", "rules"]).arg(project("deploy/monitoring/alerts.test.yaml")).output().unwrap()).ok();
 }

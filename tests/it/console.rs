@@ -12,8 +12,7 @@ const CHART: &str = "//*[@class='plot']";
 fn the_console_needs_the_token_and_its_cookie_opens_nothing_else() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve(&[]);
-    let mut stranger = daemon.api.clone();
-    stranger.token.clear();
+    let stranger = daemon.with_token("");
     for page in PAGES.into_iter().chain(["/decisions/1", "/workloads/a/b"]) {
         let reply = stranger.call("GET", page, "");
         assert!(

@@ -1,71 +1,71 @@
 //! Kills, damage, downtime and locks.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
-    sync::mpsc,
-    thread,
 };
 
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let read =
-        |path: PathBuf| if path.is_dir() { contents(&path) } else { [(path.clone(), fs::read(path).unwrap())].into() };
-    fs::read_dir(dir).unwrap().flat_map(|item| read(item.unwrap().path())).collect()
-}
-
-fn restore(dir: &Path, saved: &BTreeMap<PathBuf, Vec<u8>>) {
-    contents(dir).keys().for_each(|path| fs::remove_file(path).unwrap());
-    saved.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
-}
-
-fn flip(path: &Path, place: impl Fn(usize) -> usize) {
-    let mut bytes = fs::read(path).unwrap();
-    let place = place(bytes.len());
-    bytes[place] ^= 0x40;
-    fs::write(path, bytes).unwrap();
-}
-
 const SERVE: [&str; 5] = ["serve", "--data", "data", "--listen", "127.0.0.1:0"];
 
 #[test]
 fn a_daemon_killed_in_mid_traffic_comes_back_with_all_that_it_acknowledged() {
-    let (sandbox, objects) = (Sandbox::new(), lab(8, &[("a", 2), ("b", 2)], &[fair()]));
-    let mut acknowledged = BTreeSet::new();
-    for round in 0..5 {
-        let (daemon, (tell, told)) = (sandbox.serve_with(&objects), mpsc::channel());
-        thread::scope(|scope| {
-            for client in 0..6 {
-                let (api, tell) = (daemon.api.clone(), tell.clone());
-                scope.spawn(move || {
-                    (0..2000).try_for_each(|n| {
-                        let key = format!("{}/r{round}-c{client}-{n}", ["a", "b"][n % 2]);
-                        api.try_call("POST", "/v1/workloads", &job(&key, 1, json!({})).to_string())?.expect(201);
-                        tell.send(("WorkloadSubmitted".to_owned(), key.clone())).ok()?;
-                        api.try_call("POST", &format!("/v1/workloads/{key}/finish"), "")?.expect(200);
-                        tell.send(("WorkloadFinished".to_owned(), key)).ok()
-                    })
-                });
-            }
-            drop(tell);
-            acknowledged.extend(told.iter().take(150 + 37 * round));
-            drop(daemon);
-            acknowledged.extend(told.iter());
-        });
+    let all: Vec<u64> = (0..rounds("FAIRLOG_KILLS", 10)).collect();
+    for rounds in all.chunks(25) {
+        let (sandbox, mut acknowledged) = (Sandbox::new(), Acknowledged::default());
+        // Files this small keep it sealing and taking snapshots most of the time.
+        let serve = || {
+            sandbox.write("objects.json", contended().to_string()).serve(&["-f", "objects.json", "--seal-events", "64"])
+        };
+        for round in rounds {
+            let (daemon, acknowledgements) = (serve(), fastrand::Rng::with_seed(*round).usize(20..400));
+            acknowledged.until(daemon.api.clone(), *round, acknowledgements, || drop(daemon));
+        }
+        acknowledged.check(&serve(), &format!("rounds {rounds:?}"));
+        assert!(acknowledged.0.len() >= 20 * rounds.len() && contents(&sandbox.path("data/log")).len() > 1);
     }
+}
+
+#[test]
+fn a_watch_resumes_without_a_gap_or_a_repeat_across_kills_and_sealing() {
+    let (sandbox, mut seen) = (Sandbox::new(), Vec::<u64>::new());
+    for round in 0..4 {
+        let daemon = sandbox.write("objects.json", contended().to_string()).serve(&[
+            "-f",
+            "objects.json",
+            "--seal-events",
+            "64",
+        ]);
+        let stream = daemon.stream("/v1/events", &[("last-event-id", &seen.last().unwrap_or(&0).to_string())]);
+        let watcher =
+            std::thread::spawn(move || stream.map(|event| event["seq"].as_u64().unwrap()).collect::<Vec<_>>());
+        Acknowledged::default().until(daemon.api.clone(), round, 200, || drop(daemon));
+        seen.extend(watcher.join().unwrap());
+    }
+    assert!(seen.len() > 400 && seen.iter().copied().eq(1..=seen.len() as u64));
+    assert!(sandbox.serve(&[]).get("/v1/log")["seq"].as_u64() > seen.last().copied(), "all that was shown was durable");
+}
+
+#[test]
+fn stalled_watchers_hold_nobody_up_and_cost_bounded_memory() {
+    let sandbox = Sandbox::new();
     let daemon = sandbox.serve(&[]);
-    let events = daemon.all("/v1/events?type=WorkloadSubmitted,WorkloadFinished", 1000);
-    let logged: BTreeSet<_> = events
-        .iter()
-        .map(|event| (event["type"].as_str().unwrap().to_owned(), event["workload"].as_str().unwrap().to_owned()))
-        .collect();
-    assert_eq!(logged.len(), events.len(), "nothing is doubled");
-    assert!(acknowledged.len() > 1000 && acknowledged.is_subset(&logged));
-    assert_eq!(daemon.get("/v1/events?type=DaemonStarted")["items"].as_array().unwrap().len(), 6);
+    let class = |n: usize| json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "WorkloadPriorityClass", "metadata": {"name": format!("c{n}")}, "value": 1, "description": "x".repeat(2000)});
+    (0..20)
+        .for_each(|round| _ = daemon.post("/v1/apply", (0..1000).map(|n| class(round * 1000 + n)).collect::<Value>()));
+    let resident_mib = || {
+        let status = fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap();
+        status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+    };
+    // Each has 40 MB to be sent, and reads nothing.
+    let (before, stalled) = (resident_mib(), (0..20).map(|_| daemon.stream("/v1/events", &[])).collect::<Vec<_>>());
+    (0..50).for_each(|n| _ = daemon.submit(job(&format!("a/w{n}"), 1, json!({}))));
+    assert_eq!(daemon.all("/v1/events?", 5000).len(), 20_052);
+    assert!(resident_mib() < before + 300, "{before} MiB became {}", resident_mib());
+    assert_eq!(stalled.into_iter().next().unwrap().take(20_052).last().unwrap()["seq"], 20_052);
 }
 
 #[test]

@@ -5,12 +5,16 @@ use std::{collections::BTreeSet, fs, sync::Arc};
 use fairlog::{
     engine::{Change, Command, Engine, Fact, Origin, Target},
     model::{
-        Entry, Event, EventType, GapCause, Millis, Time,
+        Entry, Event, EventType, GapCause, Millis, Permit, Role, Time,
         read::{Defaults, read_demands, read_manifests, read_one, read_submission},
     },
     review::EventView,
     state::State,
-    store::format::{Chain, Record},
+    store::{
+        Key, Keyring,
+        format::{Chain, Record},
+        log::Appender,
+    },
 };
 use serde_json::{Value, json};
 
@@ -78,6 +82,8 @@ fn sample_entries() -> Vec<Entry> {
     let remarks = vec![
         Event::GapRecorded { since: at(1), cause: GapCause::Downtime },
         Event::FeatureNotModelled { feature: "ResourceFlavor spec.topologyName".into() },
+        Event::TokenCreated { name: "ci".parse().unwrap(), role: Role::Submitter },
+        Event::TokenRevoked { name: "ci".parse().unwrap() },
     ];
     entries.extend(engine.observe(at(9), Fact { at: None, source_time: Some(at(8)), origin, events: remarks }));
     entries
@@ -116,6 +122,33 @@ fn the_golden_entries_of_format_1_mean_what_they_meant_and_encode_the_same() {
         types.extend(record.entry().unwrap().events.iter().map(|(_, event)| event.event_type()));
     }
     assert_eq!(types, EventType::ALL.iter().copied().collect());
+}
+
+#[test]
+fn the_golden_store_of_format_1_opens_whole_and_its_export_imports() {
+    let (golden, export, sandbox) =
+        (project("migrations/0001/store"), project("migrations/0001/export.jsonl"), Sandbox::new());
+    if !golden.exists() && std::env::var_os("FAIRLOG_UPDATE").is_some() {
+        let (entries, mut appender) = (sample_entries(), Appender::open(&golden).unwrap());
+        appender.append_sealed(&entries[..4]).and_then(|()| appender.append(&entries[4..])).unwrap();
+        appender.close().unwrap();
+        let permit = Permit { name: "auditor".parse().unwrap(), role: Role::Viewer, bounds: None };
+        Keyring(vec![Key { permit, created: entries[0].time, hash: blake3::hash(b"golden").into() }])
+            .save(&golden)
+            .unwrap();
+        fs::write(&export, sandbox.run(&["export", "--data", golden.to_str().unwrap()]).ok()).unwrap();
+    }
+    copy_folder(&golden, &sandbox.path("data"));
+    let last: Value =
+        fs::read_to_string(project("migrations/0001/golden.jsonl")).unwrap().lines().last().unwrap().parse().unwrap();
+    let head =
+        format!("{}:{}", last["events"].as_array().unwrap().last().unwrap()["seq"], last["chain"].as_str().unwrap());
+    says(&sandbox.run(&["import", export.to_str().unwrap(), "--data", "imported"]).ok(), &[&head]);
+
+    let daemon = sandbox.serve(&["--allow-time-jump"]);
+    let verification = daemon.with_token("golden").get(&format!("/v1/verify?head={head}"));
+    assert!(["Intact", "OtherRules"].contains(&verification["verdict"].as_str().unwrap()), "{verification}");
+    assert_eq!(daemon.get("/v1/workloads/a/big")["owner"], "Job/big");
 }
 
 #[test]

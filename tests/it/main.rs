@@ -1,12 +1,16 @@
 //! All tests, as one program, so that they are linked once.
 
+mod access;
 mod api;
 mod cli;
 mod conformance;
 mod console;
+mod copies;
 mod durability;
 mod explain;
+mod faults;
 mod format;
+mod fuzz;
 mod history;
 mod local_queues;
 mod manifests;
@@ -15,6 +19,7 @@ mod properties;
 mod record;
 mod review;
 mod scheduling;
+mod simulation;
 mod support;
 mod traces;
 mod values;

@@ -33,7 +33,7 @@ pub fn history(seed: u64, steps: usize) -> History {
 }
 
 pub fn seeds(default: u64) -> std::ops::Range<u64> {
-    0..std::env::var("FAIRLOG_SEEDS").map_or(default, |seeds| seeds.parse().unwrap())
+    0..crate::support::rounds("FAIRLOG_SEEDS", default)
 }
 
 /// Rules Q1 to Q4 for one pair, written straight from their text.
@@ -99,29 +99,45 @@ impl Books<'_> {
     }
 }
 
+/// Follows a log with books of its own, and checks each admission against them.
+#[derive(Default)]
+pub struct Accountant {
+    objects: Objects,
+    held: BTreeMap<WorkloadKey, Grant>,
+    pub preemptions: usize,
+}
+
+impl Accountant {
+    pub fn check(&mut self, entry: &Entry, seed: u64) {
+        for (_, event) in entry.events.iter().cloned() {
+            match event {
+                Event::ObjectApplied { manifest, .. } => self.objects.insert(manifest),
+                Event::ObjectDeleted { object } => self.objects.remove(&object),
+                Event::WorkloadAdmitted { workload, grant, .. } => {
+                    for (pair, _) in grant.usage() {
+                        let books = Books { objects: &self.objects, held: &self.held, pair };
+                        let available = books.available(&NodeKey::Queue(grant.cluster_queue.clone())).max(0);
+                        assert!(books.amount(&grant) <= available, "seed {seed}: {workload} does not fit");
+                    }
+                    assert!(self.held.insert(workload, (*grant).clone()).is_none(), "seed {seed}");
+                }
+                Event::WorkloadReleased { workload, .. } | Event::WorkloadFinished { workload, .. } => {
+                    drop(self.held.remove(&workload))
+                }
+                Event::WorkloadPreempted(_) => self.preemptions += 1,
+                _ => {}
+            }
+        }
+    }
+}
+
 #[test]
 fn quota_is_never_granted_twice() {
     let mut preemptions = 0;
     for seed in seeds(150) {
-        let (mut objects, mut held) = (Objects::default(), BTreeMap::new());
-        for (_, event) in history(seed, 40).0.into_iter().flat_map(|(entry, _)| entry.events) {
-            match event {
-                Event::ObjectApplied { manifest, .. } => objects.insert(manifest),
-                Event::WorkloadAdmitted { workload, grant, .. } => {
-                    for (pair, _) in grant.usage() {
-                        let books = Books { objects: &objects, held: &held, pair };
-                        let available = books.available(&NodeKey::Queue(grant.cluster_queue.clone())).max(0);
-                        assert!(books.amount(&grant) <= available, "seed {seed}: {workload} does not fit");
-                    }
-                    assert!(held.insert(workload, (*grant).clone()).is_none(), "seed {seed}");
-                }
-                Event::WorkloadReleased { workload, .. } | Event::WorkloadFinished { workload, .. } => {
-                    drop(held.remove(&workload))
-                }
-                Event::WorkloadPreempted(_) => preemptions += 1,
-                _ => {}
-            }
-        }
+        let mut accountant = Accountant::default();
+        history(seed, 40).0.iter().for_each(|(entry, _)| accountant.check(entry, seed));
+        preemptions += accountant.preemptions;
     }
     assert!(preemptions > 500, "the histories are contended");
 }

@@ -60,7 +60,7 @@ fn with_no_changes_a_what_if_reproduces_exactly_what_happened() {
             appender.append(&entries).unwrap();
             let archive = Archive::open(appender.log().clone()).unwrap();
             let review = Review::new(archive.view().unwrap(), None, Cancel::default());
-            assert_eq!(review.verify().unwrap().verdict.as_str(), "Intact", "seed {seed}");
+            assert_eq!(review.verify(&Default::default()).unwrap().verdict.as_str(), "Intact", "seed {seed}");
             let [third, later] = [1, 2].map(|thirds| &entries[entries.len() * thirds / 3]);
             let spans = [
                 (None, None),

@@ -1,7 +1,6 @@
 //! Signing in. The cookie is made from the token, and is good for the console only.
 
 use axum::{
-    Form,
     extract::{Request, State},
     http::{HeaderMap, StatusCode, header},
     middleware::Next,
@@ -11,9 +10,16 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{frame, parts};
-use crate::http::{App, extract::Params, layers::bearer};
+use crate::http::{
+    App,
+    access::bearer,
+    extract::{Params, Text},
+};
 
-#[derive(Deserialize)]
+/// It holds the address to go back to.
+const MAX_FORM_BYTES: usize = 16 << 10;
+
+#[derive(Default, Deserialize)]
 pub(super) struct Login {
     #[serde(default)]
     token: String,
@@ -33,10 +39,8 @@ fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 pub(super) async fn require(State(app): State<App>, request: Request, next: Next) -> Response {
     let headers = request.headers();
-    let is_session = |value: &str| blake3::hash(value.as_bytes()) == blake3::hash(app.token.session().as_bytes());
-    if cookie(headers, &cookie_name(&app)).is_some_and(is_session)
-        || bearer(headers).is_some_and(|token| app.token.matches(token))
-    {
+    let has_token = || bearer(headers).and_then(|token| app.caller(token)).is_some();
+    if cookie(headers, &cookie_name(&app)).is_some_and(|value| app.has_session(value)) || has_token() {
         return next.run(request).await;
     }
     let back = request.uri().path_and_query().map_or("/", |path| path.as_str());
@@ -48,16 +52,18 @@ pub(super) async fn form(Params(login): Params<Login>) -> Markup {
     login_page(&login.next, None)
 }
 
-pub(super) async fn begin(State(app): State<App>, Form(login): Form<Login>) -> Response {
-    if !app.token.matches(login.token.trim()) {
+pub(super) async fn begin(State(app): State<App>, Text(form): Text<MAX_FORM_BYTES>) -> Response {
+    let login: Login = serde_urlencoded::from_str(&form).unwrap_or_default();
+    let Some(caller) = app.caller(&login.token) else {
         return (StatusCode::UNAUTHORIZED, login_page(&login.next, Some("That is not a token of this daemon.")))
             .into_response();
-    }
+    };
     // Browsers read `//host` and `/\host` as other sites.
     let is_local = login.next.starts_with('/')
         && !login.next.starts_with("//")
         && login.next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    let cookie = format!("{}={}; Path=/; HttpOnly; SameSite=Lax", cookie_name(&app), app.token.session());
+    let secure = if app.access.tls.is_some() { "; Secure" } else { "" };
+    let cookie = format!("{}={}; Path=/; HttpOnly; SameSite=Lax{secure}", cookie_name(&app), caller.session());
     ([(header::SET_COOKIE, cookie)], Redirect::to(if is_local { &login.next } else { "/" })).into_response()
 }
 
@@ -76,7 +82,7 @@ fn login_page(next: &str, failure: Option<&str>) -> Markup {
                 label.wide { "Token" input type="password" name="token" required autofocus autocomplete="current-password"; }
                 button.primary { "Sign in" }
             }
-            p.hint { "It is the API's token: " code { "FAIRLOG_TOKEN" } ", or the file " code { "token" } " in the daemon's folder." }
+            p.hint { "Use a named token of any role, or the admin's: " code { "FAIRLOG_TOKEN" } ", or the file " code { "token" } " in the daemon's folder." }
         }
     };
     frame::document("Sign in", &content)

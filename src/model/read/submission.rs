@@ -41,6 +41,7 @@ pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: Defaults) -> Optio
         labels,
         owner,
         grace_period: Some(grace_period.unwrap_or(defaults.grace_period)),
+        lease: None,
         pod_sets: pod_sets.into(),
     })
 }

@@ -10,6 +10,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+pub use waits::waits_within_quota;
 
 use super::{Gap, ObjectChange, Point, Result, Review, Span, When, page::checked_limit};
 use crate::{

@@ -73,6 +73,11 @@ impl Waits {
     }
 }
 
+/// Whether a queue has work waiting that its nominal quota covers.
+pub fn waits_within_quota(state: &State, now: Time, queue: NodeRef<'_>) -> bool {
+    wrongs(state, now, queue).iter().any(|(kind, _, _)| *kind == FindingKind::WaitedWithinQuota)
+}
+
 /// What is wrong in a queue at one moment, each with the workload that it is wrong for.
 fn wrongs<'a>(state: &'a State, now: Time, node: NodeRef<'a>) -> Vec<(FindingKind, &'a QueueName, &'a Workload)> {
     let Some(queue) = node.queue().filter(|_| node.workloads().pending() > 0) else { return Vec::new() };

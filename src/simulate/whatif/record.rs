@@ -124,7 +124,9 @@ impl Live {
             Event::WorkloadReleased { cause, .. } => {
                 nature.stops.push((*cause == ReleaseCause::Owner).then_some(length))
             }
-            Event::WorkloadFinished { outcome, .. } if was == Phase::Pending || *outcome == Outcome::Deleted => {
+            Event::WorkloadFinished { outcome, .. }
+                if was == Phase::Pending || matches!(outcome, Outcome::Deleted | Outcome::LeaseExpired) =>
+            {
                 nature.end = End::Withdrawn
             }
             Event::WorkloadFinished { outcome, .. } => nature.end = End::Completed(*outcome),

@@ -28,7 +28,7 @@ use crate::{
 /// Goes up whenever the layout or the meaning of a chapter's file changes. Older files are then made again.
 const VERSION: u32 = 1;
 /// About how many events lie between two snapshots, which is the most that a past state must fold.
-const CHAPTER_WEIGHT: usize = 16_384;
+pub(super) const CHAPTER_WEIGHT: usize = 16_384;
 const EXTENSION: &str = "chapter";
 
 const SNAPSHOT: usize = 0;
@@ -133,8 +133,8 @@ impl OpenChapter {
     }
 
     /// Chapters grow with the state, so that snapshots never take more room than the events between them.
-    pub fn is_full(&self, state: &State) -> bool {
-        self.weight >= CHAPTER_WEIGHT.max(2 * state.workloads().len())
+    pub fn is_full(&self, state: &State, weight: usize) -> bool {
+        self.weight >= weight.max(2 * state.workloads().len())
     }
 
     pub fn postpone(&mut self) {

@@ -16,7 +16,7 @@ use std::{
     sync::Arc,
 };
 
-use chapter::{Chapter, OpenChapter};
+use chapter::{CHAPTER_WEIGHT, Chapter, OpenChapter};
 pub use index::Term;
 use parking_lot::{Mutex, MutexGuard};
 use tempfile::TempDir;
@@ -35,6 +35,8 @@ pub struct Archive {
     /// Where new chapters are written: the store's own folder for them, or else a temporary one.
     folder: PathBuf,
     _temporary: Option<TempDir>,
+    /// About how many events a chapter holds.
+    pub chapter_weight: usize,
     front: Mutex<Front>,
     /// The past state that was last asked for. The next question is often about a moment just after it.
     recent_past: Mutex<Option<Arc<State>>>,
@@ -77,8 +79,14 @@ impl Archive {
             state: Arc::new(state),
             chapters: Arc::new(chapters),
         };
-        let archive =
-            Self { log, folder, _temporary: temporary, front: Mutex::new(front), recent_past: Mutex::default() };
+        let archive = Self {
+            log,
+            folder,
+            _temporary: temporary,
+            chapter_weight: CHAPTER_WEIGHT,
+            front: Mutex::new(front),
+            recent_past: Mutex::default(),
+        };
         archive.catch_up()?;
         Ok(archive)
     }
@@ -116,7 +124,7 @@ impl Archive {
             let (entry, Front { state, chapters, open }) = (entry?, &mut *front);
             Arc::make_mut(state).apply_entry(&entry);
             Arc::make_mut(open).record(&entry, state);
-            if open.is_full(state) {
+            if open.is_full(state, self.chapter_weight) {
                 match open.close(&self.folder, &self.log, state) {
                     Ok(chapter) => {
                         Arc::make_mut(chapters).push(chapter);

@@ -1,13 +1,16 @@
 //! The bytes of an entry, and the chain that hashes them. `migrations/0001/README.md` describes both.
 
+mod json;
 pub(super) mod v1;
 mod v1_events;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use bincode::{BorrowDecode, Decode, Encode, config::Config};
 
-use crate::model::{Entry, Seq, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Entry, Invalid, Seq, Time, as_string, quoted};
 
 /// The version of the format that this build writes.
 pub const FORMAT: u8 = 1;
@@ -73,6 +76,44 @@ impl Record {
     pub fn entry(&self) -> Result<Entry, Undecodable> {
         decode_borrowed::<v1::Entry<'_>>(&self.bytes)?.try_into()
     }
+
+    /// The entry as an export has it, from which the same bytes can be made again.
+    pub fn exported(&self) -> Result<impl Serialize, Undecodable> {
+        decode_borrowed::<v1::Entry<'_>>(&self.bytes)
+    }
+
+    pub fn imported(json: &serde_json::Value) -> Result<Self, Undecodable> {
+        let entry =
+            v1::Entry::deserialize(json).map_err(|error| Undecodable(format!("this is not an entry: {error}")))?;
+        let record = Self::from_bytes(&encode(&entry))?;
+        record.entry().map(|_| record)
+    }
+}
+
+/// An entry, encoded or not.
+pub trait Storable: Send + 'static {
+    fn events(&self) -> u64;
+    fn record(&self) -> Record;
+}
+
+impl Storable for Entry {
+    fn events(&self) -> u64 {
+        self.events.len() as u64
+    }
+
+    fn record(&self) -> Record {
+        Record::new(self)
+    }
+}
+
+impl Storable for Record {
+    fn events(&self) -> u64 {
+        self.last.0 - self.first.0 + 1
+    }
+
+    fn record(&self) -> Record {
+        self.clone()
+    }
 }
 
 /// Several records as one run of bytes.
@@ -103,6 +144,18 @@ impl Chain {
 
     pub fn link_all(self, records: &[Record]) -> Self {
         records.iter().fold(self, Self::link)
+    }
+}
+
+as_string!(Chain, "A hash, as 64 hexadecimal digits");
+
+impl FromStr for Chain {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let hash = blake3::Hash::from_hex(text);
+        hash.map(|hash| Self(hash.into()))
+            .map_err(|_| Invalid(format!("{} is not 64 hexadecimal digits", quoted(text))))
     }
 }
 

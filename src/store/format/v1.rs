@@ -1,15 +1,16 @@
 //! The stored types of format 1. Golden bytes pin them: a variant may be appended, and nothing else may change.
 //!
 //! Specs and placements are kept as Kubernetes' own JSON, whose fields can grow without a new format.
+//! Their serde form is that of an export, which is pinned too.
 
 use std::{borrow::Cow, sync::Arc};
 
 use bincode::{BorrowDecode, Decode, Encode};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 pub use super::v1_events::Event;
-use super::{FORMAT, Undecodable};
+use super::{FORMAT, Undecodable, json};
 use crate::model::{
     self, Actor, CohortName, Figure, FlavorName, LabelKey, LabelValue, LocalName, Millis, Owner, Placement, PodSetName,
     PriorityClassName, QueueName, ResourceName, Seq, Spec, Time, WorkloadKey,
@@ -18,7 +19,7 @@ use crate::model::{
 /// A stored copy of one of the model's keyword enums, whose order is then free to change.
 macro_rules! mirror {
     ($($type:ident { $($variant:ident),+ })+) => {$(
-        #[derive(Clone, Copy, Encode, Decode)]
+        #[derive(Clone, Copy, Encode, Decode, Serialize, Deserialize)]
         #[allow(clippy::enum_variant_names, reason = "the names are the model's")]
         pub enum $type { $($variant),+ }
 
@@ -43,7 +44,8 @@ mirror! {
         ConcurrencyPool, PriorityLevelConfiguration
     }
     PoolRule { PL4, PL5, PL6, PL7 }
-    Outcome { Succeeded, Failed, Deleted }
+    Outcome { Succeeded, Failed, Deleted, LeaseExpired }
+    Role { Viewer, Submitter, Admin }
     UpdateCause { Owner, PriorityClassChanged }
     ReleaseCause { Owner, GracePeriodEnded }
     LapseReason { NotQueued, FlavorRemoved, QuotaGone }
@@ -57,16 +59,19 @@ mirror! {
     }
 }
 
-#[derive(Encode, Decode)]
+#[derive(Encode, Decode, Serialize, Deserialize)]
 pub struct Header {
     pub format: u8,
     pub first: u64,
     pub count: u64,
+    #[serde(with = "json::time")]
     pub time: i64,
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 pub struct Entry<'a> {
+    #[serde(flatten)]
     header: Header,
     source_time: Option<i64>,
     actor: &'a str,
@@ -97,6 +102,9 @@ impl TryFrom<Entry<'_>> for model::Entry {
     type Error = Undecodable;
 
     fn try_from(Entry { header, source_time, actor, message, rules, events }: Entry<'_>) -> Result<Self, Undecodable> {
+        if header.count != events.len() as u64 {
+            return Err(Undecodable("an entry has another number of events than its header says".into()));
+        }
         let events =
             events.into_iter().map(|(cycle, event)| Ok((cycle, event.try_into()?))).collect::<Result<_, _>>()?;
         Ok(Self {
@@ -119,10 +127,12 @@ fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Undecodable> {
     serde_json::from_str(json).map_err(|error| Undecodable(format!("a stored spec cannot be read ({error})")))
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 pub struct Object<'a> {
     kind: Kind,
     name: &'a str,
+    #[serde(with = "json::embedded")]
     spec: Cow<'a, str>,
 }
 
@@ -151,9 +161,11 @@ impl TryFrom<Object<'_>> for model::Object {
     }
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 pub struct Submission<'a> {
     key: &'a str,
+    #[serde(with = "hex")]
     uid: [u8; 16],
     queue: &'a str,
     priority: Option<i32>,
@@ -162,10 +174,12 @@ pub struct Submission<'a> {
     labels: Vec<(&'a str, &'a str)>,
     owner: Option<&'a str>,
     grace_period: Option<i64>,
+    lease: Option<i64>,
     pod_sets: Vec<PodSet<'a>>,
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 struct PodSet<'a> {
     name: &'a str,
     count: u32,
@@ -193,6 +207,7 @@ impl<'a> From<&'a model::Submission> for Submission<'a> {
             labels: submission.labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect(),
             owner: submission.owner.as_ref().map(Owner::as_str),
             grace_period: submission.grace_period.map(|span| span.0),
+            lease: submission.lease.map(|span| span.0),
             pod_sets: submission.pod_sets.iter().map(pod_set).collect(),
         }
     }
@@ -228,12 +243,14 @@ impl TryFrom<Submission<'_>> for Arc<model::Submission> {
                 .collect(),
             owner: stored.owner.map(Owner::trusted),
             grace_period: stored.grace_period.map(Millis),
+            lease: stored.lease.map(Millis),
             pod_sets: stored.pod_sets.into_iter().map(pod_set).collect::<Result<_, _>>()?,
         }))
     }
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 pub struct Pair<'a>(&'a str, &'a str);
 
 impl<'a> From<&'a model::Pair> for Pair<'a> {
@@ -248,7 +265,8 @@ impl From<Pair<'_>> for model::Pair {
     }
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "PascalCase")]
 pub enum Node<'a> {
     Cohort(&'a str),
     Queue(&'a str),
@@ -272,13 +290,15 @@ impl From<Node<'_>> for model::NodeKey {
     }
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 pub struct Grant<'a> {
     cluster_queue: &'a str,
     pod_sets: Vec<PodSetGrant<'a>>,
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 struct PodSetGrant<'a> {
     name: &'a str,
     count: u32,
@@ -310,11 +330,15 @@ impl From<Grant<'_>> for Arc<model::Grant> {
     }
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 pub struct ShareChange<'a> {
     node: Node<'a>,
+    #[serde(with = "json::float")]
     before: f64,
+    #[serde(with = "json::float")]
     after: f64,
+    #[serde(with = "json::float")]
     from_history: f64,
 }
 
@@ -330,7 +354,8 @@ impl From<ShareChange<'_>> for model::ShareChange {
     }
 }
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 pub struct AdmissionEvidence<'a> {
     rule: AdmissionRule,
     borrowing_height: u32,

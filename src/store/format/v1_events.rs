@@ -1,20 +1,22 @@
 //! The stored events of format 1. A variant may be appended, and nothing else may change.
 
-use bincode::{BorrowDecode, Encode};
+use bincode::{BorrowDecode, Decode, Encode};
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Undecodable,
+    Undecodable, json,
     v1::{
         AdmissionEvidence, EvictionReason, GapCause, Grant, Kind, LapseReason, LogMode, Node, Object, Outcome, Pair,
-        PoolRule, PreemptionReason, ReleaseCause, ShareChange, Submission, UpdateCause, VictimRule,
+        PoolRule, PreemptionReason, ReleaseCause, Role, ShareChange, Submission, UpdateCause, VictimRule,
     },
 };
 use crate::model::{
     self, Area, Demand, LevelName, LocalQueueKey, Millis, ObjectKey, PoolName, QueueName, ResourceName, Seq, Time,
-    VictimEvidence, WorkloadKey,
+    TokenName, VictimEvidence, WorkloadKey,
 };
 
-#[derive(Encode, BorrowDecode)]
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all_fields = "camelCase")]
 pub enum Event<'a> {
     LogStarted(LogMode),
     DaemonStarted {
@@ -72,8 +74,8 @@ pub enum Event<'a> {
     /// Nodes have areas of usage and of borrowing, and LocalQueues a resource and an area of usage.
     Sampled {
         elapsed: i64,
-        nodes: Vec<(Node<'a>, Pair<'a>, u128, u128)>,
-        local_queues: Vec<(&'a str, &'a str, u128)>,
+        nodes: Vec<(Node<'a>, Pair<'a>, Wide, Wide)>,
+        local_queues: Vec<(&'a str, &'a str, Wide)>,
     },
     /// Each level has its high watermark, its mean and its deviation.
     DemandSampled {
@@ -90,9 +92,21 @@ pub enum Event<'a> {
         cause: GapCause,
     },
     NotModelled(&'a str),
+    TokenCreated {
+        name: &'a str,
+        role: Role,
+    },
+    TokenRevoked {
+        name: &'a str,
+    },
 }
 
-#[derive(Encode, BorrowDecode)]
+/// An amount times milliseconds. It can be too large for a number of JSON.
+#[derive(Clone, Copy, Encode, Decode, Serialize, Deserialize)]
+pub struct Wide(#[serde(with = "json::digits")] u128);
+
+#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 pub struct Preempted<'a> {
     workload: &'a str,
     attempt: u32,
@@ -113,6 +127,8 @@ impl<'a> From<&'a model::Event> for Event<'a> {
         match event {
             From::LogStarted { mode } => Self::LogStarted((*mode).into()),
             From::GapRecorded { since, cause } => Self::Gap { since: since.0, cause: (*cause).into() },
+            From::TokenCreated { name, role } => Self::TokenCreated { name: name.as_str(), role: (*role).into() },
+            From::TokenRevoked { name } => Self::TokenRevoked { name: name.as_str() },
             From::FeatureNotModelled { feature } => Self::NotModelled(feature),
             From::DaemonStarted { version } => Self::DaemonStarted { version },
             From::ObjectApplied { manifest, .. } => Self::ObjectApplied(manifest.into()),
@@ -177,12 +193,12 @@ impl<'a> From<&'a model::Event> for Event<'a> {
             From::UsageSampled(model::Sample { elapsed, nodes, local_queues }) => Self::Sampled {
                 local_queues: local_queues
                     .iter()
-                    .map(|(local, resource, area)| (local.as_str(), resource.as_str(), *area))
+                    .map(|(local, resource, area)| (local.as_str(), resource.as_str(), Wide(*area)))
                     .collect(),
                 elapsed: elapsed.0,
                 nodes: nodes
                     .iter()
-                    .map(|(node, pair, area)| (node.into(), pair.into(), area.usage, area.borrowing))
+                    .map(|(node, pair, area)| (node.into(), pair.into(), Wide(area.usage), Wide(area.borrowing)))
                     .collect(),
             },
         }
@@ -198,6 +214,10 @@ impl TryFrom<Event<'_>> for model::Event {
             Event::LogStarted(mode) => Self::LogStarted { mode: mode.into() },
             Event::DaemonStarted { version } => Self::DaemonStarted { version: version.into() },
             Event::Gap { since, cause } => Self::GapRecorded { since: Time(since), cause: cause.into() },
+            Event::TokenCreated { name, role } => {
+                Self::TokenCreated { name: TokenName::trusted(name), role: role.into() }
+            }
+            Event::TokenRevoked { name } => Self::TokenRevoked { name: TokenName::trusted(name) },
             Event::NotModelled(feature) => Self::FeatureNotModelled { feature: feature.into() },
             Event::ObjectApplied(object) => Self::applied(object.try_into()?),
             Event::ObjectDeleted { kind, name } => {
@@ -269,14 +289,16 @@ impl TryFrom<Event<'_>> for model::Event {
             Event::Sampled { elapsed, nodes, local_queues } => Self::UsageSampled(model::Sample {
                 local_queues: local_queues
                     .into_iter()
-                    .map(|(local, resource, area)| {
+                    .map(|(local, resource, Wide(area))| {
                         (LocalQueueKey::trusted(local), ResourceName::trusted(resource), area)
                     })
                     .collect(),
                 elapsed: Millis(elapsed),
                 nodes: nodes
                     .into_iter()
-                    .map(|(node, pair, usage, borrowing)| (node.into(), pair.into(), Area { usage, borrowing }))
+                    .map(|(node, pair, Wide(usage), Wide(borrowing))| {
+                        (node.into(), pair.into(), Area { usage, borrowing })
+                    })
                     .collect(),
             }),
         })

@@ -12,11 +12,12 @@ use super::{
     folder::Folder,
     marker::Marker,
     recent::{self, Recent},
+    salvage,
     sealed::{self, Segment},
 };
-use crate::{
-    model::Entry,
-    store::{Result, StoreError, format::Record},
+use crate::store::{
+    Result, StoreError,
+    format::{Record, Storable},
 };
 
 pub const SEAL_EVENTS: u64 = 65_536;
@@ -30,6 +31,8 @@ pub struct Appender {
     marker_unsynced_since: Option<Instant>,
     /// The size of the tail, less what is being sealed.
     unsealed: (u64, usize),
+    /// How many events a sealed file holds.
+    pub seal_events: u64,
     sealing: Option<JoinHandle<Result<Segment>>>,
     /// Last, so that the lock outlives the rest.
     folder: Folder,
@@ -38,8 +41,8 @@ pub struct Appender {
 impl Appender {
     /// Opens a store, or makes one. A store that fails its checks is left as it was.
     pub fn open(dir: &Path) -> Result<Self> {
-        let folder = Folder::open_or_create(dir)?;
-        let inspected = recent::inspect(&folder)?;
+        let inspect = || Folder::open_or_create(dir).and_then(|folder| Ok((recent::inspect(&folder)?, folder)));
+        let (inspected, folder) = inspect().map_err(|error| salvage::explained(dir, error))?;
         let recent = Recent::open(dir)?;
         let shelf = recent.load()?;
         if shelf.head != inspected.head {
@@ -51,19 +54,24 @@ impl Appender {
         marker.write(shelf.head)?;
         marker.sync()?;
         let (unsealed, log) = (size(&shelf.tail), Log::new(&folder, shelf));
-        Ok(Self { log, recent, marker, marker_unsynced_since: None, unsealed, sealing: None, folder })
+        Ok(Self {
+            log,
+            recent,
+            marker,
+            marker_unsynced_since: None,
+            unsealed,
+            seal_events: SEAL_EVENTS,
+            sealing: None,
+            folder,
+        })
     }
 
     pub fn log(&self) -> &Arc<Log> {
         &self.log
     }
 
-    pub fn free_bytes(&self) -> Result<u64> {
-        self.folder.free_bytes()
-    }
-
     /// Makes entries durable with one sync, and only then shows them to readers.
-    pub fn append(&mut self, entries: &[Entry]) -> Result<()> {
+    pub fn append(&mut self, entries: &[impl Storable]) -> Result<()> {
         if entries.is_empty() {
             return Ok(());
         }
@@ -81,7 +89,7 @@ impl Appender {
     }
 
     /// Seals entries straight into a file, with all that came before. For bulk loads, which need not pass through sled.
-    pub fn append_sealed(&mut self, entries: &[Entry]) -> Result<()> {
+    pub fn append_sealed(&mut self, entries: &[impl Storable]) -> Result<()> {
         self.finish_sealing()?;
         let new = self.encode(entries);
         let (head, records) = (self.log.head().after(&new), [self.log.shelf.read().tail.clone(), new].concat());
@@ -99,23 +107,25 @@ impl Appender {
         Ok(())
     }
 
-    fn encode(&self, entries: &[Entry]) -> Vec<Record> {
-        let follows = entries
+    fn encode(&self, entries: &[impl Storable]) -> Vec<Record> {
+        let records: Vec<Record> = entries.iter().map(Storable::record).collect();
+        let follows = records
             .iter()
-            .try_fold(self.log.head().seq, |last, entry| (entry.first == last.next()).then(|| entry.last()));
+            .try_fold(self.log.head().seq, |last, record| (record.first == last.next()).then_some(record.last));
         assert!(follows.is_some(), "entries are appended in order, without a gap");
-        entries.iter().map(Record::new).collect()
+        records
     }
 
     /// Syncs the marker and seals, when either is due. Call it at least twice a second.
-    pub fn maintain(&mut self) -> Result<()> {
+    pub fn maintain(&mut self, has_room: bool) -> Result<()> {
         if self.marker_unsynced_since.take_if(|since| since.elapsed() >= MARKER_SYNC_DELAY).is_some() {
             self.marker.sync()?;
         }
         if self.sealing.as_ref().is_some_and(JoinHandle::is_finished) {
             self.finish_sealing()?;
         }
-        if self.sealing.is_none() && (self.unsealed.0 >= SEAL_EVENTS || self.unsealed.1 >= SEAL_BYTES) {
+        if has_room && self.sealing.is_none() && (self.unsealed.0 >= self.seal_events || self.unsealed.1 >= SEAL_BYTES)
+        {
             // Compressing takes too long to keep clients waiting for it.
             let (dir, records, chain) =
                 (self.folder.path.clone(), self.log.shelf.read().tail.clone(), self.log.head().chain);

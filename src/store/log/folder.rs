@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
-    io::{ErrorKind, Write},
+    io::ErrorKind,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{marker::Marker, recent::Recent, sealed};
-use crate::store::{Result, StoreError, error::At, format::FORMAT};
+use crate::store::{Keyring, Result, StoreError, error::At, format::FORMAT, migrations, sync, write_whole};
 
-const IDENTITY: &str = "store.json";
+pub(in crate::store) const IDENTITY: &str = "store.json";
 
 #[derive(Serialize, Deserialize)]
 struct Identity {
@@ -31,20 +31,21 @@ pub(super) struct Folder {
 impl Folder {
     pub fn open_read_only(path: &Path) -> Result<Self> {
         let lock = lock(path, File::try_lock_shared)?;
-        let id = identify(path)?.ok_or_else(|| StoreError::Missing(path.into()))?;
-        Ok(Self { path: path.into(), id, _lock: lock })
+        match identify(path)?.ok_or_else(|| StoreError::Missing(path.into()))? {
+            Identity { format, .. } if format < FORMAT.into() => Err(StoreError::OlderFormat(path.into())),
+            Identity { id, .. } => Ok(Self { path: path.into(), id, _lock: lock }),
+        }
     }
 
     pub fn open_or_create(path: &Path) -> Result<Self> {
         private_folder(path)?;
         let lock = lock(path, File::try_lock)?;
-        let id = identify(path)?.map_or_else(|| create(path), Ok)?;
+        migrations::finish(path)?;
+        let id = match identify(path)? {
+            Some(Identity { format, id }) => migrations::run(path, format, id, migrations::STEPS).map(|()| id)?,
+            None => create(path)?,
+        };
         Ok(Self { path: path.into(), id, _lock: lock })
-    }
-
-    pub fn free_bytes(&self) -> Result<u64> {
-        let space = rustix::fs::statvfs(&self.path).map_err(std::io::Error::from).at(&self.path)?;
-        Ok(space.f_bavail.saturating_mul(space.f_frsize))
     }
 }
 
@@ -52,11 +53,7 @@ pub(in crate::store) fn private_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
 }
 
-pub(super) fn sync(path: &Path) -> Result<()> {
-    File::open(path).and_then(|file| file.sync_all()).at(path)
-}
-
-fn lock(path: &Path, try_lock: fn(&File) -> std::result::Result<(), TryLockError>) -> Result<File> {
+pub(super) fn lock(path: &Path, try_lock: fn(&File) -> std::result::Result<(), TryLockError>) -> Result<File> {
     let folder = match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Err(StoreError::Missing(path.into())),
         opened => opened.at(path)?,
@@ -69,7 +66,7 @@ fn lock(path: &Path, try_lock: fn(&File) -> std::result::Result<(), TryLockError
 }
 
 /// `None` if no store was ever completed here.
-fn identify(dir: &Path) -> Result<Option<Uuid>> {
+fn identify(dir: &Path) -> Result<Option<Identity>> {
     let path = dir.join(IDENTITY);
     let text = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound && Marker::vouches_for_nothing(dir) => return Ok(None),
@@ -80,7 +77,7 @@ fn identify(dir: &Path) -> Result<Option<Uuid>> {
             Err(StoreError::NewerFormat { path: dir.into(), found: format })
         }
         Identity { format: 0, .. } => Err(StoreError::damaged(&path, "there is no format 0")),
-        Identity { id, .. } => Ok(Some(id)),
+        identity => Ok(Some(identity)),
     }
 }
 
@@ -90,10 +87,11 @@ fn create(dir: &Path) -> Result<Uuid> {
     Marker::create(dir, id)?;
     private_folder(&sealed::folder(dir))?;
     Recent::create(dir)?;
-    let (draft, path) = (dir.join("store.draft"), dir.join(IDENTITY));
-    let identity = serde_json::json!(Identity { format: FORMAT.into(), id });
-    File::create(&draft).and_then(|mut file| writeln!(file, "{identity}").and(file.sync_all())).at(&draft)?;
-    fs::rename(&draft, &path).at(&path)?;
-    sync(dir)?;
+    Keyring::default().save(dir)?;
+    write_identity(dir, FORMAT.into(), id)?;
     sync(&dir.join("..")).map(|()| id)
+}
+
+pub(in crate::store) fn write_identity(dir: &Path, format: u64, id: Uuid) -> Result<()> {
+    write_whole(&dir.join(IDENTITY), true, |file, _| writeln!(file, "{}", serde_json::json!(Identity { format, id })))
 }

@@ -4,6 +4,7 @@ mod appender;
 mod folder;
 mod marker;
 mod recent;
+mod salvage;
 mod sealed;
 
 use std::{
@@ -13,8 +14,9 @@ use std::{
 
 pub use appender::{Appender, SEAL_EVENTS};
 use folder::Folder;
-pub(super) use folder::private_folder;
+pub(super) use folder::{IDENTITY, private_folder, write_identity};
 use parking_lot::RwLock;
+pub use salvage::{Salvaged, salvage};
 use sealed::Segment;
 use uuid::Uuid;
 
@@ -37,7 +39,7 @@ pub struct Head {
 }
 
 impl Head {
-    fn after(self, records: &[Record]) -> Self {
+    pub fn after(self, records: &[Record]) -> Self {
         records.last().map_or(self, |last| Self {
             seq: last.last,
             time: last.time,
@@ -65,8 +67,8 @@ struct Shelf {
 impl Log {
     /// Opens a log as it is now, and writes nothing in its folder.
     pub fn open_read_only(dir: &Path) -> Result<Arc<Self>> {
-        let folder = Folder::open_read_only(dir)?;
-        Ok(Self::new(&folder, recent::inspect(&folder)?))
+        let open = || Folder::open_read_only(dir).and_then(|folder| Ok(Self::new(&folder, recent::inspect(&folder)?)));
+        open().map_err(|error| salvage::explained(dir, error))
     }
 
     fn new(folder: &Folder, shelf: Shelf) -> Arc<Self> {
@@ -89,14 +91,30 @@ impl Log {
         Cursor { log: self, batch: Vec::new() }
     }
 
-    /// The entries that hold the events `from` to `to`.
-    pub fn entries(&self, mut from: Seq, to: Seq) -> impl Iterator<Item = Result<Entry>> {
+    pub fn free_bytes(&self) -> Result<u64> {
+        let space = rustix::fs::statvfs(&self.dir).map_err(std::io::Error::from).at(&self.dir)?;
+        Ok(space.f_bavail.saturating_mul(space.f_frsize))
+    }
+
+    /// The records that hold the events `from` to `to`.
+    pub fn records(&self, mut from: Seq, to: Seq) -> impl Iterator<Item = Result<Record>> {
         let mut cursor = self.cursor();
         std::iter::from_fn(move || {
-            let entry = (from <= to).then(|| cursor.entry(from.max(Seq::FIRST)))?.transpose()?;
-            from = entry.as_ref().map_or(Seq(u64::MAX), |entry| entry.last().next());
-            Some(entry)
+            let record = (from <= to).then(|| cursor.record(from.max(Seq::FIRST)))?.transpose()?.cloned();
+            from = record.as_ref().map_or(Seq(u64::MAX), |record| record.last.next());
+            Some(record)
         })
+    }
+
+    pub fn entries(&self, from: Seq, to: Seq) -> impl Iterator<Item = Result<Entry>> {
+        self.records(from, to).map(|record| record?.entry().at(&self.dir))
+    }
+
+    /// The hash of the log up to the end of the entry that holds an event.
+    pub fn chain_at(&self, seq: Seq) -> Result<Chain> {
+        let sealed = self.shelf.read().segments.iter().rfind(|segment| segment.last <= seq.0).copied();
+        let (after, chain) = sealed.map_or((0, Chain::default()), |segment| (segment.last, segment.chain));
+        self.records(Seq(after).next(), seq).try_fold(chain, |chain, record| Ok(chain.link(&record?)))
     }
 
     /// The last event at or before a time, or 0.

@@ -21,6 +21,7 @@ use crate::{
         Result, StoreError,
         error::At,
         format::{self, Chain, FORMAT, Record, Undecodable},
+        sync,
     },
 };
 
@@ -70,8 +71,8 @@ impl Recent {
         let is_free = || File::open(&data_path).map_or(true, |file| file.try_lock().is_ok());
         (0..500).take_while(|_| !is_free()).for_each(|_| thread::sleep(Duration::from_millis(10)));
         let db = config(&path).open().at(&path)?;
-        folder::sync(&path.join("conf"))?;
-        folder::sync(&path)?;
+        sync(&path.join("conf"))?;
+        sync(&path)?;
         Ok(Self { data: File::open(&data_path).at(&data_path)?, path, db })
     }
 
@@ -123,14 +124,29 @@ pub(super) fn inspect(folder: &Folder) -> Result<Shelf> {
     for name in ["conf", "db"] {
         original.join(name).metadata().at(&original.join(name))?;
     }
-    let copy = tempfile::Builder::new().prefix("fairlog-").tempdir().at(&std::env::temp_dir())?;
-    copy_folder(&original, copy.path())?;
-    let read = || load(&config(copy.path()).flush_every_ms(None).open().at(&original)?, &original);
-    let shelf = std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
-        .unwrap_or_else(|_| Err(StoreError::damaged(&original, "sled panics on opening it")))?;
+    let shelf = on_a_copy(&original, |db| load(db, &original))?;
     check_against_marker(folder, &shelf)?;
     shelf.segments.iter().try_for_each(|segment| segment.check_size(&folder.path))?;
     Ok(shelf)
+}
+
+fn on_a_copy<T>(original: &Path, read: impl FnOnce(&sled::Db) -> Result<T>) -> Result<T> {
+    let copy = tempfile::Builder::new().prefix("fairlog-").tempdir().at(&std::env::temp_dir())?;
+    copy_folder(original, copy.path())?;
+    let read = || read(&config(copy.path()).flush_every_ms(None).open().at(original)?);
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
+        .unwrap_or_else(|_| Err(StoreError::damaged(original, "sled panics on opening it")))
+}
+
+/// Every whole commit that a copy of sled still gives, and the last sealed event that its catalogue knows.
+pub(super) fn remains(dir: &Path) -> Result<(Vec<Record>, Seq)> {
+    let original = path(dir);
+    on_a_copy(&original, |db| {
+        let sealed =
+            db.scan_prefix([CATALOGUE]).values().map_while(|value| format::decode::<(u8, Segment)>(&value.ok()?).ok());
+        let records = commits(db, &original).map_while(Result::ok).flat_map(|(records, _)| records).collect();
+        Ok((records, Seq(sealed.last().map_or(0, |(_, segment)| segment.last))))
+    })
 }
 
 fn copy_folder(from: &Path, to: &Path) -> Result<()> {
@@ -162,7 +178,7 @@ fn check_against_marker(folder: &Folder, shelf: &Shelf) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(StoreError::damaged(&path(&folder.path), format!("{cause}; nothing was changed, so restore it from a backup")))
+    Err(StoreError::damaged(&path(&folder.path), cause))
 }
 
 fn sealed_head(segments: &[Segment]) -> Head {
@@ -181,25 +197,36 @@ fn load(db: &sled::Db, path: &Path) -> Result<Shelf> {
         shelf.segments.push(segment);
         shelf.head = sealed_head(&shelf.segments);
     }
-    let (mut commit, mut parts) = (Vec::new(), 0);
-    for value in db.scan_prefix([BLOCK]).values() {
-        let value = value.at(path)?;
-        let block: Block<'_> = format::decode_borrowed(&value).at(path)?;
-        if block.format != FORMAT || Seq(block.first) != shelf.head.seq.next() {
+    for commit in commits(db, path) {
+        let (records, chain) = commit?;
+        let head = shelf.head.after(&records);
+        if head.chain != chain || records.first().is_none_or(|record| record.first != shelf.head.seq.next()) {
             return broken(shelf.head.seq);
         }
-        commit.extend_from_slice(block.payload);
-        parts += 1;
-        if parts == block.parts {
-            let records = format::split(&commit, Seq(block.first)).at(path)?;
-            let head = shelf.head.after(&records);
-            if head.chain != block.chain || head.seq.0 - shelf.head.seq.0 != block.count {
-                return broken(shelf.head.seq);
-            }
-            shelf.tail.extend(records);
-            (shelf.head, parts) = (head, 0);
-            commit.clear();
-        }
+        shelf.tail.extend(records);
+        shelf.head = head;
     }
-    if parts == 0 { Ok(shelf) } else { broken(shelf.head.seq) }
+    Ok(shelf)
+}
+
+/// Each with the chain after it.
+fn commits(db: &sled::Db, path: &Path) -> impl Iterator<Item = Result<(Vec<Record>, Chain)>> {
+    let mut values = db.scan_prefix([BLOCK]).values().peekable();
+    std::iter::from_fn(move || {
+        values.peek()?;
+        let (mut bytes, mut parts) = (Vec::new(), 0);
+        let mut read = || loop {
+            let value =
+                values.next().ok_or_else(|| StoreError::damaged(path, "its last commit is cut short"))?.at(path)?;
+            let block: Block<'_> = format::decode_borrowed(&value).at(path)?;
+            bytes.extend_from_slice(block.payload);
+            parts += 1;
+            if block.format != FORMAT {
+                return Err(StoreError::damaged(path, "a commit is of no known format"));
+            } else if parts == block.parts {
+                return Ok((format::split(&bytes, Seq(block.first)).at(path)?, block.chain));
+            }
+        };
+        Some(read())
+    })
 }

@@ -49,6 +49,21 @@ fn path(dir: &Path, first: u64) -> PathBuf {
     folder(dir).join(format!("{first:016}.sealed"))
 }
 
+/// The sealed files that a folder has, whatever the catalogue says, in order.
+pub(super) fn files(dir: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder(dir)).into_iter().flatten().flatten().map(|item| item.path());
+    let mut files: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|it| it == "sealed")).collect();
+    files.sort();
+    files
+}
+
+/// The records of each frame of a file. Each frame has a checksum of its own.
+pub(super) fn frames(path: &Path) -> Result<impl DoubleEndedIterator<Item = Result<Vec<Record>>>> {
+    let pack = Pack::<Contents>::open(path)?;
+    Ok((0..pack.meta().frames.len())
+        .map(move |index| format::split(&pack.section(index)?, Seq(pack.meta().frames[index].first)).at(path)))
+}
+
 /// `records` must not be empty, and `chain` is the hash after them.
 pub(super) fn seal(dir: &Path, records: &[Record], chain: Chain) -> Result<Segment> {
     let mut bytes = 0;

@@ -70,11 +70,21 @@ impl Sandbox {
         self.serve(&["--read-only"])
     }
 
-    pub fn start(&self, mut command: Command) -> Daemon<'_> {
-        command
-            .args(["--data", "data", "--listen", "127.0.0.1:0"])
-            .stdout(Stdio::piped())
-            .stderr(File::create(self.path("log")).unwrap());
+    #[track_caller]
+    pub fn start(&self, command: Command) -> Daemon<'_> {
+        let daemon = self.try_start(command);
+        assert!(daemon.url.contains("://"), "{}", daemon.log());
+        daemon
+    }
+
+    /// Its `url` is empty if it did not come up.
+    pub fn try_start(&self, mut command: Command) -> Daemon<'_> {
+        for (flag, default) in [("--data", "data"), ("--listen", "127.0.0.1:0")] {
+            if command.get_args().all(|argument| argument != flag) {
+                command.args([flag, default]);
+            }
+        }
+        command.stdout(Stdio::piped()).stderr(File::create(self.path("log")).unwrap());
         let mut child = command.spawn().unwrap();
         let (mut stdout, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());
         stdout.read_line(&mut line).unwrap();
@@ -86,13 +96,22 @@ impl Sandbox {
             .timeout_global(Some(Duration::from_secs(120)));
         let signpost = self.path(&format!(".local/state/fairlog/port-{}", url.rsplit(':').next().unwrap()));
         let token = fs::read_to_string(signpost).and_then(fs::read_to_string).unwrap_or_default().trim().into();
-        let daemon = Daemon { sandbox: self, child, stdout, api: Api { agent: config.build().into(), url, token } };
-        assert!(daemon.api.url.starts_with("http://127.0.0.1:"), "{}", daemon.log());
-        daemon
+        Daemon { sandbox: self, child, stdout, api: Api { agent: config.build().into(), url, token } }
     }
 }
 
 impl Api {
+    /// With another token, or with none.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { token: token.into(), ..self.clone() }
+    }
+
+    /// Creates a named token, and calls with it.
+    #[track_caller]
+    pub fn named(&self, body: Value) -> Self {
+        self.with_token(self.call("POST", "/v1/tokens", body).expect(201)["token"].as_str().unwrap())
+    }
+
     pub fn open(
         &self,
         method: &str,
@@ -117,7 +136,7 @@ impl Api {
         Some(Reply {
             status: parts.status.as_u16(),
             headers: parts.headers,
-            text: std::io::read_to_string(body.into_reader()).ok()?,
+            text: String::from_utf8_lossy(&body.into_with_config().limit(u64::MAX).read_to_vec().ok()?).into(),
         })
     }
 
@@ -195,10 +214,24 @@ impl Daemon<'_> {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> std::process::ExitStatus {
+        let mut status = None;
+        super::eventually("the daemon ends", || {
+            status = self.child.try_wait().unwrap();
+            status.is_some()
+        });
+        status.unwrap()
+    }
+
     #[track_caller]
     pub fn terminate(mut self) {
         self.signal(Signal::TERM);
-        assert!(self.child.wait().unwrap().success(), "{}", self.log());
+        assert!(self.wait().success(), "{}", self.log());
     }
 }
 

@@ -4,6 +4,8 @@ pub mod browser;
 mod daemon;
 pub mod kubernetes;
 pub mod random;
+mod store;
+mod traffic;
 
 use std::{
     path::{Path, PathBuf},
@@ -12,7 +14,9 @@ use std::{
 
 pub use daemon::*;
 use serde_json::{Value, json};
+pub use store::*;
 use tempfile::TempDir;
+pub use traffic::*;
 
 pub const GPU: &str = "nvidia.com/gpu";
 
@@ -95,13 +99,20 @@ pub fn says(text: &str, parts: &[&str]) {
     }
 }
 
+/// A count that a variable of the environment can raise, for a long run.
+pub fn rounds(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |count| count.parse().unwrap())
+}
+
 /// Waits for something that must come, however slow the machine.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = std::time::Instant::now() + std::time::Duration::from_secs(120);
+    let mut pause = 2;
     while !holds() {
         assert!(std::time::Instant::now() < deadline, "it never came to pass that {what}");
-        std::thread::sleep(std::time::Duration::from_millis(100));
+        std::thread::sleep(std::time::Duration::from_millis(pause));
+        pause = (pause * 2).min(100);
     }
 }
 

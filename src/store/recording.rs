@@ -1,4 +1,4 @@
-//! Writes a simulation into a new store, which appears whole or not at all.
+//! Writes a new store, which appears whole or not at all.
 
 use std::{
     fs,
@@ -9,26 +9,25 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{
-    model::Entry,
-    store::{
-        Result, StoreError,
-        archive::Archive,
-        log::{Appender, SEAL_EVENTS},
-    },
+use super::{
+    Keyring, Result, StoreError,
+    archive::Archive,
+    format::Storable,
+    log::{Appender, SEAL_EVENTS},
 };
+use crate::model::Entry;
 
-/// Compressing and indexing go on in a thread beside the simulation.
-pub struct Recording {
-    batch: Vec<Entry>,
+/// Compressing and indexing go on in a thread beside the caller.
+pub struct Recording<T: Storable = Entry> {
+    batch: Vec<T>,
     events: u64,
-    sender: Option<SyncSender<Vec<Entry>>>,
+    sender: Option<SyncSender<Vec<T>>>,
     writer: Option<JoinHandle<Result<()>>>,
     draft: TempDir,
     dir: PathBuf,
 }
 
-impl Recording {
+impl<T: Storable> Recording<T> {
     pub fn new(dir: &Path) -> Result<Self> {
         let io = |cause| StoreError::Io { path: dir.into(), cause };
         if fs::read_dir(dir).map_or(dir.exists(), |mut items| items.next().is_some()) {
@@ -39,7 +38,7 @@ impl Recording {
         fs::create_dir_all(parent).map_err(io)?;
         let draft = tempfile::Builder::new().prefix(".fairlog-draft-").tempdir_in(parent).map_err(io)?;
         let mut appender = Appender::open(&draft.path().join("store"))?;
-        let (sender, batches) = sync_channel::<Vec<Entry>>(2);
+        let (sender, batches) = sync_channel::<Vec<T>>(2);
         let writer = thread::spawn(move || {
             let archive = Archive::open(appender.log().clone())?;
             for batch in batches {
@@ -51,10 +50,14 @@ impl Recording {
         Ok(Self { batch: Vec::new(), events: 0, sender: Some(sender), writer: Some(writer), draft, dir })
     }
 
-    pub fn add(&mut self, entry: Entry) -> Result<()> {
-        self.events += entry.events.len() as u64;
+    pub fn add(&mut self, entry: T) -> Result<()> {
+        self.events += entry.events();
         self.batch.push(entry);
         if self.events >= SEAL_EVENTS { self.flush() } else { Ok(()) }
+    }
+
+    pub fn keep_tokens(&self, keyring: &Keyring) -> Result<()> {
+        keyring.save(&self.draft.path().join("store"))
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -81,7 +84,7 @@ impl Recording {
     }
 }
 
-impl Drop for Recording {
+impl<T: Storable> Drop for Recording<T> {
     /// The writer must be gone before its folder is removed.
     fn drop(&mut self) {
         let _ = self.join();

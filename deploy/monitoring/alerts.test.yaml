@@ -1,0 +1,45 @@
+# promtool test rules alerts.test.yaml
+# Each alert is quiet at one time, and fires at a later one.
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'fairlog_longest_wait_seconds{cluster_queue="a"}', values: 40000+60x200}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="FairlogOldestWait", alertstate="firing"}', eval_time: 60m, exp_samples: []}
+      - expr: 'ALERTS{alertname="FairlogOldestWait", alertstate="firing"}'
+        eval_time: 80m
+        exp_samples: [{labels: 'ALERTS{alertname="FairlogOldestWait", alertstate="firing", cluster_queue="a", severity="warning"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'fairlog_waiting_within_quota{cluster_queue="a"}', values: 1x20 0 1x60}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="FairlogWaitingUnderQuota", alertstate="firing"}', eval_time: 45m, exp_samples: []}
+      - expr: 'ALERTS{alertname="FairlogWaitingUnderQuota", alertstate="firing"}'
+        eval_time: 55m
+        exp_samples: [{labels: 'ALERTS{alertname="FairlogWaitingUnderQuota", alertstate="firing", cluster_queue="a", severity="warning"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'fairlog_preempted_resources_total{cluster_queue="a", resource="gpu"}', values: 0x10 20x10 80x10}
+      - {series: 'fairlog_nominal_quota{node="Cohort/c", flavor="f", resource="gpu"}', values: 100x40}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="FairlogPreemptedResources", alertstate="firing"}', eval_time: 15m, exp_samples: []}
+      - expr: 'ALERTS{alertname="FairlogPreemptedResources", alertstate="firing"}'
+        eval_time: 30m
+        exp_samples: [{labels: 'ALERTS{alertname="FairlogPreemptedResources", alertstate="firing", resource="gpu", severity="warning"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'fairlog_recorder_lag_seconds', values: 0+60x10}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="FairlogRecorderLag", alertstate="firing"}', eval_time: 2m, exp_samples: []}
+      - expr: 'ALERTS{alertname="FairlogRecorderLag", alertstate="firing"}'
+        eval_time: 3m
+        exp_samples: [{labels: 'ALERTS{alertname="FairlogRecorderLag", alertstate="firing", severity="warning"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'fairlog_disk_free_bytes', values: 2e9x10 1e9x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="FairlogDiskSpace", alertstate="firing"}', eval_time: 12m, exp_samples: []}
+      - expr: 'ALERTS{alertname="FairlogDiskSpace", alertstate="firing"}'
+        eval_time: 20m
+        exp_samples: [{labels: 'ALERTS{alertname="FairlogDiskSpace", alertstate="firing", severity="critical"}', value: 1}]

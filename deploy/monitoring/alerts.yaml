@@ -1,0 +1,38 @@
+groups:
+  - name: fairlog
+    rules:
+      - alert: FairlogOldestWait
+        expr: max by (cluster_queue) (fairlog_longest_wait_seconds) > 12 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A workload in {{ $labels.cluster_queue }} has waited for over 12 hours.
+          action: Find it with `fairlog get workloads --queue {{ $labels.cluster_queue }} --phase pending`. `fairlog explain` names a change that would admit it.
+      - alert: FairlogWaitingUnderQuota
+        expr: max by (cluster_queue) (fairlog_waiting_within_quota) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster_queue }} has waited for 30 minutes for what its nominal quota covers."
+          action: Run `fairlog audit --from '1h ago'` for the cause. Check the queue's reclaimWithinCohort, and for long grace periods or a long minAdmitDuration.
+      - alert: FairlogPreemptedResources
+        expr: >-
+          sum by (resource) (increase(fairlog_preempted_resources_total[1h]))
+          > 0.5 * sum by (resource) (max by (node, flavor, resource) (fairlog_nominal_quota))
+        labels: {severity: warning}
+        annotations:
+          summary: Workloads with over half of all {{ $labels.resource }} were preempted within an hour.
+          action: Run `fairlog audit --from '3h ago'` to see which change came first, and `fairlog whatif --without SEQ` before you undo it.
+      - alert: FairlogRecorderLag
+        expr: fairlog_recorder_lag_seconds > 120
+        labels: {severity: warning}
+        annotations:
+          summary: fairlog has not heard from Kubernetes for over two minutes.
+          action: Its log names the watch and the cause. Check the API server and the RBAC. After about five minutes, events can be lost for good.
+      - alert: FairlogDiskSpace
+        expr: fairlog_disk_free_bytes < 2^30
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The store's disk has less than 1 GiB free.
+          action: Grow the disk, or move the store with `fairlog backup` and `fairlog restore`. Below 64 MiB, writes are refused. Delete nothing in the store.

@@ -1,0 +1,155 @@
+//! `fairlog backup`, `restore`, `export`, `import` and `salvage`.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, BufWriter, Write},
+    ops::RangeInclusive,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use flate2::bufread::MultiGzDecoder;
+
+use super::{
+    client::{Client, Connection, Query},
+    files::GZIP_MAGIC,
+    output::say,
+};
+use crate::{
+    model::Seq,
+    review::words::{count, listed},
+    store::{
+        Recording,
+        export::{self, Header},
+        format::Record,
+        log::{Log, salvage},
+        write_whole,
+    },
+};
+
+/// A store was made, and lacks something.
+const INCOMPLETE: u8 = 3;
+
+/// Goes through a file, plain or gzipped, or standard input for `-`.
+fn read(path: &Path, each: impl FnMut(Record) -> crate::store::Result<()>) -> Result<Header> {
+    let read = || -> Result<Header> {
+        let mut input: Box<dyn BufRead> = if path == Path::new("-") {
+            Box::new(io::stdin().lock())
+        } else {
+            Box::new(BufReader::new(File::open(path)?))
+        };
+        if input.fill_buf()?.starts_with(&GZIP_MAGIC) {
+            input = Box::new(BufReader::new(MultiGzDecoder::new(input)));
+        }
+        Ok(export::read(&mut input, each)?)
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+fn contents(Header { events, chain, tokens, .. }: &Header) -> String {
+    let tokens =
+        tokens.as_ref().map(|tokens| format!(" and {}", count(tokens.0.len(), "named token"))).unwrap_or_default();
+    format!("{}{tokens}.\nHead: {events}:{chain}", count(*events as usize, "event"))
+}
+
+#[derive(Args)]
+pub struct Backup {
+    /// The file to write. An earlier one is replaced only by a whole backup
+    file: PathBuf,
+}
+
+impl Backup {
+    pub fn run(self, client: &Client) -> Result<()> {
+        let mut download = client.download("/v1/backup", &Query::default())?;
+        let header = write_whole(&self.file, true, |file, draft| {
+            io::copy(&mut download, file).and_then(|_| file.flush())?;
+            read(draft, |_| Ok(())).map_err(|error| io::Error::other(format!("{error:#}")))
+        })?;
+        say(format!("Saved and checked {}", contents(&header)))
+    }
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The store's folder, which no daemon may be writing. Without it, the daemon gives its own log
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+}
+
+impl Export {
+    pub fn run(self, connection: &Connection) -> Result<()> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        match self.data {
+            Some(dir) => export::write(&*Log::open_read_only(&dir)?, None, &mut out)?,
+            None => _ = io::copy(&mut connection.connect()?.download("/v1/export", &Query::default())?, &mut out)?,
+        }
+        Ok(out.flush()?)
+    }
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// A backup or an export, or - for standard input
+    file: PathBuf,
+    /// A new folder for the store
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+}
+
+impl Import {
+    /// Only `restore` takes a backup's tokens along.
+    pub fn run(self, with_tokens: bool) -> Result<()> {
+        let mut store = Recording::new(&self.data)?;
+        let mut header = read(&self.file, |record| store.add(record))?;
+        ensure!(
+            header.tokens.is_some() || !with_tokens,
+            "this is an export, which has no tokens; use `fairlog import`"
+        );
+        header.tokens = header.tokens.filter(|_| with_tokens);
+        store.keep_tokens(&header.tokens.clone().unwrap_or_default())?;
+        store.finish()?;
+        say(format!("{} now holds {}", self.data.display(), contents(&header)))
+    }
+}
+
+#[derive(Args)]
+pub struct Salvage {
+    /// The damaged store. It is only read
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    /// A new folder for what is intact
+    #[arg(long, value_name = "DIR")]
+    into: PathBuf,
+}
+
+impl Salvage {
+    pub fn run(self) -> Result<ExitCode> {
+        let it = salvage(&self.data, &self.into)?;
+        let ranges = |ranges: &[RangeInclusive<Seq>]| {
+            listed(ranges.iter().map(|range| format!("{} to {}", range.start(), range.end())))
+        };
+        let mut lines: Vec<String> = it.damage.iter().map(|damage| format!("Found: {damage}.")).collect();
+        lines.push(match it.head.seq {
+            Seq(0) => format!("{} holds no events.", self.into.display()),
+            last => format!("{} holds events 1 to {last}, up to {}.", self.into.display(), it.head.time),
+        });
+        lines.push(match (it.missing.is_empty(), it.knows_end) {
+            (true, true) => "No event is missing.".into(),
+            (true, false) => {
+                "No event is known to be missing, but without the head marker the end cannot be vouched for.".into()
+            }
+            (false, _) => format!("Missing: events {}.", ranges(&it.missing)),
+        });
+        lines.extend(it.unlinked.map(|(path, stretches)| {
+            format!(
+                "Events {} are intact but follow a gap, so they are only in {}.",
+                ranges(&stretches),
+                path.display()
+            )
+        }));
+        say(lines.join("\n"))?;
+        Ok(if it.missing.is_empty() && it.knows_end { ExitCode::SUCCESS } else { INCOMPLETE.into() })
+    }
+}

@@ -1,0 +1,75 @@
+//! Streams the whole log, as an export or as a backup.
+
+use std::io::{self, BufWriter, Write};
+
+use axum::{
+    body::{Body, Bytes},
+    extract::State,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use flate2::{Compression, write::GzEncoder};
+use tokio::sync::mpsc;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{App, problem::ApiResult};
+use crate::{daemon::Daemon, store::export};
+
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(export_log)).routes(routes!(backup))
+}
+
+/// It waits for the client, and fails once the client has left.
+struct Pipe(mpsc::Sender<io::Result<Bytes>>);
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes))).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A failure breaks the connection, so that the client cannot take a part for the whole.
+async fn stream(
+    app: App,
+    media_type: &'static str,
+    write: fn(&Daemon, &mut dyn Write) -> io::Result<()>,
+) -> ApiResult<Response> {
+    let (sender, mut receiver) = mpsc::channel(4);
+    app.begin_copy(move |daemon| {
+        let mut out = BufWriter::with_capacity(CHUNK_BYTES, Pipe(sender.clone()));
+        if let Err(error) = write(daemon, &mut out).and_then(|()| out.flush()) {
+            tracing::warn!(%error, "a copy of the log was broken off");
+            let _ = sender.blocking_send(Err(error));
+        }
+    })
+    .await?;
+    let chunks = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
+    Ok(([(header::CONTENT_TYPE, media_type)], Body::from_stream(chunks)).into_response())
+}
+
+/// Gives the whole log as JSON Lines, for `fairlog import`
+#[utoipa::path(get, path = "/v1/export", tag = "log",
+    responses((status = OK, description = "A header, and a line for each entry", content_type = "application/jsonl")))]
+async fn export_log(State(app): State<App>) -> ApiResult<Response> {
+    stream(app, "application/jsonl", |daemon, out| export::write(daemon.archive().log(), None, out)).await
+}
+
+/// Gives the whole log and the hashes of the named tokens, for `fairlog restore`
+#[utoipa::path(get, path = "/v1/backup", tag = "log",
+    responses((status = OK, description = "An export with the hashes, gzipped", content_type = "application/gzip")))]
+async fn backup(State(app): State<App>) -> ApiResult<Response> {
+    stream(app, "application/gzip", |daemon, out| {
+        let (tokens, mut packed) =
+            ((**daemon.keyring.borrow()).clone(), BufWriter::new(GzEncoder::new(out, Compression::fast())));
+        export::write(daemon.archive().log(), Some(tokens), &mut packed)?;
+        packed.into_inner().map_err(|failure| failure.into_error())?.finish().map(drop)
+    })
+    .await
+}

@@ -1,0 +1,27 @@
+//! How one fairlog calls another.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, ensure};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use ureq::{
+    Agent,
+    tls::{Certificate, RootCerts, TlsConfig},
+};
+
+/// It trusts the certificates of a file, or else the system's.
+pub fn agent(ca_file: Option<&Path>) -> anyhow::Result<Agent> {
+    let roots = match ca_file {
+        None => RootCerts::PlatformVerifier,
+        Some(path) => {
+            let read: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+            let read = read.with_context(|| path.display().to_string())?;
+            ensure!(!read.is_empty(), "{} holds no certificate in PEM", path.display());
+            read.iter().map(|der| Certificate::from_der(der).to_owned()).into()
+        }
+    };
+    // A proxy or a redirect would see the token.
+    let config = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+    let config = config.tls_config(TlsConfig::builder().root_certs(roots).build());
+    Ok(config.timeout_connect(Some(Duration::from_secs(10))).build().into())
+}

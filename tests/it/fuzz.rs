@@ -1,0 +1,147 @@
+//! Seeded mutations of good input, for each parser that is ours. Any answer will do but a panic.
+
+use fairlog::{
+    model::{
+        Millis, Quantity, ResourceName,
+        read::{read_demands, read_manifests},
+    },
+    review::When,
+    simulate::{
+        read_scenario,
+        trace::{Options, Trace},
+    },
+    store::{export, format::Record, log::Log},
+};
+use fastrand::Rng;
+
+use crate::{properties::seeds, support::*};
+
+const SPICE: [&str; 26] = [
+    "9223372036854775807",
+    "340282366920938463463374607431768211456",
+    "e",
+    "E-",
+    "e999999999999",
+    ".",
+    ",",
+    "-",
+    "+",
+    "0",
+    "Ki",
+    "Ei",
+    "n",
+    "ms",
+    "d",
+    ":",
+    "\n",
+    ";",
+    "|",
+    "\"",
+    "é",
+    "\u{feff}",
+    "NaN",
+    "inf",
+    "&a [*a]",
+    "{",
+];
+
+fn mutated(rng: &mut Rng, good: &[u8]) -> Vec<u8> {
+    let mut bytes = good.to_vec();
+    for _ in 0..rng.usize(1..5) {
+        let start = rng.usize(..=bytes.len());
+        let end = (start + rng.usize(..8)).min(bytes.len());
+        let new: Vec<u8> = match rng.u8(..5) {
+            0 => Vec::new(),
+            1 => (start..end).map(|_| rng.u8(..)).collect(),
+            2 => bytes[start..end].repeat(rng.usize(2..40)),
+            _ => SPICE[rng.usize(..SPICE.len())].into(),
+        };
+        bytes.splice(start..end, new);
+    }
+    bytes
+}
+
+/// `accepts` says whether it took the input. Some must get through, or the mutations reach nothing.
+fn fuzz(
+    corpus: &[impl AsRef<[u8]>],
+    inputs_a_seed: usize,
+    accepts: impl Fn(&[u8]) -> bool + std::panic::RefUnwindSafe,
+) {
+    assert!(corpus.iter().all(|good| accepts(good.as_ref())));
+    let mut accepted = 0;
+    for seed in seeds(20) {
+        let mut rng = Rng::with_seed(seed);
+        for good in corpus.iter().cycle().take(inputs_a_seed) {
+            let input = mutated(&mut rng, good.as_ref());
+            let answer = std::panic::catch_unwind(|| accepts(&input));
+            accepted +=
+                usize::from(answer.unwrap_or_else(|_| panic!("seed {seed}: {:?}", String::from_utf8_lossy(&input))));
+        }
+    }
+    assert!(accepted > 0);
+}
+
+fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    String::from_utf8_lossy(bytes)
+}
+
+#[test]
+fn a_quantity_that_is_read_is_written_back_the_same() {
+    fuzz(&["4", "500m", "1.5Gi", "12e6", "0.000000001", "7Ei"], 2000, |input| {
+        let Ok(quantity) = text(input).parse::<Quantity>() else { return false };
+        assert_eq!(quantity.to_string().parse(), Ok(quantity));
+        ["cpu", "memory"].iter().all(|name| quantity.amount(&ResourceName::trusted(*name)) >= 0)
+    });
+}
+
+#[test]
+fn a_duration_that_is_read_is_written_back_the_same() {
+    fuzz(&["30s", "1h30m", "1.5h", "250ms", "7d12h"], 2000, |input| {
+        let _ = format!("{} ago", text(input)).parse::<When>();
+        let Ok(span) = Millis::parse_with_days(&text(input)) else { return false };
+        assert_eq!(span.to_string().parse(), Ok(span));
+        true
+    });
+}
+
+#[test]
+fn traces_are_read_or_refused() {
+    let corpus = [
+        "submit,duration,queue,cpu\n2026-01-02 08:00:00,60,a,1\n2026-01-02T09:00:00Z,1h30m,b,2\n",
+        "submit;duration;queue;cpu\n13.03.2026 08:00;1.234,5;a;0,5\n14.03.2026 08:00;1-02:03:04;b;2\n",
+        "JobID|Account|Submit|Elapsed|AllocTRES\n7_1|a|2026-01-02T08:00:00|00:10:00|cpu=4,mem=8G\n7.batch|a|Unknown|00:10:00|\n",
+        "; UnixStartTime: 749458803\n1 0 -1 1451 128 -1 -1 -1 -1 -1 -1 1 1 -1 -1 -1 -1 -1\n2 1460 -1 3726 8 -1 -1 -1 -1 -1 -1 2 1 -1 -1 -1 -1 -1\n",
+    ];
+    fuzz(&corpus, 300, |input| {
+        let (capacity, zone) = (vec!["cpu=8".parse().unwrap()], jiff::tz::TimeZone::UTC);
+        let options = Options {
+            format: None,
+            header: None,
+            map: Vec::new(),
+            capacity,
+            time_format: None,
+            zone,
+            decimal_mark: None,
+        };
+        Trace::read(&text(input), &options, &[]).and_then(|trace| trace.script(&[])).is_ok()
+    });
+}
+
+#[test]
+fn manifests_scenarios_and_samples_are_read_or_refused() {
+    let example = |name: &str| std::fs::read(project("examples").join(name)).unwrap();
+    fuzz(&[example("cluster.yaml"), example("pool.yaml")], 30, |input| read_manifests(&text(input)).is_ok());
+    fuzz(&[example("scenario.yaml"), example("flood.yaml")], 30, |input| read_scenario(&text(input)).is_ok());
+    fuzz(&["levels: {a: {high: 3, mean: 1.5}}"], 100, |input| read_demands(&text(input)).is_ok());
+}
+
+#[test]
+fn stored_entries_and_exports_are_read_or_refused() {
+    let sandbox = Sandbox::new();
+    copy_folder(&project("migrations/0001/store"), &sandbox.path("data"));
+    let log = Log::open_read_only(&sandbox.path("data")).unwrap();
+    let records: Vec<_> = log.records(Default::default(), log.head().seq).map(|record| record.unwrap().bytes).collect();
+    fuzz(&records, 500, |input| Record::from_bytes(input).and_then(|record| record.entry()).is_ok());
+    let whole = std::fs::read(project("migrations/0001/export.jsonl")).unwrap();
+    fuzz(&[whole], 30, |mut input| export::read(&mut input, |_| Ok(())).is_ok());
+}
