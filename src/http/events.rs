@@ -70,7 +70,7 @@ async fn describe_log(State(app): State<App>) -> ApiResult<Response> {
 /// Lists events, or streams them if the client accepts `text/event-stream`
 #[utoipa::path(get, path = "/v1/events", tag = "log", params(EventsQuery),
     responses((status = OK, description = "A page, or one server-sent event for each event, with its `seq` as the id",
-        content((Page<EventView> = "application/json"), (String = "text/event-stream")))))]
+        content((Page<EventView> = "application/json"), (streams::Message = "text/event-stream")))))]
 async fn list_events(
     State(app): State<App>,
     Params(mut query): Params<EventsQuery>,

@@ -19,6 +19,16 @@ use crate::{
 pub(super) const MEDIA_TYPE: &str = "text/event-stream";
 const BATCH: usize = 256;
 
+/// One server-sent event.
+#[derive(utoipa::ToSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub(super) struct Message {
+    /// One item of the call's other form, as JSON.
+    data: Option<String>,
+    /// An event's sequence number, for `Last-Event-ID`.
+    id: Option<String>,
+}
+
 fn message(value: &impl Serialize) -> Event {
     Event::default().json_data(value).unwrap_or_default()
 }

@@ -71,7 +71,7 @@ fn read_permit(fields: &mut Fields<'_, '_>) -> Option<Permit> {
     let role = fields.required("role");
     if role != Some(Role::Submitter) {
         for key in ["namespaces", "maxPriority", "maxGracePeriod"] {
-            fields.misplaced(key, "only the role Submitter has bounds; remove this");
+            fields.get(key).and_then(|field| field.refuse::<()>("only the role Submitter has bounds; remove this"));
         }
         return Some(Permit { name: name?, role: role?, bounds: None });
     }

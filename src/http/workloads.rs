@@ -175,7 +175,7 @@ async fn list_workloads(State(app): State<App>, Params(query): Params<WorkloadsQ
 #[utoipa::path(get, path = "/v1/workloads/{namespace}/{name}", tag = "workloads",
     params(("namespace" = String, Path), ("name" = String, Path), GetQuery),
     responses((status = OK, description = "The workload, or one server-sent event for each change to it",
-        content((WorkloadView = "application/json"), (String = "text/event-stream")))))]
+        content((WorkloadView = "application/json"), (streams::Message = "text/event-stream")))))]
 async fn get_workload(
     State(app): State<App>,
     Named(key): Named,

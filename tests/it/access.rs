@@ -191,8 +191,9 @@ fn large_bodies_and_headers_are_bounded() {
         );
         stream
     };
-    let uploads: Vec<TcpStream> = (0..8).map(|_| begin("content-length: 33554432")).collect();
+    let mut uploads = Vec::new();
     eventually("there is no room for more", || {
+        uploads.push(begin("content-length: 33554432"));
         daemon.try_call("POST", "/v1/apply", &fair().to_string()).is_some_and(|reply| reply.status == 503)
     });
     daemon.get("/v1/state");

@@ -33,7 +33,8 @@ fn a_token_in_the_environment_replaces_the_stored_one() {
     let mut command = sandbox.command(&["serve", "--log-format", "json"]);
     command.env("FAIRLOG_TOKEN", "from-the-environment");
     let mut daemon = sandbox.start(command);
-    daemon.call("GET", "/v1/state", "").refused(401, &["not the daemon's token"]);
+    let stored = std::fs::read_to_string(sandbox.path("data/token")).unwrap();
+    daemon.with_token(stored.trim()).call("GET", "/v1/state", "").refused(401, &["not the daemon's token"]);
     daemon.api.token = "from-the-environment".into();
     let response = daemon.open("GET", "/v1/state", &[("x-request-id", "trace-me")], "").unwrap();
     assert_eq!((response.status().as_u16(), response.headers()["x-request-id"].to_str().unwrap()), (200, "trace-me"));

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    Alternative, Divergence, Outcome,
+    Alternative, Divergence, Trial,
     record::{End, Record},
 };
 use crate::{
@@ -356,8 +356,8 @@ impl<'a> Fork<'a> {
         self.timers.extend(job.timer.map(|time| (time, age)));
     }
 
-    pub fn finish(self, to: Time) -> Outcome {
-        Outcome {
+    pub fn finish(self, to: Time) -> Trial {
+        Trial {
             summary: Summary::new(&self.alternative.name, self.ledger.finish(to), self.engine.state()),
             divergence: self.divergence,
         }

@@ -35,7 +35,7 @@ pub struct WhatIf {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,
     /// What would have happened under each policy.
-    pub policies: Vec<Outcome>,
+    pub policies: Vec<Trial>,
     /// Workloads that had not finished by the end of the log. Once started, they run to the end of the span.
     pub unknown_lengths: usize,
     /// What the changes say that fairlog does not honour.
@@ -47,7 +47,7 @@ pub struct WhatIf {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub struct Outcome {
+pub struct Trial {
     #[serde(flatten)]
     pub summary: Summary,
     #[serde(flatten)]

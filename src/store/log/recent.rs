@@ -60,6 +60,8 @@ pub(super) struct Recent {
 
 impl Recent {
     pub fn create(dir: &Path) -> Result<()> {
+        // An earlier try may have left it half made.
+        let _ = fs::remove_dir_all(path(dir));
         folder::private_folder(&path(dir))?;
         Self::open(dir)?.sync()
     }

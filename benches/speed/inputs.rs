@@ -1,0 +1,62 @@
+//! Manifests and submissions.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use fairlog::{
+    engine::Command,
+    model::{LocalName, Millis, PodSet, ResourceName, Submission, WorkloadKey, read::read_manifests},
+};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+pub fn kueue(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn quota(resource: Value) -> Value {
+    json!([{"coveredResources": [resource["name"]], "flavors": [{"name": "f", "resources": [resource]}]}])
+}
+
+pub fn historical() -> Value {
+    json!({"strategy": "HistoricalBorrowing", "minAdmitDuration": "30m"})
+}
+
+/// A ClusterQueue, and a LocalQueue of the same name.
+pub fn queue(name: &str, cohort: &str, quota: Value, preemption: Value) -> [Value; 2] {
+    let spec =
+        json!({"cohortName": cohort, "namespaceSelector": {}, "preemption": preemption, "resourceGroups": quota});
+    [kueue("ClusterQueue", name, spec), kueue("LocalQueue", name, json!({"clusterQueue": name}))]
+}
+
+/// The queues `q0` and so on, in one cohort. Each has `gpus`, and the cohort as many again as all of them.
+pub fn flat_cohort(queues: usize, gpus: usize, fair_sharing: Value) -> Value {
+    let gpus_of = |count: usize| quota(json!({"name": "gpu", "nominalQuota": count}));
+    let base = [
+        json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "fairSharing": fair_sharing}),
+        kueue("ResourceFlavor", "f", json!({})),
+        kueue("Cohort", "all", json!({"resourceGroups": gpus_of(gpus * queues)})),
+    ];
+    let each =
+        (0..queues).flat_map(|n| queue(&format!("q{n}"), "all", gpus_of(gpus), json!({"reclaimWithinCohort": "Any"})));
+    base.into_iter().chain(each).collect()
+}
+
+pub fn apply(objects: &Value) -> Result<Command> {
+    Ok(Command::apply(read_manifests(&objects.to_string())?.value.into_objects()))
+}
+
+pub fn key(n: usize) -> WorkloadKey {
+    WorkloadKey::trusted(format!("default/w{n}"))
+}
+
+pub fn submit(n: usize, queue: usize, gpus: i64) -> Command {
+    let pod_sets = [PodSet::simple(1, vec![(ResourceName::trusted("gpu"), gpus)])].into();
+    let uid = Uuid::from_u128(fastrand::Rng::with_seed(n as u64).u128(..));
+    let plain = Submission::plain(key(n), uid, LocalName::trusted(format!("q{queue}")), pod_sets);
+    Command::Submit(Arc::new(Submission { grace_period: Some(Millis::ZERO), ..plain }))
+}
+
+pub fn body(name: &str, queue: usize, resource: &str, amount: u32) -> Value {
+    json!({"name": name, "queue": format!("q{queue}"), "gracePeriod": "0s", "podSets": [{"requests": {resource: amount}}]})
+}
