@@ -9,6 +9,10 @@ mod measure;
 mod simulate;
 mod writes;
 
+/// As in the binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Bench = fn() -> anyhow::Result<()>;
 
 const BENCHES: [(&str, Bench); 5] = [

@@ -9,6 +9,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
+use thread_priority::{
+    NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy, set_thread_priority_and_policy, thread_native_id,
+};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{
@@ -164,7 +167,8 @@ async fn turn(turns: &Arc<Semaphore>) -> ApiResult<OwnedSemaphorePermit> {
     permit.ok().and_then(Result::ok).ok_or_else(|| ApiError::busy("too many questions are being answered"))
 }
 
-/// Gives this thread the lowest priority.
+/// Any other thread now takes this one's core at once. With a mere nice value, it would wait for the slice to end.
 fn give_way() {
-    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19);
+    let idle = ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle);
+    let _ = set_thread_priority_and_policy(thread_native_id(), ThreadPriority::Min, idle);
 }

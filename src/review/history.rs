@@ -14,8 +14,7 @@ use super::{
 };
 use crate::{
     model::{Millis, NodeKey, Time},
-    state::Share,
-    store::archive::NodeSeries,
+    store::archive::Passage,
 };
 
 const DEFAULT_SERIES: usize = 100;
@@ -99,24 +98,24 @@ impl Review<'_> {
             .collect();
 
         let (step, times) = grid(from.time, to.time, query.step, nodes.len() + local_queues.len())?;
-        let mut plotters: Vec<Plotter<'_, Share, HistoryPoint>> = nodes.iter().map(|_| Plotter::new(&times)).collect();
-        let plot = |place: usize, until, node: &NodeSeries| {
-            let point = |time, min: Share, max: Share| {
-                let share = ShareFigures::new(
-                    node.share_parts(),
-                    node.pairs().map(|it| (it.pair, it.usage, it.borrowing, it.history)),
-                );
-                HistoryPoint { time, share, min_weighted_share: min.rounded(), max_weighted_share: max.rounded() }
-            };
-            plotters[place].held_until(until, || node.exists().then(|| node.share()), point);
+        let mut plotters: Vec<Plotter<'_, i64, HistoryPoint>> = nodes.iter().map(|_| Plotter::new(&times)).collect();
+        let plot = |place: usize, passage: Passage<'_>| match passage {
+            Passage::Between(min, max) => plotters[place].ranged(min, max),
+            Passage::Held(until, node) => {
+                let point = |time, min_weighted_share, max_weighted_share| {
+                    let pairs = node.pairs().map(|it| (it.pair, it.usage, it.borrowing, it.history));
+                    HistoryPoint {
+                        time,
+                        share: ShareFigures::new(node.share_parts(), pairs),
+                        min_weighted_share,
+                        max_weighted_share,
+                    }
+                };
+                plotters[place].held_until(until, || node.exists().then(|| node.share().rounded()), point);
+            }
         };
-        self.view.play_series(
-            &nodes,
-            from.time..=to.time,
-            Span::positive(query.half_life, "halfLife")?,
-            plot,
-            || self.cancel.check(),
-        )?;
+        self.view
+            .play_series(&nodes, &times, Span::positive(query.half_life, "halfLife")?, plot, || self.cancel.check())?;
         let local_queues = self.local_series(local_queues, (from, to), &times)?;
 
         let series: Vec<Series> =

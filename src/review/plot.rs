@@ -60,6 +60,12 @@ impl<'a, M: Extremes, P> Plotter<'a, M, P> {
         Self { from: times.first().copied().unwrap_or_default(), times, extremes: None, points: Vec::new() }
     }
 
+    /// It went through these extremes since the last point, and before the next.
+    pub fn ranged(&mut self, least: M, greatest: M) {
+        self.extremes =
+            Some(self.extremes.map_or((least, greatest), |(min, max)| (min.least(least), max.greatest(greatest))));
+    }
+
     /// A condition held until just before `until`. `measure` gives `None` if the thing did not then exist.
     pub fn held_until(&mut self, until: Time, measure: impl FnOnce() -> Option<M>, point: impl Fn(Time, M, M) -> P) {
         if until <= self.from || self.times.is_empty() {

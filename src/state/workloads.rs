@@ -1,7 +1,7 @@
 //! The live workloads.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     ops::{Bound, Index, IndexMut},
     sync::Arc,
 };
@@ -124,7 +124,8 @@ pub struct Workloads {
     slots: Vec<Option<(Workload, Option<Seat>)>>,
     free: Vec<Slot>,
     by_key: BTreeMap<WorkloadKey, Slot>,
-    by_uid: BTreeMap<Uuid, Slot>,
+    /// It is never gone through, so its order cannot matter.
+    by_uid: HashMap<Uuid, Slot>,
 }
 
 impl Workloads {

@@ -3,6 +3,7 @@
 //! The layout is: the sections, a table, the table's length and CRC-32, and eight magic bytes.
 
 use std::{
+    cell::RefCell,
     fs::{self, File},
     io::{self, BufWriter, Write},
     os::unix::fs::FileExt,
@@ -20,6 +21,11 @@ use super::{
 const MAGIC: [u8; 8] = *b"fairlog\x01";
 const FOOTER_BYTES: u64 = 16;
 const COMPRESSION_LEVEL: i32 = 3;
+
+thread_local! {
+    /// Making one costs more than unpacking a small section.
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 #[derive(Encode, Decode)]
 struct Table<M> {
@@ -111,6 +117,10 @@ impl<M: Decode<()>> Pack<M> {
         &self.table.meta
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn sections(&self) -> usize {
         self.table.sections.len()
     }
@@ -119,7 +129,7 @@ impl<M: Decode<()>> Pack<M> {
         let section =
             self.table.sections.get(index).ok_or_else(|| StoreError::damaged(&self.path, "it lacks a section"))?;
         let packed = read_checked(&self.file, &self.path, section.start, section.packed_bytes, section.crc)?;
-        zstd::bulk::decompress(&packed, section.raw_bytes as usize).at(&self.path)
+        DECOMPRESSOR.with_borrow_mut(|it| it.decompress(&packed, section.raw_bytes as usize)).at(&self.path)
     }
 
     pub fn decoded<T: Decode<()>>(&self, index: usize) -> Result<T> {

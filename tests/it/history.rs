@@ -173,3 +173,20 @@ fn a_spike_between_two_points_shows_in_the_later_one() {
     daemon.call("GET", "/v1/shares/history?step=1ms", "").refused(400, &["step", "longer step"]);
     daemon.call("GET", "/v1/shares/history?node=tt", "").refused(404, &["did you mean ClusterQueue/t?"]);
 }
+
+#[test]
+fn the_extremes_of_a_long_step_are_those_of_its_short_steps() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_past(&random::scenario(11, 4000));
+    let [long, short] =
+        ["100h", "1h"].map(|step| daemon.get(&format!("/v1/shares/history?from=2026-01-01T00:20:00Z&step={step}")));
+    for (long, short) in long["series"].as_array().unwrap().iter().zip(short["series"].as_array().unwrap()) {
+        let steps = short["points"].as_array().unwrap()[1..].chunks(100);
+        assert!(steps.len() > 2);
+        for (point, within) in long["points"].as_array().unwrap()[1..].iter().zip(steps) {
+            let all = |field: &'static str| within.iter().map(move |it| it[field].as_i64().unwrap());
+            assert_eq!(point["minWeightedShare"].as_i64(), all("minWeightedShare").min());
+            assert_eq!(point["maxWeightedShare"].as_i64(), all("maxWeightedShare").max());
+        }
+    }
+}

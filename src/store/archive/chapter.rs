@@ -129,7 +129,7 @@ impl OpenChapter {
             // Folding it builds the trees again, which costs about as much as loading a snapshot.
             self.weight += (state.workloads().len() + state.nodes().count()) / 2;
         }
-        self.series.record(entry.first.0 - self.first.0, entry, state);
+        self.series.record(entry, state);
     }
 
     /// Chapters grow with the state, so that snapshots never take more room than the events between them.

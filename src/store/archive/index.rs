@@ -8,7 +8,12 @@ use uuid::Uuid;
 use super::chapter::{FIRST_BUCKET, Meta};
 use crate::{
     model::{Event, EventType, ObjectKey, PreemptionReason, QueueName, WorkloadKey},
-    store::{Result, format::encode, pack::Pack},
+    store::{
+        Result,
+        error::At,
+        format::{decode, decode_borrowed, encode},
+        pack::Pack,
+    },
 };
 
 /// A look-up unpacks one of these.
@@ -74,8 +79,12 @@ impl<'a> Term<'a> {
     /// The offsets of its events from the start of a finished chapter.
     pub(super) fn look_up(self, pack: &Pack<Meta>) -> Result<Vec<u64>> {
         let hash = self.hash();
-        let bucket: Bucket = pack.decoded(FIRST_BUCKET + hash as usize % BUCKETS)?;
-        let gaps = bucket.into_iter().find(|(other, _)| *other == hash.to_le_bytes()).map(|(_, gaps)| gaps);
+        let bytes = pack.section(FIRST_BUCKET + hash as usize % BUCKETS)?;
+        let (hashes, lists): (&[u8], &[u8]) = decode_borrowed(&bytes).at(pack.path())?;
+        let Some(place) = hashes.as_chunks().0.iter().position(|other| *other == hash.to_le_bytes()) else {
+            return Ok(Vec::new());
+        };
+        let gaps = decode::<Vec<Vec<u64>>>(lists).at(pack.path())?.into_iter().nth(place);
         let offsets = gaps.into_iter().flatten().scan(0, |offset, gap| {
             *offset += gap;
             Some(*offset)
@@ -83,9 +92,6 @@ impl<'a> Term<'a> {
         Ok(offsets.collect())
     }
 }
-
-/// Each hash with the gaps between its events, which are smaller than their offsets.
-type Bucket = Vec<([u8; 4], Vec<u64>)>;
 
 #[derive(Clone, Default)]
 pub(super) struct Postings(BTreeMap<u32, SmallVec<[u64; 3]>>);
@@ -104,12 +110,15 @@ impl Postings {
         self.0.get(&term.hash()).map(|offsets| offsets.to_vec()).unwrap_or_default()
     }
 
+    /// A bucket's hashes come first and apart, for most look-ups find none. Gaps between events are smaller than offsets.
     pub fn sections(&self) -> impl Iterator<Item = Vec<u8>> {
-        let mut buckets = vec![Bucket::new(); BUCKETS];
+        let mut buckets = vec![(Vec::<u8>::new(), Vec::<Vec<u64>>::new()); BUCKETS];
         for (hash, offsets) in &self.0 {
             let gaps = offsets.iter().zip([0].iter().chain(offsets)).map(|(offset, before)| offset - before);
-            buckets[*hash as usize % BUCKETS].push((hash.to_le_bytes(), gaps.collect()));
+            let (hashes, lists) = &mut buckets[*hash as usize % BUCKETS];
+            hashes.extend(hash.to_le_bytes());
+            lists.push(gaps.collect());
         }
-        buckets.into_iter().map(|bucket| encode(&bucket))
+        buckets.into_iter().map(|(hashes, lists)| encode(&(hashes, encode(&lists))))
     }
 }

@@ -6,6 +6,7 @@
 mod chapter;
 mod index;
 mod series;
+mod slice;
 mod snapshot;
 mod track;
 mod view;
@@ -19,6 +20,7 @@ use std::{
 use chapter::{CHAPTER_WEIGHT, Chapter, OpenChapter};
 pub use index::Term;
 use parking_lot::{Mutex, MutexGuard};
+pub use series::Passage;
 use tempfile::TempDir;
 pub use track::{NodeSeries, PairSeries};
 pub use view::{Direction, Found, View};

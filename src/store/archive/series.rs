@@ -1,151 +1,185 @@
-//! Records, node by node, the few things that a share depends on. A share's history then needs no replay.
+//! A chapter's share series, in slices. A history plays only those that hold one of its points, and takes just the
+//! lowest and the highest share from the others. So its cost follows its points, not its span.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use bincode::{Decode, Encode};
 
 use super::{
     chapter::{Meta, SERIES},
-    track::{Change, Terms, Tick, Track, What},
+    slice::Slice,
+    track::{NodeSeries, Tick, Track},
 };
 use crate::{
-    model::{Entry, Event, NodeKey, Pair, Time},
-    state::{NodeRef, State, Total, Tree},
-    store::{Result, format::encode, pack::Pack},
+    model::{Entry, Millis, NodeKey, Time},
+    state::State,
+    store::{
+        Result,
+        error::At,
+        format::{decode, decode_borrowed, encode},
+        pack::Pack,
+    },
 };
+
+/// Each slice begins with every node's condition, so it grows with the nodes.
+const SLICE_EVENTS: usize = 512;
+const SLICE_EVENTS_PER_NODE: usize = 4;
 
 #[derive(Clone)]
 pub(super) struct Series {
-    /// The time of the entry before the chapter, from which its times are counted.
-    start: Time,
-    ticks: Vec<Tick>,
-    nodes: BTreeMap<NodeKey, Recording>,
-    /// A tree of the state as last seen. All are replaced together whenever objects change.
-    witness: Option<Arc<Tree>>,
+    /// Each node's place in the lists of every slice.
+    places: BTreeMap<NodeKey, usize>,
+    /// Each with its ticks and tracks, encoded.
+    closed: Vec<Arc<(Outline, Vec<u8>)>>,
+    open: Slice,
+    events: usize,
 }
 
-#[derive(Clone, Default)]
-struct Recording {
-    track: Track,
-    terms: Option<Terms>,
-    /// By the place in `terms.cells`.
-    used: Vec<Total>,
-    last: Stamp,
+#[derive(Clone, Encode, Decode)]
+struct Outline {
+    start: i64,
+    end: i64,
+    /// Rounded: the lowest share, and by how much the highest exceeds it.
+    extremes: Vec<Option<(u64, u64)>>,
 }
 
-/// An entry: its offset in the chapter, counted from 1, and its time since the chapter's start.
-type Stamp = (u64, i64);
-
-/// What a chapter holds for some nodes.
-pub(super) struct Excerpt {
-    pub start: Time,
-    pub ticks: Vec<Tick>,
-    pub tracks: Vec<Track>,
+/// What a node went through.
+pub enum Passage<'a> {
+    /// A condition, which held until just before that time.
+    Held(Time, &'a NodeSeries),
+    /// Its lowest and highest share, rounded, in a stretch that holds no point.
+    Between(i64, i64),
 }
 
 impl Series {
     pub fn after(state: &State) -> Self {
-        let mut series = Self { start: state.time(), ticks: Vec::new(), nodes: BTreeMap::new(), witness: None };
-        series.record_all_nodes((0, 0), state);
-        for ((node, pair), memory) in state.memories().into_iter().filter(|(_, memory)| memory.history > 0.0) {
-            let recording = series.nodes.entry(node).or_default();
-            let pair = recording.pair(&pair);
-            recording.push((0, 0), What::History(pair, memory.history));
-        }
-        series
+        Self { places: BTreeMap::new(), closed: Vec::new(), open: Slice::after(state), events: 0 }
     }
 
-    pub fn record(&mut self, offset: u64, entry: &Entry, state: &State) {
-        let stamp = (offset + 1, (entry.time - self.start).0);
-        if self.witness.as_ref().map(Arc::as_ptr) != state.trees().first().map(|book| Arc::as_ptr(&book.tree)) {
-            self.record_all_nodes(stamp, state);
-        }
-        for (_, event) in &entry.events {
-            for node in event.charged_queue().and_then(|queue| state.queue(queue)).into_iter().flat_map(NodeRef::path) {
-                self.nodes.get_mut(node.key()).into_iter().for_each(|recording| recording.note_usage(stamp, node));
-            }
-            let Event::UsageSampled(sample) = event else { continue };
-            self.ticks.push(Tick {
-                entry: stamp.0,
-                time: stamp.1,
-                elapsed: sample.elapsed.0,
-                half_life: state.policy().half_life.0,
-            });
-            for (node, pair, area) in sample.nodes.iter().filter(|(_, _, area)| area.borrowing > 0) {
-                let recording = self.nodes.entry(node.clone()).or_default();
-                let pair = recording.pair(pair);
-                recording.push(stamp, What::Borrowed(pair, area.borrowing));
-            }
+    pub fn record(&mut self, entry: &Entry, state: &State) {
+        self.open.record(entry, state);
+        self.events += entry.events.len();
+        if self.events >= SLICE_EVENTS.max(SLICE_EVENTS_PER_NODE * self.open.tracks().len()) {
+            self.closed.push(Arc::new(close(&self.open, &mut self.places)));
+            (self.open, self.events) = (Slice::after(state), 0);
         }
     }
 
-    fn record_all_nodes(&mut self, stamp: Stamp, state: &State) {
-        self.witness = state.trees().first().map(|book| book.tree.clone());
-        for (_, recording) in self.nodes.iter_mut().filter(|(key, _)| state.node(key).is_none()) {
-            recording.note_terms(stamp, None);
-        }
-        for node in state.nodes() {
-            let recording = self.nodes.entry(node.key().clone()).or_default();
-            let terms = Terms::of(node, state.policy(), |pair| recording.pair(pair));
-            recording.note_terms(stamp, Some(terms));
-            recording.note_usage(stamp, node);
-        }
-    }
-
-    pub fn sections(&self) -> impl Iterator<Item = Vec<u8>> {
-        let names: Vec<String> = self.nodes.keys().map(NodeKey::to_string).collect();
-        let tracks = self.nodes.values().map(|recording| encode(&recording.track));
-        [encode(&(self.start.0, &self.ticks, names))].into_iter().chain(tracks)
-    }
-
-    pub fn excerpt(&self, nodes: &[NodeKey]) -> Excerpt {
-        let tracks =
-            nodes.iter().map(|node| self.nodes.get(node).map(|recording| recording.track.clone()).unwrap_or_default());
-        Excerpt { start: self.start, ticks: self.ticks.clone(), tracks: tracks.collect() }
+    pub fn sections(&self) -> impl Iterator<Item = Vec<u8>> + use<> {
+        let (mut places, mut slices) = (self.places.clone(), self.closed.clone());
+        slices.push(Arc::new(close(&self.open, &mut places)));
+        let places: Vec<(String, usize)> = places.into_iter().map(|(node, place)| (node.to_string(), place)).collect();
+        let outlines: Vec<&Outline> = slices.iter().map(|slice| &slice.0).collect();
+        [encode(&(places, outlines))].into_iter().chain(slices.into_iter().map(|slice| slice.1.clone()))
     }
 }
 
-impl Excerpt {
-    pub fn read(pack: &Pack<Meta>, nodes: &[NodeKey]) -> Result<Self> {
-        let (start, ticks, names): (i64, Vec<Tick>, Vec<String>) = pack.decoded(SERIES)?;
-        let sections: BTreeMap<String, usize> = names.into_iter().zip(SERIES + 1..).collect();
-        let track = |node: &NodeKey| {
-            sections.get(&node.to_string()).map_or(Ok(Track::default()), |section| pack.decoded(*section))
-        };
-        Ok(Self { start: Time(start), ticks, tracks: nodes.iter().map(track).collect::<Result<_>>()? })
+fn close(slice: &Slice, places: &mut BTreeMap<NodeKey, usize>) -> (Outline, Vec<u8>) {
+    for (node, _) in slice.tracks() {
+        let next = places.len();
+        places.entry(node.clone()).or_insert(next);
     }
+    let (mut extremes, mut tracks) = (vec![None; places.len()], vec![encode(&Track::default()); places.len()]);
+    let ticks = Tick::blended(&slice.ticks, None);
+    for (node, track) in slice.tracks() {
+        let mut seen = None;
+        NodeSeries::new(None).play(slice.start..=slice.end(), &ticks, track.clone(), |_, node| {
+            let share = node.exists().then(|| node.share().rounded().unsigned_abs());
+            seen =
+                share.map(|share| seen.map_or((share, share), |(min, max)| (share.min(min), share.max(max)))).or(seen);
+        });
+        (extremes[places[node]], tracks[places[node]]) = (seen.map(|(min, max)| (min, max - min)), encode(track));
+    }
+    (Outline { start: slice.start.0, end: slice.end().0, extremes }, encode(&(&slice.ticks, tracks)))
 }
 
-impl Recording {
-    fn pair(&mut self, pair: &Pair) -> usize {
-        let (pairs, name) = (&mut self.track.pairs, (pair.flavor.as_str(), pair.resource.as_str()));
-        pairs.iter().position(|(flavor, resource)| (&**flavor, &**resource) == name).unwrap_or_else(|| {
-            pairs.push((name.0.into(), name.1.into()));
-            pairs.len() - 1
+/// Plays some nodes through the chapters, in order.
+pub(super) struct Playback<'a, Show> {
+    nodes: &'a [NodeKey],
+    names: Vec<String>,
+    /// The points, in order.
+    times: &'a [Time],
+    half_life: Option<Millis>,
+    players: Vec<NodeSeries>,
+    show: Show,
+}
+
+/// What a playback needs of one chapter. It is read whole before any of it is shown, so a failed read can be tried again.
+pub(super) struct Excerpt {
+    /// Of the nodes that are played.
+    places: Vec<Option<usize>>,
+    slices: Vec<(Outline, Option<Vec<u8>>)>,
+}
+
+impl<'a, Show: FnMut(usize, Passage<'_>)> Playback<'a, Show> {
+    pub fn new(nodes: &'a [NodeKey], times: &'a [Time], half_life: Option<Millis>, show: Show) -> Self {
+        let players = nodes.iter().map(|_| NodeSeries::new(half_life)).collect();
+        Self { nodes, names: nodes.iter().map(NodeKey::to_string).collect(), times, half_life, players, show }
+    }
+
+    /// The points before a slice, and those up to its end.
+    fn passed(&self, outline: &Outline) -> [usize; 2] {
+        [outline.start, outline.end].map(|end| self.times.partition_point(|time| time.0 < end))
+    }
+
+    /// Under another half-life, no outline holds.
+    fn must_play(&self, outline: &Outline) -> bool {
+        let [before, by_its_end] = self.passed(outline);
+        before < by_its_end || (self.half_life.is_some() && before < self.times.len())
+    }
+
+    pub fn read(&self, pack: &Pack<Meta>) -> Result<Excerpt> {
+        let (places, outlines): (BTreeMap<String, usize>, Vec<Outline>) = pack.decoded(SERIES)?;
+        let slices = outlines.into_iter().zip(SERIES + 1..).map(|(outline, section)| {
+            let bytes = self.must_play(&outline).then(|| pack.section(section)).transpose()?;
+            Ok((outline, bytes))
+        });
+        Ok(Excerpt {
+            places: self.names.iter().map(|name| places.get(name).copied()).collect(),
+            slices: slices.collect::<Result<_>>()?,
         })
     }
 
-    fn push(&mut self, stamp: Stamp, what: What) {
-        self.track.changes.push(Change {
-            entries_later: stamp.0 - self.last.0,
-            millis_later: stamp.1 - self.last.1,
-            what,
-        });
-        self.last = stamp;
-    }
-
-    fn note_terms(&mut self, stamp: Stamp, terms: Option<Terms>) {
-        if terms != self.terms {
-            self.used = vec![0; terms.as_ref().map_or(0, |terms| terms.cells.len())];
-            self.terms.clone_from(&terms);
-            self.push(stamp, What::Terms(terms.map(Box::new)));
-        }
-    }
-
-    fn note_usage(&mut self, stamp: Stamp, node: NodeRef<'_>) {
-        for (place, cell) in node.book.tree.cell_ids(node.place.node).enumerate() {
-            let used = node.book.present[cell];
-            if std::mem::replace(&mut self.used[place], used) != used {
-                self.push(stamp, What::Usage(place, used));
+    pub fn play(&mut self, Excerpt { places, slices }: Excerpt, path: &Path) -> Result<()> {
+        for (outline, bytes) in slices {
+            if let Some(bytes) = bytes {
+                let (ticks, tracks): (Vec<Tick>, Vec<&[u8]>) = decode_borrowed(&bytes).at(path)?;
+                let track = |place: &Option<usize>| {
+                    place.and_then(|place| tracks.get(place)).map_or(Ok(Track::default()), |bytes| decode(bytes))
+                };
+                let tracks = places.iter().map(track).collect::<std::result::Result<_, _>>().at(path)?;
+                self.play_slice(Time(outline.start), Time(outline.end), &ticks, tracks);
+            } else if (1..self.times.len()).contains(&self.passed(&outline)[0]) {
+                for (node, place) in places.iter().enumerate() {
+                    if let Some((min, more)) = place.and_then(|place| *outline.extremes.get(place)?) {
+                        (self.show)(node, Passage::Between(min as i64, min.saturating_add(more) as i64));
+                    }
+                }
             }
+        }
+        Ok(())
+    }
+
+    /// The chapter that is still open. Its last conditions hold for ever.
+    pub fn finish(mut self, Series { places, closed, open, .. }: &Series, path: &Path) -> Result<()> {
+        let slices =
+            closed.iter().map(|slice| (slice.0.clone(), self.must_play(&slice.0).then(|| slice.1.clone()))).collect();
+        self.play(Excerpt { places: self.nodes.iter().map(|node| places.get(node).copied()).collect(), slices }, path)?;
+        if self.times.last() >= Some(&open.start) {
+            self.play_slice(
+                open.start,
+                Time(i64::MAX),
+                &open.ticks,
+                self.nodes.iter().map(|node| open.track(node)).collect(),
+            );
+        }
+        Ok(())
+    }
+
+    fn play_slice(&mut self, start: Time, end: Time, ticks: &[Tick], tracks: Vec<Track>) {
+        let ticks = Tick::blended(ticks, self.half_life);
+        for (place, (player, track)) in self.players.iter_mut().zip(tracks).enumerate() {
+            player.play(start..=end, &ticks, track, |until, node| (self.show)(place, Passage::Held(until, node)));
         }
     }
 }

@@ -1,5 +1,7 @@
 //! One node's recorded changes, and their playback. It works with the state's own formula, so the two agree.
 
+use std::ops::RangeInclusive;
+
 use bincode::{Decode, Encode};
 
 use crate::{
@@ -16,11 +18,21 @@ pub(super) struct Tick {
     pub half_life: i64,
 }
 
+impl Tick {
+    /// Each with what it does to history, which is the same for every node.
+    pub fn blended(ticks: &[Self], half_life: Option<Millis>) -> Vec<(&Self, Blend)> {
+        ticks
+            .iter()
+            .map(|tick| (tick, Blend::after(Millis(tick.elapsed), half_life.unwrap_or(Millis(tick.half_life)))))
+            .collect()
+    }
+}
+
 #[derive(Clone, Default, Encode, Decode)]
 pub(super) struct Track {
     /// Flavors and resources. Changes refer to them by their place.
     pub pairs: Vec<(String, String)>,
-    /// Those at entry 0 give the node as the chapter finds it.
+    /// Those at entry 0 give the node as the slice finds it.
     pub changes: Vec<Change>,
 }
 
@@ -140,8 +152,15 @@ impl NodeSeries {
         Borrowing { now: to_float(cell.borrowed(*used)), history: self.history[cell.pair] }
     }
 
-    /// Plays one chapter. `held_until` sees the node before each entry that changes it, with that entry's time.
-    pub(super) fn play(&mut self, start: Time, ticks: &[Tick], track: Track, mut held_until: impl FnMut(Time, &Self)) {
+    /// Plays one slice. `held_until` sees the node before each entry that changes it, with that entry's time, and at the end.
+    pub(super) fn play(
+        &mut self,
+        span: RangeInclusive<Time>,
+        ticks: &[(&Tick, Blend)],
+        track: Track,
+        mut held_until: impl FnMut(Time, &Self),
+    ) {
+        let (start, end) = span.into_inner();
         self.begin(track.pairs);
         let (mut ticks, mut sample) = (ticks.iter().peekable(), (Blend::NO_MEMORY, Millis::SECOND));
         let (mut entry, mut time, mut shown) = (0, 0, 0);
@@ -149,14 +168,12 @@ impl NodeSeries {
             (entry, time) = change
                 .as_ref()
                 .map_or((u64::MAX, time), |change| (entry + change.entries_later, time + change.millis_later));
-            while let Some(tick) = ticks.next_if(|tick| tick.entry <= entry) {
+            while let Some((tick, blend)) = ticks.next_if(|(tick, _)| tick.entry <= entry) {
                 held_until(start + Millis(tick.time), self);
-                let elapsed = Millis(tick.elapsed);
-                (shown, sample) =
-                    (tick.entry, (Blend::after(elapsed, self.half_life.unwrap_or(Millis(tick.half_life))), elapsed));
+                (shown, sample) = (tick.entry, (*blend, Millis(tick.elapsed)));
                 self.history.iter_mut().for_each(|history| *history = sample.0.mix(*history, 0.0));
             }
-            let Some(Change { what, .. }) = change else { break };
+            let Some(Change { what, .. }) = change else { return held_until(end, self) };
             if std::mem::replace(&mut shown, entry) != entry {
                 held_until(start + Millis(time), self);
             }
@@ -170,7 +187,7 @@ impl NodeSeries {
         }
     }
 
-    /// Takes on a chapter's list of pairs. Only a refolded history is carried over from the chapter before.
+    /// Takes on a slice's list of pairs. Only a refolded history is carried over from the slice before.
     fn begin(&mut self, names: Vec<(String, String)>) {
         let pair = |(flavor, resource)| Pair {
             flavor: FlavorName::trusted(flavor),

@@ -3,9 +3,9 @@
 use std::{ops::RangeInclusive, path::PathBuf, sync::Arc};
 
 use super::{
-    Archive, Front, NodeSeries, Term,
+    Archive, Front, Passage, Term,
     chapter::{Chapter, OpenChapter},
-    series::Excerpt,
+    series::Playback,
 };
 use crate::{
     model::{Cycle, Entry, Event, Millis, NodeKey, Seq, Time},
@@ -159,34 +159,27 @@ impl<'a> View<'a> {
         })
     }
 
-    /// Plays the series of some nodes through a span of time, and a little before and after.
-    ///
-    /// `held_until` sees each node, by its place in `nodes`, in every condition that it passed through, with the
-    /// time at which that ended. `go_on` is asked between chapters.
+    /// Plays the series of some nodes past the points `times`. `show` is told each node's place in `nodes`, and `go_on`
+    /// is asked between chapters.
     pub fn play_series<E: From<StoreError>>(
         &self,
         nodes: &[NodeKey],
-        span: RangeInclusive<Time>,
+        times: &[Time],
         half_life: Option<Millis>,
-        mut held_until: impl FnMut(usize, Time, &NodeSeries),
+        show: impl FnMut(usize, Passage<'_>),
         go_on: impl Fn() -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let Front { chapters, open, .. } = &self.front;
-        let holding = |time: &Time| chapters.partition_point(|chapter| chapter.meta.last_time <= time.0);
-        let first = if half_life.is_some() { 0 } else { holding(span.start()) };
-        let mut players: Vec<NodeSeries> = nodes.iter().map(|_| NodeSeries::new(half_life)).collect();
-        for index in first..=holding(span.end()) {
+        let holding =
+            |time: Option<&Time>| chapters.partition_point(|chapter| Some(&Time(chapter.meta.last_time)) <= time);
+        let (first, last) = (holding(times.first().filter(|_| half_life.is_none())), holding(times.last()));
+        let mut playback = Playback::new(nodes, times, half_life, show);
+        for (index, chapter) in chapters.iter().enumerate().take(last + 1).skip(first) {
             go_on()?;
-            let Excerpt { start, ticks, tracks } = match chapters.get(index) {
-                Some(_) => self.read(index, |chapter| Excerpt::read(&chapter.open()?, nodes))?,
-                None => open.series.excerpt(nodes),
-            };
-            for (place, (player, track)) in players.iter_mut().zip(tracks).enumerate() {
-                player.play(start, &ticks, track, |time, node| held_until(place, time, node));
-            }
+            let excerpt = self.read(index, |chapter| playback.read(&chapter.open()?))?;
+            playback.play(excerpt, &chapter.path)?;
         }
-        players.iter().enumerate().for_each(|(place, player)| held_until(place, Time(i64::MAX), player));
-        Ok(())
+        Ok(playback.finish(&open.series, self.log().dir())?)
     }
 }
 

@@ -72,7 +72,9 @@ impl Recent {
         // sled's threads let go of its lock a moment after it is dropped, and our own lock is already held.
         let is_free = || File::open(&data_path).map_or(true, |file| file.try_lock().is_ok());
         (0..500).take_while(|_| !is_free()).for_each(|_| thread::sleep(Duration::from_millis(10)));
-        let db = config(&path).open().at(&path)?;
+        // It panics on some failed calls.
+        let db = std::panic::catch_unwind(|| open(config(&path), &path)?.at(&path));
+        let db = db.unwrap_or_else(|_| Err(std::io::Error::other("sled could not open it")).at(&path))?;
         sync(&path.join("conf"))?;
         sync(&path)?;
         Ok(Self { data: File::open(&data_path).at(&data_path)?, path, db })
@@ -120,6 +122,15 @@ fn config(path: &Path) -> sled::Config {
     sled::Config::new().path(path).cache_capacity(CACHE_BYTES)
 }
 
+/// sled takes a snapshot that a crash cut short for a damaged one, so those go first.
+fn open(config: sled::Config, path: &Path) -> Result<sled::Result<sled::Db>> {
+    let files = fs::read_dir(path).at(path)?.flatten().map(|item| item.path());
+    for unfinished in files.filter(|file| file.extension().is_some_and(|it| it == "generating")) {
+        fs::remove_file(&unfinished).at(&unfinished)?;
+    }
+    Ok(config.open())
+}
+
 /// Reads and checks a copy of sled. Opening it overwrites whatever follows a damaged place, so the original waits.
 pub(super) fn inspect(folder: &Folder) -> Result<Shelf> {
     let original = path(&folder.path);
@@ -135,7 +146,7 @@ pub(super) fn inspect(folder: &Folder) -> Result<Shelf> {
 fn on_a_copy<T>(original: &Path, read: impl FnOnce(&sled::Db) -> Result<T>) -> Result<T> {
     let copy = tempfile::Builder::new().prefix("fairlog-").tempdir().at(&std::env::temp_dir())?;
     copy_folder(original, copy.path())?;
-    let read = || read(&config(copy.path()).flush_every_ms(None).open().at(original)?);
+    let read = || read(&open(config(copy.path()).flush_every_ms(None), copy.path())?.at(original)?);
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
         .unwrap_or_else(|_| Err(StoreError::damaged(original, "sled panics on opening it")))
 }

@@ -90,6 +90,7 @@ pub(super) fn explained(dir: &Path, error: StoreError) -> StoreError {
         Ok((first, last)) if path.starts_with(recent::path(dir)) && first <= last => {
             format!("It held events {first} to {last}")
         }
+        Ok((_, Seq(0))) => "The store had no events".into(),
         Ok((_, last)) => format!("The store had events 1 to {last}"),
         Err(_) => "It vouches for all events from 1 on, and holds none".into(),
     };
