@@ -4,6 +4,11 @@ use std::{
     io::{self, BufRead, BufReader},
     net::IpAddr,
     path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -24,7 +29,7 @@ pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
-    /// The daemon's address
+    /// The daemon's address, or those of several on one log, separated by commas
     #[arg(long, global = true, env = "FAIRLOG_SERVER", default_value = DEFAULT_ADDRESS, value_name = "URL")]
     server: String,
     /// A file that holds the token. Otherwise it is FAIRLOG_TOKEN, or that of a daemon that you run on this machine
@@ -35,11 +40,20 @@ pub struct Connection {
     pub ca_file: Option<PathBuf>,
 }
 
+#[derive(Clone)]
 pub struct Client {
     agent: Agent,
-    base: String,
-    token: Option<Token>,
+    /// Each with the token for it.
+    daemons: Arc<[(String, Option<Token>)]>,
+    /// It moves on whenever a daemon fails to answer.
+    turn: Arc<AtomicUsize>,
+    timeout: Option<Duration>,
 }
+
+/// The same call may work later, and this one may or may not have taken effect.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(String);
 
 /// A query's parameters. Those without a value are left out.
 #[derive(Clone, Default)]
@@ -62,7 +76,12 @@ impl Query {
 
 impl Connection {
     pub fn connect(&self) -> Result<Client> {
-        let server = self.server.trim_end_matches('/');
+        let daemons = self.server.split(',').map(|server| self.daemon(server)).collect::<Result<_>>()?;
+        Ok(Client { agent: crate::http::agent(self.ca_file.as_deref())?, daemons, turn: Arc::default(), timeout: None })
+    }
+
+    fn daemon(&self, server: &str) -> Result<(String, Option<Token>)> {
+        let server = server.trim().trim_end_matches('/');
         let base = if server.contains("://") { server.into() } else { format!("http://{server}") };
         let uri = base.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let uri = uri
@@ -73,48 +92,58 @@ impl Connection {
             Some(path) => Some(Token::read(path).with_context(|| path.display().to_string())?),
             None => Token::from_environment()?.or_else(|| Signpost::follow(uri.port_u16().filter(|_| is_local)?)),
         };
-        Ok(Client { agent: crate::http::agent(self.ca_file.as_deref())?, base, token })
+        Ok((base, token))
     }
 }
 
 impl Client {
+    /// One that gives each call only so long.
+    pub fn within(&self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self.clone() }
+    }
+
     fn call(&self, method: Method, path: &str, query: &Query, accept: &str, body: &str) -> Result<Response<Body>> {
-        let url = format!("{}{path}?{}", self.base, serde_urlencoded::to_string(&query.0)?);
-        let mut request = Request::builder().method(method).uri(url).header("accept", accept);
-        if let Some(token) = &self.token {
-            request = request.header("authorization", format!("Bearer {}", token.reveal()));
-        }
-        let sent = if body.is_empty() {
-            self.agent.run(request.body(())?)
-        } else {
-            self.agent.run(request.header("content-type", "application/json").body(body)?)
-        };
-        let fix = "start one with `fairlog serve` or `fairlog demo`, or name another with --server";
-        let mut response = sent.map_err(|error| anyhow!("no daemon answers at {} ({error}); {fix}", self.base))?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        let problem: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap_or_default();
-        match problem["detail"].as_str() {
-            _ if status == 401 && self.token.is_none() => {
-                bail!("no token was found for {}; set {TOKEN_VARIABLE}, or give --token-file", self.base)
+        let first = self.turn.load(Ordering::Relaxed);
+        let mut turn = first;
+        loop {
+            let (base, token) = &self.daemons[turn % self.daemons.len()];
+            let url = format!("{base}{path}?{}", serde_urlencoded::to_string(&query.0)?);
+            let mut request = Request::builder().method(&method).uri(url).header("accept", accept);
+            if let Some(token) = token {
+                request = request.header("authorization", format!("Bearer {}", token.reveal()));
             }
-            Some(detail) => bail!("{detail}"),
-            None => bail!("{} answered {status}; is it a fairlog daemon?", self.base),
+            let request = self.agent.configure_request(request.header("content-type", "application/json").body(body)?);
+            let answer = self.agent.run(request.timeout_global(self.timeout).build());
+            turn += 1;
+            if !answer.as_ref().is_ok_and(|response| !response.status().is_server_error()) {
+                self.turn.store(turn, Ordering::Relaxed);
+            }
+            match answer {
+                Ok(response) => return checked(response, base, token.is_some()),
+                Err(error)
+                    if turn - first < self.daemons.len()
+                        && (method == Method::GET || crate::http::was_not_sent(&error)) => {}
+                Err(error) => {
+                    let fix = "start one with `fairlog serve` or `fairlog demo`, or name another with --server";
+                    bail!(Unavailable(format!("no daemon answers at {base} ({error}); {fix}")));
+                }
+            }
         }
     }
 
     pub fn send(&self, method: Method, path: &str, query: &Query, body: &str) -> Result<Value> {
         let reader = self.call(method, path, query, "application/json", body)?.into_body().into_reader();
-        serde_json::from_reader(BufReader::new(reader))
-            .with_context(|| format!("{} did not answer with JSON", self.base))
+        serde_json::from_reader(BufReader::new(reader)).map_err(|error| {
+            Unavailable(format!("the answer is not whole JSON ({error}); is it a fairlog daemon?")).into()
+        })
     }
 
     /// Posts a body that was made from flags. Its one line is not the user's, so errors do not name it.
     pub fn post_flags(&self, path: &str, body: &Value) -> Result<Value> {
         let sent = self.send(Method::POST, path, &Query::default(), &body.to_string());
-        sent.map_err(|error| anyhow!(error.to_string().replace("line 1: ", "")))
+        sent.map_err(
+            |error| if error.is::<Unavailable>() { error } else { anyhow!(error.to_string().replace("line 1: ", "")) },
+        )
     }
 
     pub fn get(&self, path: &str, query: &Query) -> Result<Value> {
@@ -166,4 +195,20 @@ impl Client {
         let lines = BufReader::new(reader).lines().map_while(io::Result::ok);
         Ok(lines.filter_map(|line| serde_json::from_str(line.strip_prefix("data:")?).ok()))
     }
+}
+
+fn checked(mut response: Response<Body>, base: &str, has_token: bool) -> Result<Response<Body>> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let problem: Value = serde_json::from_reader(response.body_mut().as_reader()).unwrap_or_default();
+    let message = match problem["detail"].as_str() {
+        _ if status == 401 && !has_token => {
+            format!("no token was found for {base}; set {TOKEN_VARIABLE}, or give --token-file")
+        }
+        Some(detail) => detail.into(),
+        None => format!("{base} answered {status}; is it a fairlog daemon?"),
+    };
+    Err(if status.is_server_error() || status == 429 { Unavailable(message).into() } else { anyhow!(message) })
 }

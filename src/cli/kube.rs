@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     daemon::Daemon,
-    kube::{self, Cluster, Recorder, Saved},
+    kube::{self, Cluster, Controller, Recorder, Saved},
     model::{
         EventType, LogMode, WorkloadKey,
         read::{MAX_TEXT_BYTES, Problems},
@@ -25,12 +25,15 @@ use crate::{
 pub enum Kube {
     /// Record what Kueue decides, and answer questions about it
     Record(Record),
+    /// Schedule the cluster's Jobs, in place of Kueue
+    Schedule(Schedule),
 }
 
 impl Kube {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Record(record) => record.run(),
+            Self::Schedule(schedule) => schedule.run(),
         }
     }
 }
@@ -112,5 +115,32 @@ impl Record {
         entries.into_iter().try_for_each(|entry| recording.add(entry))?;
         recording.finish()?;
         say(summary)
+    }
+}
+
+#[derive(Args)]
+pub struct Schedule {
+    /// The store's folder. It is made if there is none
+    #[arg(long, value_name = "DIR")]
+    data: PathBuf,
+    /// Manifests to apply at every start, such as a Configuration. They count in place of the cluster's
+    #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    writing: Writing,
+    #[command(flatten)]
+    access: Access,
+    #[command(flatten)]
+    listening: Listening,
+}
+
+impl Schedule {
+    fn run(self) -> Result<()> {
+        let supplied = files::manifests(&self.files)?;
+        let server = self.listening.bind("info")?;
+        let controller =
+            server.runtime.block_on(async { Controller::list(self.access.connect().await?, &supplied).await })?;
+        let daemon = Daemon::start(&self.data, self.writing.options(supplied))?;
+        server.serve_beside(daemon, &self.data, announce, |daemon| async { Ok(controller.run(daemon).await?) })
     }
 }

@@ -11,6 +11,7 @@ mod objects;
 mod output;
 mod pools;
 mod review;
+mod run;
 mod serve;
 mod shares;
 mod simulate;
@@ -52,6 +53,11 @@ enum Command {
     Apply(objects::Apply),
     /// Delete an object, or withdraw a workload
     Delete(objects::Delete),
+    /// Run a command once it has quota, and stop it when it is preempted
+    Run(Box<run::Run>),
+    /// Kills its process group unless `run` keeps telling it to wait
+    #[command(hide = true)]
+    RunGuard,
     /// Submit a workload
     Submit(Box<workloads::Submit>),
     /// End a workload
@@ -120,8 +126,10 @@ fn is_broken_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
 }
 
 fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
-    // Every file that fairlog or sled makes is private to its owner.
-    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    // Every file that fairlog or sled makes is private to its owner. A user's command keeps the user's mask.
+    if !matches!(command, Command::Run(_)) {
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    }
     #[expect(deprecated, reason = "the other provider takes minutes to build, and more than a Rust toolchain")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let client = || connection.connect();
@@ -153,6 +161,8 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         Command::Restore(restore) => restore.run(true),
         Command::Export(export) => export.run(&connection),
         Command::Import(import) => import.run(false),
+        Command::RunGuard => run::guard(),
+        Command::Run(run) => return Ok(run.run(&connection)),
         Command::Salvage(salvage) => return salvage.run(),
         Command::Verify(verify) => return verify.run(&connection),
     }

@@ -53,7 +53,7 @@ pub fn status(workload: &Value) -> String {
     format!("{name} is {phase}{detail}")
 }
 
-fn pair(text: &str) -> Result<(String, String), String> {
+pub fn pair(text: &str) -> Result<(String, String), String> {
     text.split_once('=')
         .map(|(key, value)| (key.trim().into(), value.trim().into()))
         .ok_or("write it as KEY=VALUE".into())
@@ -71,11 +71,9 @@ pub struct Submit {
     /// A whole submission, in YAML or JSON, in place of the flags
     #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = [
         "workload", "namespace", "queue", "requests", "count", "min_count", "priority", "priority_class", "labels",
-        "node_selector", "owner", "grace_period", "uid", "inactive",
+        "node_selector", "owner", "grace_period", "lease", "uid", "inactive",
     ])]
     file: Option<PathBuf>,
-    #[arg(short, long)]
-    namespace: Option<String>,
     /// A LocalQueue of the namespace
     #[arg(short, long)]
     queue: Option<String>,
@@ -88,6 +86,29 @@ pub struct Submit {
     /// The fewest pods with which it can run
     #[arg(long)]
     min_count: Option<u32>,
+    #[command(flatten)]
+    traits: Traits,
+    /// How long it keeps its quota once evicted [default: 30s]
+    #[arg(long, value_name = "DURATION")]
+    grace_period: Option<String>,
+    /// End it unless it is renewed this often
+    #[arg(long, value_name = "DURATION")]
+    lease: Option<String>,
+    /// With one, submitting again is safe even after it has finished
+    #[arg(long)]
+    uid: Option<Uuid>,
+    /// Keep it out of its line until `fairlog patch --active true`
+    #[arg(long)]
+    inactive: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// What `submit` and `run` alike can say of a workload.
+#[derive(Args)]
+pub struct Traits {
+    #[arg(short, long)]
+    pub namespace: Option<String>,
     #[arg(long, allow_negative_numbers = true)]
     priority: Option<i32>,
     /// A WorkloadPriorityClass
@@ -100,17 +121,16 @@ pub struct Submit {
     node_selector: Vec<(String, String)>,
     #[arg(long)]
     owner: Option<String>,
-    /// How long it keeps its quota once evicted [default: 30s]
-    #[arg(long, value_name = "DURATION")]
-    grace_period: Option<String>,
-    /// With one, submitting again is safe even after it has finished
-    #[arg(long)]
-    uid: Option<Uuid>,
-    /// Keep it out of its line until `fairlog patch --active true`
-    #[arg(long)]
-    inactive: bool,
-    #[command(flatten)]
-    output: Output,
+}
+
+impl Traits {
+    pub fn body(self, key: &WorkloadKey, queue: &str, requests: Vec<(String, String)>) -> Value {
+        json!({
+            "name": key.name(), "namespace": key.namespace(), "queue": queue, "priority": self.priority,
+            "priorityClassName": self.priority_class, "labels": map(self.labels), "owner": self.owner,
+            "podSets": [{"requests": map(requests), "nodeSelector": map(self.node_selector)}],
+        })
+    }
 }
 
 impl Submit {
@@ -122,13 +142,11 @@ impl Submit {
                 status,
             );
         }
-        let key = key(&self.workload.unwrap_or_default(), self.namespace.as_deref())?;
-        let pod_set = json!({"count": self.count, "minCount": self.min_count, "requests": map(self.requests), "nodeSelector": map(self.node_selector)});
-        let body = json!({
-            "name": key.name(), "namespace": key.namespace(), "queue": self.queue, "uid": self.uid, "priority": self.priority,
-            "priorityClassName": self.priority_class, "active": !self.inactive, "labels": map(self.labels), "owner": self.owner,
-            "gracePeriod": self.grace_period, "podSets": [pod_set],
-        });
+        let key = key(&self.workload.unwrap_or_default(), self.traits.namespace.as_deref())?;
+        let mut body = self.traits.body(&key, &self.queue.unwrap_or_default(), self.requests);
+        (body["uid"], body["active"]) = (json!(self.uid), json!(!self.inactive));
+        (body["gracePeriod"], body["lease"]) = (json!(self.grace_period), json!(self.lease));
+        (body["podSets"][0]["count"], body["podSets"][0]["minCount"]) = (json!(self.count), json!(self.min_count));
         self.output.show(&client.post_flags("/v1/workloads", &body)?, status)
     }
 }

@@ -2,6 +2,7 @@
 
 mod clock;
 mod counters;
+mod leases;
 pub mod token;
 mod watchers;
 mod writer;
@@ -25,7 +26,7 @@ pub use writer::{MIN_FREE_BYTES, Receipt};
 use writer::{Message, Reply, Shared, Writer};
 
 use crate::{
-    engine::{Command, Engine, Fact, Origin, Refusal},
+    engine::{Command, Engine, Fact, Origin, Refusal, Target},
     model::{LogMode, Millis, Object, Seq, Time, TokenName},
     review::{Cancel, Review, ReviewError},
     store::{
@@ -206,6 +207,21 @@ impl Daemon {
             return Err(WriteError::Observing);
         }
         self.send(|reply| Message::Write { origin, command, reply }).await
+    }
+
+    /// Whether this daemon writes the log.
+    pub fn leads(&self) -> bool {
+        self.writing.is_some()
+    }
+
+    /// Succeeds only if it still does, as is to be asked before it acts on the world.
+    pub async fn confirm(&self) -> Result<(), WriteError> {
+        self.send(Message::Confirm).await.map(drop)
+    }
+
+    /// Begins a live workload's lease anew, and logs nothing.
+    pub async fn renew(&self, target: Target) -> Result<Receipt, WriteError> {
+        self.send(|reply| Message::Renew { target, reply }).await
     }
 
     /// Returns once the facts are durable.

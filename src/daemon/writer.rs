@@ -12,10 +12,10 @@ use std::{
 use tokio::sync::{oneshot, watch};
 use uuid::Uuid;
 
-use super::{Clock, Counters, MAX_TOKENS, StartError, TokenChange, Watchers, WriteError};
+use super::{Clock, Counters, MAX_TOKENS, StartError, TokenChange, Watchers, WriteError, leases::Leases};
 use crate::{
-    engine::{Command, Engine, Fact, Origin, Refusal},
-    model::{Entry, Event, Millis, Object, Phase, Submission, Time},
+    engine::{Command, Engine, Fact, Origin, Refusal, Target},
+    model::{Entry, Event, Millis, Object, Outcome, Phase, Submission, Time},
     review::{Applied, PoolView, WorkloadView, never_fits},
     store::{Keyring, StoreError, log::Appender},
 };
@@ -37,6 +37,8 @@ pub(super) enum Message {
     Write { origin: Origin, command: Command, reply: Reply },
     Observe { facts: Vec<Fact>, reply: Reply },
     Tokens { origin: Origin, change: TokenChange, reply: Reply },
+    Renew { target: Target, reply: Reply },
+    Confirm(Reply),
     Stop,
 }
 
@@ -71,6 +73,7 @@ pub(super) struct Writer {
     appender: Appender,
     shared: Shared,
     max_pending: usize,
+    leases: Leases,
     uncommitted: Vec<Entry>,
     uncommitted_keyring: Option<Keyring>,
     replies: Vec<(Reply, Result<Receipt, WriteError>)>,
@@ -84,6 +87,7 @@ impl Writer {
     pub fn new(engine: Engine, appender: Appender, shared: Shared, max_pending: usize) -> Self {
         let (uncommitted, uncommitted_keyring, replies, finished, free_bytes, disk_checked) = Default::default();
         Self {
+            leases: Leases::afresh(engine.state()),
             engine,
             appender,
             shared,
@@ -131,12 +135,15 @@ impl Writer {
                     Message::Write { origin, command, reply } => (reply, self.write(&origin, command)),
                     Message::Observe { facts, reply } => (reply, Ok(self.observe(facts))),
                     Message::Tokens { origin, change, reply } => (reply, self.change_tokens(&origin, change)),
+                    Message::Renew { target, reply } => (reply, self.renew(target)),
+                    Message::Confirm(reply) => (reply, Ok(Receipt::Done)),
                 };
                 self.replies.push((reply, receipt));
                 if began.elapsed() > MAX_GROUP_TIME {
                     break;
                 }
             }
+            self.expire_leases();
             self.commit()?;
             if stop {
                 return self.appender.close();
@@ -149,6 +156,23 @@ impl Writer {
         let now = self.shared.clock.now();
         self.uncommitted.extend(facts.into_iter().flat_map(|fact| self.engine.observe(now, fact)));
         Receipt::Done
+    }
+
+    fn renew(&mut self, Target { key, uid, .. }: Target) -> Result<Receipt, WriteError> {
+        let state = self.engine.state();
+        let workload = state.workload(&key).filter(|workload| uid.is_none_or(|uid| uid == workload.submission.uid));
+        let workload = workload.ok_or(Refusal::UnknownWorkload(key))?;
+        self.leases.renew(&workload.submission);
+        Ok(Receipt::Workload { view: Box::new(WorkloadView::live(state, workload)), changed: false })
+    }
+
+    fn expire_leases(&mut self) {
+        for key in self.leases.expired() {
+            if self.free_bytes >= LAST_FREE_BYTES {
+                let _ = self
+                    .write(&Origin::fairlog(), Command::Finish { target: key.into(), outcome: Outcome::LeaseExpired });
+            }
+        }
     }
 
     /// A leaked token can be revoked even while other writes are refused for want of room.
@@ -220,6 +244,7 @@ impl Writer {
         let decided = self.engine.decide(now, origin, commands);
         self.shared.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
         let changed = decided.entry.is_some();
+        decided.entry.iter().for_each(|entry| self.leases.follow(entry));
         self.uncommitted.extend(decided.entry);
         decided.results.into_iter().collect::<Result<(), _>>().map(|()| changed)
     }

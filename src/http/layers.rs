@@ -30,7 +30,7 @@ async fn trace(request: Request, next: Next) -> Response {
     let span = tracing::info_span!("request", request_id = without_secrets(&id), %method, path);
     let mut response = as_problem(next.run(request).instrument(span.clone()).await).await;
     let (status, millis) = (response.status().as_u16(), began.elapsed().as_micros() as f64 / 1000.0);
-    if path.starts_with("/v1") || status >= 400 {
+    if (path.starts_with("/v1") && !path.ends_with("/renew")) || status >= 400 {
         tracing::info!(parent: &span, status, millis, "answered");
     } else {
         tracing::debug!(parent: &span, status, millis, "answered");

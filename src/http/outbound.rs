@@ -25,3 +25,13 @@ pub fn agent(ca_file: Option<&Path>) -> anyhow::Result<Agent> {
     let config = config.tls_config(TlsConfig::builder().root_certs(roots).build());
     Ok(config.timeout_connect(Some(Duration::from_secs(10))).build().into())
 }
+
+/// Whether a call failed before any of it left, so that sending it again cannot double it.
+pub fn was_not_sent(error: &ureq::Error) -> bool {
+    use std::io::ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
+    match error {
+        ureq::Error::Io(error) => matches!(error.kind(), ConnectionRefused | HostUnreachable | NetworkUnreachable),
+        ureq::Error::Timeout(phase) => matches!(phase, ureq::Timeout::Resolve | ureq::Timeout::Connect),
+        other => matches!(other, ureq::Error::HostNotFound | ureq::Error::ConnectionFailed),
+    }
+}

@@ -38,6 +38,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(get_workload, patch_workload, delete_workload))
         .routes(routes!(finish))
         .routes(routes!(release))
+        .routes(routes!(renew))
 }
 
 /// The bodies, for the API's description. They are read field by field, to report every fault at once.
@@ -62,6 +63,8 @@ mod bodies {
         owner: Option<String>,
         /// How long it keeps its quota once evicted; 30s by default.
         grace_period: Option<Millis>,
+        /// With one, it ends unless it is renewed this often.
+        lease: Option<Millis>,
         #[schema(min_items = 1, max_items = 18)]
         pod_sets: Vec<PodSet>,
     }
@@ -271,7 +274,13 @@ async fn finish(
 ) -> ApiResult<Json<WorkloadView>> {
     command(app, caller, (key, query, text), |target, fields| Command::Finish {
         target,
-        outcome: fields.parse("outcome").unwrap_or_default(),
+        outcome: fields
+            .get("outcome")
+            .and_then(|field| match field.parse()? {
+                Outcome::LeaseExpired => field.refuse("only the daemon ends a lease; use Succeeded, Failed or Deleted"),
+                outcome => Some(outcome),
+            })
+            .unwrap_or_default(),
     })
     .await
 }
@@ -288,4 +297,36 @@ async fn release(
     Text(text): Body,
 ) -> ApiResult<Json<WorkloadView>> {
     command(app, caller, (key, query, text), |target, _| Command::Release(target)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct RenewQuery {
+    /// Without it, the workload that last had the name.
+    uid: Option<Uuid>,
+}
+
+/// Renews a workload's lease, and logs nothing
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/renew", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), RenewQuery),
+    responses((status = OK, description = "The workload. If it is Finished, it was too late", body = WorkloadView)))]
+async fn renew(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    Named(key): Named,
+    Params(RenewQuery { uid }): Params<RenewQuery>,
+) -> ApiResult<Json<WorkloadView>> {
+    caller.may_touch(&key)?;
+    match (app.daemon.renew(Target { key, uid, attempt: None }).await, uid) {
+        (Ok(Receipt::Workload { view, .. }), _) => Ok(Json(*view)),
+        (Err(WriteError::Refused(Refusal::UnknownWorkload(key))), None) => present(&app, key).await.map(Json),
+        (Err(WriteError::Refused(Refusal::UnknownWorkload(key))), Some(uid)) => {
+            let known = app.ask(move |review| Ok(review.workload_by_uid(uid)?)).await?;
+            let known = known.filter(|(_, view)| view.workload == key).ok_or(Refusal::UnknownWorkload(key))?;
+            Ok(Json(known.1))
+        }
+        (Err(error), _) => Err(error.into()),
+        (Ok(_), _) => Err(ApiError::bug()),
+    }
 }

@@ -8,7 +8,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
-use super::{KubeError, Result, sighting::Sighting};
+use super::{KubeError, Result};
 use crate::model::Kind;
 
 const PAGE: u32 = 500;
@@ -26,20 +26,35 @@ pub struct Cluster {
 pub(super) struct Source {
     pub kind: &'static str,
     pub plural: &'static str,
-    group: &'static str,
+    pub group: &'static str,
     /// The first that the server has counts.
-    versions: &'static [&'static str],
-    /// The namespace and the name of the only object that is wanted.
-    pub only: Option<(String, String)>,
+    pub versions: &'static [&'static str],
+    /// Each of these narrows it.
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    pub label: Option<&'static str>,
+}
+
+/// What is kept of a listed or watched object.
+pub(super) trait Seen: Sized {
+    fn of(object: DynamicObject) -> Option<Self>;
 }
 
 impl Source {
     const fn kueue(kind: &'static str, plural: &'static str) -> Self {
-        Self { kind, plural, group: KUEUE_GROUP, versions: &["v1beta2", "v1beta1", "v1alpha1"], only: None }
+        Self {
+            kind,
+            plural,
+            group: KUEUE_GROUP,
+            versions: &["v1beta2", "v1beta1", "v1alpha1"],
+            namespace: None,
+            name: None,
+            label: None,
+        }
     }
 
     pub const fn v1(group: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        Self { kind, plural, group, versions: &["v1"], only: None }
+        Self { kind, plural, group, versions: &["v1"], namespace: None, name: None, label: None }
     }
 
     pub const WORKLOADS: Self = Self::kueue("Workload", "workloads");
@@ -55,24 +70,32 @@ impl Source {
     ];
 
     pub fn config_map((namespace, name): (&str, &str)) -> Self {
-        Self { only: Some((namespace.into(), name.into())), ..Self::v1("", "ConfigMap", "configmaps") }
+        Self { namespace: Some(namespace.into()), name: Some(name.into()), ..Self::v1("", "ConfigMap", "configmaps") }
     }
 
     /// The kind of object that it yields.
     pub fn yields(&self) -> Option<Kind> {
-        if self.only.is_some() { Some(Kind::Configuration) } else { self.kind.parse().ok() }
+        if self.kind == "ConfigMap" { Some(Kind::Configuration) } else { self.kind.parse().ok() }
+    }
+
+    fn resource(&self, version: &str) -> ApiResource {
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(self.group, version, self.kind), self.plural)
+    }
+
+    pub fn api_version(&self) -> String {
+        self.resource(self.versions[0]).api_version
     }
 
     pub fn field_selector(&self) -> Option<String> {
-        self.only.as_ref().map(|(_, name)| format!("metadata.name={name}"))
+        self.name.as_ref().map(|name| format!("metadata.name={name}"))
     }
 }
 
 /// A collection as of one resource version, from which a watch goes on.
-pub(super) struct Listing {
+pub(super) struct Listing<T> {
     pub api: Api<DynamicObject>,
     pub version: String,
-    pub items: Vec<Sighting>,
+    pub items: Vec<T>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -123,7 +146,18 @@ impl Cluster {
         KubeError::List { url: self.url.clone(), plural: source.plural, cause: cause.to_string() }
     }
 
-    pub(super) async fn list(&self, source: &Source) -> std::result::Result<Listing, Unlisted> {
+    fn api(&self, source: &Source, version: &str, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &source.resource(version)),
+            None => Api::all_with(self.client.clone(), &source.resource(version)),
+        }
+    }
+
+    pub(super) fn within(&self, source: &Source, namespace: &str) -> Api<DynamicObject> {
+        self.api(source, source.versions[0], Some(namespace))
+    }
+
+    pub(super) async fn list<T: Seen>(&self, source: &Source) -> std::result::Result<Listing<T>, Unlisted> {
         for version in source.versions {
             match self.list_in(source, version).await {
                 Err(Unlisted::Absent) => {}
@@ -134,14 +168,10 @@ impl Cluster {
     }
 
     /// All pages are of the first one's resource version. If its token expires, the list fails and is begun again.
-    async fn list_in(&self, source: &Source, version: &str) -> std::result::Result<Listing, Unlisted> {
-        let kind = GroupVersionKind::gvk(source.group, version, source.kind);
-        let resource = ApiResource::from_gvk_with_plural(&kind, source.plural);
-        let api = match &source.only {
-            Some((namespace, _)) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-            None => Api::<DynamicObject>::all_with(self.client.clone(), &resource),
-        };
-        let mut query = ListParams { field_selector: source.field_selector(), ..ListParams::default().limit(PAGE) };
+    async fn list_in<T: Seen>(&self, source: &Source, version: &str) -> std::result::Result<Listing<T>, Unlisted> {
+        let (resource, api) = (source.resource(version), self.api(source, version, source.namespace.as_deref()));
+        let (field_selector, label_selector) = (source.field_selector(), source.label.map(Into::into));
+        let mut query = ListParams { field_selector, label_selector, ..ListParams::default().limit(PAGE) };
         // The items of Kubernetes' own kinds do not say what they are.
         let types = TypeMeta { api_version: resource.api_version.clone(), kind: resource.kind.clone() };
         let mut items = Vec::new();
@@ -149,7 +179,7 @@ impl Cluster {
             let page = tokio::time::timeout(PATIENCE, api.list(&query)).await;
             let page = page.map_err(|_| Unlisted::Failed("it does not answer".into()))??;
             let typed = page.items.into_iter().map(|item| DynamicObject { types: Some(types.clone()), ..item });
-            items.extend(typed.filter_map(|item| Sighting::of(&item)));
+            items.extend(typed.filter_map(T::of));
             query.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if query.continue_token.is_none() {
                 return Ok(Listing { api, version: page.metadata.resource_version.unwrap_or_default(), items });

@@ -2,14 +2,16 @@
 
 mod cluster;
 mod record;
+mod schedule;
 mod sighting;
 mod watch;
 mod workload;
 
 pub use cluster::Cluster;
 pub use record::{Recorder, Saved};
+pub use schedule::Controller;
 
-use crate::{daemon::WriteError, review::ReviewError};
+use crate::{daemon::WriteError, review::ReviewError, store::StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum KubeError {
@@ -17,6 +19,14 @@ pub enum KubeError {
     NoCluster(String),
     #[error("the API server at {url} did not list {plural}: {cause}")]
     List { url: String, plural: &'static str, cause: String },
+    #[error(
+        "Kueue schedules this cluster's Jobs ({0}), and two schedulers would fight over them; stop Kueue and delete its Workloads, or use `fairlog kube record`"
+    )]
+    KueueRuns(String),
+    #[error("{0}")]
+    Call(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
     #[error(transparent)]
     Write(#[from] WriteError),
     #[error(transparent)]

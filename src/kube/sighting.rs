@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::api::DynamicObject;
 
-use super::workload::KueueWorkload;
+use super::{cluster::Seen, workload::KueueWorkload};
 use crate::model::{
     Actor, Kind, Object, Time,
     read::{Field, Manifests, Node, OPERATIONAL_FIELDS, Problem, Report, documents},
@@ -35,13 +35,15 @@ pub(super) struct SeenObject {
     pub writer: Option<(Time, Actor)>,
 }
 
-impl Sighting {
-    pub fn of(object: &DynamicObject) -> Option<Self> {
-        let nodes = documents(&serde_json::to_string(object).ok()?).ok()?;
+impl Seen for Sighting {
+    fn of(object: DynamicObject) -> Option<Self> {
+        let nodes = documents(&serde_json::to_string(&object).ok()?).ok()?;
         let skipped = |problems: Vec<Problem>| problems.iter().for_each(|problem| tracing::warn!(%problem, "skipped"));
         Self::read(nodes.first()?).map_err(skipped).ok()?
     }
+}
 
+impl Sighting {
     /// `None` for a kind that says nothing about quota.
     pub fn read(node: &Node) -> Result<Option<Self>, Vec<Problem>> {
         let report = Report::default();

@@ -11,8 +11,7 @@ use tokio::{sync::mpsc::Sender, time::timeout};
 
 use super::{
     Cluster,
-    cluster::{PATIENCE, Source, cause},
-    sighting::Sighting,
+    cluster::{PATIENCE, Seen, Source, cause},
 };
 use crate::{daemon::wall, model::Time};
 
@@ -21,11 +20,11 @@ const WATCH_SECONDS: u32 = 60;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-pub(super) enum News {
-    Changed(Sighting),
-    Deleted(Sighting),
+pub(super) enum News<T> {
+    Changed(T),
+    Deleted(T),
     /// All that there is. What is not among them is gone.
-    Listed(Vec<Sighting>),
+    Listed(Vec<T>),
     /// Nothing has been heard since this time.
     Lost(Time),
     /// The watch is open again.
@@ -56,16 +55,16 @@ pub(super) struct Watch {
     pub version: String,
 }
 
-struct Follower {
+struct Follower<T> {
     watch: Watch,
-    news: Sender<(&'static str, News)>,
+    news: Sender<(&'static str, News<T>)>,
     heard: Time,
     lost: bool,
 }
 
 impl Watch {
     /// Sends news, each with its kind, for as long as anybody takes it.
-    pub async fn follow(self, cluster: Cluster, news: Sender<(&'static str, News)>) {
+    pub async fn follow<T: Seen>(self, cluster: Cluster, news: Sender<(&'static str, News<T>)>) {
         let mut follower = Follower { watch: self, news, heard: wall(), lost: false };
         let mut pause = FIRST_PAUSE;
         while !follower.news.is_closed() {
@@ -92,15 +91,16 @@ impl Watch {
     }
 }
 
-impl Follower {
-    async fn send(&self, news: News) {
+impl<T: Seen> Follower<T> {
+    async fn send(&self, news: News<T>) {
         let _ = self.news.send((self.watch.source.kind, news)).await;
     }
 
     async fn watch_once(&mut self) -> Result<(), Break> {
         let silent = |_| Break::Failed("the API server does not answer".into());
-        let field_selector = self.watch.source.field_selector();
-        let query = WatchParams { field_selector, ..WatchParams::default().timeout(WATCH_SECONDS) };
+        let (field_selector, label_selector) =
+            (self.watch.source.field_selector(), self.watch.source.label.map(Into::into));
+        let query = WatchParams { field_selector, label_selector, ..WatchParams::default().timeout(WATCH_SECONDS) };
         let api = self.watch.api.clone();
         let version = self.watch.version.clone();
         let mut events = pin!(timeout(PATIENCE, api.watch(&query, &version)).await.map_err(silent)??);
@@ -123,7 +123,7 @@ impl Follower {
                 tokio::time::sleep(FIRST_PAUSE).await;
                 return Ok(());
             };
-            let (object, news): (_, fn(Sighting) -> News) = match event? {
+            let (object, news): (_, fn(T) -> News<T>) = match event? {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => (object, News::Changed),
                 WatchEvent::Deleted(object) => (object, News::Deleted),
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
@@ -133,7 +133,7 @@ impl Follower {
                 }
             };
             (self.watch.version, self.heard) = (object.resource_version().unwrap_or_default(), wall());
-            if let Some(sighting) = Sighting::of(&object) {
+            if let Some(sighting) = T::of(object) {
                 self.send(news(sighting)).await;
             }
             if std::mem::take(&mut self.lost) {

@@ -41,6 +41,9 @@ pub struct WorkloadView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<Owner>,
     pub grace_period: Option<Millis>,
+    /// It ends unless it is renewed this often.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Millis>,
     pub submitted_at: Time,
     /// What it asks for.
     #[schema(value_type = Vec<PodSet>)]
@@ -69,8 +72,19 @@ pub struct WorkloadView {
 
 impl WorkloadView {
     fn submitted(submission: &Submission, priority: i32, time: Time) -> Self {
-        let Submission { key, uid, queue, priority_class_name, active, labels, owner, grace_period, pod_sets, .. } =
-            submission.clone();
+        let Submission {
+            key,
+            uid,
+            queue,
+            priority_class_name,
+            active,
+            labels,
+            owner,
+            grace_period,
+            lease,
+            pod_sets,
+            ..
+        } = submission.clone();
         Self {
             namespace: key.namespace().into(),
             name: key.name().into(),
@@ -87,6 +101,7 @@ impl WorkloadView {
             labels,
             owner,
             grace_period,
+            lease,
             submitted_at: time,
             pod_sets,
             admission: None,

@@ -18,6 +18,8 @@ mod pools;
 mod properties;
 mod record;
 mod review;
+mod run;
+mod schedule;
 mod scheduling;
 mod simulation;
 mod support;

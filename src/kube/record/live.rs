@@ -58,7 +58,7 @@ impl Recorder {
         let sources = [Source::WORKLOADS].into_iter().chain(Source::OBJECTS);
         let (mut watches, mut listed, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
         for source in sources.chain((!is_configured).then(|| Source::config_map(config_map))) {
-            match cluster.list(&source).await {
+            match cluster.list::<Sighting>(&source).await {
                 Ok(listing) => {
                     listed.extend(listing.items);
                     watches.push(Watch { source, api: listing.api, version: listing.version });

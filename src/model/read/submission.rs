@@ -30,6 +30,10 @@ pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: Defaults) -> Optio
     let active = fields.get("active").and_then(|field| field.boolean());
     let labels = labels::labels(fields, "labels", labels::MAX_LABELS);
     let (owner, grace_period) = (fields.parse("owner"), fields.parse("gracePeriod"));
+    let lease = fields.get("lease").and_then(|field| match field.parse()? {
+        lease if (Millis::SECOND..=Millis::DAY).contains(&lease) => Some(lease),
+        _ => field.refuse("a lease is from 1s to 24h; leave it out to have none"),
+    });
     let pod_sets = pod_sets(&fields.require("podSets")?);
     Some(Submission {
         key: WorkloadKey::new(namespace.as_ref().map_or(DEFAULT_NAMESPACE, NamespaceName::as_str), &name?),
@@ -41,7 +45,7 @@ pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: Defaults) -> Optio
         labels,
         owner,
         grace_period: Some(grace_period.unwrap_or(defaults.grace_period)),
-        lease: None,
+        lease,
         pod_sets: pod_sets.into(),
     })
 }

@@ -53,9 +53,26 @@ pub(super) fn path(dir: &Path) -> PathBuf {
 
 pub(super) struct Recent {
     path: PathBuf,
-    db: sled::Db,
+    db: Handle,
     /// Our own handle on sled's data, for its `flush` is not an fsync.
     data: File,
+}
+
+/// sled syncs once more when it is dropped, and panics if that fails. All that counts has been synced by then.
+struct Handle(Option<sled::Db>);
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(self.0.take())));
+    }
+}
+
+impl std::ops::Deref for Handle {
+    type Target = sled::Db;
+
+    fn deref(&self) -> &sled::Db {
+        self.0.as_ref().expect("it is there until it is dropped")
+    }
 }
 
 impl Recent {
@@ -74,7 +91,7 @@ impl Recent {
         (0..500).take_while(|_| !is_free()).for_each(|_| thread::sleep(Duration::from_millis(10)));
         // It panics on some failed calls.
         let db = std::panic::catch_unwind(|| open(config(&path), &path)?.at(&path));
-        let db = db.unwrap_or_else(|_| Err(std::io::Error::other("sled could not open it")).at(&path))?;
+        let db = Handle(Some(db.unwrap_or_else(|_| Err(std::io::Error::other("sled could not open it")).at(&path))?));
         sync(&path.join("conf"))?;
         sync(&path)?;
         Ok(Self { data: File::open(&data_path).at(&data_path)?, path, db })

@@ -1,4 +1,4 @@
-//! A real kube-apiserver and etcd on loopback, with Kueue's CRDs and no controller.
+//! A real kube-apiserver and etcd on loopback, with no controller unless a test starts one.
 
 use std::{
     fs::File,
@@ -42,7 +42,23 @@ fn spawn(sandbox: &Sandbox, line: &str) -> Owned {
 }
 
 impl Kubernetes {
+    /// With Kueue's CRDs.
     pub fn start() -> Self {
+        let cluster = Self::bare();
+        cluster.kubectl(&["apply", "--server-side", "-f", &shared("kueue/crds")]);
+        cluster.kubectl(&["wait", "--for=condition=Established", "--all", "crd"]);
+        cluster
+    }
+
+    /// Kubernetes' own controller makes and deletes the pods. Nothing runs them.
+    pub fn start_job_controller(&self) -> Owned {
+        spawn(
+            &self.sandbox,
+            "kube-controller-manager --kubeconfig=admin --controllers=job,garbagecollector --leader-elect=false --secure-port=0",
+        )
+    }
+
+    pub fn bare() -> Self {
         let (sandbox, etcd_url) = (Sandbox::new(), format!("http://127.0.0.1:{}", free_port()));
         let peer = format!("http://127.0.0.1:{}", free_port());
         let etcd = spawn(
@@ -57,8 +73,6 @@ impl Kubernetes {
         let mut cluster = Self { sandbox, etcd_url, port: free_port(), apiserver: None, _etcd: etcd };
         cluster.write_kubeconfig("admin", "admin");
         cluster.start_apiserver();
-        cluster.kubectl(&["apply", "--server-side", "-f", &shared("kueue/crds")]);
-        cluster.kubectl(&["wait", "--for=condition=Established", "--all", "crd"]);
         cluster
     }
 

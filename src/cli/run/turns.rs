@@ -1,0 +1,232 @@
+//! Waits for a turn, runs the command for as long as it may, and gives the quota back.
+
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+    os::unix::process::ExitStatusExt,
+    process::{Command, Stdio},
+    sync::mpsc::Receiver,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, anyhow};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use super::{
+    contact::{self, News, RETRY_PAUSE},
+    group::{GLANCE, Group},
+};
+use crate::cli::{
+    client::{Client, Query, Unavailable},
+    output::{Shown, note},
+    workloads::status,
+};
+
+/// `EX_TEMPFAIL`.
+const STOPPED: u8 = 75;
+/// The most that is set aside for SIGKILL to take effect.
+const KILL_TIME: Duration = Duration::from_secs(1);
+const QUESTION_TIME: Duration = Duration::from_secs(2);
+
+pub struct Runner {
+    pub client: Client,
+    pub path: String,
+    /// It names the workload's uid.
+    pub own: Query,
+    pub lease: Duration,
+    pub grace: Duration,
+    pub news: Receiver<News>,
+    pub command: Vec<OsString>,
+    pub requeue: bool,
+}
+
+/// Why a wait or a run has ended.
+enum End {
+    Exited(u8),
+    Interrupted(Signal),
+    /// It was preempted or evicted, or could not renew its lease. It may get another turn.
+    Stopped,
+    Lost(anyhow::Error),
+}
+
+fn tell(text: impl std::fmt::Display) {
+    note("fairlog", text);
+}
+
+fn finished(workload: &Value) -> End {
+    End::Lost(anyhow!(status(workload)))
+}
+
+impl Runner {
+    /// Each of these calls is safe to repeat. After a lease's time the daemon has let go by itself.
+    fn insist(&self, call: impl Fn(&Client) -> Result<Value>) -> Result<Value> {
+        let (began, client) = (Instant::now(), self.client.within(self.lease.max(QUESTION_TIME) / 2));
+        loop {
+            match call(&client) {
+                Err(error) if error.is::<Unavailable>() && began.elapsed() < self.lease => {
+                    std::thread::sleep(RETRY_PAUSE * 4)
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    pub fn submit(&self, body: &Value) -> Result<Value> {
+        let submit = |client: &Client| client.post_flags("/v1/workloads", body);
+        match submit(&self.client.within(self.lease.max(QUESTION_TIME))) {
+            Err(error) if error.is::<Unavailable>() => {
+                tell(format!("{error}. Trying again for {:?}", self.lease));
+                self.insist(submit)
+            }
+            answer => answer,
+        }
+    }
+
+    pub fn finish(&self, outcome: &str) -> Result<Value> {
+        let (path, body) = (format!("{}/finish", self.path), json!({"outcome": outcome}).to_string());
+        self.insist(|client| client.send(Method::POST, &path, &self.own, &body))
+    }
+
+    pub fn take_turns(&self) -> Result<u8> {
+        let (status, outcome) = loop {
+            let end = match self.wait() {
+                Ok((asked, workload)) => self.run(asked, &workload).unwrap_or_else(End::Lost),
+                Err(end) => end,
+            };
+            match end {
+                End::Stopped if self.requeue => {}
+                End::Stopped => break (Ok(STOPPED), "Deleted"),
+                End::Exited(status) => break (Ok(status), if status == 0 { "Succeeded" } else { "Failed" }),
+                End::Interrupted(signal) => break (Ok(128 + signal.as_raw() as u8), "Deleted"),
+                End::Lost(error) => break (Err(error), "Failed"),
+            }
+        };
+        if let (Err(error), Ok(_)) = (self.finish(outcome), &status) {
+            note("warning", format!("its quota returns only when its lease ends: {error}"));
+        }
+        status
+    }
+
+    /// Until it is Admitted. Nothing runs meanwhile, so whatever is Stopping can be released.
+    fn wait(&self) -> Result<(Instant, Value), End> {
+        let (mut shown, client) = (String::new(), self.client.within(QUESTION_TIME.min(self.lease / 4)));
+        loop {
+            let (asked, workload) = match self.news.recv().map_err(|error| End::Lost(error.into()))? {
+                News::Renewed { asked, workload } => (asked, workload),
+                News::Refused(error) => return Err(End::Lost(error)),
+                News::Signal(signal) => return Err(End::Interrupted(signal)),
+            };
+            match workload["phase"].as_str() {
+                Some("Finished") => return Err(finished(&workload)),
+                Some("Admitted") if asked.elapsed() < self.lease / 2 => return Ok((asked, workload)),
+                Some("Stopping") => {
+                    let own = self.own.clone().with("attempt", workload["attempt"].as_u64());
+                    let _ = client.send(Method::POST, &format!("{}/release", self.path), &own, "");
+                }
+                Some("Pending") if shown != status(&workload) => {
+                    shown = status(&workload);
+                    tell(&shown);
+                    let explanation =
+                        client.get(&format!("{}/explain", self.path), &Query::default()).unwrap_or_default();
+                    explanation["paragraphs"][1]
+                        .items()
+                        .iter()
+                        .for_each(|sentence| tell(format!("  {}", sentence.text())));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn start(&self, workload: &Value, group: &mut Group) -> io::Result<()> {
+        let flavors = workload["admission"]["podSets"][0]["flavors"].members();
+        let flavors: Vec<String> = flavors.map(|(resource, flavor)| format!("{resource}={}", flavor.text())).collect();
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).env("FAIRLOG_FLAVORS", flavors.join(","));
+        for (variable, field) in [("WORKLOAD", "workload"), ("ATTEMPT", "attempt"), ("CLUSTER_QUEUE", "clusterQueue")] {
+            command.env(format!("FAIRLOG_{variable}"), workload[field].text());
+        }
+        // Outside the terminal's foreground group, a read from it would stop the command for good.
+        if io::stdin().is_terminal() {
+            command.stdin(Stdio::null());
+        }
+        group.start(&mut command)
+    }
+
+    /// Returns once none of the command's processes is left.
+    fn run(&self, mut renewed: Instant, admitted: &Value) -> Result<End> {
+        let (patience, cut_off) = (self.lease + contact::interval(self.lease), self.lease * 6 / 5);
+        let mut group = Group::new(renewed + cut_off)?;
+        tell(status(admitted));
+        if let Err(error) = self.start(admitted, &mut group) {
+            note("error", format!("{}: {error}", self.command[0].display()));
+            return Ok(End::Exited(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
+        }
+        // The daemon's grace period began after it last showed the workload Admitted.
+        let (mut last_admitted, kept) = (renewed, self.grace.max(self.lease * 5 / 4));
+        let mut stopping: Option<(End, Instant)> = None;
+        loop {
+            let now = Instant::now();
+            let kill_at = stopping.as_ref().map(|(_, at)| (*at).min(last_admitted + kept - KILL_TIME.min(kept / 25)));
+            match group.status() {
+                _ if stopping.is_some() && (Some(now) >= kill_at || group.is_over()) => {
+                    return Ok(stopping.map_or(End::Stopped, |(end, _)| end));
+                }
+                // The guard has killed it, while this process was not running.
+                Some(status) if stopping.is_none() && status.signal().is_some() && now >= renewed + cut_off => {
+                    return Ok(End::Stopped);
+                }
+                Some(status) if stopping.is_none() => {
+                    return Ok(End::Exited(
+                        status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+                    ));
+                }
+                _ => {}
+            }
+            let (end, signal) = match self.news.recv_timeout(GLANCE) {
+                Ok(News::Renewed { asked, workload }) => {
+                    renewed = asked;
+                    match workload["phase"].as_str().filter(|_| workload["attempt"] == admitted["attempt"]) {
+                        Some("Admitted") => {
+                            last_admitted = asked;
+                            group.may_live_until(asked + cut_off);
+                            continue;
+                        }
+                        Some("Stopping") => {
+                            group
+                                .may_live_until((asked + cut_off).min(last_admitted + kept - KILL_TIME.min(kept / 25)));
+                            if stopping.is_some() {
+                                continue;
+                            }
+                            (End::Stopped, Signal::TERM)
+                        }
+                        // Its quota is gone already.
+                        _ if workload["phase"] == "Finished" => return Ok(finished(&workload)),
+                        _ => return Ok(stopping.map_or(End::Stopped, |(end, _)| end)),
+                    }
+                }
+                Ok(News::Signal(signal)) if matches!(stopping, Some((End::Interrupted(_), _))) => {
+                    return Ok(End::Interrupted(signal));
+                }
+                Ok(News::Signal(signal)) => (End::Interrupted(signal), signal),
+                Ok(News::Refused(error)) => (End::Lost(error), Signal::TERM),
+                Err(_) if stopping.is_none() && now >= renewed + patience => {
+                    tell("no daemon has renewed the lease in time, so the command is stopped");
+                    (End::Stopped, Signal::TERM)
+                }
+                Err(_) => continue,
+            };
+            group.signal(signal);
+            if now < renewed + patience && matches!(end, End::Stopped) {
+                tell(format!(
+                    "{0} must stop, and has {1:?}. To see why: fairlog explain {0}",
+                    admitted["workload"].text(),
+                    self.grace
+                ));
+            }
+            stopping = Some((end, kill_at.unwrap_or(Instant::now() + self.grace)));
+        }
+    }
+}

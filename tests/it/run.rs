@@ -1,0 +1,163 @@
+//! `fairlog run` with real processes, and leases.
+
+use std::{
+    fs::{self, File},
+    path::Path,
+    process::Stdio,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::support::{
+    kubernetes::{Owned, free_port},
+    *,
+};
+
+/// The lock is the GPU. Whoever finds it taken says so, and each saves its work for a moment before it lets go.
+const HOLD_THE_GPU: &str = r#"
+exec 9>gpu; flock -n 9 || echo CLASH >>story
+trap 'sleep 0.3; echo "$FAIRLOG_WORKLOAD saved" >>story; exit 0' TERM
+echo "$FAIRLOG_WORKLOAD $FAIRLOG_ATTEMPT $FAIRLOG_FLAVORS" >>story
+until [ -e "done-$0" ]; do sleep 0.05; done; exit 7"#;
+const IGNORE_SIGNALS: &str = "trap '' TERM; sleep 600 & echo $! >pid.new; mv pid.new pid; wait";
+
+/// One GPU, which `b` owns and `a` borrows.
+fn one_gpu(sandbox: &Sandbox, port: u16) -> Daemon<'_> {
+    sandbox.write("objects.json", lab(0, &[("a", 0), ("b", 1)], &[]).to_string());
+    sandbox.serve(&["-f", "objects.json", "--listen", &format!("127.0.0.1:{port}")])
+}
+
+fn start(sandbox: &Sandbox, daemon: &Api, key: &str, flags: &[&str], script: &str) -> Owned {
+    let name = key.split_once('/').unwrap().1;
+    let mut command =
+        sandbox.command(&["run", "--server", &daemon.url, "--name", key, "-q", "main", "-r", "nvidia.com/gpu=1"]);
+    command.args(flags).args(["--", "sh", "-c", script, name]).stdin(Stdio::null());
+    Owned(command.stderr(File::create(sandbox.path(&format!("{name}.err"))).unwrap()).spawn().unwrap())
+}
+
+fn read(sandbox: &Sandbox, name: &str) -> String {
+    fs::read_to_string(sandbox.path(name)).unwrap_or_default()
+}
+
+fn status(run: &mut Owned) -> Option<i32> {
+    eventually("it exits", || run.0.try_wait().unwrap().is_some());
+    run.0.wait().unwrap().code()
+}
+
+/// Waits for `IGNORE_SIGNALS` to begin, and gives a way to ask whether its grandchild lives.
+fn grandchild(sandbox: &Sandbox) -> impl Fn() -> bool + use<> {
+    eventually("it runs", || sandbox.path("pid").exists());
+    let stat = Path::new("/proc").join(read(sandbox, "pid").trim()).join("stat");
+    fs::remove_file(sandbox.path("pid")).unwrap();
+    move || fs::read_to_string(&stat).is_ok_and(|stat| !stat.contains(") Z"))
+}
+
+#[test]
+fn one_run_preempts_another_and_they_never_hold_the_gpu_together() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let told = |line: &str| eventually(line, || read(&sandbox, "story").contains(line));
+    let mut sweep = start(&sandbox, &daemon, "a/sweep", &[], HOLD_THE_GPU);
+    told("a/sweep 1");
+    let mut train = start(&sandbox, &daemon, "b/train", &[], HOLD_THE_GPU);
+    told("b/train 1");
+    eventually("it says why it waits", || read(&sandbox, "sweep.err").contains("a100"));
+    sandbox.write("done-train", "");
+    assert_eq!(status(&mut train), Some(7));
+    told("a/sweep 2");
+    sandbox.write("done-sweep", "");
+    assert_eq!(status(&mut sweep), Some(7));
+
+    let story =
+        "a/sweep 1 nvidia.com/gpu=a100\na/sweep saved\nb/train 1 nvidia.com/gpu=a100\na/sweep 2 nvidia.com/gpu=a100\n";
+    assert_eq!(read(&sandbox, "story"), story);
+    assert_eq!(each(&daemon.get("/v1/events?type=WorkloadReleased")["items"], "cause"), json!(["Owner"]));
+    assert_eq!(daemon.get("/v1/workloads/a/sweep")["outcome"], "Failed");
+    says(&read(&sandbox, "sweep.err"), &["must stop", "a/sweep is Pending"]);
+}
+
+#[test]
+fn a_command_that_will_not_stop_is_killed_before_its_quota_goes() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let mut run = start(&sandbox, &daemon, "a/stubborn", &["--grace-period", "300ms", "--no-requeue"], IGNORE_SIGNALS);
+    let lives = grandchild(&sandbox);
+    daemon.submit(job("b/owner", 1, json!({})));
+    eventually("the owner is admitted", || daemon.phase("b/owner") == "Admitted");
+    assert!(!lives());
+    assert_eq!(status(&mut run), Some(75));
+}
+
+#[test]
+fn when_run_is_killed_or_frozen_its_command_stops_and_then_its_quota_returns() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    for signal in [Signal::KILL, Signal::STOP] {
+        let run = start(&sandbox, &daemon, "b/train", &["--lease", "3s"], IGNORE_SIGNALS);
+        let lives = grandchild(&sandbox);
+        kill_process(Pid::from_child(&run.0), signal).unwrap();
+        eventually("its lease ends", || daemon.phase("b/train") == "Finished");
+        assert!(!lives());
+        assert_eq!(daemon.get("/v1/workloads/b/train")["outcome"], "LeaseExpired");
+    }
+    assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
+}
+
+#[test]
+fn a_short_restart_disturbs_no_command_and_a_long_one_stops_it_until_the_daemon_is_back() {
+    let (sandbox, port) = (Sandbox::new(), free_port());
+    let daemon = one_gpu(&sandbox, port);
+    let _run = start(&sandbox, &daemon, "b/train", &["--lease", "5s"], IGNORE_SIGNALS);
+    let lives = grandchild(&sandbox);
+    drop(daemon);
+    let daemon = one_gpu(&sandbox, port);
+    let head = daemon.get("/v1/log")["seq"].take();
+    std::thread::sleep(std::time::Duration::from_secs(7));
+    assert!(lives());
+    assert_eq!(daemon.get(&format!("/v1/events?after={head}&workload=b/train"))["items"], json!([]));
+
+    drop(daemon);
+    eventually("the command is stopped", || !lives());
+    let _daemon = one_gpu(&sandbox, port);
+    assert!(grandchild(&sandbox)());
+}
+
+#[test]
+fn ctrl_c_withdraws_it_whether_it_waits_or_runs() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let running = start(&sandbox, &daemon, "b/first", &[], "touch began; exec sleep 600");
+    eventually("it runs", || sandbox.path("began").exists());
+    let waiting = start(&sandbox, &daemon, "b/second", &[], "true");
+    eventually("it says who is in its way", || read(&sandbox, "second.err").contains("a100"));
+    for (mut run, key) in [(waiting, "b/second"), (running, "b/first")] {
+        kill_process(Pid::from_child(&run.0), Signal::INT).unwrap();
+        assert_eq!(status(&mut run), Some(130));
+        assert_eq!(daemon.get(&format!("/v1/workloads/{key}"))["outcome"], "Deleted");
+    }
+}
+
+#[test]
+fn it_exits_with_the_commands_status_or_says_why_it_could_not_run_it() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let run = |flags: &str, command: &[&str]| {
+        daemon.cli(&[&["run", "-n", "b"], &*flags.split(' ').collect::<Vec<_>>(), &["--"], command].concat())
+    };
+    let fits = "-q main -r nvidia.com/gpu=1";
+    let umask = Ran(std::process::Command::new("sh").args(["-c", "umask"]).output().unwrap()).ok();
+    assert_eq!(run(fits, &["sh", "-c", "umask"]).ok(), umask);
+    for (flags, command, code, why) in [
+        (fits, &["sh", "-c", "kill -9 $$"][..], 137, "is Admitted"),
+        (fits, &["./No Such_Program.py"], 127, "No such file"),
+        ("-q main -r nvidia.com/gpu=2", &["true"], 125, "can never start"),
+        ("-q mian -r nvidia.com/gpu=1", &["true"], 125, "b/mian"),
+        ("-q main -r nvidia.com/gpu=1 --lease 0s", &["true"], 125, "from 1s to 24h"),
+    ] {
+        let ran = run(flags, command);
+        assert_eq!(ran.0.status.code(), Some(code), "{}", ran.stderr());
+        says(&ran.stderr(), &[why]);
+    }
+    assert_eq!(daemon.get("/v1/workloads")["items"], json!([]));
+}
