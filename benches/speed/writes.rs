@@ -23,9 +23,11 @@ use crate::{
 const CLIENTS: usize = 64;
 const LOAD_TIME: Duration = Duration::from_secs(3);
 
+/// On the empty PostgreSQL database that `FAIRLOG_BENCH_LOG` names, or else on the embedded store.
 fn fresh(objects: &Value) -> Result<(Daemon, TempDir)> {
-    let dir = tempfile::tempdir_in(SCRATCH)?;
-    let daemon = Daemon::start(dir.path(), &[])?;
+    let (dir, log) =
+        (tempfile::tempdir_in(SCRATCH)?, std::env::var("FAIRLOG_BENCH_LOG").map(|url| format!("--log={url}")));
+    let daemon = Daemon::start(dir.path(), log.as_deref().ok().as_slice())?;
     daemon.client()?.call("POST", "/v1/apply", &objects.to_string())?;
     Ok((daemon, dir))
 }

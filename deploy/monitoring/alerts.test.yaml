@@ -43,3 +43,11 @@ tests:
       - expr: 'ALERTS{alertname="FairlogDiskSpace", alertstate="firing"}'
         eval_time: 20m
         exp_samples: [{labels: 'ALERTS{alertname="FairlogDiskSpace", alertstate="firing", severity="critical"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'fairlog_log_lag_seconds', values: 0.1x5 60+60x5}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="FairlogLogLag", alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: 'ALERTS{alertname="FairlogLogLag", alertstate="firing"}'
+        eval_time: 7m
+        exp_samples: [{labels: 'ALERTS{alertname="FairlogLogLag", alertstate="firing", severity="critical"}', value: 1}]

@@ -36,3 +36,9 @@ groups:
         annotations:
           summary: The store's disk has less than 1 GiB free.
           action: Grow the disk, or move the store with `fairlog backup` and `fairlog restore`. Below 64 MiB, writes are refused. Delete nothing in the store.
+      - alert: FairlogLogLag
+        expr: fairlog_log_lag_seconds > 30
+        labels: {severity: critical}
+        annotations:
+          summary: A daemon has not reached PostgreSQL for over 30 seconds. It refuses writes, and its reads may be stale.
+          action: Its log names the cause. Bring PostgreSQL or the network back. The daemon needs no restart.

@@ -25,6 +25,7 @@ use crate::{
         export::{self, Header},
         format::Record,
         log::{Log, salvage},
+        postgres::{self, Address, Database},
         write_whole,
     },
 };
@@ -76,14 +77,22 @@ pub struct Export {
     /// The store's folder, which no daemon may be writing. Without it, the daemon gives its own log
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
+    /// A log in PostgreSQL, which daemons may be writing
+    #[arg(long, value_name = "postgres://...", conflicts_with = "data")]
+    log: Option<String>,
 }
 
 impl Export {
     pub fn run(self, connection: &Connection) -> Result<()> {
         let mut out = BufWriter::new(io::stdout().lock());
-        match self.data {
-            Some(dir) => export::write(&*Log::open_read_only(&dir)?, None, &mut out)?,
-            None => _ = io::copy(&mut connection.connect()?.download("/v1/export", &Query::default())?, &mut out)?,
+        match (self.data, self.log) {
+            (Some(dir), _) => export::write(&*Log::open_read_only(&dir)?, None, &mut out)?,
+            (_, Some(url)) => {
+                let mut database = Database::open(url.parse()?);
+                let (head, records) = database.whole_log()?;
+                export::write_records(head, records, None, &mut out)?;
+            }
+            _ => _ = io::copy(&mut connection.connect()?.download("/v1/export", &Query::default())?, &mut out)?,
         }
         Ok(out.flush()?)
     }
@@ -94,23 +103,37 @@ pub struct Import {
     /// A backup or an export, or - for standard input
     file: PathBuf,
     /// A new folder for the store
-    #[arg(long, value_name = "DIR")]
-    data: PathBuf,
+    #[arg(long, value_name = "DIR", required_unless_present = "log")]
+    data: Option<PathBuf>,
+    /// An empty PostgreSQL database, in place of a folder
+    #[arg(long, value_name = "postgres://...", conflicts_with = "data")]
+    log: Option<String>,
 }
 
 impl Import {
     /// Only `restore` takes a backup's tokens along.
     pub fn run(self, with_tokens: bool) -> Result<()> {
-        let mut store = Recording::new(&self.data)?;
-        let mut header = read(&self.file, |record| store.add(record))?;
-        ensure!(
-            header.tokens.is_some() || !with_tokens,
-            "this is an export, which has no tokens; use `fairlog import`"
-        );
-        header.tokens = header.tokens.filter(|_| with_tokens);
-        store.keep_tokens(&header.tokens.clone().unwrap_or_default())?;
+        let load = |add: &mut dyn FnMut(Record) -> crate::store::Result<()>| {
+            let header = read(&self.file, add)?;
+            ensure!(
+                header.tokens.is_some() || !with_tokens,
+                "this is an export, which has no tokens; use `fairlog import`"
+            );
+            let header = Header { tokens: header.tokens.filter(|_| with_tokens), ..header };
+            Ok((contents(&header), header.tokens.unwrap_or_default()))
+        };
+        let Some(dir) = self.data else {
+            let address: Address = self.log.unwrap_or_default().parse()?;
+            let mut database = postgres::Import::begin(address.clone())?;
+            let (contents, keyring) = load(&mut |record| database.add(record))?;
+            database.finish(&keyring)?;
+            return say(format!("Now {address} holds {contents}"));
+        };
+        let mut store = Recording::new(&dir)?;
+        let (contents, keyring) = load(&mut |record| store.add(record))?;
+        store.keep_tokens(&keyring)?;
         store.finish()?;
-        say(format!("{} now holds {}", self.data.display(), contents(&header)))
+        say(format!("{} now holds {contents}", dir.display()))
     }
 }
 

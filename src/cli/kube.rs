@@ -6,9 +6,10 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 
 use super::{
+    client::Connection,
     files,
     output::{note, say},
-    serve::{Listening, Writing, announce},
+    serve::{Listening, SharedLog, Writing, announce},
 };
 use crate::{
     daemon::Daemon,
@@ -30,10 +31,10 @@ pub enum Kube {
 }
 
 impl Kube {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, connection: &Connection) -> Result<()> {
         match self {
             Self::Record(record) => record.run(),
-            Self::Schedule(schedule) => schedule.run(),
+            Self::Schedule(schedule) => schedule.run(connection),
         }
     }
 }
@@ -87,7 +88,7 @@ impl Record {
             let config_map = (self.config_map.namespace(), self.config_map.name());
             Recorder::list(self.access.connect().await?, config_map, supplied).await
         })?;
-        let options = self.writing.options(Vec::new());
+        let options = self.writing.options(Vec::new(), None);
         let daemon = Daemon::start_in(&self.data, LogMode::Observing, options, |review| recorder.catch_up(review))?;
         server.serve_beside(daemon, &self.data, announce, |daemon| async { Ok(recorder.follow(daemon).await?) })
     }
@@ -127,6 +128,8 @@ pub struct Schedule {
     #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
     files: Vec<PathBuf>,
     #[command(flatten)]
+    shared: SharedLog,
+    #[command(flatten)]
     writing: Writing,
     #[command(flatten)]
     access: Access,
@@ -135,12 +138,13 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    fn run(self) -> Result<()> {
+    fn run(self, connection: &Connection) -> Result<()> {
         let supplied = files::manifests(&self.files)?;
-        let server = self.listening.bind("info")?;
+        let mut server = self.listening.bind("info")?;
+        let sharing = self.shared.sharing(&mut server, connection)?;
         let controller =
             server.runtime.block_on(async { Controller::list(self.access.connect().await?, &supplied).await })?;
-        let daemon = Daemon::start(&self.data, self.writing.options(supplied))?;
+        let daemon = Daemon::start(&self.data, self.writing.options(supplied, sharing))?;
         server.serve_beside(daemon, &self.data, announce, |daemon| async { Ok(controller.run(daemon).await?) })
     }
 }

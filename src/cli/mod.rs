@@ -135,8 +135,8 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
     let client = || connection.connect();
     match command {
         Command::Demo(demo) => demo.run(),
-        Command::Serve(serve) => serve.run(),
-        Command::Kube(kube) => kube.run(),
+        Command::Serve(serve) => serve.run(&connection),
+        Command::Kube(kube) => kube.run(&connection),
         Command::Simulate(simulate) => simulate.run(),
         Command::Validate(validate) => validate.run(),
         Command::Apply(apply) => apply.run(&client()?),

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
@@ -16,11 +16,16 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tracing_subscriber::EnvFilter;
+use ureq::{Agent, http::Uri};
 
-use super::{client::DEFAULT_ADDRESS, files, output::say};
+use super::{
+    client::{Connection, DEFAULT_ADDRESS},
+    files,
+    output::say,
+};
 use crate::{
     daemon::{
-        Daemon, MAX_PENDING_PER_QUEUE, Options,
+        Daemon, MAX_PENDING_PER_QUEUE, Options, Sharing,
         token::{self, Signpost, TOKEN_VARIABLE, Token},
     },
     http::{self, Access, Tls},
@@ -37,12 +42,44 @@ pub struct Serve {
     #[arg(short = 'f', long = "filename", value_name = "MANIFESTS", conflicts_with = "read_only")]
     files: Vec<PathBuf>,
     /// Answer questions about the log as it is, and write nothing in DIR
-    #[arg(long)]
+    #[arg(long, conflicts_with = "log")]
     read_only: bool,
+    #[command(flatten)]
+    shared: SharedLog,
     #[command(flatten)]
     writing: Writing,
     #[command(flatten)]
     listening: Listening,
+}
+
+#[derive(Args)]
+pub struct SharedLog {
+    /// Keep the log in PostgreSQL, where several daemons can share it. DIR then holds a copy
+    #[arg(long, value_name = "postgres://...")]
+    log: Option<String>,
+    /// The URL at which the other daemons reach this one, if not the address that it listens on
+    #[arg(long, value_name = "URL", requires = "log")]
+    advertise: Option<Uri>,
+}
+
+impl SharedLog {
+    pub fn sharing(&self, server: &mut Server, connection: &Connection) -> Result<Option<Sharing>> {
+        let Some(log) = &self.log else { return Ok(None) };
+        let database = log.parse()?;
+        ensure!(
+            server.token.is_some(),
+            "daemons that share a log need the same admin token; set {TOKEN_VARIABLE} for each"
+        );
+        let own_url = match &self.advertise {
+            Some(url) if matches!(url.scheme_str(), Some("http" | "https")) => {
+                url.to_string().trim_end_matches('/').into()
+            }
+            None if !server.listener.local_addr()?.ip().is_unspecified() => server.url.clone(),
+            _ => bail!("the other daemons must know how to reach this one; give --advertise, like https://HOST:7420"),
+        };
+        server.peers = http::agent(connection.ca_file.as_deref())?;
+        Ok(Some(Sharing { database, own_url }))
+    }
 }
 
 #[derive(Args)]
@@ -59,9 +96,9 @@ pub struct Writing {
 }
 
 impl Writing {
-    pub fn options(&self, objects: Vec<Object>) -> Options {
+    pub fn options(&self, objects: Vec<Object>, sharing: Option<Sharing>) -> Options {
         let Self { allow_time_jump, max_pending_per_queue, seal_events } = *self;
-        Options { objects, allow_time_jump, max_pending_per_queue, seal_events }
+        Options { sharing, objects, allow_time_jump, max_pending_per_queue, seal_events }
     }
 }
 
@@ -89,13 +126,14 @@ enum LogFormat {
 }
 
 impl Serve {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, connection: &Connection) -> Result<()> {
         // All that can fail without touching the store comes first.
         let objects = files::manifests(&self.files)?;
-        let server = self.listening.bind("info")?;
+        let mut server = self.listening.bind("info")?;
+        let sharing = self.shared.sharing(&mut server, connection)?;
         let daemon = match self.read_only {
             true => Daemon::open_read_only(&self.data)?,
-            false => Daemon::start(&self.data, self.writing.options(objects))?,
+            false => Daemon::start(&self.data, self.writing.options(objects, sharing))?,
         };
         server.serve(daemon, &self.data, announce)
     }
@@ -111,6 +149,7 @@ pub struct Server {
     listener: TcpListener,
     tls: Option<Tls>,
     token: Option<Token>,
+    peers: Agent,
 }
 
 impl Listening {
@@ -145,7 +184,14 @@ impl Listening {
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
         let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
-        Ok(Server { runtime: Runtime::new()?, url, listener, tls, token: Token::from_environment()? })
+        Ok(Server {
+            runtime: Runtime::new()?,
+            url,
+            listener,
+            tls,
+            token: Token::from_environment()?,
+            peers: http::agent(None)?,
+        })
     }
 }
 
@@ -171,7 +217,8 @@ impl Server {
             }
             None => stored_token(dir, daemon.is_read_only(), address)?,
         };
-        let access = Access { admin: token.hash(), open_metrics: address.ip().is_loopback(), tls: self.tls };
+        let access =
+            Access { admin: token.hash(), open_metrics: address.ip().is_loopback(), tls: self.tls, peers: self.peers };
         let (runtime, mut ended) = (self.runtime, Ok(Ok(())));
         let task = runtime.spawn(task(daemon.clone()));
         let served = runtime.block_on(async {
@@ -184,7 +231,7 @@ impl Server {
             anyhow::Ok(())
         });
         runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-        daemon.stop().context("the daemon has stopped, because it could not make a write durable")?;
+        daemon.stop().context("the daemon has stopped, because it cannot go on with its log")?;
         tracing::info!("stopped");
         ended?.and(served)
     }

@@ -28,6 +28,13 @@ impl Clock {
         Self(Mutex::new(Reading { taken: Instant::now(), nanos: i128::from(time.0) * NANOS_PER_MILLI }))
     }
 
+    /// Another daemon's clock may have been ahead.
+    pub fn not_before(&self, time: Time) {
+        let _ = self.now();
+        let mut reading = self.0.lock();
+        reading.nanos = reading.nanos.max(i128::from(time.0) * NANOS_PER_MILLI);
+    }
+
     pub fn now(&self) -> Time {
         self.at(Instant::now(), jiff::Timestamp::now())
     }

@@ -2,7 +2,9 @@
 
 mod clock;
 mod counters;
+mod desk;
 mod leases;
+mod replica;
 pub mod token;
 mod watchers;
 mod writer;
@@ -14,16 +16,18 @@ use std::{
         mpsc::{self, SyncSender, TrySendError},
     },
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 pub use clock::{Clock, wall};
 pub use counters::{Counters, Labels};
+use desk::{Closing, Desk};
 use parking_lot::Mutex;
+pub use replica::{Part, Sharing, Standing};
 use tokio::sync::{oneshot, watch};
 pub use watchers::{Watchers, WorkloadWatch};
 pub use writer::{MIN_FREE_BYTES, Receipt};
-use writer::{Message, Reply, Shared, Writer};
+use writer::{Message, Reply, Writer};
 
 use crate::{
     engine::{Command, Engine, Fact, Origin, Refusal, Target},
@@ -33,6 +37,8 @@ use crate::{
         Key, Keyring, StoreError,
         archive::Archive,
         log::{Appender, Log, SEAL_EVENTS},
+        postgres::{Database, SILENCE},
+        write_whole,
     },
 };
 
@@ -41,6 +47,8 @@ pub const MAX_QUEUED_WRITES: usize = 4096;
 pub const MAX_PENDING_PER_QUEUE: usize = 200_000;
 pub const MAX_TOKENS: usize = 10_000;
 const MAX_UNASKED_JUMP: Millis = Millis::DAY.times(366);
+/// Its presence says that a folder holds a copy of a log in PostgreSQL.
+const COPY_FILE: &str = "copy";
 const CATCH_UP_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -65,8 +73,10 @@ pub enum WriteError {
     Busy,
     #[error("the store's disk has less than {} MiB free; make room, and writes resume", MIN_FREE_BYTES >> 20)]
     DiskFull,
-    #[error("the daemon is stopping, and this may or may not have been logged; ask again when it is back")]
+    #[error("the daemon is stopping or has lost the lead, and this may or may not have been logged; ask again shortly")]
     Stopping,
+    #[error("this daemon does not lead just now, and nothing was changed; try again shortly")]
+    NotLeader,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,8 +104,9 @@ pub enum TokenChange {
     Revoke(TokenName),
 }
 
-#[derive(Debug)]
 pub struct Options {
+    /// Without it, the store in the folder is the log.
+    pub sharing: Option<Sharing>,
     /// Applied at the start, like any other manifests.
     pub objects: Vec<Object>,
     pub allow_time_jump: bool,
@@ -107,6 +118,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            sharing: None,
             objects: Vec::new(),
             allow_time_jump: false,
             max_pending_per_queue: MAX_PENDING_PER_QUEUE,
@@ -127,6 +139,8 @@ pub struct Daemon {
 struct Writing {
     mode: LogMode,
     clock: Arc<Clock>,
+    /// `None` unless the log is shared.
+    standing: Option<watch::Receiver<Standing>>,
     inbox: SyncSender<Message>,
     thread: Mutex<Option<JoinHandle<Result<(), StoreError>>>>,
 }
@@ -149,43 +163,60 @@ impl Daemon {
         options: Options,
         past: impl FnOnce(&Review<'_>) -> Result<Vec<Fact>, ReviewError>,
     ) -> Result<Self, StartError> {
-        let mut appender = Appender::open(dir)?;
+        let Options { sharing, objects, allow_time_jump, max_pending_per_queue: max_pending, seal_events } = options;
+        let (address, own_url) = sharing.map(|it| (it.database, it.own_url)).unzip();
+        if address.is_none() && dir.join(COPY_FILE).exists() {
+            return Err(StoreError::IsCopy(dir.into()).into());
+        }
+        let (database, mut appender) = (address.map(Database::open_or_create).transpose()?, Appender::open(dir)?);
+        appender.seal_events = seal_events;
         let (keys, keyring) = watch::channel(Arc::new(Keyring::load(dir)?));
-        let (head, wall) = (appender.log().head(), clock::wall());
-        if head.seq > Seq(0) && wall - head.time > MAX_UNASKED_JUMP && !options.allow_time_jump {
+        let (stand, standing) = watch::channel(Standing { part: Part::Follower(None), checked: Instant::now() });
+        let (log, watchers, counters) = (appender.log().clone(), Arc::<Watchers>::default(), Counters::default());
+        let clock = Arc::new(Clock::starting_at(wall().max(log.head().time)));
+        let mut desk = Desk {
+            appender,
+            database,
+            standing: stand,
+            clock: clock.clone(),
+            watchers: Closing(watchers.clone()),
+            counters: counters.clone(),
+            keys,
+            max_pending,
+        };
+        if own_url.is_some() {
+            replica::catch_up(&mut desk)?;
+            write_whole(&dir.join(COPY_FILE), true, |file, _| writeln!(file, "The log itself is in PostgreSQL."))?;
+        }
+
+        let (head, wall) = (log.head(), wall());
+        if head.seq > Seq(0) && wall - head.time > MAX_UNASKED_JUMP && !allow_time_jump {
             return Err(StartError::TimeJump { last: head.time, now: wall });
         }
-        let mut archive = Archive::open(appender.log().clone())?;
-        (appender.seal_events, archive.chapter_weight) = (options.seal_events, options.seal_events as usize / 4);
-        let archive = Arc::new(archive);
+        let mut archive = Archive::open(log)?;
+        archive.chapter_weight = seal_events as usize / 4;
+        let (archive, standing) = (Arc::new(archive), own_url.is_some().then_some(standing));
         let state = archive.peek(Clone::clone)?;
         if head.seq > Seq(0) && state.mode() != mode {
             return Err(if mode == LogMode::Scheduling { StartError::Observed } else { StartError::NotObserved });
         }
-        let past = past(&Review::new(archive.view()?, Some(wall), Cancel::default()))?;
-        let clock = Arc::new(Clock::starting_at(wall.max(head.time)));
-        let (watchers, counters) = (Arc::<Watchers>::default(), Counters::default());
-        let shared = Shared { clock: clock.clone(), watchers: watchers.clone(), counters: counters.clone(), keys };
-        let mut writer = Writer::new(Engine::in_mode(state, mode), appender, shared, options.max_pending_per_queue);
-        writer.begin(past, options.objects)?;
-
-        let (inbox, messages) = mpsc::sync_channel(MAX_QUEUED_WRITES);
-        let readers = archive.clone();
-        let thread = thread::spawn(move || {
-            let (alive, ended) = mpsc::channel::<()>();
-            thread::scope(|scope| {
-                scope.spawn(|| keep_up(&readers, ended));
-                let _alive = alive;
-                writer.run(&messages)
-            })
-        });
-        Ok(Self {
-            archive,
-            watchers,
-            counters,
-            keyring,
-            writing: Some(Writing { mode, clock, inbox, thread: Mutex::new(Some(thread)) }),
-        })
+        let (mut engine, readers, (inbox, messages)) =
+            (Engine::in_mode(state, mode), archive.clone(), mpsc::sync_channel(MAX_QUEUED_WRITES));
+        let thread = match own_url {
+            Some(own_url) => {
+                // They are applied only once it leads, which is too late to refuse to start.
+                let tried = engine.decide(wall, &Origin::fairlog(), vec![Command::apply(objects.clone())]);
+                tried.results.into_iter().collect::<Result<(), _>>()?;
+                spawn(readers, move |archive| replica::run(desk, archive, &own_url, objects, &messages))
+            }
+            None => {
+                let mut writer = Writer::new(engine, desk);
+                writer.begin(past(&Review::new(archive.view()?, Some(wall), Cancel::default()))?, objects)?;
+                spawn(readers, move |_| writer.run(&messages).and_then(|()| writer.into_desk().appender.close()))
+            }
+        };
+        let writing = Some(Writing { mode, clock, standing, inbox, thread: Mutex::new(Some(thread)) });
+        Ok(Self { archive, watchers, counters, keyring, writing })
     }
 
     pub fn archive(&self) -> &Archive {
@@ -211,7 +242,28 @@ impl Daemon {
 
     /// Whether this daemon writes the log.
     pub fn leads(&self) -> bool {
-        self.writing.is_some()
+        self.writing.is_some() && self.standing().is_none_or(|standing| standing.borrow().part == Part::Leader)
+    }
+
+    /// `None` unless the log is shared.
+    pub fn standing(&self) -> Option<&watch::Receiver<Standing>> {
+        self.writing.as_ref()?.standing.as_ref()
+    }
+
+    /// Waits until it has all that any daemon had acknowledged when this was called, if the database can tell.
+    pub async fn catch_up(&self) {
+        let Some(Standing { part, checked }) = self.standing().map(|standing| standing.borrow().clone()) else {
+            return;
+        };
+        let patience = match part {
+            // Nobody else can have taken the lead yet.
+            Part::Leader if checked.elapsed() < SILENCE / 2 => return,
+            Part::CutOff => Duration::from_millis(250),
+            _ => Duration::from_secs(10),
+        };
+        let asked =
+            async { while matches!(self.confirm().await, Err(WriteError::Stopping)) && !self.watchers.is_closed() {} };
+        let _ = tokio::time::timeout(patience, asked).await;
     }
 
     /// Succeeds only if it still does, as is to be asked before it acts on the world.
@@ -253,6 +305,20 @@ impl Daemon {
             .take()
             .map_or(Ok(()), |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     }
+}
+
+fn spawn(
+    archive: Arc<Archive>,
+    write: impl FnOnce(&Archive) -> Result<(), StoreError> + Send + 'static,
+) -> JoinHandle<Result<(), StoreError>> {
+    thread::spawn(move || {
+        let (alive, ended) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            scope.spawn(|| keep_up(&archive, ended));
+            let _alive = alive;
+            write(&archive)
+        })
+    })
 }
 
 /// Folds new entries even while nobody asks, so that the next question and the next start are quick.

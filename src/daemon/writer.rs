@@ -2,22 +2,19 @@
 
 use std::{
     collections::HashSet,
-    sync::{
-        Arc,
-        mpsc::{Receiver, RecvTimeoutError},
-    },
+    sync::mpsc::{Receiver, RecvTimeoutError},
     time::{Duration, Instant},
 };
 
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::{Clock, Counters, MAX_TOKENS, StartError, TokenChange, Watchers, WriteError, leases::Leases};
+use super::{MAX_TOKENS, StartError, TokenChange, WriteError, desk::Desk, leases::Leases};
 use crate::{
     engine::{Command, Engine, Fact, Origin, Refusal, Target},
     model::{Entry, Event, Millis, Object, Outcome, Phase, Submission, Time},
     review::{Applied, PoolView, WorkloadView, never_fits},
-    store::{Keyring, StoreError, log::Appender},
+    store::{Keyring, StoreError},
 };
 
 /// Writes are refused below this, so that the disk does not fill in the middle of a commit.
@@ -42,6 +39,19 @@ pub(super) enum Message {
     Stop,
 }
 
+impl Message {
+    pub fn into_reply(self) -> Option<Reply> {
+        match self {
+            Self::Write { reply, .. }
+            | Self::Observe { reply, .. }
+            | Self::Tokens { reply, .. }
+            | Self::Renew { reply, .. }
+            | Self::Confirm(reply) => Some(reply),
+            Self::Stop => None,
+        }
+    }
+}
+
 pub(super) type Reply = oneshot::Sender<Result<Receipt, WriteError>>;
 
 /// What a command did, as of its own entry.
@@ -53,26 +63,9 @@ pub enum Receipt {
     Workload { view: Box<WorkloadView>, changed: bool },
 }
 
-/// What the writer has in common with the rest of the daemon.
-pub(super) struct Shared {
-    pub clock: Arc<Clock>,
-    pub watchers: Arc<Watchers>,
-    pub counters: Counters,
-    pub keys: watch::Sender<Arc<Keyring>>,
-}
-
-/// However the writer ends, the daemon learns of it and stops.
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.watchers.close();
-    }
-}
-
 pub(super) struct Writer {
     engine: Engine,
-    appender: Appender,
-    shared: Shared,
-    max_pending: usize,
+    desk: Desk,
     leases: Leases,
     uncommitted: Vec<Entry>,
     uncommitted_keyring: Option<Keyring>,
@@ -84,14 +77,12 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(engine: Engine, appender: Appender, shared: Shared, max_pending: usize) -> Self {
+    pub fn new(engine: Engine, desk: Desk) -> Self {
         let (uncommitted, uncommitted_keyring, replies, finished, free_bytes, disk_checked) = Default::default();
         Self {
             leases: Leases::afresh(engine.state()),
             engine,
-            appender,
-            shared,
-            max_pending,
+            desk,
             uncommitted,
             uncommitted_keyring,
             replies,
@@ -101,19 +92,24 @@ impl Writer {
         }
     }
 
+    pub fn into_desk(self) -> Desk {
+        self.desk
+    }
+
     /// Logs the start, with which overdue timers fire once, and then the manifests. If they are refused, nothing is logged.
     pub fn begin(&mut self, past: Vec<Fact>, objects: Vec<Object>) -> Result<(), StartError> {
         self.observe(past);
-        let now = self.shared.clock.now();
+        let now = self.desk.clock.now();
         self.decide(now, &Origin::fairlog(), vec![Command::Start(env!("CARGO_PKG_VERSION").into())])?;
         self.decide(now, &Origin::new("serve -f"), vec![Command::apply(objects)])?;
         Ok(self.commit()?)
     }
 
-    pub fn run(mut self, inbox: &Receiver<Message>) -> Result<(), StoreError> {
+    /// Until it is told to stop. After an error, its state may be ahead of the log.
+    pub fn run(&mut self, inbox: &Receiver<Message>) -> Result<(), StoreError> {
         loop {
             let least = if self.free_bytes < LAST_FREE_BYTES { MAX_SLEEP } else { Millis::ZERO };
-            let sleep = (self.engine.next_timer() - self.shared.clock.now()).clamp(least, MAX_SLEEP);
+            let sleep = (self.engine.next_timer() - self.desk.clock.now()).clamp(least, MAX_SLEEP);
             let first = match inbox.recv_timeout(Duration::from_millis(sleep.0.unsigned_abs())) {
                 Err(RecvTimeoutError::Timeout) => None,
                 received => Some(received.unwrap_or(Message::Stop)),
@@ -146,14 +142,14 @@ impl Writer {
             self.expire_leases();
             self.commit()?;
             if stop {
-                return self.appender.close();
+                return Ok(());
             }
-            self.appender.maintain(self.free_bytes >= MIN_FREE_BYTES)?;
+            self.desk.appender.maintain(self.free_bytes >= MIN_FREE_BYTES)?;
         }
     }
 
     fn observe(&mut self, facts: Vec<Fact>) -> Receipt {
-        let now = self.shared.clock.now();
+        let now = self.desk.clock.now();
         self.uncommitted.extend(facts.into_iter().flat_map(|fact| self.engine.observe(now, fact)));
         Receipt::Done
     }
@@ -177,8 +173,7 @@ impl Writer {
 
     /// A leaked token can be revoked even while other writes are refused for want of room.
     fn change_tokens(&mut self, origin: &Origin, change: TokenChange) -> Result<Receipt, WriteError> {
-        let Keyring(mut keys) =
-            self.uncommitted_keyring.clone().unwrap_or_else(|| (**self.shared.keys.borrow()).clone());
+        let Keyring(mut keys) = self.uncommitted_keyring.clone().unwrap_or_else(|| (**self.desk.keys.borrow()).clone());
         let event = match change {
             _ if self.free_bytes < LAST_FREE_BYTES => return Err(WriteError::DiskFull),
             TokenChange::Create(key) if keys.iter().any(|other| other.permit.name == key.permit.name) => {
@@ -205,7 +200,7 @@ impl Writer {
     /// Workloads whose queue does not exist count as one queue.
     fn check_room_for(&self, submission: &Submission) -> Result<(), WriteError> {
         let state = self.engine.state();
-        if state.workloads().len() < self.max_pending || state.workload(&submission.key).is_some() {
+        if state.workloads().len() < self.desk.max_pending || state.workload(&submission.key).is_some() {
             return Ok(());
         }
         let queue =
@@ -218,19 +213,19 @@ impl Writer {
             },
             |queue| queue.workloads().pending(),
         );
-        if pending < self.max_pending { Ok(()) } else { Err(WriteError::QueueFull(pending)) }
+        if pending < self.desk.max_pending { Ok(()) } else { Err(WriteError::QueueFull(pending)) }
     }
 
     fn check_disk(&mut self) -> Result<(), StoreError> {
         if self.disk_checked.is_none_or(|checked| checked.elapsed() > Duration::from_millis(100)) {
-            (self.free_bytes, self.disk_checked) = (self.appender.log().free_bytes()?, Some(Instant::now()));
+            (self.free_bytes, self.disk_checked) = (self.desk.appender.log().free_bytes()?, Some(Instant::now()));
         }
         Ok(())
     }
 
     /// Returns the present time, up to which every timer has fired.
     fn fire_timers(&mut self) -> Time {
-        let now = self.shared.clock.now();
+        let now = self.desk.clock.now();
         while self.engine.next_timer() <= now && self.free_bytes >= LAST_FREE_BYTES {
             let due = self.engine.next_timer();
             let _ = self.decide(if now - due < MAX_LATENESS { due } else { now }, &Origin::fairlog(), Vec::new());
@@ -242,7 +237,7 @@ impl Writer {
     fn decide(&mut self, now: Time, origin: &Origin, commands: Vec<Command>) -> Result<bool, Refusal> {
         let began = Instant::now();
         let decided = self.engine.decide(now, origin, commands);
-        self.shared.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
+        self.desk.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
         let changed = decided.entry.is_some();
         decided.entry.iter().for_each(|entry| self.leases.follow(entry));
         self.uncommitted.extend(decided.entry);
@@ -301,18 +296,8 @@ impl Writer {
 
     /// Even a refusal waits for the commit, for it may rest on an entry of the same group.
     fn commit(&mut self) -> Result<(), StoreError> {
-        // The file goes first. After a crash between the two, a token is revoked, or exists with a secret that nobody got.
-        if let Some(keyring) = self.uncommitted_keyring.take() {
-            keyring.save(self.appender.log().dir())?;
-            self.shared.keys.send_replace(Arc::new(keyring));
-        }
-        if !self.uncommitted.is_empty() {
-            let began = Instant::now();
-            self.appender.append(&self.uncommitted)?;
-            self.shared.counters.commit_seconds.observe(began.elapsed().as_secs_f64());
-            self.shared.watchers.announce(&self.uncommitted);
-            self.uncommitted.drain(..).for_each(|entry| self.shared.counters.count(&entry, self.engine.state()));
-        }
+        self.desk.commit(&self.uncommitted, self.uncommitted_keyring.take(), !self.replies.is_empty())?;
+        self.uncommitted.drain(..).for_each(|entry| self.desk.counters.count(&entry, self.engine.state()));
         for (reply, receipt) in self.replies.drain(..) {
             let _ = reply.send(receipt);
         }

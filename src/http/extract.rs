@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use axum::{
+    body::{Body, Bytes},
     extract::{FromRequest, FromRequestParts, Path, Request},
     http::{HeaderMap, StatusCode, header, request::Parts},
 };
@@ -48,15 +49,16 @@ impl<const LIMIT: usize, S: Sync> FromRequest<S> for Text<LIMIT> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
-        match tokio::time::timeout(MAX_UPLOAD_TIME, axum::body::to_bytes(request.into_body(), LIMIT)).await {
-            Ok(Ok(bytes)) => Ok(Self(read::text(&bytes).into_owned())),
-            Ok(Err(_)) => Err(ApiError::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the body is cut short, or over {} KiB", LIMIT >> 10),
-            )),
-            Err(_) => Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute to arrive")),
-        }
+        Ok(Self(read::text(&upload(request.into_body(), LIMIT).await?).into_owned()))
     }
+}
+
+pub(super) async fn upload(body: Body, limit: usize) -> ApiResult<Bytes> {
+    let read = tokio::time::timeout(MAX_UPLOAD_TIME, axum::body::to_bytes(body, limit)).await;
+    let read = read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute to arrive"))?;
+    read.map_err(|_| {
+        ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut short, or over {} KiB", limit >> 10))
+    })
 }
 
 /// The `{namespace}/{name}` of a path.

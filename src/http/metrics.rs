@@ -19,7 +19,7 @@ use super::{
     problem::{ApiError, ApiResult},
 };
 use crate::{
-    daemon::{Counters, Labels},
+    daemon::{Counters, Labels, Part, Standing},
     review::{NodeView, PoolView, Review, waits_within_quota},
 };
 
@@ -35,10 +35,30 @@ async fn healthz() -> &'static str {
     "ok\n"
 }
 
-/// Answers while the daemon takes requests
+/// Answers while the daemon takes requests. On a shared log, it also gives its role, its leader and its lag
 #[utoipa::path(get, path = "/readyz", tag = "operations", security(()), responses((status = OK, description = "Ready", body = String)))]
-async fn readyz(State(app): State<App>) -> ApiResult<&'static str> {
-    if app.daemon.watchers.is_closed() { Err(ApiError::busy("the daemon is stopping")) } else { Ok("ok\n") }
+async fn readyz(State(app): State<App>) -> ApiResult<String> {
+    if app.daemon.watchers.is_closed() {
+        return Err(ApiError::busy("the daemon is stopping"));
+    }
+    let details = standing(&app).map(|Standing { part, checked }| {
+        let leader =
+            if let Part::Follower(Some((_, leader))) = &part { format!("leader: {leader}\n") } else { String::new() };
+        format!("role: {}\n{leader}lagSeconds: {:.3}\n", role(&part), checked.elapsed().as_secs_f64())
+    });
+    Ok(format!("ok\n{}", details.unwrap_or_default()))
+}
+
+fn standing(app: &App) -> Option<Standing> {
+    app.daemon.standing().map(|standing| standing.borrow().clone())
+}
+
+fn role(part: &Part) -> &'static str {
+    match part {
+        Part::Leader => "leader",
+        Part::Follower(_) => "follower",
+        Part::CutOff => "cut-off",
+    }
 }
 
 /// Gives metrics for Prometheus. On an address other than loopback, this needs a token of any role
@@ -47,6 +67,7 @@ async fn readyz(State(app): State<App>) -> ApiResult<&'static str> {
 async fn metrics(State(app): State<App>) -> ApiResult<Response> {
     let Counters { admissions, preemptions, preempted_resources, decide_seconds, commit_seconds, lag_seconds } =
         app.daemon.counters.clone();
+    let standing = standing(&app);
     let text = app.ask(move |review| {
         let mut registry = Registry::with_prefix("fairlog");
         registry.register("admissions", "Admissions since the daemon started", admissions);
@@ -55,7 +76,22 @@ async fn metrics(State(app): State<App>) -> ApiResult<Response> {
         registry.register("decide_duration_seconds", "The time to decide one entry", decide_seconds);
         registry.register("commit_duration_seconds", "The time to make one group of entries durable", commit_seconds);
         registry.register("recorder_lag_seconds", "For how long a watch on Kubernetes has been broken", lag_seconds);
-        for ((name, help), family) in gauges(review).0 {
+        let mut gauges = gauges(review);
+        if let Some(Standing { part, checked }) = standing {
+            for each in [Part::Leader, Part::Follower(None), Part::CutOff].iter().map(role) {
+                gauges.set(
+                    ("role", "1 for this daemon's role on a shared log"),
+                    &vec![("role", each.into())],
+                    f64::from(each == role(&part)),
+                );
+            }
+            gauges.set(
+                ("log_lag_seconds", "Since it last knew that it had the whole log"),
+                &Labels::new(),
+                checked.elapsed().as_secs_f64(),
+            );
+        }
+        for ((name, help), family) in gauges.0 {
             registry.register(name, help, family);
         }
         let mut text = String::new();

@@ -11,6 +11,7 @@ mod layers;
 mod metrics;
 mod objects;
 mod outbound;
+mod peers;
 mod pools;
 mod problem;
 mod review;
@@ -41,6 +42,8 @@ pub struct Access {
     /// Whether `/metrics` needs no token.
     pub open_metrics: bool,
     pub tls: Option<Tls>,
+    /// How it calls the leader of a shared log.
+    pub peers: ureq::Agent,
 }
 
 #[derive(OpenApi)]
@@ -83,10 +86,16 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
 pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>, access: Access, stop: impl Future<Output = ()>) {
     let ((router, api), watchers, tls) = (routes(), daemon.watchers.clone(), access.tls.clone());
     let app = App::new(daemon, access);
-    let router = router
-        .route("/openapi.json", get(Json(Arc::new(api))))
-        .route_layer(middleware::from_fn_with_state(app.clone(), access::authorize))
-        .merge(console::routes(&app));
+    let (mut router, is_shared) =
+        (router.route("/openapi.json", get(Json(Arc::new(api)))), app.daemon.standing().is_some());
+    if is_shared {
+        router = router.route_layer(middleware::from_fn_with_state(app.clone(), peers::to_the_leader));
+    }
+    router =
+        router.route_layer(middleware::from_fn_with_state(app.clone(), access::authorize)).merge(console::routes(&app));
+    if is_shared {
+        router = router.route_layer(middleware::from_fn_with_state(app.clone(), peers::catch_up));
+    }
     let stop = async {
         tokio::select! { () = stop => watchers.close(), () = watchers.closed() => {} }
     };

@@ -21,7 +21,12 @@ pub fn agent(ca_file: Option<&Path>) -> anyhow::Result<Agent> {
         }
     };
     // A proxy or a redirect would see the token.
-    let config = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+    let config = Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None)
+        .max_redirects(0)
+        .max_idle_connections(256)
+        .max_idle_connections_per_host(256);
     let config = config.tls_config(TlsConfig::builder().root_certs(roots).build());
     Ok(config.timeout_connect(Some(Duration::from_secs(10))).build().into())
 }

@@ -148,7 +148,9 @@ impl From<WriteError> for ApiError {
             WriteError::QueueFull(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
             WriteError::ReadOnly | WriteError::Observing => Self::new(StatusCode::FORBIDDEN, error),
             WriteError::DiskFull => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
-            WriteError::Busy | WriteError::Stopping => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            WriteError::Busy | WriteError::Stopping | WriteError::NotLeader => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+            }
         }
     }
 }

@@ -170,7 +170,7 @@ impl Review<'_> {
     fn workload_key(&self, text: Option<&str>, field: &'static str) -> Result<Option<WorkloadKey>> {
         let key = text.map(WorkloadKey::or_default_namespace).transpose();
         let key = key.map_err(|invalid| ReviewError::invalid(field, invalid))?;
-        key.map(|key| self.resolve(&key, self.view.latest().seq())).transpose()
+        key.map(|key| self.resolve(&key, self.view.latest().seq()).map(|(key, _)| key)).transpose()
     }
 
     fn window(

@@ -8,7 +8,7 @@ use super::{
     words::{self, listed},
 };
 use crate::{
-    model::{Event, EventType, GapCause, Grant, LogMode, Seq, Time, WorkloadKey},
+    model::{Event, EventType, GapCause, Grant, LogMode, Seq, Time},
     scheduler::{Focus, Noted, Recorder, would_get},
     state::Status,
     store::archive::{Direction, Found, Term},
@@ -63,20 +63,6 @@ impl Review<'_> {
         self.all_of(EventType::FeatureNotModelled, Seq::FIRST)
             .filter_map(|found| found.map(feature).transpose())
             .collect()
-    }
-
-    /// People know their Job, not its Workload. A name that no workload has had is taken for an owner's.
-    pub(super) fn resolve(&self, key: &WorkloadKey, end: Seq) -> Result<WorkloadKey> {
-        let newest = |term| self.checked(self.view.find(term, Seq::FIRST..=end, Direction::NewestFirst));
-        if !self.is_observed() || newest(Term::Workload(key)).next().transpose()?.is_some() {
-            return Ok(key.clone());
-        }
-        for found in newest(Term::Owner(key.name())) {
-            if let Some(owned) = found?.event().workload().filter(|owned| owned.namespace() == key.namespace()) {
-                return Ok(owned.clone());
-            }
-        }
-        Ok(key.clone())
     }
 
     /// Judges the admitted workload or the preemptor as if its turn had come. Also gives the steps.

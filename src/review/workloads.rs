@@ -254,11 +254,27 @@ impl Review<'_> {
     /// The workload that last had this name.
     pub fn workload(&self, key: &WorkloadKey, at: Option<&When>) -> Result<WorkloadView> {
         let state = self.moment(at)?.state;
-        let key = &self.resolve(key, state.seq())?;
-        match state.workload(key) {
-            Some(workload) => Ok(WorkloadView::live(&state, workload)),
-            None => WorkloadView::finished(&self.story(key, state.seq())?).ok_or_else(|| no_such_workload(key)),
+        if let Some(workload) = state.workload(key) {
+            return Ok(WorkloadView::live(&state, workload));
         }
+        let (key, story) = self.resolve(key, state.seq())?;
+        let live = state.workload(&key).map(|workload| WorkloadView::live(&state, workload));
+        live.or_else(|| WorkloadView::finished(&story)).ok_or_else(|| no_such_workload(&key))
+    }
+
+    /// A workload's name and story. People know their Job, not its workload, so a name that none has had is taken for a Job's.
+    pub(super) fn resolve(&self, key: &WorkloadKey, end: Seq) -> Result<(WorkloadKey, Vec<Found>)> {
+        let story = self.story(key, end)?;
+        let owned = self.view.find(Term::Owner(key.name()), Seq::FIRST..=end, Direction::NewestFirst);
+        for found in story.is_empty().then(|| self.checked(owned)).into_iter().flatten() {
+            // Only those from a cluster have no grace period.
+            if let Some(it) =
+                submission_of(&[found?]).filter(|it| it.key.namespace() == key.namespace() && it.grace_period.is_none())
+            {
+                return Ok((it.key.clone(), self.story(&it.key, end)?));
+            }
+        }
+        Ok((key.clone(), story))
     }
 
     /// The events of the workload that last had this name, from its submission up to `end`.

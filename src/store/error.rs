@@ -6,8 +6,12 @@ use std::{
 };
 
 use super::format::FORMAT;
+use crate::model::Seq;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
+
+const RESCUE: &str = "To keep the folder's events, `fairlog export --data` them and `import --log` them into an empty database. \
+    To give them up, delete the folder";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -27,6 +31,23 @@ pub enum StoreError {
     OlderFormat(PathBuf),
     #[error("{error}. {at_stake}; nothing was changed. Restore a backup, or see what `fairlog salvage` can save")]
     Unopened { error: Box<Self>, at_stake: String },
+    #[error("{database} cannot be used: {cause}")]
+    Away { database: String, cause: String },
+    #[error("another daemon has taken the lead")]
+    Fenced,
+    #[error(
+        "{database} does not have what this daemon has seen: it ends at event {found}, and the daemon's folder at event {seen}, \
+         with another head. {RESCUE}"
+    )]
+    Behind { database: String, seen: Seq, found: Seq },
+    #[error(
+        "{database} does not go on from event {after} as this daemon has seen it, so it was restored or altered. {RESCUE}"
+    )]
+    Diverged { database: String, after: Seq },
+    #[error("{0} already holds a log; choose an empty database")]
+    HasLog(String),
+    #[error("{} is a copy of a log in PostgreSQL; give --log, or make a store of its own with `fairlog export` and `import`", .0.display())]
+    IsCopy(PathBuf),
 }
 
 impl StoreError {

@@ -18,7 +18,7 @@ const MAX_LINE_BYTES: u64 = 512 << 20;
 #[derive(Serialize, Deserialize)]
 pub struct Header {
     /// The format of its newest entries.
-    fairlog: u64,
+    pub fairlog: u64,
     /// The head is here, so that a file that is cut short shows it.
     pub events: u64,
     pub chain: Chain,
@@ -48,11 +48,22 @@ pub(super) fn write_line(out: &mut dyn Write, value: &impl Serialize) -> io::Res
     out.write_all(b"\n")
 }
 
-/// Writes the log as it is now. It fails unless what it wrote hashes to the head.
+/// Writes the log as it is now.
 pub fn write(log: &Log, tokens: Option<Keyring>, out: &mut dyn Write) -> io::Result<()> {
-    let (head, mut chain) = (log.head(), Chain::default());
+    let head = log.head();
+    write_records(head, log.records(Seq::FIRST, head.seq), tokens, out)
+}
+
+/// It fails unless what it wrote hashes to the head.
+pub fn write_records(
+    head: Head,
+    records: impl Iterator<Item = super::Result<Record>>,
+    tokens: Option<Keyring>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut chain = Chain::default();
     write_line(out, &Header { fairlog: FORMAT.into(), events: head.seq.0, chain: head.chain, tokens })?;
-    for record in log.records(Seq::FIRST, head.seq) {
+    for record in records {
         let record = record.map_err(io::Error::other)?;
         chain = chain.link(&record);
         write_line(out, &Line { entry: record.exported().map_err(io::Error::other)?, chain })?;

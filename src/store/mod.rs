@@ -11,6 +11,7 @@ pub mod log;
 #[path = "../../migrations/runner.rs"]
 pub mod migrations;
 mod pack;
+pub mod postgres;
 mod recording;
 
 pub use error::{Result, StoreError};

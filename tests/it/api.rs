@@ -288,7 +288,10 @@ fn the_dashboard_and_the_alerts_use_only_metrics_that_exist() {
         let text = String::from_utf8(file).unwrap();
         let names =
             text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| word.starts_with("fairlog_"));
-        names.for_each(|name| says(&metrics, &[&format!("\n{name}")]));
+        // That one is only on a shared log, whose tests look for it.
+        names
+            .filter(|name| *name != "fairlog_log_lag_seconds")
+            .for_each(|name| says(&metrics, &[&format!("\n{name}")]));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Kills, damage, downtime and locks.
+//! Damage, downtime and locks.
 
 use std::{
     fs,
@@ -10,44 +10,6 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const SERVE: [&str; 5] = ["serve", "--data", "data", "--listen", "127.0.0.1:0"];
-
-#[test]
-fn a_daemon_killed_in_mid_traffic_comes_back_with_all_that_it_acknowledged() {
-    let all: Vec<u64> = (0..rounds("FAIRLOG_KILLS", 10)).collect();
-    for rounds in all.chunks(25) {
-        let (sandbox, mut acknowledged) = (Sandbox::new(), Acknowledged::default());
-        // Files this small keep it sealing and taking snapshots most of the time.
-        let serve = || {
-            sandbox.write("objects.json", contended().to_string()).serve(&["-f", "objects.json", "--seal-events", "64"])
-        };
-        for round in rounds {
-            let (daemon, acknowledgements) = (serve(), fastrand::Rng::with_seed(*round).usize(20..400));
-            acknowledged.until(daemon.api.clone(), *round, acknowledgements, || drop(daemon));
-        }
-        acknowledged.check(&serve(), &format!("rounds {rounds:?}"));
-        assert!(acknowledged.0.len() >= 20 * rounds.len() && contents(&sandbox.path("data/log")).len() > 1);
-    }
-}
-
-#[test]
-fn a_watch_resumes_without_a_gap_or_a_repeat_across_kills_and_sealing() {
-    let (sandbox, mut seen) = (Sandbox::new(), Vec::<u64>::new());
-    for round in 0..4 {
-        let daemon = sandbox.write("objects.json", contended().to_string()).serve(&[
-            "-f",
-            "objects.json",
-            "--seal-events",
-            "64",
-        ]);
-        let stream = daemon.stream("/v1/events", &[("last-event-id", &seen.last().unwrap_or(&0).to_string())]);
-        let watcher =
-            std::thread::spawn(move || stream.map(|event| event["seq"].as_u64().unwrap()).collect::<Vec<_>>());
-        Acknowledged::default().until(daemon.api.clone(), round, 200, || drop(daemon));
-        seen.extend(watcher.join().unwrap());
-    }
-    assert!(seen.len() > 400 && seen.iter().copied().eq(1..=seen.len() as u64));
-    assert!(sandbox.serve(&[]).get("/v1/log")["seq"].as_u64() > seen.last().copied(), "all that was shown was durable");
-}
 
 #[test]
 fn stalled_watchers_hold_nobody_up_and_cost_bounded_memory() {

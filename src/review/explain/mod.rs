@@ -76,8 +76,7 @@ pub struct Overtaken {
 impl Review<'_> {
     pub fn explain(&self, key: &WorkloadKey, at: Option<&When>) -> Result<Explanation> {
         let moment = self.moment(at)?;
-        let key = &self.resolve(key, moment.state.seq())?;
-        let (state, story) = (&*moment.state, self.story(key, moment.state.seq())?);
+        let (state, (ref key, story)) = (&*moment.state, self.resolve(key, moment.state.seq())?);
         let live = state.workload(key);
         let view = live.map(|workload| WorkloadView::live(state, workload)).or_else(|| WorkloadView::finished(&story));
         let view = view.ok_or_else(|| no_such_workload(key))?;

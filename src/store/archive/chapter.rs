@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use bincode::{Decode, Encode};
@@ -32,7 +32,8 @@ pub(super) const CHAPTER_WEIGHT: usize = 16_384;
 const EXTENSION: &str = "chapter";
 
 const SNAPSHOT: usize = 0;
-pub(super) const FIRST_BUCKET: usize = 1;
+pub(super) const FILTER: usize = 1;
+pub(super) const FIRST_BUCKET: usize = 2;
 pub(super) const SERIES: usize = FIRST_BUCKET + BUCKETS;
 
 #[derive(Debug, Clone, Encode, Decode)]
@@ -50,6 +51,8 @@ pub(super) struct Meta {
 pub(super) struct Chapter {
     pub path: Arc<Path>,
     pub meta: Meta,
+    /// It is read at the first look-up, and spares most later ones the file.
+    pub filter: Arc<OnceLock<Vec<u8>>>,
 }
 
 pub(super) fn files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -64,8 +67,13 @@ fn crc_of_entry(log: &Log, seq: u64) -> Result<u32> {
 impl Chapter {
     /// The chapters that follow each other from the start of this log.
     pub fn list(folder: &Path, log: &Log) -> Vec<Self> {
-        let read =
-            |path: PathBuf| Some(Self { meta: Pack::<Meta>::open(&path).ok()?.meta().clone(), path: path.into() });
+        let read = |path: PathBuf| {
+            Some(Self {
+                meta: Pack::<Meta>::open(&path).ok()?.meta().clone(),
+                path: path.into(),
+                filter: Arc::default(),
+            })
+        };
         let usable = |Self { meta, .. }: &Self| {
             meta.version == VERSION && meta.store == log.id().into_bytes() && meta.last <= log.head().seq.0
         };
@@ -157,7 +165,7 @@ impl OpenChapter {
         };
         let path = folder.join(format!("{first:016}.{EXTENSION}"));
         pack::write(&path, &meta, self.sections(state), false)?;
-        Ok(Chapter { path: path.into(), meta })
+        Ok(Chapter { path: path.into(), meta, filter: Arc::default() })
     }
 
     /// A section that fails its checksum is not held against the file: it is made again when it is needed.

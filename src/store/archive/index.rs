@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use smallvec::{SmallVec, smallvec};
 use uuid::Uuid;
 
-use super::chapter::{FIRST_BUCKET, Meta};
+use super::chapter::{Chapter, FILTER, FIRST_BUCKET};
 use crate::{
     model::{Event, EventType, ObjectKey, PreemptionReason, QueueName, WorkloadKey},
     store::{
         Result,
         error::At,
         format::{decode, decode_borrowed, encode},
-        pack::Pack,
     },
 };
 
@@ -77,8 +76,16 @@ impl<'a> Term<'a> {
     }
 
     /// The offsets of its events from the start of a finished chapter.
-    pub(super) fn look_up(self, pack: &Pack<Meta>) -> Result<Vec<u64>> {
+    pub(super) fn look_up(self, chapter: &Chapter) -> Result<Vec<u64>> {
+        let filter = match chapter.filter.get() {
+            Some(filter) => filter,
+            None => chapter.open()?.section(FILTER).map(|filter| chapter.filter.get_or_init(|| filter))?,
+        };
         let hash = self.hash();
+        if !bits(hash, filter.len()).all(|(byte, bit)| filter.get(byte).is_some_and(|byte| byte & bit != 0)) {
+            return Ok(Vec::new());
+        }
+        let pack = chapter.open()?;
         let bytes = pack.section(FIRST_BUCKET + hash as usize % BUCKETS)?;
         let (hashes, lists): (&[u8], &[u8]) = decode_borrowed(&bytes).at(pack.path())?;
         let Some(place) = hashes.as_chunks().0.iter().position(|other| *other == hash.to_le_bytes()) else {
@@ -91,6 +98,13 @@ impl<'a> Term<'a> {
         });
         Ok(offsets.collect())
     }
+}
+
+/// A hash's places in a Bloom filter. With a byte a hash, three leave about 3% of false hits.
+fn bits(hash: u32, bytes: usize) -> impl Iterator<Item = (usize, u8)> {
+    let mixed =
+        std::iter::successors(Some(u64::from(hash)), |it| Some(it.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)));
+    mixed.skip(1).take(3).map(move |it| ((it >> 3) as usize % bytes.max(1), 1 << (it & 7)))
 }
 
 #[derive(Clone, Default)]
@@ -110,15 +124,17 @@ impl Postings {
         self.0.get(&term.hash()).map(|offsets| offsets.to_vec()).unwrap_or_default()
     }
 
-    /// A bucket's hashes come first and apart, for most look-ups find none. Gaps between events are smaller than offsets.
+    /// The filter, and then the buckets. Gaps between events are smaller than offsets.
     pub fn sections(&self) -> impl Iterator<Item = Vec<u8>> {
         let mut buckets = vec![(Vec::<u8>::new(), Vec::<Vec<u64>>::new()); BUCKETS];
+        let mut filter = vec![0; self.0.len()];
         for (hash, offsets) in &self.0 {
+            bits(*hash, filter.len()).for_each(|(byte, bit)| filter[byte] |= bit);
             let gaps = offsets.iter().zip([0].iter().chain(offsets)).map(|(offset, before)| offset - before);
             let (hashes, lists) = &mut buckets[*hash as usize % BUCKETS];
             hashes.extend(hash.to_le_bytes());
             lists.push(gaps.collect());
         }
-        buckets.into_iter().map(|(hashes, lists)| encode(&(hashes, encode(&lists))))
+        [filter].into_iter().chain(buckets.into_iter().map(|(hashes, lists)| encode(&(hashes, encode(&lists)))))
     }
 }

@@ -144,7 +144,7 @@ impl<'a> View<'a> {
         let indexes = directed((holding(range.start())..=holding(range.end())).collect(), direction);
         indexes.into_iter().flat_map(move |index| {
             let (first, offsets) = match chapters.get(index) {
-                Some(chapter) => (chapter.meta.first, self.read(index, |chapter| term.look_up(&chapter.open()?))),
+                Some(chapter) => (chapter.meta.first, self.read(index, |chapter| term.look_up(chapter))),
                 None => (open.first.0, Ok(open.postings.look_up(term))),
             };
             let seqs = |offsets: Vec<u64>| {

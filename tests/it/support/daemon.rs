@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use ureq::{Agent, Body, http};
 
-use super::{Ran, Sandbox};
+use super::{Ran, Sandbox, postgres::TOKEN};
 
 pub struct Daemon<'a> {
     sandbox: &'a Sandbox,
@@ -197,7 +197,13 @@ impl std::ops::Deref for Daemon<'_> {
 impl Daemon<'_> {
     /// The CLI, which must find the token by itself.
     pub fn cli(&self, arguments: &[&str]) -> Ran {
-        Ran(self.sandbox.command(arguments).env("FAIRLOG_SERVER", &self.url).output().unwrap())
+        Ran(self
+            .sandbox
+            .command(arguments)
+            .env("FAIRLOG_SERVER", &self.url)
+            .envs((self.token == TOKEN).then_some(("FAIRLOG_TOKEN", TOKEN)))
+            .output()
+            .unwrap())
     }
 
     /// What `fairlog demo` prints once it is up.

@@ -3,6 +3,7 @@
 pub mod browser;
 mod daemon;
 pub mod kubernetes;
+pub mod postgres;
 pub mod random;
 mod store;
 mod traffic;

@@ -1,0 +1,288 @@
+//! Several daemons on one log in PostgreSQL.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{
+    kubernetes::{Owned, free_port},
+    postgres::{PASSWORD, Postgres, TOKEN},
+    *,
+};
+
+/// A machine, whose daemon always has the same address.
+struct Host {
+    sandbox: Sandbox,
+    flags: [String; 2],
+}
+
+impl Host {
+    fn new(postgres: &Postgres) -> Self {
+        Self { sandbox: Sandbox::new(), flags: [postgres.url("postgres"), format!("127.0.0.1:{}", free_port())] }
+    }
+
+    fn serve(&self) -> Daemon<'_> {
+        self.sandbox.write("objects.json", contended().to_string());
+        self.sandbox.serve_shared(&["-f", "objects.json", "--log", &self.flags[0], "--listen", &self.flags[1]])
+    }
+}
+
+fn has_role(api: &Api, role: &str) -> bool {
+    api.call("GET", "/readyz", "").text.contains(&format!("role: {role}\n"))
+}
+
+fn leader(daemons: &[Daemon<'_>]) -> usize {
+    let mut leaders = Vec::new();
+    eventually("exactly one leads", || {
+        leaders = (0..daemons.len()).filter(|index| has_role(&daemons[*index], "leader")).collect();
+        leaders.len() == 1
+    });
+    leaders[0]
+}
+
+/// Sets a flag when dropped, so that a failed assertion does not leave the clients running.
+struct Done<'a>(&'a AtomicBool);
+
+impl Drop for Done<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Submits to one daemon and finishes at another. A job that is left behind ends with its lease.
+fn client(apis: &[Api], seed: u64, done: &AtomicBool) -> BTreeSet<(String, String)> {
+    let (mut rng, mut acknowledged) = (fastrand::Rng::with_seed(seed), BTreeSet::new());
+    for n in (0..100_000).take_while(|_| !done.load(Ordering::Relaxed)) {
+        let key = format!("{}/c{seed}-{n}", ["a", "b"][rng.usize(..2)]);
+        let mut call = |path: &str, body: String| {
+            rng.choice(apis).unwrap().try_call("POST", path, &body).filter(|reply| reply.status < 300)
+        };
+        if call("/v1/workloads", job(&key, 1, json!({"gracePeriod": "0s", "lease": "1s"})).to_string()).is_some() {
+            acknowledged.insert(("WorkloadSubmitted".into(), key.clone()));
+            acknowledged.extend(
+                call(&format!("/v1/workloads/{key}/finish"), String::new()).map(|_| ("WorkloadFinished".into(), key)),
+            );
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    acknowledged
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn three_daemons_under_load_survive_kills_and_pauses_of_the_leader_and_crashes_of_the_database() {
+    let mut postgres = Postgres::start();
+    let hosts = [(); 3].map(|()| Host::new(&postgres));
+    let mut daemons: Vec<Daemon<'_>> = hosts.iter().map(Host::serve).collect();
+    let (apis, done) = (daemons.iter().map(|daemon| daemon.api.clone()).collect::<Vec<_>>(), AtomicBool::new(false));
+    let (mut acknowledged, mut pauses) = (Acknowledged::default(), [Vec::new(), Vec::new(), Vec::new()]);
+    thread::scope(|scope| {
+        let (apis, stop) = (&apis, Done(&done));
+        let clients: Vec<_> = (0..6).map(|seed| scope.spawn(move || client(apis, seed, stop.0))).collect();
+        for round in 0..rounds("FAIRLOG_FAILOVERS", 6) as usize {
+            let old = leader(&daemons);
+            thread::sleep(Duration::from_millis(fastrand::Rng::with_seed(round as u64).u64(200..700)));
+            match round % 3 {
+                0 => daemons[old].signal(Signal::KILL),
+                1 => daemons[old].signal(Signal::STOP),
+                _ => _ = (postgres.halt(), postgres.resume()),
+            }
+            let (began, mut tries) = (Instant::now(), 0);
+            eventually("a write is acknowledged again", || {
+                tries += 1;
+                one_job(&apis[(old + 1) % 3], &format!("a/probe-{round}-{tries}"), |it| _ = acknowledged.0.insert(it))
+                    .is_some()
+            });
+            pauses[round % 3].push(began.elapsed());
+            match round % 3 {
+                0 => daemons[old] = hosts[old].serve(),
+                _ => daemons[old].signal(Signal::CONT),
+            }
+        }
+        drop(stop);
+        clients.into_iter().for_each(|client| acknowledged.0.extend(client.join().unwrap()));
+    });
+    for (fault, mut pauses) in ["SIGKILL", "SIGSTOP", "the database's return"].into_iter().zip(pauses) {
+        pauses.sort();
+        println!(
+            "from {fault} to the next write: median {:.2?}, longest {:.2?}",
+            pauses.get(pauses.len() / 2),
+            pauses.last()
+        );
+    }
+    println!("{} writes were acknowledged", acknowledged.0.len());
+
+    let state = format!("/v1/state?at={}", daemons[leader(&daemons)].get("/v1/log")["seq"]);
+    for daemon in &daemons {
+        acknowledged.check(daemon, &daemon.url);
+        assert_eq!(daemon.get(&state), daemons[0].get(&state));
+        assert!(!daemon.log().contains(PASSWORD));
+    }
+    let (mut holders, mut admissions) = (HashSet::new(), 0);
+    for event in daemons[0].all("/v1/events?type=WorkloadAdmitted,WorkloadReleased,WorkloadFinished", 10_000) {
+        let key = event["workload"].to_string();
+        if event["type"] == "WorkloadAdmitted" {
+            admissions += 1;
+            assert!(holders.insert(key) && holders.len() <= 4, "{event}");
+        } else {
+            holders.remove(&key);
+        }
+    }
+    assert!(admissions > 100);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn any_daemon_takes_any_call_and_reads_go_on_without_the_database() {
+    let mut postgres = Postgres::start();
+    let hosts = [(); 3].map(|()| Host::new(&postgres));
+    let daemons: Vec<Daemon<'_>> = hosts.iter().map(Host::serve).collect();
+    let first = leader(&daemons);
+    let (one, other) = (&daemons[(first + 1) % 3], &daemons[(first + 2) % 3]);
+    let team = one.named(json!({"name": "team", "role": "Submitter", "namespaces": ["a"]}));
+    let watch = other.stream("/v1/events?type=WorkloadSubmitted", &[]);
+    for n in 0..20 {
+        daemons[n % 3].with_token(&team.token).submit(job(&format!("a/w{n}"), 1, json!({})));
+        assert_eq!(daemons[(n + 1) % 3].get("/v1/workloads")["items"].as_array().unwrap().len(), n + 1);
+    }
+    assert_eq!(watch.take(20).filter(|event| event["actor"] == "team").count(), 20);
+    team.call("POST", "/v1/workloads", job("b/x", 1, json!({}))).refused(403, &["only in a"]);
+    other.call("DELETE", "/v1/tokens/team", "").expect(200);
+    team.call("GET", "/v1/log", "").refused(401, &["revoked"]);
+    says(
+        &one.call("GET", "/readyz", "").text,
+        &["role: follower", &format!("leader: {}", daemons[first].url), "lagSeconds"],
+    );
+    says(&one.call("GET", "/metrics", "").text, &[r#"fairlog_role{role="follower"} 1"#, "fairlog_log_lag_seconds"]);
+
+    postgres.halt();
+    for daemon in &daemons {
+        eventually("it is cut off", || has_role(daemon, "cut-off"));
+        daemon.call("POST", "/v1/workloads", job("a/x", 1, json!({}))).refused(503, &["database cannot be reached"]);
+        assert_eq!(daemon.phase("a/w0"), "Admitted");
+        daemon.post("/v1/whatif", "");
+    }
+    postgres.resume();
+    eventually("writes go on", || one.call("POST", "/v1/workloads/a/w0/finish", "").status == 200);
+    assert_eq!(other.phase("a/w0"), "Finished");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_command_runs_on_through_the_death_of_the_leader_and_a_paused_leader_acknowledges_nothing() {
+    let postgres = Postgres::start();
+    let hosts = [(); 3].map(|()| Host::new(&postgres));
+    let mut daemons: Vec<Daemon<'_>> = hosts.iter().map(Host::serve).collect();
+    let first = leader(&daemons);
+    daemons.rotate_left(first);
+    let (servers, sandbox) = (daemons.iter().map(|daemon| &*daemon.url).collect::<Vec<_>>().join(","), Sandbox::new());
+    let script = "echo began >>story; until [ -e done ]; do sleep 0.05; done";
+    let mut command = sandbox.command(&[
+        "run",
+        "--server",
+        &servers,
+        "--name",
+        "a/job",
+        "-q",
+        "main",
+        "-r",
+        "nvidia.com/gpu=1",
+        "--",
+        "sh",
+        "-c",
+        script,
+    ]);
+    let mut run = Owned(command.env("FAIRLOG_TOKEN", TOKEN).stderr(std::process::Stdio::null()).spawn().unwrap());
+    eventually("it runs", || sandbox.path("story").exists());
+    drop(daemons.remove(0));
+    let second = leader(&daemons);
+    sandbox.write("done", "");
+    assert!(run.0.wait().unwrap().success());
+    assert_eq!(std::fs::read_to_string(sandbox.path("story")).unwrap(), "began\n");
+    assert_eq!(daemons[0].get("/v1/workloads/a/job")["outcome"], "Succeeded");
+
+    // It is deposed behind its back, and still believes that it leads.
+    postgres
+        .sql("UPDATE fairlog_head SET term = term + 1, beat = now() + interval '1h', leader = 'http://127.0.0.1:1'");
+    let head = postgres.sql("SELECT seq FROM fairlog_head");
+    daemons[second].call("POST", "/v1/workloads", job("a/late", 1, json!({}))).expect(503);
+    assert_eq!(postgres.sql("SELECT seq FROM fairlog_head"), head);
+    daemons[second].call("GET", "/v1/workloads/a/late", "").expect(404);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_daemon_stops_when_the_database_comes_back_behind_it_and_its_folder_saves_the_history() {
+    let mut postgres = Postgres::start();
+    let (host, fresh) = (Host::new(&postgres), Host::new(&postgres));
+    let mut daemon = host.serve();
+    daemon.submit(job("a/early", 1, json!({})));
+    postgres.halt();
+    postgres.run("cp -a pg old");
+    postgres.resume();
+    eventually("it is back", || daemon.call("POST", "/v1/workloads", job("a/late", 1, json!({}))).status < 300);
+    postgres.halt();
+    postgres.run("rm -r pg");
+    postgres.run("mv old pg");
+    postgres.resume();
+    assert_eq!(daemon.wait().code(), Some(1));
+    says(&daemon.log(), &["does not have what this daemon has seen", "fairlog export"]);
+
+    // Once the database has gone another way, it is no longer behind, and is still refused.
+    let other = fresh.serve();
+    (0..5).for_each(|n| _ = other.submit(job(&format!("b/w{n}"), 1, json!({}))));
+    let start = |flags: &[&str]| {
+        let mut command =
+            host.sandbox.command(&[&["serve", "--data", "data", "--listen", "127.0.0.1:0"], flags].concat());
+        Ran(command.env("FAIRLOG_TOKEN", TOKEN).output().unwrap())
+    };
+    start(&["--log", &host.flags[0]]).fails_with(&["does not go on from event"]);
+    start(&[]).fails_with(&["is a copy of a log in PostgreSQL"]);
+
+    postgres.sql("CREATE DATABASE rescued");
+    let export = host.sandbox.run(&["export", "--data", "data"]).ok();
+    host.sandbox.write("log.jsonl", export).run(&["import", "log.jsonl", "--log", &postgres.url("rescued")]).ok();
+    assert_eq!(
+        host.sandbox.serve_shared(&["--log", &postgres.url("rescued")]).phase("a/late"),
+        Value::from("Admitted")
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and openssl"]
+fn tls_is_as_sslmode_says_and_the_password_is_never_shown() {
+    let (mut postgres, sandbox) = (Postgres::start(), Sandbox::new());
+    let url = postgres.url("postgres");
+    let export = |url: &str| {
+        let ran = sandbox.run(&["export", "--log", url]);
+        assert!(!ran.stderr().contains(PASSWORD), "{}", ran.stderr());
+        ran
+    };
+    sandbox.serve_shared(&["--log", &url]).terminate();
+    export(&format!("{url}?sslmode=require")).fails_with(&["TLS"]);
+    for (file, name) in [("pg/server", "localhost"), ("other", "elsewhere")] {
+        postgres.run(&format!(
+            "openssl req -x509 -newkey rsa:2048 -nodes -keyout {file}.key -out {file}.crt -subj /CN={name} \
+             -addext subjectAltName=DNS:{name} -addext basicConstraints=CA:FALSE"
+        ));
+    }
+    postgres.sql("ALTER SYSTEM SET ssl = on");
+    postgres.halt();
+    postgres.resume();
+    let [own, other] =
+        ["pg/server.crt", "other.crt"].map(|file| format!("sslrootcert={}", postgres.sandbox.path(file).display()));
+    export(&format!("{url}?sslmode=require")).ok();
+    export(&format!("{url}?sslmode=verify-ca&{own}")).ok();
+    export(&format!("{}?sslmode=verify-full&{own}", url.replace("127.0.0.1", "localhost"))).ok();
+    export(&format!("{url}?sslmode=verify-full&{own}")).fails_with(&["not valid for name"]);
+    export(&format!("{url}?sslmode=verify-ca&{other}")).fails_with(&["UnknownIssuer"]);
+    export(&format!("{url}?sslmode=yes")).fails_with(&["sslmode must be"]);
+    export(&url.replace(PASSWORD, &format!("x@{PASSWORD}"))).fails_with(&["%40"]);
+    export(&url.replace(PASSWORD, "wrong")).fails_with(&["password authentication failed"]);
+}
