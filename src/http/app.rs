@@ -8,10 +8,8 @@ use axum::{
     extract::Request,
     response::{IntoResponse, Response},
 };
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::Serialize;
-use thread_priority::{
-    NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy, set_thread_priority_and_policy, thread_native_id,
-};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{
@@ -148,14 +146,14 @@ impl App {
         self.ask(|review| Ok(Json(question(review)?).into_response())).await
     }
 
-    /// Answers a long question, in a thread that gives way to all the others.
+    /// Answers a long question, in a thread of its own with a lower priority.
     pub async fn study<T: IntoResponse>(
         &self,
         question: impl FnOnce(&Review<'_>) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<Response> {
         self.run(Weight::Heavy, |daemon, cancel| {
             let review = daemon.review(cancel)?;
-            give_way();
+            be_nice(5);
             Ok(question(&review)?.into_response())
         })
         .await
@@ -167,8 +165,15 @@ async fn turn(turns: &Arc<Semaphore>) -> ApiResult<OwnedSemaphorePermit> {
     permit.ok().and_then(Result::ok).ok_or_else(|| ApiError::busy("too many questions are being answered"))
 }
 
-/// Any other thread now takes this one's core at once. With a mere nice value, it would wait for the slice to end.
-fn give_way() {
-    let idle = ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle);
-    let _ = set_thread_priority_and_policy(thread_native_id(), ThreadPriority::Min, idle);
+fn be_nice(nice: i32) {
+    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), nice);
+}
+
+/// For work that takes seconds or minutes. It leaves one core alone, for even at the lowest priority it would keep
+/// a write waiting for the end of its slice.
+pub(super) fn give_way() {
+    be_nice(19);
+    let Some(mut cores) = sched_getaffinity(None).ok().filter(|cores| cores.count() > 1) else { return };
+    (0..CpuSet::MAX_CPU).find(|core| cores.is_set(*core)).into_iter().for_each(|first| cores.unset(first));
+    let _ = sched_setaffinity(None, &cores);
 }

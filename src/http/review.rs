@@ -10,6 +10,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     App,
+    app::give_way,
     extract::{MAX_MANIFEST_BYTES, Named, Params, Text, accepts},
     problem::{ApiError, ApiResult},
 };
@@ -129,6 +130,7 @@ async fn usage(State(app): State<App>, Params(query): Params<UsageQuery>, header
     responses((status = OK, description = "What happened, beside what would have", body = WhatIf)))]
 async fn whatif(State(app): State<App>, Text(text): Text<MAX_MANIFEST_BYTES>) -> ApiResult<Response> {
     app.study(move |review| {
+        give_way();
         let question = read_one(if text.trim().is_empty() { "{}" } else { &text }, |root| root.fields(Question::read))?;
         Ok(Json(WhatIf { warnings: question.warnings, ..what_if(review, &question.value)? }))
     })
@@ -139,5 +141,9 @@ async fn whatif(State(app): State<App>, Text(text): Text<MAX_MANIFEST_BYTES>) ->
 #[utoipa::path(get, path = "/v1/verify", tag = "review", params(VerifyQuery),
     responses((status = OK, description = "The verdict", body = Verification)))]
 async fn verify(State(app): State<App>, Params(query): Params<VerifyQuery>) -> ApiResult<Response> {
-    app.study(move |review| Ok(Json(review.verify(&query)?))).await
+    app.study(move |review| {
+        give_way();
+        Ok(Json(review.verify(&query)?))
+    })
+    .await
 }

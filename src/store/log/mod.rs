@@ -2,6 +2,7 @@
 
 mod appender;
 mod folder;
+mod handle;
 mod marker;
 mod recent;
 mod salvage;

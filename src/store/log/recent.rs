@@ -12,6 +12,7 @@ use bincode::{BorrowDecode, Encode};
 use super::{
     Head, Shelf,
     folder::{self, Folder},
+    handle::{Handle, prepare},
     marker::{self, Marker},
     sealed::Segment,
 };
@@ -27,7 +28,6 @@ use crate::{
 
 /// Larger values could make sled write blob files, which it never syncs.
 const BLOCK_PAYLOAD_BYTES: usize = 4000;
-const CACHE_BYTES: u64 = 64 << 20;
 const BLOCK: u8 = b'b';
 const CATALOGUE: u8 = b'c';
 
@@ -58,23 +58,6 @@ pub(super) struct Recent {
     data: File,
 }
 
-/// sled syncs once more when it is dropped, and panics if that fails. All that counts has been synced by then.
-struct Handle(Option<sled::Db>);
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(self.0.take())));
-    }
-}
-
-impl std::ops::Deref for Handle {
-    type Target = sled::Db;
-
-    fn deref(&self) -> &sled::Db {
-        self.0.as_ref().expect("it is there until it is dropped")
-    }
-}
-
 impl Recent {
     pub fn create(dir: &Path) -> Result<()> {
         // An earlier try may have left it half made.
@@ -89,9 +72,7 @@ impl Recent {
         // sled's threads let go of its lock a moment after it is dropped, and our own lock is already held.
         let is_free = || File::open(&data_path).map_or(true, |file| file.try_lock().is_ok());
         (0..500).take_while(|_| !is_free()).for_each(|_| thread::sleep(Duration::from_millis(10)));
-        // It panics on some failed calls.
-        let db = std::panic::catch_unwind(|| open(config(&path), &path)?.at(&path));
-        let db = Handle(Some(db.unwrap_or_else(|_| Err(std::io::Error::other("sled could not open it")).at(&path))?));
+        let db = Handle::open(&path)?;
         sync(&path.join("conf"))?;
         sync(&path)?;
         Ok(Self { data: File::open(&data_path).at(&data_path)?, path, db })
@@ -101,12 +82,15 @@ impl Recent {
     pub fn append(&self, records: &[Record], head: Head) -> Result<()> {
         let (first, bytes, mut batch) = (records[0].first.0, format::join(records), sled::Batch::default());
         let (count, parts) = (head.seq.0 + 1 - first, bytes.len().div_ceil(BLOCK_PAYLOAD_BYTES) as u32);
-        for (part, payload) in (0..).zip(bytes.chunks(BLOCK_PAYLOAD_BYTES)) {
-            batch.insert(
-                key(BLOCK, first, part),
-                format::encode(&Block { format: FORMAT, first, count, parts, chain: head.chain, payload }),
-            );
+        let block =
+            |payload| format::encode(&Block { format: FORMAT, first, count, parts, chain: head.chain, payload });
+        // One value is atomic by itself, and a batch costs another write.
+        if parts == 1 {
+            return self.db.insert(key(BLOCK, first, 0), block(&bytes)).at(&self.path).and_then(|_| self.sync());
         }
+        (0..)
+            .zip(bytes.chunks(BLOCK_PAYLOAD_BYTES))
+            .for_each(|(part, payload)| batch.insert(key(BLOCK, first, part), block(payload)));
         self.commit(batch)
     }
 
@@ -135,19 +119,6 @@ impl Recent {
     }
 }
 
-fn config(path: &Path) -> sled::Config {
-    sled::Config::new().path(path).cache_capacity(CACHE_BYTES)
-}
-
-/// sled takes a snapshot that a crash cut short for a damaged one, so those go first.
-fn open(config: sled::Config, path: &Path) -> Result<sled::Result<sled::Db>> {
-    let files = fs::read_dir(path).at(path)?.flatten().map(|item| item.path());
-    for unfinished in files.filter(|file| file.extension().is_some_and(|it| it == "generating")) {
-        fs::remove_file(&unfinished).at(&unfinished)?;
-    }
-    Ok(config.open())
-}
-
 /// Reads and checks a copy of sled. Opening it overwrites whatever follows a damaged place, so the original waits.
 pub(super) fn inspect(folder: &Folder) -> Result<Shelf> {
     let original = path(&folder.path);
@@ -163,7 +134,7 @@ pub(super) fn inspect(folder: &Folder) -> Result<Shelf> {
 fn on_a_copy<T>(original: &Path, read: impl FnOnce(&sled::Db) -> Result<T>) -> Result<T> {
     let copy = tempfile::Builder::new().prefix("fairlog-").tempdir().at(&std::env::temp_dir())?;
     copy_folder(original, copy.path())?;
-    let read = || read(&open(config(copy.path()).flush_every_ms(None), copy.path())?.at(original)?);
+    let read = || read(&prepare(copy.path())?.flush_every_ms(None).open().at(original)?);
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(read))
         .unwrap_or_else(|_| Err(StoreError::damaged(original, "sled panics on opening it")))
 }
