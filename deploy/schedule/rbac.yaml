@@ -57,3 +57,24 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fairlog-schedule}
 subjects:
   - {kind: ServiceAccount, name: fairlog-schedule, namespace: fairlog}
+---
+# Its own Lease, by which a second fairlog with another log knows to keep off.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fairlog-schedule
+  namespace: kube-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [fairlog-schedule]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: fairlog-schedule
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fairlog-schedule}
+subjects:
+  - {kind: ServiceAccount, name: fairlog-schedule, namespace: fairlog}

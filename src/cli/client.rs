@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -25,6 +25,7 @@ use crate::{
 };
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+const START_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -43,8 +44,9 @@ pub struct Connection {
 #[derive(Clone)]
 pub struct Client {
     agent: Agent,
-    /// Each with the token for it.
-    daemons: Arc<[(String, Option<Token>)]>,
+    /// Each with its port, if it is on this machine.
+    daemons: Arc<[(String, Option<u16>)]>,
+    token: Option<Token>,
     /// It moves on whenever a daemon fails to answer.
     turn: Arc<AtomicUsize>,
     timeout: Option<Duration>,
@@ -76,11 +78,21 @@ impl Query {
 
 impl Connection {
     pub fn connect(&self) -> Result<Client> {
-        let daemons = self.server.split(',').map(|server| self.daemon(server)).collect::<Result<_>>()?;
-        Ok(Client { agent: crate::http::agent(self.ca_file.as_deref())?, daemons, turn: Arc::default(), timeout: None })
+        let daemons = self.server.split(',').map(Self::daemon).collect::<Result<_>>()?;
+        let token = match &self.token_file {
+            Some(path) => Some(Token::read(path).with_context(|| path.display().to_string())?),
+            None => Token::from_environment()?,
+        };
+        Ok(Client {
+            token,
+            agent: crate::http::agent(self.ca_file.as_deref())?,
+            daemons,
+            turn: Arc::default(),
+            timeout: None,
+        })
     }
 
-    fn daemon(&self, server: &str) -> Result<(String, Option<Token>)> {
+    fn daemon(server: &str) -> Result<(String, Option<u16>)> {
         let server = server.trim().trim_end_matches('/');
         let base = if server.contains("://") { server.into() } else { format!("http://{server}") };
         let uri = base.parse::<Uri>().ok().filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
@@ -88,11 +100,7 @@ impl Connection {
             .with_context(|| format!("{server:?} is not a daemon's address; write it like http://{DEFAULT_ADDRESS}"))?;
         let host = uri.host().unwrap_or_default().trim_matches(['[', ']']);
         let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-        let token = match &self.token_file {
-            Some(path) => Some(Token::read(path).with_context(|| path.display().to_string())?),
-            None => Token::from_environment()?.or_else(|| Signpost::follow(uri.port_u16().filter(|_| is_local)?)),
-        };
-        Ok((base, token))
+        Ok((base, uri.port_u16().filter(|_| is_local)))
     }
 }
 
@@ -104,9 +112,11 @@ impl Client {
 
     fn call(&self, method: Method, path: &str, query: &Query, accept: &str, body: &str) -> Result<Response<Body>> {
         let first = self.turn.load(Ordering::Relaxed);
-        let mut turn = first;
+        let (mut turn, began) = (first, Instant::now());
         loop {
-            let (base, token) = &self.daemons[turn % self.daemons.len()];
+            let (base, port) = &self.daemons[turn % self.daemons.len()];
+            let signposted = || Signpost::follow((*port)?);
+            let token = &self.token.clone().or_else(signposted);
             let url = format!("{base}{path}?{}", serde_urlencoded::to_string(&query.0)?);
             let mut request = Request::builder().method(&method).uri(url).header("accept", accept);
             if let Some(token) = token {
@@ -119,12 +129,23 @@ impl Client {
                 self.turn.store(turn, Ordering::Relaxed);
             }
             match answer {
+                // A daemon that was started just before this command may have needed a moment.
+                Ok(response) if response.status() == 401 && token.is_none() && signposted().is_some() => turn -= 1,
                 Ok(response) => return checked(response, base, token.is_some()),
                 Err(error)
                     if turn - first < self.daemons.len()
                         && (method == Method::GET || crate::http::was_not_sent(&error)) => {}
+                Err(error)
+                    if port.is_some()
+                        && self.timeout.is_none()
+                        && began.elapsed() < START_TIME
+                        && crate::http::was_not_sent(&error) =>
+                {
+                    std::thread::sleep(START_TIME / 20);
+                }
                 Err(error) => {
                     let fix = "start one with `fairlog serve` or `fairlog demo`, or name another with --server";
+                    let fix = crate::http::tls_advice(&error).unwrap_or(fix);
                     bail!(Unavailable(format!("no daemon answers at {base} ({error}); {fix}")));
                 }
             }

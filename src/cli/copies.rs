@@ -13,15 +13,15 @@ use clap::Args;
 use flate2::bufread::MultiGzDecoder;
 
 use super::{
-    client::{Client, Connection, Query},
+    client::{Connection, Query},
     files::GZIP_MAGIC,
-    output::say,
+    output::{note, say},
 };
 use crate::{
     model::Seq,
     review::words::{count, listed},
     store::{
-        Recording,
+        Keyring, Recording,
         export::{self, Header},
         format::Record,
         log::{Log, salvage},
@@ -32,6 +32,8 @@ use crate::{
 
 /// A store was made, and lacks something.
 const INCOMPLETE: u8 = 3;
+
+type Fill = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()>>;
 
 /// Goes through a file, plain or gzipped, or standard input for `-`.
 fn read(path: &Path, each: impl FnMut(Record) -> crate::store::Result<()>) -> Result<Header> {
@@ -57,15 +59,31 @@ fn contents(Header { events, chain, tokens, .. }: &Header) -> String {
 
 #[derive(Args)]
 pub struct Backup {
-    /// The file to write. An earlier one is replaced only by a whole backup
+    /// The file to write, which is gzipped. An earlier one is replaced only by a whole backup
     file: PathBuf,
+    /// The store's folder, which no daemon may be writing. Without it, the daemon gives its own log
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
 }
 
 impl Backup {
-    pub fn run(self, client: &Client) -> Result<()> {
-        let mut download = client.download("/v1/backup", &Query::default())?;
+    pub fn run(self, connection: &Connection) -> Result<()> {
+        ensure!(
+            self.file != Path::new("-"),
+            "a backup is read back and checked, so it needs a file; `fairlog export` prints the log"
+        );
+        let write: Fill = match &self.data {
+            Some(dir) => {
+                let (log, tokens) = (Log::open_read_only(dir)?, Keyring::load(dir)?);
+                Box::new(move |file| export::backup(&log, tokens, file))
+            }
+            None => {
+                let mut download = connection.connect()?.download("/v1/backup", &Query::default())?;
+                Box::new(move |file| io::copy(&mut download, file).map(drop))
+            }
+        };
         let header = write_whole(&self.file, true, |file, draft| {
-            io::copy(&mut download, file).and_then(|_| file.flush())?;
+            write(file).and_then(|()| file.flush())?;
             read(draft, |_| Ok(())).map_err(|error| io::Error::other(format!("{error:#}")))
         })?;
         say(format!("Saved and checked {}", contents(&header)))
@@ -119,6 +137,9 @@ impl Import {
                 header.tokens.is_some() || !with_tokens,
                 "this is an export, which has no tokens; use `fairlog import`"
             );
+            if !with_tokens && header.tokens.as_ref().is_some_and(|tokens| !tokens.0.is_empty()) {
+                note("warning", "this backup's named tokens are left out; `fairlog restore` takes them along");
+            }
             let header = Header { tokens: header.tokens.filter(|_| with_tokens), ..header };
             Ok((contents(&header), header.tokens.unwrap_or_default()))
         };

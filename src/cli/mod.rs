@@ -93,7 +93,7 @@ enum Command {
     /// Create, list and revoke named tokens
     #[command(subcommand)]
     Token(tokens::Token),
-    /// Save a running daemon's log and tokens in one file
+    /// Save the log and the named tokens in one file
     Backup(copies::Backup),
     /// Make a store from a backup
     Restore(copies::Import),
@@ -157,7 +157,7 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         Command::Usage(usage) => usage.run(&client()?),
         Command::Whatif(whatif) => whatif.run(&client()?),
         Command::Token(token) => token.run(&client()?),
-        Command::Backup(backup) => backup.run(&client()?),
+        Command::Backup(backup) => backup.run(&connection),
         Command::Restore(restore) => restore.run(true),
         Command::Export(export) => export.run(&connection),
         Command::Import(import) => import.run(false),

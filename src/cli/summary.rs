@@ -29,11 +29,8 @@ pub fn step(report: &StepReport<'_>) -> String {
     lines.join("\n")
 }
 
-pub fn hours(hours: &Value) -> String {
-    hours
-        .as_f64()
-        .map(|hours| if hours < 1e9 { format!("{hours:.2}") } else { format!("{hours:.3e}") })
-        .unwrap_or_default()
+pub fn hours(resource: &str, hours: &Value) -> String {
+    hours.as_f64().map(|hours| crate::review::words::hours(resource, hours)).unwrap_or_default()
 }
 
 /// The wait at a percentile, where anybody waited.
@@ -91,10 +88,10 @@ fn one_policy(summary: &Value) -> String {
     let loses = resources.first().filter(|resource| summary["resources"][resource]["lostHours"] != 0);
     let row = |(name, it): (&str, &Value)| {
         let mut row = vec![name.into(), it["workloads"].text(), it["finished"].text()];
-        row.extend(resources.iter().map(|resource| hours(&it["resourceHours"][resource])));
+        row.extend(resources.iter().map(|resource| hours(resource, &it["resourceHours"][resource])));
         row.extend(["medianSeconds", "p95Seconds", "longestSeconds"].map(|percentile| wait(it, percentile)));
         row.push(it["preemptions"].text());
-        row.extend(loses.map(|resource| hours(&it["resources"][resource]["lostHours"])));
+        row.extend(loses.map(|resource| hours(resource, &it["resources"][resource]["lostHours"])));
         row
     };
     let titles: Vec<String> = resources.iter().map(|resource| format!("{resource} HOURS")).collect();
@@ -132,12 +129,12 @@ pub fn comparison(summaries: &[Value]) -> String {
             rows.push(vec![
                 queue.map_or("(all)".into(), String::clone),
                 summary["name"].text(),
-                hours(&usage["usedHours"]),
+                hours(resource, &usage["usedHours"]),
                 it["finished"].text(),
                 it["stillWaiting"]["count"].text(),
                 wait(it, "p95Seconds"),
                 it["preemptions"].text(),
-                hours(&usage["lostHours"]),
+                hours(resource, &usage["lostHours"]),
                 usage["fairnessError"].percent(),
             ]);
         }

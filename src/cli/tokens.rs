@@ -21,7 +21,7 @@ pub enum Token {
         #[arg(long, value_parser = role)]
         role: Role,
         /// The namespaces in which a submitter may change workloads
-        #[arg(short, long = "namespace", value_name = "NAMESPACE", value_delimiter = ',')]
+        #[arg(short, long = "namespace", required_if_eq_any = [("role", "submitter"), ("role", "Submitter")], value_name = "NAMESPACE", value_delimiter = ',')]
         namespaces: Option<Vec<String>>,
         /// A submitter's highest priority [default: 0]
         #[arg(long, value_name = "N", allow_negative_numbers = true)]

@@ -61,7 +61,7 @@ fn text(usage: &Value, is_split: bool) -> String {
                 .iter()
                 .map(|dimension| if it["group"].is_null() { "(all)".into() } else { it["group"][dimension].text() });
             let figures = ["nominalHours", "usedHours", "unusedHours", "borrowedHours", "preemptedHours"]
-                .map(|field| hours(&own[field]));
+                .map(|field| hours(resource, &own[field]));
             let rest = [wait(it, "medianSeconds"), wait(it, "p95Seconds"), own["fairnessError"].percent()];
             day.into_iter().chain(group).chain(figures).chain(rest).collect()
         };

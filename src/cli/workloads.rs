@@ -59,8 +59,12 @@ pub fn pair(text: &str) -> Result<(String, String), String> {
         .ok_or("write it as KEY=VALUE".into())
 }
 
-fn map(pairs: Vec<(String, String)>) -> Value {
-    pairs.into_iter().map(|(key, value)| (key, value.into())).collect::<Map<_, _>>().into()
+fn map(pairs: Vec<(String, String)>) -> Result<Value> {
+    let mut map = Map::new();
+    for (key, value) in pairs {
+        anyhow::ensure!(map.insert(key.clone(), value.into()).is_none(), "{key} is given twice; remove one");
+    }
+    Ok(map.into())
 }
 
 #[derive(Args)]
@@ -124,12 +128,12 @@ pub struct Traits {
 }
 
 impl Traits {
-    pub fn body(self, key: &WorkloadKey, queue: &str, requests: Vec<(String, String)>) -> Value {
-        json!({
+    pub fn body(self, key: &WorkloadKey, queue: &str, requests: Vec<(String, String)>) -> Result<Value> {
+        Ok(json!({
             "name": key.name(), "namespace": key.namespace(), "queue": queue, "priority": self.priority,
-            "priorityClassName": self.priority_class, "labels": map(self.labels), "owner": self.owner,
-            "podSets": [{"requests": map(requests), "nodeSelector": map(self.node_selector)}],
-        })
+            "priorityClassName": self.priority_class, "labels": map(self.labels)?, "owner": self.owner,
+            "podSets": [{"requests": map(requests)?, "nodeSelector": map(self.node_selector)?}],
+        }))
     }
 }
 
@@ -143,7 +147,7 @@ impl Submit {
             );
         }
         let key = key(&self.workload.unwrap_or_default(), self.traits.namespace.as_deref())?;
-        let mut body = self.traits.body(&key, &self.queue.unwrap_or_default(), self.requests);
+        let mut body = self.traits.body(&key, &self.queue.unwrap_or_default(), self.requests)?;
         (body["uid"], body["active"]) = (json!(self.uid), json!(!self.inactive));
         (body["gracePeriod"], body["lease"]) = (json!(self.grace_period), json!(self.lease));
         (body["podSets"][0]["count"], body["podSets"][0]["minCount"]) = (json!(self.count), json!(self.min_count));
@@ -218,7 +222,9 @@ pub struct Patch {
 }
 
 impl Patch {
-    pub fn run(self, client: &Client) -> Result<()> {
+    pub fn run(mut self, client: &Client) -> Result<()> {
+        // It may be a Job's name.
+        self.target.subject.workload = client.get(&self.target.subject.path()?, &Query::default())?["workload"].text();
         self.target.send(client, Method::PATCH, "", json!({"priority": self.priority, "active": self.active}))
     }
 }

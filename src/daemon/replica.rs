@@ -80,7 +80,7 @@ pub(super) fn catch_up(desk: &mut Desk) -> Result<Look> {
     Ok(look)
 }
 
-/// `objects` are applied when it first leads.
+/// `objects` are applied when it first leads, but for those that have changed since now. A failover must undo nothing.
 pub(super) fn run(
     mut desk: Desk,
     archive: &Archive,
@@ -88,8 +88,11 @@ pub(super) fn run(
     mut objects: Vec<Object>,
     inbox: &Receiver<Message>,
 ) -> Result<()> {
+    let at_start = archive.peek(|state| state.shared_objects())?;
     while follow(&mut desk, own_url, inbox)? {
-        let mut writer = Writer::new(Engine::new(archive.peek(Clone::clone)?), desk);
+        let state = archive.peek(Clone::clone)?;
+        objects.retain(|object| state.objects().get(&object.key) == at_start.get(&object.key));
+        let mut writer = Writer::new(Engine::new(state), desk);
         let led = match writer.begin(Vec::new(), objects.clone()) {
             Err(StartError::Store(error)) => Err(error),
             begun => {

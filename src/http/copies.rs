@@ -8,7 +8,6 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use flate2::{Compression, write::GzEncoder};
 use tokio::sync::mpsc;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -66,10 +65,8 @@ async fn export_log(State(app): State<App>) -> ApiResult<Response> {
     responses((status = OK, description = "An export with the hashes, gzipped", content_type = "application/gzip")))]
 async fn backup(State(app): State<App>) -> ApiResult<Response> {
     stream(app, "application/gzip", |daemon, out| {
-        let (tokens, mut packed) =
-            ((**daemon.keyring.borrow()).clone(), BufWriter::new(GzEncoder::new(out, Compression::fast())));
-        export::write(daemon.archive().log(), Some(tokens), &mut packed)?;
-        packed.into_inner().map_err(|failure| failure.into_error())?.finish().map(drop)
+        let tokens = (**daemon.keyring.borrow()).clone();
+        export::backup(daemon.archive().log(), tokens, out)
     })
     .await
 }

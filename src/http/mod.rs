@@ -25,7 +25,7 @@ use std::sync::Arc;
 use app::App;
 use axum::{Json, Router, middleware, routing::get};
 pub use connections::Tls;
-pub use outbound::{agent, was_not_sent};
+pub use outbound::{agent, tls_advice, was_not_sent};
 use tokio::net::TcpListener;
 use utoipa::{
     OpenApi,

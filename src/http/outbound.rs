@@ -40,3 +40,22 @@ pub fn was_not_sent(error: &ureq::Error) -> bool {
         other => matches!(other, ureq::Error::HostNotFound | ureq::Error::ConnectionFailed),
     }
 }
+
+/// What to do, if a call failed in its handshake.
+pub fn tls_advice(error: &ureq::Error) -> Option<&'static str> {
+    use rustls::{CertificateError::*, Error::*};
+    let cause = match error {
+        ureq::Error::Protocol(_) => return Some("if it serves TLS, write its address with https://"),
+        ureq::Error::Io(error) => error.get_ref()?.downcast_ref()?,
+        _ => return None,
+    };
+    match cause {
+        InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
+            Some("call it by a name that its certificate has")
+        }
+        InvalidCertificate(UnknownIssuer) => Some("give the certificate of its authority with --ca-file"),
+        InvalidCertificate(_) => Some("its certificate must be current, and must not be an authority's (CA:TRUE)"),
+        InvalidMessage(_) => Some("if it serves no TLS, write its address with http://"),
+        _ => None,
+    }
+}

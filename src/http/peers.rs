@@ -17,7 +17,7 @@ use super::{
     access::least_role,
     extract::{MAX_MANIFEST_BYTES, upload},
     problem::{ApiError, ApiResult},
-    was_not_sent,
+    tls_advice, was_not_sent,
 };
 use crate::{
     daemon::{Part, WriteError},
@@ -61,7 +61,20 @@ pub(super) async fn to_the_leader(State(app): State<App>, request: Request, next
                 let answer = tokio::select! { answer = call => answer, _ = standing.changed() => Err(None) };
                 match answer {
                     Ok(answer) if answer.status() == StatusCode::MISDIRECTED_REQUEST => {}
+                    Ok(answer) if answer.status() == StatusCode::UNAUTHORIZED => {
+                        let detail = format!(
+                            "the leader at {leader} does not know this token; all daemons need the same FAIRLOG_TOKEN"
+                        );
+                        return Err(ApiError::new(StatusCode::UNAUTHORIZED, detail));
+                    }
                     Ok(answer) => return Ok(answer),
+                    Err(Some(error @ ureq::Error::Io(_))) if tls_advice(&error).is_some() => {
+                        let fix = "check this daemon's --ca-file, and the leader's --advertise";
+                        let detail = format!(
+                            "the leader at {leader} cannot be called ({error}), and nothing was changed; {fix}"
+                        );
+                        return Err(ApiError::new(StatusCode::BAD_GATEWAY, detail));
+                    }
                     Err(Some(error)) if was_not_sent(&error) => {}
                     Err(error) => {
                         let cause = error.map_or("it was replaced".into(), |error| error.to_string());

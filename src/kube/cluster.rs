@@ -59,6 +59,8 @@ impl Source {
 
     pub const WORKLOADS: Self = Self::kueue("Workload", "workloads");
 
+    pub const LEASES: Self = Self::v1("coordination.k8s.io", "Lease", "leases");
+
     /// All that describes the queues, but for the Configuration.
     pub const OBJECTS: [Self; 6] = [
         Self::v1("", "Namespace", "namespaces"),

@@ -23,6 +23,10 @@ pub enum KubeError {
         "Kueue schedules this cluster's Jobs ({0}), and two schedulers would fight over them; stop Kueue and delete its Workloads, or use `fairlog kube record`"
     )]
     KueueRuns(String),
+    #[error(
+        "a fairlog with another log schedules this cluster, and holds the Lease {0}; stop it and wait 30s, or share its log with --log"
+    )]
+    AnotherLog(String),
     #[error("{0}")]
     Call(String),
     #[error(transparent)]

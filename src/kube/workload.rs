@@ -99,7 +99,13 @@ impl KueueWorkload {
         let conditions: BTreeMap<&str, Condition<'_>> = listed.iter().filter_map(condition).collect();
         let time_if = |kind, holds| conditions.get(kind).filter(|it| it.holds == holds).map(|it| it.time);
         let grant = root.below(&["status", "admission"]).and_then(|admission| grant(&admission, &submission));
-        let released = time_if("QuotaReserved", false).or(conditions.get("Requeued").map(|it| it.time));
+        // `Requeued` stays true, and so keeps the time of the first release. A later one is known only by the run after it.
+        let counts = root
+            .below(&["status", "schedulingStats", "evictions"])
+            .map(|list| list.list(0, MAX_ITEMS, |it| count(&it, "count")));
+        let evictions = counts.into_iter().flatten().fold(0, u32::saturating_add);
+        let requeued = conditions.get(if evictions > 1 { "Evicted" } else { "Requeued" }).map(|it| it.time);
+        let released = time_if("QuotaReserved", false).or(requeued);
         let outcome = |reason| match reason {
             "Succeeded" | "JobFinished" => Outcome::Succeeded,
             "OwnerNotFound" | "OutOfSync" | "WorkloadSliceReplaced" => Outcome::Deleted,
@@ -109,7 +115,9 @@ impl KueueWorkload {
             created,
             reservation: grant
                 .map(|grant| Reservation { time: time_if("QuotaReserved", true).or(time_if("Admitted", true)), grant }),
-            eviction: conditions.get("Evicted").map(|evicted| eviction(evicted, conditions.get("Preempted"), released)),
+            eviction: conditions
+                .get("Evicted")
+                .map(|evicted| eviction(evicted, conditions.get("Preempted"), released, evictions)),
             released,
             finished: conditions.get("Finished").filter(|it| it.holds).map(|it| (it.time, outcome(it.reason))),
             submission: Arc::new(submission),
@@ -169,7 +177,12 @@ fn condition<'a>(field: &Field<'a>) -> Option<(&'a str, Condition<'a>)> {
     Some((field.peek(&["type"])?, Condition { holds, time, reason, message }))
 }
 
-fn eviction(evicted: &Condition<'_>, preempted: Option<&Condition<'_>>, released: Option<Time>) -> Eviction {
+fn eviction(
+    evicted: &Condition<'_>,
+    preempted: Option<&Condition<'_>>,
+    released: Option<Time>,
+    evictions: u32,
+) -> Eviction {
     let words = evicted.message.trim_start_matches("Previously: ");
     let after = |label: &str| words.split_once(label).and_then(|(_, rest)| rest.split([',', ')', ';']).next());
     let queue = |label: &str| after(label)?.rsplit('/').next()?.trim().parse().ok();
@@ -187,7 +200,11 @@ fn eviction(evicted: &Condition<'_>, preempted: Option<&Condition<'_>>, released
     } else {
         Cause::Other(evicted.reason.parse().unwrap_or(EvictionReason::Other))
     };
-    let reason = if evicted.holds { format!("{}: ", evicted.reason) } else { String::new() };
+    let reason = match evictions {
+        _ if evicted.holds => format!("{}: ", evicted.reason),
+        0 | 1 => String::new(),
+        _ => format!("The last of {evictions} evictions, at or before this time: "),
+    };
     Eviction {
         time: released.filter(|_| !evicted.holds).map_or(evicted.time, |released| released.min(evicted.time)),
         is_current: evicted.holds,

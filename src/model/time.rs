@@ -56,6 +56,7 @@ impl Time {
 
     /// Reads an ISO 8601 date or time. One without an offset is in `zone`.
     pub fn parse_in(text: &str, zone: &TimeZone) -> Result<Self, Invalid> {
+        let (text, zone) = text.strip_suffix(" UTC").map_or((text, zone.clone()), |time| (time, TimeZone::UTC));
         let timestamp = text.parse::<Timestamp>().or_else(|_| zone.to_timestamp(text.parse::<DateTime>()?));
         timestamp
             .map(Self::from)

@@ -27,7 +27,7 @@ pub(super) fn summary(step: &Step) -> String {
                 FlavorVerdict::TooLarge => "it is more than the queue could ever get",
                 FlavorVerdict::MayNotPreempt => "it may not preempt in order to borrow",
                 FlavorVerdict::Blocked => "no victims can make room",
-                FlavorVerdict::Preempt => "it fits by preempting in its own queue",
+                FlavorVerdict::Preempt => "it fits by preempting, at least in its own queue",
                 FlavorVerdict::Reclaim => "it fits by preempting in other queues",
                 FlavorVerdict::Fit if *borrowing_height > 0 => "it fits by borrowing",
                 FlavorVerdict::Fit => "it fits",

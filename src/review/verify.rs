@@ -69,7 +69,8 @@ impl Review<'_> {
         if log.head().seq < seq {
             return Ok(Some(format!("The log ends at event {}, before the noted event {seq}", log.head().seq)));
         }
-        Ok((log.chain_at(seq)? != chain)
+        let ends_there = log.cursor().record(seq)?.is_none_or(|record| record.last == seq);
+        Ok((!ends_there || log.chain_at(seq)? != chain)
             .then(|| format!("The log up to event {seq} is not the one whose hash was noted")))
     }
 

@@ -31,6 +31,17 @@ pub fn amount(resource: &ResourceName, amount: Amount) -> String {
     format!("{} {resource}", figure(resource, amount.into()))
 }
 
+/// Hours of a resource, with bytes in Gi.
+pub fn hours(resource: &str, hours: f64) -> String {
+    match resource {
+        _ if matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-") => {
+            format!("{:.2}Gi", hours / f64::from(1 << 30))
+        }
+        _ if hours < 1e9 => format!("{hours:.2}"),
+        _ => format!("{hours:.3e}"),
+    }
+}
+
 pub fn requests(submission: &Submission) -> String {
     listed(submission.total_requests().iter().map(|(resource, total)| amount(resource, *total)))
 }

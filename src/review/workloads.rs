@@ -203,7 +203,7 @@ impl WorkloadsQuery {
 
 pub fn no_such_workload(key: &WorkloadKey) -> ReviewError {
     ReviewError::NotFound(format!(
-        "no workload {key} had been submitted by then; check its namespace, or list them with `fairlog get workloads`"
+        "no workload {key} is known at that moment; write it as NAMESPACE/NAME, or list them with `fairlog get workloads`, and `--phase finished`"
     ))
 }
 

@@ -10,8 +10,8 @@ use crate::model::Seq;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
-const RESCUE: &str = "To keep the folder's events, `fairlog export --data` them and `import --log` them into an empty database. \
-    To give them up, delete the folder";
+const RESCUE: &str = "To keep the events, `fairlog backup --data` the daemon's folder that has the most, and `restore --log` that \
+    into an empty database. To give them up, delete the folder";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -21,7 +21,7 @@ pub enum StoreError {
     Damaged { path: PathBuf, cause: String },
     #[error("{} holds no fairlog store; check the path", .0.display())]
     Missing(PathBuf),
-    #[error("{} is not empty; choose a new folder, or remove this one", .0.display())]
+    #[error("{} is not empty; choose a new folder", .0.display())]
     NotEmpty(PathBuf),
     #[error("{} is in use by another fairlog; stop it first, or ask it over its API", .0.display())]
     InUse(PathBuf),

@@ -1,7 +1,8 @@
 //! A log as JSON Lines: a header, and then one line an entry. A backup is the same with the tokens' hashes.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, BufWriter, Read, Write};
 
+use flate2::{Compression, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -24,6 +25,9 @@ pub struct Header {
     pub chain: Chain,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tokens: Option<Keyring>,
+    /// The tokens are outside the chain, so they have a checksum of their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crc: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +58,12 @@ pub fn write(log: &Log, tokens: Option<Keyring>, out: &mut dyn Write) -> io::Res
     write_records(head, log.records(Seq::FIRST, head.seq), tokens, out)
 }
 
+pub fn backup(log: &Log, tokens: Keyring, out: &mut dyn Write) -> io::Result<()> {
+    let mut packed = BufWriter::new(GzEncoder::new(out, Compression::fast()));
+    write(log, Some(tokens), &mut packed)?;
+    packed.into_inner().map_err(|failure| failure.into_error())?.finish().map(drop)
+}
+
 /// It fails unless what it wrote hashes to the head.
 pub fn write_records(
     head: Head,
@@ -62,7 +72,16 @@ pub fn write_records(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let mut chain = Chain::default();
-    write_line(out, &Header { fairlog: FORMAT.into(), events: head.seq.0, chain: head.chain, tokens })?;
+    write_line(
+        out,
+        &Header {
+            fairlog: FORMAT.into(),
+            events: head.seq.0,
+            chain: head.chain,
+            crc: tokens.as_ref().map(Keyring::crc),
+            tokens,
+        },
+    )?;
     for record in records {
         let record = record.map_err(io::Error::other)?;
         chain = chain.link(&record);
@@ -101,6 +120,9 @@ pub fn read(input: &mut dyn BufRead, mut each: impl FnMut(Record) -> super::Resu
             1,
             format!("it has format {}, and this fairlog reads only up to {FORMAT}; upgrade fairlog", header.fairlog),
         ));
+    }
+    if header.crc != header.tokens.as_ref().map(Keyring::crc) {
+        return Err(ImportError::Line(1, "the tokens fail their checksum, so the file was changed".into()));
     }
     let mut head = Head::default();
     while let Some((value, bad)) = next_line()? {

@@ -28,7 +28,7 @@ struct Stored {
 }
 
 impl Keyring {
-    fn crc(&self) -> u32 {
+    pub(super) fn crc(&self) -> u32 {
         crc32fast::hash(serde_json::json!(self).to_string().as_bytes())
     }
 

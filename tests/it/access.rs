@@ -101,7 +101,7 @@ fn a_revoked_token_stops_working_at_once_and_no_token_is_ever_written_down() {
     let [kept, leaked] = ["kept", "leaked"].map(|name| create(name).ok().trim().to_owned());
     create("kept").fails_with(&["already a token named kept"]);
     create("admin").fails_with(&["choose another"]);
-    daemon.cli(&["token", "create", "x", "--role", "submitter"]).fails_with(&["namespaces: this is required"]);
+    daemon.cli(&["token", "create", "x", "--role", "submitter"]).fails_with(&["--namespace"]);
     daemon.cli(&["token", "revoke", &leaked]).fails_with(&["there is no token named"]);
 
     let watch = daemon.with_token(&leaked).stream("/v1/events", &[]);

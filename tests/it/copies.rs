@@ -24,6 +24,11 @@ fn a_backup_under_load_restores_with_its_tokens_and_an_export_has_none() {
     let hash = blake3::hash(viewer.token.as_bytes()).to_string();
     assert!(export.contains("auditor") && !export.contains(&hash) && !export.contains(&viewer.token));
 
+    let text = std::io::read_to_string(flate2::read::GzDecoder::new(fs::File::open(&backup).unwrap())).unwrap();
+    other
+        .write("raised", text.replacen("Viewer", "Admin", 1))
+        .run(&["restore", "raised", "--data", "data"])
+        .fails_with(&["checksum"]);
     other.run(&["restore", "backup", "--data", "data"]).ok();
     other.run(&["restore", "backup", "--data", "data"]).fails_with(&["is not empty"]);
     before.check(&other.serve(&[]).with_token(&viewer.token), "restored");

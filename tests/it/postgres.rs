@@ -200,12 +200,19 @@ fn a_command_runs_on_through_the_death_of_the_leader_and_a_paused_leader_acknowl
     ]);
     let mut run = Owned(command.env("FAIRLOG_TOKEN", TOKEN).stderr(std::process::Stdio::null()).spawn().unwrap());
     eventually("it runs", || sandbox.path("story").exists());
+    daemons[1].post("/v1/apply", queue("a", 3, json!({})));
     drop(daemons.remove(0));
     let second = leader(&daemons);
     sandbox.write("done", "");
     assert!(run.0.wait().unwrap().success());
     assert_eq!(std::fs::read_to_string(sandbox.path("story")).unwrap(), "began\n");
     assert_eq!(daemons[0].get("/v1/workloads/a/job")["outcome"], "Succeeded");
+
+    assert_eq!(
+        daemons[0].get("/v1/events?object=ClusterQueue/a&order=newest")["items"][0]["actor"],
+        "admin",
+        "-f undoes nothing"
+    );
 
     // It is deposed behind its back, and still believes that it leads.
     postgres
@@ -232,7 +239,7 @@ fn a_daemon_stops_when_the_database_comes_back_behind_it_and_its_folder_saves_th
     postgres.run("mv old pg");
     postgres.resume();
     assert_eq!(daemon.wait().code(), Some(1));
-    says(&daemon.log(), &["does not have what this daemon has seen", "fairlog export"]);
+    says(&daemon.log(), &["does not have what this daemon has seen", "fairlog backup"]);
 
     // Once the database has gone another way, it is no longer behind, and is still refused.
     let other = fresh.serve();
@@ -246,8 +253,8 @@ fn a_daemon_stops_when_the_database_comes_back_behind_it_and_its_folder_saves_th
     start(&[]).fails_with(&["is a copy of a log in PostgreSQL"]);
 
     postgres.sql("CREATE DATABASE rescued");
-    let export = host.sandbox.run(&["export", "--data", "data"]).ok();
-    host.sandbox.write("log.jsonl", export).run(&["import", "log.jsonl", "--log", &postgres.url("rescued")]).ok();
+    host.sandbox.run(&["backup", "saved.gz", "--data", "data"]).ok();
+    host.sandbox.run(&["restore", "saved.gz", "--log", &postgres.url("rescued")]).ok();
     assert_eq!(
         host.sandbox.serve_shared(&["--log", &postgres.url("rescued")]).phase("a/late"),
         Value::from("Admitted")
@@ -282,6 +289,9 @@ fn tls_is_as_sslmode_says_and_the_password_is_never_shown() {
     export(&format!("{}?sslmode=verify-full&{own}", url.replace("127.0.0.1", "localhost"))).ok();
     export(&format!("{url}?sslmode=verify-full&{own}")).fails_with(&["not valid for name"]);
     export(&format!("{url}?sslmode=verify-ca&{other}")).fails_with(&["UnknownIssuer"]);
+    sandbox.write(".postgresql/root.crt", std::fs::read(postgres.sandbox.path("other.crt")).unwrap());
+    export(&format!("{url}?sslmode=require")).fails_with(&["UnknownIssuer"]);
+    std::fs::remove_file(sandbox.path(".postgresql/root.crt")).unwrap();
     export(&format!("{url}?sslmode=yes")).fails_with(&["sslmode must be"]);
     export(&url.replace(PASSWORD, &format!("x@{PASSWORD}"))).fails_with(&["%40"]);
     export(&url.replace(PASSWORD, "wrong")).fails_with(&["password authentication failed"]);

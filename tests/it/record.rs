@@ -316,3 +316,46 @@ fn a_live_record_survives_a_kill_a_restart_of_the_api_server_and_an_expired_watc
     assert!(daemon.get("/v1/objects/Configuration/x")["fairSharing"].is_object());
     expect(&daemon, &[]);
 }
+
+#[test]
+#[ignore = "needs ../shared"]
+fn a_real_kueues_files_give_the_same_when_split_or_repeated_and_a_dump_blames_nobody_unborn() {
+    let sandbox = Sandbox::new();
+    let text = std::io::read_to_string(flate2::read::GzDecoder::new(
+        std::fs::File::open(shared("kueue/recording.jsonl.gz")).unwrap(),
+    ))
+    .unwrap();
+    let (workloads, objects): (Vec<_>, Vec<_>) = text.lines().partition(|line| line.contains(r#""kind":"Workload","#));
+    let last = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["object"].take());
+    let last: std::collections::BTreeMap<_, _> =
+        last.map(|object| (object["metadata"]["uid"].to_string(), object)).collect();
+    sandbox
+        .write("all", &text)
+        .write("workloads", workloads.join("\n"))
+        .write("objects", objects.join("\n"))
+        .write("cut", &text[..900_000]);
+    sandbox.write("dump", json!({"items": last.into_values().collect::<Value>()}).to_string());
+    let record = |files: &[&str]| {
+        let _ = std::fs::remove_dir_all(sandbox.path("data"));
+        let flags = files.iter().flat_map(|file| ["--from-file", file]);
+        sandbox.run(&["kube", "record", "--data", "data"].into_iter().chain(flags).collect::<Vec<_>>())
+    };
+    let audit = |files: &[&str]| {
+        says(&record(files).ok(), &["71 workloads, 112 admissions and 49 preemptions"]);
+        sandbox.serve(&["--read-only"]).get("/v1/audit")
+    };
+    let whole = audit(&["all"]);
+    assert_eq!(audit(&["all", "all", "dump"]), whole);
+    assert_eq!(each(&audit(&["workloads", "objects"])["findings"], "kind"), each(&whole["findings"], "kind"));
+    assert_eq!(audit(&["workloads", "dump"])["gaps"][0]["to"], whole["to"]["time"]);
+    record(&["workloads"]).fails_with(&["no file has a ClusterQueue"]);
+    record(&["cut"]).fails_with(&[&format!("line {}", text[..900_000].lines().count()), "cut short"]);
+
+    record(&["dump"]).ok();
+    let daemon = sandbox.serve(&["--read-only"]);
+    for preemption in daemon.all("/v1/preemptions?", 100).iter().filter(|it| !it["by"].to_string().contains("unknown/"))
+    {
+        let preemptor = daemon.get(&format!("/v1/workloads/{}", preemption["by"].as_str().unwrap()));
+        assert!(preemptor["submittedAt"].as_str() <= preemption["time"].as_str(), "{preemption}");
+    }
+}

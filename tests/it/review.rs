@@ -18,7 +18,7 @@ fn from_a_killed_job_the_demo_leads_to_the_mistake_its_author_and_what_would_hav
     says(&daemon.cli(&["explain", victim]).ok(), &["it was preempted by", mistake]);
     says(
         &daemon.cli(&["audit", "--from", "2d ago"]).ok(),
-        &["preemptions", &format!("Most of them came after {mistake}")],
+        &["preemptions", &format!("In the course of it, {mistake}")],
     );
     says(&daemon.cli(&["shares", "--from", "7d ago"]).ok(), &["Cohort/research", "█"]);
 

@@ -161,3 +161,41 @@ fn it_exits_with_the_commands_status_or_says_why_it_could_not_run_it() {
     }
     assert_eq!(daemon.get("/v1/workloads")["items"], json!([]));
 }
+
+#[test]
+fn under_nohup_it_outlives_a_hangup_and_each_start_reads_its_whole_file() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let script = "read line; echo $FAIRLOG_ATTEMPT $line >>story; [ $FAIRLOG_ATTEMPT = 2 ] || sleep 600";
+    let fairlog = sandbox.command(&[
+        "run",
+        "--server",
+        &daemon.url,
+        "-n",
+        "a",
+        "-q",
+        "main",
+        "-r",
+        "nvidia.com/gpu=1",
+        "--",
+        "sh",
+        "-c",
+        script,
+    ]);
+    let mut nohup = std::process::Command::new("nohup");
+    nohup
+        .arg(fairlog.get_program())
+        .args(fairlog.get_args())
+        .current_dir(sandbox.path(""))
+        .env("FAIRLOG_TOKEN", &daemon.token);
+    nohup
+        .stdin(File::open(sandbox.write("input", "one\ntwo\n").path("input")).unwrap())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    let mut run = Owned(nohup.spawn().unwrap());
+    eventually("it runs", || read(&sandbox, "story").ends_with('\n'));
+    kill_process(Pid::from_child(&run.0), Signal::HUP).unwrap();
+    daemon.submit(job("b/owner", 1, json!({})));
+    daemon.post("/v1/workloads/b/owner/finish", "");
+    assert_eq!((status(&mut run), &*read(&sandbox, "story")), (Some(0), "1 one\n2 one\n"));
+}

@@ -176,18 +176,24 @@ fn without_the_policy_or_any_crd_no_job_escapes_and_a_running_kueue_is_left_alon
     cluster.apply("user", json!([batch_job("b/elastic", 9, elastic)]));
     has_pods(&cluster, "b/elastic", 4, false);
     assert_eq!(daemon.get("/v1/workloads/b/elastic")["priority"], 7);
-    let name = daemon.get("/v1/workloads/b/elastic")["workload"].take();
-    daemon.cli(&["patch", name.as_str().unwrap(), "--active", "false"]).ok();
+    let rival = ["kube", "schedule", "--kubeconfig", &kubeconfig, "--data", "other", "--listen", "127.0.0.1:0"];
+    sandbox.run(&rival).fails_with(&["a fairlog with another log"]);
+    assert_eq!(cluster.get("job", "b/elastic")["metadata"]["generation"], 2, "it was started once, and left alone");
+    daemon.cli(&["patch", "b/elastic", "--active", "false"]).ok();
     has_pods(&cluster, "b/elastic", 4, true);
     is_stopped("b/elastic");
     eventually("its parallelism is restored", || cluster.get("job", "b/elastic")["spec"]["parallelism"] == 9);
+
+    cluster.kubectl(&["patch", "job", "-n", "b", "elastic", "--type=merge", "-p", r#"{"spec": {"parallelism": 3}}"#]);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert_eq!(daemon.get("/v1/workloads/b/elastic")["active"], false);
+    daemon.cli(&["patch", "b/elastic", "--active", "true"]).ok();
+    has_pods(&cluster, "b/elastic", 3, false);
 
     let held = json!({"holderIdentity": "kueue", "renewTime": format!("{:.6}", jiff::Timestamp::now())});
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "c1f6bfd2.kueue.x-k8s.io", "namespace": "a"}, "spec": held});
     cluster.apply("kueue", json!([lease]));
     assert_eq!(daemon.wait().code(), Some(1));
     says(&daemon.log(), &["two schedulers would fight"]);
-    sandbox
-        .run(&["kube", "schedule", "--kubeconfig", &kubeconfig, "--data", "other", "--listen", "127.0.0.1:0"])
-        .fails_with(&["Lease a/"]);
+    sandbox.run(&rival).fails_with(&["Lease a/"]);
 }

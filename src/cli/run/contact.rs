@@ -36,8 +36,13 @@ pub fn interval(lease: Duration) -> Duration {
 pub fn hear_signals(tell: Sender<News>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listen = |kind: Signal| runtime.block_on(async { signal(SignalKind::from_raw(kind.as_raw())) });
-    let mut streams = ENDINGS.into_iter().map(listen).collect::<Result<Vec<_>, _>>()?;
-    let mut next = move || ENDINGS[runtime.block_on(select_all(streams.iter_mut().map(|it| Box::pin(it.recv())))).1];
+    // Under `nohup`, a hangup must stay ignored.
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let is_wanted = |kind: &Signal| *kind != Signal::HUP || ignored.unwrap_or(0) & (1 << (kind.as_raw() - 1)) == 0;
+    let endings: Vec<Signal> = ENDINGS.into_iter().filter(is_wanted).collect();
+    let mut streams = endings.iter().copied().map(listen).collect::<Result<Vec<_>, _>>()?;
+    let mut next = move || endings[runtime.block_on(select_all(streams.iter_mut().map(|it| Box::pin(it.recv())))).1];
     thread::spawn(move || while tell.send(News::Signal(next())).is_ok() {});
     Ok(())
 }

@@ -63,7 +63,7 @@ impl Run {
         let [lease, grace] = [self.lease, self.grace_period].map(|span| Duration::from_millis(span.0.unsigned_abs()));
         // A command that is cut off hears of no preemption. So its quota must stay until its lease has stopped it.
         let kept = self.grace_period.max(Millis(lease_with_margin(self.lease.min(Millis::DAY)).as_millis() as i64));
-        let mut body = self.traits.body(&key, &self.queue, self.requests);
+        let mut body = self.traits.body(&key, &self.queue, self.requests)?;
         (body["uid"], body["lease"], body["gracePeriod"]) = (json!(uid), json!(self.lease), json!(kept));
 
         let (path, own) = (path(&key), Query::default().with("uid", Some(uid)));

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
-use rustix::process::Signal;
+use rustix::{fs::SeekFrom, process::Signal};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
@@ -56,7 +56,8 @@ fn tell(text: impl std::fmt::Display) {
 }
 
 fn finished(workload: &Value) -> End {
-    End::Lost(anyhow!(status(workload)))
+    let cause = if workload["outcome"] == "LeaseExpired" { "its lease ran out" } else { "somebody else ended it" };
+    End::Lost(anyhow!("{}, for {cause}. The command no longer runs", status(workload)))
 }
 
 impl Runner {
@@ -90,9 +91,19 @@ impl Runner {
     }
 
     pub fn take_turns(&self) -> Result<u8> {
+        let (mut starts, input) = (0, rustix::fs::tell(io::stdin()));
         let (status, outcome) = loop {
             let end = match self.wait() {
-                Ok((asked, workload)) => self.run(asked, &workload).unwrap_or_else(End::Lost),
+                Ok((asked, workload)) => {
+                    starts += 1;
+                    // Each start must read a file from where the first did.
+                    let is_rewound =
+                        input.and_then(|place| rustix::fs::seek(io::stdin(), SeekFrom::Start(place))).is_ok();
+                    if starts > 1 && !is_rewound && !io::stdin().is_terminal() {
+                        note("warning", "its input is a pipe, so what it has read from that does not come again");
+                    }
+                    self.run(starts, asked, &workload).unwrap_or_else(End::Lost)
+                }
                 Err(end) => end,
             };
             match end {
@@ -140,14 +151,13 @@ impl Runner {
         }
     }
 
-    fn start(&self, workload: &Value, group: &mut Group) -> io::Result<()> {
+    fn start(&self, starts: u32, workload: &Value, group: &mut Group) -> io::Result<()> {
         let flavors = workload["admission"]["podSets"][0]["flavors"].members();
         let flavors: Vec<String> = flavors.map(|(resource, flavor)| format!("{resource}={}", flavor.text())).collect();
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).env("FAIRLOG_FLAVORS", flavors.join(","));
-        for (variable, field) in [("WORKLOAD", "workload"), ("ATTEMPT", "attempt"), ("CLUSTER_QUEUE", "clusterQueue")] {
-            command.env(format!("FAIRLOG_{variable}"), workload[field].text());
-        }
+        command.env("FAIRLOG_WORKLOAD", workload["workload"].text()).env("FAIRLOG_ATTEMPT", starts.to_string());
+        command.env("FAIRLOG_CLUSTER_QUEUE", workload["clusterQueue"].text());
         // Outside the terminal's foreground group, a read from it would stop the command for good.
         if io::stdin().is_terminal() {
             command.stdin(Stdio::null());
@@ -156,11 +166,11 @@ impl Runner {
     }
 
     /// Returns once none of the command's processes is left.
-    fn run(&self, mut renewed: Instant, admitted: &Value) -> Result<End> {
+    fn run(&self, starts: u32, mut renewed: Instant, admitted: &Value) -> Result<End> {
         let (patience, cut_off) = (self.lease + contact::interval(self.lease), self.lease * 6 / 5);
         let mut group = Group::new(renewed + cut_off)?;
         tell(status(admitted));
-        if let Err(error) = self.start(admitted, &mut group) {
+        if let Err(error) = self.start(starts, admitted, &mut group) {
             note("error", format!("{}: {error}", self.command[0].display()));
             return Ok(End::Exited(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }

@@ -82,7 +82,7 @@ fn login_page(next: &str, failure: Option<&str>) -> Markup {
                 label.wide { "Token" input type="password" name="token" required autofocus autocomplete="current-password"; }
                 button.primary { "Sign in" }
             }
-            p.hint { "Use a named token of any role, or the admin's: " code { "FAIRLOG_TOKEN" } ", or the file " code { "token" } " in the daemon's folder." }
+            p.hint { "Use a named token of any role, or the admin's: " code { "FAIRLOG_TOKEN" } ", or the file that the daemon's log names at its start. That is usually " code { "token" } " in its folder." }
         }
     };
     frame::document("Sign in", &content)

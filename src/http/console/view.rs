@@ -36,6 +36,14 @@ impl<'a> View<'a> {
         let [at, from, to] = ["at", "from", "to"].map(|key| parse::<When>(&query, key));
         let (at, from, to) = (at?.filter(|at| *at != When::Ago(Millis::ZERO)), from?, to?);
         let moment = review.moment(at.as_ref())?;
+        let (started, is_future) = (
+            review.view.latest().started(),
+            |at: &When| matches!(at, When::Typed(text) if text.parse().ok() > Some(review.now)),
+        );
+        if moment.time < started {
+            return Err(ApiError::in_field("at", format!("this is before the log, which begins at {started}")));
+        }
+        let at = at.filter(|at| !is_future(at));
         // A moment outside the usual range brings the range to itself.
         let is_far = from.is_none() && review.now - moment.time > DEFAULT_RANGE;
         let to = to.or(is_far.then(|| When::from(moment.time + Millis(DEFAULT_RANGE.0 / 2))));

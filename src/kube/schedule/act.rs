@@ -97,22 +97,30 @@ impl Actor<'_> {
 
         let (api, name, params) =
             (&api, &identity.name, &PatchParams { field_manager: Some("fairlog".into()), ..PatchParams::default() });
+        let warn = async |reason, text: String| Notice::warning(&identity, reason, text).post(self.cluster).await;
+        // A conflict means that the job has just changed. The next step then sees how.
+        let outcome = async |patched: kube::Result<_>| match patched {
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 422) => {
+                warn("PatchRefused", format!("fairlog could not change this Job: {}", status.message)).await;
+                Err(KubeError::Call(status.message))
+            }
+            patched => Ok(patched.map(|_| true)?),
+        };
         let patch = async |patch: Value| {
             self.daemon.confirm().await?;
-            Ok::<_, KubeError>(api.patch(name, params, &Patch::Merge(patch)).await.map(drop)?)
+            outcome(api.patch(name, params, &Patch::Merge(patch)).await).await
         };
-        let warn = async |reason, text: String| Notice::warning(&identity, reason, text).post(self.cluster).await;
         match (step, job, workload.as_ref().map(target)) {
             (Step::Suspend(why), Some(job), _) => {
-                patch(job.stop()).await?;
-                if let Some(why) = why {
+                if let (true, Some(why)) = (patch(job.stop()).await?, why) {
                     warn("NotAdmitted", why.into()).await;
                 }
             }
-            (Step::Start(start), ..) => patch(start).await?,
+            (Step::Start(start), ..) => _ = patch(start).await?,
             (Step::Restore, Some(job), _) => match kind.unlock(job.object) {
-                Some(status) => _ = api.patch_status(name, params, &Patch::Merge(status)).await?,
-                None => patch(job.restore()).await?,
+                Some(status) => _ = outcome(api.patch_status(name, params, &Patch::Merge(status)).await).await?,
+                None => _ = patch(job.restore()).await?,
             },
             (Step::Submit(wanted), ..) => {
                 let submit = Command::Submit(Arc::new(Submission { uid: Uuid::new_v4(), ..*wanted }));

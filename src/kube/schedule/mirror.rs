@@ -17,7 +17,7 @@ use crate::{
     model::{Kind, Millis, ObjectKey, Objects, Time, WorkloadKey},
 };
 
-/// Kueue renews its lease every few seconds.
+/// Kueue and fairlog renew theirs every few seconds.
 const LIVE_LEASE: Millis = Millis::SECOND.times(30);
 
 #[derive(Default)]
@@ -28,6 +28,7 @@ pub(super) struct Mirror {
     /// Those of `objects` that the cluster has.
     pub kinds: BTreeSet<Kind>,
     pub defaults: Defaults,
+    warned: BTreeSet<(ObjectKey, String)>,
 }
 
 /// What must be looked at again.
@@ -81,10 +82,13 @@ impl Mirror {
             touched.objects = true;
             if !exists {
                 self.objects.remove(&seen.object.key);
-            } else if self.objects.get(&seen.object.key) != Some(&seen.object) {
-                not_modelled
-                    .iter()
-                    .for_each(|field| tracing::warn!(object = %seen.object.key, field, "this is not honoured"));
+            } else {
+                for field in not_modelled
+                    .into_iter()
+                    .filter(|field| self.warned.insert((seen.object.key.clone(), field.clone())))
+                {
+                    tracing::warn!(object = %seen.object.key, field, "this is not honoured");
+                }
                 self.objects.insert(seen.object);
             }
         } else if Defaults::SOURCES.iter().any(|source| source.kind == kind) {
@@ -97,13 +101,17 @@ impl Mirror {
     }
 }
 
+/// Its holder and its last renewal.
+pub(super) fn live_lease(lease: &Value) -> Option<(&str, Time)> {
+    let (holder, renewed) =
+        (lease["spec"]["holderIdentity"].as_str()?, lease["spec"]["renewTime"].as_str()?.parse().ok()?);
+    (!holder.is_empty() && wall() - renewed < LIVE_LEASE).then_some((holder, renewed))
+}
+
 fn sign_of_kueue(kind: &str, object: &Value, Identity { namespace, name, .. }: &Identity) -> Option<String> {
     let any = |list: &Value, holds: fn(&Value) -> bool| list.as_array().is_some_and(|items| items.iter().any(holds));
     if kind == "Lease" {
-        let renewed: Time = object["spec"]["renewTime"].as_str()?.parse().ok()?;
-        let is_held = object["spec"]["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty());
-        return (is_held && wall() - renewed < LIVE_LEASE)
-            .then(|| format!("it renewed the Lease {namespace}/{name} at {renewed}"));
+        return live_lease(object).map(|(_, renewed)| format!("it renewed the Lease {namespace}/{name} at {renewed}"));
     }
     let is_for_a_job =
         any(&object["metadata"]["ownerReferences"], |owner| owner["kind"].as_str().and_then(kind_named).is_some());

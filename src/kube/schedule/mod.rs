@@ -9,6 +9,7 @@ mod mirror;
 mod notices;
 mod queues;
 mod step;
+mod tenure;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -41,8 +42,11 @@ const KUEUE_LEASE: &str = "c1f6bfd2.kueue.x-k8s.io";
 const BATCH: usize = 1024;
 const AT_ONCE: usize = 32;
 const TICK: Duration = Duration::from_millis(100);
+/// After this long, news is heard before more of a backlog is worked off.
+const TURN_TIME: Duration = Duration::from_millis(500);
 const STEP_TIME: Duration = Duration::from_secs(15);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const CLAIM_INTERVAL: Duration = Duration::from_secs(5);
 const OBJECTS_PAUSE: Duration = Duration::from_secs(5);
 
 fn kind_named(name: &str) -> Option<&'static dyn JobKind> {
@@ -51,6 +55,10 @@ fn kind_named(name: &str) -> Option<&'static dyn JobKind> {
 
 fn origin() -> Origin {
     Origin::new("kubernetes")
+}
+
+async fn patiently<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(STEP_TIME, work).await.unwrap_or_else(|_| Err(KubeError::Call("the API server does not answer".into())))
 }
 
 pub struct Controller {
@@ -62,6 +70,7 @@ pub struct Controller {
     /// The jobs that are to be looked at, and not before when.
     agenda: BTreeMap<WorkloadKey, (Instant, Option<u32>)>,
     objects_due: Option<Instant>,
+    claimed: Option<Instant>,
     /// The last event that has been taken note of. `None` unless this daemon leads.
     seen: Option<Seq>,
 }
@@ -70,7 +79,7 @@ impl Controller {
     /// Lists everything. Kueue's CRDs need not be there.
     pub async fn list(cluster: Cluster, supplied: &[Object]) -> Result<Self> {
         let jobs = KINDS.map(|kind| Source { label: Some(job::QUEUE_LABEL), ..kind.source() });
-        let lease = Source { name: Some(KUEUE_LEASE.into()), ..Source::v1("coordination.k8s.io", "Lease", "leases") };
+        let lease = Source { name: Some(KUEUE_LEASE.into()), ..Source::LEASES };
         let (mut watches, mut mirror, mut touched) = (Vec::new(), Mirror::default(), Touched::default());
         for source in [lease, Source::WORKLOADS].into_iter().chain(Source::OBJECTS).chain(Defaults::SOURCES).chain(jobs)
         {
@@ -84,7 +93,17 @@ impl Controller {
             }
         }
         let supplied = supplied.iter().map(|object| object.key.clone()).collect();
-        Ok(Self { cluster, watches, supplied, mirror, touched, agenda: BTreeMap::new(), objects_due: None, seen: None })
+        Ok(Self {
+            cluster,
+            watches,
+            supplied,
+            mirror,
+            touched,
+            agenda: BTreeMap::new(),
+            objects_due: None,
+            claimed: None,
+            seen: None,
+        })
     }
 
     pub async fn run(self, daemon: Arc<Daemon>) -> Result<()> {
@@ -126,6 +145,16 @@ impl Controller {
             (self.seen, self.touched) = Default::default();
             return Ok(false);
         }
+        if self.claimed.is_none_or(|claimed| claimed.elapsed() >= CLAIM_INTERVAL) {
+            match patiently(tenure::claim(&self.cluster, daemon)).await {
+                Err(KubeError::Call(cause)) => {
+                    tracing::warn!(cause, "its Lease cannot be renewed, so no job is touched");
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                    return Ok(false);
+                }
+                claimed => self.claimed = claimed.map(|()| Some(Instant::now()))?,
+            }
+        }
         block_in_place(|| self.note_the_log(daemon))?;
         let (now, Touched { jobs, objects }) = (Instant::now(), std::mem::take(&mut self.touched));
         if objects || self.objects_due.is_some_and(|due| due <= now) {
@@ -151,13 +180,17 @@ impl Controller {
             .map(|(key, (_, idle))| (age(key), key.clone(), *idle))
             .collect();
         due.sort_unstable();
+        let now = Instant::now();
         let actor = Actor { cluster: &self.cluster, daemon, mirror: &self.mirror };
-        for some in due.chunk_by(|one, next| one.0 == next.0).flat_map(|peers| peers.chunks(AT_ONCE)).take(AT_ONCE) {
-            let steps = some.iter().map(|(_, key, idle)| timeout(STEP_TIME, actor.act(key, *idle)));
+        for some in due
+            .chunk_by(|one, next| one.0 == next.0)
+            .flat_map(|peers| peers.chunks(AT_ONCE))
+            .take_while(|_| now.elapsed() < TURN_TIME)
+        {
+            let steps = some.iter().map(|(_, key, idle)| patiently(actor.act(key, *idle)));
             for ((_, key, _), stepped) in some.iter().zip(join_all(steps).await) {
-                let stepped = stepped.unwrap_or_else(|_| Err(KubeError::Call("the API server does not answer".into())));
                 let stepped =
-                    stepped.inspect_err(|error| tracing::info!(workload = %key, %error, "this will be tried again"));
+                    stepped.inspect_err(|error| tracing::warn!(workload = %key, %error, "this will be tried again"));
                 match stepped.unwrap_or(Again::after(RETRY_PAUSE)) {
                     Some(again) => {
                         _ = self.agenda.insert(key.clone(), (Instant::now() + again.after, again.found_idle))

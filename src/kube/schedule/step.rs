@@ -48,6 +48,9 @@ impl Step {
             return Some(Self::Release);
         } else if job.has_run() {
             return Some(Self::Restore);
+        } else if job.is_labelled() && workload.is_some_and(|workload| !workload.active) {
+            // A new workload would not be paused, so changes wait.
+            return None;
         }
         match (job.submission(defaults), workload) {
             (Ok(wanted), None) => Some(Self::Submit(Box::new(wanted))),

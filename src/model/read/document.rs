@@ -42,7 +42,7 @@ pub(super) struct Member {
 /// The documents of a text, without the empty ones.
 pub fn documents(text: &str) -> Result<Vec<Node>, Problem> {
     let mut builder = Builder::default();
-    for part in json_stream(text).unwrap_or_else(|| vec![text]) {
+    for part in json_stream(text)?.unwrap_or_else(|| vec![text]) {
         builder.read(part)?;
         builder.lines_before += part.matches('\n').count() as u32;
     }
@@ -50,15 +50,25 @@ pub fn documents(text: &str) -> Result<Vec<Node>, Problem> {
 }
 
 /// JSON values one after another, as `jq` prints them, are the one form of JSON that is not YAML.
-fn json_stream(text: &str) -> Option<Vec<&str>> {
+fn json_stream(text: &str) -> Result<Option<Vec<&str>>, Problem> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let (mut parts, mut start) = (Vec::new(), 0);
     while let Some(value) = values.next() {
-        value.ok()?;
-        parts.push(&text[start..values.byte_offset()]);
+        match value {
+            Ok(_) => parts.push(&text[start..values.byte_offset()]),
+            Err(error) if start > 0 && text[start..].trim_start().starts_with('{') => {
+                let cause = if error.is_eof() {
+                    "this value of JSON is cut short; remove it"
+                } else {
+                    "this is not valid JSON"
+                };
+                return Err(Problem::at_line(error.line() as u32, cause));
+            }
+            Err(_) => return Ok(None),
+        }
         start = values.byte_offset();
     }
-    Some(parts)
+    Ok(Some(parts))
 }
 
 /// A node with what it would take to write it out, aliases and all.

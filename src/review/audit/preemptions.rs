@@ -143,7 +143,9 @@ impl Preemptions {
         burst.iter().for_each(|hit| *queues.entry(&hit.queue).or_default() += 1);
         let mut queues: Vec<_> = queues.into_iter().collect();
         queues.sort_by_key(|(_, hits)| std::cmp::Reverse(*hits));
-        let most = listed(queues.iter().take(3).map(|(queue, hits)| format!("{hits} in {queue}")));
+        let elsewhere = Some(queues.iter().skip(3).map(|(_, hits)| hits).sum::<usize>()).filter(|hits| *hits > 0);
+        let most = queues.iter().take(3).map(|(queue, hits)| format!("{hits} in {queue}"));
+        let most = listed(most.chain(elsewhere.map(|hits| format!("{hits} elsewhere"))));
         let pace = if last.time == first.time {
             "at once".into()
         } else {
@@ -164,7 +166,7 @@ pub(super) fn after_change(burst: &Finding) -> String {
     match &burst.change {
         None => format!(". No object had changed in the {CAUSE_WINDOW} before"),
         Some(change) if change.time == burst.from => format!(". It began when {}", change.summary),
-        Some(change) if change.time > burst.from => format!(". Most of them came after {}", change.summary),
+        Some(change) if change.time > burst.from => format!(". In the course of it, {}", change.summary),
         Some(change) => format!(". It began {} after {}", (burst.from - change.time).rounded(), change.summary),
     }
 }
@@ -177,6 +179,8 @@ impl Review<'_> {
         let found = [last(EventType::ObjectApplied)?, last(EventType::ObjectDeleted)?]
             .into_iter()
             .flatten()
+            // The objects that a log begins with are no change.
+            .filter(|found| found.time() > self.view.latest().started())
             .max_by_key(|found| found.seq());
         found.as_ref().and_then(|found| found.event().object()).map_or(Ok(None), |key| self.last_change(key, burst.seq))
     }

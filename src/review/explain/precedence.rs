@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    model::{AdmissionRule, Event, Figure, LocalQueueKey},
+    model::{AdmissionRule, Event, Figure, Kind, LocalQueueKey, ObjectKey},
     review::{
         Result, Review,
         replay::focus_on,
@@ -14,7 +14,7 @@ use crate::{
     },
     scheduler::Step,
     state::{State, Workload},
-    store::archive::Found,
+    store::archive::{Direction, Found, Term},
 };
 
 const LOCAL_QUEUES_SHOWN: usize = 3;
@@ -102,6 +102,13 @@ impl Review<'_> {
             _ => None,
         });
         let Some((found, grant)) = chosen else { return Ok(None) };
+        // Most logs have never had this order, and need no past state to say so.
+        let (latest, configuration) = (self.view.latest(), ObjectKey { kind: Kind::Configuration, name: "".into() });
+        let mut changes =
+            self.view.postings(Term::Object(&configuration), found.seq()..=latest.seq(), Direction::NewestFirst);
+        if latest.policy().local_sharing.is_none() && changes.next().is_none() {
+            return Ok(None);
+        }
         let after = self.view.state_at(found.seq())?;
         let queue =
             after.queue(&grant.cluster_queue).filter(|node| node.queue().is_some_and(|queue| queue.orders_by_usage));

@@ -219,7 +219,11 @@ impl PreemptionStory {
                 sentences.push("Today's rules decide that moment differently, so only what was logged is shown.".into())
             }
         }
-        let hours = listed(self.resource_hours.iter().map(|(resource, hours)| format!("{hours} {resource} hours")));
+        let hours = listed(
+            self.resource_hours
+                .iter()
+                .map(|(resource, hours)| format!("{} {resource} hours", words::hours(resource.as_str(), hours.0))),
+        );
         let then = match (self.admitted_again, has_ended) {
             (true, _) => format!("It was admitted again {} later.", self.waited.rounded()),
             (false, true) => format!("It did not run again, and ended {} later.", self.waited.rounded()),

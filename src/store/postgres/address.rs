@@ -44,8 +44,10 @@ impl FromStr for Address {
             .filter(|config| !config.get_hosts().is_empty());
         let mut config = config.with_context(|| format!("--log is malformed, or has an unknown option; {form}"))?;
 
-        let (roots, mode) =
-            (option("sslrootcert"), option("sslmode").or(std::env::var("PGSSLMODE").ok().map(Into::into)));
+        let setting = |name, variable| option(name).map(String::from).or(std::env::var(variable).ok());
+        let usual = dirs::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|file| file.exists());
+        let roots = setting("sslrootcert", "PGSSLROOTCERT").or(usual.map(|file| file.display().to_string()));
+        let mode = setting("sslmode", "PGSSLMODE");
         let (ssl_mode, checks_issuer, checks_name) = match mode.as_deref().unwrap_or("prefer") {
             "disable" => (SslMode::Disable, false, false),
             "verify-full" => (SslMode::Require, true, true),

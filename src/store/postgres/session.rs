@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::{runtime::Runtime, time::timeout};
-use tokio_postgres::{Client, Error};
+use tokio_postgres::{Client, Error, error::SqlState};
 
 use super::Address;
 use crate::store::{Result, StoreError};
@@ -48,10 +48,10 @@ impl Session {
             failed => {
                 // This closes the socket, and does not wait for a name that is still being looked up.
                 runtime.shutdown_background();
-                let cause = failed
-                    .ok()
-                    .and_then(std::result::Result::err)
-                    .map(|error| format!("{:#}", anyhow::Error::from(error)));
+                let cause = failed.ok().and_then(std::result::Result::err).map(|error| match error.code() {
+                    Some(&SqlState::UNDEFINED_TABLE) => "it holds no fairlog log".into(),
+                    _ => format!("{:#}", anyhow::Error::from(error)),
+                });
                 Err(away(cause.unwrap_or_else(|| format!("no answer came within {patience:.0?}"))))
             }
         }
