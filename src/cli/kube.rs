@@ -101,7 +101,7 @@ impl Record {
                 saved.read(&files::text(path, MAX_TEXT_BYTES)?).map_err(|problems| problems.in_file(&file))?;
             Problems(skipped).in_file(&file).0.iter().for_each(|problem| note("warning", problem));
         }
-        let (entries, warnings) = saved.into_entries(supplied).map_err(Problems::from)?;
+        let (entries, warnings) = saved.into_entries(supplied);
         warnings.iter().for_each(|warning| note("warning", warning));
         let events =
             |kind| entries.iter().flat_map(|entry| &entry.events).filter(|(_, it)| it.event_type() == kind).count();

@@ -111,7 +111,7 @@ pub struct Options {
     pub objects: Vec<Object>,
     pub allow_time_jump: bool,
     pub max_pending_per_queue: usize,
-    /// How many events a sealed file holds. A chapter holds an eighth as many.
+    /// How many events a sealed file holds. A chapter holds a quarter as many.
     pub seal_events: u64,
 }
 
@@ -194,7 +194,7 @@ impl Daemon {
             return Err(StartError::TimeJump { last: head.time, now: wall });
         }
         let mut archive = Archive::open(log)?;
-        archive.chapter_weight = seal_events as usize / 8;
+        archive.chapter_weight = seal_events as usize / 4;
         let (archive, standing) = (Arc::new(archive), own_url.is_some().then_some(standing));
         let state = archive.peek(Clone::clone)?;
         if head.seq > Seq(0) && state.mode() != mode {

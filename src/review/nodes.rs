@@ -31,13 +31,18 @@ pub struct ShareFigures {
 impl ShareFigures {
     /// `pairs` gives usage, borrowing and history.
     pub(super) fn new<'a>(parts: ShareParts<'_>, pairs: impl Iterator<Item = (&'a Pair, Total, Total, f64)>) -> Self {
-        let mut sums = std::collections::BTreeMap::<&ResourceName, (Total, Total, f64)>::new();
+        // A history makes tens of thousands of these, so they are summed without a map.
+        let mut sums = smallvec::SmallVec::<[(&ResourceName, (Total, Total, f64)); 4]>::new();
         for (pair, usage, borrowing, history) in pairs {
-            let sum = sums.entry(&pair.resource).or_default();
-            *sum = (sum.0 + usage, sum.1 + borrowing, sum.2 + history);
+            match sums.iter_mut().find(|(resource, _)| **resource == pair.resource) {
+                Some((_, sum)) => *sum = (sum.0 + usage, sum.1 + borrowing, sum.2 + history),
+                None => sums.push((&pair.resource, (usage, borrowing, history))),
+            }
         }
         let each = |value: fn(&ResourceName, &(Total, Total, f64)) -> Figure| {
-            sums.iter().map(|(resource, sum)| ((*resource).clone(), value(resource, sum))).collect()
+            let mut figures = Figures::new();
+            figures.extend(sums.iter().map(|(resource, sum)| ((*resource).clone(), value(resource, sum))));
+            figures
         };
         Self {
             weighted_share: parts.share.rounded(),

@@ -348,7 +348,8 @@ fn a_real_kueues_files_give_the_same_when_split_or_repeated_and_a_dump_blames_no
     assert_eq!(audit(&["all", "all", "dump"]), whole);
     assert_eq!(each(&audit(&["workloads", "objects"])["findings"], "kind"), each(&whole["findings"], "kind"));
     assert_eq!(audit(&["workloads", "dump"])["gaps"][0]["to"], whole["to"]["time"]);
-    record(&["workloads"]).fails_with(&["no file has a ClusterQueue"]);
+    says(&record(&["workloads"]).stderr(), &["no file has a ClusterQueue"]);
+    assert!(!sandbox.serve(&["--read-only"]).get("/v1/audit")["findings"].to_string().contains("QuotaGrantedTwice"));
     record(&["cut"]).fails_with(&[&format!("line {}", text[..900_000].lines().count()), "cut short"]);
 
     record(&["dump"]).ok();

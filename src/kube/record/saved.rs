@@ -105,7 +105,7 @@ impl Saved {
     }
 
     /// The log, and what its reader should know.
-    pub fn into_entries(self, supplied: Vec<Object>) -> Result<(Vec<Entry>, Vec<String>), Problem> {
+    pub fn into_entries(self, supplied: Vec<Object>) -> (Vec<Entry>, Vec<String>) {
         let first_seen = self.stream.iter().filter_map(|change| change.seen).min();
         let (listed, stream, is_guessed) = self.merged();
         let began = first_seen.max(
@@ -130,10 +130,7 @@ impl Saved {
         }
         let has = |wanted: fn(&Event) -> bool| facts.iter().flat_map(|fact| &fact.events).any(wanted);
         if !has(|event| event.object().is_some_and(|key| key.kind == Kind::ClusterQueue)) {
-            return Err(Problem {
-                message: format!("no file has a ClusterQueue, without which no share can be worked out; {FIX}"),
-                ..Problem::default()
-            });
+            warnings.push(format!("no file has a ClusterQueue, so there is no quota and no share; {FIX}"));
         } else if !has(|event| event.workload().is_some()) {
             warnings.push(format!("no file has a Workload, so nothing is recorded as running; {FIX}"));
         }
@@ -146,7 +143,7 @@ impl Saved {
         let gap = Fact { at: Some(end), ..Fact::own(Event::GapRecorded { since: began, cause: GapCause::FilledIn }) };
         facts.extend(is_guessed.then_some(gap));
         let mut engine = Engine::in_mode(State::default(), LogMode::Observing);
-        Ok((facts.into_iter().flat_map(|fact| engine.observe(end, fact)).collect(), warnings))
+        (facts.into_iter().flat_map(|fact| engine.observe(end, fact)).collect(), warnings)
     }
 }
 

@@ -256,7 +256,9 @@ fn check_admissions(entry: &Entry, state: &State, findings: &mut Findings) -> us
     for (seq, event) in entry.numbered() {
         let Event::WorkloadAdmitted { workload, grant, .. } = event else { continue };
         admissions += 1;
-        let Some(queue) = state.queue(&grant.cluster_queue) else { continue };
+        // A record of Kueue may lack the queue, and then its quota is not known.
+        let is_known = state.objects().queue(&grant.cluster_queue).is_some();
+        let Some(queue) = state.queue(&grant.cluster_queue).filter(|_| is_known) else { continue };
         let (book, charge) = (queue.book, Charge::of(grant, &queue.book.tree, queue.place.node).unwrap_or_default());
         let still_holds = state.workload(workload).and_then(|it| it.held()) == Some(grant);
         if still_holds && charge.positive().any(|item| book.present.is_overdrawn(&book.tree, item.cell)) {

@@ -179,8 +179,8 @@ impl Review<'_> {
         let found = [last(EventType::ObjectApplied)?, last(EventType::ObjectDeleted)?]
             .into_iter()
             .flatten()
-            // The objects that a log begins with are no change.
-            .filter(|found| found.time() > self.view.latest().started())
+            // The objects that a record of Kueue begins with were there before.
+            .filter(|found| !self.is_observed() || found.time() > self.view.latest().started())
             .max_by_key(|found| found.seq());
         found.as_ref().and_then(|found| found.event().object()).map_or(Ok(None), |key| self.last_change(key, burst.seq))
     }

@@ -68,7 +68,8 @@ impl Series {
     pub fn sections(&self) -> impl Iterator<Item = Vec<u8>> + use<> {
         let (mut places, mut slices) = (self.places.clone(), self.closed.clone());
         slices.push(Arc::new(close(&self.open, &mut places)));
-        let places: Vec<(String, usize)> = places.into_iter().map(|(node, place)| (node.to_string(), place)).collect();
+        let places: BTreeMap<String, usize> =
+            places.into_iter().map(|(node, place)| (node.to_string(), place)).collect();
         let outlines: Vec<&Outline> = slices.iter().map(|slice| &slice.0).collect();
         [encode(&(places, outlines))].into_iter().chain(slices.into_iter().map(|slice| slice.1.clone()))
     }
@@ -129,15 +130,15 @@ impl<'a, Show: FnMut(usize, Passage<'_>)> Playback<'a, Show> {
     }
 
     pub fn read(&self, pack: &Pack<Meta>) -> Result<Excerpt> {
-        let (places, outlines): (BTreeMap<String, usize>, Vec<Outline>) = pack.decoded(SERIES)?;
+        let bytes = pack.section(SERIES)?;
+        let (places, outlines): (Vec<(&str, usize)>, Vec<Outline>) = decode_borrowed(&bytes).at(pack.path())?;
+        let place =
+            |name: &String| places.binary_search_by_key(&&**name, |(name, _)| name).ok().map(|index| places[index].1);
         let slices = outlines.into_iter().zip(SERIES + 1..).map(|(outline, section)| {
             let bytes = self.must_play(&outline).then(|| pack.section(section)).transpose()?;
             Ok((outline, bytes))
         });
-        Ok(Excerpt {
-            places: self.names.iter().map(|name| places.get(name).copied()).collect(),
-            slices: slices.collect::<Result<_>>()?,
-        })
+        Ok(Excerpt { places: self.names.iter().map(place).collect(), slices: slices.collect::<Result<_>>()? })
     }
 
     pub fn play(&mut self, Excerpt { places, slices }: Excerpt, path: &Path) -> Result<()> {

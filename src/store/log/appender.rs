@@ -20,7 +20,7 @@ use crate::store::{
     format::{Record, Storable},
 };
 
-pub const SEAL_EVENTS: u64 = 65_536;
+pub const SEAL_EVENTS: u64 = 32_768;
 const SEAL_BYTES: usize = 16 << 20;
 const MARKER_SYNC_DELAY: Duration = Duration::from_millis(400);
 
