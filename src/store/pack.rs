@@ -131,10 +131,6 @@ impl<M: Decode<()>> Pack<M> {
         let packed = read_checked(&self.file, &self.path, section.start, section.packed_bytes, section.crc)?;
         DECOMPRESSOR.with_borrow_mut(|it| it.decompress(&packed, section.raw_bytes as usize)).at(&self.path)
     }
-
-    pub fn decoded<T: Decode<()>>(&self, index: usize) -> Result<T> {
-        decode(&self.section(index)?).at(&self.path)
-    }
 }
 
 fn read_checked(file: &File, path: &Path, start: u64, length: u64, crc: u32) -> Result<Vec<u8>> {
