@@ -53,7 +53,9 @@ pub fn tls_advice(error: &ureq::Error) -> Option<&'static str> {
         InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
             Some("call it by a name that its certificate has")
         }
-        InvalidCertificate(UnknownIssuer) => Some("give the certificate of its authority with --ca-file"),
+        InvalidCertificate(UnknownIssuer | BadSignature) => {
+            Some("give the certificate of its authority with --ca-file")
+        }
         InvalidCertificate(_) => Some("its certificate must be current, and must not be an authority's (CA:TRUE)"),
         InvalidMessage(_) => Some("if it serves no TLS, write its address with http://"),
         _ => None,

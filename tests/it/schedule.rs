@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     kubernetes::{Kubernetes, namespace},
+    postgres::{Postgres, TOKEN},
     *,
 };
 
@@ -196,4 +197,38 @@ fn without_the_policy_or_any_crd_no_job_escapes_and_a_running_kueue_is_left_alon
     assert_eq!(daemon.wait().code(), Some(1));
     says(&daemon.log(), &["two schedulers would fight"]);
     sandbox.run(&rival).fails_with(&["Lease a/"]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd and PostgreSQL"]
+fn a_follower_touches_no_job_until_it_leads() {
+    let (cluster, postgres, hosts) = (Kubernetes::bare(), Postgres::start(), [Sandbox::new(), Sandbox::new()]);
+    let (_controller, kubeconfig) = (cluster.start_job_controller(), install(&cluster, "deploy/schedule"));
+    let [leader, follower] = hosts.each_ref().map(|host| {
+        let log = postgres.url("postgres");
+        let mut command = host.write("queues.json", queues().to_string()).command(&[
+            "kube",
+            "schedule",
+            "--kubeconfig",
+            &kubeconfig,
+            "-f",
+            "queues.json",
+            "--log",
+            &log,
+        ]);
+        command.env("FAIRLOG_TOKEN", TOKEN);
+        let daemon = host.start(command);
+        daemon.with_token(TOKEN).get("/v1/log");
+        daemon
+    });
+    cluster.apply("user", json!([batch_job("a/first", 1, json!({}))]));
+    has_pods(&cluster, "a/first", 1, false);
+    says(&follower.call("GET", "/readyz", "").text, &["role: follower"]);
+    drop(leader);
+    cluster.apply("user", json!([batch_job("b/second", 1, json!({}))]));
+    has_pods(&cluster, "b/second", 1, false);
+    assert_eq!(cluster.get("job", "a/first")["metadata"]["generation"], 2, "it was started once, and left alone");
+    let admissions = follower.with_token(TOKEN).get("/v1/events?type=WorkloadAdmitted");
+    assert_eq!(each(&admissions["items"], "attempt"), json!([1, 1]));
+    assert!(!follower.log().contains("WARN"), "{}", follower.log());
 }

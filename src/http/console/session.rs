@@ -27,8 +27,11 @@ pub(super) struct Login {
     next: String,
 }
 
-/// Daemons on one host share its cookies, so each has its own name.
+/// Daemons on one host share its cookies, so each has its own name. Those on one log may be behind one address.
 fn cookie_name(app: &App) -> String {
+    if app.daemon.standing().is_some() {
+        return "fairlog-shared".into();
+    }
     format!("fairlog-{:08x}", app.daemon.archive().log().id().as_fields().0)
 }
 
