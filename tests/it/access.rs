@@ -225,6 +225,8 @@ fn schemathesis_finds_no_server_error_and_no_mismatch_with_the_description() {
     let mut daemon = sandbox.start(sandbox.command(&["demo"]));
     daemon.welcome();
     let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,response_headers_conformance,ignored_auth";
+    // It would wait out its timeout on every stream, for events that never come.
+    sandbox.write("schemathesis.toml", "max-stream-events = 1");
     let mut command = Command::new("schemathesis");
     command.arg("run").arg(project("api/openapi.json")).current_dir(sandbox.path(""));
     command.args([
@@ -241,7 +243,7 @@ fn schemathesis_finds_no_server_error_and_no_mismatch_with_the_description() {
         "--max-examples",
         &rounds("FAIRLOG_EXAMPLES", 10).to_string(),
         "--request-timeout",
-        "120",
+        "20",
         "--suppress-health-check",
         "all",
     ]);
