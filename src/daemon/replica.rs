@@ -74,7 +74,7 @@ pub(super) fn catch_up(desk: &mut Desk) -> Result<Look> {
             _ => desk.appender.append_sealed(&records)?,
         }
         desk.appender.maintain(true)?;
-        desk.watchers.0.announce(&records.iter().filter_map(|record| record.entry().ok()).collect::<Vec<_>>());
+        desk.watchers.0.announce(records.iter().filter_map(|record| record.entry().ok()));
     }
     desk.clock.not_before(desk.appender.log().head().time);
     Ok(look)

@@ -1,6 +1,6 @@
 //! Wakes those who wait for news. They read it from the log themselves, so a slow one costs no memory.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{borrow::Borrow, collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -31,11 +31,17 @@ impl Watchers {
         WorkloadWatch { watchers: self.clone(), key: key.clone(), news }
     }
 
-    pub(super) fn announce(&self, entries: &[Entry]) {
+    /// The entries are not asked for while nobody watches a workload, for a follower would have to decode them.
+    pub(super) fn announce(&self, entries: impl IntoIterator<Item = impl Borrow<Entry>>) {
         self.log.send_replace(());
-        let workloads = self.workloads.lock();
-        let keys = entries.iter().flat_map(|entry| &entry.events).filter_map(|(_, event)| event.workload());
-        keys.filter_map(|key| workloads.get(key)).for_each(|news| news.send_replace(()));
+        if self.workloads.lock().is_empty() {
+            return;
+        }
+        for entry in entries {
+            let workloads = self.workloads.lock();
+            let keys = entry.borrow().events.iter().filter_map(|(_, event)| event.workload());
+            keys.filter_map(|key| workloads.get(key)).for_each(|news| news.send_replace(()));
+        }
     }
 
     /// Tells everyone that there will be no more news.

@@ -110,7 +110,7 @@ impl Writer {
         loop {
             let least = if self.free_bytes < LAST_FREE_BYTES { MAX_SLEEP } else { Millis::ZERO };
             let sleep = (self.engine.next_timer() - self.desk.clock.now()).clamp(least, MAX_SLEEP);
-            let first = match inbox.recv_timeout(Duration::from_millis(sleep.0.unsigned_abs())) {
+            let first = match inbox.recv_timeout(sleep.duration()) {
                 Err(RecvTimeoutError::Timeout) => None,
                 received => Some(received.unwrap_or(Message::Stop)),
             };

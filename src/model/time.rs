@@ -129,6 +129,10 @@ const GO_UNITS: [(&str, u128); 8] = [
 const CALENDAR_UNITS: [(&str, u128); 2] = [("d", 86_400 * NANOS_PER_SECOND), ("w", 604_800 * NANOS_PER_SECOND)];
 
 impl Millis {
+    pub fn duration(self) -> std::time::Duration {
+        std::time::Duration::from_millis(self.0.unsigned_abs())
+    }
+
     pub const ZERO: Self = Self(0);
     pub const SECOND: Self = Self(1000);
     pub const MINUTE: Self = Self(60_000);

@@ -45,7 +45,7 @@ pub const DEFAULT_GRACE_PERIOD: Millis = Millis::SECOND.times(30);
 
 /// How long the daemon waits for a renewal. The last fifth is the owner's, to stop its job once the lease has run out.
 pub fn lease_with_margin(lease: Millis) -> std::time::Duration {
-    std::time::Duration::from_millis(lease.0.unsigned_abs()) * 5 / 4
+    lease.duration() * 5 / 4
 }
 
 impl Submission {

@@ -12,8 +12,10 @@ use tempfile::TempDir;
 use super::{
     Keyring, Result, StoreError,
     archive::Archive,
+    error::At,
     format::Storable,
     log::{Appender, SEAL_EVENTS},
+    sync,
 };
 use crate::model::Entry;
 
@@ -78,9 +80,8 @@ impl<T: Storable> Recording<T> {
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         self.join()?;
-        let moved = fs::rename(self.draft.path().join("store"), &self.dir)
-            .and_then(|()| fs::File::open(self.dir.join(".."))?.sync_all());
-        moved.map_err(|cause| StoreError::Io { path: self.dir.clone(), cause })
+        fs::rename(self.draft.path().join("store"), &self.dir).at(&self.dir)?;
+        sync(&self.dir.join(".."))
     }
 }
 

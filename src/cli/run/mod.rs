@@ -4,7 +4,7 @@ mod contact;
 mod group;
 mod turns;
 
-use std::{ffi::OsString, path::Path, process::ExitCode, sync::mpsc, time::Duration};
+use std::{ffi::OsString, path::Path, process::ExitCode, sync::mpsc};
 
 use anyhow::Result;
 use clap::Args;
@@ -60,14 +60,15 @@ impl Run {
     fn until_it_ends(self, connection: &Connection) -> Result<u8> {
         let (client, uid, (tell, news)) = (connection.connect()?, Uuid::new_v4(), mpsc::channel());
         let key = key(&self.name.unwrap_or_else(|| name_for(&self.command[0], uid)), self.traits.namespace.as_deref())?;
-        let [lease, grace] = [self.lease, self.grace_period].map(|span| Duration::from_millis(span.0.unsigned_abs()));
         // A command that is cut off hears of no preemption. So its quota must stay until its lease has stopped it.
         let kept = self.grace_period.max(Millis(lease_with_margin(self.lease.min(Millis::DAY)).as_millis() as i64));
         let mut body = self.traits.body(&key, &self.queue, self.requests)?;
         (body["uid"], body["lease"], body["gracePeriod"]) = (json!(uid), json!(self.lease), json!(kept));
 
         let (path, own) = (path(&key), Query::default().with("uid", Some(uid)));
-        let runner = Runner { client, path, own, lease, grace, news, command: self.command, requeue: !self.no_requeue };
+        let [lease, grace, kept] = [self.lease, self.grace_period, kept].map(Millis::duration);
+        let runner =
+            Runner { client, path, own, lease, grace, kept, news, command: self.command, requeue: !self.no_requeue };
         let workload = runner.submit(&body)?;
         contact::hear_signals(tell.clone())?;
         // Such a wait would have no end. A queue that is there, and only stopped, is worth waiting for.

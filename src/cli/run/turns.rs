@@ -37,6 +37,8 @@ pub struct Runner {
     pub own: Query,
     pub lease: Duration,
     pub grace: Duration,
+    /// The `gracePeriod` that was submitted, for which the daemon keeps its quota.
+    pub kept: Duration,
     pub news: Receiver<News>,
     pub command: Vec<OsString>,
     pub requeue: bool,
@@ -175,11 +177,12 @@ impl Runner {
             return Ok(End::Exited(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }
         // The daemon's grace period began after it last showed the workload Admitted.
-        let (mut last_admitted, kept) = (renewed, self.grace.max(self.lease * 5 / 4));
+        let last_moment = |asked| asked + self.kept - KILL_TIME.min(self.kept / 25);
+        let mut gone_by = last_moment(renewed);
         let mut stopping: Option<(End, Instant)> = None;
         loop {
             let now = Instant::now();
-            let kill_at = stopping.as_ref().map(|(_, at)| (*at).min(last_admitted + kept - KILL_TIME.min(kept / 25)));
+            let kill_at = stopping.as_ref().map(|(_, at)| (*at).min(gone_by));
             match group.status() {
                 _ if stopping.is_some() && (Some(now) >= kill_at || group.is_over()) => {
                     return Ok(stopping.map_or(End::Stopped, |(end, _)| end));
@@ -200,13 +203,12 @@ impl Runner {
                     renewed = asked;
                     match workload["phase"].as_str().filter(|_| workload["attempt"] == admitted["attempt"]) {
                         Some("Admitted") => {
-                            last_admitted = asked;
+                            gone_by = last_moment(asked);
                             group.may_live_until(asked + cut_off);
                             continue;
                         }
                         Some("Stopping") => {
-                            group
-                                .may_live_until((asked + cut_off).min(last_admitted + kept - KILL_TIME.min(kept / 25)));
+                            group.may_live_until((asked + cut_off).min(gone_by));
                             if stopping.is_some() {
                                 continue;
                             }

@@ -94,6 +94,10 @@ impl Job<'_> {
         self.object["metadata"]["annotations"][MARK].as_str()
     }
 
+    fn mark(&self) -> Option<Mark> {
+        serde_json::from_str(self.marked()?).ok()
+    }
+
     /// Whether it bears the traces of a run.
     pub fn has_run(&self) -> bool {
         self.marked().is_some() || self.kind.unlock(self.object).is_some()
@@ -101,8 +105,7 @@ impl Job<'_> {
 
     /// Whether it was started under this very admission, and asks for no more than that.
     pub fn runs_under(&self, workload: &Workload) -> bool {
-        let (mark, pod_sets) =
-            (self.marked().and_then(|text| serde_json::from_str::<Mark>(text).ok()), self.kind.pod_sets(self.object));
+        let (mark, pod_sets) = (self.mark(), self.kind.pod_sets(self.object));
         let covers = |granted: &[PodSetGrant]| {
             granted.len() == pod_sets.len()
                 && granted.iter().zip(&pod_sets).all(|(granted, pods)| pods.count <= granted.count)
@@ -172,7 +175,7 @@ impl Job<'_> {
 
     /// What its owner has changed since the start stays.
     pub fn restore(&self) -> Value {
-        let mark = self.marked().and_then(|text| serde_json::from_str::<Mark>(text).ok());
+        let mark = self.mark();
         let edits =
             mark.into_iter().flat_map(|mark| mark.edits).filter(|(edit, _)| *edit.found_in(self.object) == edit.value);
         let undo = edits.map(|(edit, value)| Edit { value, ..edit });
