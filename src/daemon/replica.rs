@@ -101,10 +101,11 @@ pub(super) fn run(
                 writer.run(inbox)
             }
         };
+        let is_stopping = writer.is_stopping;
         // Those who wait for the writer learn from its end that their writes may or may not be in the log.
         desk = writer.into_desk();
         match led {
-            Err(error @ (StoreError::Away { .. } | StoreError::Fenced)) => {
+            Err(error @ (StoreError::Away { .. } | StoreError::Fenced)) if !is_stopping => {
                 tracing::warn!(%error, "it drops its state, and resumes from the log")
             }
             led => {

@@ -67,6 +67,8 @@ pub(super) struct Writer {
     engine: Engine,
     desk: Desk,
     leases: Leases,
+    /// It is told only once, so this must outlast a failure of its last commit.
+    pub is_stopping: bool,
     uncommitted: Vec<Entry>,
     uncommitted_keyring: Option<Keyring>,
     replies: Vec<(Reply, Result<Receipt, WriteError>)>,
@@ -81,6 +83,7 @@ impl Writer {
         let (uncommitted, uncommitted_keyring, replies, finished, free_bytes, disk_checked) = Default::default();
         Self {
             leases: Leases::afresh(engine.state()),
+            is_stopping: false,
             engine,
             desk,
             uncommitted,
@@ -116,11 +119,11 @@ impl Writer {
             };
             self.check_disk()?;
             self.fire_timers();
-            let (began, mut stop) = (Instant::now(), false);
+            let began = Instant::now();
             for message in first.into_iter().chain(inbox.try_iter()).take(MAX_GROUP) {
                 let (reply, receipt) = match message {
                     Message::Stop => {
-                        stop = true;
+                        self.is_stopping = true;
                         continue;
                     }
                     Message::Write { reply, .. } | Message::Observe { reply, .. }
@@ -141,7 +144,7 @@ impl Writer {
             }
             self.expire_leases();
             self.commit()?;
-            if stop {
+            if self.is_stopping {
                 return Ok(());
             }
             self.desk.appender.maintain(self.free_bytes >= MIN_FREE_BYTES)?;

@@ -296,3 +296,21 @@ fn tls_is_as_sslmode_says_and_the_password_is_never_shown() {
     export(&url.replace(PASSWORD, &format!("x@{PASSWORD}"))).fails_with(&["%40"]);
     export(&url.replace(PASSWORD, "wrong")).fails_with(&["password authentication failed"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_leader_ends_on_sigterm_even_if_its_last_commit_fails() {
+    // Only a stop that comes with a heartbeat finds the database gone, so the pauses go round a heartbeat's time.
+    let mut postgres = Postgres::start();
+    for pause in [0, 150, 300, 450] {
+        let host = Host::new(&postgres);
+        let mut daemon = host.serve();
+        eventually("it leads", || has_role(&daemon, "leader"));
+        postgres.halt();
+        thread::sleep(Duration::from_millis(pause));
+        daemon.signal(Signal::TERM);
+        assert!(matches!(daemon.wait().code(), Some(0 | 1)), "{}", daemon.log());
+        postgres.resume();
+        postgres.sql("UPDATE fairlog_head SET beat = NULL");
+    }
+}
