@@ -56,6 +56,10 @@ pub(super) fn empty(text: &str) -> Markup {
     html! { p.empty { (text) } }
 }
 
+pub(super) fn cut_short(shown: usize, all: usize, which: &str) -> Markup {
+    html! { @if all > shown { p.hint { "The " (shown) " " (which) ", of " (all) "." } } }
+}
+
 pub(super) fn gaps(gaps: &[Gap]) -> Markup {
     html! { @for gap in gaps { p.notice { (gap.summary) "." } } }
 }

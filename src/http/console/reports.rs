@@ -16,10 +16,6 @@ fn form(view: &View<'_>, own: &[&str], fields: &Markup) -> Markup {
     html! { form.fields { (view.hidden(&[&["from", "to"], own].concat())) (parts::range_fields(view)) (fields) button { "Show" } } }
 }
 
-fn cut_short(shown: usize, all: usize, which: &str) -> Markup {
-    html! { @if all > shown { p.hint { "The " (shown) " " (which) ", of " (all) "." } } }
-}
-
 pub(super) fn diff(view: &View<'_>) -> ApiResult<Markup> {
     let (resource, from) = (view.resource()?, Some(crate::review::When::Seq(view.from.seq)));
     let mut diff = view.review.diff(&DiffQuery { from, to: view.span().1, limit: Some(1) })?;
@@ -52,11 +48,11 @@ pub(super) fn diff(view: &View<'_>) -> ApiResult<Markup> {
             }
         }
         h2 { "Objects" }
-        (parts::changes(view, changes.iter().take(ROWS_SHOWN).copied())?) (cut_short(ROWS_SHOWN, changes.len(), "latest"))
+        (parts::changes(view, changes.iter().take(ROWS_SHOWN).copied())?) (parts::cut_short(ROWS_SHOWN, changes.len(), "latest"))
         h2 { "Shares and usage" }
         @if diff.shares.is_empty() { (parts::empty("No share moved.")) } @else {
             (parts::table(&titles, &html! { @for it in diff.shares.iter().take(ROWS_SHOWN) { (row(it)) } }))
-            (cut_short(ROWS_SHOWN, diff.shares.len(), "that moved most"))
+            (parts::cut_short(ROWS_SHOWN, diff.shares.len(), "that moved most"))
         }
         @if !diff.limits.is_empty() {
             h2 { "Limits of pools" }
@@ -93,7 +89,7 @@ pub(super) fn audit(view: &View<'_>) -> ApiResult<Markup> {
                 details.check open {
                     summary { span.badge.bad { "✕ broken " (check.findings) "×" } " " strong { (check.promise) } }
                     (parts::table(&["Time", "Finding", ""], &html! { @for it in audit.findings.iter().filter(|it| it.kind == check.kind) { (finding(it)?) } }))
-                    (cut_short(FINDINGS_SHOWN, check.findings, "worst"))
+                    (parts::cut_short(FINDINGS_SHOWN, check.findings, "worst"))
                 }
             }
         }
@@ -149,7 +145,7 @@ pub(super) fn usage(view: &View<'_>) -> ApiResult<Markup> {
         h1 { "Usage, in hours of " (resource) }
         (form(view, &["by", "label", "resource"], &fields))
         (parts::gaps(&usage.gaps))
-        (parts::table(&titles, &rows)) (cut_short(ROWS_SHOWN, usage.items.len(), "that used most"))
+        (parts::table(&titles, &rows)) (parts::cut_short(ROWS_SHOWN, usage.items.len(), "that used most"))
         p.hint {
             "Unused is a row's own quota that it did not use itself. Preempted is use in runs that ended in preemption. "
             "The fairness error is how far the contested hours were from the weights; a negative one got too little."

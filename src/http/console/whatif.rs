@@ -130,7 +130,7 @@ fn comparison(columns: &[&Summary], resource: &ResourceName) -> Markup {
                 }
             } } }
         } }
-        @if queues.len() > QUEUES_SHOWN { p.hint { "The " (QUEUES_SHOWN) " that used most, of " (queues.len()) "." } }
+        (parts::cut_short(QUEUES_SHOWN, queues.len(), "that used most"))
     }
 }
 
