@@ -1,7 +1,7 @@
 //! Several daemons on one log in PostgreSQL.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::HashSet,
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
@@ -11,7 +11,6 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    kubernetes::{Owned, free_port},
     postgres::{PASSWORD, Postgres, TOKEN},
     *,
 };
@@ -55,29 +54,37 @@ impl Drop for Done<'_> {
     }
 }
 
-/// Submits to one daemon and finishes at another. A job that is left behind ends with its lease.
-fn client(apis: &[Api], seed: u64, done: &AtomicBool) -> BTreeSet<(String, String)> {
-    let (mut rng, mut acknowledged) = (fastrand::Rng::with_seed(seed), BTreeSet::new());
+/// Submits a job to one daemon and finishes it at another. One that is left behind ends with its lease.
+fn leased_job(apis: [&Api; 2], key: &str, acknowledged: &mut Acknowledged) -> Option<()> {
+    let body = job(key, 1, json!({"gracePeriod": "0s", "lease": "1s"})).to_string();
+    apis[0].try_call("POST", "/v1/workloads", &body).filter(|reply| reply.status < 300)?;
+    acknowledged.0.insert(("WorkloadSubmitted".into(), key.into()));
+    apis[1].try_call("POST", &format!("/v1/workloads/{key}/finish"), "").filter(|reply| reply.status < 300)?;
+    acknowledged.0.insert(("WorkloadFinished".into(), key.into()));
+    Some(())
+}
+
+fn client(apis: &[Api], seed: u64, done: &AtomicBool) -> Acknowledged {
+    let (mut rng, mut acknowledged) = (fastrand::Rng::with_seed(seed), Acknowledged::default());
     for n in (0..100_000).take_while(|_| !done.load(Ordering::Relaxed)) {
         let key = format!("{}/c{seed}-{n}", ["a", "b"][rng.usize(..2)]);
-        let mut call = |path: &str, body: String| {
-            rng.choice(apis).unwrap().try_call("POST", path, &body).filter(|reply| reply.status < 300)
-        };
-        if call("/v1/workloads", job(&key, 1, json!({"gracePeriod": "0s", "lease": "1s"})).to_string()).is_some() {
-            acknowledged.insert(("WorkloadSubmitted".into(), key.clone()));
-            acknowledged.extend(
-                call(&format!("/v1/workloads/{key}/finish"), String::new()).map(|_| ("WorkloadFinished".into(), key)),
-            );
-        }
+        leased_job([(); 2].map(|()| rng.choice(apis).unwrap()), &key, &mut acknowledged);
         thread::sleep(Duration::from_millis(10));
     }
     acknowledged
 }
 
+/// So that a fault comes while quota is changing hands, however slow the machine.
+fn await_admissions(api: &Api, count: usize) {
+    let path = format!("/v1/events?type=WorkloadAdmitted&after={}&limit={count}", api.get("/v1/log")["seq"]);
+    eventually("the clients' jobs are admitted", || api.get(&path)["items"].as_array().unwrap().len() == count);
+}
+
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn three_daemons_under_load_survive_kills_and_pauses_of_the_leader_and_crashes_of_the_database() {
-    let mut postgres = Postgres::start();
+    const FEWEST_ADMISSIONS: usize = 20;
+    let (mut postgres, failovers) = (Postgres::start(), rounds("FAIRLOG_FAILOVERS", 6) as usize);
     let hosts = [(); 3].map(|()| Host::new(&postgres));
     let mut daemons: Vec<Daemon<'_>> = hosts.iter().map(Host::serve).collect();
     let (apis, done) = (daemons.iter().map(|daemon| daemon.api.clone()).collect::<Vec<_>>(), AtomicBool::new(false));
@@ -85,9 +92,9 @@ fn three_daemons_under_load_survive_kills_and_pauses_of_the_leader_and_crashes_o
     thread::scope(|scope| {
         let (apis, stop) = (&apis, Done(&done));
         let clients: Vec<_> = (0..6).map(|seed| scope.spawn(move || client(apis, seed, stop.0))).collect();
-        for round in 0..rounds("FAIRLOG_FAILOVERS", 6) as usize {
+        for round in 0..failovers {
+            await_admissions(&apis[0], fastrand::Rng::with_seed(round as u64).usize(FEWEST_ADMISSIONS..100));
             let old = leader(&daemons);
-            thread::sleep(Duration::from_millis(fastrand::Rng::with_seed(round as u64).u64(200..700)));
             match round % 3 {
                 0 => daemons[old].signal(Signal::KILL),
                 1 => daemons[old].signal(Signal::STOP),
@@ -96,8 +103,7 @@ fn three_daemons_under_load_survive_kills_and_pauses_of_the_leader_and_crashes_o
             let (began, mut tries) = (Instant::now(), 0);
             eventually("a write is acknowledged again", || {
                 tries += 1;
-                one_job(&apis[(old + 1) % 3], &format!("a/probe-{round}-{tries}"), |it| _ = acknowledged.0.insert(it))
-                    .is_some()
+                leased_job([&apis[(old + 1) % 3]; 2], &format!("a/probe-{round}-{tries}"), &mut acknowledged).is_some()
             });
             pauses[round % 3].push(began.elapsed());
             match round % 3 {
@@ -106,7 +112,7 @@ fn three_daemons_under_load_survive_kills_and_pauses_of_the_leader_and_crashes_o
             }
         }
         drop(stop);
-        clients.into_iter().for_each(|client| acknowledged.0.extend(client.join().unwrap()));
+        clients.into_iter().for_each(|client| acknowledged.0.extend(client.join().unwrap().0));
     });
     for (fault, mut pauses) in ["SIGKILL", "SIGSTOP", "the database's return"].into_iter().zip(pauses) {
         pauses.sort();
@@ -134,7 +140,7 @@ fn three_daemons_under_load_survive_kills_and_pauses_of_the_leader_and_crashes_o
             holders.remove(&key);
         }
     }
-    assert!(admissions > 100);
+    assert!(admissions >= failovers * FEWEST_ADMISSIONS);
 }
 
 #[test]

@@ -9,10 +9,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::support::{
-    kubernetes::{Owned, free_port},
-    *,
-};
+use crate::support::*;
 
 /// The lock is the GPU. Whoever finds it taken says so, and each saves its work for a moment before it lets go.
 const HOLD_THE_GPU: &str = r#"

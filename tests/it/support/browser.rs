@@ -5,10 +5,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use ureq::Agent;
 
-use super::{
-    Sandbox, eventually,
-    kubernetes::{Owned, free_port},
-};
+use super::{Owned, Sandbox, eventually, free_port};
 
 pub struct Browser {
     agent: Agent,

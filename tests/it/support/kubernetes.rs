@@ -3,13 +3,12 @@
 use std::{
     fs::File,
     io::Write,
-    net::TcpListener,
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
 };
 
 use serde_json::{Value, json};
 
-use super::{Ran, Sandbox, eventually, shared};
+use super::{Owned, Ran, Sandbox, eventually, free_port, shared};
 
 pub struct Kubernetes {
     pub sandbox: Sandbox,
@@ -17,20 +16,6 @@ pub struct Kubernetes {
     port: u16,
     apiserver: Option<Owned>,
     _etcd: Owned,
-}
-
-/// A process that is killed when this is dropped.
-pub struct Owned(pub Child);
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 fn spawn(sandbox: &Sandbox, line: &str) -> Owned {

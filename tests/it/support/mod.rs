@@ -4,6 +4,7 @@ pub mod browser;
 mod daemon;
 pub mod kubernetes;
 pub mod postgres;
+mod process;
 pub mod random;
 mod store;
 mod traffic;
@@ -14,6 +15,7 @@ use std::{
 };
 
 pub use daemon::*;
+pub use process::*;
 use serde_json::{Value, json};
 pub use store::*;
 use tempfile::TempDir;

@@ -8,7 +8,7 @@ use std::{
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 
-use super::{Daemon, Ran, Sandbox, eventually, kubernetes::free_port};
+use super::{Daemon, Ran, Sandbox, eventually, free_port};
 
 pub const PASSWORD: &str = "swordfish-7";
 pub const TOKEN: &str = "shared-admin";
