@@ -1,8 +1,11 @@
 //! Names, each kind with a type of its own so that two cannot be swapped.
+//!
+//! Short ones are kept inline, for rebuilding a past state would otherwise be mostly allocation.
 
-use std::{borrow::Borrow, fmt, str::FromStr, sync::Arc};
+use std::{borrow::Borrow, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, SmolStrBuilder};
 use utoipa::ToSchema;
 
 use super::{Invalid, as_string, quoted};
@@ -12,12 +15,12 @@ macro_rules! name {
         $(#[$meta])*
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
         #[schema(value_type = String)]
-        pub struct $type(Arc<str>);
+        pub struct $type(SmolStr);
 
         impl $type {
             /// Wraps text that was checked before, such as a name read from the log.
-            pub fn trusted(text: impl Into<Arc<str>>) -> Self {
-                Self(text.into())
+            pub fn trusted(text: impl AsRef<str>) -> Self {
+                Self(SmolStr::new(text))
             }
 
             pub fn as_str(&self) -> &str {
@@ -97,7 +100,9 @@ macro_rules! namespaced {
     ($type:ident) => {
         impl $type {
             pub fn new(namespace: &str, name: &LocalName) -> Self {
-                Self([namespace, "/", name.as_str()].concat().into())
+                let mut key = SmolStrBuilder::new();
+                [namespace, "/", name.as_str()].into_iter().for_each(|part| key.push_str(part));
+                Self(key.finish())
             }
 
             /// Reads `namespace/name`, or a bare name in the namespace `default`.

@@ -120,7 +120,7 @@ fn as_quantities<S: Serializer>(amounts: &[(ResourceName, Amount)], serializer: 
 }
 
 /// The quota that a workload holds or claims.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
     pub cluster_queue: QueueName,
@@ -135,7 +135,7 @@ impl Grant {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "PodSetAssignment")]
 pub struct PodSetGrant {
     pub name: PodSetName,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Consumption, Memory, PoolState, State, Workload};
+use super::{Consumption, Memory, PoolState, State, Workload, Workloads};
 use crate::model::{LogMode, NodeKey, Objects, Pair, PoolName, Seq, Time};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -43,13 +43,10 @@ impl From<Image> for State {
     fn from(
         Image { seq, time, started, sampled, mode, objects, workloads, memories, consumption, pools }: Image,
     ) -> Self {
-        let mut state = Self { seq, time, started, sampled, mode, objects, pools, ..Self::default() };
+        let workloads = Workloads::from(workloads);
+        let tried = workloads.slots().filter(|slot| workloads[*slot].tries > 0).collect();
+        let mut state = Self { seq, time, started, sampled, mode, objects, pools, workloads, tried, ..Self::default() };
         state.reset_tabs(consumption);
-        for workload in workloads {
-            let tried = workload.tries > 0;
-            let slot = state.workloads.insert(workload);
-            state.tried.extend(tried.then_some(slot));
-        }
         state.rebuild(memories);
         state
     }

@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -168,7 +169,9 @@ impl State {
     /// Builds the trees and every index afresh, from the objects and the workloads.
     pub(super) fn rebuild(&mut self, memories: BTreeMap<(NodeKey, Pair), Memory>) {
         let mut in_use = forest::InUse::new();
-        for grant in self.workloads.iter().filter_map(Workload::grant) {
+        // The workloads of a snapshot share their grants.
+        let mut seen = FxHashSet::default();
+        for grant in self.workloads.iter().filter_map(Workload::grant).filter(|grant| seen.insert(Arc::as_ptr(grant))) {
             in_use.entry(grant.cluster_queue.clone()).or_default().extend(grant.usage().map(|(pair, _)| pair.clone()));
         }
         self.policy = Arc::new(Policy::new(&self.objects.configuration()));
@@ -177,6 +180,11 @@ impl State {
             tree.node_ids().map(move |node| (tree[node].key.clone(), Place { tree: TreeId::new(index), node }))
         });
         self.places = Arc::new(places.collect());
+        let queue_places = self.places.iter().filter_map(|(node, place)| match node {
+            NodeKey::Queue(name) => Some((name.clone(), *place)),
+            NodeKey::Cohort(_) => None,
+        });
+        self.queue_places = Arc::new(queue_places.collect());
         self.trees = trees.into_iter().map(|tree| TreeBook::new(tree, self.time)).collect();
 
         self.dormant = memories;

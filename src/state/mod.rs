@@ -36,6 +36,7 @@ pub use menu::*;
 pub use policy::*;
 pub use pools::*;
 pub use refold::Refold;
+use rustc_hash::FxHashMap;
 pub use share::*;
 pub use tree::*;
 pub use usage::*;
@@ -61,6 +62,8 @@ pub struct State {
     policy: Arc<Policy>,
     trees: Vec<TreeBook>,
     places: Arc<BTreeMap<NodeKey, Place>>,
+    /// Nearly every event looks up a queue. It is never gone through, so its order cannot matter.
+    queue_places: Arc<FxHashMap<QueueName, Place>>,
     /// Admitted workloads by the time of their admission, for rule H7.
     admissions: BTreeSet<(Time, Seq, Slot)>,
     /// Stopping workloads by the end of their grace period.
@@ -132,7 +135,7 @@ impl State {
     }
 
     pub fn queue(&self, name: &QueueName) -> Option<NodeRef<'_>> {
-        self.node(&NodeKey::Queue(name.clone()))
+        self.queue_places.get(name).map(|place| self.node_at(*place))
     }
 
     pub fn node_at(&self, place: Place) -> NodeRef<'_> {

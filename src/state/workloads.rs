@@ -189,6 +189,19 @@ impl Workloads {
     }
 }
 
+/// Far quicker than inserting each, if they come in order of key.
+impl From<Vec<Workload>> for Workloads {
+    fn from(workloads: Vec<Workload>) -> Self {
+        let numbered = || workloads.iter().enumerate().map(|(index, workload)| (workload, Slot::new(index)));
+        Self {
+            by_key: numbered().map(|(workload, slot)| (workload.key().clone(), slot)).collect(),
+            by_uid: numbered().map(|(workload, slot)| (workload.submission.uid, slot)).collect(),
+            slots: workloads.into_iter().map(|workload| Some((workload, None))).collect(),
+            free: Vec::new(),
+        }
+    }
+}
+
 impl Index<Slot> for Workloads {
     type Output = Workload;
 

@@ -1,11 +1,11 @@
 //! The bytes of a state. They are a projection, so they may change with the chapters' version.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bincode::{BorrowDecode, Encode};
 
 use crate::{
-    model::{Area, Demand, LevelName, LocalQueueKey, PoolName, ResourceName, Seq, Time},
+    model::{Area, Demand, Grant, LevelName, LocalQueueKey, PodSet, PoolName, ResourceName, Seq, Time},
     state::{self, Consumed, Image, LevelState, Memory, PoolState, Stamp},
     store::format::{self, Undecodable, v1},
 };
@@ -18,6 +18,9 @@ struct Snapshot<'a> {
     sampled: Option<i64>,
     mode: v1::LogMode,
     objects: Vec<v1::Object<'a>>,
+    /// Workloads name these by their place.
+    pod_sets: Vec<Vec<v1::PodSet<'a>>>,
+    grants: Vec<v1::Grant<'a>>,
     workloads: Vec<Workload<'a>>,
     /// With the history, and the areas of usage and of borrowing.
     memories: Vec<(v1::Node<'a>, v1::Pair<'a>, f64, u128, u128)>,
@@ -39,6 +42,7 @@ struct Pool<'a> {
 #[derive(Encode, BorrowDecode)]
 struct Workload<'a> {
     submission: v1::Submission<'a>,
+    pod_sets: usize,
     age: u64,
     submitted_at: i64,
     priority: i32,
@@ -47,18 +51,43 @@ struct Workload<'a> {
     tries: u32,
     preempted_by: Option<u64>,
     since: i64,
-    status: Status<'a>,
+    status: Status,
 }
 
 #[derive(Encode, BorrowDecode)]
-enum Status<'a> {
+enum Status {
     Waiting,
-    Claiming { grant: v1::Grant<'a>, decision: u64 },
-    Admitted { grant: v1::Grant<'a>, decision: u64, entry: u64, cycle: u32 },
-    Stopping { grant: v1::Grant<'a>, eviction: u64, stop_by: Option<i64> },
+    Claiming { grant: usize, decision: u64 },
+    Admitted { grant: usize, decision: u64, entry: u64, cycle: u32 },
+    Stopping { grant: usize, eviction: u64, stop_by: Option<i64> },
+}
+
+/// Numbers the distinct values in the order in which they first come.
+struct Distinct<'a, T> {
+    places: BTreeMap<&'a T, usize>,
+    values: Vec<&'a T>,
+}
+
+impl<'a, T: Ord> Distinct<'a, T> {
+    fn new() -> Self {
+        Self { places: BTreeMap::new(), values: Vec::new() }
+    }
+
+    fn place(&mut self, value: &'a T) -> usize {
+        *self.places.entry(value).or_insert_with(|| {
+            self.values.push(value);
+            self.values.len() - 1
+        })
+    }
+}
+
+fn shared<T: Clone>(values: &[T], place: usize) -> Result<T, Undecodable> {
+    values.get(place).cloned().ok_or_else(|| Undecodable("a workload names what the snapshot lacks".into()))
 }
 
 pub(super) fn encode(image: &Image) -> Vec<u8> {
+    let (mut pod_sets, mut grants) = (Distinct::new(), Distinct::new());
+    let workloads = image.workloads.iter().map(|it| Workload::new(it, &mut pod_sets, &mut grants)).collect();
     let memories = image.memories.iter().map(|((node, pair), memory)| {
         (node.into(), pair.into(), memory.history, memory.area.usage, memory.area.borrowing)
     });
@@ -69,7 +98,9 @@ pub(super) fn encode(image: &Image) -> Vec<u8> {
         sampled: image.sampled.map(|time| time.0),
         mode: image.mode.into(),
         objects: image.objects.iter().map(Into::into).collect(),
-        workloads: image.workloads.iter().map(Into::into).collect(),
+        pod_sets: pod_sets.values.into_iter().map(|each| each.iter().map(Into::into).collect()).collect(),
+        grants: grants.values.into_iter().map(Into::into).collect(),
+        workloads,
         memories: memories.collect(),
         consumption: image
             .consumption
@@ -88,6 +119,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Image, Undecodable> {
     let consumption = snapshot.consumption.into_iter().map(|(local, resource, average, area)| {
         ((LocalQueueKey::trusted(local), ResourceName::trusted(resource)), Consumed { average, area })
     });
+    let pod_sets: Vec<_> = snapshot.pod_sets.iter().map(|each| v1::pod_sets(each)).collect::<Result<_, _>>()?;
+    let grants: Vec<_> = snapshot.grants.into_iter().map(Into::into).collect();
     Ok(Image {
         seq: Seq(snapshot.seq),
         time: Time(snapshot.time),
@@ -95,7 +128,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Image, Undecodable> {
         sampled: snapshot.sampled.map(Time),
         mode: snapshot.mode.into(),
         objects: Arc::new(snapshot.objects.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?),
-        workloads: snapshot.workloads.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?,
+        workloads: snapshot.workloads.iter().map(|it| it.restore(&pod_sets, &grants)).collect::<Result<_, _>>()?,
         memories: memories.collect(),
         consumption: consumption.collect(),
         pools: snapshot.pools.into_iter().map(Into::into).collect(),
@@ -131,48 +164,69 @@ impl From<Pool<'_>> for (PoolName, PoolState) {
     }
 }
 
-impl<'a> From<&'a state::Workload> for Workload<'a> {
-    fn from(workload: &'a state::Workload) -> Self {
+impl<'a> Workload<'a> {
+    fn new(
+        workload: &'a state::Workload,
+        pod_sets: &mut Distinct<'a, Arc<[PodSet]>>,
+        grants: &mut Distinct<'a, Arc<Grant>>,
+    ) -> Self {
         let state::Workload { priority, active, attempt, tries, .. } = *workload;
         let status = match &workload.status {
             state::Status::Waiting => Status::Waiting,
             state::Status::Claiming { grant, decision } => {
-                Status::Claiming { grant: grant.into(), decision: decision.0 }
+                Status::Claiming { grant: grants.place(grant), decision: decision.0 }
             }
-            state::Status::Admitted { grant, decision, stamp } => {
-                Status::Admitted { grant: grant.into(), decision: decision.0, entry: stamp.entry.0, cycle: stamp.cycle }
-            }
-            state::Status::Stopping { grant, eviction, stop_by } => {
-                Status::Stopping { grant: grant.into(), eviction: eviction.0, stop_by: stop_by.map(|time| time.0) }
-            }
+            state::Status::Admitted { grant, decision, stamp } => Status::Admitted {
+                grant: grants.place(grant),
+                decision: decision.0,
+                entry: stamp.entry.0,
+                cycle: stamp.cycle,
+            },
+            state::Status::Stopping { grant, eviction, stop_by } => Status::Stopping {
+                grant: grants.place(grant),
+                eviction: eviction.0,
+                stop_by: stop_by.map(|time| time.0),
+            },
         };
-        let (submission, preempted_by) = ((&*workload.submission).into(), workload.preempted_by.map(|age| age.0));
+        let (submission, pod_sets) =
+            (v1::Submission::without_pod_sets(&workload.submission), pod_sets.place(&workload.submission.pod_sets));
         let (age, submitted_at, since) = (workload.age.0, workload.submitted_at.0, workload.since.0);
-        Self { submission, age, submitted_at, priority, active, attempt, tries, preempted_by, since, status }
+        let preempted_by = workload.preempted_by.map(|age| age.0);
+        Self { submission, pod_sets, age, submitted_at, priority, active, attempt, tries, preempted_by, since, status }
     }
-}
 
-impl TryFrom<Workload<'_>> for state::Workload {
-    type Error = Undecodable;
-
-    fn try_from(stored: Workload<'_>) -> Result<Self, Undecodable> {
-        let Workload { priority, active, attempt, tries, .. } = stored;
-        let status = match stored.status {
+    fn restore(&self, pod_sets: &[Arc<[PodSet]>], grants: &[Arc<Grant>]) -> Result<state::Workload, Undecodable> {
+        let Self { priority, active, attempt, tries, .. } = *self;
+        let status = match self.status {
             Status::Waiting => state::Status::Waiting,
             Status::Claiming { grant, decision } => {
-                state::Status::Claiming { grant: grant.into(), decision: Seq(decision) }
+                state::Status::Claiming { grant: shared(grants, grant)?, decision: Seq(decision) }
             }
             Status::Admitted { grant, decision, entry, cycle } => state::Status::Admitted {
-                grant: grant.into(),
+                grant: shared(grants, grant)?,
                 decision: Seq(decision),
                 stamp: Stamp { entry: Seq(entry), cycle },
             },
-            Status::Stopping { grant, eviction, stop_by } => {
-                state::Status::Stopping { grant: grant.into(), eviction: Seq(eviction), stop_by: stop_by.map(Time) }
-            }
+            Status::Stopping { grant, eviction, stop_by } => state::Status::Stopping {
+                grant: shared(grants, grant)?,
+                eviction: Seq(eviction),
+                stop_by: stop_by.map(Time),
+            },
         };
-        let (submission, preempted_by) = (stored.submission.try_into()?, stored.preempted_by.map(Seq));
-        let (age, submitted_at, since) = (Seq(stored.age), Time(stored.submitted_at), Time(stored.since));
-        Ok(Self { submission, age, submitted_at, priority, active, attempt, tries, preempted_by, since, status })
+        let submission = self.submission.with_pod_sets(shared(pod_sets, self.pod_sets)?);
+        let (age, submitted_at, since) = (Seq(self.age), Time(self.submitted_at), Time(self.since));
+        let preempted_by = self.preempted_by.map(Seq);
+        Ok(state::Workload {
+            submission,
+            age,
+            submitted_at,
+            priority,
+            active,
+            attempt,
+            tries,
+            preempted_by,
+            since,
+            status,
+        })
     }
 }

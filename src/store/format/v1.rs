@@ -180,7 +180,7 @@ pub struct Submission<'a> {
 
 #[derive(Encode, BorrowDecode, Serialize, Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
-struct PodSet<'a> {
+pub struct PodSet<'a> {
     name: &'a str,
     count: u32,
     min_count: Option<u32>,
@@ -188,15 +188,48 @@ struct PodSet<'a> {
     placement: Option<Cow<'a, str>>,
 }
 
-impl<'a> From<&'a model::Submission> for Submission<'a> {
-    fn from(submission: &'a model::Submission) -> Self {
-        let pod_set = |pod_set: &'a model::PodSet| PodSet {
+impl<'a> From<&'a model::PodSet> for PodSet<'a> {
+    fn from(pod_set: &'a model::PodSet) -> Self {
+        Self {
             name: pod_set.name.as_str(),
             count: pod_set.count,
             min_count: pod_set.min_count,
             requests: pod_set.requests.iter().map(|(resource, amount)| (resource.as_str(), *amount)).collect(),
             placement: (pod_set.placement != Placement::default()).then(|| to_json(&pod_set.placement)),
-        };
+        }
+    }
+}
+
+pub fn pod_sets(stored: &[PodSet<'_>]) -> Result<Arc<[model::PodSet]>, Undecodable> {
+    let pod_set = |PodSet { name, count, min_count, requests, placement }: &PodSet<'_>| {
+        Ok(model::PodSet {
+            name: PodSetName::trusted(name),
+            count: *count,
+            min_count: *min_count,
+            requests: requests.iter().map(|(resource, amount)| (ResourceName::trusted(resource), *amount)).collect(),
+            placement: placement.as_deref().map(from_json).transpose()?.unwrap_or_default(),
+        })
+    };
+    stored.iter().map(pod_set).collect()
+}
+
+impl<'a> From<&'a model::Submission> for Submission<'a> {
+    fn from(submission: &'a model::Submission) -> Self {
+        Self { pod_sets: submission.pod_sets.iter().map(Into::into).collect(), ..Self::without_pod_sets(submission) }
+    }
+}
+
+impl TryFrom<Submission<'_>> for Arc<model::Submission> {
+    type Error = Undecodable;
+
+    fn try_from(stored: Submission<'_>) -> Result<Self, Undecodable> {
+        Ok(stored.with_pod_sets(pod_sets(&stored.pod_sets)?))
+    }
+}
+
+/// A snapshot keeps the pod sets apart, for many workloads have the same.
+impl<'a> Submission<'a> {
+    pub fn without_pod_sets(submission: &'a model::Submission) -> Self {
         Self {
             key: submission.key.as_str(),
             uid: submission.uid.into_bytes(),
@@ -208,44 +241,25 @@ impl<'a> From<&'a model::Submission> for Submission<'a> {
             owner: submission.owner.as_ref().map(Owner::as_str),
             grace_period: submission.grace_period.map(|span| span.0),
             lease: submission.lease.map(|span| span.0),
-            pod_sets: submission.pod_sets.iter().map(pod_set).collect(),
+            pod_sets: Vec::new(),
         }
     }
-}
 
-impl TryFrom<Submission<'_>> for Arc<model::Submission> {
-    type Error = Undecodable;
-
-    fn try_from(stored: Submission<'_>) -> Result<Self, Undecodable> {
-        let pod_set = |PodSet { name, count, min_count, requests, placement }: PodSet<'_>| {
-            Ok(model::PodSet {
-                name: PodSetName::trusted(name),
-                count,
-                min_count,
-                requests: requests
-                    .into_iter()
-                    .map(|(resource, amount)| (ResourceName::trusted(resource), amount))
-                    .collect(),
-                placement: placement.as_deref().map(from_json).transpose()?.unwrap_or_default(),
-            })
-        };
-        Ok(Self::new(model::Submission {
-            key: WorkloadKey::trusted(stored.key),
-            uid: Uuid::from_bytes(stored.uid),
-            queue: LocalName::trusted(stored.queue),
-            priority: stored.priority,
-            priority_class_name: stored.priority_class.map(PriorityClassName::trusted),
-            active: stored.active,
-            labels: stored
-                .labels
-                .into_iter()
-                .map(|(key, value)| (LabelKey::trusted(key), LabelValue::trusted(value)))
-                .collect(),
-            owner: stored.owner.map(Owner::trusted),
-            grace_period: stored.grace_period.map(Millis),
-            lease: stored.lease.map(Millis),
-            pod_sets: stored.pod_sets.into_iter().map(pod_set).collect::<Result<_, _>>()?,
-        }))
+    pub fn with_pod_sets(&self, pod_sets: Arc<[model::PodSet]>) -> Arc<model::Submission> {
+        let labels = self.labels.iter().map(|(key, value)| (LabelKey::trusted(key), LabelValue::trusted(value)));
+        Arc::new(model::Submission {
+            key: WorkloadKey::trusted(self.key),
+            uid: Uuid::from_bytes(self.uid),
+            queue: LocalName::trusted(self.queue),
+            priority: self.priority,
+            priority_class_name: self.priority_class.map(PriorityClassName::trusted),
+            active: self.active,
+            labels: labels.collect(),
+            owner: self.owner.map(Owner::trusted),
+            grace_period: self.grace_period.map(Millis),
+            lease: self.lease.map(Millis),
+            pod_sets,
+        })
     }
 }
 
