@@ -13,10 +13,11 @@ use serde_json::{Value, json};
 use crate::{inputs, measure::Times};
 
 const PER_QUEUE: usize = 108;
-const ROUNDS: usize = 1000;
+/// One a second, so the minimum run time of the first admissions ends half way.
+const ROUNDS: usize = 3600;
 
 pub fn run() -> Result<()> {
-    for queues in [100, 1000] {
+    for (queues, cohorts) in [(100, 1), (1000, 1), (1000, 10)] {
         for (name, sharing) in
             [("classical", Value::Null), ("Borrowing", json!({})), ("HistoricalBorrowing", inputs::historical())]
         {
@@ -24,7 +25,7 @@ pub fn run() -> Result<()> {
                 (Engine::new(State::default()), fastrand::Rng::with_seed(1), Origin::new("bench"));
             let submit =
                 |n: usize, rng: &mut fastrand::Rng| inputs::submit(n, n % queues, [1, 1, 2, 4][rng.usize(..4)]);
-            let mut commands = vec![inputs::apply(&inputs::flat_cohort(queues, 8, sharing))?];
+            let mut commands = vec![inputs::apply(&inputs::departments(cohorts, queues, 8, sharing))?];
             commands.extend((0..queues * PER_QUEUE).map(|n| submit(n, &mut rng)));
             engine.decide(Time(0), &origin, commands);
 
@@ -50,7 +51,7 @@ pub fn run() -> Result<()> {
             }
             let [submissions, finishes, timers] = [submissions, finishes, timers].map(Times::from);
             println!(
-                "{queues} queues, {name}: submission {submissions}; finish {finishes}; slowest sample {:.2?}",
+                "{queues} queues in {cohorts} cohorts, {name}: submission {submissions}; finish {finishes}; slowest timer {:.2?}",
                 timers.at(100)
             );
         }

@@ -42,6 +42,17 @@ pub fn flat_cohort(queues: usize, gpus: usize, fair_sharing: Value) -> Value {
     base.into_iter().chain(each).collect()
 }
 
+/// The same, with the queues spread over cohorts below that one.
+pub fn departments(count: usize, queues: usize, gpus: usize, fair_sharing: Value) -> Value {
+    let mut objects = flat_cohort(queues, gpus, fair_sharing);
+    let Some(list) = objects.as_array_mut().filter(|_| count > 1) else { return objects };
+    for (n, queue) in list.iter_mut().filter(|object| object["kind"] == "ClusterQueue").enumerate() {
+        queue["spec"]["cohortName"] = format!("d{}", n % count).into();
+    }
+    list.extend((0..count).map(|n| kueue("Cohort", &format!("d{n}"), json!({"parentName": "all"}))));
+    objects
+}
+
 pub fn apply(objects: &Value) -> Result<Command> {
     Ok(Command::apply(read_manifests(&objects.to_string())?.value.into_objects()))
 }

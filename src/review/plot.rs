@@ -90,7 +90,7 @@ impl Review<'_> {
         to: Point,
         mut held_until: impl FnMut(Time, &State, Option<&Entry>),
     ) -> Result<()> {
-        let mut state = (*self.view.state_at(from.seq)?).clone();
+        let mut state = self.view.own_state_at(from.seq)?;
         for entry in self.entries(from.seq.next(), to.seq) {
             let entry = entry?;
             held_until(entry.time, &state, Some(&entry));

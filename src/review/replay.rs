@@ -8,7 +8,6 @@ use crate::{
     engine::{Command, Engine, Origin},
     model::{Entry, Seq},
     scheduler::{Focus, Noted, RULES_VERSION, Recorder},
-    state::State,
     store::archive::Found,
 };
 
@@ -77,10 +76,6 @@ impl Engine {
 }
 
 impl Review<'_> {
-    pub(super) fn state_before(&self, entry: &Entry) -> Result<State> {
-        Ok((*self.view.state_at(entry.first.previous())?).clone())
-    }
-
     /// The steps that led to a decision, whether they are cut short, and where the entry now goes differently.
     pub(super) fn retrace(
         &self,
@@ -88,9 +83,13 @@ impl Review<'_> {
         focus: Focus,
     ) -> Result<(Vec<Noted>, bool, Option<Box<Difference>>)> {
         let (entry, mut recorder) = (decision.entry(), Recorder::new(focus));
-        let again = Engine::new(self.state_before(entry)?).decide_again(entry, &mut recorder);
+        let mut engine = Engine::new(self.view.own_state_at(entry.first.previous())?);
+        let difference = Difference::between(entry, engine.decide_again(entry, &mut recorder).as_ref());
+        if difference.is_none() {
+            self.view.remember(engine.into_state().into());
+        }
         let (steps, truncated) = recorder.into_steps();
-        Ok((steps, truncated, Difference::between(entry, again.as_ref())))
+        Ok((steps, truncated, difference))
     }
 
     pub fn replay(&self, id: Seq, query: &ReplayQuery) -> Result<Replay> {

@@ -138,7 +138,7 @@ impl Review<'_> {
             ));
         }
 
-        let mut state = (*self.view.state_at(start.seq)?).clone();
+        let mut state = self.view.own_state_at(start.seq)?;
         let open = |state: &_, from| Ledger::new(state, from, by.clone(), Penalty::default());
         let (mut whole, mut part) =
             (open(&state, start.time), (!boundaries.is_empty()).then(|| open(&state, start.time)));

@@ -1,9 +1,12 @@
 //! The search for victims without fair sharing (section CP).
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{cmp::Reverse, collections::BinaryHeap, rc::Rc};
+
+use smallvec::SmallVec;
 
 use super::{
     CandidateVerdict,
+    rivals::Rivals,
     search::{Goal, Search, Victim},
 };
 use crate::{
@@ -63,8 +66,7 @@ impl<'a> Search<'a, '_> {
     }
 
     fn is_full(&self) -> bool {
-        let mut contested = self.need.iter().filter(|item| self.contested.contains(&item.pair));
-        contested.any(|item| self.judge.base[item.cell] >= self.judge.tree[item.cell].nominal)
+        self.need.among(self.contested).any(|item| self.judge.base[item.cell] >= self.judge.tree[item.cell].nominal)
     }
 
     /// Only victims in our own queue bring it back within its nominal quota, so they bound a strict attempt.
@@ -77,11 +79,9 @@ impl<'a> Search<'a, '_> {
             })
     }
 
-    fn exposed(&mut self) -> Exposed {
-        let (tree, mut exposed) = (self.judge.tree, Exposed::default());
-        if !self.may_reclaim() {
-            return exposed;
-        }
+    /// Our sides whose siblings may lose a workload to us, each with whether we are entitled there (rule CP2).
+    fn open_sides(&mut self) -> SmallVec<[(NodeId, Rc<Rivals>, bool); 4]> {
+        let (tree, mut sides) = (self.judge.tree, SmallVec::new());
         let cover = self.judge.base.cover(tree, self.queue, self.need);
         let by_priority = self.preemption.reclaim_within_cohort == PreemptionPolicy::LowerPriority;
         let guarded_may_fall =
@@ -94,10 +94,26 @@ impl<'a> Search<'a, '_> {
             let reachable = !(by_priority && rivals.lowest_priority >= self.preemptor.priority)
                 && (entitled || guarded_may_fall || self.outranks(rivals.lowest_priority));
             if reachable || !self.judge.recorder.allows_shortcuts() {
-                let queues = if entitled { &mut exposed.entitled } else { &mut exposed.others };
-                for (_, rival) in rivals.ranked.iter().filter(|(_, rival)| *rival != side) {
-                    self.judge.exposed_queues(*rival, self.contested, queues);
-                }
+                sides.push((side, rivals, entitled));
+            }
+        }
+        sides
+    }
+
+    /// In any other queue.
+    pub fn nobody_exposed(&mut self) -> bool {
+        self.open_sides().iter().all(|(side, rivals, _)| rivals.ranked.iter().all(|(_, rival)| rival == side))
+    }
+
+    fn exposed(&mut self) -> Exposed {
+        let mut exposed = Exposed::default();
+        if !self.may_reclaim() {
+            return exposed;
+        }
+        for (side, rivals, entitled) in self.open_sides() {
+            let queues = if entitled { &mut exposed.entitled } else { &mut exposed.others };
+            for (_, rival) in rivals.ranked.iter().filter(|(_, rival)| *rival != side) {
+                self.judge.exposed_queues(*rival, self.contested, queues);
             }
         }
         exposed.entitled.retain(|queue| self.candidates(*queue).next().is_some());

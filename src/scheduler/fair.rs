@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 
 use super::{
     CandidateVerdict,
-    rivals::Rivals,
+    reach::Bar,
     search::{Goal, Search, Victim},
-    targets::Targets,
+    targets::{Leaping, Targets},
 };
 use crate::{
     model::{Figure, PreemptionPolicy, PreemptionReason, PreemptionStrategy, Time, VictimRule},
@@ -27,15 +27,12 @@ enum Failure {
 
 impl<'a, 's> Search<'a, 's> {
     pub fn fair(&mut self) {
-        let strategies = &self.judge.policy.strategies;
-        let first = strategies.first().copied().unwrap_or(LessThanOrEqualToFinalShare);
-        if self.with_need(Self::is_hopeless) {
-            return;
+        let mut fits = self.passes();
+        if self.leaping == Leaping::InDoubt {
+            self.undo();
+            self.leaping = Leaping::Forbidden;
+            fits = self.passes();
         }
-        let took_own = |search: &Self| search.victims.iter().any(|victim| victim.candidate.queue == search.queue);
-        let fits = self.pass(first, false)
-            || (strategies.len() > 1 && self.pass(LessThanInitialShare, true))
-            || (took_own(self) && self.pass(first, false));
         if !fits {
             return self.undo();
         }
@@ -53,7 +50,17 @@ impl<'a, 's> Search<'a, 's> {
         seen
     }
 
-    /// Takes victims until the need fits, and returns whether it does (rules FP7 to FP9).
+    /// Rules FP7 to FP9.
+    fn passes(&mut self) -> bool {
+        let strategies = &self.judge.policy.strategies;
+        let first = strategies.first().copied().unwrap_or(LessThanOrEqualToFinalShare);
+        let took_own = |search: &Self| search.victims.iter().any(|victim| victim.candidate.queue == search.queue);
+        self.pass(first, false)
+            || (strategies.len() > 1 && self.pass(LessThanInitialShare, true))
+            || (took_own(self) && self.pass(first, false))
+    }
+
+    /// Takes victims until the need fits, and returns whether it does.
     fn pass(&mut self, strategy: PreemptionStrategy, one_a_queue: bool) -> bool {
         let mut targets = Targets::new(self, strategy);
         loop {
@@ -111,7 +118,7 @@ impl<'a, 's> Search<'a, 's> {
     fn test(&mut self, candidate: &Candidate, strategy: PreemptionStrategy) -> Result<VictimRule, Failure> {
         let rule = self.compare_shares(candidate, strategy)?;
         // Protection comes last, so that rule H11 asks again only where nothing else stands in the way.
-        match self.judge.protected_until(candidate) {
+        match self.judge.protected_until(candidate.admitted_at) {
             Some(until) if self.judge.protecting => {
                 self.judge.protection_mattered = true;
                 Err(Failure::Protected { until })
@@ -166,61 +173,37 @@ impl<'a, 's> Search<'a, 's> {
         fair
     }
 
-    pub fn may_reclaim(&self) -> bool {
-        self.preemption.reclaim_within_cohort != PreemptionPolicy::Never
-    }
-
-    /// Whether no first victim can be found. Most searches end here, without a list having been made.
-    fn is_hopeless(&mut self) -> bool {
+    /// In any other queue.
+    pub fn no_fair_victim(&mut self) -> bool {
         let (tree, strategies) = (self.judge.tree, &self.judge.policy.strategies);
         let mut sides = tree.path(self.queue).filter(|side| tree[*side].parent.is_some());
-        self.judge.recorder.allows_shortcuts()
-            && self.candidates(self.queue).next().is_none()
-            && (!self.may_reclaim()
-                || sides.all(|side| strategies.iter().all(|strategy| self.no_victim_beside(side, *strategy))))
+        self.with_need(|search| sides.all(|side| search.no_victim_beside(side, strategies)))
     }
 
     /// Whether a bound shows that no candidate under the siblings of our side can pass.
-    pub fn no_victim_beside(&mut self, side: NodeId, strategy: PreemptionStrategy) -> bool {
+    pub fn no_victim_beside(&mut self, side: NodeId, strategies: &[PreemptionStrategy]) -> bool {
         let Some(cohort) = self.judge.tree[side].parent.filter(|_| self.judge.recorder.allows_shortcuts()) else {
             return false;
         };
         let rivals = self.judge.rivals(cohort, self.contested);
-        let Some((top, _)) = rivals.ranked.iter().find(|(_, rival)| *rival != side) else { return true };
         let by_priority = self.preemption.reclaim_within_cohort == PreemptionPolicy::LowerPriority;
-        if (by_priority && rivals.lowest_priority >= self.preemptor.priority)
-            || self.is_out_of_reach(side, top.standing, strategy)
+        if rivals.ranked.iter().all(|(_, rival)| *rival == side)
+            || (by_priority && rivals.lowest_priority >= self.preemptor.priority)
         {
             return true;
         }
-        if self.within_nominal {
-            return false;
+        !self.within_nominal && {
+            let bar = self.bar(side);
+            let mut next = |strategy| self.judge.next_within_reach((&rivals, self.contested), 0, strategy, bar);
+            strategies.iter().all(|strategy| next(*strategy) == rivals.ranked.len())
         }
-        if self.is_beyond_reach(&rivals, side, strategy, false) {
-            return true;
-        }
-        let protecting = self.judge.protecting && self.judge.policy.min_admit_duration.is_some();
-        let only_protected = protecting && self.is_beyond_reach(&rivals, side, strategy, true);
-        self.judge.protection_mattered |= only_protected;
-        only_protected
     }
 
-    /// Whether even the rivals' most vulnerable workload would fail the strategy or the guard.
-    fn is_beyond_reach(
-        &mut self,
-        rivals: &Rivals,
-        side: NodeId,
-        strategy: PreemptionStrategy,
-        unprotected: bool,
-    ) -> bool {
-        let (policy, reach) = (self.judge.policy, self.judge.reach(rivals, self.contested, unprotected));
-        let Some(theirs) = (if strategy == LessThanInitialShare { reach.initial } else { reach.last }) else {
-            return true;
-        };
-        self.is_out_of_reach(side, theirs, strategy)
-            || (policy.historical
-                && self.shares_decide(side)
-                && Some(self.judge.standing(side, policy.projected)) > reach.projected)
+    pub fn bar(&self, side: NodeId) -> Bar {
+        let (policy, shares_decide) = (self.judge.policy, self.shares_decide(side));
+        let present = shares_decide.then(|| self.judge.standing(side, policy.present));
+        let projected = (shares_decide && policy.historical).then(|| self.judge.standing(side, policy.projected));
+        Bar { side, present, projected }
     }
 
     /// Whether a sibling of our side with at most this share can lose nothing to us.
@@ -261,7 +244,7 @@ impl<'a, 's> Search<'a, 's> {
     }
 }
 
-fn beats(ours: Share, theirs: Share, strategy: PreemptionStrategy) -> bool {
+pub(super) fn beats(ours: Share, theirs: Share, strategy: PreemptionStrategy) -> bool {
     match strategy {
         LessThanOrEqualToFinalShare => ours <= theirs,
         LessThanInitialShare => ours < theirs,

@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(super) struct Head<'a> {
-    pub nomination: Nomination<'a>,
+    pub nomination: Box<Nomination<'a>>,
     /// It waits only for protections to end.
     pub due: bool,
     /// The head that takes the place of a due one after its turn.
@@ -19,7 +19,7 @@ pub(super) struct Head<'a> {
 /// A line, as far as its head.
 struct Front<'a> {
     queue: NodeId,
-    head: Option<Nomination<'a>>,
+    head: Option<Box<Nomination<'a>>>,
     /// Those up to the head that cannot act, and for which a protection may be the reason.
     maybe_due: SmallVec<[(&'a Workload, &'a Menu); 4]>,
 }
@@ -30,7 +30,7 @@ impl<'a> Judge<'a> {
         let fronts = queues.map(|queue| self.front(queue));
         let fronts: Vec<Front<'a>> =
             fronts.filter(|front| front.head.is_some() || !front.maybe_due.is_empty()).collect();
-        if !self.recorder.is_on() && !fronts.iter().filter_map(|front| front.head.as_ref()).any(Nomination::can_act) {
+        if !self.recorder.is_on() && !fronts.iter().filter_map(|front| front.head.as_deref()).any(Nomination::can_act) {
             return Vec::new();
         }
         let head = |Front { queue, head, maybe_due }| {
@@ -60,12 +60,15 @@ impl<'a> Judge<'a> {
             let workload = &state.workloads()[first.slot];
             let menu = first.menu.get_or_init(|| state.menu(state.node_at(place), &workload.submission.pod_sets));
             self.protection_mattered = self.recorder.is_thorough() && self.policy.min_admit_duration.is_some();
-            let nomination = self.nominate(workload, queue, menu);
-            if self.protection_mattered && !nomination.can_act() {
+            // A strict head may hold capacity though it cannot act, so it needs its nomination.
+            let is_skipped = !strict && self.is_shut_out(workload, queue, menu);
+            let nomination = (!is_skipped).then(|| self.nominate(workload, queue, menu));
+            let can_act = nomination.as_deref().is_some_and(Nomination::can_act);
+            if self.protection_mattered && !can_act {
                 front.maybe_due.push((workload, menu));
             }
-            if strict || nomination.can_act() {
-                front.head = Some(nomination);
+            if strict || can_act {
+                front.head = nomination;
                 break;
             }
         }
@@ -86,7 +89,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Its nomination without rule H7, if that has victims.
-    pub fn if_due(&mut self, workload: &'a Workload, queue: NodeId, menu: &Menu) -> Option<Nomination<'a>> {
+    pub fn if_due(&mut self, workload: &'a Workload, queue: NodeId, menu: &Menu) -> Option<Box<Nomination<'a>>> {
         self.protecting = false;
         let unhindered = self.nominate(workload, queue, menu);
         self.protecting = true;

@@ -3,7 +3,7 @@
 use super::{Recorder, rivals::RivalCache};
 use crate::{
     model::{QueueName, Time},
-    state::{Blend, Candidate, Charge, NodeId, Policy, Queue, Share, Stamp, State, Tree, TreeBook, TreeId, Usage},
+    state::{Blend, Charge, NodeId, Policy, Queue, Share, Stamp, State, Tree, TreeBook, TreeId, Usage},
 };
 
 pub(super) struct Judge<'a> {
@@ -72,8 +72,8 @@ impl<'a> Judge<'a> {
     }
 
     /// Rule H7.
-    pub fn protected_until(&self, candidate: &Candidate) -> Option<Time> {
-        self.policy.min_admit_duration.map(|span| candidate.admitted_at + span).filter(|until| self.now < *until)
+    pub fn protected_until(&self, admitted_at: Time) -> Option<Time> {
+        self.policy.min_admit_duration.map(|span| admitted_at + span).filter(|until| self.now < *until)
     }
 
     pub fn with<T>(&mut self, charge: &Charge, look: impl FnOnce(&mut Self) -> T) -> T {

@@ -12,10 +12,12 @@ mod heads;
 mod judge;
 mod nomination;
 mod order;
+mod reach;
 mod recorder;
 mod rivals;
 mod search;
 mod seats;
+mod shut_out;
 mod targets;
 mod turns;
 

@@ -14,7 +14,7 @@ use crate::{
     state::{CellId, Charge, GroupMenu, Menu, NodeId, Total, Workload, figure},
 };
 
-/// What a workload would get.
+/// What a workload would get. It is large and often moved, so it comes in a box.
 pub(super) struct Nomination<'a> {
     pub workload: &'a Workload,
     pub queue: NodeId,
@@ -68,7 +68,7 @@ struct Trial<'a> {
 
 impl<'a> Judge<'a> {
     /// Rule C2.
-    pub fn nominate(&mut self, workload: &'a Workload, queue: NodeId, menu: &Menu) -> Nomination<'a> {
+    pub fn nominate(&mut self, workload: &'a Workload, queue: NodeId, menu: &Menu) -> Box<Nomination<'a>> {
         self.recorder.begin_workload(workload.key());
         let mut best = self.assign(workload, queue, menu, 0);
         let pod_sets = workload.submission.pod_sets.iter();
@@ -80,7 +80,7 @@ impl<'a> Judge<'a> {
         let (mut low, mut high) = (0, slack + 1);
         while low < high {
             let cut = low + (high - low) / 2;
-            match (cut > 0).then(|| self.assign(workload, queue, menu, cut)).filter(Nomination::can_act) {
+            match (cut > 0).then(|| self.assign(workload, queue, menu, cut)).filter(|probe| probe.can_act()) {
                 Some(probe) => (best, high) = (probe, cut),
                 None => low = cut + 1,
             }
@@ -88,10 +88,10 @@ impl<'a> Judge<'a> {
         best
     }
 
-    fn assign(&mut self, workload: &'a Workload, queue: NodeId, menu: &Menu, cut: u32) -> Nomination<'a> {
+    fn assign(&mut self, workload: &'a Workload, queue: NodeId, menu: &Menu, cut: u32) -> Box<Nomination<'a>> {
         let honours_protection = self.protecting;
         self.recorder.detail(|| Step::Assigning { workload: workload.key().clone(), cut, honours_protection });
-        let mut nomination = Nomination {
+        let mut nomination = Box::new(Nomination {
             workload,
             queue,
             mode: Mode::NoFit,
@@ -101,7 +101,7 @@ impl<'a> Judge<'a> {
             victims: Vec::new(),
             cut,
             assigned: SmallVec::new(),
-        };
+        });
         let mut trial = None;
         if (0..menu.0.len()).all(|index| self.assign_pod_set(&mut nomination, menu, index, &mut trial)) {
             nomination.mode = if nomination.contested.is_empty() { Mode::Fit } else { Mode::Preempt };
@@ -195,7 +195,7 @@ impl<'a> Judge<'a> {
                 && (worst.kind == FlavorVerdict::Fit || fungibility.when_can_preempt == FlavorSearch::MayStopSearch)
                 && (worst.height == 0 || fungibility.when_can_borrow == FlavorSearch::MayStopSearch);
             if stops {
-                return Some((&offer.cells, verdicts));
+                return Some((&offer.cells[..], verdicts));
             }
             let rank = worst.rank(preference);
             if !worst.is_none() && best.as_ref().is_none_or(|(best_rank, _, _)| rank > *best_rank) {
@@ -228,8 +228,7 @@ impl<'a> Judge<'a> {
         if !worth_trying {
             return Verdict { kind: FlavorVerdict::MayNotPreempt, height: 0 };
         }
-        let mut need = Charge::default();
-        need.add(tree, cell, amount);
+        let need = Charge::single(tree, cell, amount);
         let victims = self.search(nomination.workload, nomination.queue, &[tree[cell].pair], &need, true);
         victims.iter().for_each(|victim| self.scratch.remove(tree, &victim.candidate.charge));
         let height = self.scratch.borrowing_height(tree, cell, amount);

@@ -1,4 +1,4 @@
-//! The borrowers under each cohort, ranked once a cycle, with bounds that rule most searches out.
+//! The borrowers under each cohort, ranked once a cycle.
 //!
 //! Taking victims only lowers usage. So what is measured here, before any is taken, bounds every later share.
 
@@ -6,10 +6,10 @@ use std::{cell::OnceCell, cmp::Reverse, rc::Rc};
 
 use rustc_hash::FxHashMap;
 
-use super::{judge::Judge, search::Contested};
+use super::{judge::Judge, reach::Reach, search::Contested};
 use crate::state::{NodeId, PairId, Share, VictimOrder};
 
-pub(super) type RivalCache = FxHashMap<(NodeId, Contested), Rc<Rivals>>;
+pub(super) type RivalCache = FxHashMap<NodeId, FxHashMap<Contested, Rc<Rivals>>>;
 
 /// Greater goes first as a target (rule FP4).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,22 +27,12 @@ pub(super) struct Rivals {
     /// Of all the workloads under them.
     pub lowest_priority: i32,
     /// Over all their workloads, and over those that rule H7 does not protect.
-    reach: [OnceCell<Reach>; 2],
-}
-
-/// The highest shares among the rivals that have a workload to lose. `None` if none has.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Reach {
-    pub initial: Option<Share>,
-    /// After losing it.
-    pub last: Option<Share>,
-    pub projected: Option<Share>,
+    pub reach: [OnceCell<Reach>; 2],
 }
 
 impl Judge<'_> {
     pub fn rivals(&mut self, cohort: NodeId, contested: &[PairId]) -> Rc<Rivals> {
-        let key = (cohort, Contested::from_slice(contested));
-        if let Some(rivals) = self.rivals.get(&key) {
+        if let Some(rivals) = self.rivals.get(&cohort).and_then(|known| known.get(contested)) {
             return rivals.clone();
         }
         let (tree, book) = (self.tree, self.book);
@@ -63,7 +53,7 @@ impl Judge<'_> {
         }
         ranked.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
         let rivals = Rc::new(Rivals { ranked, lowest_priority, reach: Default::default() });
-        self.rivals.insert(key, rivals.clone());
+        self.rivals.entry(cohort).or_default().insert(Contested::from_slice(contested), rivals.clone());
         rivals
     }
 
@@ -75,37 +65,5 @@ impl Judge<'_> {
         for (_, child) in &self.rivals(rival, contested).ranked {
             self.exposed_queues(*child, contested, queues);
         }
-    }
-
-    pub fn reach(&mut self, rivals: &Rivals, contested: &[PairId], unprotected: bool) -> Reach {
-        *rivals.reach[usize::from(unprotected)].get_or_init(|| {
-            let (tree, book, policy) = (self.tree, self.book, self.policy);
-            let (mut reach, mut queues) = (Reach::default(), Vec::new());
-            for &(rank, rival) in &rivals.ranked {
-                // Without history, nobody further down can raise any of the figures.
-                if !policy.historical && Some(rank.standing) <= reach.last {
-                    break;
-                }
-                queues.clear();
-                self.exposed_queues(rival, contested, &mut queues);
-                queues.retain(|queue| {
-                    !unprotected
-                        || book.queue(*queue).running.values().rev().any(|it| self.protected_until(it).is_none())
-                });
-                for charge in queues
-                    .iter()
-                    .flat_map(|queue| book.queue(*queue).sizes.keys())
-                    .filter(|charge| charge.uses_any(contested))
-                {
-                    self.base.remove(tree, charge);
-                    reach.initial = reach.initial.max(Some(rank.standing));
-                    reach.last = reach.last.max(Some(book.share(&self.base, rival, policy.present)));
-                    reach.projected =
-                        reach.projected.max(policy.historical.then(|| book.share(&self.base, rival, policy.projected)));
-                    self.base.add(tree, charge);
-                }
-            }
-            reach
-        })
     }
 }

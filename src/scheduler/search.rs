@@ -4,7 +4,7 @@ use std::{cmp::Reverse, iter::Peekable};
 
 use smallvec::SmallVec;
 
-use super::{CandidateStep, CandidateVerdict, Step, judge::Judge};
+use super::{CandidateStep, CandidateVerdict, Step, judge::Judge, targets::Leaping};
 use crate::{
     model::{Preemption, PreemptionPolicy, PreemptionReason, VictimRule, WorkloadKey},
     state::{Candidate, Charge, NodeId, PairId, State, VictimOrder, Workload},
@@ -52,6 +52,7 @@ pub(super) struct Search<'a, 's> {
     pub need: &'s Charge,
     /// Rule V7.
     pub within_nominal: bool,
+    pub leaping: Leaping,
     /// In the order taken. Their usage is out of the scratch copy while they are here.
     pub victims: Vec<Victim<'a>>,
 }
@@ -67,15 +68,10 @@ impl<'a> Judge<'a> {
         trial: bool,
     ) -> Vec<Victim<'a>> {
         let (tree, state) = (self.tree, self.state);
-        let within_nominal = need
-            .iter()
-            .filter(|item| contested.contains(&item.pair))
-            .all(|item| self.base.stays_within_nominal(tree, item));
-        let pairs = || contested.iter().map(|pair| tree[*pair].clone()).collect();
-        self.recorder.detail(|| Step::SearchBegan { trial, contested: pairs(), within_nominal });
-        let preemption = &self.queue(queue).spec.preemption;
-        let mut search =
-            Search { judge: self, preemptor, queue, preemption, contested, need, within_nominal, victims: Vec::new() };
+        let mut search = Search::new(self, preemptor, queue, contested, need);
+        let (pairs, within_nominal) =
+            (|| contested.iter().map(|pair| tree[*pair].clone()).collect(), search.within_nominal);
+        search.judge.recorder.detail(|| Step::SearchBegan { trial, contested: pairs(), within_nominal });
         search.run();
         let victims = search.victims;
         victims.iter().for_each(|victim| self.scratch.add(tree, &victim.candidate.charge));
@@ -85,6 +81,20 @@ impl<'a> Judge<'a> {
 }
 
 impl<'a, 's> Search<'a, 's> {
+    pub fn new(
+        judge: &'s mut Judge<'a>,
+        preemptor: &'a Workload,
+        queue: NodeId,
+        contested: &'s [PairId],
+        need: &'s Charge,
+    ) -> Self {
+        let within_nominal = need.among(contested).all(|item| judge.base.stays_within_nominal(judge.tree, item));
+        let preemption = &judge.queue(queue).spec.preemption;
+        let may_leap = judge.recorder.allows_shortcuts() && !within_nominal;
+        let leaping = if may_leap { Leaping::Allowed } else { Leaping::Forbidden };
+        Self { judge, preemptor, queue, preemption, contested, need, within_nominal, leaping, victims: Vec::new() }
+    }
+
     fn run(&mut self) {
         let tries = self.preemptor.tries;
         if tries >= if self.within_nominal { MAX_TRIES_WITHIN_NOMINAL } else { MAX_TRIES } {
@@ -93,7 +103,20 @@ impl<'a, 's> Search<'a, 's> {
         if self.judge.recorder.is_detailed() {
             self.note_holders();
         }
+        if self.judge.recorder.allows_shortcuts() && self.is_hopeless() {
+            return;
+        }
         if self.judge.policy.fair_sharing { self.fair() } else { self.classical() }
+    }
+
+    /// Whether no first victim can be found. Most searches end here, without a list having been made.
+    pub fn is_hopeless(&mut self) -> bool {
+        let nobody_elsewhere = if self.judge.policy.fair_sharing { Self::no_fair_victim } else { Self::nobody_exposed };
+        self.candidates(self.queue).next().is_none() && (!self.may_reclaim() || nobody_elsewhere(self))
+    }
+
+    pub fn may_reclaim(&self) -> bool {
+        self.preemption.reclaim_within_cohort != PreemptionPolicy::Never
     }
 
     fn policy_for(&self, queue: NodeId) -> PreemptionPolicy {
@@ -145,9 +168,9 @@ impl<'a, 's> Search<'a, 's> {
         self.other_side(queue).all(|node| self.over_quota(node))
     }
 
-    /// In a contested pair.
+    /// In a contested pair of the need.
     pub fn over_quota(&self, node: NodeId) -> bool {
-        self.judge.scratch.over_quota(self.judge.tree, node, self.contested.iter().copied())
+        self.judge.scratch.over_quota(self.judge.tree, node, self.need.among(self.contested).map(|item| item.pair))
     }
 
     pub fn meets(&self, goal: Goal) -> bool {

@@ -16,6 +16,15 @@ use crate::{
     state::{Candidate, NodeId, Slot, Tree, VictimOrder},
 };
 
+/// Whether a search may pass by the rivals that a bound shows to have no victim for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leaping {
+    Allowed,
+    Forbidden,
+    /// One that was passed by might have settled a tie between two cohorts above it, so the search must be redone.
+    InDoubt,
+}
+
 /// The lists of one pass of a fair search.
 pub(super) struct Targets<'a, 's> {
     strategy: PreemptionStrategy,
@@ -23,6 +32,8 @@ pub(super) struct Targets<'a, 's> {
     taken: FxHashSet<Slot>,
     lists: FxHashMap<NodeId, List<'a, 's>>,
     contests: FxHashMap<NodeId, Contest>,
+    /// Below the root.
+    has_leapt: bool,
 }
 
 struct Contest {
@@ -43,7 +54,8 @@ struct Entrant {
 impl<'a: 's, 's> Targets<'a, 's> {
     pub fn new(search: &Search<'a, 's>, strategy: PreemptionStrategy) -> Self {
         let taken = search.victims.iter().map(|victim| victim.candidate.slot).collect();
-        Self { strategy, taken, lists: FxHashMap::default(), contests: FxHashMap::default() }
+        let (lists, contests) = Default::default();
+        Self { strategy, taken, lists, contests, has_leapt: false }
     }
 
     pub fn pick(&mut self, search: &mut Search<'a, 's>) -> Option<NodeId> {
@@ -82,10 +94,16 @@ impl<'a: 's, 's> Targets<'a, 's> {
         let our_child = tree.child_towards(node, search.queue);
         let ours = our_child.and_then(|child| self.entrant(search, child));
         let exhausted = our_child.filter(|_| ours.is_none());
-        if !search.may_reclaim() || exhausted.is_some_and(|child| search.no_victim_beside(child, self.strategy)) {
+        if !search.may_reclaim() || exhausted.is_some_and(|child| search.no_victim_beside(child, &[self.strategy])) {
             return ours.and_then(Entrant::choice);
         }
-        let theirs = self.top_rival(search, node, our_child);
+        let theirs = self.top_rival(search, node, our_child, ours.is_some());
+        let tied = ours.zip(theirs).is_some_and(|(Entrant { rank: ours, .. }, Entrant { rank: theirs, .. })| {
+            ours.is_cohort && theirs.is_cohort && ours.standing == theirs.standing
+        });
+        if tied && self.has_leapt {
+            search.leaping = Leaping::InDoubt;
+        }
         // The rivals come by falling share, and with our side exhausted ours cannot fall any more.
         let out_of_reach = |rival: &Entrant| {
             exhausted.is_some_and(|child| search.is_out_of_reach(child, rival.rank.standing, self.strategy))
@@ -100,14 +118,26 @@ impl<'a: 's, 's> Targets<'a, 's> {
         Some(Entrant { rank: TargetRank { standing, is_cohort, first: Reverse(Some(first)) }, child, target })
     }
 
-    fn top_rival(&mut self, search: &mut Search<'a, 's>, cohort: NodeId, our_child: Option<NodeId>) -> Option<Entrant> {
+    fn top_rival(
+        &mut self,
+        search: &mut Search<'a, 's>,
+        cohort: NodeId,
+        our_child: Option<NodeId>,
+        ours_may_fall: bool,
+    ) -> Option<Entrant> {
         let mut contest = self.contests.remove(&cohort).unwrap_or_else(|| Contest {
             rivals: search.judge.rivals(cohort, search.contested),
             drawn: 0,
             heap: BinaryHeap::new(),
             stale: None,
         });
-        while let Some(child) = contest.stale.take().or_else(|| contest.draw()) {
+        loop {
+            if let Some(side) = our_child {
+                let place = self.first_worth_drawing(search, &contest, side, ours_may_fall);
+                self.has_leapt |= place > contest.drawn && cohort != Tree::ROOT;
+                contest.drawn = contest.drawn.max(place);
+            }
+            let Some(child) = contest.stale.take().or_else(|| contest.draw()) else { break };
             if Some(child) != our_child && search.judge.scratch.borrows(search.judge.tree, child) {
                 contest.heap.extend(self.entrant(search, child));
             }
@@ -115,6 +145,27 @@ impl<'a: 's, 's> Targets<'a, 's> {
         let top = contest.heap.peek().copied();
         self.contests.insert(cohort, contest);
         top
+    }
+
+    /// While our share may still fall, a rival is lost to us only if its turn is sure to come before our side's.
+    fn first_worth_drawing(
+        &self,
+        search: &mut Search<'a, 's>,
+        contest: &Contest,
+        side: NodeId,
+        ours_may_fall: bool,
+    ) -> usize {
+        let Contest { rivals, drawn, .. } = contest;
+        // The victims of earlier passes have put their queues behind their ranks.
+        if search.leaping != Leaping::Allowed || (ours_may_fall && !self.taken.is_empty()) {
+            return *drawn;
+        }
+        let place = search.judge.next_within_reach((rivals, search.contested), *drawn, self.strategy, search.bar(side));
+        if !ours_may_fall {
+            return place;
+        }
+        let ours = search.judge.standing(side, search.judge.policy.present);
+        place.min(rivals.ranked.partition_point(|(rank, _)| rank.standing > ours))
     }
 }
 

@@ -26,7 +26,7 @@ impl Turns {
         mut self,
         judge: &mut Judge<'a>,
         heads: Vec<Head<'a>>,
-    ) -> Vec<(Nomination<'a>, ShareChange, Option<Rival>)> {
+    ) -> Vec<(Box<Nomination<'a>>, ShareChange, Option<Rival>)> {
         let (mut tournament, mut chosen) = (Tournament::new(judge, heads), Vec::new());
         while let Some((Head { nomination, due, behind }, last_match)) = tournament.next(judge) {
             let (queue, outcome) = (nomination.queue, self.outcome(judge, &nomination, due));

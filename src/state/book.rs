@@ -1,6 +1,10 @@
 //! What changes in a tree between two manifests: usage, history, lines, candidates and claims.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     Blend, Borrowing, CellId, Charge, Line, Node, NodeId, Place, Policy, Queue, Share, ShareParts, Slot, Stamp, Total,
@@ -29,8 +33,8 @@ pub struct QueueBook {
     pub line: Line,
     /// The Admitted workloads, kept in the order in which they would be victims.
     pub running: BTreeMap<VictimOrder, Candidate>,
-    /// How many of them have each charge. There are few distinct ones, so bounds over them are cheap.
-    pub sizes: BTreeMap<Charge, usize>,
+    /// Their admissions and ages, by charge. There are few distinct charges, so bounds over them are cheap.
+    pub sizes: BTreeMap<Charge, BTreeSet<(Time, Seq)>>,
     pub claims: usize,
     pub stopping: usize,
     /// Pending workloads that have no claim and are in no line.

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use smallvec::SmallVec;
+
 use super::{Cell, CellId, Formula, Inactive, Node, NodeId, PairId, Policy, Queue, Term, Total, Tree, UNLIMITED};
 use crate::model::{
     AdmissionMode, FlavorPreference, FlavorSearch, Kind, NodeKey, Objects, Pair, Quantity, QueueName, QueueSpec,
@@ -93,7 +95,8 @@ impl Builder<'_> {
             next += 1;
         }
         let sums = self.sum_up(&mut nodes);
-        let mut tree = Tree { pairs: sums[0].keys().cloned().collect(), nodes, cells: Vec::new() };
+        let (pairs, pair_ids) = (sums[0].keys().cloned().collect(), (0..sums[0].len()).map(PairId::new).collect());
+        let mut tree = Tree { pairs, pair_ids, nodes, cells: Vec::new() };
         for (id, sums) in tree.node_ids().zip(sums) {
             add_cells(&mut tree, id, sums);
         }
@@ -106,7 +109,7 @@ impl Builder<'_> {
             NodeKey::Queue(name) => Some(self.queue(name, adrift)),
             NodeKey::Cohort(_) => None,
         };
-        let formula = Formula { weight: self.spec(key).1.weight.to_f64(), terms: Vec::new() };
+        let formula = Formula { weight: self.spec(key).1.weight.to_f64(), terms: Default::default() };
         Node { key: key.clone(), parent, children: Vec::new(), depth, height: 0, cells: 0..0, formula, queue }
     }
 
@@ -190,7 +193,7 @@ impl Builder<'_> {
             let children = tree[cohort].children.clone();
             let lendable = if children.is_empty() { BTreeMap::new() } else { lendable(tree, cohort, &weights) };
             for child in children {
-                let mut flavors = BTreeMap::<&ResourceName, Vec<_>>::new();
+                let mut flavors = BTreeMap::<&ResourceName, SmallVec<_>>::new();
                 for (offset, cell) in
                     tree.cells[tree[child].cells.clone()].iter().enumerate().filter(|(_, cell)| cell.listed)
                 {

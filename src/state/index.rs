@@ -99,7 +99,7 @@ impl State {
                 book.planned.add(&book.tree, &seat.charge);
                 let order = VictimOrder { priority: workload.priority, admitted: Reverse(stamp), age: workload.age };
                 let (admitted_at, charge) = (workload.since, seat.charge.clone());
-                *queue.sizes.entry(charge.clone()).or_default() += 1;
+                queue.sizes.entry(charge.clone()).or_default().insert((admitted_at, workload.age));
                 queue.running.insert(order, Candidate { slot, queue: seat.place.node, order, admitted_at, charge });
                 self.admissions.insert((admitted_at, workload.age, slot));
             }
@@ -144,7 +144,7 @@ impl State {
                     age: workload.age,
                 });
                 match queue.sizes.get_mut(&seat.charge) {
-                    Some(count @ 2..) => *count -= 1,
+                    Some(starts) if starts.len() > 1 => drop(starts.remove(&(workload.since, workload.age))),
                     _ => drop(queue.sizes.remove(&seat.charge)),
                 }
                 self.admissions.remove(&(workload.since, workload.age, slot));

@@ -1,6 +1,7 @@
 //! What a queue can offer to a shape: names and labels resolved once, so that judging it is arithmetic.
 
 use serde::Serialize;
+use smallvec::SmallVec;
 use utoipa::ToSchema;
 
 use super::{CellId, NodeRef, State};
@@ -8,23 +9,25 @@ use crate::model::{
     Amount, FlavorName, FlavorSpec, LabelKey, Pair, Placement, PodSet, ResourceGroup, ResourceName, TaintEffect,
 };
 
-/// One entry for each pod set.
+/// One entry for each pod set. A cycle reads every queue's menus, so a usual one lies in one piece of memory.
 #[derive(Debug)]
-pub struct Menu(pub Vec<PodSetMenu>);
+pub struct Menu(pub SmallVec<[PodSetMenu; 1]>);
 
 #[derive(Debug)]
 pub struct PodSetMenu {
     /// A resource that it asks for and the queue does not cover (rule F2).
     pub uncovered: Option<ResourceName>,
+    /// The fewest pods with which it can run.
+    pub fewest: u32,
     /// The resource groups that it touches.
-    pub groups: Vec<GroupMenu>,
+    pub groups: SmallVec<[GroupMenu; 1]>,
 }
 
 #[derive(Debug)]
 pub struct GroupMenu {
-    pub per_pod: Vec<Amount>,
+    pub per_pod: SmallVec<[Amount; 3]>,
     /// In the queue's order.
-    pub flavors: Vec<FlavorOffer>,
+    pub flavors: SmallVec<[FlavorOffer; 1]>,
 }
 
 #[derive(Debug)]
@@ -32,7 +35,7 @@ pub struct FlavorOffer {
     pub name: FlavorName,
     pub mismatch: Option<Mismatch>,
     /// One for each of the group's `per_pod`.
-    pub cells: Vec<CellId>,
+    pub cells: SmallVec<[CellId; 4]>,
 }
 
 /// Why a flavor is not eligible for a pod set (rule F4).
@@ -55,7 +58,11 @@ impl State {
             let requests: Vec<_> = pod_set.requests.iter().filter(|(resource, _)| !excluded(resource)).collect();
             let uncovered = requests.iter().find(|(resource, per_pod)| *per_pod > 0 && !covered(resource));
             let groups = groups.iter().filter_map(|group| self.group_menu(queue, group, &requests, &pod_set.placement));
-            PodSetMenu { uncovered: uncovered.map(|(resource, _)| resource.clone()), groups: groups.collect() }
+            PodSetMenu {
+                uncovered: uncovered.map(|(resource, _)| resource.clone()),
+                fewest: pod_set.min_count.unwrap_or(pod_set.count),
+                groups: groups.collect(),
+            }
         });
         Menu(pod_sets.collect())
     }
@@ -71,7 +78,7 @@ impl State {
             _ if resource.as_str() == "pods" => Some(1),
             request => request.map(|(_, per_pod)| *per_pod),
         };
-        let (resources, per_pod): (Vec<&ResourceName>, Vec<Amount>) =
+        let (resources, per_pod): (Vec<&ResourceName>, SmallVec<_>) =
             group.covered_resources.iter().filter_map(|resource| Some((resource, per_pod(resource)?))).unzip();
         let offer = |name: &FlavorName| {
             let cell = |resource: &&ResourceName| {

@@ -1,5 +1,7 @@
 //! The weighted dominant resource share (rules S3 to S6, H4 and H5).
 
+use smallvec::SmallVec;
+
 use super::Blend;
 use crate::model::ResourceName;
 
@@ -39,7 +41,7 @@ impl Share {
 pub struct Formula {
     pub weight: f64,
     /// In order of resource, and only those of which something can be lent. A root has none.
-    pub terms: Vec<Term>,
+    pub terms: SmallVec<[Term; 1]>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -47,7 +49,7 @@ pub struct Term {
     pub resource: ResourceName,
     pub lendable: f64,
     /// For each flavor, its place among the node's cells and its weight.
-    pub flavors: Vec<(usize, f64)>,
+    pub flavors: SmallVec<[(usize, f64); 1]>,
 }
 
 /// A node's borrowing in one pair.

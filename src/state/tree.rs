@@ -67,6 +67,7 @@ pub struct Tree {
     pub cells: Vec<Cell>,
     /// In order of name.
     pub pairs: Vec<Pair>,
+    pub pair_ids: Vec<PairId>,
 }
 
 #[derive(Debug)]

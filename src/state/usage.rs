@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{CellId, NodeId, PairId, Total, Tree};
 use crate::model::{Amount, Grant};
@@ -29,6 +29,10 @@ impl Charge {
         Some(charge)
     }
 
+    pub fn single(tree: &Tree, cell: CellId, amount: Amount) -> Self {
+        Self(smallvec![Item { cell, pair: tree[cell].pair, amount }])
+    }
+
     pub fn add(&mut self, tree: &Tree, cell: CellId, amount: Amount) {
         match self.0.iter_mut().find(|item| item.cell == cell) {
             Some(item) => item.amount = item.amount.saturating_add(amount),
@@ -48,8 +52,16 @@ impl Charge {
         self.iter().filter(|item| item.amount > 0)
     }
 
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.iter().all(|item| item.amount <= other.amount(item.cell))
+    }
+
+    pub fn among(&self, pairs: &[PairId]) -> impl Iterator<Item = &Item> {
+        self.iter().filter(|item| pairs.contains(&item.pair))
+    }
+
     pub fn uses_any(&self, pairs: &[PairId]) -> bool {
-        self.iter().any(|item| pairs.contains(&item.pair))
+        self.among(pairs).next().is_some()
     }
 }
 

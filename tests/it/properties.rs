@@ -26,8 +26,11 @@ impl Sink for History {
 }
 
 pub fn history(seed: u64, steps: usize) -> History {
-    let (script, mut history) =
-        (read_scenario(&random::scenario(seed, steps).to_string()).unwrap().value, History::default());
+    play(&random::scenario(seed, steps))
+}
+
+fn play(scenario: &serde_json::Value) -> History {
+    let (script, mut history) = (read_scenario(&scenario.to_string()).unwrap().value, History::default());
     Player::play(&script, Penalty::default(), &mut history).unwrap();
     history
 }
@@ -159,9 +162,18 @@ fn scheduling_settles_and_running_it_again_changes_nothing() {
 
 #[test]
 fn no_shortcut_changes_a_decision() {
-    for seed in seeds(400) {
+    decide_again_thoroughly(400, random::scenario);
+}
+
+#[test]
+fn no_shortcut_changes_a_decision_among_many_equal_rivals() {
+    decide_again_thoroughly(50, random::crowd);
+}
+
+fn decide_again_thoroughly(count: u64, scenario: fn(u64, usize) -> serde_json::Value) {
+    for seed in seeds(count) {
         let mut engine = Engine::new(State::default());
-        for (entry, _) in history(seed, 40).0 {
+        for (entry, _) in play(&scenario(seed, 40)).0 {
             let origin = Origin { actor: entry.actor.clone(), message: None };
             let thorough =
                 engine.decide_recorded(entry.time, &origin, Command::of_entry(&entry), &mut Recorder::thorough());

@@ -196,7 +196,7 @@ impl Review<'_> {
             repeated: query.repeated.unwrap_or(3).max(2),
         };
         let mut findings = Findings { limit: checked_limit(query.limit, DEFAULT_FINDINGS)?, kinds: BTreeMap::new() };
-        let mut state = (*self.view.state_at(from.seq)?).clone();
+        let mut state = self.view.own_state_at(from.seq)?;
         let mut waits = waits::Waits::new(thresholds.min_wait, from.time);
         let mut victims = preemptions::Preemptions::new(&state, &thresholds);
         let mut starvation = starvation::Starvation::new(&state, from.time, thresholds.starving);

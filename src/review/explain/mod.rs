@@ -115,12 +115,12 @@ impl Review<'_> {
 
         let places: Vec<usize> =
             (0..story.len()).filter(|place| matches!(story[*place].event(), Event::WorkloadPreempted(_))).collect();
-        let explained = places
+        // The oldest is replayed first, so that each state can go on from the one before.
+        let explained = places[places.len().saturating_sub(PREEMPTIONS_EXPLAINED)..]
             .iter()
-            .rev()
-            .take(PREEMPTIONS_EXPLAINED)
             .filter_map(|place| self.preemption_story(&story, *place, moment.time).transpose());
-        let preemptions: Vec<PreemptionStory> = explained.collect::<Result<_>>()?;
+        let mut preemptions: Vec<PreemptionStory> = explained.collect::<Result<_>>()?;
+        preemptions.reverse();
         paragraphs.extend(preemptions.iter().map(|preemption| preemption.sentences.clone()));
         if let Some(earlier) = places.iter().rev().nth(PREEMPTIONS_EXPLAINED) {
             let (times, seq) = (count(places.len() - PREEMPTIONS_EXPLAINED, "time"), story[*earlier].seq());

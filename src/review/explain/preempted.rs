@@ -15,7 +15,7 @@ use crate::{
     },
     scheduler::{CandidateVerdict, FlavorTrial, Noted, Step},
     state::figure,
-    store::archive::Found,
+    store::archive::{Direction, Found, Term},
 };
 
 /// A change older than this is not offered as a cause.
@@ -157,8 +157,12 @@ impl Review<'_> {
             .chain(compared)
             .map(ObjectKey::from)
             .chain([ObjectKey { kind: Kind::Configuration, name: "".into() }]);
+        let recent = self.view.log().seq_at(time - RECENT - Millis(1))?.next()..=it.decision;
+        let has_changed = |key: &ObjectKey| {
+            self.view.postings(Term::Object(key), recent.clone(), Direction::NewestFirst).next().is_some()
+        };
         let changes: Vec<Option<ObjectChange>> =
-            keys.map(|key| self.last_change(&key, it.decision)).collect::<Result<_>>()?;
+            keys.filter(has_changed).map(|key| self.last_change(&key, it.decision)).collect::<Result<_>>()?;
         // The objects that a log begins with are its setting, not a change.
         let is_recent = |change: &ObjectChange| time - change.time <= RECENT && change.action != Action::Created;
         Ok(changes.into_iter().flatten().filter(is_recent).max_by_key(|change| change.seq))

@@ -1,6 +1,6 @@
 //! Reads the recorder's steps: which searches for victims there were, and what each made of its candidates.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -16,7 +16,7 @@ pub(super) struct Search<'a> {
     pub contested: &'a [Pair],
     pub out_of_tries: Option<u32>,
     /// Each with its last verdict.
-    pub candidates: BTreeMap<&'a WorkloadKey, &'a CandidateStep>,
+    pub candidates: HashMap<&'a WorkloadKey, &'a CandidateStep>,
     pub victims: &'a [WorkloadKey],
 }
 
@@ -29,7 +29,7 @@ pub(super) fn searches(steps: &[Noted]) -> Vec<Search<'_>> {
                     trial: *trial,
                     contested,
                     out_of_tries: None,
-                    candidates: BTreeMap::new(),
+                    candidates: HashMap::new(),
                     victims: &[],
                 });
             }
@@ -91,7 +91,7 @@ pub(super) fn protected_until(candidate: &CandidateStep) -> Option<Time> {
 
 impl VerdictGroup {
     fn new(group: &[&CandidateStep]) -> Option<Self> {
-        let example = *group.iter().min_by_key(|candidate| protected_until(candidate))?;
+        let example = *group.iter().min_by_key(|candidate| (protected_until(candidate), &candidate.workload))?;
         let (place, all) = kind(&example.verdict);
         let detail = if place < 3 || place == 4 || place == 5 {
             format!(" ({} {})", example.workload, steps::candidate(&example.verdict))

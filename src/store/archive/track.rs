@@ -89,7 +89,7 @@ impl Terms {
         let term = |Term { resource, lendable, flavors }: &Term| ResourceTerms {
             resource: resource.to_string(),
             lendable: *lendable,
-            flavors: flavors.clone(),
+            flavors: flavors.to_vec(),
         };
         Self {
             look_ahead: policy.historical.then_some((policy.sampling_interval.0, policy.half_life.0)),
@@ -213,7 +213,7 @@ impl NodeSeries {
         let term = |ResourceTerms { resource, lendable, flavors }| Term {
             resource: ResourceName::trusted(resource),
             lendable,
-            flavors,
+            flavors: flavors.into(),
         };
         self.cells = cells.into_iter().map(|cell| (cell, 0)).collect();
         self.formula = Formula { weight, terms: terms.into_iter().map(term).collect() };

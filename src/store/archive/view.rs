@@ -77,6 +77,24 @@ impl<'a> View<'a> {
         if seq >= self.latest().seq() {
             return Ok(self.latest().clone());
         }
+        let state = self.past_state(seq)?;
+        self.remember(state.clone());
+        Ok(state)
+    }
+
+    /// The same, for one who will change it.
+    pub fn own_state_at(&self, seq: Seq) -> Result<State> {
+        Ok(Arc::unwrap_or_clone(if seq >= self.latest().seq() { self.latest().clone() } else { self.past_state(seq)? }))
+    }
+
+    /// The next question may go on from this state, which must be the log's at the end of an entry.
+    pub fn remember(&self, state: Arc<State>) {
+        // Dropping a state takes a while, so the lock goes first.
+        let earlier = self.archive.recent_past.lock().replace(state);
+        drop(earlier);
+    }
+
+    fn past_state(&self, seq: Seq) -> Result<Arc<State>> {
         let finished = self.front.chapters.partition_point(|chapter| chapter.meta.last <= seq.0);
         let snapshot_seq = self.front.chapters[..finished].last().map_or(0, |chapter| chapter.meta.last);
         let nearby = self.archive.recent_past.lock().take_if(|state| (snapshot_seq..=seq.0).contains(&state.seq().0));
@@ -88,7 +106,6 @@ impl<'a> View<'a> {
         for entry in self.log().entries(state.seq().next(), seq) {
             Arc::make_mut(&mut state).apply_entry(&entry?);
         }
-        *self.archive.recent_past.lock() = Some(state.clone());
         Ok(state)
     }
 

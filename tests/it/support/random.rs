@@ -20,22 +20,53 @@ pub fn scenario(seed: u64, steps: usize) -> Value {
     let mut rng = Rng::with_seed(seed);
     let (cohorts, queues, flavors) = (rng.usize(1..5), rng.usize(2..8), rng.usize(1..=FLAVORS.len()));
     let resources: &[&str] = if rng.u8(..3) == 0 { &["cpu", "gpu"] } else { &["gpu"] };
-    let mut random = Random { rng, cohorts, queues, flavors, resources, submitted: 0 };
-    let mut objects = vec![random.configuration()];
-    objects.extend((0..flavors).map(|flavor| random.flavor(flavor)));
-    objects.extend((0..cohorts).map(|cohort| random.cohort(cohort)));
-    objects.extend((0..queues).map(|queue| random.queue(queue)));
+    Random { rng, cohorts, queues, flavors, resources, submitted: 0 }.scenario(steps)
+}
+
+/// Many queues that are alike, in cohorts that are alike, so that shares often tie and most rivals are out of reach.
+pub fn crowd(seed: u64, steps: usize) -> Value {
+    let mut rng = Rng::with_seed(seed);
+    let (cohorts, queues) = (rng.usize(1..4), rng.usize(6..16));
+    let mut random = Random { rng, cohorts, queues, flavors: 1, resources: &["gpu"], submitted: 0 };
+    let quota = |gpus: usize| json!([{"coveredResources": ["gpu"], "flavors": [{"name": "f0", "resources": [{"name": "gpu", "nominalQuota": gpus}]}]}]);
+    let mut objects = vec![random.configuration(), random.flavor(0)];
+    objects.push(kueue("Cohort", "root", json!({"resourceGroups": quota(3 * queues)})));
+    objects.extend((0..cohorts).map(|cohort| kueue("Cohort", &format!("c{cohort}"), json!({"parentName": "root"}))));
+    for queue in 0..queues {
+        let preemption =
+            json!({"reclaimWithinCohort": "Any", "withinClusterQueue": random.pick(&["Never", "LowerPriority"])});
+        let spec = json!({"cohortName": format!("c{}", queue % cohorts), "namespaceSelector": {}, "resourceGroups": quota(0), "preemption": preemption});
+        objects.push(kueue("ClusterQueue", &format!("q{queue}"), spec));
+    }
     objects.extend((0..queues * 2).map(|local| random.local_queue(local)));
-    let mut at = 0;
-    let later = (0..steps).map(|_| {
-        at += random.pick(&[0, 5, 20, 60, 300, 900]);
-        random.step(at)
-    });
-    let steps: Vec<Value> = [json!({"at": "0s", "apply": objects})].into_iter().chain(later).collect();
-    json!({"steps": steps})
+    random.story(
+        objects,
+        steps,
+        |random| json!({"submit": (0..random.rng.usize(..6)).map(|_| random.job()).collect::<Value>()}),
+    )
 }
 
 impl Random {
+    fn scenario(mut self, steps: usize) -> Value {
+        let Self { cohorts, queues, flavors, .. } = self;
+        let mut objects = vec![self.configuration()];
+        objects.extend((0..flavors).map(|flavor| self.flavor(flavor)));
+        objects.extend((0..cohorts).map(|cohort| self.cohort(cohort)));
+        objects.extend((0..queues).map(|queue| self.queue(queue)));
+        objects.extend((0..queues * 2).map(|local| self.local_queue(local)));
+        self.story(objects, steps, Self::step)
+    }
+
+    fn story(mut self, objects: Vec<Value>, steps: usize, step: fn(&mut Self) -> Value) -> Value {
+        let mut at = 0;
+        let later = (0..steps).map(|_| {
+            at += self.pick(&[0, 5, 20, 60, 300, 900]);
+            merged(json!({"at": format!("{at}s")}), step(&mut self))
+        });
+        let steps: Vec<Value> = [json!({"at": "0s", "apply": objects})].into_iter().chain(later).collect();
+        json!({"steps": steps})
+    }
+
     fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())].clone()
     }
@@ -156,8 +187,8 @@ impl Random {
         })
     }
 
-    fn step(&mut self, seconds: u32) -> Value {
-        let mut step = json!({"at": format!("{seconds}s")});
+    fn step(&mut self) -> Value {
+        let mut step = json!({});
         if self.one_in(8) {
             let [flavor, cohort, queue, local] =
                 [self.flavors, self.cohorts, self.queues, self.queues * 2].map(|count| self.rng.usize(..count));
