@@ -8,7 +8,6 @@ use axum::{
     extract::Request,
     response::{IntoResponse, Response},
 };
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
@@ -21,6 +20,7 @@ use crate::{
     daemon::Daemon,
     review::{Cancel, Review, ReviewError},
     state::State,
+    store::pace::{be_nice, give_way},
 };
 
 const MAX_READS: usize = 16;
@@ -163,17 +163,4 @@ impl App {
 async fn turn(turns: &Arc<Semaphore>) -> ApiResult<OwnedSemaphorePermit> {
     let permit = tokio::time::timeout(MAX_WAIT, turns.clone().acquire_owned()).await;
     permit.ok().and_then(Result::ok).ok_or_else(|| ApiError::busy("too many questions are being answered"))
-}
-
-fn be_nice(nice: i32) {
-    let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), nice);
-}
-
-/// For work that takes seconds or minutes. It leaves one core alone, for even at the lowest priority it would keep
-/// a write waiting for the end of its slice.
-pub(super) fn give_way() {
-    be_nice(19);
-    let Some(mut cores) = sched_getaffinity(None).ok().filter(|cores| cores.count() > 1) else { return };
-    (0..CpuSet::MAX_CPU).find(|core| cores.is_set(*core)).into_iter().for_each(|first| cores.unset(first));
-    let _ = sched_setaffinity(None, &cores);
 }

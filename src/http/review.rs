@@ -10,7 +10,6 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     App,
-    app::give_way,
     extract::{MAX_MANIFEST_BYTES, Named, Params, Text, accepts},
     problem::{ApiError, ApiResult},
 };
@@ -21,6 +20,7 @@ use crate::{
         UsageQuery, Verification, VerifyQuery,
     },
     simulate::{Question, WhatIf, what_if},
+    store::pace,
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -130,7 +130,7 @@ async fn usage(State(app): State<App>, Params(query): Params<UsageQuery>, header
     responses((status = OK, description = "What happened, beside what would have", body = WhatIf)))]
 async fn whatif(State(app): State<App>, Text(text): Text<MAX_MANIFEST_BYTES>) -> ApiResult<Response> {
     app.study(move |review| {
-        give_way();
+        pace::give_way();
         let question = read_one(if text.trim().is_empty() { "{}" } else { &text }, |root| root.fields(Question::read))?;
         Ok(Json(WhatIf { warnings: question.warnings, ..what_if(review, &question.value)? }))
     })
@@ -142,7 +142,7 @@ async fn whatif(State(app): State<App>, Text(text): Text<MAX_MANIFEST_BYTES>) ->
     responses((status = OK, description = "The verdict", body = Verification)))]
 async fn verify(State(app): State<App>, Params(query): Params<VerifyQuery>) -> ApiResult<Response> {
     app.study(move |review| {
-        give_way();
+        pace::give_way();
         Ok(Json(review.verify(&query)?))
     })
     .await

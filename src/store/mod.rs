@@ -10,6 +10,7 @@ mod keyring;
 pub mod log;
 #[path = "../../migrations/runner.rs"]
 pub mod migrations;
+pub mod pace;
 mod pack;
 pub mod postgres;
 mod recording;

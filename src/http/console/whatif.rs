@@ -61,7 +61,7 @@ fn answer(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
     let keeps = view.get("checkpoint")?.map_or(Keeps::Everything, |Span(span)| Keeps::Checkpoints(span));
     let ((from, to), alternatives) =
         (view.span(), vec![Alternative { name: "what-if".into(), changes, without: without.into() }]);
-    crate::http::app::give_way();
+    crate::store::pace::give_way();
     let answer =
         what_if(view.review, &Question { from, to, alternatives, penalty: Penalty { keeps, ..Penalty::default() } })?;
     let (WhatIf { actual, baseline, policies, gaps, .. }, resource) = (&answer, view.resource()?);

@@ -25,6 +25,7 @@ use super::{
     Result, StoreError,
     error::At,
     format::{Chain, Record},
+    pace::Pace,
 };
 use crate::model::{Entry, Seq, Time};
 
@@ -99,8 +100,9 @@ impl Log {
 
     /// The records that hold the events `from` to `to`.
     pub fn records(&self, mut from: Seq, to: Seq) -> impl Iterator<Item = Result<Record>> {
-        let mut cursor = self.cursor();
+        let (mut cursor, mut pace) = (self.cursor(), Pace::of_this_thread());
         std::iter::from_fn(move || {
+            pace.step();
             let record = (from <= to).then(|| cursor.record(from.max(Seq::FIRST)))?.transpose()?.cloned();
             from = record.as_ref().map_or(Seq(u64::MAX), |record| record.last.next());
             Some(record)

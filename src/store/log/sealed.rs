@@ -10,6 +10,7 @@ use crate::{
         Result, StoreError,
         error::At,
         format::{self, Chain, Record},
+        pace::Pace,
         pack::{self, Pack},
     },
 };
@@ -122,9 +123,12 @@ impl Segment {
 
     /// Follows the chain through the file.
     pub fn check(&self, dir: &Path, mut chain: Chain) -> Result<Chain> {
-        let pack = self.open(dir)?;
+        let (pack, mut pace) = (self.open(dir)?, Pace::of_this_thread());
         for index in 0..pack.sections() {
-            chain = chain.link_all(&self.records(dir, &pack, index)?);
+            for record in self.records(dir, &pack, index)? {
+                pace.step();
+                chain = chain.link(&record);
+            }
         }
         if chain == self.chain {
             Ok(chain)
