@@ -196,3 +196,21 @@ fn under_nohup_it_outlives_a_hangup_and_each_start_reads_its_whole_file() {
     daemon.post("/v1/workloads/b/owner/finish", "");
     assert_eq!((status(&mut run), &*read(&sandbox, "story")), (Some(0), "1 one\n2 one\n"));
 }
+
+#[test]
+fn a_command_that_prompts_on_the_terminal_is_ended_and_gives_its_quota_back() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let run = format!("'{}' run --name b/asks -q main -r nvidia.com/gpu=1 --", env!("CARGO_BIN_EXE_fairlog"));
+    for prompt in ["sh -c 'head -1 /dev/tty; true'", "sh -c 'stty -echo </dev/tty'"] {
+        let mut terminal = std::process::Command::new("script");
+        terminal.args(["-qec", &format!("{run} {prompt}"), "screen"]).current_dir(sandbox.path(""));
+        terminal.env("FAIRLOG_SERVER", &daemon.url).env("FAIRLOG_TOKEN", &daemon.token).env("SHELL", "/bin/sh");
+        assert_eq!(
+            status(&mut Owned(terminal.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap())),
+            Some(125)
+        );
+        says(&read(&sandbox, "screen"), &["turned to the terminal"]);
+        assert_eq!(daemon.get("/v1/workloads/b/asks")["outcome"], "Failed");
+    }
+}

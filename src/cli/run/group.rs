@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::Result;
-use rustix::process::{Pid, Signal, kill_current_process_group, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_current_process_group, kill_process_group, waitid};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub const GLANCE: Duration = Duration::from_millis(20);
@@ -78,6 +78,14 @@ impl Group {
 
     pub fn status(&mut self) -> Option<ExitStatus> {
         self.command.as_mut()?.try_wait().ok()?
+    }
+
+    /// Outside the terminal's foreground group, a process that turns to it is stopped, and its whole group with it.
+    pub fn waits_for_the_terminal(&self) -> bool {
+        let stop =
+            |command| waitid(WaitId::Pid(Pid::from_child(command)), WaitIdOptions::STOPPED | WaitIdOptions::NOHANG);
+        let signal = self.command.as_ref().and_then(|command| stop(command).ok()??.stopping_signal());
+        signal.is_some_and(|signal| [Signal::TTIN, Signal::TTOU].map(Signal::as_raw).contains(&signal))
     }
 
     /// Whether the command and all its children have ended. A shell often ends before the program that it started.

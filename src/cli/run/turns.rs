@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use rustix::{fs::SeekFrom, process::Signal};
 use serde_json::{Value, json};
 use ureq::http::Method;
@@ -196,6 +196,10 @@ impl Runner {
                         status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
                     ));
                 }
+                None if group.waits_for_the_terminal() => bail!(
+                    "the command turned to the terminal, as a prompt for a password does. It has none, and would wait \
+                     for ever, so it was killed. Give it what it needs in a file or a variable"
+                ),
                 _ => {}
             }
             let (end, signal) = match self.news.recv_timeout(GLANCE) {
