@@ -1,8 +1,7 @@
 //! `fairlog backup`, `restore`, `export`, `import` and `salvage`.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, BufWriter, Write},
+    io::{self, BufWriter, Write},
     ops::RangeInclusive,
     path::{Path, PathBuf},
     process::ExitCode,
@@ -10,11 +9,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use flate2::bufread::MultiGzDecoder;
 
 use super::{
     client::{Connection, Query},
-    files::GZIP_MAGIC,
+    files,
     output::{note, say},
 };
 use crate::{
@@ -35,19 +33,8 @@ const INCOMPLETE: u8 = 3;
 
 type Fill = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()>>;
 
-/// Goes through a file, plain or gzipped, or standard input for `-`.
 fn read(path: &Path, each: impl FnMut(Record) -> crate::store::Result<()>) -> Result<Header> {
-    let read = || -> Result<Header> {
-        let mut input: Box<dyn BufRead> = if path == Path::new("-") {
-            Box::new(io::stdin().lock())
-        } else {
-            Box::new(BufReader::new(File::open(path)?))
-        };
-        if input.fill_buf()?.starts_with(&GZIP_MAGIC) {
-            input = Box::new(BufReader::new(MultiGzDecoder::new(input)));
-        }
-        Ok(export::read(&mut input, each)?)
-    };
+    let read = || -> Result<Header> { Ok(export::read(&mut files::open(path)?, each)?) };
     read().with_context(|| path.display().to_string())
 }
 

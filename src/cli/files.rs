@@ -2,12 +2,12 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, bail};
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::MultiGzDecoder;
 
 use super::output::note;
 use crate::model::{
@@ -15,22 +15,27 @@ use crate::model::{
     read::{self, Checked, MAX_TEXT_BYTES, Manifests, Problem, Problems, read_manifests},
 };
 
-pub const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MAX_FOLDER_DEPTH: usize = 16;
 pub const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// A file, plain or gzipped, or standard input for `-`.
+pub fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
+    let mut input: Box<dyn BufRead> =
+        if path == Path::new("-") { Box::new(io::stdin().lock()) } else { Box::new(BufReader::new(File::open(path)?)) };
+    Ok(if input.fill_buf()?.starts_with(&GZIP_MAGIC) {
+        Box::new(BufReader::new(MultiGzDecoder::new(input)))
+    } else {
+        input
+    })
+}
+
 pub fn text(path: &Path, limit: usize) -> Result<String> {
-    let bounded = |reader: &mut dyn Read| -> Result<Vec<u8>> {
+    let read = || -> Result<String> {
         let mut bytes = Vec::new();
-        if reader.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        if open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
             bail!("it holds more than {} MiB; split it", limit >> 20);
         }
-        Ok(bytes)
-    };
-    let read = || -> Result<String> {
-        let bytes = if path == Path::new("-") { bounded(&mut io::stdin()) } else { bounded(&mut File::open(path)?) }?;
-        let bytes = if bytes.starts_with(&GZIP_MAGIC) { bounded(&mut MultiGzDecoder::new(&bytes[..]))? } else { bytes };
         Ok(read::text(&bytes).into_owned())
     };
     read().with_context(|| path.display().to_string())
