@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{Figure, Invalid, Kind, ObjectKey, Phase, PoolName, Quantity, ResourceName, Time},
-    review::When,
+    review::{When, words},
 };
 
 #[derive(Args)]
@@ -222,5 +222,7 @@ fn requests(workload: &Value) -> String {
                 per_pod * pod_set["count"].as_f64().unwrap_or(0.0);
         }
     }
-    json!(total).figures()
+    let pods = |of: &Value| of["podSets"].items().iter().filter_map(|pod_set| pod_set["count"].as_u64()).sum::<u64>();
+    let (asked, admitted) = (pods(workload), pods(&workload["admission"]));
+    json!(total).figures() + &words::part_admitted(workload["admission"].is_object().then_some(admitted), asked)
 }

@@ -248,3 +248,8 @@ pub fn event(event: &Event) -> String {
         Event::UsageSampled(sample) => format!("Usage over {} was sampled", sample.elapsed.rounded()),
     }
 }
+
+/// What follows a request of which only some pods were admitted.
+pub fn part_admitted(pods: Option<u64>, asked: u64) -> String {
+    pods.filter(|pods| *pods < asked).map(|pods| format!(" ({pods} of {asked} pods admitted)")).unwrap_or_default()
+}

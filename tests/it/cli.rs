@@ -136,3 +136,11 @@ fn the_python_client_obeys_a_preemption_and_finishes_later() {
     assert_eq!(lines.collect::<Vec<_>>(), ["attempt 2 runs on a100", "done"]);
     assert!(client.wait().unwrap().success());
 }
+
+#[test]
+fn a_list_says_when_only_part_of_a_request_was_admitted() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&lab(0, &[("a", 4)], &[]));
+    daemon.submit(job("a/elastic", 1, json!({"podSets": [{"count": 9, "minCount": 2, "requests": {GPU: 1}}]})));
+    says(&daemon.cli(&["get", "workloads"]).ok(), &["nvidia.com/gpu=9 (4 of 9 pods admitted)"]);
+}

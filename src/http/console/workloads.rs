@@ -43,11 +43,13 @@ pub(super) fn search(view: &View<'_>) -> ApiResult<Markup> {
         let requests = it.pod_sets.iter().flat_map(|set| {
             set.requests.iter().map(|(name, each)| words::amount(name, each.saturating_mul(set.count.into())))
         });
+        let admitted = it.admission.as_ref().map(|grant| grant.pod_sets.iter().map(|set| u64::from(set.count)).sum());
+        let part = words::part_admitted(admitted, it.pod_sets.iter().map(|set| u64::from(set.count)).sum());
         html! { tr {
             td { (parts::workload(view, &it.workload)) @if let Some(owner) = &it.owner { " " span.hint { (owner) } } }
             td { (phase(it.phase)) } td { (parts::clock(it.since)) }
             td { (it.cluster_queue.as_ref().map_or(it.queue.as_str(), |queue| queue.as_str())) }
-            td { (words::listed(requests)) } td.number { (it.priority) } td.number { (it.attempt) }
+            td { (words::listed(requests)) (part) } td.number { (it.priority) } td.number { (it.attempt) }
         } }
     };
     let phases = [""].into_iter().chain(Phase::ALL.iter().map(|phase| phase.as_str()));
