@@ -30,7 +30,8 @@ pub(super) struct Message {
 }
 
 fn message(value: &impl Serialize) -> Event {
-    Event::default().json_data(value).unwrap_or_default()
+    // `json_data` would look for line ends in every little piece that the serializer writes.
+    Event::default().data(serde_json::to_string(value).unwrap_or_default())
 }
 
 fn respond(events: impl Stream<Item = Event> + Send + 'static) -> Response {
