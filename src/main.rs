@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-/// Rebuilding a past state is mostly allocation, and the system's allocator takes a third of its time.
+/// Rebuilding a past state makes many small allocations, at which the system's allocator is slow.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
