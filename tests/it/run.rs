@@ -87,6 +87,23 @@ fn a_command_that_will_not_stop_is_killed_before_its_quota_goes() {
 }
 
 #[test]
+fn a_command_under_timeout_is_stopped_though_that_makes_a_process_group_of_its_own() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let script = format!("timeout 600 sh -c '{}'; true", IGNORE_SIGNALS.replace('\'', "\""));
+    let run = start(&sandbox, &daemon, "a/wrapped", &["--grace-period", "300ms"], &script);
+    let lives = grandchild(&sandbox);
+    daemon.submit(job("b/owner", 1, json!({})));
+    eventually("the owner is admitted", || daemon.phase("b/owner") == "Admitted");
+    assert!(!lives());
+
+    daemon.post("/v1/workloads/b/owner/finish", "");
+    let lives = grandchild(&sandbox);
+    drop(run);
+    eventually("the guard has killed it", || !lives());
+}
+
+#[test]
 fn when_run_is_killed_or_frozen_its_command_stops_and_then_its_quota_returns() {
     let sandbox = Sandbox::new();
     let daemon = one_gpu(&sandbox, 0);
@@ -202,7 +219,7 @@ fn a_command_that_prompts_on_the_terminal_is_ended_and_gives_its_quota_back() {
     let sandbox = Sandbox::new();
     let daemon = one_gpu(&sandbox, 0);
     let run = format!("'{}' run --name b/asks -q main -r nvidia.com/gpu=1 --", env!("CARGO_BIN_EXE_fairlog"));
-    for prompt in ["sh -c 'head -1 /dev/tty; true'", "sh -c 'stty -echo </dev/tty'"] {
+    for prompt in ["sh -c 'head -1 /dev/tty; true'", "timeout 600 head -1 /dev/tty", "sh -c 'stty -echo </dev/tty'"] {
         let mut terminal = std::process::Command::new("script");
         terminal.args(["-qec", &format!("{run} {prompt}"), "screen"]).current_dir(sandbox.path(""));
         terminal.env("FAIRLOG_SERVER", &daemon.url).env("FAIRLOG_TOKEN", &daemon.token).env("SHELL", "/bin/sh");

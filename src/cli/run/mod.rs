@@ -2,6 +2,7 @@
 
 mod contact;
 mod group;
+mod members;
 mod turns;
 
 use std::{ffi::OsString, path::Path, process::ExitCode, sync::mpsc};

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, ensure};
 use rustix::{fs::SeekFrom, process::Signal};
 use serde_json::{Value, json};
 use ureq::http::Method;
@@ -28,6 +28,8 @@ use crate::cli::{
 const STOPPED: u8 = 75;
 /// The most that is set aside for SIGKILL to take effect.
 const KILL_TIME: Duration = Duration::from_secs(1);
+/// Each goes through all of the machine's processes.
+const TERMINAL_CHECKS: Duration = Duration::from_secs(2);
 const QUESTION_TIME: Duration = Duration::from_secs(2);
 
 pub struct Runner {
@@ -180,11 +182,12 @@ impl Runner {
         let last_moment = |asked| asked + self.kept - KILL_TIME.min(self.kept / 25);
         let mut gone_by = last_moment(renewed);
         let mut stopping: Option<(End, Instant)> = None;
+        let (has_terminal, mut checked) = (std::fs::File::open("/dev/tty").is_ok(), Instant::now());
         loop {
             let now = Instant::now();
             let kill_at = stopping.as_ref().map(|(_, at)| (*at).min(gone_by));
             match group.status() {
-                _ if stopping.is_some() && (Some(now) >= kill_at || group.is_over()) => {
+                _ if stopping.is_some() && (Some(now) >= kill_at || group.members.are_gone()) => {
                     return Ok(stopping.map_or(End::Stopped, |(end, _)| end));
                 }
                 // The guard has killed it, while this process was not running.
@@ -196,11 +199,15 @@ impl Runner {
                         status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
                     ));
                 }
-                None if group.waits_for_the_terminal() => bail!(
+                _ => {}
+            }
+            if checked.elapsed() >= TERMINAL_CHECKS {
+                checked = now;
+                ensure!(
+                    !(has_terminal && group.members.wait_for_the_terminal()),
                     "the command turned to the terminal, as a prompt for a password does. It has none, and would wait \
                      for ever, so it was killed. Give it what it needs in a file or a variable"
-                ),
-                _ => {}
+                );
             }
             let (end, signal) = match self.news.recv_timeout(GLANCE) {
                 Ok(News::Renewed { asked, workload }) => {
@@ -234,7 +241,7 @@ impl Runner {
                 }
                 Err(_) => continue,
             };
-            group.signal(signal);
+            group.members.signal(signal);
             if now < renewed + patience && matches!(end, End::Stopped) {
                 tell(format!(
                     "{0} must stop, and has {1:?}. To see why: fairlog explain {0}",
