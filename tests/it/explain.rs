@@ -144,3 +144,31 @@ fn every_waiting_workload_of_random_histories_gets_a_definite_cause() {
         }
     }
 }
+
+#[test]
+fn a_workload_that_may_be_cut_is_explained_at_its_fewest_pods() {
+    let elastic = submit("b/elastic", 0, json!({"podSets": [{"count": 30, "minCount": 8, "requests": {GPU: 1}}]}));
+    let (_, text) = explain(lab(0, &[("a", 10), ("b", 5)], &[]), &[many("a", 1, 10), elastic], "b/elastic");
+    says(
+        &text,
+        &[
+            "even with 8 of its 30 pods",
+            "it needs 8 nvidia.com/gpu and can get 5",
+            "had a minCount of 5 in place of 8",
+            "were 8 nvidia.com/gpu, up from 5",
+        ],
+    );
+}
+
+#[test]
+fn a_later_harmless_change_does_not_hide_the_one_that_led_to_a_preemption() {
+    let steps = [
+        many("a", 1, 4),
+        json!({"apply": [queue("b", 2, json!({}))]}),
+        json!({"apply": [queue("a", 0, json!({"queueingStrategy": "StrictFIFO"}))]}),
+        submit("b/owner", 2, json!({})),
+    ];
+    let (data, text) = explain(lab(3, &[("a", 0), ("b", 1)], &[]), &steps, "a/w0");
+    assert_eq!(each(&data["preemptions"][0]["recentChanges"], "object"), json!(["ClusterQueue/a", "ClusterQueue/b"]));
+    says(&text, &["1m earlier", "queueingStrategy", "2m earlier", "nominalQuota"]);
+}

@@ -76,7 +76,7 @@ pub(super) fn search(view: &View<'_>) -> ApiResult<Markup> {
 pub(super) fn story(view: &View<'_>) -> ApiResult<Markup> {
     let key = WorkloadKey::new(view.named::<NamespaceName>("namespace")?.as_str(), &view.named("name")?);
     let it = view.review.explain(&key, view.at().as_ref())?;
-    let cause = it.preemptions.iter().find_map(|preemption| preemption.recent_change.as_ref());
+    let cause = it.preemptions.iter().find_map(|preemption| preemption.recent_changes.first());
     let rows = html! {
         @for event in &it.events {
             tr {

@@ -1,6 +1,6 @@
 //! Why a workload was preempted, and what it cost.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -20,6 +20,7 @@ use crate::{
 
 /// A change older than this is not offered as a cause.
 const RECENT: Millis = Millis::DAY;
+const CHANGES_SHOWN: usize = 5;
 
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -41,9 +42,8 @@ pub struct PreemptionStory {
     /// From the preemption to its next admission, its finish, or the moment asked about.
     pub waited: Millis,
     pub admitted_again: bool,
-    /// The last change, in the day before, to the nodes compared, the two queues or the Configuration.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub recent_change: Option<ObjectChange>,
+    /// The last five changes, in the day before, to the nodes compared, the two queues or the Configuration. The latest is first.
+    pub recent_changes: Vec<ObjectChange>,
     #[serde(skip)]
     pub sentences: Vec<String>,
 }
@@ -115,7 +115,7 @@ impl Review<'_> {
             resource_hours,
             waited: end.map_or(now, Found::time) - time,
             admitted_again: end.and_then(admission).is_some(),
-            recent_change: self.recent_change(it, time)?,
+            recent_changes: self.recent_changes(it, time)?,
             sentences: Vec::new(),
             preemption,
         };
@@ -149,7 +149,7 @@ impl Review<'_> {
         Ok(search.into_iter().flat_map(|search| search.contested).map(room).collect())
     }
 
-    fn recent_change(&self, it: &Preempted, time: Time) -> Result<Option<ObjectChange>> {
+    fn recent_changes(&self, it: &Preempted, time: Time) -> Result<Vec<ObjectChange>> {
         let queues = [&it.cluster_queue, &it.by_cluster_queue].map(|queue| NodeKey::Queue(queue.clone()));
         let compared = it.evidence.iter().flat_map(|evidence| [&evidence.ours.node, &evidence.theirs.node]);
         let keys = queues
@@ -157,15 +157,19 @@ impl Review<'_> {
             .chain(compared)
             .map(ObjectKey::from)
             .chain([ObjectKey { kind: Kind::Configuration, name: "".into() }]);
-        let recent = self.view.log().seq_at(time - RECENT - Millis(1))?.next()..=it.decision;
-        let has_changed = |key: &ObjectKey| {
-            self.view.postings(Term::Object(key), recent.clone(), Direction::NewestFirst).next().is_some()
-        };
-        let changes: Vec<Option<ObjectChange>> =
-            keys.filter(has_changed).map(|key| self.last_change(&key, it.decision)).collect::<Result<_>>()?;
+        let (recent, mut changes) =
+            (self.view.log().seq_at(time - RECENT - Millis(1))?.next()..=it.decision, Vec::new());
+        for key in keys.collect::<BTreeSet<_>>() {
+            for found in self.view.find(Term::Object(&key), recent.clone(), Direction::NewestFirst).take(CHANGES_SHOWN)
+            {
+                changes.extend(self.last_change(&key, found?.seq())?);
+            }
+        }
         // The objects that a log begins with are its setting, not a change.
-        let is_recent = |change: &ObjectChange| time - change.time <= RECENT && change.action != Action::Created;
-        Ok(changes.into_iter().flatten().filter(is_recent).max_by_key(|change| change.seq))
+        changes.retain(|change| change.action != Action::Created);
+        changes.sort_by_key(|change| Reverse(change.seq));
+        changes.truncate(CHANGES_SHOWN);
+        Ok(changes)
     }
 }
 
@@ -237,7 +241,7 @@ impl PreemptionStory {
         let run = self.ran.map(|ran| format!("The run had lasted {} and used {hours}.", ran.rounded()));
         let run = run.unwrap_or("The start of that run is not in the record.".into());
         sentences.push(format!("{run} {then}").trim_end().into());
-        sentences.extend(self.recent_change.as_ref().map(|change| match *time - change.time {
+        sentences.extend(self.recent_changes.iter().map(|change| match *time - change.time {
             Millis::ZERO => format!("At that very moment, {}.", change.summary),
             earlier => format!("{} earlier, {}.", earlier.rounded(), change.summary),
         }));

@@ -9,8 +9,8 @@ use super::Waiting;
 use crate::{
     engine::{Command, Engine, Origin},
     model::{
-        Event, FlavorName, Kind, LabelSelector, LocalQueueSpec, Object, ObjectKey, Phase, PreemptionPolicy, Quantity,
-        QueueSpec, QueueingStrategy, Spec, StopPolicy, Submission, WorkloadKey, keywords,
+        Event, FlavorName, Kind, LabelSelector, LocalQueueSpec, Object, ObjectKey, Phase, PodSet, PreemptionPolicy,
+        Quantity, QueueSpec, QueueingStrategy, Spec, StopPolicy, Submission, WorkloadKey, keywords,
     },
     review::{
         Moment, Result, Review,
@@ -79,7 +79,10 @@ impl Review<'_> {
         }
         if let Some(queue) = state.queueing(workload).0 {
             remedies.extend(forks.more_quota(queue, waiting)?);
-            remedies.extend(forks.other_policies(queue)?);
+            // Any change to the queue gives tries back (rule L2), so every policy would seem to help.
+            if waiting.shortages.iter().all(|shortage| !shortage.out_of_tries) {
+                remedies.extend(forks.other_policies(queue)?);
+            }
             remedies.extend(forks.other_standing(queue)?);
         }
         Ok(remedies)
@@ -136,16 +139,18 @@ impl Forks<'_> {
         self.with_object(kind, summary, Object { key: queue.key().into(), spec: Spec::ClusterQueue(Arc::new(spec)) })
     }
 
-    /// Bisects the count of its largest pod set.
+    /// Bisects the count of its largest pod set, or the `minCount` if that has one.
     fn fewer_pods(&self) -> Result<Option<Remedy>> {
         let pod_sets = &self.workload.submission.pod_sets;
-        let Some((index, largest)) = pod_sets.iter().enumerate().max_by_key(|(_, pod_set)| pod_set.count) else {
+        let fewest = |pod_set: &PodSet| pod_set.min_count.unwrap_or(pod_set.count);
+        let Some((index, largest)) = pod_sets.iter().enumerate().max_by_key(|(_, pod_set)| fewest(pod_set)) else {
             return Ok(None);
         };
-        let (mut low, mut high, mut best) = (1, largest.count, None);
+        let (mut low, mut high, mut best) = (1, fewest(largest), None);
         while low < high {
             let (pods, mut smaller, mut image) = (low + (high - low) / 2, pod_sets.to_vec(), self.moment.state.image());
-            (smaller[index].count, smaller[index].min_count) = (pods, None);
+            let PodSet { count: all, min_count, .. } = &mut smaller[index];
+            *min_count.as_mut().unwrap_or(all) = pods;
             let submission = Arc::new(Submission { pod_sets: smaller.into(), ..(*self.workload.submission).clone() });
             image
                 .workloads
@@ -154,12 +159,9 @@ impl Forks<'_> {
                 .for_each(|it| it.submission = submission.clone());
             match self.play(image.into(), Vec::new())? {
                 Some(preempts) => {
-                    let summary = format!(
-                        "its pod set {} had {} in place of {}",
-                        largest.name,
-                        count(pods as usize, "pod"),
-                        largest.count
-                    );
+                    let new =
+                        largest.min_count.map_or(count(pods as usize, "pod"), |_| format!("a minCount of {pods}"));
+                    let summary = format!("its pod set {} had {new} in place of {}", largest.name, fewest(largest));
                     (low, best) =
                         (pods + 1, Some(Remedy { kind: RemedyKind::Count, summary, manifest: None, preempts }));
                 }

@@ -135,9 +135,10 @@ impl Waiting {
         let unprotected =
             alone.iter().position(|noted| matches!(noted.step, Step::Assigning { honours_protection: false, .. }));
         let (judged, unhindered) = alone.split_at(unprotected.unwrap_or(alone.len()));
-        let at_full_size =
-            judged.split_inclusive(|noted| matches!(noted.step, Step::Nominated { .. })).next().unwrap_or_default();
-        self.shortages = shortages(at_full_size, queue);
+        // Where no count works, partial admission tries the fewest pods last.
+        let mut assignments = judged.split_inclusive(|noted| matches!(noted.step, Step::Nominated { .. }));
+        let telling = if can_act(judged) { assignments.next() } else { assignments.next_back() }.unwrap_or_default();
+        self.shortages = shortages(telling, queue);
 
         self.never_fits = never_fits(state, workload);
         if let Some(why) = self.never_fits.clone() {
@@ -157,7 +158,15 @@ impl Waiting {
         if can_act(judged) {
             return self.held_back(&line[..place], workload, cycle);
         }
-        at_full_size
+        let cut = workload
+            .submission
+            .pod_sets
+            .iter()
+            .find_map(|it| Some((it.min_count.filter(|fewest| *fewest < it.count)?, it.count)));
+        if let Some((fewest, all)) = cut {
+            self.because(format!("It cannot start even with {fewest} of its {all} pods, which is its minCount."));
+        }
+        telling
             .iter()
             .filter(|noted| !matches!(noted.step, Step::FlavorTried(_)))
             .filter_map(|noted| words::obstacle(&noted.step))
