@@ -150,7 +150,7 @@ impl Serialize for Figure {
 }
 
 impl fmt::Display for Figure {
-    /// Rounded for people: two decimals at most, and sizes in binary units.
+    /// Rounded for people: two decimals at most, unless three are exact, as of millicores. Sizes are in binary units.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0.is_infinite() {
             return f.write_str("unlimited");
@@ -158,7 +158,9 @@ impl fmt::Display for Figure {
         let scaled = |kibis: usize| self.0 / (1u64 << (10 * kibis)) as f64;
         let large = (2..=BINARY_SUFFIXES.len()).rev().find(|kibis| scaled(*kibis) >= 1.0 && scaled(2) >= 64.0);
         let (value, suffix) = large.map_or((self.0, ""), |kibis| (scaled(kibis), BINARY_SUFFIXES[kibis - 1]));
-        write!(f, "{}{suffix}", format!("{value:.2}").trim_end_matches('0').trim_end_matches('.'))
+        let decimals =
+            if suffix.is_empty() && (value * 1000.0 - (value * 1000.0).round()).abs() < 1e-6 { 3 } else { 2 };
+        write!(f, "{}{suffix}", format!("{value:.decimals$}").trim_end_matches('0').trim_end_matches('.'))
     }
 }
 

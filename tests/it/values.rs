@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use fairlog::{
     daemon::Clock,
-    model::{Millis, Quantity, ResourceName, Time},
+    model::{Figure, Millis, Quantity, ResourceName, Time},
     state::Blend,
 };
 
@@ -77,5 +77,14 @@ fn log_time_follows_a_jump_of_the_wall_clock_only_gradually() {
         let wall = jiff::Timestamp::from_second(1_000_100 + jump_seconds).unwrap();
         let advanced = clock.at(start + Duration::from_secs(100), wall) - Time(1_000_000_000);
         assert!((advanced.0 - advance_millis).abs() < 1000, "{advanced}");
+    }
+}
+
+#[test]
+fn a_figure_keeps_its_millicores_and_is_otherwise_rounded() {
+    for (value, text) in
+        [(0.004, "0.004"), (4.999, "4.999"), (5.0 - 4.999, "0.001"), (2.0 / 3.0, "0.67"), (1e-7, "0"), (100.0, "100")]
+    {
+        assert_eq!(Figure(value).to_string(), text);
     }
 }
