@@ -105,7 +105,7 @@ impl Export {
 
 #[derive(Args)]
 pub struct Import {
-    /// A backup or an export, or - for standard input
+    /// What `backup` wrote for `restore`, or what `export` wrote for `import`; - is standard input
     file: PathBuf,
     /// A new folder for the store
     #[arg(long, value_name = "DIR", required_unless_present = "log")]

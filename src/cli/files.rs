@@ -1,6 +1,7 @@
 //! Reads the files that commands are given.
 
 use std::{
+    ffi::OsStr,
     fs::{self, File},
     io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
@@ -21,13 +22,12 @@ pub const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// A file, plain or gzipped, or standard input for `-`.
 pub fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
-    let mut input: Box<dyn BufRead> =
-        if path == Path::new("-") { Box::new(io::stdin().lock()) } else { Box::new(BufReader::new(File::open(path)?)) };
-    Ok(if input.fill_buf()?.starts_with(&GZIP_MAGIC) {
-        Box::new(BufReader::new(MultiGzDecoder::new(input)))
-    } else {
-        input
-    })
+    let mut input: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut start = Vec::new();
+    input.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
+    let (is_gzipped, input) = (start == GZIP_MAGIC, BufReader::new(io::Cursor::new(start).chain(input)));
+    Ok(if is_gzipped { Box::new(BufReader::new(MultiGzDecoder::new(input))) } else { Box::new(input) })
 }
 
 pub fn text(path: &Path, limit: usize) -> Result<String> {
@@ -94,7 +94,9 @@ pub fn manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
 /// A file itself, or the manifests anywhere under a folder, in order of path and without hidden ones.
 fn expand(path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
-        let wanted = depth == 0 || extension(path).is_some_and(|extension| MANIFEST_EXTENSIONS.contains(&&*extension));
+        // A gzipped file in a folder is one that was put away.
+        let is_manifest = |ending: &OsStr| MANIFEST_EXTENSIONS.iter().any(|known| ending.eq_ignore_ascii_case(known));
+        let wanted = depth == 0 || path.extension().is_some_and(is_manifest);
         return Ok(wanted.then(|| path.into()).into_iter().collect());
     }
     if depth > MAX_FOLDER_DEPTH {

@@ -59,7 +59,8 @@ fn prune_deletes_what_a_folder_no_longer_has() {
     let daemon = sandbox.serve_with(&lab(0, &[("kept", 1), ("gone", 1)], &[]));
     sandbox
         .write("config/teams/all.json", lab(0, &[("kept", 1)], &[]).to_string())
-        .write("config/README.md", "not a manifest");
+        .write("config/README.md", "not a manifest")
+        .write("config/old.yaml.gz", "put away");
     let pruned = daemon.cli(&["apply", "--prune", "-f", "config"]).ok();
     assert_eq!(
         pruned.lines().filter(|line| line.ends_with("deleted")).collect::<Vec<_>>(),
