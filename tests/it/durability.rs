@@ -3,8 +3,10 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
+use fairlog::store::log::Appender;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -147,4 +149,19 @@ fn after_downtime_timers_fire_once_and_a_long_gap_needs_a_flag() {
     let events = sandbox.serve(&["--allow-time-jump"]).get(&format!("/v1/events?after={last}&limit=4"))["items"].take();
     assert_eq!(each(&events, "type"), json!(["DaemonStarted", "UsageSampled", "WorkloadReleased", "WorkloadAdmitted"]));
     assert_eq!((&events[0]["time"], &events[1]["nodes"][0]["usage"]), (&events[3]["time"], &json!(8)));
+}
+
+#[test]
+fn a_store_that_is_closed_opens_again_at_once_while_other_threads_start_programs() {
+    let sandbox = Sandbox::new();
+    std::thread::scope(|scope| {
+        let reopening = scope.spawn(|| (0..50).try_for_each(|_| Appender::open(&sandbox.path("data")).map(drop)));
+        for _ in (0..10_000).take_while(|_| !reopening.is_finished()) {
+            // A changed PATH makes it fork, and look for the program before it closes what it has inherited.
+            assert!(
+                Command::new("true").env("PATH", "/missing:".repeat(300) + "/usr/bin:/bin").status().unwrap().success()
+            );
+        }
+        reopening.join().unwrap().unwrap();
+    });
 }

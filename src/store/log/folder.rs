@@ -25,7 +25,16 @@ pub(super) struct Folder {
     pub path: PathBuf,
     pub id: Uuid,
     /// The folder itself is locked, so that a reader need not create a file.
-    _lock: File,
+    _lock: Lock,
+}
+
+pub(super) struct Lock(File);
+
+/// Closing the file is not enough: a child that another thread is just starting has it open too.
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }
 
 impl Folder {
@@ -53,13 +62,13 @@ pub(in crate::store) fn private_folder(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
 }
 
-pub(super) fn lock(path: &Path, try_lock: fn(&File) -> std::result::Result<(), TryLockError>) -> Result<File> {
+pub(super) fn lock(path: &Path, try_lock: fn(&File) -> std::result::Result<(), TryLockError>) -> Result<Lock> {
     let folder = match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Err(StoreError::Missing(path.into())),
         opened => opened.at(path)?,
     };
     match try_lock(&folder) {
-        Ok(()) => Ok(folder),
+        Ok(()) => Ok(Lock(folder)),
         Err(TryLockError::WouldBlock) => Err(StoreError::InUse(path.into())),
         Err(TryLockError::Error(error)) => Err(error).at(path),
     }

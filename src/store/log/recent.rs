@@ -70,7 +70,7 @@ impl Recent {
         let path = path(dir);
         let data_path = path.join("db");
         // sled's threads let go of its lock a moment after it is dropped, and our own lock is already held.
-        let is_free = || File::open(&data_path).map_or(true, |file| file.try_lock().is_ok());
+        let is_free = || !matches!(folder::lock(&data_path, File::try_lock), Err(StoreError::InUse(_)));
         (0..500).take_while(|_| !is_free()).for_each(|_| thread::sleep(Duration::from_millis(10)));
         let db = Handle::open(&path)?;
         sync(&path.join("conf"))?;
