@@ -34,7 +34,7 @@ const INCOMPLETE: u8 = 3;
 type Fill = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()>>;
 
 fn read(path: &Path, each: impl FnMut(Record) -> crate::store::Result<()>) -> Result<Header> {
-    let read = || -> Result<Header> { Ok(export::read(&mut files::open(path)?, each)?) };
+    let read = || -> Result<Header> { Ok(export::read(&mut files::unpacked(files::open(path)?)?, each)?) };
     read().with_context(|| path.display().to_string())
 }
 

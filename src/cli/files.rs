@@ -20,22 +20,28 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const MAX_FOLDER_DEPTH: usize = 16;
 pub const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
-/// A file, plain or gzipped, or standard input for `-`.
-pub fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
-    let mut input: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+/// A file, or standard input for `-`.
+pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+}
+
+/// Whether it is gzipped or not.
+pub fn unpacked<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
     let mut start = Vec::new();
     input.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
     let (is_gzipped, input) = (start == GZIP_MAGIC, BufReader::new(io::Cursor::new(start).chain(input)));
     Ok(if is_gzipped { Box::new(BufReader::new(MultiGzDecoder::new(input))) } else { Box::new(input) })
 }
 
+/// The limit holds both packed and unpacked, for gzip can go on for ever and yield nothing.
 pub fn text(path: &Path, limit: usize) -> Result<String> {
     let read = || -> Result<String> {
-        let mut bytes = Vec::new();
-        if open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)? > limit {
+        let (mut packed, mut bytes) = (open(path)?.take(limit as u64 + 1), Vec::new());
+        let outcome = unpacked(&mut packed)?.take(limit as u64 + 1).read_to_end(&mut bytes);
+        if packed.limit() == 0 || bytes.len() > limit {
             bail!("it holds more than {} MiB; split it", limit >> 20);
         }
+        outcome?;
         Ok(read::text(&bytes).into_owned())
     };
     read().with_context(|| path.display().to_string())

@@ -145,3 +145,12 @@ fn a_list_says_when_only_part_of_a_request_was_admitted() {
     daemon.submit(job("a/elastic", 1, json!({"podSets": [{"count": 9, "minCount": 2, "requests": {GPU: 1}}]})));
     says(&daemon.cli(&["get", "workloads"]).ok(), &["nvidia.com/gpu=9 (4 of 9 pods admitted)"]);
 }
+
+#[test]
+fn a_gzipped_file_is_held_to_the_limit_even_if_it_unpacks_to_nothing() {
+    let sandbox = Sandbox::new();
+    let nothing =
+        flate2::GzBuilder::new().extra(vec![0; 60_000]).write(Vec::new(), Default::default()).finish().unwrap();
+    sandbox.write("hollow.yaml.gz", nothing.repeat(fairlog::model::read::MAX_TEXT_BYTES / nothing.len() + 1));
+    sandbox.run(&["validate", "-f", "hollow.yaml.gz"]).fails_with(&["it holds more than"]);
+}
