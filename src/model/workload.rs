@@ -108,6 +108,11 @@ pub struct PodSet {
 }
 
 impl PodSet {
+    /// The fewest pods with which it can run.
+    pub fn fewest(&self) -> u32 {
+        self.min_count.unwrap_or(self.count)
+    }
+
     /// A pod set named `main` that can run anywhere.
     pub fn simple(count: u32, mut requests: Vec<(ResourceName, Amount)>) -> Self {
         requests.sort();

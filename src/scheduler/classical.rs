@@ -102,7 +102,7 @@ impl<'a> Search<'a, '_> {
 
     /// In any other queue.
     pub fn nobody_exposed(&mut self) -> bool {
-        self.open_sides().iter().all(|(side, rivals, _)| rivals.ranked.iter().all(|(_, rival)| rival == side))
+        self.open_sides().iter().all(|(side, rivals, _)| rivals.beside(*side).next().is_none())
     }
 
     fn exposed(&mut self) -> Exposed {
@@ -112,8 +112,8 @@ impl<'a> Search<'a, '_> {
         }
         for (side, rivals, entitled) in self.open_sides() {
             let queues = if entitled { &mut exposed.entitled } else { &mut exposed.others };
-            for (_, rival) in rivals.ranked.iter().filter(|(_, rival)| *rival != side) {
-                self.judge.exposed_queues(*rival, self.contested, queues);
+            for rival in rivals.beside(side) {
+                self.judge.exposed_queues(rival, self.contested, queues);
             }
         }
         exposed.entitled.retain(|queue| self.candidates(*queue).next().is_some());

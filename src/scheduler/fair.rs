@@ -187,9 +187,7 @@ impl<'a, 's> Search<'a, 's> {
         };
         let rivals = self.judge.rivals(cohort, self.contested);
         let by_priority = self.preemption.reclaim_within_cohort == PreemptionPolicy::LowerPriority;
-        if rivals.ranked.iter().all(|(_, rival)| *rival == side)
-            || (by_priority && rivals.lowest_priority >= self.preemptor.priority)
-        {
+        if rivals.beside(side).next().is_none() || (by_priority && rivals.lowest_priority >= self.preemptor.priority) {
             return true;
         }
         !self.within_nominal && {

@@ -30,6 +30,12 @@ pub(super) struct Rivals {
     pub reach: [OnceCell<Reach>; 2],
 }
 
+impl Rivals {
+    pub fn beside(&self, side: NodeId) -> impl Iterator<Item = NodeId> {
+        self.ranked.iter().map(|(_, rival)| *rival).filter(move |rival| *rival != side)
+    }
+}
+
 impl Judge<'_> {
     pub fn rivals(&mut self, cohort: NodeId, contested: &[PairId]) -> Rc<Rivals> {
         if let Some(rivals) = self.rivals.get(&cohort).and_then(|known| known.get(contested)) {

@@ -60,7 +60,7 @@ impl State {
             let groups = groups.iter().filter_map(|group| self.group_menu(queue, group, &requests, &pod_set.placement));
             PodSetMenu {
                 uncovered: uncovered.map(|(resource, _)| resource.clone()),
-                fewest: pod_set.min_count.unwrap_or(pod_set.count),
+                fewest: pod_set.fewest(),
                 groups: groups.collect(),
             }
         });

@@ -22,7 +22,7 @@ use super::{
     words::{self, count},
 };
 use crate::{
-    model::{Event, NodeKey, Phase, Seq, Time, WorkloadKey},
+    model::{Event, Phase, Seq, Time, WorkloadKey},
     state::{State, Status, Workload},
     store::archive::Found,
 };
@@ -155,7 +155,7 @@ impl Review<'_> {
                     Event::WorkloadReleased { workload: key, .. } if key == workload.key() => waits = true,
                     Event::WorkloadAdmitted { workload: key, .. } if key == workload.key() => waits = false,
                     Event::WorkloadAdmitted { workload: key, grant, .. } if waits && younger.contains(key) => {
-                        match state.node(&NodeKey::Queue(grant.cluster_queue.clone())).map(|queue| queue.place) {
+                        match state.queue(&grant.cluster_queue).map(|queue| queue.place) {
                             Some(place) if place == own.place => overtaken.in_its_queue += 1,
                             Some(place) if place.tree == own.place.tree => overtaken.in_other_queues += 1,
                             _ => {}

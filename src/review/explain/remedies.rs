@@ -142,11 +142,10 @@ impl Forks<'_> {
     /// Bisects the count of its largest pod set, or the `minCount` if that has one.
     fn fewer_pods(&self) -> Result<Option<Remedy>> {
         let pod_sets = &self.workload.submission.pod_sets;
-        let fewest = |pod_set: &PodSet| pod_set.min_count.unwrap_or(pod_set.count);
-        let Some((index, largest)) = pod_sets.iter().enumerate().max_by_key(|(_, pod_set)| fewest(pod_set)) else {
+        let Some((index, largest)) = pod_sets.iter().enumerate().max_by_key(|(_, pod_set)| pod_set.fewest()) else {
             return Ok(None);
         };
-        let (mut low, mut high, mut best) = (1, fewest(largest), None);
+        let (mut low, mut high, mut best) = (1, largest.fewest(), None);
         while low < high {
             let (pods, mut smaller, mut image) = (low + (high - low) / 2, pod_sets.to_vec(), self.moment.state.image());
             let PodSet { count: all, min_count, .. } = &mut smaller[index];
@@ -161,7 +160,7 @@ impl Forks<'_> {
                 Some(preempts) => {
                     let new =
                         largest.min_count.map_or(count(pods as usize, "pod"), |_| format!("a minCount of {pods}"));
-                    let summary = format!("its pod set {} had {new} in place of {}", largest.name, fewest(largest));
+                    let summary = format!("its pod set {} had {new} in place of {}", largest.name, largest.fewest());
                     (low, best) =
                         (pods + 1, Some(Remedy { kind: RemedyKind::Count, summary, manifest: None, preempts }));
                 }

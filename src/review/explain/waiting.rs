@@ -158,12 +158,8 @@ impl Waiting {
         if can_act(judged) {
             return self.held_back(&line[..place], workload, cycle);
         }
-        let cut = workload
-            .submission
-            .pod_sets
-            .iter()
-            .find_map(|it| Some((it.min_count.filter(|fewest| *fewest < it.count)?, it.count)));
-        if let Some((fewest, all)) = cut {
+        if let Some(pod_set) = workload.submission.pod_sets.iter().find(|pod_set| pod_set.fewest() < pod_set.count) {
+            let (fewest, all) = (pod_set.fewest(), pod_set.count);
             self.because(format!("It cannot start even with {fewest} of its {all} pods, which is its minCount."));
         }
         telling
