@@ -189,21 +189,7 @@ fn a_command_runs_on_through_the_death_of_the_leader_and_a_paused_leader_acknowl
     daemons.rotate_left(first);
     let (servers, sandbox) = (daemons.iter().map(|daemon| &*daemon.url).collect::<Vec<_>>().join(","), Sandbox::new());
     let script = "echo began >>story; until [ -e done ]; do sleep 0.05; done";
-    let mut command = sandbox.command(&[
-        "run",
-        "--server",
-        &servers,
-        "--name",
-        "a/job",
-        "-q",
-        "main",
-        "-r",
-        "nvidia.com/gpu=1",
-        "--",
-        "sh",
-        "-c",
-        script,
-    ]);
+    let mut command = sandbox.gpu_script(&servers, &["--name", "a/job"], script);
     let mut run = Owned(command.env("FAIRLOG_TOKEN", TOKEN).stderr(std::process::Stdio::null()).spawn().unwrap());
     eventually("it runs", || sandbox.path("story").exists());
     daemons[1].post("/v1/apply", queue("a", 3, json!({})));

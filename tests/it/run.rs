@@ -27,9 +27,8 @@ fn one_gpu(sandbox: &Sandbox, port: u16) -> Daemon<'_> {
 
 fn start(sandbox: &Sandbox, daemon: &Api, key: &str, flags: &[&str], script: &str) -> Owned {
     let name = key.split_once('/').unwrap().1;
-    let mut command =
-        sandbox.command(&["run", "--server", &daemon.url, "--name", key, "-q", "main", "-r", "nvidia.com/gpu=1"]);
-    command.args(flags).args(["--", "sh", "-c", script, name]).stdin(Stdio::null());
+    let mut command = sandbox.gpu_script(&daemon.url, &[&["--name", key], flags].concat(), script);
+    command.arg(name).stdin(Stdio::null());
     Owned(command.stderr(File::create(sandbox.path(&format!("{name}.err"))).unwrap()).spawn().unwrap())
 }
 
@@ -181,21 +180,7 @@ fn under_nohup_it_outlives_a_hangup_and_each_start_reads_its_whole_file() {
     let sandbox = Sandbox::new();
     let daemon = one_gpu(&sandbox, 0);
     let script = "read line; echo $FAIRLOG_ATTEMPT $line >>story; [ $FAIRLOG_ATTEMPT = 2 ] || sleep 600";
-    let fairlog = sandbox.command(&[
-        "run",
-        "--server",
-        &daemon.url,
-        "-n",
-        "a",
-        "-q",
-        "main",
-        "-r",
-        "nvidia.com/gpu=1",
-        "--",
-        "sh",
-        "-c",
-        script,
-    ]);
+    let fairlog = sandbox.gpu_script(&daemon.url, &["-n", "a"], script);
     let mut nohup = std::process::Command::new("nohup");
     nohup
         .arg(fairlog.get_program())

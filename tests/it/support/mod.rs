@@ -59,6 +59,13 @@ impl Sandbox {
         command
     }
 
+    /// `fairlog run` of a shell script that needs one GPU.
+    pub fn gpu_script(&self, servers: &str, flags: &[&str], script: &str) -> Command {
+        let mut command = self.command(&["run", "--server", servers, "-q", "main", "-r", "nvidia.com/gpu=1"]);
+        command.args(flags).args(["--", "sh", "-c", script]);
+        command
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Ran {
         Ran(self.command(arguments).output().unwrap())
     }
