@@ -17,8 +17,13 @@ use super::{
 /// Reads the first folder, and writes in the second.
 pub type Step = fn(&Path, &Path) -> Result<()>;
 
-/// The first step makes format 2 from format 1, and so on.
-pub const STEPS: &[Step] = &[];
+/// The first step makes format 2 from format 1, and so on. They run while sled is open, so none may replace `sled/`.
+pub const STEPS: &[Step] = &[allow_entries_of_version_2];
+
+/// Format 2 has the files of format 1, so only the number in `store.json` changes, which the runner writes.
+fn allow_entries_of_version_2(_store: &Path, _draft: &Path) -> Result<()> {
+    Ok(())
+}
 
 const DRAFT: &str = "migration.draft";
 const COMMITTED: &str = "migration";

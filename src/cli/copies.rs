@@ -94,8 +94,8 @@ impl Export {
             (Some(dir), _) => export::write(&*Log::open_read_only(&dir)?, None, &mut out)?,
             (_, Some(url)) => {
                 let mut database = Database::open(url.parse()?);
-                let (head, records) = database.whole_log()?;
-                export::write_records(head, records, None, &mut out)?;
+                let (format, head, records) = database.whole_log()?;
+                export::write_records(format, head, records, None, &mut out)?;
             }
             _ => _ = io::copy(&mut connection.connect()?.download("/v1/export", &Query::default())?, &mut out)?,
         }

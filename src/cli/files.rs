@@ -63,6 +63,11 @@ pub fn checked<T>(path: &Path, read: Result<Checked<T>, Problems>) -> Result<T, 
 
 /// The objects of some files and folders. The errors of all of them are reported together.
 pub fn manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
+    Ok(read_all(paths)?.into_objects())
+}
+
+/// The manifests of some files and folders.
+pub fn read_all(paths: &[PathBuf]) -> Result<Manifests> {
     let (mut all, mut problems) = (Manifests::default(), Vec::<Problem>::new());
     for given in paths {
         let files = expand(given, 0)?;
@@ -73,17 +78,11 @@ pub fn manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
             match checked(&path, read_manifests(&text(&path, MAX_TEXT_BYTES)?)) {
                 Err(Problems(more)) => problems.extend(more),
                 Ok(manifests) => {
-                    for object in manifests.into_objects() {
-                        let key = object.key.clone();
-                        if all.add(object) {
-                            note(
-                                "warning",
-                                format_args!(
-                                    "{}: {key} is also in an earlier file, and this one counts",
-                                    path.display()
-                                ),
-                            );
-                        }
+                    for key in all.append(manifests) {
+                        note(
+                            "warning",
+                            format_args!("{}: {key} is also in an earlier file, and this one counts", path.display()),
+                        );
                     }
                 }
             }
@@ -92,9 +91,8 @@ pub fn manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
     if !problems.is_empty() {
         return Err(Problems(problems).into());
     }
-    let objects = all.into_objects();
-    crate::engine::check_objects(&objects.iter().cloned().collect::<Objects>())?;
-    Ok(objects)
+    crate::engine::check_objects(&all.objects().iter().cloned().collect::<Objects>())?;
+    Ok(all)
 }
 
 /// A file itself, or the manifests anywhere under a folder, in order of path and without hidden ones.

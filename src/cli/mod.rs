@@ -64,6 +64,8 @@ enum Command {
     Finish(workloads::Finish),
     /// Give an evicted workload's quota back, once it has stopped
     Release(workloads::Release),
+    /// Report that a running workload has just saved its work
+    Checkpoint(workloads::Checkpoint),
     /// Change a workload's priority, or whether it is active
     Patch(workloads::Patch),
     /// Show workloads, queues, cohorts, pools, other objects, a decision or the whole state
@@ -144,6 +146,7 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         Command::Submit(submit) => submit.run(&client()?),
         Command::Finish(finish) => finish.run(&client()?),
         Command::Release(release) => release.run(&client()?),
+        Command::Checkpoint(checkpoint) => checkpoint.run(&client()?),
         Command::Patch(patch) => patch.run(&client()?),
         Command::Get(get) => get.run(&client()?),
         Command::Shares(shares) => shares.run(&client()?),

@@ -100,12 +100,7 @@ fn replay_text(replay: &Value) -> String {
     lines.push(match &replay["difference"] {
         _ if replay["opinion"].is_object() => format!("\n{}", replay["opinion"]["summary"].text()),
         Value::Null => "\nDecided again, the whole entry matches the log.".into(),
-        it => format!(
-            "\nIt was decided under version {} of the rules, and again under version {}.\n{}",
-            replay["decision"]["rules"],
-            replay["rules"],
-            difference(it)
-        ),
+        it => format!("\nDecided again, the entry does not match the log.\n{}", difference(it)),
     });
     lines.join("\n")
 }

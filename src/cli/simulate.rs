@@ -30,7 +30,7 @@ use crate::{
         self, Player, Script, Sink, StepPreemption, StepReport, Summary, read_scenario,
         trace::{self, Capacity, DecimalMark, Mapping, Trace},
     },
-    state::State,
+    state::{State, Transition},
     store::Recording,
 };
 
@@ -66,10 +66,10 @@ pub struct Simulate {
 #[derive(Args)]
 #[command(next_help_heading = "What a preemption costs (by default, a job keeps its work)")]
 pub struct Costs {
-    /// A preempted job starts again from nothing
+    /// A preempted job starts again from nothing, unless it declares checkpoints
     #[arg(long, conflicts_with = "checkpoint")]
     pub restart: bool,
-    /// A preempted job goes back to its last checkpoint, and has one at this interval
+    /// Each job saves its work this often and declares so, unless it has a checkpointInterval. Preempted, it goes back to its last checkpoint
     #[arg(long, value_name = "DURATION", value_parser = Millis::parse_with_days)]
     pub checkpoint: Option<Millis>,
     /// Each preemption adds this much running time
@@ -240,7 +240,7 @@ impl Simulate {
             recording.finish()?;
             Token::of_folder(dir)?;
         }
-        Ok(sinks.ledger.map(|ledger| Summary::new(name, ledger.finish(end), &state)))
+        Ok(sinks.ledger.map(|ledger| Summary::new(name, ledger.finish(end, &state), &state)))
     }
 }
 
@@ -261,8 +261,10 @@ impl Sinks<'_> {
 }
 
 impl Sink for Sinks<'_> {
-    fn entry(&mut self, entry: Entry, state: &State) -> simulate::Result<()> {
-        self.ledger.iter_mut().for_each(|ledger| ledger.observe(&entry, state));
+    fn entry(&mut self, entry: Entry, transitions: &[Transition], state: &State) -> simulate::Result<()> {
+        if let Some(ledger) = &mut self.ledger {
+            ledger.observe(&entry, transitions, state);
+        }
         if self.flags.steps {
             self.preempted.extend(StepPreemption::of(&entry));
         }

@@ -38,6 +38,11 @@ pub fn wait(row: &Value, percentile: &str) -> String {
     if row["waits"]["count"] == 0 { String::new() } else { row["waits"][percentile].seconds() }
 }
 
+/// The time from submission to finish at a percentile, where anybody finished.
+pub fn turnaround(row: &Value, percentile: &str) -> String {
+    if row["turnaround"]["count"] == 0 { String::new() } else { row["turnaround"][percentile].seconds() }
+}
+
 pub fn simulation(report: &Value) -> String {
     let mut parts =
         vec![if report["policies"].is_array() { comparison(report["policies"].items()) } else { one_policy(report) }];
@@ -90,14 +95,19 @@ fn one_policy(summary: &Value) -> String {
         let mut row = vec![name.into(), it["workloads"].text(), it["finished"].text()];
         row.extend(resources.iter().map(|resource| hours(resource, &it["resourceHours"][resource])));
         row.extend(["medianSeconds", "p95Seconds", "longestSeconds"].map(|percentile| wait(it, percentile)));
+        row.push(turnaround(it, "p95Seconds"));
         row.push(it["preemptions"].text());
+        row.extend(resources.first().map(|resource| hours(resource, &it["resources"][resource]["unsavedHours"])));
         row.extend(loses.map(|resource| hours(resource, &it["resources"][resource]["lostHours"])));
         row
     };
     let titles: Vec<String> = resources.iter().map(|resource| format!("{resource} HOURS")).collect();
     let header = ["QUEUE", "JOBS", "FINISHED"].into_iter().chain(titles.iter().map(String::as_str));
-    let header: Vec<&str> =
-        header.chain(["WAIT: MEDIAN", "P95", "LONGEST", "PREEMPTIONS"]).chain(loses.map(|_| "LOST HOURS")).collect();
+    let header: Vec<&str> = header
+        .chain(["WAIT: MEDIAN", "P95", "LONGEST", "P95 TO FINISH", "PREEMPTIONS"])
+        .chain(resources.first().map(|_| "UNSAVED HOURS"))
+        .chain(loses.map(|_| "LOST HOURS"))
+        .collect();
     let rows = summary["queues"].members().map(|(name, it)| (name.as_str(), it)).chain([("(all)", summary)]);
 
     let mut lines = vec![table(&header, rows.map(row)), String::new()];
@@ -121,36 +131,49 @@ pub fn comparison(summaries: &[Value]) -> String {
     let resource = used_resources(summaries).first().map_or("", |resource| resource.as_str());
     let queues: BTreeSet<&String> =
         summaries.iter().flat_map(|summary| summary["queues"].members()).map(|(name, _)| name).collect();
+    // Without a cost flag nothing is known to be lost, and a column of zeros would flatter every policy.
+    let knows_losses = summaries.iter().any(|summary| summary["resources"][resource]["lostHours"].as_f64() > Some(0.0));
     let mut rows = Vec::new();
     for queue in [None].into_iter().chain(queues.into_iter().map(Some)) {
         for summary in summaries {
             let it = queue.map_or(summary, |queue| &summary["queues"][queue]);
             let usage = &it["resources"][resource];
-            rows.push(vec![
+            let mut row = vec![
                 queue.map_or("(all)".into(), String::clone),
                 summary["name"].text(),
                 hours(resource, &usage["usedHours"]),
                 it["finished"].text(),
                 it["stillWaiting"]["count"].text(),
                 wait(it, "p95Seconds"),
+                wait(it, "longestSeconds"),
+                turnaround(it, "p95Seconds"),
                 it["preemptions"].text(),
-                hours(resource, &usage["lostHours"]),
-                usage["fairnessError"].percent(),
-            ]);
+                hours(resource, &usage["unsavedHours"]),
+            ];
+            if knows_losses {
+                row.push(hours(resource, &usage["lostHours"]));
+            }
+            row.push(usage["fairnessError"].percent());
+            rows.push(row);
         }
     }
     let title = format!("{resource} HOURS");
-    let header = [
+    let mut header = vec![
         "QUEUE",
         "POLICY",
         title.trim(),
         "FINISHED",
-        "NOT STARTED",
+        "WAITING",
         "P95 WAIT",
+        "LONGEST",
+        "P95 TO FINISH",
         "PREEMPTIONS",
-        "LOST HOURS",
-        "FAIRNESS ERROR",
+        "UNSAVED HOURS",
     ];
+    if knows_losses {
+        header.push("LOST HOURS");
+    }
+    header.push("FAIRNESS ERROR");
     let stuck = summaries
         .iter()
         .filter_map(|summary| Some(format!("Under {}, {}", summary["name"].text(), never_fit(summary)?)));

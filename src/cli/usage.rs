@@ -8,7 +8,7 @@ use super::{
     client::Client,
     output::{Format, Output, Shown, print, table},
     review::Between,
-    summary::{hours, wait},
+    summary::{hours, turnaround, wait},
 };
 
 #[derive(Args)]
@@ -60,9 +60,16 @@ fn text(usage: &Value, is_split: bool) -> String {
             let group = by
                 .iter()
                 .map(|dimension| if it["group"].is_null() { "(all)".into() } else { it["group"][dimension].text() });
-            let figures = ["nominalHours", "usedHours", "unusedHours", "borrowedHours", "preemptedHours"]
-                .map(|field| hours(resource, &own[field]));
-            let rest = [wait(it, "medianSeconds"), wait(it, "p95Seconds"), own["fairnessError"].percent()];
+            let figures =
+                ["nominalHours", "usedHours", "unusedHours", "borrowedHours", "preemptedHours", "unsavedHours"]
+                    .map(|field| hours(resource, &own[field]));
+            let rest = [
+                wait(it, "medianSeconds"),
+                wait(it, "p95Seconds"),
+                wait(it, "longestSeconds"),
+                turnaround(it, "p95Seconds"),
+                own["fairnessError"].percent(),
+            ];
             day.into_iter().chain(group).chain(figures).chain(rest).collect()
         };
         let titles: Vec<String> = is_split
@@ -70,7 +77,19 @@ fn text(usage: &Value, is_split: bool) -> String {
             .into_iter()
             .chain(by.iter().map(|dimension| dimension.to_uppercase()))
             .collect();
-        let figures = ["NOMINAL", "USED", "UNUSED", "BORROWED", "PREEMPTED", "WAIT: MEDIAN", "P95", "FAIRNESS ERROR"];
+        let figures = [
+            "NOMINAL",
+            "USED",
+            "UNUSED",
+            "BORROWED",
+            "PREEMPTED",
+            "UNSAVED",
+            "WAIT: MEDIAN",
+            "P95",
+            "LONGEST",
+            "P95 TO FINISH",
+            "FAIRNESS ERROR",
+        ];
         let header: Vec<&str> = titles.iter().map(String::as_str).chain(figures).collect();
         let rows =
             usage["items"].items().iter().filter(|it| it["resources"][resource].is_object()).chain([&usage["total"]]);

@@ -16,9 +16,6 @@ use crate::{
     review::{Cancel, VerifyQuery},
 };
 
-/// The log is whole, and only entries of other versions of the rules go differently.
-const OTHER_RULES: u8 = 3;
-
 #[derive(Args)]
 pub struct Verify {
     /// The store's folder, which no daemon may be writing. Without it, the daemon checks its own log
@@ -42,7 +39,6 @@ impl Verify {
         self.output.show(&verification, text)?;
         Ok(match verification["verdict"].as_str() {
             Some("Intact") => ExitCode::SUCCESS,
-            Some("OtherRules") => OTHER_RULES.into(),
             _ => ExitCode::FAILURE,
         })
     }

@@ -11,17 +11,20 @@ use super::{
     client::{Client, Query},
     files,
     output::{Output, Shown},
-    review::Between,
+    review::{Between, field_lines},
     simulate::{Costs, policy_name},
     summary,
 };
-use crate::review::words::{count, listed};
+use crate::{
+    model::Object,
+    review::words::{count, listed},
+};
 
 #[derive(Args)]
 pub struct WhatIf {
     #[command(flatten)]
     between: Between,
-    /// Manifests to apply at --from
+    /// Manifests to apply at --from. A Configuration changes only the settings that it names
     #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
     files: Vec<PathBuf>,
     /// Leave out the recorded change that is this event. Without --from, the span begins with it
@@ -39,17 +42,21 @@ pub struct WhatIf {
 impl WhatIf {
     pub fn run(self, client: &Client) -> Result<()> {
         let policy = |path: &PathBuf| {
-            Ok(
-                json!({"name": policy_name(path, &self.policies), "changes": files::manifests(std::slice::from_ref(path))?}),
-            )
+            Ok(json!({"name": policy_name(path, &self.policies), "changes": changes(std::slice::from_ref(path))?}))
         };
         let question = json!({
-            "from": self.between.from, "to": self.between.to, "changes": files::manifests(&self.files)?, "without": self.without,
+            "from": self.between.from, "to": self.between.to, "changes": changes(&self.files)?, "without": self.without,
             "policies": self.policies.iter().map(policy).collect::<Result<Vec<_>>>()?,
             "restart": self.costs.restart, "checkpoint": self.costs.checkpoint, "restartCost": self.costs.restart_cost,
         });
         self.output.show(&client.send(Method::POST, "/v1/whatif", &Query::default(), &question.to_string())?, text)
     }
+}
+
+/// The manifests of some files, with a Configuration's settings only as far as the files name them.
+fn changes(paths: &[PathBuf]) -> Result<Vec<Value>> {
+    let (objects, patches) = files::read_all(paths)?.into_changes();
+    Ok(objects.iter().map(Object::manifest).chain(patches.last().map(|patch| patch.manifest().clone())).collect())
 }
 
 fn text(answer: &Value) -> String {
@@ -61,6 +68,10 @@ fn text(answer: &Value) -> String {
     let number = |value: &Value| value.as_u64().unwrap_or(0) as usize;
     lines.extend(baseline.map(model_error));
     for policy in policies {
+        for change in policy["changes"].items() {
+            lines.push(format!("{}: {} {}", policy["name"].text(), change["object"].text(), change["action"].text()));
+            lines.extend(field_lines(change));
+        }
         let notes =
             policy["notes"].items().iter().map(|note| format!("warning: {}: {}.", policy["name"].text(), note.text()));
         lines.extend(notes);

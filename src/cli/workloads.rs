@@ -1,4 +1,4 @@
-//! `fairlog submit`, `finish`, `release` and `patch`.
+//! `fairlog submit`, `finish`, `release`, `checkpoint` and `patch`.
 
 use std::{collections::BTreeSet, path::PathBuf};
 
@@ -75,7 +75,7 @@ pub struct Submit {
     /// A whole submission, in YAML or JSON, in place of the flags
     #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = [
         "workload", "namespace", "queue", "requests", "count", "min_count", "priority", "priority_class", "labels",
-        "node_selector", "owner", "grace_period", "lease", "uid", "inactive",
+        "node_selector", "owner", "grace_period", "lease", "uid", "inactive", "checkpoint_interval",
     ])]
     file: Option<PathBuf>,
     /// A LocalQueue of the namespace
@@ -125,6 +125,9 @@ pub struct Traits {
     node_selector: Vec<(String, String)>,
     #[arg(long)]
     owner: Option<String>,
+    /// A promise that it saves its work at least this often, which makes it cheaper to preempt
+    #[arg(long, value_name = "DURATION")]
+    checkpoint_interval: Option<String>,
 }
 
 impl Traits {
@@ -132,6 +135,7 @@ impl Traits {
         Ok(json!({
             "name": key.name(), "namespace": key.namespace(), "queue": queue, "priority": self.priority,
             "priorityClassName": self.priority_class, "labels": map(self.labels)?, "owner": self.owner,
+            "checkpointInterval": self.checkpoint_interval,
             "podSets": [{"requests": map(requests)?, "nodeSelector": map(self.node_selector)?}],
         }))
     }
@@ -192,6 +196,44 @@ impl Release {
     fn send(&self, client: &Client, method: Method, action: &str, body: Value) -> Result<()> {
         let query = Query::default().with("uid", self.uid).with("attempt", self.attempt);
         self.output.show(&client.send(method, &(self.subject.path()? + action), &query, &body.to_string())?, status)
+    }
+}
+
+#[derive(Args)]
+pub struct Checkpoint {
+    /// NAMESPACE/NAME, or a name. Inside `fairlog run`, it is the command's own workload
+    #[arg(env = "FAIRLOG_WORKLOAD")]
+    workload: String,
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Do nothing unless the workload has this uid
+    #[arg(long)]
+    uid: Option<Uuid>,
+    /// Do nothing unless this is the workload's latest attempt
+    #[arg(long)]
+    attempt: Option<u32>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Checkpoint {
+    pub fn run(self, client: &Client) -> Result<()> {
+        // It may be a Job's name.
+        let named = path(&key(&self.workload, self.namespace.as_deref())?);
+        let workload: WorkloadKey = client.get(&named, &Query::default())?["workload"].text().parse()?;
+        let query = Query::default().with("uid", self.uid).with("attempt", self.attempt);
+        let after = client.send(Method::POST, &(path(&workload) + "/checkpoint"), &query, "{}")?;
+        let is_meant = self.uid.is_none_or(|uid| after["uid"] == uid.to_string())
+            && self.attempt.is_none_or(|attempt| after["attempt"] == attempt);
+        self.output.show(&after, |after| {
+            if !is_meant {
+                format!("{workload} has another uid or attempt, so no checkpoint was noted")
+            } else if after["phase"] == "Admitted" {
+                format!("{workload} has saved its work up to {}", after["checkpointedAt"].clock())
+            } else {
+                format!("{}, so no checkpoint was noted", status(after))
+            }
+        })
     }
 }
 

@@ -7,14 +7,15 @@ use uuid::Uuid;
 use super::{Refusal, objects, pools, workloads};
 use crate::{
     model::{
-        Demands, Entry, Event, Object, ObjectKey, Outcome, PoolName, ReleaseCause, Submission, UpdateCause, WorkloadKey,
+        Demands, Entry, Event, Object, ObjectKey, Outcome, PoolName, ReleaseCause, RulesVersion, Submission,
+        UpdateCause, WorkloadKey,
     },
     state::Draft,
 };
 
 #[derive(Debug, Clone)]
 pub enum Command {
-    /// A daemon of this version has started.
+    /// A daemon of this version has started. A log that followed older rules follows the current ones from here on.
     Start(String),
     /// A batch may hold only one, for all that an entry does to objects takes effect together.
     Change(Change),
@@ -29,6 +30,8 @@ pub enum Command {
         outcome: Outcome,
     },
     Release(Target),
+    /// The workload has just saved its work.
+    Checkpoint(Target),
     /// One period's demand in a concurrency pool.
     Sample {
         pool: PoolName,
@@ -74,7 +77,10 @@ impl Command {
     pub fn workload(&self) -> Option<&WorkloadKey> {
         match self {
             Self::Submit(submission) => Some(&submission.key),
-            Self::Update { target, .. } | Self::Finish { target, .. } | Self::Release(target) => Some(&target.key),
+            Self::Update { target, .. }
+            | Self::Finish { target, .. }
+            | Self::Release(target)
+            | Self::Checkpoint(target) => Some(&target.key),
             _ => None,
         }
     }
@@ -108,6 +114,7 @@ impl Command {
             Event::DemandSampled { pool, levels } => Self::Sample { pool: pool.clone(), demands: levels.clone() },
             Event::WorkloadFinished { outcome, .. } => Self::Finish { target: target()?, outcome: *outcome },
             Event::WorkloadReleased { cause: ReleaseCause::Owner, .. } => Self::Release(target()?),
+            Event::WorkloadCheckpointed { .. } => Self::Checkpoint(target()?),
             _ if event.is_remark() => Self::Log(vec![event.clone()]),
             _ => return None,
         })
@@ -116,7 +123,13 @@ impl Command {
     pub(super) fn run(self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
         let (state, now) = (draft.state(), draft.now());
         let events = match self {
-            Self::Start(version) => vec![Event::DaemonStarted { version }],
+            Self::Start(version) => {
+                let mut events = vec![Event::DaemonStarted { version }];
+                if state.rules() < RulesVersion::CURRENT {
+                    events.push(Event::RulesUpgraded { rules: RulesVersion::CURRENT });
+                }
+                events
+            }
             Self::Log(events) => events,
             Self::Change(change) => return objects::change(draft, change),
             Self::Sample { pool, demands } => return pools::sample(draft, pool, demands),
@@ -124,6 +137,7 @@ impl Command {
             Self::Update { target, priority, active } => workloads::update(state, now, &target, priority, active)?,
             Self::Finish { target, outcome } => workloads::finish(state, &target, outcome)?,
             Self::Release(target) => workloads::release_by_owner(state, &target)?,
+            Self::Checkpoint(target) => workloads::checkpoint(state, &target)?,
         };
         draft.record_all(events);
         Ok(())

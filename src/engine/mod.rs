@@ -19,8 +19,8 @@ pub use workloads::MAX_LIVE_WORKLOADS;
 
 use crate::{
     model::{Actor, Entry, Event, LogMode, ReleaseCause, Seq, Time},
-    scheduler::{self, RULES_VERSION, Recorder},
-    state::{Draft, State},
+    scheduler::{self, DecisionTrace, Pruning},
+    state::{Draft, State, Transition},
 };
 
 /// Who gives a batch of commands, and why.
@@ -50,6 +50,8 @@ impl Origin {
 pub struct Decided {
     /// `None` if nothing changed.
     pub entry: Option<Entry>,
+    /// The changes of phase that the entry made, in order.
+    pub transitions: Vec<Transition>,
     /// One for each command. A refused command has changed nothing.
     pub results: Vec<Result<(), Refusal>>,
 }
@@ -61,6 +63,7 @@ pub struct Engine {
     mode: LogMode,
     /// The last time at which it looked. Looking again at an earlier timer would find nothing to do.
     looked: Time,
+    pruning: Pruning,
 }
 
 impl Engine {
@@ -70,7 +73,12 @@ impl Engine {
 
     pub fn in_mode(mut state: State, mode: LogMode) -> Self {
         state.unsettle_all();
-        Self { looked: state.time(), mode, state }
+        Self { looked: state.time(), mode, state, pruning: Pruning::On }
+    }
+
+    /// Sets whether the scheduler skips work that cannot change a decision.
+    pub fn with_pruning(self, pruning: Pruning) -> Self {
+        Self { pruning, ..self }
     }
 
     pub fn state(&self) -> &State {
@@ -84,25 +92,23 @@ impl Engine {
     /// When time alone may next change something: a sample, or the end of a grace period or of a protection.
     pub fn next_timer(&self) -> Time {
         let grace = self.state.deadlines().next().map(|(time, _)| time);
-        let protection = self.state.protections_ending_after(self.looked).next().map(|(time, _)| time);
+        let protection = self.state.next_protection_end(self.looked);
         grace.into_iter().chain(protection).fold(self.state.next_sample(), Time::min)
     }
 
     pub fn decide(&mut self, now: Time, origin: &Origin, commands: Vec<Command>) -> Decided {
-        self.decide_recorded(now, origin, commands, &mut Recorder::default())
+        self.decide_traced(now, origin, commands, &mut DecisionTrace::default())
     }
 
     /// Takes the commands, fires the timers that are due, and runs cycles until the state is settled (rule C10).
-    pub fn decide_recorded(
+    pub fn decide_traced(
         &mut self,
         now: Time,
         origin: &Origin,
         commands: Vec<Command>,
-        recorder: &mut Recorder,
+        trace: &mut DecisionTrace,
     ) -> Decided {
-        let lapsed = self.state.protections_ending_after(self.looked).take_while(|(time, _)| *time <= now);
-        lapsed.map(|(_, tree)| tree).collect::<Vec<_>>().into_iter().for_each(|tree| self.state.unsettle(tree));
-
+        self.state.unsettle_by_time(now.max(self.state.time()));
         let first = self.state.seq().next();
         let sample_due = first != Seq::FIRST && self.state.next_sample() <= now;
         let mut draft = Draft::new(&mut self.state, now);
@@ -115,26 +121,27 @@ impl Engine {
             draft.record(Event::UsageSampled(draft.state().sample(time)));
         }
         if self.mode == LogMode::Scheduling {
-            settle(&mut draft, recorder);
+            settle(&mut draft, self.pruning, trace);
         }
 
         self.looked = time;
-        let (events, Origin { actor, message }) = (draft.into_events(), origin.clone());
+        let (events, transitions) = draft.finish();
+        let Origin { actor, message } = origin.clone();
         let entry = (!events.is_empty()).then_some(Entry {
             first,
             time,
             source_time: None,
             actor,
             message,
-            rules: RULES_VERSION,
+            rules: self.state.rules(),
             events,
         });
-        Decided { entry, results }
+        Decided { entry, transitions, results }
     }
 }
 
 /// It ends by rule L3, so there is no cap on cycles.
-fn settle(draft: &mut Draft<'_>, recorder: &mut Recorder) {
+fn settle(draft: &mut Draft<'_>, pruning: Pruning, trace: &mut DecisionTrace) {
     loop {
         let overdue = draft.state().deadlines().take_while(|(time, _)| *time <= draft.now());
         let releases = overdue.filter_map(|(_, slot)| {
@@ -143,8 +150,11 @@ fn settle(draft: &mut Draft<'_>, recorder: &mut Recorder) {
         draft.record_all(releases.collect::<Vec<_>>());
 
         let recorded = draft.events().len();
-        for tree in draft.next_cycle(recorder.is_thorough()) {
-            scheduler::run_cycle(draft, tree, recorder);
+        if pruning == Pruning::Off {
+            draft.unsettle_all();
+        }
+        for tree in draft.next_cycle() {
+            scheduler::run_cycle(draft, tree, pruning, trace);
         }
         if draft.events().len() == recorded {
             return;

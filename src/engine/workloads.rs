@@ -81,6 +81,16 @@ pub(super) fn release_by_owner(state: &State, target: &Target) -> Decision {
     }
 }
 
+/// A report may cross a preemption on its way, so one for a workload that no longer runs changes nothing.
+pub(super) fn checkpoint(state: &State, target: &Target) -> Decision {
+    Ok(match find(state, target)? {
+        Some(workload) if workload.phase() == Phase::Admitted => {
+            vec![Event::WorkloadCheckpointed { workload: target.key.clone(), attempt: workload.attempt }]
+        }
+        _ => Vec::new(),
+    })
+}
+
 pub(super) fn release(workload: &Workload, cause: ReleaseCause) -> Option<Event> {
     let cluster_queue = workload.held()?.cluster_queue.clone();
     Some(Event::WorkloadReleased { workload: workload.key().clone(), attempt: workload.attempt, cluster_queue, cause })

@@ -38,6 +38,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(get_workload, patch_workload, delete_workload))
         .routes(routes!(finish))
         .routes(routes!(release))
+        .routes(routes!(checkpoint))
         .routes(routes!(renew))
 }
 
@@ -65,6 +66,8 @@ mod bodies {
         grace_period: Option<Millis>,
         /// With one, it ends unless it is renewed this often.
         lease: Option<Millis>,
+        /// A promise that it saves its work at least this often. By default, that of its ClusterQueue.
+        checkpoint_interval: Option<Millis>,
         #[schema(min_items = 1, max_items = 18)]
         pod_sets: Vec<PodSet>,
     }
@@ -297,6 +300,20 @@ async fn release(
     Text(text): Body,
 ) -> ApiResult<Json<WorkloadView>> {
     command(app, caller, (key, query, text), |target, _| Command::Release(target)).await
+}
+
+/// Reports that a running workload has just saved its work. For one that is not Admitted, nothing changes
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/checkpoint", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<bodies::Release>,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+async fn checkpoint(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    Named(key): Named,
+    Params(query): Params<Precondition>,
+    Text(text): Body,
+) -> ApiResult<Json<WorkloadView>> {
+    command(app, caller, (key, query, text), |target, _| Command::Checkpoint(target)).await
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 
 use super::{
     Actor, AdmissionEvidence, Demand, Demands, Figure, Grant, Limits, LocalQueueKey, Millis, NodeKey, Object,
-    ObjectKey, Outcome, Pair, PoolName, PoolRule, PreemptionReason, QueueName, ResourceName, Role, Seq, Submission,
-    Time, TokenName, VictimEvidence, WorkloadKey, is_default, keywords,
+    ObjectKey, Outcome, Pair, PoolName, PoolRule, PreemptionReason, QueueName, ResourceName, Role, RulesVersion, Seq,
+    Submission, Time, TokenName, VictimEvidence, WorkloadKey, is_default, keywords,
 };
 
 /// One batch of commands or timers, with all that the scheduler then did. It is never empty.
@@ -21,7 +21,7 @@ pub struct Entry {
     pub actor: Actor,
     pub message: Option<Arc<str>>,
     /// The version of the scheduling rules that took its decisions.
-    pub rules: u32,
+    pub rules: RulesVersion,
     pub events: Vec<(Cycle, Event)>,
 }
 
@@ -61,8 +61,8 @@ keywords!(
 keywords!(ReleaseCause { Owner, GracePeriodEnded });
 keywords!(UpdateCause { Owner, PriorityClassChanged });
 keywords!(
-    /// Why a claim was given up (rule K4).
-    LapseReason { NotQueued, FlavorRemoved, QuotaGone }
+    /// Why a claim was given up (rules K4 and K6).
+    LapseReason { NotQueued, FlavorRemoved, QuotaGone, Outranked }
 );
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -73,6 +73,10 @@ pub enum Event {
     },
     DaemonStarted {
         version: String,
+    },
+    /// From this event on, the log follows a newer version of the rules, with that version's defaults.
+    RulesUpgraded {
+        rules: RulesVersion,
     },
     ObjectApplied {
         object: ObjectKey,
@@ -112,6 +116,11 @@ pub enum Event {
     ClaimLapsed {
         workload: WorkloadKey,
         reason: LapseReason,
+    },
+    /// The workload's owner reports that it has just saved its work.
+    WorkloadCheckpointed {
+        workload: WorkloadKey,
+        attempt: u32,
     },
     WorkloadPreempted(Box<Preempted>),
     #[serde(rename_all = "camelCase")]
@@ -187,6 +196,7 @@ pub struct Preempted {
 keywords!(EventType {
     LogStarted,
     DaemonStarted,
+    RulesUpgraded,
     ObjectApplied,
     ObjectDeleted,
     WorkloadSubmitted,
@@ -194,6 +204,7 @@ keywords!(EventType {
     WorkloadAdmitted,
     QuotaClaimed,
     ClaimLapsed,
+    WorkloadCheckpointed,
     WorkloadPreempted,
     WorkloadEvicted,
     WorkloadReleased,
@@ -216,6 +227,8 @@ impl Event {
         match self {
             Self::LogStarted { .. } => EventType::LogStarted,
             Self::DaemonStarted { .. } => EventType::DaemonStarted,
+            Self::RulesUpgraded { .. } => EventType::RulesUpgraded,
+            Self::WorkloadCheckpointed { .. } => EventType::WorkloadCheckpointed,
             Self::ObjectApplied { .. } => EventType::ObjectApplied,
             Self::ObjectDeleted { .. } => EventType::ObjectDeleted,
             Self::WorkloadSubmitted { .. } => EventType::WorkloadSubmitted,
@@ -257,6 +270,7 @@ impl Event {
             | Self::WorkloadAdmitted { workload, .. }
             | Self::QuotaClaimed { workload, .. }
             | Self::ClaimLapsed { workload, .. }
+            | Self::WorkloadCheckpointed { workload, .. }
             | Self::WorkloadEvicted { workload, .. }
             | Self::WorkloadReleased { workload, .. }
             | Self::WorkloadFinished { workload, .. } => Some(workload),

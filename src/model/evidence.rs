@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Figure, NodeKey, WorkloadKey, is_default, keywords};
+use super::{Figure, Millis, NodeKey, WorkloadKey, is_default, keywords};
 
 keywords!(
     /// The path by which a workload got its quota.
@@ -89,4 +89,24 @@ pub struct VictimEvidence {
     pub ours: ShareChange,
     /// The victim's side, with and without the victim.
     pub theirs: ShareChange,
+    /// Version 1 of the rules did not record the work that a victim loses.
+    #[serde(flatten)]
+    pub work: Option<VictimWork>,
+}
+
+/// The work that a preemption puts at risk, and how much of that the rules allowed (rules W1 and W3).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct VictimWork {
+    /// How long the victim may have run without saving its work.
+    pub unsaved_time: Millis,
+    /// The unsaved time, multiplied by how many times larger the victim is than the preemptor's need.
+    pub cost: Millis,
+    /// The Configuration's setting. It is absent while work protection is off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lost_work_allowance: Option<Millis>,
+    /// The highest cost that the gap between the two shares allowed. It is absent where no limit applied. A cost above
+    /// it means that the preemptor had waited long enough to exceed it (rule W7).
+    #[serde(skip_serializing_if = "is_default")]
+    pub allowance: Option<Millis>,
 }

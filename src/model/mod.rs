@@ -11,6 +11,7 @@ mod pools;
 mod quantity;
 mod queues;
 pub mod read;
+mod rules;
 mod time;
 mod workload;
 
@@ -24,6 +25,7 @@ pub use objects::*;
 pub use pools::*;
 pub use quantity::*;
 pub use queues::*;
+pub use rules::RulesVersion;
 pub use time::*;
 pub use workload::*;
 

@@ -69,6 +69,11 @@ pub struct ObjectKey {
 as_string!(ObjectKey, "`Kind/name`, `LocalQueue/namespace/name` or `Configuration`");
 
 impl ObjectKey {
+    /// The key of the one Configuration.
+    pub fn configuration() -> Self {
+        Self { kind: Kind::Configuration, name: "".into() }
+    }
+
     pub fn new(kind: Kind, name: &str) -> Result<Self, Invalid> {
         let name = match kind {
             Kind::Configuration => "".into(),
@@ -239,10 +244,7 @@ impl FromIterator<Object> for Objects {
 
 impl From<Configuration> for Object {
     fn from(configuration: Configuration) -> Self {
-        Self {
-            key: ObjectKey { kind: Kind::Configuration, name: "".into() },
-            spec: Spec::Configuration(Arc::new(configuration)),
-        }
+        Self { key: ObjectKey::configuration(), spec: Spec::Configuration(Arc::new(configuration)) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Kind, LevelName, Objects, PoolName, Spec, is_default, keywords};
@@ -10,24 +10,24 @@ use super::{Kind, LevelName, Objects, PoolName, Spec, is_default, keywords};
 pub const DEFAULT_LEVEL_SHARES: u32 = 30;
 pub const DEFAULT_LEVEL_WEIGHT: u32 = 30;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct PoolSpec {
     pub seats: u32,
     /// Without any, the pool has every PriorityLevelConfiguration.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub levels: Vec<Level>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Level {
     pub name: LevelName,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub exempt: bool,
     #[serde(flatten)]
     pub terms: LevelTerms,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LevelTerms {
     pub nominal_concurrency_shares: u32,
@@ -38,7 +38,7 @@ pub struct LevelTerms {
 }
 
 /// The spec of a Kubernetes PriorityLevelConfiguration.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "type")]
 pub enum PriorityLevelSpec {
     Limited { limited: LevelTerms },

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{
-    CohortName, FlavorName, LabelSelector, Labels, Pair, Quantity, QueueName, ResourceName, Taint, Toleration,
+    CohortName, FlavorName, LabelSelector, Labels, Millis, Pair, Quantity, QueueName, ResourceName, Taint, Toleration,
     Weighting, is_default, keywords,
 };
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct FlavorSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub node_labels: Labels,
@@ -22,27 +22,27 @@ pub struct FlavorSpec {
     pub fair_sharing: FlavorWeights,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct FlavorWeights {
     pub resource_weights: BTreeMap<ResourceName, Quantity>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceGroup {
     pub covered_resources: Vec<ResourceName>,
     pub flavors: Vec<FlavorQuotas>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct FlavorQuotas {
     pub name: FlavorName,
     /// In the order of the group's covered resources.
     pub resources: Vec<ResourceQuota>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceQuota {
     pub name: ResourceName,
@@ -60,8 +60,8 @@ pub fn quotas(groups: &[ResourceGroup]) -> impl Iterator<Item = (Pair, &Resource
     })
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct CohortSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub parent_name: Option<CohortName>,
@@ -96,8 +96,8 @@ keywords!(FlavorSearch { MayStopSearch, TryNextFlavor });
 keywords!(FlavorPreference { BorrowingOverPreemption, PreemptionOverBorrowing });
 keywords!(AdmissionMode { UsageBasedAdmissionFairSharing, NoAdmissionFairSharing });
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct QueueSpec {
     #[serde(skip_serializing_if = "is_default")]
     pub cohort_name: Option<CohortName>,
@@ -113,26 +113,37 @@ pub struct QueueSpec {
     pub stop_policy: StopPolicy,
     #[serde(skip_serializing_if = "is_default")]
     pub admission_scope: Option<AdmissionScope>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub workload_defaults: WorkloadDefaults,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+/// What holds for a ClusterQueue's workloads where their submissions are silent. Kueue has no such field.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadDefaults {
+    /// The longest time for which a workload runs without saving its work (rule W1).
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint_interval: Option<Millis>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Preemption {
     pub within_cluster_queue: PreemptionPolicy,
     pub reclaim_within_cohort: PreemptionPolicy,
     pub borrow_within_cohort: BorrowWithinCohort,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct BorrowWithinCohort {
     pub policy: PreemptionPolicy,
     #[serde(skip_serializing_if = "is_default")]
     pub max_priority_threshold: Option<i32>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct FlavorFungibility {
     pub when_can_borrow: FlavorSearch,
     pub when_can_preempt: FlavorSearch,
@@ -150,25 +161,23 @@ impl Default for FlavorFungibility {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AdmissionScope {
     pub admission_mode: AdmissionMode,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LocalQueueSpec {
     pub cluster_queue: QueueName,
-    #[serde(default)]
     pub stop_policy: StopPolicy,
-    #[serde(default)]
     pub fair_sharing: Weighting,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct PriorityClassSpec {
     pub value: i32,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub description: String,
 }

@@ -37,6 +37,9 @@ pub struct Submission {
     /// It ends unless its owner renews it this often.
     #[serde(skip_serializing_if = "is_default")]
     pub lease: Option<Millis>,
+    /// Its owner's promise that it saves its work at least this often.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint_interval: Option<Millis>,
     #[schema(value_type = Vec<PodSet>)]
     pub pod_sets: Arc<[PodSet]>,
 }
@@ -63,6 +66,7 @@ impl Submission {
             owner: None,
             grace_period,
             lease: None,
+            checkpoint_interval: None,
             pod_sets,
         }
     }

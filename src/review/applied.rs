@@ -7,7 +7,7 @@ use super::{EventView, FieldChange, Review, changes::compare};
 use crate::{
     engine::{Change, Command, Engine, Origin, Refusal},
     model::{
-        Entry, Event, ObjectKey, Objects, Seq,
+        Entry, Event, Object, ObjectKey, Objects, Seq,
         read::{Problem, dangling},
     },
     state::State,
@@ -26,7 +26,7 @@ pub struct Applied {
     pub effects: Vec<EventView>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct ObjectAction {
     pub object: ObjectKey,
     pub action: Action,
@@ -42,16 +42,22 @@ pub enum Action {
     Deleted,
 }
 
+impl ObjectAction {
+    /// What became of an object, given its two versions. `None` is an object that does not exist.
+    pub fn between(object: ObjectKey, before: Option<&Object>, after: Option<&Object>) -> Self {
+        let (action, fields) = compare(before, after);
+        Self { object, action, fields }
+    }
+}
+
 impl Applied {
     /// `named` are the objects that were to be applied, and `state` is that after the entry.
     pub fn new(named: Vec<ObjectKey>, before: &Objects, entry: Option<&Entry>, state: &State) -> Self {
         let (after, seq) = (state.objects(), state.seq());
         let events = || entry.into_iter().flat_map(|entry| &entry.events).map(|(_, event)| event);
         let warnings = dangling(named.iter().filter_map(|key| after.get(key)), after);
-        let applied = named.into_iter().map(|object| {
-            let (action, fields) = compare(before.get(&object), after.get(&object));
-            ObjectAction { object, action, fields }
-        });
+        let applied =
+            named.into_iter().map(|key| ObjectAction::between(key.clone(), before.get(&key), after.get(&key)));
         let deleted = events().filter_map(|event| match event {
             Event::ObjectDeleted { object } => {
                 Some(ObjectAction { object: object.clone(), action: Action::Deleted, fields: Vec::new() })

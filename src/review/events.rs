@@ -9,7 +9,7 @@ use super::{Continue, Order, Page, Point, Result, Review, ReviewError, When, wor
 use crate::{
     model::{
         Actor, AdmissionEvidence, Cycle, Entry, Event, EventType, Grant, Millis, ObjectKey, Preempted,
-        PreemptionReason, QueueName, Seq, Time, WorkloadKey,
+        PreemptionReason, QueueName, RulesVersion, Seq, Time, WorkloadKey,
     },
     store::archive::{Direction, Found, Term},
 };
@@ -103,7 +103,7 @@ pub struct DecisionView {
     pub entry: Seq,
     pub cycle: u32,
     /// The version of the rules that took it.
-    pub rules: u32,
+    pub rules: RulesVersion,
     pub summary: String,
 }
 

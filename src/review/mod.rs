@@ -13,6 +13,7 @@ mod local_queues;
 mod moment;
 mod nodes;
 mod observed;
+mod older_rules;
 mod page;
 mod plot;
 mod pools;

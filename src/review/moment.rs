@@ -173,8 +173,9 @@ impl Review<'_> {
             Seq::FIRST..=state.seq(),
             Direction::OldestFirst,
         )) {
-            if let Event::UsageSampled(sample) = found?.event() {
-                refold.add(sample);
+            let found = found?;
+            if let Event::UsageSampled(sample) = found.event() {
+                refold.add(sample, found.entry().rules);
             }
         }
         Ok(refold.replace_history_of(state))

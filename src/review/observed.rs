@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     model::{Event, EventType, GapCause, Grant, LogMode, Seq, Time},
-    scheduler::{Focus, Noted, Recorder, would_get},
+    scheduler::{DecisionTrace, Focus, Noted, Prospect, would_get},
     state::Status,
     store::archive::{Direction, Found, Term},
 };
@@ -23,7 +23,7 @@ pub struct Gap {
     pub summary: String,
 }
 
-/// What fairlog's rules make of one of Kueue's decisions, on the state just before it.
+/// What the current rules make of a decision that Kueue or an older version of the rules took.
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Opinion {
     pub agrees: bool,
@@ -80,10 +80,10 @@ impl Review<'_> {
         let Some(workload) = waiting.filter(|_| victim_runs) else {
             return Ok((opinion(false, "The record lacks too much to judge it by fairlog's rules".into()), Vec::new()));
         };
-        let (key, mut recorder) = (workload.key(), Recorder::new(Focus::default()));
+        let (key, mut trace) = (workload.key(), DecisionTrace::new(Focus::default()));
         let differs = |why: String| opinion(false, format!("fairlog's rules do not agree: {why}"));
         let ours = match state.queueing(workload) {
-            (Some(queue), None) => would_get(&state, decision.time(), workload, queue.place, &mut recorder),
+            (Some(queue), None) => would_get(&state, decision.time(), workload, queue.place, &mut trace),
             (_, withheld) => {
                 let why = withheld.as_ref().map(words::withheld).unwrap_or_default();
                 return Ok((differs(format!("they would not let {key} start, for {why}")), Vec::new()));
@@ -93,19 +93,19 @@ impl Review<'_> {
             |grant: &Grant| grant.usage().map(|(pair, _)| pair.clone()).collect::<std::collections::BTreeSet<_>>();
         let opinion = match (ours, victim) {
             (None, _) => differs(format!("they find no room for {key}, and nobody whom it may preempt")),
-            (Some((_, victims)), Some(victim)) if victims.contains(victim) => {
+            (Some(Prospect { victims, .. }), Some(victim)) if victims.contains(victim) => {
                 opinion(true, format!("fairlog's rules agree: they too would preempt {victim} for {key}"))
             }
-            (Some((_, victims)), _) if !victims.is_empty() => {
+            (Some(Prospect { victims, .. }), _) if !victims.is_empty() => {
                 differs(format!("they would preempt {} for {key}", listed(victims)))
             }
-            (Some((ours, _)), None) if granted.map(flavors) == Some(flavors(&ours)) => {
+            (Some(Prospect { grant: ours, .. }), None) if granted.map(flavors) == Some(flavors(&ours)) => {
                 opinion(true, format!("fairlog's rules agree: {key} fits on those flavors"))
             }
-            (Some((ours, _)), _) => {
+            (Some(Prospect { grant: ours, .. }), _) => {
                 differs(format!("they would give {key} {}, and preempt nobody", words::usage(ours.usage())))
             }
         };
-        Ok((opinion, recorder.into_steps().0))
+        Ok((opinion, trace.into_steps().0))
     }
 }

@@ -6,8 +6,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::{DecisionView, EventView, Opinion, Result, Review, steps};
 use crate::{
     engine::{Command, Engine, Origin},
-    model::{Entry, Seq},
-    scheduler::{Focus, Noted, RULES_VERSION, Recorder},
+    model::{Entry, RulesVersion, Seq},
+    scheduler::{DecisionTrace, Focus, Noted},
     store::archive::Found,
 };
 
@@ -22,15 +22,15 @@ pub struct ReplayQuery {
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replay {
-    /// Whether deciding the whole entry again gave exactly the events that the log has. If Kueue took the decision,
-    /// whether fairlog's rules agree.
+    /// Whether deciding the whole entry again gave exactly the events that the log has. If Kueue or an older version of
+    /// the rules took the decision, whether the current rules agree with it.
     pub matches: bool,
-    /// If Kueue took the decision.
+    /// If Kueue or an older version of the rules took the decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub opinion: Option<Opinion>,
     pub decision: DecisionView,
     /// The version of the rules that decided it again.
-    pub rules: u32,
+    pub rules: RulesVersion,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub difference: Option<Difference>,
     pub steps: Vec<StepView>,
@@ -70,41 +70,52 @@ impl Difference {
 
 impl Engine {
     /// Gives the engine the commands that an entry answered, at the entry's time.
-    pub fn decide_again(&mut self, entry: &Entry, recorder: &mut Recorder) -> Option<Entry> {
-        self.decide_recorded(entry.time, &Origin::of(entry), Command::of_entry(entry), recorder).entry
+    pub fn decide_again(&mut self, entry: &Entry, trace: &mut DecisionTrace) -> Option<Entry> {
+        self.decide_traced(entry.time, &Origin::of(entry), Command::of_entry(entry), trace).entry
     }
 }
 
 impl Review<'_> {
     /// The steps that led to a decision, whether they are cut short, and where the entry now goes differently.
-    pub(super) fn retrace(
-        &self,
-        decision: &Found,
-        focus: Focus,
-    ) -> Result<(Vec<Noted>, bool, Option<Box<Difference>>)> {
-        let (entry, mut recorder) = (decision.entry(), Recorder::new(focus));
+    fn retrace(&self, decision: &Found, focus: Focus) -> Result<(Vec<Noted>, bool, Option<Box<Difference>>)> {
+        let (entry, mut trace) = (decision.entry(), DecisionTrace::new(focus));
         let mut engine = Engine::new(self.view.own_state_at(entry.first.previous())?);
-        let difference = Difference::between(entry, engine.decide_again(entry, &mut recorder).as_ref());
+        let difference = Difference::between(entry, engine.decide_again(entry, &mut trace).as_ref());
         if difference.is_none() {
             self.view.remember(engine.into_state().into());
         }
-        let (steps, truncated) = recorder.into_steps();
+        let (steps, truncated) = trace.into_steps();
         Ok((steps, truncated, difference))
     }
 
+    /// The scheduler's steps for the workload of one of fairlog's decisions. There are none if it now goes differently.
+    pub(super) fn steps_of(&self, decision: &Found) -> Result<Vec<Noted>> {
+        if decision.entry().rules < RulesVersion::CURRENT {
+            return self.steps_under_older_rules(decision);
+        }
+        let (steps, _, difference) = self.retrace(decision, focus_on(decision))?;
+        Ok(if difference.is_none() { steps } else { Vec::new() })
+    }
+
     pub fn replay(&self, id: Seq, query: &ReplayQuery) -> Result<Replay> {
-        let (found, decision) = (self.decision_event(id)?, self.decision(id)?);
+        let found = self.decision_event(id)?;
+        let decision = self.decision(id)?;
         let (opinion, (steps, truncated, difference)) = if self.is_observed() {
-            self.opinion(&found).map(|(opinion, steps)| (Some(opinion), (steps, false, None)))?
+            let (opinion, steps) = self.opinion(&found)?;
+            (Some(opinion), (steps, false, None))
+        } else if decision.rules < RulesVersion::CURRENT {
+            let (opinion, steps) = self.opinion_of_current_rules(&found, &decision.workload)?;
+            (Some(opinion), (steps, false, None))
         } else {
-            (None, self.retrace(&found, if query.all == Some(true) { Focus::default() } else { focus_on(&found) })?)
+            let focus = if query.all == Some(true) { Focus::default() } else { focus_on(&found) };
+            (None, self.retrace(&found, focus)?)
         };
         let steps = steps.into_iter().map(|noted| StepView { summary: steps::summary(&noted.step), noted }).collect();
         Ok(Replay {
             matches: opinion.as_ref().map_or(difference.is_none(), |opinion| opinion.agrees),
             opinion,
             decision,
-            rules: RULES_VERSION,
+            rules: RulesVersion::CURRENT,
             difference: difference.map(|it| *it),
             steps,
             truncated,
@@ -112,6 +123,6 @@ impl Review<'_> {
     }
 }
 
-pub(super) fn focus_on(decision: &Found) -> Focus {
+fn focus_on(decision: &Found) -> Focus {
     Focus { workload: decision.event().workload().cloned(), cycle: Some(decision.cycle()) }
 }

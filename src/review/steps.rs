@@ -1,6 +1,6 @@
 //! The scheduler's steps in words.
 
-use super::words::{count, listed, local_usage, obstacle, share};
+use super::words::{count, listed, local_usage, obstacle, share, work_at_risk};
 use crate::{
     model::PreemptionStrategy,
     scheduler::{CandidateStep, CandidateVerdict, FlavorTrial, FlavorVerdict, Mode, Step, TurnOutcome},
@@ -16,7 +16,7 @@ pub(super) fn summary(step: &Step) -> String {
             let fewer = if *cut > 0 { format!(" with {} fewer", count(*cut as usize, "pod")) } else { String::new() };
             format!(
                 "Judging {workload}{fewer}{}",
-                if *honours_protection { "" } else { ", as if no minimum run time applied" }
+                if *honours_protection { "" } else { ", as if no running workload were protected" }
             )
         }
         Step::ResourceNotCovered { .. } | Step::FlavorNotEligible { .. } => {
@@ -34,7 +34,11 @@ pub(super) fn summary(step: &Step) -> String {
             };
             format!("On {}, it asks for {requested} {} and {available} are free: {outcome}", pair.flavor, pair.resource)
         }
-        Step::SearchBegan { trial, contested, within_nominal } => {
+        Step::PodSetMovedFirst { pod_set } => format!("The pod set {pod_set} got no flavor, so it now chooses first"),
+        Step::SearchBegan { cost_cap: Some(cap), .. } => {
+            format!("Searching for cheaper victims, which cost at most {} each", cap.rounded())
+        }
+        Step::SearchBegan { trial, contested, within_nominal, cost_cap: None } => {
             let pairs = listed(contested.iter().map(|pair| format!("{} on {}", pair.resource, pair.flavor)));
             let side = if *within_nominal { "within" } else { "beyond" };
             format!(
@@ -57,7 +61,7 @@ pub(super) fn summary(step: &Step) -> String {
                 TurnOutcome::Waits => "waits",
                 TurnOutcome::HoldsCapacity => "waits, and holds room against those after it",
                 TurnOutcome::HoldsUntilProtectionsEnd => {
-                    "waits for minimum run times to end, and holds room against those after it"
+                    "waits only because running workloads are protected, and holds room against those after it"
                 }
                 TurnOutcome::VictimAlreadyTaken => "is skipped, for one before it has taken its victim",
                 TurnOutcome::NoLongerFits => "is skipped, for those before it have taken or hold its room",
@@ -84,6 +88,26 @@ pub fn candidate(verdict: &CandidateVerdict) -> String {
         CandidateVerdict::NotBorrowing => "is within its own side's quota".into(),
         CandidateVerdict::Guarded => "may not be preempted by a workload that borrows".into(),
         CandidateVerdict::Protected { until } => format!("has its minimum run time until {until}"),
+        CandidateVerdict::TooCostly { unsaved_time, cost, allowance } => {
+            format!(
+                "has {}, and the gap between the shares allows only {}",
+                work_at_risk(*unsaved_time, *cost),
+                allowance.rounded()
+            )
+        }
+        CandidateVerdict::PreemptorMustWait { until } => {
+            format!("may not be taken before {}, when the preemptor's preemptionDelay ends", until.whole_seconds())
+        }
+        CandidateVerdict::ProtectedByLoss { loss, until } => {
+            format!("has already lost {} to preemptions, and may run until {}", loss.rounded(), until.whole_seconds())
+        }
+        CandidateVerdict::AboveCostCap { cost, cap } => {
+            format!("would cost {}, which is more than {}", cost.rounded(), cap.rounded())
+        }
+        CandidateVerdict::NoSubstitute => {
+            "is left out, because it outranks a costlier workload of its queue or is in the preemptor's own queue"
+                .into()
+        }
         CandidateVerdict::ShareTooLow { strategy, ours, our_share, theirs, their_share } => {
             let verb =
                 if *strategy == PreemptionStrategy::LessThanInitialShare { "has only" } else { "would keep only" };

@@ -148,14 +148,16 @@ impl Review<'_> {
             while let Some(boundary) =
                 boundaries.next_if(|boundary| entry.as_ref().is_none_or(|entry| *boundary <= entry.time))
             {
-                periods.extend(part.replace(open(&state, boundary)).map(|ledger| ledger.finish(boundary)));
+                periods.extend(part.replace(open(&state, boundary)).map(|ledger| ledger.finish(boundary, &state)));
             }
             let Some(entry) = entry else { break };
-            state.apply_entry(&entry);
-            part.iter_mut().chain([&mut whole]).for_each(|ledger| ledger.observe(&entry, &state));
+            let transitions = state.apply_entry(&entry);
+            for ledger in part.iter_mut().chain([&mut whole]) {
+                ledger.observe(&entry, &transitions, &state);
+            }
         }
-        let whole = whole.finish(end.time);
-        periods.push(part.map_or_else(|| whole.clone(), |ledger| ledger.finish(end.time)));
+        let whole = whole.finish(end.time, &state);
+        periods.push(part.map_or_else(|| whole.clone(), |ledger| ledger.finish(end.time, &state)));
 
         let local = |time: Time| time.timestamp().display_with_offset(zone.to_offset(time.timestamp())).to_string();
         let items = periods
@@ -195,6 +197,9 @@ impl Usage {
             "longestWaitSeconds",
             "preemptions",
             "incomplete",
+            "unsavedHours",
+            "medianTurnaroundSeconds",
+            "p95TurnaroundSeconds",
         ];
         let mut csv = csv::Writer::from_writer(Vec::new());
         csv.write_record(["from", "to"].into_iter().chain(self.by.iter().map(String::as_str)).chain(columns))?;
@@ -216,8 +221,16 @@ impl Usage {
                     .map(|wait| (row.waits.count > 0).then_some(wait));
                 let texts = [from.clone(), to.clone()].into_iter().chain(group).chain([resource.to_string()]);
                 let figures =
-                    hours.map(number).into_iter().chain([row.waits.count.to_string()]).chain(waits.map(number));
-                csv.write_record(texts.chain(figures).chain([row.preemptions.to_string(), incomplete.to_string()]))?;
+                    hours.map(number).into_iter().chain([row.first_waits.count.to_string()]).chain(waits.map(number));
+                let turnaround = |seconds: Figure| number((row.turnaround.count > 0).then_some(seconds));
+                let rest = [
+                    row.preemptions.to_string(),
+                    incomplete.to_string(),
+                    number(Some(it.unsaved_hours)),
+                    turnaround(row.turnaround.median_seconds),
+                    turnaround(row.turnaround.p95_seconds),
+                ];
+                csv.write_record(texts.chain(figures).chain(rest))?;
             }
         }
         csv.into_inner().map_err(|error| error.into_error())

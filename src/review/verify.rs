@@ -8,17 +8,15 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Difference, Result, Review, ReviewError};
 use crate::{
     engine::Engine,
-    model::{LogMode, Seq, keywords},
-    scheduler::{RULES_VERSION, Recorder},
+    model::{LogMode, RulesVersion, Seq, keywords},
+    scheduler::DecisionTrace,
     state::State,
     store::{StoreError, format::Chain},
 };
 
 keywords!(Verdict {
-    /// The log is whole, and replays the same.
+    /// The log is whole, and every entry that today's rules decided replays the same.
     Intact,
-    /// It is whole, but some entries were decided under another version of the rules and now go differently.
-    OtherRules,
     /// It is whole, and an entry that today's rules decided does not replay the same.
     Differs,
     /// It is whole in itself, and not the log whose head was noted.
@@ -35,7 +33,8 @@ pub struct Verification {
     pub entries: u64,
     /// The hash of the whole log.
     pub chain: String,
-    /// Entries of other versions of the rules that today's decide differently.
+    /// The entries that an older version of the rules decided. Their hashes and their projections are checked, and they
+    /// are not decided again.
     pub entries_under_other_rules: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_difference: Option<Difference>,
@@ -45,7 +44,6 @@ pub struct Verification {
 struct Decisions {
     entries: u64,
     other_rules: u64,
-    first_under_other_rules: Option<(u32, Box<Difference>)>,
     wrong: Option<Box<Difference>>,
 }
 
@@ -86,45 +84,34 @@ impl Review<'_> {
             first_difference: None,
         };
         let against = query.head.as_deref().map_or(Ok(None), |noted| self.against(noted));
-        let Decisions { entries, other_rules, first_under_other_rules, wrong } = match against
-            .and_then(|why| Ok((why, self.check()?)))
-        {
+        let Decisions { entries, other_rules, wrong } = match against.and_then(|why| Ok((why, self.check()?))) {
             Ok((Some(summary), _)) => return Ok(Verification { verdict: Verdict::Rewritten, summary, ..verification }),
             Ok((None, decisions)) => decisions,
             Err(ReviewError::Store(damage)) => return Ok(Verification { summary: damage.to_string(), ..verification }),
             Err(other) => return Err(other),
         };
         (verification.entries, verification.entries_under_other_rules) = (entries, other_rules);
-        let (verdict, summary, difference) = match (wrong, first_under_other_rules) {
-            (Some(wrong), _) => {
-                let cause = "either fairlog has a bug, or the log was rewritten together with its hashes";
-                (
-                    Verdict::Differs,
-                    format!("The chain is whole, but event {} does not replay the same: {cause}", wrong.seq),
-                    Some(wrong),
-                )
-            }
-            (None, Some((rules, first))) => {
-                let summary = format!(
-                    "The log is whole. {other_rules} of its entries were decided under other rules and go differently under version \
-                     {RULES_VERSION}, which is no damage. The first is at event {}, under version {rules}",
-                    first.seq
-                );
-                (Verdict::OtherRules, summary, Some(first))
-            }
-            (None, None) if self.is_observed() => (
-                Verdict::Intact,
-                format!("The log is whole. Its {} events are Kueue's, and are not decided again", head.seq),
-                None,
+        let mut summary = match &wrong {
+            Some(wrong) => format!(
+                "The chain is whole, but event {} does not replay the same: either fairlog has a bug, or the log was \
+                 rewritten together with its hashes",
+                wrong.seq
             ),
-            (None, None) => (
-                Verdict::Intact,
-                format!("The log is whole, and its {} events in {entries} entries replay the same", head.seq),
-                None,
+            None if self.is_observed() => {
+                format!("The log is whole. Its {} events are Kueue's, and are not decided again", head.seq)
+            }
+            None if other_rules > 0 => format!(
+                "The log is whole. An older version of the rules decided its first {other_rules} entries, which are \
+                 not decided again. The {} entries after them replay the same",
+                entries - other_rules
             ),
+            None => format!("The log is whole, and its {} events in {entries} entries replay the same", head.seq),
         };
-        let summary = summary + query.head.as_ref().map_or("", |_| ". It has grown from the noted head");
-        Ok(Verification { verdict, summary, first_difference: difference.map(|it| *it), ..verification })
+        if query.head.is_some() {
+            summary += ". It has grown from the noted head";
+        }
+        let verdict = if wrong.is_some() { Verdict::Differs } else { Verdict::Intact };
+        Ok(Verification { verdict, summary, first_difference: wrong.map(|wrong| *wrong), ..verification })
     }
 
     fn check(&self) -> Result<Decisions> {
@@ -144,27 +131,29 @@ impl Review<'_> {
     }
 
     fn decide_everything(&self) -> Result<Decisions> {
-        let (mut logged, mut engine, mut decisions) =
-            (State::default(), Engine::new(State::default()), Decisions::default());
-        for entry in self.entries(Seq::FIRST, self.view.latest().seq()) {
+        let mut decisions = Decisions::default();
+        let mut entries = self.entries(Seq::FIRST, self.view.latest().seq()).peekable();
+        // Rules are only ever upgraded, so the entries of older rules come first. A later one is decided again.
+        let mut state = State::default();
+        let is_observed = self.view.latest().mode() == LogMode::Observing;
+        while let Some(Ok(entry)) = entries
+            .next_if(|entry| entry.as_ref().is_ok_and(|entry| is_observed || entry.rules < RulesVersion::CURRENT))
+        {
+            decisions.entries += 1;
+            if !is_observed {
+                decisions.other_rules += 1;
+                state.apply_entry(&entry);
+            }
+        }
+        let mut engine = Engine::new(state);
+        for entry in entries {
             let entry = entry?;
             decisions.entries += 1;
-            logged.apply_entry(&entry);
-            if logged.mode() == LogMode::Observing {
-                continue;
+            let again = engine.decide_again(&entry, &mut DecisionTrace::default());
+            decisions.wrong = Difference::between(&entry, again.as_ref());
+            if decisions.wrong.is_some() {
+                break;
             }
-            let Some(difference) =
-                Difference::between(&entry, engine.decide_again(&entry, &mut Recorder::default()).as_ref())
-            else {
-                continue;
-            };
-            if entry.rules == RULES_VERSION {
-                return Ok(Decisions { wrong: Some(difference), ..decisions });
-            }
-            decisions.other_rules += 1;
-            decisions.first_under_other_rules.get_or_insert((entry.rules, difference));
-            // Events are facts, so the next entry starts from what was logged.
-            engine = Engine::new(logged.clone());
         }
         Ok(decisions)
     }

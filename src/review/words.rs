@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     model::{
         AdmissionEvidence, AdmissionRule, Amount, Event, EvictionReason, Figure, GapCause, Grant, LapseReason, LogMode,
-        Outcome, Pair, ReleaseCause, ResourceName, ShareChange, Submission, Time, UpdateCause, VictimEvidence,
+        Millis, Outcome, Pair, ReleaseCause, ResourceName, ShareChange, Submission, Time, UpdateCause, VictimEvidence,
         VictimRule,
     },
     scheduler::{FlavorTrial, FlavorVerdict, Step},
@@ -132,7 +132,7 @@ pub fn obstacle(step: &Step) -> Option<String> {
 }
 
 /// Why a victim could be taken.
-pub fn victim_rule(VictimEvidence { rule, ours, theirs }: &VictimEvidence) -> String {
+pub fn victim_rule(VictimEvidence { rule, ours, theirs, .. }: &VictimEvidence) -> String {
     let (us, them) = (&ours.node, &theirs.node);
     let our_share = format!("with the newcomer, {us} has a share of {}{}", share(ours.after), from_history(ours));
     let their_share = format!("{}{}", share(theirs.before), from_history(theirs));
@@ -151,6 +151,16 @@ pub fn victim_rule(VictimEvidence { rule, ours, theirs }: &VictimEvidence) -> St
             format!("{our_share}, no more than the {} that {them} keeps out of {their_share}", share(theirs.after))
         }
         VictimRule::LessThanInitialShare => format!("{our_share}, less than the {their_share} that {them} had"),
+    }
+}
+
+/// A victim's unsaved time, and its cost where that is higher because the victim is larger than the need.
+pub fn work_at_risk(unsaved_time: Millis, cost: Millis) -> String {
+    let unsaved = format!("{} of unsaved work", unsaved_time.rounded());
+    if cost > unsaved_time {
+        format!("{unsaved}, which counts as {} because it is larger than the room needed", cost.rounded())
+    } else {
+        unsaved
     }
 }
 
@@ -177,6 +187,10 @@ pub fn event(event: &Event) -> String {
         Event::TokenRevoked { name } => format!("The token {name} was revoked"),
         Event::FeatureNotModelled { feature } => format!("fairlog does not model {feature}"),
         Event::DaemonStarted { version } => format!("fairlog {version} started"),
+        Event::RulesUpgraded { rules } => {
+            format!("Version {rules} of the scheduling rules took effect, with its defaults")
+        }
+        Event::WorkloadCheckpointed { workload, .. } => format!("{workload} saved its work"),
         Event::ObjectApplied { object, .. } => format!("{object} was applied"),
         Event::ObjectDeleted { object } => format!("{object} was deleted"),
         Event::WorkloadSubmitted { submission, priority } => {
@@ -205,6 +219,7 @@ pub fn event(event: &Event) -> String {
                 LapseReason::NotQueued => "it may no longer be in its queue's line",
                 LapseReason::FlavorRemoved => "its queue no longer lists the flavor",
                 LapseReason::QuotaGone => "the quota is no longer there",
+                LapseReason::Outranked => "a workload of its queue with a higher priority needs the room",
             };
             format!("{workload} lost its claim: {why}")
         }

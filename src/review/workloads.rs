@@ -12,7 +12,7 @@ use crate::{
         Event, EventType, Grant, LabelValue, Labels, LocalName, Millis, Outcome, Owner, Phase, PodSet,
         PriorityClassName, QueueName, Seq, Submission, Time, WorkloadKey,
     },
-    scheduler::{Focus, Recorder, Step, examine_idle},
+    scheduler::{DecisionTrace, Focus, Step, examine_idle},
     state::{State, Status, Workload},
     store::archive::{Direction, Found, Term},
 };
@@ -44,6 +44,12 @@ pub struct WorkloadView {
     /// It ends unless it is renewed this often.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease: Option<Millis>,
+    /// Its owner's promise that it saves its work at least this often.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint_interval: Option<Millis>,
+    /// When it last reported a checkpoint, if it has done so since its last admission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpointed_at: Option<Time>,
     pub submitted_at: Time,
     /// What it asks for.
     #[schema(value_type = Vec<PodSet>)]
@@ -82,6 +88,7 @@ impl WorkloadView {
             owner,
             grace_period,
             lease,
+            checkpoint_interval,
             pod_sets,
             ..
         } = submission.clone();
@@ -102,6 +109,8 @@ impl WorkloadView {
             owner,
             grace_period,
             lease,
+            checkpoint_interval,
+            checkpointed_at: None,
             submitted_at: time,
             pod_sets,
             admission: None,
@@ -119,6 +128,7 @@ impl WorkloadView {
         (view.phase, view.since, view.attempt, view.active) =
             (workload.phase(), workload.since, workload.attempt, workload.active);
         (view.cluster_queue, view.admission) = (state.cluster_queue(workload).cloned(), workload.held().cloned());
+        view.checkpointed_at = workload.checkpointed_at;
         match &workload.status {
             Status::Waiting => view.withheld = state.queueing(workload).1.as_ref().map(words::withheld),
             Status::Claiming { grant, decision } => {
@@ -138,6 +148,7 @@ impl WorkloadView {
             claim: None,
             stop_by: None,
             withheld: None,
+            checkpointed_at: None,
             ..self
         }
     }
@@ -333,13 +344,15 @@ pub fn never_fits(state: &State, workload: &Workload) -> Option<String> {
         (Some(queue), None) => queue.place,
         (_, withheld) => return withheld.as_ref().map(words::withheld),
     };
-    if examine_idle(state, workload, place, &mut Recorder::default()) {
+    if examine_idle(state, workload, place, &mut DecisionTrace::default()) {
         return None;
     }
-    let mut recorder = Recorder::new(Focus::default());
-    examine_idle(state, workload, place, &mut recorder);
+    let mut trace = DecisionTrace::new(Focus::default());
+    examine_idle(state, workload, place, &mut trace);
     // Partial admission tries the fewest pods last.
-    let (steps, _) = recorder.into_steps();
+    let (steps, _) = trace.into_steps();
     let last_try = steps.rsplit(|noted| matches!(noted.step, Step::Assigning { .. })).next().unwrap_or_default();
+    let last_try =
+        last_try.split(|noted| matches!(noted.step, Step::PodSetMovedFirst { .. })).next().unwrap_or_default();
     Some(last_try.iter().filter_map(|noted| words::obstacle(&noted.step)).collect::<Vec<_>>().join("; "))
 }

@@ -1,52 +1,85 @@
 //! The scheduler's judgement of one workload, for those who ask about it. Nothing takes effect.
 
-use super::{Mode, Recorder, cycle::choose, judge::Judge};
+use super::{
+    context::{CycleContext, CycleRun},
+    cycle,
+    nomination::{Nominee, nominate},
+    preemption::Victim,
+    pruning::Pruning,
+    trace::{DecisionTrace, Mode},
+    view::TreeView,
+};
 use crate::{
-    model::{Grant, Time, WorkloadKey},
-    state::{Menu, Place, Stamp, State, Usage, Workload},
+    model::{Cycle, Grant, Time, WorkloadKey},
+    state::{Place, Stamp, State, Usage, Workload},
 };
 
-fn stamp(state: &State, cycle: u32) -> Stamp {
-    Stamp { entry: state.seq().next(), cycle }
+/// What a workload would get if its turn came.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Prospect {
+    /// The flavors and counts that it would be admitted with.
+    pub grant: Grant,
+    /// The workloads that it would preempt.
+    pub victims: Vec<WorkloadKey>,
 }
 
-fn menu(state: &State, workload: &Workload, place: Place) -> Menu {
-    state.menu(state.node_at(place), &workload.submission.pod_sets)
+fn view(state: &State, place: Place, now: Time, cycle: Cycle) -> TreeView<'_> {
+    TreeView::new(state, place.tree, now, Stamp { entry: state.seq().next(), cycle })
 }
 
-/// Judges a workload alone, wherever it stands in its line, as cycle 1. Then plays a whole cycle, as cycle 2.
-pub fn examine(state: &State, now: Time, workload: &Workload, place: Place, recorder: &mut Recorder) {
-    let (planned, menu) = (state.tree(place.tree).planned.clone(), menu(state, workload, place));
-    let mut judge = Judge::new(state, place.tree, planned, (now, stamp(state, 1)), recorder);
-    if !judge.nominate(workload, place.node, &menu).can_act() && judge.protection_mattered {
-        judge.if_due(workload, place.node, &menu);
-    }
-    choose(state, place.tree, &[], (now, stamp(state, 2)), recorder);
+/// Judges a workload alone on a given usage, wherever it stands in its line.
+fn judge_alone<T>(
+    view: TreeView<'_>,
+    usage: Usage,
+    workload: &Workload,
+    place: Place,
+    trace: &mut DecisionTrace,
+    judge: impl for<'a> FnOnce(&mut CycleContext<'a>, Nominee<'a, '_>) -> T,
+) -> T {
+    let menu = view.state.menu(view.state.node_at(place), &workload.submission.pod_sets);
+    let mut run = CycleRun::new(Pruning::On, trace);
+    judge(&mut CycleContext::new(view, usage, &mut run), Nominee::new(workload, place.node, &menu))
 }
 
-/// What a workload would get if its turn came now, and in place of whom. `None` if it cannot start.
+/// Traces a workload's nomination, and whether it is due, as cycle 1. Then traces a whole cycle of its tree, as cycle 2.
+pub fn examine(state: &State, now: Time, workload: &Workload, place: Place, trace: &mut DecisionTrace) {
+    let planned = state.tree(place.tree).planned.clone();
+    judge_alone(view(state, place, now, 1), planned, workload, place, trace, |context, nominee| {
+        if !nominate(context, nominee).can_act() {
+            cycle::nomination_if_due(context, nominee);
+        }
+    });
+    cycle::choose(view(state, place, now, 2), &[], &mut CycleRun::new(Pruning::On, trace));
+}
+
+/// What a workload would get if its turn came now. `None` if it cannot start.
 pub fn would_get(
     state: &State,
     now: Time,
     workload: &Workload,
     place: Place,
-    recorder: &mut Recorder,
-) -> Option<(Grant, Vec<WorkloadKey>)> {
+    trace: &mut DecisionTrace,
+) -> Option<Prospect> {
     let planned = state.tree(place.tree).planned.clone();
-    let mut judge = Judge::new(state, place.tree, planned, (now, stamp(state, 1)), recorder);
-    let nomination = judge.nominate(workload, place.node, &menu(state, workload, place));
-    let victims = nomination.victims.iter().map(|victim| state.workloads()[victim.candidate.slot].key().clone());
-    nomination.can_act().then(|| (judge.grant(&nomination), victims.collect()))
+    judge_alone(view(state, place, now, 1), planned, workload, place, trace, |context, nominee| {
+        let mut nomination = nominate(context, nominee);
+        nomination.choose_cheapest_victims(context);
+        nomination.can_act().then(|| Prospect {
+            grant: nomination.grant(&context.view),
+            victims: Victim::keys(&nomination.victims, &context.view),
+        })
+    })
 }
 
-/// Rule P2.
+/// Whether a workload fits, or finds victims that make it fit (rule P2).
 pub fn could_act(state: &State, now: Time, workload: &Workload, place: Place) -> bool {
-    would_get(state, now, workload, place, &mut Recorder::default()).is_some()
+    would_get(state, now, workload, place, &mut DecisionTrace::default()).is_some()
 }
 
-/// Judges a workload as if nothing else ran, and returns whether it would fit.
-pub fn examine_idle(state: &State, workload: &Workload, place: Place, recorder: &mut Recorder) -> bool {
+/// Whether a workload would fit if nothing else ran.
+pub fn examine_idle(state: &State, workload: &Workload, place: Place, trace: &mut DecisionTrace) -> bool {
     let idle = Usage::idle(&state.tree(place.tree).tree);
-    let mut judge = Judge::new(state, place.tree, idle, (state.time(), stamp(state, 1)), recorder);
-    judge.nominate(workload, place.node, &menu(state, workload, place)).mode == Mode::Fit
+    judge_alone(view(state, place, state.time(), 1), idle, workload, place, trace, |context, nominee| {
+        nominate(context, nominee).mode == Mode::Fit
+    })
 }

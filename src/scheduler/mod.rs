@@ -1,31 +1,31 @@
-//! Order, flavors and preemption. `docs/scheduling.md` has the rules that the comments cite.
+//! Decides who is admitted and who is preempted. `docs/scheduling.md` has the rules that the comments cite.
 //!
 //! The scheduler keeps nothing between two cycles: it reads the state and the time, and records events.
+//!
+//! - `cycle` picks each queue's head, orders the heads, and lets them take effect.
+//! - `nomination` works out what one workload would get: its flavors, its number of pods and its victims.
+//! - `preemption` chooses the victims.
+//! - `pruning` and `prefilter` skip work that cannot change a decision. They hold no rule.
+//! - `trace` notes the scheduler's steps, for explanations.
 
-mod claims;
-mod classical;
+mod context;
 mod cycle;
-mod evidence;
 mod examine;
-mod fair;
-mod heads;
-mod judge;
+mod exposure;
 mod nomination;
-mod order;
-mod reach;
-mod recorder;
-mod rivals;
-mod search;
+mod preemption;
+mod prefilter;
+mod pruning;
 mod seats;
-mod shut_out;
-mod targets;
-mod turns;
+mod trace;
+mod view;
 
 pub use cycle::run_cycle;
-pub use examine::*;
-pub use recorder::*;
-pub use search::MAX_TRIES;
+pub use examine::{Prospect, could_act, examine, examine_idle, would_get};
+pub use exposure::{Exposure, InTheWay};
+pub use preemption::MAX_TRIES;
+pub use pruning::Pruning;
 pub use seats::*;
-
-/// Goes up whenever the same state and commands could be decided differently.
-pub const RULES_VERSION: u32 = 1;
+pub use trace::{
+    CandidateStep, CandidateVerdict, DecisionTrace, FlavorTrial, FlavorVerdict, Focus, Mode, Noted, Step, TurnOutcome,
+};

@@ -1,35 +1,55 @@
-//! Judges one pending workload: its flavors (section F) and its number of pods (section R).
+//! Works out what one pending workload would get: its flavors (section F), its number of pods (section R), and its
+//! victims.
 
 use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
 use super::{
-    FlavorTrial, FlavorVerdict, Mode, Step,
-    judge::Judge,
-    search::{Contested, Victim},
+    context::CycleContext,
+    preemption::{self, Purpose, Request, Victim, Waiver},
+    trace::{FlavorTrial, FlavorVerdict, Mode, Step},
+    view::TreeView,
 };
 use crate::{
     model::{Amount, FlavorPreference, FlavorSearch, Grant, PodSet, PodSetGrant, PreemptionPolicy},
-    state::{CellId, Charge, GroupMenu, Menu, NodeId, Total, Workload, figure},
+    state::{CellId, Charge, GroupMenu, Menu, NodeId, PairId, Total, Workload, figure},
 };
+
+/// A workload that is to be judged.
+#[derive(Clone, Copy)]
+pub(super) struct Nominee<'a, 'm> {
+    pub workload: &'a Workload,
+    pub queue: NodeId,
+    pub menu: &'m Menu,
+    pub waiver: Waiver,
+}
+
+impl<'a, 'm> Nominee<'a, 'm> {
+    /// A workload that is judged with every protection in force.
+    pub fn new(workload: &'a Workload, queue: NodeId, menu: &'m Menu) -> Self {
+        Self { workload, queue, menu, waiver: Waiver::None }
+    }
+}
 
 /// What a workload would get. It is large and often moved, so it comes in a box.
 pub(super) struct Nomination<'a> {
     pub workload: &'a Workload,
     pub queue: NodeId,
     pub mode: Mode,
+    /// How far up the tree it borrows (rule F11).
     pub height: u32,
     pub usage: Charge,
-    pub contested: Contested,
+    pub contested: SmallVec<[PairId; 4]>,
     pub victims: Vec<Victim<'a>>,
+    /// How many pods partial admission leaves out.
     cut: u32,
-    /// By the index of the pod set.
+    /// The index of a pod set, and an amount that it was given.
     assigned: SmallVec<[(usize, CellId, Amount); 3]>,
 }
 
-impl Nomination<'_> {
-    /// Rule P2.
+impl<'a> Nomination<'a> {
+    /// Whether the workload fits, or has victims that make it fit (rule P2).
     pub fn can_act(&self) -> bool {
         self.mode == Mode::Fit || !self.victims.is_empty()
     }
@@ -37,120 +57,191 @@ impl Nomination<'_> {
     fn count(&self, pod_set: &PodSet) -> u32 {
         pod_set.count - if pod_set.min_count.is_some() { self.cut } else { 0 }
     }
+
+    /// The usage without its zero amounts (rule V1).
+    pub fn need(&self) -> Charge {
+        self.usage.positive().copied().collect()
+    }
+
+    pub fn request<'s>(&'s self, need: &'s Charge, waiver: Waiver) -> Request<'a, 's> {
+        Request { preemptor: self.workload, queue: self.queue, contested: &self.contested, need, waiver }
+    }
+
+    /// Swaps the victims for cheaper ones, if there are any (rule W2).
+    ///
+    /// That never changes whether a workload can act, so it is put off until the victims themselves matter.
+    pub fn choose_cheapest_victims(&mut self, context: &mut CycleContext<'a>) {
+        let need = self.need();
+        if let Some(cheaper) =
+            preemption::find_cheaper_victims(context, self.request(&need, Waiver::None), &self.victims)
+        {
+            self.victims = cheaper;
+        }
+    }
+
+    pub fn grant(&self, view: &TreeView<'_>) -> Grant {
+        let pod_sets = self.workload.submission.pod_sets.iter().enumerate().map(|(index, pod_set)| {
+            let own = self.assigned.iter().filter(|(of, _, _)| *of == index);
+            let usage = own.map(|(_, cell, amount)| (view.tree.pair_of(*cell).clone(), *amount)).collect();
+            PodSetGrant { name: pod_set.name.clone(), count: self.count(pod_set), usage }
+        });
+        Grant { cluster_queue: view.queue_name(self.queue), pod_sets: pod_sets.collect() }
+    }
 }
 
+/// Judges a workload alone, at its full count and then with fewer pods (rules C2, R1 and R2).
+pub(super) fn nominate<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>) -> Box<Nomination<'a>> {
+    context.trace.begin_workload(nominee.workload.key());
+    let mut best = assign(context, nominee, 0);
+    let largest_cut: u32 =
+        nominee.workload.submission.pod_sets.iter().map(|pod_set| pod_set.count - pod_set.fewest()).sum();
+    if best.can_act() || largest_cut == 0 {
+        return best;
+    }
+    let mut low = 0;
+    let mut high = largest_cut + 1;
+    while low < high {
+        let cut = low + (high - low) / 2;
+        // The cut of 0 has just failed.
+        let probe = (cut > 0).then(|| assign(context, nominee, cut));
+        match probe {
+            Some(probe) if probe.can_act() => {
+                best = probe;
+                high = cut;
+            }
+            _ => low = cut + 1,
+        }
+    }
+    best
+}
+
+/// The nomination with `cut` pods fewer (rules F1 and F12).
+fn assign<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>, cut: u32) -> Box<Nomination<'a>> {
+    let workload = nominee.workload;
+    let honours_protection = nominee.waiver == Waiver::None;
+    context.trace.detail(|| Step::Assigning { workload: workload.key().clone(), cut, honours_protection });
+    let listed = 0..nominee.menu.0.len();
+    let (mut nomination, failed) = Assigner::new(context, nominee, cut).assign_in_order(listed.clone());
+    if let Some(failed) = failed.filter(|failed| *failed > 0) {
+        context.trace.detail(|| Step::PodSetMovedFirst { pod_set: workload.submission.pod_sets[failed].name.clone() });
+        let reordered = std::iter::once(failed).chain(listed.filter(|index| *index != failed));
+        if let (second, None) = Assigner::new(context, nominee, cut).assign_in_order(reordered) {
+            nomination = second;
+        }
+    }
+    let view = &context.view;
+    context.trace.detail(|| Step::Nominated {
+        workload: workload.key().clone(),
+        mode: nomination.mode,
+        borrowing_height: nomination.height,
+        victims: Victim::keys(&nomination.victims, view),
+    });
+    nomination
+}
+
+/// What one pair can do for one pod set (rule F5).
 #[derive(Debug, Clone, Copy)]
-struct Verdict {
+struct PairVerdict {
     kind: FlavorVerdict,
     height: u32,
+    /// For the kind `Preempt`: the highest priority among the victims in the preemptor's queue.
+    highest_victim_priority: i32,
 }
 
-impl Verdict {
+impl PairVerdict {
+    fn new(kind: FlavorVerdict, height: u32) -> Self {
+        Self { kind, height, highest_victim_priority: 0 }
+    }
+
     fn is_none(self) -> bool {
         self.kind < FlavorVerdict::Blocked
     }
 
-    /// Greater is better (rule F8).
+    /// The greater is the better (rule F8).
     fn rank(self, preference: FlavorPreference) -> impl Ord + Copy {
-        let height_first = preference == FlavorPreference::PreemptionOverBorrowing;
-        let class = if height_first { self.kind.min(FlavorVerdict::Preempt) } else { self.kind };
-        (class, Reverse(self.height), self.kind)
+        let class = match preference {
+            FlavorPreference::PreemptionOverBorrowing => self.kind.min(FlavorVerdict::Preempt),
+            FlavorPreference::BorrowingOverPreemption => self.kind,
+        };
+        (class, Reverse(self.height), self.kind, Reverse(self.highest_victim_priority))
     }
 }
 
-type Verdicts = SmallVec<[Verdict; 4]>;
+type PairVerdicts = SmallVec<[PairVerdict; 4]>;
 
-/// A trial's victims (rule F7). Most workloads contest one pair, and then the trial was their search.
-struct Trial<'a> {
-    need: Charge,
-    victims: Vec<Victim<'a>>,
+/// Gives flavors to a workload's pod sets, one after the other.
+struct Assigner<'a, 'c> {
+    context: &'c mut CycleContext<'a>,
+    menu: &'c Menu,
+    waiver: Waiver,
+    nomination: Box<Nomination<'a>>,
+    /// The need and the victims of the last trial. Most workloads contest one pair, and then that was their search.
+    last_trial: Option<(Charge, Vec<Victim<'a>>)>,
 }
 
-impl<'a> Judge<'a> {
-    /// Rule C2.
-    pub fn nominate(&mut self, workload: &'a Workload, queue: NodeId, menu: &Menu) -> Box<Nomination<'a>> {
-        self.recorder.begin_workload(workload.key());
-        let mut best = self.assign(workload, queue, menu, 0);
-        let pod_sets = workload.submission.pod_sets.iter();
-        let slack = pod_sets.filter_map(|pod_set| pod_set.count.checked_sub(pod_set.min_count?)).next().unwrap_or(0);
-        if best.can_act() || slack == 0 {
-            return best;
-        }
-        // Rule R2. The cut of 0 has just failed.
-        let (mut low, mut high) = (0, slack + 1);
-        while low < high {
-            let cut = low + (high - low) / 2;
-            match (cut > 0).then(|| self.assign(workload, queue, menu, cut)).filter(|probe| probe.can_act()) {
-                Some(probe) => (best, high) = (probe, cut),
-                None => low = cut + 1,
-            }
-        }
-        best
-    }
-
-    fn assign(&mut self, workload: &'a Workload, queue: NodeId, menu: &Menu, cut: u32) -> Box<Nomination<'a>> {
-        let honours_protection = self.protecting;
-        self.recorder.detail(|| Step::Assigning { workload: workload.key().clone(), cut, honours_protection });
-        let mut nomination = Box::new(Nomination {
-            workload,
-            queue,
+impl<'a, 'c> Assigner<'a, 'c> {
+    fn new(context: &'c mut CycleContext<'a>, nominee: Nominee<'a, 'c>, cut: u32) -> Self {
+        let nomination = Box::new(Nomination {
+            workload: nominee.workload,
+            queue: nominee.queue,
             mode: Mode::NoFit,
             height: 0,
             usage: Charge::default(),
-            contested: Contested::new(),
+            contested: SmallVec::new(),
             victims: Vec::new(),
             cut,
             assigned: SmallVec::new(),
         });
-        let mut trial = None;
-        if (0..menu.0.len()).all(|index| self.assign_pod_set(&mut nomination, menu, index, &mut trial)) {
-            nomination.mode = if nomination.contested.is_empty() { Mode::Fit } else { Mode::Preempt };
+        Self { context, menu: nominee.menu, waiver: nominee.waiver, nomination, last_trial: None }
+    }
+
+    /// The nomination, and the index of the pod set that got no flavor, if one did not (rule F11).
+    fn assign_in_order(mut self, order: impl Iterator<Item = usize>) -> (Box<Nomination<'a>>, Option<usize>) {
+        for index in order {
+            if !self.assign_pod_set(index) {
+                return (self.nomination, Some(index));
+            }
         }
-        if nomination.mode == Mode::Preempt {
-            let need: Charge = nomination.usage.positive().copied().collect();
-            nomination.victims = match trial {
-                Some(trial) if trial.need == need && self.recorder.allows_shortcuts() => trial.victims,
-                _ => self.search(workload, queue, &nomination.contested, &need, false),
-            };
+        if self.nomination.contested.is_empty() {
+            self.nomination.mode = Mode::Fit;
+            return (self.nomination, None);
         }
-        let state = self.state;
-        self.recorder.detail(|| Step::Nominated {
-            workload: workload.key().clone(),
-            mode: nomination.mode,
-            borrowing_height: nomination.height,
-            victims: Victim::keys(&nomination.victims, state),
-        });
-        nomination
+        self.nomination.mode = Mode::Preempt;
+        let need = self.nomination.need();
+        self.nomination.victims = match self.last_trial {
+            Some((trial_need, victims)) if trial_need == need && self.context.may_prune() => victims,
+            _ => {
+                preemption::find_victims(self.context, self.nomination.request(&need, self.waiver), Purpose::Nomination)
+            }
+        };
+        (self.nomination, None)
     }
 
     /// Returns whether the pod set got its flavors. One that did not contributes nothing (rule F11).
-    fn assign_pod_set(
-        &mut self,
-        nomination: &mut Nomination<'a>,
-        menu: &Menu,
-        index: usize,
-        trial: &mut Option<Trial<'a>>,
-    ) -> bool {
-        let (pod_set, menu) = (&nomination.workload.submission.pod_sets[index], &menu.0[index]);
-        let count = nomination.count(pod_set);
+    fn assign_pod_set(&mut self, index: usize) -> bool {
+        let tree = self.context.view.tree;
+        let pod_set = &self.nomination.workload.submission.pod_sets[index];
+        let menu = &self.menu.0[index];
+        let count = self.nomination.count(pod_set);
         if let Some(resource) = menu.uncovered.as_ref().filter(|_| count > 0) {
-            self.recorder
+            self.context
+                .trace
                 .detail(|| Step::ResourceNotCovered { pod_set: pod_set.name.clone(), resource: resource.clone() });
             return false;
         }
-        let mut taken = SmallVec::<[(CellId, Amount, Verdict); 4]>::new();
+        let mut taken = SmallVec::<[(CellId, Amount, PairVerdict); 4]>::new();
         for group in &menu.groups {
-            let Some((cells, verdicts)) = self.scan(nomination, pod_set, group, trial) else { return false };
-            let amounts = group.per_pod.iter().map(|per_pod| per_pod.saturating_mul(count.into()));
-            taken.extend(
-                cells.iter().zip(amounts).zip(verdicts).map(|((cell, amount), verdict)| (*cell, amount, verdict)),
-            );
+            let Some((cells, verdicts)) = self.pick_flavor(pod_set, group) else { return false };
+            for ((cell, per_pod), verdict) in cells.iter().zip(&group.per_pod).zip(verdicts) {
+                taken.push((*cell, per_pod.saturating_mul(count.into()), verdict));
+            }
         }
+        let nomination = &mut self.nomination;
         for (cell, amount, verdict) in taken {
-            nomination.usage.add(self.tree, cell, amount);
+            nomination.usage.add(tree, cell, amount);
             nomination.assigned.push((index, cell, amount));
             nomination.height = nomination.height.max(verdict.height);
-            let pair = self.tree[cell].pair;
+            let pair = tree[cell].pair;
             if verdict.kind != FlavorVerdict::Fit && !nomination.contested.contains(&pair) {
                 nomination.contested.push(pair);
             }
@@ -158,46 +249,39 @@ impl<'a> Judge<'a> {
         true
     }
 
-    /// Picks a flavor for one resource group (rules F9, F10).
-    fn scan<'m>(
-        &mut self,
-        nomination: &Nomination<'a>,
-        pod_set: &PodSet,
-        group: &'m GroupMenu,
-        trial: &mut Option<Trial<'a>>,
-    ) -> Option<(&'m [CellId], Verdicts)> {
-        let queue = self.queue(nomination.queue);
-        let (fungibility, preference) = (queue.spec.flavor_fungibility, queue.preference);
+    /// Picks a flavor for one resource group, and gives its cells with their verdicts (rules F9 and F10).
+    fn pick_flavor<'m>(&mut self, pod_set: &PodSet, group: &'m GroupMenu) -> Option<(&'m [CellId], PairVerdicts)> {
+        let queue = self.context.view.queue(self.nomination.queue);
+        let fungibility = queue.spec.flavor_fungibility;
         let mut best = None;
         for offer in &group.flavors {
             if let Some(because) = &offer.mismatch {
-                let (pod_set, flavor) = (&pod_set.name, &offer.name);
-                self.recorder.detail(|| Step::FlavorNotEligible {
-                    pod_set: pod_set.clone(),
-                    flavor: flavor.clone(),
+                self.context.trace.detail(|| Step::FlavorNotEligible {
+                    pod_set: pod_set.name.clone(),
+                    flavor: offer.name.clone(),
                     because: because.clone(),
                 });
                 continue;
             }
-            let mut verdicts = Verdicts::new();
+            let mut verdicts = PairVerdicts::new();
             for (cell, per_pod) in offer.cells.iter().zip(&group.per_pod) {
-                let own = per_pod.saturating_mul(nomination.count(pod_set).into());
-                let amount = own.saturating_add(nomination.usage.amount(*cell));
-                let verdict = self.verdict(nomination, *cell, amount, trial);
-                self.note_trial(pod_set, *cell, amount, verdict);
+                let own = per_pod.saturating_mul(self.nomination.count(pod_set).into());
+                let amount = own.saturating_add(self.nomination.usage.amount(*cell));
+                let verdict = self.verdict(*cell, amount);
+                self.note_verdict(pod_set, *cell, amount, verdict);
                 verdicts.push(verdict);
-                if verdict.is_none() && self.recorder.allows_shortcuts() {
+                if verdict.is_none() && self.context.may_prune() {
                     break;
                 }
             }
-            let worst = verdicts.iter().copied().min_by_key(|verdict| verdict.rank(preference))?;
-            let stops = worst.kind > FlavorVerdict::Blocked
+            let worst = verdicts.iter().copied().min_by_key(|verdict| verdict.rank(queue.preference))?;
+            let stops_scan = worst.kind > FlavorVerdict::Blocked
                 && (worst.kind == FlavorVerdict::Fit || fungibility.when_can_preempt == FlavorSearch::MayStopSearch)
                 && (worst.height == 0 || fungibility.when_can_borrow == FlavorSearch::MayStopSearch);
-            if stops {
+            if stops_scan {
                 return Some((&offer.cells[..], verdicts));
             }
-            let rank = worst.rank(preference);
+            let rank = worst.rank(queue.preference);
             if !worst.is_none() && best.as_ref().is_none_or(|(best_rank, _, _)| rank > *best_rank) {
                 best = Some((rank, &offer.cells, verdicts));
             }
@@ -205,65 +289,62 @@ impl<'a> Judge<'a> {
         best.map(|(_, cells, verdicts)| (&cells[..], verdicts))
     }
 
-    /// Rules F5 to F7.
-    fn verdict(
-        &mut self,
-        nomination: &Nomination<'a>,
-        cell: CellId,
-        amount: Amount,
-        trial: &mut Option<Trial<'a>>,
-    ) -> Verdict {
-        let (tree, wanted) = (self.tree, Total::from(amount));
+    /// Rules F5 and F6.
+    fn verdict(&mut self, cell: CellId, amount: Amount) -> PairVerdict {
+        let CycleContext { view, base, .. } = &*self.context;
+        let tree = view.tree;
+        let wanted = Total::from(amount);
         if wanted > tree[cell].potential {
-            return Verdict { kind: FlavorVerdict::TooLarge, height: 0 };
+            return PairVerdict::new(FlavorVerdict::TooLarge, 0);
         }
-        if wanted <= self.base.available(tree, cell) {
-            return Verdict { kind: FlavorVerdict::Fit, height: self.base.borrowing_height(tree, cell, amount) };
+        if wanted <= base.available(tree, cell) {
+            return PairVerdict::new(FlavorVerdict::Fit, base.borrowing_height(tree, cell, amount));
         }
-        let preemption = &self.queue(nomination.queue).spec.preemption;
-        let worth_trying = wanted <= tree[cell].nominal
+        let preemption = &view.queue(self.nomination.queue).spec.preemption;
+        let is_worth_trying = wanted <= tree[cell].nominal
             || preemption.borrow_within_cohort.policy != PreemptionPolicy::Never
-            || (self.policy.fair_sharing && preemption.reclaim_within_cohort != PreemptionPolicy::Never)
-            || self.base.covered_below_root(tree, cell, amount);
-        if !worth_trying {
-            return Verdict { kind: FlavorVerdict::MayNotPreempt, height: 0 };
-        }
-        let need = Charge::single(tree, cell, amount);
-        let victims = self.search(nomination.workload, nomination.queue, &[tree[cell].pair], &need, true);
-        victims.iter().for_each(|victim| self.scratch.remove(tree, &victim.candidate.charge));
-        let height = self.scratch.borrowing_height(tree, cell, amount);
-        victims.iter().for_each(|victim| self.scratch.add(tree, &victim.candidate.charge));
-        let kind = match victims.iter().any(|victim| victim.candidate.queue == nomination.queue) {
-            _ if victims.is_empty() => FlavorVerdict::Blocked,
-            true => FlavorVerdict::Preempt,
-            false => FlavorVerdict::Reclaim,
-        };
-        *trial = Some(Trial { need, victims });
-        Verdict { kind, height }
+            || (view.policy.fair_sharing && preemption.reclaim_within_cohort != PreemptionPolicy::Never)
+            || base.covered_below_root(tree, cell, amount);
+        if is_worth_trying { self.trial(cell, amount) } else { PairVerdict::new(FlavorVerdict::MayNotPreempt, 0) }
     }
 
-    fn note_trial(&mut self, pod_set: &PodSet, cell: CellId, amount: Amount, verdict: Verdict) {
-        let (tree, base) = (self.tree, &self.base);
-        self.recorder.detail(|| {
-            let pair = tree.pair_of(cell);
+    /// A search for victims in which one pair is the whole need (rule F7).
+    fn trial(&mut self, cell: CellId, amount: Amount) -> PairVerdict {
+        let tree = self.context.view.tree;
+        let Nomination { workload, queue, .. } = *self.nomination;
+        let need = Charge::single(tree, cell, amount);
+        let request =
+            Request { preemptor: workload, queue, contested: &[tree[cell].pair], need: &need, waiver: self.waiver };
+        let victims = preemption::find_victims(self.context, request, Purpose::Trial);
+        let charges = victims.iter().map(|victim| &victim.candidate.charge);
+        let height =
+            self.context.scratch.without_all(tree, charges, |usage| usage.borrowing_height(tree, cell, amount));
+        let in_own_queue = victims.iter().map(|victim| victim.candidate).filter(|candidate| candidate.queue == queue);
+        let verdict = match in_own_queue.map(|candidate| candidate.order.priority).max() {
+            Some(highest_victim_priority) => {
+                PairVerdict { kind: FlavorVerdict::Preempt, height, highest_victim_priority }
+            }
+            None if victims.is_empty() => PairVerdict::new(FlavorVerdict::Blocked, height),
+            None => PairVerdict::new(FlavorVerdict::Reclaim, height),
+        };
+        self.last_trial = Some((need, victims));
+        verdict
+    }
+
+    fn note_verdict(&mut self, pod_set: &PodSet, cell: CellId, amount: Amount, verdict: PairVerdict) {
+        let CycleContext { view, base, trace, .. } = &mut *self.context;
+        trace.detail(|| {
+            let pair = view.tree.pair_of(cell);
             Step::FlavorTried(FlavorTrial {
                 pod_set: pod_set.name.clone(),
                 pair: pair.clone(),
                 requested: figure(&pair.resource, amount.into()),
-                available: figure(&pair.resource, base.available(tree, cell)),
-                potential: figure(&pair.resource, tree[cell].potential),
+                amount,
+                available: figure(&pair.resource, base.available(view.tree, cell)),
+                potential: figure(&pair.resource, view.tree[cell].potential),
                 verdict: verdict.kind,
                 borrowing_height: verdict.height,
             })
         });
-    }
-
-    pub fn grant(&self, nomination: &Nomination<'_>) -> Grant {
-        let pod_sets = nomination.workload.submission.pod_sets.iter().enumerate().map(|(index, pod_set)| {
-            let own = nomination.assigned.iter().filter(|(of, _, _)| *of == index);
-            let usage = own.map(|(_, cell, amount)| (self.tree.pair_of(*cell).clone(), *amount)).collect();
-            PodSetGrant { name: pod_set.name.clone(), count: nomination.count(pod_set), usage }
-        });
-        Grant { cluster_queue: self.queue_name(nomination.queue), pod_sets: pod_sets.collect() }
     }
 }

@@ -1,13 +1,15 @@
 //! Moves the engine through virtual time, and ends runs when their time is up.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
 
 use super::{Job, Result, Script, SimulateError, Step};
 use crate::{
-    engine::{Command, Engine, Origin, Refusal},
-    model::{Entry, Event, Millis, Seq, Time, WorkloadKey},
+    engine::{Command, Decided, Engine, Origin, Refusal},
+    model::{Entry, Millis, Seq, Time, WorkloadKey},
     review::ledger::Penalty,
-    state::State,
+    state::{PhaseChange, State, Transition},
 };
 
 /// Ninety years at the default interval.
@@ -15,8 +17,8 @@ pub(super) const MAX_SAMPLES: i64 = 10_000_000;
 
 /// Takes what a simulation does.
 pub trait Sink {
-    /// `state` is that after the entry.
-    fn entry(&mut self, entry: Entry, state: &State) -> Result<()>;
+    /// Takes an entry, with the changes of phase that it made and the state after it.
+    fn entry(&mut self, entry: Entry, transitions: &[Transition], state: &State) -> Result<()>;
 
     /// A step of the script has been played.
     fn step(&mut self, _now: Time, _state: &State) -> Result<()> {
@@ -25,7 +27,7 @@ pub trait Sink {
 }
 
 impl Sink for Vec<Entry> {
-    fn entry(&mut self, entry: Entry, _: &State) -> Result<()> {
+    fn entry(&mut self, entry: Entry, _: &[Transition], _: &State) -> Result<()> {
         self.push(entry);
         Ok(())
     }
@@ -35,8 +37,10 @@ pub struct Player<'a> {
     engine: Engine,
     now: Time,
     penalty: Penalty,
-    runs: HashMap<WorkloadKey, Run>,
-    ends: BTreeSet<(Time, Seq, WorkloadKey)>,
+    /// By the event that submitted each.
+    runs: FxHashMap<Seq, Run>,
+    /// The running workloads, by when they will finish and then by the event that admitted them.
+    ends: BTreeMap<(Time, Seq), WorkloadKey>,
     /// When a step was last played, or a workload last finished.
     progressed: Time,
     origin: Origin,
@@ -46,14 +50,22 @@ pub struct Player<'a> {
 /// A workload that finishes by itself.
 struct Run {
     left: Millis,
-    /// The time and the event of its admission, while it runs.
-    began: Option<(Time, Seq)>,
+    /// Its key in the player's `ends`, while it runs.
+    end: Option<(Time, Seq)>,
 }
 
 impl<'a> Player<'a> {
     pub fn new(state: State, now: Time, penalty: Penalty, sink: &'a mut dyn Sink) -> Self {
-        let (runs, ends, origin) = (HashMap::new(), BTreeSet::new(), Origin::new("simulation"));
-        Self { engine: Engine::new(state), now, penalty, runs, ends, progressed: now, origin, sink }
+        Self {
+            engine: Engine::new(state),
+            now,
+            penalty,
+            runs: FxHashMap::default(),
+            ends: BTreeMap::new(),
+            progressed: now,
+            origin: Origin::new("simulation"),
+            sink,
+        }
     }
 
     /// Plays a whole script from nothing. Returns the state at its end, and when that was.
@@ -75,23 +87,26 @@ impl<'a> Player<'a> {
     fn take(&mut self, step: &Step) -> Result<()> {
         let mut commands = vec![Command::apply(step.apply.clone())];
         commands.extend(step.finish.iter().cloned().map(Command::finish));
-        commands.extend(step.submit.iter().map(|job| Command::Submit(job.submission.clone())));
+        commands
+            .extend(step.submit.iter().map(|job| Command::Submit(self.penalty.declared_by(job.submission.clone()))));
         let decided = self.engine.decide(self.now, step.origin.as_ref().unwrap_or(&self.origin), commands);
         // A workload that a step finishes may have run out by itself.
-        let refusal = decided
-            .results
-            .into_iter()
-            .filter_map(std::result::Result::err)
-            .find(|refusal| !matches!(refusal, Refusal::UnknownWorkload(_)));
+        let mut refusals = decided.results.iter().filter_map(|result| result.as_ref().err());
+        let refusal = refusals.find(|refusal| !matches!(refusal, Refusal::UnknownWorkload(_))).cloned();
         if let Some(refusal) = refusal {
             return Err(SimulateError::Refused { line: step.line, time: step.time, refusal });
         }
         self.progressed = self.now;
-        self.observe(decided.entry, &step.submit)
+        self.observe(decided, &step.submit)
     }
 
     fn next_timer(&self) -> Time {
-        self.ends.first().map_or(Time(i64::MAX), |(end, _, _)| *end).min(self.engine.next_timer())
+        let timer = self.engine.next_timer();
+        self.next_end().map_or(timer, |end| end.min(timer))
+    }
+
+    fn next_end(&self) -> Option<Time> {
+        self.ends.keys().next().map(|(end, _)| *end)
     }
 
     /// Whatever falls due on the way, or at `until` itself, happens in order of time.
@@ -102,12 +117,12 @@ impl<'a> Player<'a> {
             let ended = self
                 .ends
                 .iter()
-                .take_while(|(end, _, _)| *end <= self.now)
-                .map(|(_, _, key)| Command::finish(key.clone()));
+                .take_while(|((end, _), _)| *end <= self.now)
+                .map(|(_, key)| Command::finish(key.clone()));
             let commands: Vec<Command> = ended.collect();
             let origin = if commands.is_empty() { &Origin::fairlog() } else { &self.origin };
-            let entry = self.engine.decide(self.now, origin, commands).entry;
-            self.observe(entry, &[])?;
+            let decided = self.engine.decide(self.now, origin, commands);
+            self.observe(decided, &[])?;
         }
         self.now = until;
         Ok(())
@@ -120,50 +135,70 @@ impl<'a> Player<'a> {
     }
 
     fn run_out(&mut self) -> Result<()> {
-        // Jobs that lose their work can keep each other from ever finishing.
-        let longest = self.runs.values().map(|run| run.left).max().unwrap_or_default();
-        let patience =
-            if self.penalty == Penalty::default() { Millis(i64::MAX) } else { longest.times(2) + Millis::DAY.times(7) };
+        let patience = self.patience();
         while self.now - self.progressed <= patience {
             let grace = self.engine.state().deadlines().next().map(|(time, _)| time);
-            let Some(next) = self.ends.first().map(|(end, _, _)| *end).into_iter().chain(grace).min() else { break };
+            let Some(next) = self.next_end().into_iter().chain(grace).min() else { break };
             self.check_length(next)?;
             self.advance(next.min(self.engine.next_timer()))?;
         }
         Ok(())
     }
 
-    fn observe(&mut self, entry: Option<Entry>, jobs: &[Job]) -> Result<()> {
-        let Some(entry) = entry else { return Ok(()) };
-        let mut jobs = jobs.iter();
-        for (seq, event) in entry.numbered() {
-            match (event, event.workload()) {
-                (Event::WorkloadSubmitted { submission, .. }, _) => {
-                    let run_for = jobs.find(|job| job.submission.uid == submission.uid).and_then(|job| job.run_for);
-                    self.runs.extend(run_for.map(|left| (submission.key.clone(), Run { left, began: None })));
-                }
-                (Event::WorkloadAdmitted { .. }, Some(key)) => {
-                    let Some(run) = self.runs.get_mut(key) else { continue };
-                    run.began = Some((entry.time, seq));
-                    self.ends.insert((entry.time + run.left, seq, key.clone()));
-                }
-                (Event::WorkloadPreempted(_), Some(key)) => self.interrupt(key, self.penalty),
-                (Event::WorkloadEvicted { .. }, Some(key)) => self.interrupt(key, Penalty::default()),
-                (Event::WorkloadFinished { .. }, Some(key)) => {
-                    self.interrupt(key, Penalty::default());
-                    self.runs.remove(key);
-                    self.progressed = entry.time;
-                }
-                _ => {}
-            }
+    /// How long to play on while nothing finishes. Jobs that lose their work can keep each other from ever finishing.
+    fn patience(&self) -> Millis {
+        if self.penalty == Penalty::default() {
+            return Millis(i64::MAX);
         }
-        self.sink.entry(entry, self.engine.state())
+        let lengths = self.runs.values().map(|run| run.left);
+        let at_most = match self.engine.state().policy().protection {
+            // Rule W5 lets every job finish, but each may first lose twice its length and four allowances.
+            Some(protection) => lengths
+                .fold(Millis::ZERO, |sum, length| sum + length.times(3) + protection.lost_work_allowance.times(4)),
+            None => lengths.max().unwrap_or_default().times(2),
+        };
+        at_most + Millis::DAY.times(7)
     }
 
-    fn interrupt(&mut self, key: &WorkloadKey, penalty: Penalty) {
-        let Some(run) = self.runs.get_mut(key) else { return };
-        let Some((began, seq)) = run.began.take() else { return };
-        self.ends.remove(&(began + run.left, seq, key.clone()));
-        run.left = run.left - (self.now - began) + penalty.lost(self.now - began);
+    fn observe(&mut self, Decided { entry, transitions, .. }: Decided, jobs: &[Job]) -> Result<()> {
+        let Some(entry) = entry else { return Ok(()) };
+        let mut jobs = jobs.iter();
+        for Transition { seq, submission, age, elapsed, change, .. } in &transitions {
+            match change {
+                PhaseChange::Submitted => {
+                    if let Some(left) =
+                        jobs.find(|job| job.submission.uid == submission.uid).and_then(|job| job.run_for)
+                    {
+                        self.runs.insert(*age, Run { left, end: None });
+                    }
+                }
+                PhaseChange::Admitted { .. } => {
+                    if let Some(run) = self.runs.get_mut(age) {
+                        let end = (entry.time + run.left, *seq);
+                        run.end = Some(end);
+                        self.ends.insert(end, submission.key.clone());
+                    }
+                }
+                PhaseChange::Preempted(work) => self.interrupt(*age, *elapsed - self.penalty.lost(submission, *work)),
+                PhaseChange::Evicted => self.interrupt(*age, *elapsed),
+                PhaseChange::Released(_) => {}
+                PhaseChange::Finished(_) => {
+                    self.interrupt(*age, *elapsed);
+                    self.runs.remove(age);
+                    self.progressed = entry.time;
+                }
+            }
+        }
+        self.sink.entry(entry, &transitions, self.engine.state())
+    }
+
+    /// Ends a workload's run, of which it keeps `progress`.
+    fn interrupt(&mut self, age: Seq, progress: Millis) {
+        if let Some(run) = self.runs.get_mut(&age)
+            && let Some(end) = run.end.take()
+        {
+            self.ends.remove(&end);
+            run.left = run.left - progress;
+        }
     }
 }

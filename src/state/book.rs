@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     sync::Arc,
 };
 
@@ -10,7 +10,7 @@ use super::{
     Blend, Borrowing, CellId, Charge, Line, Node, NodeId, Place, Policy, Queue, Share, ShareParts, Slot, Stamp, Total,
     Tree, Usage, figure, memory::Meter, to_float,
 };
-use crate::model::{Area, Figures, NodeKey, Seq, Time};
+use crate::model::{Area, Figures, Millis, NodeKey, Pair, Seq, Time};
 
 #[derive(Debug, Clone)]
 pub struct TreeBook {
@@ -26,6 +26,8 @@ pub struct TreeBook {
     pub(super) queues: Vec<QueueBook>,
     /// The earliest first.
     pub claims: BTreeMap<Seq, Slot>,
+    /// The Stopping workloads, by the event that evicted each.
+    pub stopping: BTreeMap<Seq, Slot>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -33,8 +35,8 @@ pub struct QueueBook {
     pub line: Line,
     /// The Admitted workloads, kept in the order in which they would be victims.
     pub running: BTreeMap<VictimOrder, Candidate>,
-    /// Their admissions and ages, by charge. There are few distinct charges, so bounds over them are cheap.
-    pub sizes: BTreeMap<Charge, BTreeSet<(Time, Seq)>>,
+    /// The same workloads by what they use. Bounds over these classes spare a search most of its candidates.
+    pub sizes: BTreeMap<Charge, SizeClass>,
     pub claims: usize,
     pub stopping: usize,
     /// Pending workloads that have no claim and are in no line.
@@ -63,6 +65,72 @@ pub struct Candidate {
     pub order: VictimOrder,
     pub admitted_at: Time,
     pub charge: Charge,
+    /// When it was admitted, or last reported a checkpoint.
+    pub saved_at: Time,
+    /// Its own `checkpointInterval`, or else its queue's default.
+    pub checkpoint_interval: Option<Millis>,
+    /// The sum of its unsaved times at its preemptions so far (rule W5).
+    pub loss: Millis,
+}
+
+impl Candidate {
+    /// How long the workload may have run without saving its work (rule W1).
+    pub fn unsaved_time(&self, now: Time) -> Millis {
+        (now - self.saved_at).min(self.checkpoint_interval.unwrap_or(Millis::MAX))
+    }
+}
+
+/// The Admitted workloads of one queue that use the same amounts. Each is told from the others by its age.
+#[derive(Debug, Clone, Default)]
+pub struct SizeClass {
+    admissions: BTreeSet<(Time, Seq)>,
+    /// Of those that have reported a checkpoint.
+    checkpoints: BTreeSet<(Time, Seq)>,
+    /// Of those that have a checkpoint interval.
+    intervals: BTreeSet<(Millis, Seq)>,
+}
+
+impl SizeClass {
+    /// When the member that has run longest was admitted.
+    pub fn first_admission(&self) -> Option<Time> {
+        self.admissions.first().map(|(time, _)| *time)
+    }
+
+    /// The least unsaved time among the members (rule W1).
+    pub fn least_unsaved_time(&self, now: Time) -> Millis {
+        let last_saved = self.admissions.last().max(self.checkpoints.last());
+        let shortest_interval = self.intervals.first().map_or(Millis::MAX, |(interval, _)| *interval);
+        last_saved.map_or(Millis::MAX, |(time, _)| now - *time).min(shortest_interval)
+    }
+}
+
+impl QueueBook {
+    pub(super) fn add_running(&mut self, candidate: Candidate) {
+        let class = self.sizes.entry(candidate.charge.clone()).or_default();
+        let age = candidate.order.age;
+        class.admissions.insert((candidate.admitted_at, age));
+        if candidate.saved_at > candidate.admitted_at {
+            class.checkpoints.insert((candidate.saved_at, age));
+        }
+        if let Some(interval) = candidate.checkpoint_interval {
+            class.intervals.insert((interval, age));
+        }
+        self.running.insert(candidate.order, candidate);
+    }
+
+    pub(super) fn remove_running(&mut self, order: VictimOrder) {
+        let Some(candidate) = self.running.remove(&order) else { return };
+        let Entry::Occupied(mut class) = self.sizes.entry(candidate.charge) else { return };
+        let SizeClass { admissions, checkpoints, intervals } = class.get_mut();
+        admissions.remove(&(candidate.admitted_at, order.age));
+        checkpoints.remove(&(candidate.saved_at, order.age));
+        if let Some(interval) = candidate.checkpoint_interval {
+            intervals.remove(&(interval, order.age));
+        }
+        if admissions.is_empty() {
+            class.remove();
+        }
+    }
 }
 
 impl TreeBook {
@@ -74,6 +142,7 @@ impl TreeBook {
             meters: vec![Meter { area: Area::default(), until: now }; tree.cells.len()],
             queues: vec![QueueBook::default(); tree.nodes.len()],
             claims: BTreeMap::new(),
+            stopping: BTreeMap::new(),
             tree: Arc::new(tree),
         }
     }
@@ -154,6 +223,22 @@ impl<'a> NodeRef<'a> {
     pub fn cells(self) -> impl Iterator<Item = CellId> {
         let book = self.book;
         book.tree.cell_ids(self.place.node).filter(|cell| book.tree[*cell].listed || book.present[*cell] > 0)
+    }
+
+    /// The pairs in which this node holds more than its quota and its borrowing limit allow, each with the amount held
+    /// and that limit. A root borrows from nobody, and a queue may hold nothing of a pair that it no longer lists.
+    pub fn usage_above_limit(self) -> impl Iterator<Item = (&'a Pair, Total, Total)> {
+        let tree = &*self.book.tree;
+        self.cells().filter_map(move |id| {
+            let cell = &tree[id];
+            let limit = match cell.parent {
+                _ if !cell.listed && self.queue().is_none() => return None,
+                Some(_) if cell.listed => cell.total + cell.borrowing_limit,
+                _ => cell.total,
+            };
+            let used = self.book.present[id];
+            (used > limit).then(|| (tree.pair_of(id), used, limit))
+        })
     }
 
     /// A figure of each cell, summed over the flavors of each resource.

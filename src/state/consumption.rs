@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Blend, State, Total, Workload, mean, to_float};
+use super::{AverageStep, Blend, State, Total, Workload, to_float};
 use crate::model::{AdmissionFairSharing, LocalQueueKey, Millis, Phase, ResourceName, Sample, Time};
 
 /// The Configuration's `admissionFairSharing`.
@@ -127,21 +127,28 @@ impl State {
             .filter(|half_life| *half_life > Millis::ZERO)
     }
 
-    /// Rule A2.
+    /// Takes a sample into every LocalQueue's consumed amounts (rule A2).
     pub(super) fn fold_consumption(&mut self, sample: &Sample) {
-        let blend =
-            self.local_half_life().map_or(Blend::NO_MEMORY, |half_life| Blend::after(sample.elapsed, half_life));
+        let step = AverageStep::new(sample.elapsed, self.local_half_life().unwrap_or_default(), self.rules);
+        let sampled = sample.local_queues.iter();
+        let updated: Vec<f64> = sampled
+            .clone()
+            .map(|(local, resource, area)| step.next(self.tab_mut(local, resource).consumed.average, *area))
+            .collect();
         self.tabs.retain(|_, tabs| {
             tabs.retain(|_, tab| {
-                (tab.consumed, tab.until) =
-                    (Consumed { average: blend.mix(tab.consumed.average, 0.0), area: 0 }, self.time);
+                tab.consumed = Consumed { average: step.next(tab.consumed.average, 0), area: 0 };
+                tab.until = self.time;
                 tab.consumed.average > 0.0 || tab.planned > 0 || tab.present > 0
             });
             !tabs.is_empty()
         });
-        for (local, resource, area) in &sample.local_queues {
-            let tab = self.tabs.entry(local.clone()).or_default().entry(resource.clone()).or_default();
-            tab.consumed.average += blend.mix(0.0, mean(*area, sample.elapsed));
+        for ((local, resource, _), average) in sampled.zip(updated) {
+            self.tab_mut(local, resource).consumed.average = average;
         }
+    }
+
+    fn tab_mut(&mut self, local_queue: &LocalQueueKey, resource: &ResourceName) -> &mut Tab {
+        self.tabs.entry(local_queue.clone()).or_default().entry(resource.clone()).or_default()
     }
 }

@@ -2,26 +2,40 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Slot, Stamp, State, Status, TreeId, Workload};
-use crate::model::{AdmissionRule, Cycle, Entry, Event, Kind, ObjectKey, Phase, Seq, Time, WorkloadKey};
+use super::{EventPosition, Slot, Stamp, State, Transition, TreeId, Workload};
+use crate::model::{Cycle, Entry, Event, Kind, ObjectKey, Phase, Seq, Time, WorkloadKey};
 
 impl State {
-    pub fn apply_entry(&mut self, entry: &Entry) {
+    /// Applies all the events of an entry, and returns the changes of phase that they made, in order.
+    pub fn apply_entry(&mut self, entry: &Entry) -> Vec<Transition> {
+        if entry.first == Seq::FIRST {
+            self.rules = entry.rules;
+        }
         self.time = entry.time;
+        let mut transitions = Vec::new();
         for (cycle, event) in &entry.events {
-            self.apply(Stamp { entry: entry.first, cycle: *cycle }, event);
+            self.apply(Stamp { entry: entry.first, cycle: *cycle }, event, &mut transitions);
         }
         self.reconfigure();
+        transitions
     }
 
-    fn apply(&mut self, stamp: Stamp, event: &Event) {
+    fn apply(&mut self, stamp: Stamp, event: &Event, transitions: &mut Vec<Transition>) {
         if event.object().is_none() {
             self.reconfigure();
         }
         self.seq = self.seq.next();
-        let (seq, now) = (self.seq, self.time);
+        let at = EventPosition { seq: self.seq, time: self.time, stamp };
         match event {
-            Event::LogStarted { mode } => (self.mode, self.started) = (*mode, now),
+            Event::LogStarted { mode } => {
+                self.mode = *mode;
+                self.started = at.time;
+            }
+            Event::RulesUpgraded { rules } => {
+                // The Configuration may now mean something else, which counts as a change to it.
+                self.rules = *rules;
+                self.reconfigured.push(ObjectKey::configuration());
+            }
             Event::DaemonStarted { .. }
             | Event::GapRecorded { .. }
             | Event::FeatureNotModelled { .. }
@@ -36,38 +50,33 @@ impl State {
                 self.reconfigured.push(object.clone());
             }
             Event::WorkloadSubmitted { submission, priority } => {
-                self.finish(&submission.key);
-                let slot = self.workloads.insert(Workload::new(submission.clone(), *priority, seq, now));
+                self.remove_workload(&submission.key);
+                let workload = Workload::new(submission.clone(), *priority, at.seq, at.time);
+                transitions.push(Transition::submitted(&workload));
+                let slot = self.workloads.insert(workload);
                 self.seat(slot);
                 self.outside_change(|_, _| false);
             }
-            Event::WorkloadUpdated { workload, priority, active, .. } => {
-                self.change(workload, |workload| (workload.priority, workload.active) = (*priority, *active));
+            Event::WorkloadUpdated { workload, .. } => {
+                self.change_workload(workload, event, at);
                 self.outside_change(|_, _| false);
             }
-            Event::WorkloadAdmitted { workload, attempt, grant, .. } => self.change(workload, |workload| {
-                workload.status = Status::Admitted { grant: grant.clone(), decision: seq, stamp };
-                (workload.attempt, workload.since) = (*attempt, now);
-            }),
-            Event::QuotaClaimed { workload, grant, evidence } => self.change(workload, |workload| {
-                workload.status = Status::Claiming { grant: grant.clone(), decision: seq };
-                workload.tries += u32::from(evidence.rule == AdmissionRule::Preemption);
-            }),
-            Event::ClaimLapsed { workload, .. } => self.change(workload, |workload| workload.status = Status::Waiting),
+            Event::WorkloadAdmitted { workload, .. }
+            | Event::QuotaClaimed { workload, .. }
+            | Event::ClaimLapsed { workload, .. }
+            | Event::WorkloadCheckpointed { workload, .. }
+            | Event::WorkloadEvicted { workload, .. }
+            | Event::WorkloadReleased { workload, .. } => transitions.extend(self.change_workload(workload, event, at)),
             Event::WorkloadPreempted(preempted) => {
-                let by = self.workload(&preempted.by).map(|preemptor| preemptor.age);
-                self.change(&preempted.workload, |workload| {
-                    workload.stop(seq, now, preempted.stop_by);
-                    workload.preempted_by = by;
-                });
+                if let Some(victim) = self.workloads.find(&preempted.workload) {
+                    self.workloads[victim].preempted_by = self.workload(&preempted.by).map(|preemptor| preemptor.age);
+                }
+                transitions.extend(self.change_workload(&preempted.workload, event, at));
             }
-            Event::WorkloadEvicted { workload, stop_by, .. } => {
-                self.change(workload, |workload| workload.stop(seq, now, *stop_by))
+            Event::WorkloadFinished { workload, .. } => {
+                let finished = self.remove_workload(workload);
+                transitions.extend(finished.and_then(|mut finished| finished.apply(event, at)));
             }
-            Event::WorkloadReleased { workload, .. } => {
-                self.change(workload, |workload| (workload.status, workload.since) = (Status::Waiting, now));
-            }
-            Event::WorkloadFinished { workload, .. } => self.finish(workload),
             Event::UsageSampled(sample) => {
                 self.fold_sample(sample);
                 self.fold_consumption(sample);
@@ -81,33 +90,35 @@ impl State {
             Event::DemandSampled { pool, levels } => self.fold_demands(pool, levels),
             Event::LimitsSet { pool, rule, limits } => {
                 let pool = self.pools.entry(pool.clone()).or_default();
-                (pool.rule, pool.limits) = (*rule, limits.clone());
+                pool.rule = *rule;
+                pool.limits = limits.clone();
             }
         }
     }
 
-    fn change(&mut self, key: &WorkloadKey, change: impl FnOnce(&mut Workload)) {
-        let Some(slot) = self.workloads.find(key) else { return };
+    fn change_workload(&mut self, key: &WorkloadKey, event: &Event, at: EventPosition) -> Option<Transition> {
+        let slot = self.workloads.find(key)?;
         self.unseat(slot);
-        change(&mut self.workloads[slot]);
+        let transition = self.workloads[slot].apply(event, at);
         if self.workloads[slot].tries > 0 {
             self.tried.insert(slot);
         }
         self.seat(slot);
+        transition
     }
 
-    fn finish(&mut self, key: &WorkloadKey) {
-        let Some(slot) = self.workloads.find(key) else { return };
-        let done = &self.workloads[slot];
-        let (age, freed) =
-            (done.age, self.workloads.seat(slot).filter(|_| done.phase() == Phase::Admitted).map(|seat| seat.place));
+    fn remove_workload(&mut self, key: &WorkloadKey) -> Option<Workload> {
+        let slot = self.workloads.find(key)?;
+        let was_running = self.workloads[slot].phase() == Phase::Admitted;
+        let freed = self.workloads.seat(slot).filter(|_| was_running).map(|seat| seat.place);
         self.unseat(slot);
         self.tried.remove(&slot);
-        self.workloads.remove(slot);
+        let removed = self.workloads.remove(slot)?;
         self.outside_change(|state, slot| {
-            state.workloads[slot].preempted_by == Some(age)
+            state.workloads[slot].preempted_by == Some(removed.age)
                 || state.workloads.seat(slot).is_some_and(|seat| Some(seat.place) == freed)
         });
+        Some(removed)
     }
 
     /// A run of changes to objects takes effect together, so that one `apply` builds the trees once.
@@ -149,27 +160,26 @@ impl State {
     }
 }
 
-impl Workload {
-    fn stop(&mut self, eviction: Seq, now: Time, stop_by: Option<Time>) {
-        if let Some(grant) = self.held().cloned() {
-            (self.status, self.since) = (Status::Stopping { grant, eviction, stop_by }, now);
-        }
-    }
-}
-
 /// An entry while it is being decided. Each event is applied as it is recorded, so the next step sees it.
 pub struct Draft<'a> {
     state: &'a mut State,
     now: Time,
     stamp: Stamp,
     events: Vec<(Cycle, Event)>,
+    transitions: Vec<Transition>,
 }
 
 impl<'a> Draft<'a> {
     /// Log time never goes back, so an earlier `now` is raised.
     pub fn new(state: &'a mut State, now: Time) -> Self {
         let now = if state.seq == Seq(0) { now } else { now.max(state.time) };
-        Self { now, stamp: Stamp { entry: state.seq.next(), cycle: 0 }, events: Vec::new(), state }
+        Self {
+            now,
+            stamp: Stamp { entry: state.seq.next(), cycle: 0 },
+            events: Vec::new(),
+            transitions: Vec::new(),
+            state,
+        }
     }
 
     pub fn state(&self) -> &State {
@@ -193,26 +203,34 @@ impl<'a> Draft<'a> {
     pub fn record_all(&mut self, events: impl IntoIterator<Item = Event>) {
         for event in events {
             self.state.time = self.now;
-            self.state.apply(self.stamp, &event);
+            self.state.apply(self.stamp, &event, &mut self.transitions);
             self.events.push((self.stamp.cycle, event));
         }
         self.state.reconfigure();
     }
 
     /// Begins the next cycle, and returns the trees in which it could do something.
-    pub fn next_cycle(&mut self, everywhere: bool) -> BTreeSet<TreeId> {
+    pub fn next_cycle(&mut self) -> BTreeSet<TreeId> {
         self.stamp.cycle += 1;
-        if everywhere {
-            self.state.unsettle_all();
-        }
         self.state.take_unsettled()
+    }
+
+    /// Makes the next cycle run in every tree.
+    pub fn unsettle_all(&mut self) {
+        self.state.unsettle_all();
     }
 
     pub fn events(&self) -> &[(Cycle, Event)] {
         &self.events
     }
 
-    pub fn into_events(self) -> Vec<(Cycle, Event)> {
-        self.events
+    /// Notes from when on time alone might change what the cycle that has just run in a tree decided.
+    pub fn set_recheck_time(&mut self, tree: TreeId, time: Option<Time>) {
+        self.state.set_recheck_time(tree, time);
+    }
+
+    /// The events that were recorded, and the changes of phase that they made.
+    pub fn finish(self) -> (Vec<(Cycle, Event)>, Vec<Transition>) {
+        (self.events, self.transitions)
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Consumption, Memory, PoolState, State, Workload, Workloads};
-use crate::model::{LogMode, NodeKey, Objects, Pair, PoolName, Seq, Time};
+use crate::model::{LogMode, NodeKey, Objects, Pair, PoolName, RulesVersion, Seq, Time};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Image {
@@ -12,6 +12,7 @@ pub struct Image {
     pub started: Time,
     pub sampled: Option<Time>,
     pub mode: LogMode,
+    pub rules: RulesVersion,
     pub objects: Arc<Objects>,
     /// In order of key.
     pub workloads: Vec<Workload>,
@@ -22,7 +23,7 @@ pub struct Image {
 
 impl State {
     pub fn image(&self) -> Image {
-        let Self { seq, time, started, sampled, mode, .. } = *self;
+        let Self { seq, time, started, sampled, mode, rules, .. } = *self;
         let (objects, workloads) = (self.objects.clone(), self.workloads.iter().cloned().collect());
         Image {
             seq,
@@ -30,6 +31,7 @@ impl State {
             started,
             sampled,
             mode,
+            rules,
             objects,
             workloads,
             memories: self.memories(),
@@ -41,11 +43,12 @@ impl State {
 
 impl From<Image> for State {
     fn from(
-        Image { seq, time, started, sampled, mode, objects, workloads, memories, consumption, pools }: Image,
+        Image { seq, time, started, sampled, mode, rules, objects, workloads, memories, consumption, pools }: Image,
     ) -> Self {
         let workloads = Workloads::from(workloads);
         let tried = workloads.slots().filter(|slot| workloads[*slot].tries > 0).collect();
-        let mut state = Self { seq, time, started, sampled, mode, objects, pools, workloads, tried, ..Self::default() };
+        let mut state =
+            Self { seq, time, started, sampled, mode, rules, objects, pools, workloads, tried, ..Self::default() };
         state.reset_tabs(consumption);
         state.rebuild(memories);
         state

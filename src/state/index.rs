@@ -57,6 +57,13 @@ impl State {
         }
     }
 
+    /// An Admitted workload as a search for victims sees it.
+    pub fn candidate(&self, workload: &Workload) -> Option<&Candidate> {
+        let Status::Admitted { grant, stamp, .. } = &workload.status else { return None };
+        let order = VictimOrder { priority: workload.priority, admitted: Reverse(*stamp), age: workload.age };
+        self.queue(&grant.cluster_queue)?.workloads().running.get(&order)
+    }
+
     fn find_seat(&self, workload: &Workload) -> Option<Seat> {
         let Some(grant) = workload.grant() else {
             let (queue, withheld) = self.queueing(workload);
@@ -69,6 +76,7 @@ impl State {
     /// Enters a workload in every index that its status calls for.
     pub(super) fn seat(&mut self, slot: Slot) {
         let workload = &self.workloads[slot];
+        self.timers.add(slot, workload, &self.policy);
         let Some(seat) = self.find_seat(workload) else {
             if workload.grant().is_some() {
                 // Another scheduler can grant what no manifest lists. The rebuild makes room for it.
@@ -98,14 +106,24 @@ impl State {
             Status::Admitted { stamp, .. } => {
                 book.planned.add(&book.tree, &seat.charge);
                 let order = VictimOrder { priority: workload.priority, admitted: Reverse(stamp), age: workload.age };
-                let (admitted_at, charge) = (workload.since, seat.charge.clone());
-                queue.sizes.entry(charge.clone()).or_default().insert((admitted_at, workload.age));
-                queue.running.insert(order, Candidate { slot, queue: seat.place.node, order, admitted_at, charge });
-                self.admissions.insert((admitted_at, workload.age, slot));
+                let queue_default = book.tree[seat.place.node]
+                    .queue
+                    .as_ref()
+                    .and_then(|queue| queue.spec.workload_defaults.checkpoint_interval);
+                queue.add_running(Candidate {
+                    slot,
+                    queue: seat.place.node,
+                    order,
+                    admitted_at: workload.since,
+                    charge: seat.charge.clone(),
+                    saved_at: workload.saved_at(),
+                    checkpoint_interval: workload.submission.checkpoint_interval.or(queue_default),
+                    loss: workload.loss,
+                });
             }
-            Status::Stopping { stop_by, .. } => {
+            Status::Stopping { eviction, .. } => {
+                book.stopping.insert(eviction, slot);
                 queue.stopping += 1;
-                self.deadlines.extend(stop_by.map(|time| (time, workload.age, slot)));
             }
         }
         if matters {
@@ -116,6 +134,7 @@ impl State {
 
     /// The reverse of [`Self::seat`].
     pub(super) fn unseat(&mut self, slot: Slot) {
+        self.timers.remove(slot, &self.workloads[slot], &self.policy);
         let Some(seat) = self.workloads.replace_seat(slot, None) else { return };
         let (workload, book) = (&self.workloads[slot], &mut self.trees[seat.place.tree.index()]);
         if workload.held().is_some() {
@@ -138,20 +157,15 @@ impl State {
             }
             Status::Admitted { stamp, .. } => {
                 book.planned.remove(&book.tree, &seat.charge);
-                queue.running.remove(&VictimOrder {
+                queue.remove_running(VictimOrder {
                     priority: workload.priority,
                     admitted: Reverse(stamp),
                     age: workload.age,
                 });
-                match queue.sizes.get_mut(&seat.charge) {
-                    Some(starts) if starts.len() > 1 => drop(starts.remove(&(workload.since, workload.age))),
-                    _ => drop(queue.sizes.remove(&seat.charge)),
-                }
-                self.admissions.remove(&(workload.since, workload.age, slot));
             }
-            Status::Stopping { stop_by, .. } => {
+            Status::Stopping { eviction, .. } => {
+                book.stopping.remove(&eviction);
                 queue.stopping -= 1;
-                stop_by.map(|time| self.deadlines.remove(&(time, workload.age, slot)));
             }
         }
         if matters {
@@ -174,7 +188,7 @@ impl State {
         for grant in self.workloads.iter().filter_map(Workload::grant).filter(|grant| seen.insert(Arc::as_ptr(grant))) {
             in_use.entry(grant.cluster_queue.clone()).or_default().extend(grant.usage().map(|(pair, _)| pair.clone()));
         }
-        self.policy = Arc::new(Policy::new(&self.objects.configuration()));
+        self.policy = Arc::new(Policy::new(&self.objects.configuration(), self.rules));
         let trees = forest::grow(&self.objects, &self.policy, &in_use);
         let places = trees.iter().enumerate().flat_map(|(index, tree)| {
             tree.node_ids().map(move |node| (tree[node].key.clone(), Place { tree: TreeId::new(index), node }))
@@ -197,8 +211,7 @@ impl State {
         });
 
         self.reset_tabs(self.consumption(self.time));
-        self.admissions.clear();
-        self.deadlines.clear();
+        self.timers = Default::default();
         for slot in self.workloads.slots().collect::<Vec<_>>() {
             self.workloads.replace_seat(slot, None);
             self.seat(slot);

@@ -98,6 +98,11 @@ impl Line {
 }
 
 impl State {
+    /// The menu of the first workload of a shape in the line of the queue at `place`.
+    pub fn menu_of<'a>(&self, first: &'a First, place: Place) -> &'a Menu {
+        first.menu.get_or_init(|| self.menu(self.node_at(place), &self.workloads[first.slot].submission.pod_sets))
+    }
+
     /// Rule P1.
     fn rank(&self, by_usage: bool, workload: &Workload) -> (Option<LocalUsage>, Seniority) {
         (by_usage.then(|| self.rank_of_local_queue(workload)), workload.seniority())

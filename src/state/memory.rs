@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Blend, CellId, Charge, State, TreeBook};
-use crate::model::{Area, Millis, NodeKey, Pair, Sample, Time};
+use super::{AverageStep, CellId, Charge, State, TreeBook};
+use crate::model::{Area, NodeKey, Pair, Sample, Time};
 
 /// What a node remembers about one pair.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -18,11 +18,6 @@ pub struct Memory {
 pub(super) struct Meter {
     pub area: Area,
     pub until: Time,
-}
-
-/// The mean of an area, as history takes it in.
-pub fn mean(area: u128, elapsed: Millis) -> f64 {
-    area as f64 / elapsed.0 as f64
 }
 
 impl TreeBook {
@@ -89,26 +84,36 @@ impl State {
         }
     }
 
+    /// Takes a sample into every node's history (rule H3).
     pub(super) fn fold_sample(&mut self, sample: &Sample) {
-        let blend = Blend::after(sample.elapsed, self.policy.half_life);
+        let step = AverageStep::new(sample.elapsed, self.policy.half_life, self.rules);
+        let borrowed = || sample.nodes.iter().filter(|(_, _, area)| area.borrowing > 0);
+        let updated: Vec<f64> =
+            borrowed().map(|(node, pair, area)| step.next(*self.history_mut(node, pair), area.borrowing)).collect();
         for book in &mut self.trees {
-            book.history.iter_mut().for_each(|history| *history = blend.mix(*history, 0.0));
+            for history in &mut book.history {
+                *history = step.next(*history, 0);
+            }
             book.meters.fill(Meter { area: Area::default(), until: self.time });
         }
         self.dormant.retain(|_, memory| {
-            *memory = Memory { history: blend.mix(memory.history, 0.0), area: Area::default() };
+            *memory = Memory { history: step.next(memory.history, 0), area: Area::default() };
             memory.history > 0.0
         });
-        for (node, pair, area) in sample.nodes.iter().filter(|(_, _, area)| area.borrowing > 0) {
-            let cell = self.places.get(node).and_then(|place| {
-                Some((place.tree, self.trees[place.tree.index()].tree.cell_named(place.node, pair)?))
-            });
-            let history = match cell {
-                Some((tree, cell)) => &mut self.trees[tree.index()].history[cell.index()],
-                None => &mut self.dormant.entry((node.clone(), pair.clone())).or_default().history,
-            };
-            *history += blend.mix(0.0, mean(area.borrowing, sample.elapsed));
+        for ((node, pair, _), history) in borrowed().zip(updated) {
+            *self.history_mut(node, pair) = history;
         }
         self.sampled = Some(self.time);
+    }
+
+    fn history_mut(&mut self, node: &NodeKey, pair: &Pair) -> &mut f64 {
+        let in_tree = self.places.get(node).and_then(|place| {
+            let cell = self.trees[place.tree.index()].tree.cell_named(place.node, pair)?;
+            Some((place.tree, cell))
+        });
+        match in_tree {
+            Some((tree, cell)) => &mut self.trees[tree.index()].history[cell.index()],
+            None => &mut self.dormant.entry((node.clone(), pair.clone())).or_default().history,
+        }
     }
 }

@@ -2,12 +2,14 @@
 //!
 //! [`Image`] holds the facts. Everything else in [`State`] is an index of them, built for the scheduler.
 
+mod average;
 mod book;
 mod consumption;
 mod fold;
 mod forest;
 mod image;
 mod index;
+mod lifecycle;
 mod line;
 mod memory;
 mod menu;
@@ -15,6 +17,7 @@ mod policy;
 mod pools;
 mod refold;
 mod share;
+mod timers;
 mod tree;
 mod usage;
 mod workloads;
@@ -24,12 +27,14 @@ use std::{
     sync::Arc,
 };
 
+pub use average::{AverageStep, Blend};
 pub use book::*;
 pub use consumption::{Consumed, Consumption, LocalSharing, LocalUsage, Tab};
 pub use fold::Draft;
 pub use forest::MAX_TREE_DEPTH;
 pub use image::Image;
 pub use index::Withheld;
+pub use lifecycle::{EventPosition, PhaseChange, Transition, UnsavedWork};
 pub use line::*;
 pub use memory::*;
 pub use menu::*;
@@ -42,7 +47,9 @@ pub use tree::*;
 pub use usage::*;
 pub use workloads::*;
 
-use crate::model::{LogMode, Millis, NodeKey, ObjectKey, Objects, Pair, PoolName, QueueName, Seq, Time, WorkloadKey};
+use crate::model::{
+    LogMode, NodeKey, ObjectKey, Objects, Pair, PoolName, QueueName, RulesVersion, Seq, Time, WorkloadKey,
+};
 
 /// The cluster at one point of the log.
 #[derive(Debug, Clone, Default)]
@@ -52,6 +59,7 @@ pub struct State {
     started: Time,
     sampled: Option<Time>,
     mode: LogMode,
+    rules: RulesVersion,
     objects: Arc<Objects>,
     workloads: Workloads,
     /// History and unsampled usage of the pairs that no tree has at present (rule H3).
@@ -64,10 +72,7 @@ pub struct State {
     places: Arc<BTreeMap<NodeKey, Place>>,
     /// Nearly every event looks up a queue. It is never gone through, so its order cannot matter.
     queue_places: Arc<FxHashMap<QueueName, Place>>,
-    /// Admitted workloads by the time of their admission, for rule H7.
-    admissions: BTreeSet<(Time, Seq, Slot)>,
-    /// Stopping workloads by the end of their grace period.
-    deadlines: BTreeSet<(Time, Seq, Slot)>,
+    timers: timers::Timers,
     /// The workloads that have used tries (rule L1).
     tried: BTreeSet<Slot>,
     /// Objects changed by a run of events that has not yet taken effect.
@@ -94,6 +99,19 @@ impl State {
 
     pub fn mode(&self) -> LogMode {
         self.mode
+    }
+
+    /// The version of the rules that is in force at this point of the log.
+    pub fn rules(&self) -> RulesVersion {
+        self.rules
+    }
+
+    /// A copy in which the current rules and their defaults are in force, to ask what those would do.
+    pub fn under_current_rules(&self) -> Self {
+        if self.rules == RulesVersion::CURRENT {
+            return self.clone();
+        }
+        Image { rules: RulesVersion::CURRENT, ..self.image() }.into()
     }
 
     pub fn objects(&self) -> &Objects {
@@ -140,30 +158,6 @@ impl State {
 
     pub fn node_at(&self, place: Place) -> NodeRef<'_> {
         NodeRef { book: self.tree(place.tree), policy: &self.policy, place }
-    }
-
-    /// When the next usage sample is due (rule H2).
-    pub fn next_sample(&self) -> Time {
-        self.time.next_multiple(self.policy.sampling_interval)
-    }
-
-    /// Stopping workloads that have a deadline, the earliest first.
-    pub fn deadlines(&self) -> impl Iterator<Item = (Time, Slot)> {
-        self.deadlines.iter().map(|(time, _, slot)| (*time, *slot))
-    }
-
-    /// The protections of rule H7 that end after `time`, the earliest first.
-    pub fn protections_ending_after(&self, time: Time) -> impl Iterator<Item = (Time, TreeId)> {
-        self.policy.min_admit_duration.into_iter().flat_map(move |span| {
-            let admitted_from = time - span + Millis(1);
-            self.admissions
-                .range((admitted_from, Seq(0), Slot::FIRST)..)
-                .filter_map(move |(admitted, _, slot)| Some((*admitted + span, self.workloads.seat(*slot)?.place.tree)))
-        })
-    }
-
-    pub fn unsettle(&mut self, tree: TreeId) {
-        self.unsettled.insert(tree);
     }
 
     pub fn unsettle_all(&mut self) {

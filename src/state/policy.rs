@@ -1,59 +1,93 @@
-//! The Configuration, as the scheduler needs it.
+//! The Configuration with its defaults filled in, as the scheduler needs it.
 
-use super::LocalSharing;
-use crate::model::{Configuration, IMPLICIT_PREFERENCE_GATE, Millis, PreemptionStrategy, ShareStrategy};
+use super::{Blend, LocalSharing};
+use crate::model::{Configuration, IMPLICIT_PREFERENCE_GATE, Millis, PreemptionStrategy, RulesVersion};
 
+/// The `presentWeight` under work protection, unless one is set (rule H4).
+const DEFAULT_PRESENT_WEIGHT: f64 = 0.2;
+
+/// What the Configuration means under one version of the rules.
 #[derive(Debug, Clone)]
 pub struct Policy {
+    /// Whether shares decide the order of admissions, and who may be preempted.
     pub fair_sharing: bool,
     /// Whether shares count history.
     pub historical: bool,
+    /// The tests that a victim's share may pass, in the order in which they are tried (rule FP5).
     pub strategies: Vec<PreemptionStrategy>,
+    /// How long a workload runs before fair sharing may preempt it (rule H7).
     pub min_admit_duration: Option<Millis>,
+    /// The settings of section W, if work protection is on.
+    pub protection: Option<ProtectionPolicy>,
+    /// The half-life of borrowing history (rule H3).
     pub half_life: Millis,
+    /// The time between two usage samples (rule H2).
     pub sampling_interval: Millis,
     /// How much present borrowing counts beside history (rule H4).
     pub present: Blend,
-    /// The same, as far ahead as the guard of rule H8 looks.
+    /// The weight of present borrowing as a number. `None` where it follows from the half-life.
+    pub fixed_present_weight: Option<f64>,
+    /// How much present borrowing counts as far ahead as the look-ahead guard looks (rule H8).
     pub projected: Blend,
+    /// The settings of section A, if the Configuration has them.
     pub local_sharing: Option<LocalSharing>,
+    /// Resources whose names begin with one of these need no quota.
     pub excluded_prefixes: Vec<String>,
+    /// Whether a queue that avoids borrowing prefers to preempt, unless it says otherwise (rule M8).
     pub implicit_preference: bool,
 }
 
-/// The weight, from 0 to 1, of a new value in a moving average.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Blend(f64);
+/// The settings of work protection (section W).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ProtectionPolicy {
+    /// How much unsaved work a team may destroy of a team that has twice its share (rule W3).
+    pub lost_work_allowance: Millis,
+    /// How long a workload waits before it may preempt for a fairer share (rule W4).
+    pub preemption_delay: Millis,
+    /// How long a workload waits before room is held for it (rules W6 and W7).
+    pub hold_after: Millis,
+}
 
-impl Blend {
-    pub const NO_MEMORY: Self = Self(1.0);
-    pub const ONLY_MEMORY: Self = Self(0.0);
-
-    /// `libm` gives the same bits on every platform, which replay depends on.
-    pub fn after(elapsed: Millis, half_life: Millis) -> Self {
-        Self(1.0 - libm::exp2(-(elapsed.0 as f64 / half_life.0 as f64)))
-    }
-
-    pub fn mix(self, old: f64, new: f64) -> f64 {
-        (1.0 - self.0) * old + self.0 * new
+impl ProtectionPolicy {
+    fn new(configuration: &Configuration, rules: RulesVersion) -> Option<Self> {
+        let is_on = match configuration.work_protection {
+            Some(block) => block.enable.unwrap_or(true),
+            None => configuration.is_historical() && rules.protects_work_by_default(),
+        };
+        let block = configuration.work_protection.unwrap_or_default();
+        is_on.then_some(Self {
+            lost_work_allowance: block.lost_work_allowance.unwrap_or(Millis::HOUR.times(2)),
+            preemption_delay: block.preemption_delay.unwrap_or(Millis::MINUTE.times(3)),
+            hold_after: block.hold_after.unwrap_or(Millis::DAY),
+        })
     }
 }
 
 impl Policy {
-    pub fn new(configuration: &Configuration) -> Self {
+    /// Fills in the defaults that a Configuration has under a version of the rules.
+    pub fn new(configuration: &Configuration, rules: RulesVersion) -> Self {
         let sharing = configuration.fair_sharing.as_ref();
-        let historical = sharing.is_some_and(|sharing| sharing.strategy == ShareStrategy::HistoricalBorrowing);
-        let (half_life, sampling_interval) = (configuration.half_life(), configuration.sampling_interval());
-        let blend = |ahead| if historical { Blend::after(ahead, half_life) } else { Blend::NO_MEMORY };
+        let historical = configuration.is_historical();
+        let half_life = configuration.half_life();
+        let sampling_interval = configuration.sampling_interval();
+        let protection = ProtectionPolicy::new(configuration, rules);
+        let fixed_present_weight = if historical {
+            configuration.present_weight().or(protection.map(|_| DEFAULT_PRESENT_WEIGHT))
+        } else {
+            Some(1.0)
+        };
+        let present = fixed_present_weight.map_or_else(|| Blend::after(sampling_interval, half_life), Blend::new);
         Self {
             fair_sharing: sharing.is_some(),
             historical,
             strategies: sharing.map(|sharing| sharing.preemption_strategies.clone()).unwrap_or_default(),
             min_admit_duration: sharing.and_then(|sharing| sharing.min_admit_duration),
+            protection,
             half_life,
             sampling_interval,
-            present: blend(sampling_interval),
-            projected: blend(configuration.projection_horizon()),
+            present,
+            fixed_present_weight,
+            projected: present.max(Blend::after(configuration.projection_horizon(), half_life)),
             local_sharing: configuration.admission_fair_sharing.as_ref().map(LocalSharing::new),
             excluded_prefixes: configuration.resources.exclude_resource_prefixes.clone(),
             implicit_preference: configuration.feature_gates.get(IMPLICIT_PREFERENCE_GATE) == Some(&true),
@@ -63,6 +97,6 @@ impl Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self::new(&Configuration::default())
+        Self::new(&Configuration::default(), RulesVersion::CURRENT)
     }
 }

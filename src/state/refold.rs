@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Blend, State, mean};
-use crate::model::{LocalQueueKey, Millis, NodeKey, Pair, ResourceName, Sample};
+use super::{AverageStep, State};
+use crate::model::{LocalQueueKey, Millis, NodeKey, Pair, ResourceName, RulesVersion, Sample};
 
 /// What is not given another half-life stays as it is.
 pub struct Refold {
@@ -21,12 +21,17 @@ impl<K: Ord> Averages<K> {
         Self { half_life, values: BTreeMap::new() }
     }
 
-    fn add(&mut self, elapsed: Millis, areas: impl Iterator<Item = (K, u128)>) {
-        let blend = Blend::after(elapsed, self.half_life);
-        self.values.values_mut().for_each(|value| *value = blend.mix(*value, 0.0));
-        areas
-            .filter(|(_, area)| *area > 0)
-            .for_each(|(key, area)| *self.values.entry(key).or_default() += blend.mix(0.0, mean(area, elapsed)));
+    fn add(&mut self, elapsed: Millis, rules: RulesVersion, areas: impl Iterator<Item = (K, u128)>) {
+        let step = AverageStep::new(elapsed, self.half_life, rules);
+        let mut updated = Vec::new();
+        for (key, area) in areas.filter(|(_, area)| *area > 0) {
+            let average = step.next(self.values.get(&key).copied().unwrap_or(0.0), area);
+            updated.push((key, average));
+        }
+        for average in self.values.values_mut() {
+            *average = step.next(*average, 0);
+        }
+        self.values.extend(updated);
     }
 }
 
@@ -38,16 +43,19 @@ impl Refold {
             .map(|_| Self { nodes: of_nodes.map(Averages::new), local_queues: of_local_queues.map(Averages::new) })
     }
 
-    pub fn add(&mut self, sample: &Sample) {
+    /// Takes in a sample that was logged under a version of the rules.
+    pub fn add(&mut self, sample: &Sample, rules: RulesVersion) {
         if let Some(averages) = &mut self.nodes {
             averages.add(
                 sample.elapsed,
+                rules,
                 sample.nodes.iter().map(|(node, pair, area)| ((node.clone(), pair.clone()), area.borrowing)),
             );
         }
         if let Some(averages) = &mut self.local_queues {
             averages.add(
                 sample.elapsed,
+                rules,
                 sample.local_queues.iter().map(|(local, resource, area)| ((local.clone(), resource.clone()), *area)),
             );
         }

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Blend;
-use crate::model::ResourceName;
+use crate::model::{PreemptionStrategy, ResourceName};
 
 /// A share, unrounded. The derived order is that of rule S5: floats that are not negative sort as their bits do.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +28,25 @@ impl Share {
 
     pub fn value(self) -> f64 {
         f64::from_bits(self.value_bits)
+    }
+
+    /// Whether a preemptor's side with this share passes a strategy against the share of a victim's side (rule FP5).
+    pub fn passes(self, strategy: PreemptionStrategy, theirs: Self) -> bool {
+        match strategy {
+            PreemptionStrategy::LessThanOrEqualToFinalShare => self <= theirs,
+            PreemptionStrategy::LessThanInitialShare => self < theirs,
+        }
+    }
+
+    /// This share divided by another, which is infinite if the other is 0 (rule W3).
+    pub fn ratio_to(self, other: Self) -> f64 {
+        if other == Self::ZERO {
+            f64::INFINITY
+        } else if self.value().is_infinite() && other.value().is_infinite() {
+            f64::from_bits(self.infinite_ratio_bits) / f64::from_bits(other.infinite_ratio_bits)
+        } else {
+            self.value() / other.value()
+        }
     }
 
     /// For display (rule S6). The cast saturates, which gives an infinite share its 2^63 − 1.

@@ -96,6 +96,36 @@ impl Usage {
         charge.iter().for_each(|item| self.shift(tree, item.cell, -Total::from(item.amount)));
     }
 
+    /// Looks at the usage with a charge added, and leaves it as it was.
+    pub fn with<T>(&mut self, tree: &Tree, charge: &Charge, look: impl FnOnce(&Self) -> T) -> T {
+        self.add(tree, charge);
+        let seen = look(self);
+        self.remove(tree, charge);
+        seen
+    }
+
+    /// Looks at the usage with a charge taken out, and leaves it as it was.
+    pub fn without<T>(&mut self, tree: &Tree, charge: &Charge, look: impl FnOnce(&Self) -> T) -> T {
+        self.without_all(tree, std::iter::once(charge), look)
+    }
+
+    /// Looks at the usage with several charges taken out, and leaves it as it was.
+    pub fn without_all<'a, T>(
+        &mut self,
+        tree: &Tree,
+        charges: impl Iterator<Item = &'a Charge> + Clone,
+        look: impl FnOnce(&Self) -> T,
+    ) -> T {
+        for charge in charges.clone() {
+            self.remove(tree, charge);
+        }
+        let seen = look(self);
+        for charge in charges {
+            self.add(tree, charge);
+        }
+        seen
+    }
+
     /// Only usage beyond a node's kept quota climbs (rule Q3).
     fn shift(&mut self, tree: &Tree, mut id: CellId, mut change: Total) {
         while change != 0 {
@@ -118,7 +148,8 @@ impl Usage {
         self.balance(tree, cell) < 0
     }
 
-    fn balance(&self, tree: &Tree, id: CellId) -> Total {
+    /// What a node could take now, which is negative where more is in use than there is (rule Q4).
+    pub fn balance(&self, tree: &Tree, id: CellId) -> Total {
         let cell = &tree[id];
         let Some(parent) = cell.parent else { return cell.total - self[id] };
         let beyond_kept = self[id] - cell.kept;
@@ -126,7 +157,12 @@ impl Usage {
     }
 
     pub fn fits(&self, tree: &Tree, charge: &Charge) -> bool {
-        charge.positive().all(|item| Total::from(item.amount) <= self.available(tree, item.cell))
+        charge.positive().all(|item| self.has_room_for(tree, item))
+    }
+
+    /// Whether a queue could take this amount now.
+    pub fn has_room_for(&self, tree: &Tree, item: &Item) -> bool {
+        Total::from(item.amount) <= self.available(tree, item.cell)
     }
 
     /// Whether a queue would still be within its nominal quota in this pair.

@@ -9,7 +9,7 @@ use std::{
 use uuid::Uuid;
 
 use super::{Charge, Place, Slot};
-use crate::model::{Cycle, Grant, Phase, Seq, Submission, Time, WorkloadKey};
+use crate::model::{Cycle, Grant, Millis, Phase, Seq, Submission, Time, WorkloadKey};
 
 /// One cycle among all those of the log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +35,10 @@ pub struct Workload {
     pub preempted_by: Option<Seq>,
     /// When it entered its phase.
     pub since: Time,
+    /// When it last reported a checkpoint, if it has done so since its last admission.
+    pub checkpointed_at: Option<Time>,
+    /// The sum of its unsaved times at all its preemptions (rule W5).
+    pub loss: Millis,
     pub status: Status,
 }
 
@@ -72,6 +76,8 @@ impl Workload {
             tries: 0,
             preempted_by: None,
             since: now,
+            checkpointed_at: None,
+            loss: Millis::ZERO,
             status,
         }
     }
@@ -101,6 +107,19 @@ impl Workload {
     /// The quota that it holds.
     pub fn held(&self) -> Option<&Arc<Grant>> {
         self.grant().filter(|_| self.phase() != Phase::Pending)
+    }
+
+    /// While it is Admitted: the latest time up to which its work is known to be saved.
+    pub fn saved_at(&self) -> Time {
+        self.checkpointed_at.unwrap_or(self.since)
+    }
+
+    /// While it is Stopping: the end of its grace period, if that has one.
+    pub fn deadline(&self) -> Option<Time> {
+        match self.status {
+            Status::Stopping { stop_by, .. } => stop_by,
+            _ => None,
+        }
     }
 
     /// When it would have to stop, were it evicted at `now`.
@@ -180,12 +199,12 @@ impl Workloads {
         slot
     }
 
-    pub(super) fn remove(&mut self, slot: Slot) {
-        if let Some((workload, _)) = self.slots[slot.index()].take() {
-            self.by_key.remove(workload.key());
-            self.by_uid.remove(&workload.submission.uid);
-            self.free.push(slot);
-        }
+    pub(super) fn remove(&mut self, slot: Slot) -> Option<Workload> {
+        let (workload, _) = self.slots[slot.index()].take()?;
+        self.by_key.remove(workload.key());
+        self.by_uid.remove(&workload.submission.uid);
+        self.free.push(slot);
+        Some(workload)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::format::FORMAT;
+use super::format::{STORE_FORMAT, Undecodable};
 use crate::model::Seq;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -25,10 +25,10 @@ pub enum StoreError {
     NotEmpty(PathBuf),
     #[error("{} is in use by another fairlog; stop it first, or ask it over its API", .0.display())]
     InUse(PathBuf),
-    #[error("{} has format {found}, and this fairlog reads only up to {FORMAT}; upgrade fairlog", path.display())]
+    #[error("{} has format {found}, and this fairlog reads only up to {STORE_FORMAT}; upgrade fairlog", path.display())]
     NewerFormat { path: PathBuf, found: u64 },
-    #[error("{} has an older format; start `fairlog serve` on it, or on a copy, which upgrades it", .0.display())]
-    OlderFormat(PathBuf),
+    #[error("{} has {part} of version {version}, which is newer than this fairlog; upgrade fairlog", path.display())]
+    NewerPart { path: PathBuf, part: &'static str, version: u32 },
     #[error("{error}. {at_stake}; nothing was changed. Restore a backup, or see what `fairlog salvage` can save")]
     Unopened { error: Box<Self>, at_stake: String },
     #[error("{database} cannot be used: {cause}")]
@@ -76,8 +76,11 @@ impl<T> At<T> for sled::Result<T> {
     }
 }
 
-impl<T> At<T> for std::result::Result<T, super::format::Undecodable> {
+impl<T> At<T> for std::result::Result<T, Undecodable> {
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|cause| StoreError::damaged(path, cause))
+        self.map_err(|error| match error {
+            Undecodable::Malformed(cause) => StoreError::damaged(path, cause),
+            Undecodable::Newer { part, version } => StoreError::NewerPart { path: path.into(), part, version },
+        })
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     Keyring, StoreError,
-    format::{Chain, FORMAT, Record},
+    format::{Chain, Record, STORE_FORMAT},
     log::{Head, Log},
 };
 use crate::model::Seq;
@@ -18,7 +18,7 @@ const MAX_LINE_BYTES: u64 = 512 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
-    /// The format of its newest entries.
+    /// The oldest format of a store that may hold its entries.
     pub fairlog: u64,
     /// The head is here, so that a file that is cut short shows it.
     pub events: u64,
@@ -55,7 +55,8 @@ pub(super) fn write_line(out: &mut dyn Write, value: &impl Serialize) -> io::Res
 /// Writes the log as it is now.
 pub fn write(log: &Log, tokens: Option<Keyring>, out: &mut dyn Write) -> io::Result<()> {
     let head = log.head();
-    write_records(head, log.records(Seq::FIRST, head.seq), tokens, out)
+    let format = log.cursor().record(head.seq).map_err(io::Error::other)?.map_or(STORE_FORMAT, Record::store_format);
+    write_records(format, head, log.records(Seq::FIRST, head.seq), tokens, out)
 }
 
 pub fn backup(log: &Log, tokens: Keyring, out: &mut dyn Write) -> io::Result<()> {
@@ -66,6 +67,7 @@ pub fn backup(log: &Log, tokens: Keyring, out: &mut dyn Write) -> io::Result<()>
 
 /// It fails unless what it wrote hashes to the head.
 pub fn write_records(
+    format: u64,
     head: Head,
     records: impl Iterator<Item = super::Result<Record>>,
     tokens: Option<Keyring>,
@@ -75,7 +77,7 @@ pub fn write_records(
     write_line(
         out,
         &Header {
-            fairlog: FORMAT.into(),
+            fairlog: format,
             events: head.seq.0,
             chain: head.chain,
             crc: tokens.as_ref().map(Keyring::crc),
@@ -115,10 +117,13 @@ pub fn read(input: &mut dyn BufRead, mut each: impl FnMut(Record) -> super::Resu
     let header = next_line()?.and_then(|(value, _)| Header::deserialize(value).ok());
     let header = header
         .ok_or_else(|| ImportError::Line(1, "this is not what `fairlog export` or `fairlog backup` writes".into()))?;
-    if header.fairlog > FORMAT.into() {
+    if header.fairlog > STORE_FORMAT {
         return Err(ImportError::Line(
             1,
-            format!("it has format {}, and this fairlog reads only up to {FORMAT}; upgrade fairlog", header.fairlog),
+            format!(
+                "it has format {}, and this fairlog reads only up to {STORE_FORMAT}; upgrade fairlog",
+                header.fairlog
+            ),
         ));
     }
     if header.crc != header.tokens.as_ref().map(Keyring::crc) {

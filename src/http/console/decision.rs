@@ -6,7 +6,7 @@ use super::{parts, view::View};
 use crate::{
     http::problem::ApiResult,
     model::{Seq, ShareChange},
-    review::{DecisionView, Replay, ReplayQuery, candidate_verdict, words},
+    review::{DecisionView, Replay, ReplayQuery, StepView, candidate_verdict, words},
     scheduler::{CandidateStep, CandidateVerdict, Step},
 };
 
@@ -16,12 +16,7 @@ const STEPS_SHOWN: usize = 2000;
 pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
     let replay = view.review.replay(Seq(view.named("id")?), &ReplayQuery::default())?;
     let it = &replay.decision;
-    let (look, verdict) = match (&replay.opinion, replay.matches) {
-        (None, true) => ("good", "✓ The replay matches"),
-        (None, false) => ("bad", "✕ The replay differs"),
-        (Some(_), true) => ("good", "✓ fairlog's rules agree with Kueue"),
-        (Some(_), false) => ("warn", "✕ fairlog's rules do not agree with Kueue"),
-    };
+    let (look, verdict) = badge(&replay);
     Ok(html! {
         h1 { "Decision " (it.id) " " span class={"badge " (look)} { (verdict) } }
         p.lead { (it.summary) "." }
@@ -33,7 +28,7 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
         @if let Some(opinion) = &replay.opinion { p { (opinion.summary) } }
         @if let Some(difference) = &replay.difference {
             p.notice {
-                "Version " (it.rules) " of the rules took it. Under version " (replay.rules) ", event " (difference.seq) " would be: "
+                "Decided again, event " (difference.seq) " would be: "
                 (difference.replayed.as_ref().map_or("nothing", |event| &event.summary)) "."
             }
         }
@@ -41,7 +36,10 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
             h2 { "Victims" }
             ul { @for victim in &it.victims { li {
                 (parts::workload(view, &victim.preempted.workload)) " (" (victim.preempted.reason) ")"
-                @if let Some(evidence) = &victim.preempted.evidence { ": " (words::victim_rule(evidence)) "." }
+                @if let Some(evidence) = &victim.preempted.evidence {
+                    ": " (words::victim_rule(evidence)) "."
+                    @if let Some(work) = evidence.work { " It had " (words::work_at_risk(work.unsaved_time, work.cost)) "." }
+                }
             } } }
         }
         (shares(view, it))
@@ -51,6 +49,19 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
             ol.steps { @for step in replay.steps.iter().take(STEPS_SHOWN) { li { (step.summary) } } }
         }
     })
+}
+
+/// The style and the words that say how the replay came out.
+fn badge(replay: &Replay) -> (&'static str, &'static str) {
+    let by_older_rules = replay.decision.rules < replay.rules && replay.decision.evidence.is_some();
+    match (&replay.opinion, replay.matches) {
+        (None, true) => ("good", "✓ The replay matches"),
+        (None, false) => ("bad", "✕ The replay differs"),
+        (Some(_), true) if by_older_rules => ("good", "✓ Today's rules would do the same"),
+        (Some(_), false) if by_older_rules => ("warn", "✕ Today's rules would differ"),
+        (Some(_), true) => ("good", "✓ fairlog's rules agree with Kueue"),
+        (Some(_), false) => ("warn", "✕ fairlog's rules do not agree with Kueue"),
+    }
 }
 
 fn shares(view: &View<'_>, it: &DecisionView) -> Markup {
@@ -79,10 +90,11 @@ fn shares(view: &View<'_>, it: &DecisionView) -> Markup {
     html! { @if !compared.is_empty() { h2 { "Shares compared" } (parts::table(&["Node", "Case", "#Before", "#After", "#From history"], &rows)) } }
 }
 
-/// Those of the last search, each with its last verdict.
+/// The candidates of the search that stood, each with its last verdict.
 fn candidates(view: &View<'_>, replay: &Replay) -> Markup {
-    let steps = replay
-        .steps
+    let found_victims = |step: &StepView| matches!(&step.noted.step, Step::SearchEnded { victims } if !victims.is_empty());
+    let end = replay.steps.iter().rposition(found_victims).unwrap_or(replay.steps.len());
+    let steps = replay.steps[..end]
         .iter()
         .rev()
         .map(|step| &step.noted.step)

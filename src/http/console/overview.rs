@@ -9,6 +9,7 @@ use crate::{
     http::problem::ApiResult,
     model::{Figure, Figures, NodeKey, Phase, ResourceName},
     review::{NodeView, Order, PreemptionsQuery, reclaimable, words},
+    scheduler::Exposure,
     state::{NodeRef, figure},
 };
 
@@ -204,31 +205,33 @@ fn tree(view: &View<'_>, rows: &[&Row<'_>], resource: &ResourceName) -> Markup {
 }
 
 fn at_risk(view: &View<'_>, rows: &[&Row<'_>]) -> Markup {
-    let protection = view.state().policy().min_admit_duration;
     let queues =
         rows.iter().map(|row| (row, reclaimable(view.state(), row.node))).filter(|(_, taken)| !taken.is_empty());
     let list = html! {
         @for (index, (row, taken)) in queues.enumerate() {
             details open[index == 0] {
                 summary { strong { (row.shown.name) } ": " (words::count(taken.len(), "workload")) " on borrowed quota" }
-                (parts::table(&["Workload", "Holds", "#Priority", "#Has run", "Safe from fair sharing until"], &html! {
+                (parts::table(&["Workload", "Holds", "#Priority", "#Has run", "#Unsaved", "Safe from fair sharing until"], &html! {
                     @for workload in taken.iter().take(WORKLOADS_SHOWN) {
+                        @let exposure = Exposure::of(view.state(), view.moment.time, workload);
+                        @let safe_until = exposure.as_ref().and_then(|it| it.min_run_time_until.max(it.protected_by_loss_until));
                         tr {
                             td { (parts::workload(view, workload.key())) }
                             td { (words::usage(workload.held().into_iter().flat_map(|grant| grant.usage()))) }
                             td.number { (workload.priority) }
                             td.number { ((view.moment.time - workload.since).rounded()) }
-                            td { (protection.map(|span| workload.since + span).filter(|end| *end > view.moment.time).map_or("–".into(), parts::clock)) }
+                            td.number { @if let Some(exposure) = &exposure { (exposure.unsaved_time.rounded()) } }
+                            td { (safe_until.map_or("–".into(), parts::clock)) }
                         }
                     }
-                    @if taken.len() > WORKLOADS_SHOWN { tr { td.hint colspan="5" { "and " (taken.len() - WORKLOADS_SHOWN) " more" } } }
+                    @if taken.len() > WORKLOADS_SHOWN { tr { td.hint colspan="6" { "and " (taken.len() - WORKLOADS_SHOWN) " more" } } }
                 }))
             }
         }
     };
     html! {
         @if list.0.is_empty() { (parts::empty("No queue is borrowing, so a reclaim could take nothing.")) } @else {
-            p.hint { "These would go, in this order, if the owners took back all that each queue borrows." } (list)
+            p.hint { "Workloads like these would go if the owners took back all that each queue borrows." } (list)
         }
     }
 }

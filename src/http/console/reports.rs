@@ -100,7 +100,7 @@ fn usage_row(name: &str, row: &UsageRow, resource: &ResourceName) -> Markup {
     let own = row.resources.get(resource).cloned().unwrap_or_default();
     html! { tr {
         th scope="row" { (if name.is_empty() { "(none)" } else { name }) }
-        @for hours in [own.nominal_hours, Some(own.used_hours), own.unused_hours, own.borrowed_hours, Some(own.preempted_hours)] {
+        @for hours in [own.nominal_hours, Some(own.used_hours), own.unused_hours, own.borrowed_hours, Some(own.preempted_hours), Some(own.unsaved_hours)] {
             td.number { (parts::hours(hours)) }
         }
         td.number { (parts::wait(&row.waits, row.waits.median_seconds)) } td.number { (parts::wait(&row.waits, row.waits.p95_seconds)) }
@@ -136,6 +136,7 @@ pub(super) fn usage(view: &View<'_>) -> ApiResult<Markup> {
         "#Unused",
         "#Borrowed",
         "#Preempted",
+        "#Unsaved",
         "#Median wait",
         "#p95 wait",
         "#Preemptions",
@@ -147,8 +148,9 @@ pub(super) fn usage(view: &View<'_>) -> ApiResult<Markup> {
         (parts::gaps(&usage.gaps))
         (parts::table(&titles, &rows)) (parts::cut_short(ROWS_SHOWN, usage.items.len(), "that used most"))
         p.hint {
-            "Unused is a row's own quota that it did not use itself. Preempted is use in runs that ended in preemption. "
-            "The fairness error is how far the contested hours were from the weights; a negative one got too little."
+            "Unused is a row's own quota that it did not use itself. Preempted is use in runs that ended in preemption, "
+            "and Unsaved is the part of it after the last checkpoint. The fairness error compares the contested hours "
+            "with a max-min fair share of what the row asked for; a negative one got too little."
         }
     })
 }

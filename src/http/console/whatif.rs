@@ -57,22 +57,25 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
 
 fn answer(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
     let manifests = view.text("manifests").map(read_manifests).transpose()?;
-    let (changes, warnings) = manifests.map(|it| (it.value.into_objects(), it.warnings)).unwrap_or_default();
+    let ((changes, patches), warnings) = manifests.map(|it| (it.value.into_changes(), it.warnings)).unwrap_or_default();
     let keeps = view.get("checkpoint")?.map_or(Keeps::Everything, |Span(span)| Keeps::Checkpoints(span));
     let ((from, to), alternatives) =
-        (view.span(), vec![Alternative { name: "what-if".into(), changes, without: without.into() }]);
+        (view.span(), vec![Alternative { name: "what-if".into(), changes, patches, without: without.into() }]);
     crate::store::pace::give_way();
     let answer =
         what_if(view.review, &Question { from, to, alternatives, penalty: Penalty { keeps, ..Penalty::default() } })?;
     let (WhatIf { actual, baseline, policies, gaps, .. }, resource) = (&answer, view.resource()?);
     let outcome = policies.first().ok_or_else(ApiError::bug)?;
-    let columns: Vec<&Summary> =
-        [actual].into_iter().chain(baseline.as_ref().map(|it| &it.unchanged)).chain([&outcome.summary]).collect();
-    let compared = baseline.as_ref().map_or(actual, |it| &it.unchanged);
+    let unchanged = baseline.as_ref().map(|it| &it.unchanged).or(policies.get(1).map(|it| &it.summary));
+    let columns: Vec<&Summary> = [actual].into_iter().chain(unchanged).chain([&outcome.summary]).collect();
+    let compared = unchanged.unwrap_or(actual);
     Ok(html! {
         (parts::gaps(gaps))
         @for warning in &warnings { p.notice { (warning) } }
         @for note in &outcome.divergence.notes { p.notice { (note) "." } }
+        @for change in outcome.changes.iter().filter(|change| !change.fields.is_empty()) {
+            p { "The what-if changes " (change.object) ": " (listed(&change.fields)) "." }
+        }
         p.lead {
             @if outcome.divergence.diverged_workloads == 0 { "No workload would have fared differently." } @else {
                 "There would have been " strong { (count(outcome.summary.total.usage.preemptions, "preemption")) }
@@ -99,11 +102,14 @@ fn model_error(Baseline { agreement, not_modelled, not_in_kueue, .. }: &Baseline
 
 fn comparison(columns: &[&Summary], resource: &ResourceName) -> Markup {
     let own = |row: &UsageRow| row.resources.get(resource).cloned().unwrap_or_default();
+    let knows_losses = columns.iter().any(|it| own(&it.total.usage).lost_hours.0 > 0.0);
     let measures: [(String, Measure<'_>); 5] = [
         (format!("Hours of {resource}"), &|row| parts::hours(Some(used_hours(row, resource)))),
         ("Preemptions".into(), &|row| row.preemptions.to_string()),
         ("p95 wait".into(), &|row| parts::wait(&row.waits, row.waits.p95_seconds)),
-        ("Lost hours".into(), &|row| parts::hours(Some(own(row).lost_hours))),
+        (if knows_losses { "Lost hours" } else { "Unsaved hours at risk" }.into(), &|row| {
+            parts::hours(Some(if knows_losses { own(row).lost_hours } else { own(row).unsaved_hours }))
+        }),
         ("Fairness error".into(), &|row| parts::part(own(row).fairness_error)),
     ];
     let row_of = |summary: &Summary, queue: Option<&String>| match queue {

@@ -1,9 +1,9 @@
-//! Reads the Configuration (rule M2, and the settings of rules H1 to H11).
+//! Reads the Configuration (rule M2, and the settings of sections H and W).
 
 use super::{Field, Fields, manifest::Version};
 use crate::model::{
     AdmissionFairSharing, Configuration, DEFAULT_SAMPLING_INTERVAL, FairSharing, HistoricalBorrowing,
-    IMPLICIT_PREFERENCE_GATE, Millis, PreemptionStrategy, ResourceSettings, ShareStrategy, UsageWeight,
+    IMPLICIT_PREFERENCE_GATE, Millis, PreemptionStrategy, ResourceSettings, ShareStrategy, UsageWeight, WorkProtection,
 };
 
 const MAX_ENTRIES: usize = 256;
@@ -34,8 +34,10 @@ pub(super) fn read(fields: &mut Fields<'_, '_>, version: Version) -> Configurati
     let admission_fair_sharing = fields.nested("admissionFairSharing", admission_fair_sharing);
     let clock =
         admission_fair_sharing.as_ref().map_or(DEFAULT_SAMPLING_INTERVAL, |sharing| sharing.usage_sampling_interval);
+    let work_protection = fields.nested("workProtection", work_protection);
     Configuration {
-        fair_sharing: fields.nested("fairSharing", |fields| fair_sharing(fields, version, clock)),
+        fair_sharing: fields.nested("fairSharing", |fields| fair_sharing(fields, version, clock, work_protection)),
+        work_protection,
         admission_fair_sharing,
         resources: fields.nested("resources", |fields| resources(fields, version)).unwrap_or_default(),
         feature_gates: fields.get("featureGates").map(|field| field.map(MAX_ENTRIES, gate)).unwrap_or_default(),
@@ -59,7 +61,22 @@ fn resources(fields: &mut Fields<'_, '_>, version: Version) -> Option<ResourceSe
     Some(ResourceSettings { exclude_resource_prefixes })
 }
 
-fn fair_sharing(fields: &mut Fields<'_, '_>, version: Version, clock: Millis) -> Option<FairSharing> {
+fn work_protection(fields: &mut Fields<'_, '_>) -> Option<WorkProtection> {
+    Some(WorkProtection {
+        enable: fields.get("enable").and_then(|field| field.boolean()),
+        lost_work_allowance: fields.parse("lostWorkAllowance"),
+        preemption_delay: fields.parse("preemptionDelay"),
+        hold_after: fields.parse("holdAfter"),
+    })
+}
+
+fn fair_sharing(
+    fields: &mut Fields<'_, '_>,
+    version: Version,
+    clock: Millis,
+    work_protection: Option<WorkProtection>,
+) -> Option<FairSharing> {
+    fields.misplaced("workProtection", "put workProtection at the top level, beside fairSharing");
     let enabled = if version == Version::V1Beta1 {
         fields.get("enable").and_then(|field| field.boolean())
     } else {
@@ -70,7 +87,14 @@ fn fair_sharing(fields: &mut Fields<'_, '_>, version: Version, clock: Millis) ->
     let min_admit_duration = match strategy {
         ShareStrategy::Borrowing => fields.parse("minAdmitDuration").filter(|span| *span > Millis::ZERO),
         ShareStrategy::HistoricalBorrowing => {
-            fields.require("minAdmitDuration").and_then(|field| at_least(&field, Millis::MINUTE, ""))
+            let field = fields.get("minAdmitDuration");
+            if field.is_none() && work_protection.is_some_and(|protection| protection.enable == Some(false)) {
+                fields.whole().error(
+                    "without work protection, HistoricalBorrowing needs a minAdmitDuration, or workloads could preempt \
+                     each other at every sample; set one, or remove `enable: false` from workProtection",
+                );
+            }
+            field.and_then(|field| at_least(&field, Millis::MINUTE, ""))
         }
     };
     let historical_borrowing =
@@ -102,7 +126,12 @@ fn history(fields: &mut Fields<'_, '_>, clock: Millis) -> Option<HistoricalBorro
         fields.whole().error(format_args!("the default half-life of 24h is less than 5 sampling intervals; {fix}"));
     }
     let horizon = fields.get("preemptionProjectionHorizon");
+    let present_weight = fields.get("presentWeight").and_then(|field| match field.number()? {
+        weight if weight > 0.0 && weight <= 1.0 => Some(UsageWeight(weight)),
+        weight => field.refuse(format_args!("{weight} is out of range; use a number above 0 and at most 1")),
+    });
     Some(HistoricalBorrowing {
+        present_weight,
         borrowing_half_life_time: half_life
             .and_then(|field| at_least(&field, shortest, " (30m, and 5 sampling intervals)")),
         borrowing_sampling_interval: interval,

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Checked, Field, Fields, Problem, Problems, Report, configuration, documents, labels, pools, queues};
+use super::{
+    Checked, ConfigurationPatch, Field, Fields, Problem, Problems, Report, configuration, documents, labels, pools,
+    queues,
+};
 use crate::model::{
     DEFAULT_NAMESPACE, Kind, Labels, LocalName, LocalQueueKey, NamespaceName, Object, ObjectKey, PriorityClassSpec,
     Spec, closest, quoted,
@@ -41,6 +44,8 @@ pub(super) enum Version {
 pub struct Manifests {
     objects: Vec<Object>,
     places: BTreeMap<ObjectKey, usize>,
+    /// Each Configuration as it was written, in order.
+    patches: Vec<ConfigurationPatch>,
 }
 
 pub fn read_manifests(text: &str) -> Result<Checked<Manifests>, Problems> {
@@ -54,8 +59,31 @@ pub fn read_manifests(text: &str) -> Result<Checked<Manifests>, Problems> {
 }
 
 impl Manifests {
+    pub fn objects(&self) -> &[Object] {
+        &self.objects
+    }
+
     pub fn into_objects(self) -> Vec<Object> {
         self.objects
+    }
+
+    /// The objects other than the Configuration, and each Configuration as a change to only the settings that it names.
+    pub fn into_changes(mut self) -> (Vec<Object>, Vec<ConfigurationPatch>) {
+        self.objects.retain(|object| object.key.kind != Kind::Configuration);
+        (self.objects, self.patches)
+    }
+
+    /// Adds the objects of later manifests, and returns the keys of those that replaced different ones.
+    pub fn append(&mut self, later: Self) -> Vec<ObjectKey> {
+        self.patches.extend(later.patches);
+        let mut replaced = Vec::new();
+        for object in later.objects {
+            let key = object.key.clone();
+            if self.add(object) {
+                replaced.push(key);
+            }
+        }
+        replaced
     }
 
     /// Adds an object. Returns whether it replaced a different one.
@@ -90,7 +118,11 @@ impl Manifests {
             None => kind.into(),
         };
         let field = field.of_object(&title);
-        if field.fields(object).is_some_and(|object| self.add(object)) {
+        let Some(object) = field.fields(object) else { return };
+        if object.key.kind == Kind::Configuration {
+            self.patches.push(ConfigurationPatch::new(field.node(), &object));
+        }
+        if self.add(object) {
             field.warn("this object is given twice, and the later one counts");
         }
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Field, Fields, labels, manifest::Version};
+use super::{Field, Fields, labels, manifest::Version, submission};
 use crate::model::{
     AdmissionScope, BorrowWithinCohort, CohortName, CohortSpec, FlavorFungibility, FlavorName, FlavorQuotas,
     FlavorSearch, FlavorSpec, FlavorWeights, LocalQueueSpec, Preemption, PreemptionPolicy, Quantity, QueueSpec,
-    ResourceGroup, ResourceName, ResourceQuota, Weighting, not_one_of,
+    ResourceGroup, ResourceName, ResourceQuota, Weighting, WorkloadDefaults, not_one_of,
 };
 
 const MAX_FLAVOR_ENTRIES: usize = 8;
@@ -67,6 +67,11 @@ pub(super) fn cluster_queue(fields: &mut Fields<'_, '_>, version: Version) -> Op
         admission_scope: fields.nested("admissionScope", |fields| {
             Some(AdmissionScope { admission_mode: fields.required("admissionMode")? })
         }),
+        workload_defaults: fields
+            .nested("workloadDefaults", |fields| {
+                Some(WorkloadDefaults { checkpoint_interval: submission::checkpoint_interval(fields) })
+            })
+            .unwrap_or_default(),
     })
 }
 

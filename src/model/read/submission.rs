@@ -34,6 +34,7 @@ pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: Defaults) -> Optio
         lease if (Millis::SECOND..=Millis::DAY).contains(&lease) => Some(lease),
         _ => field.refuse("a lease is from 1s to 24h; leave it out to have none"),
     });
+    let checkpoint_interval = checkpoint_interval(fields);
     let pod_sets = pod_sets(&fields.require("podSets")?);
     Some(Submission {
         key: WorkloadKey::new(namespace.as_ref().map_or(DEFAULT_NAMESPACE, NamespaceName::as_str), &name?),
@@ -46,8 +47,20 @@ pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: Defaults) -> Optio
         owner,
         grace_period: Some(grace_period.unwrap_or(defaults.grace_period)),
         lease,
+        checkpoint_interval,
         pod_sets: pod_sets.into(),
     })
+}
+
+/// Reads the `checkpointInterval` of a submission, or of a ClusterQueue's defaults.
+pub(super) fn checkpoint_interval(fields: &mut Fields<'_, '_>) -> Option<Millis> {
+    let field = fields.non_empty("checkpointInterval")?;
+    match field.parse()? {
+        Millis::ZERO => {
+            field.refuse("this must be longer than 0s; leave it out for a workload that never saves its work")
+        }
+        interval => Some(interval),
+    }
 }
 
 impl Field<'_> {

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use super::{Finding, FindingKind, Findings, preemptions::BURST_WINDOW};
+use super::{Finding, FindingKind, Findings};
 use crate::{
     model::{Entry, Event, Preempted, Seq, Time, WorkloadKey},
     review::words::listed,
@@ -11,71 +11,91 @@ use crate::{
 
 /// Once round is an ordinary change of turns.
 const MIN_TURNS: u64 = 2;
-/// How many workloads a search for a ring looks at.
+/// How many workloads a search for a ring looks at, and how many of each workload's preemptors are remembered.
 const MAX_VISITED: usize = 64;
 
+/// A loop is found however long each turn takes. It ends when one of its workloads finishes.
 #[derive(Default)]
 pub(super) struct Loops {
-    /// Who last preempted each live workload, and when.
-    preemptors: HashMap<WorkloadKey, BTreeMap<WorkloadKey, Time>>,
-    /// Whom each has preempted since it last started.
+    /// Who has preempted each live workload, each with the event in which it last did.
+    preemptors: HashMap<WorkloadKey, BTreeMap<WorkloadKey, Seq>>,
+    /// Whom each workload has preempted since it last started.
     victims: HashMap<WorkloadKey, BTreeSet<WorkloadKey>>,
     /// By their members. Their counts grow while they go on.
     open: BTreeMap<BTreeSet<WorkloadKey>, Finding>,
+    /// The event that submitted each live workload that came within the span. Earlier preemptions were a namesake's.
+    submitted: HashMap<WorkloadKey, Seq>,
 }
 
 impl Loops {
     pub fn observe(&mut self, entry: &Entry, findings: &mut Findings) {
         for (seq, event) in entry.numbered() {
             match event {
+                Event::WorkloadSubmitted { submission, .. } => _ = self.submitted.insert(submission.key.clone(), seq),
                 Event::WorkloadAdmitted { workload, .. } => _ = self.victims.remove(workload),
-                Event::WorkloadFinished { workload, .. } => {
-                    self.victims.remove(workload);
-                    self.preemptors.remove(workload);
-                }
-                Event::WorkloadPreempted(it) => {
-                    let over = self.open.extract_if(.., |_, finding| entry.time - finding.to > BURST_WINDOW);
-                    over.for_each(|(_, finding)| report(finding, findings));
-                    self.preempted(it, entry.time, seq);
-                }
+                Event::WorkloadFinished { workload, .. } => self.forget(workload, findings),
+                Event::WorkloadPreempted(preemption) => self.preempted(preemption, entry.time, seq),
                 _ => {}
             }
         }
     }
 
     pub fn finish(self, findings: &mut Findings) {
-        self.open.into_values().for_each(|finding| report(finding, findings));
+        for finding in self.open.into_values() {
+            report(finding, findings);
+        }
     }
 
-    fn preempted(&mut self, it: &Preempted, time: Time, seq: Seq) {
-        let in_vain = !self.victims.entry(it.by.clone()).or_default().insert(it.workload.clone());
-        let found = match self.ring(it, time) {
+    fn forget(&mut self, workload: &WorkloadKey, findings: &mut Findings) {
+        self.submitted.remove(workload);
+        let was_preemptor = self.victims.remove(workload).is_some();
+        let was_victim = self.preemptors.remove(workload).is_some();
+        if was_preemptor || was_victim {
+            for (_, finding) in self.open.extract_if(.., |members, _| members.contains(workload)) {
+                report(finding, findings);
+            }
+        }
+    }
+
+    fn preempted(&mut self, preemption: &Preempted, time: Time, seq: Seq) {
+        let Preempted { workload, by, cluster_queue, .. } = preemption;
+        let in_vain = !self.victims.entry(by.clone()).or_default().insert(workload.clone());
+        let found = match self.ring(preemption) {
             Some(ring) => Some((format!("{} preempted each other in a ring", listed(&ring)), ring)),
-            None => in_vain.then(|| {
-                let summary = format!("{} kept preempting {} without starting", it.by, it.workload);
-                (summary, [it.by.clone(), it.workload.clone()].into())
-            }),
+            None if in_vain => Some((
+                format!("{by} kept preempting {workload} without starting"),
+                [by.clone(), workload.clone()].into(),
+            )),
+            None => None,
         };
         if let Some((summary, members)) = found {
             let first = Finding::new(FindingKind::PreemptionLoop, (time, time), seq, summary);
-            let finding = self.open.entry(members).or_insert(first.about(Some(&it.cluster_queue), &it.workload));
-            (finding.to, finding.count) = (time, Some(finding.count.unwrap_or(0) + 1));
+            let finding = self.open.entry(members).or_insert(first.about(Some(cluster_queue), workload));
+            finding.to = time;
+            finding.count = Some(finding.count.unwrap_or(0) + 1);
         }
-        let preemptors = self.preemptors.entry(it.workload.clone()).or_default();
-        preemptors.retain(|_, earlier| time - *earlier <= BURST_WINDOW);
-        preemptors.insert(it.by.clone(), time);
+        let preemptors = self.preemptors.entry(workload.clone()).or_default();
+        preemptors.insert(by.clone(), seq);
+        if preemptors.len() > MAX_VISITED
+            && let Some(oldest) = preemptors.values().min().copied()
+        {
+            preemptors.retain(|_, last| *last > oldest);
+        }
     }
 
-    /// The shortest chain of recent preemptions by which the victim had displaced its preemptor.
-    fn ring(&self, it: &Preempted, now: Time) -> Option<BTreeSet<WorkloadKey>> {
-        let (mut chains, mut seen) = (VecDeque::from([vec![&it.by]]), BTreeSet::from([&it.by]));
+    /// The shortest chain of preemptions by which the victim has displaced its preemptor, since that last preempted it.
+    fn ring(&self, preemption: &Preempted) -> Option<BTreeSet<WorkloadKey>> {
+        let last_time_round = self.preemptors.get(&preemption.workload).and_then(|known| known.get(&preemption.by));
+        let mut chains = VecDeque::from([vec![&preemption.by]]);
+        let mut seen = BTreeSet::from([&preemption.by]);
         while let Some(chain) = chains.pop_front() {
             let last = *chain.last()?;
-            if *last == it.workload {
+            if *last == preemption.workload {
                 return Some(chain.into_iter().cloned().collect());
             }
-            for (by, time) in self.preemptors.get(last).into_iter().flatten() {
-                if now - *time <= BURST_WINDOW && seen.len() < MAX_VISITED && seen.insert(by) {
+            for (by, seq) in self.preemptors.get(last).into_iter().flatten() {
+                let counts = Some(seq) > last_time_round && Some(seq) > self.submitted.get(by);
+                if counts && seen.len() < MAX_VISITED && seen.insert(by) {
                     chains.push_back([&chain[..], &[by]].concat());
                 }
             }

@@ -1,5 +1,6 @@
 //! Evidence that the guarantees held over a span, or findings where they did not.
 
+mod excess;
 mod loops;
 mod markdown;
 mod preemptions;
@@ -31,7 +32,7 @@ pub struct AuditQuery {
     /// By default now.
     #[serde(alias = "at")]
     pub to: Option<When>,
-    /// The shortest wait within quota, or beside idle capacity, that is a finding; 5m by default.
+    /// The shortest wait within quota or beside idle capacity, and the shortest usage above quota, that is a finding; 5m by default.
     pub min_wait: Option<Span>,
     /// The shortest wait that counts as starving; 6h by default.
     pub starving: Option<Span>,
@@ -62,6 +63,8 @@ keywords!(FindingKind {
     PreemptedForFarSmaller,
     Starvation,
     HeldBackByTries,
+    IdleOnOtherFlavor,
+    UsageAboveQuota,
 });
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -165,6 +168,10 @@ impl Thresholds {
             FindingKind::Starvation => {
                 format!("No workload waited {starving} while {} smaller ones passed", starvation::MIN_PASSED)
             }
+            FindingKind::IdleOnOtherFlavor => {
+                format!("No workload waited {min_wait} for one flavor while another had room for it")
+            }
+            FindingKind::UsageAboveQuota => format!("No usage stayed above a lowered quota for {min_wait}"),
             FindingKind::HeldBackByTries => "Rule L1 held no preemption back".into(),
         }
     }
@@ -200,6 +207,7 @@ impl Review<'_> {
         let mut waits = waits::Waits::new(thresholds.min_wait, from.time);
         let mut victims = preemptions::Preemptions::new(&state, &thresholds);
         let mut starvation = starvation::Starvation::new(&state, from.time, thresholds.starving);
+        let mut excess = excess::Excess::new(&state, from.time, thresholds.min_wait);
         let (mut changes, mut admissions, mut loops) = (Vec::new(), 0, loops::Loops::default());
         for entry in self.entries(from.seq.next(), to.seq) {
             let entry = entry?;
@@ -209,11 +217,13 @@ impl Review<'_> {
             state.apply_entry(&entry);
             admissions += check_admissions(&entry, &state, &mut findings);
             victims.observe(&entry, &mut findings);
+            excess.observe(&entry, &state, &mut findings);
             loops.observe(&entry, &mut findings);
             starvation.observe(&entry, &state, &mut findings);
         }
         waits.finish(to.time, &state, &mut findings);
         starvation.finish(to.time, &state, &mut findings);
+        excess.finish(to.time, &mut findings);
         loops.finish(&mut findings);
         let preemptions = victims.finish(&mut findings);
 
@@ -238,7 +248,10 @@ impl Review<'_> {
                 finding.change = self.change_before(finding)?;
                 finding.summary += &preemptions::after_change(finding);
             }
-            FindingKind::WaitedWithinQuota | FindingKind::IdleCapacity | FindingKind::HeldBackByTries => {
+            FindingKind::WaitedWithinQuota
+            | FindingKind::IdleCapacity
+            | FindingKind::IdleOnOtherFlavor
+            | FindingKind::HeldBackByTries => {
                 let state = self.view.state_at(finding.seq)?;
                 let workload = finding.workload.as_ref().and_then(|key| state.workload(key));
                 finding.cause =

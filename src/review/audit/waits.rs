@@ -6,7 +6,7 @@ use super::{Finding, FindingKind, Findings};
 use crate::{
     model::{Millis, QueueName, Seq, Time, WorkloadKey},
     scheduler::{self, MAX_TRIES},
-    state::{Charge, Item, Menu, NodeRef, State, Total, Workload},
+    state::{Charge, Item, Menu, NodeRef, State, Workload},
 };
 
 /// The state is looked at no more often than this, so the ends of a wait are good to about as much.
@@ -64,6 +64,10 @@ impl Waits {
                 FindingKind::WaitedWithinQuota => {
                     format!("For {length}, {queue} waited for what its nominal quota covers, beginning with {workload}")
                 }
+                FindingKind::IdleOnOtherFlavor => format!(
+                    "For {length}, work of {queue} waited for one flavor while another, which it is not eligible for, had \
+                     room for it, beginning with {workload}"
+                ),
                 _ => format!(
                     "For {length}, capacity lay idle that would have held work of {queue}, beginning with {workload}"
                 ),
@@ -81,50 +85,82 @@ pub fn waits_within_quota(state: &State, now: Time, queue: NodeRef<'_>) -> bool 
 /// What is wrong in a queue at one moment, each with the workload that it is wrong for.
 fn wrongs<'a>(state: &'a State, now: Time, node: NodeRef<'a>) -> Vec<(FindingKind, &'a QueueName, &'a Workload)> {
     let Some(queue) = node.queue().filter(|_| node.workloads().pending() > 0) else { return Vec::new() };
-    let (book, tree, mut wrongs) = (node.book, &*node.book.tree, Vec::new());
+    let book = node.book;
+    let tree = &*book.tree;
+    let is_free = |item: &Item| book.planned.has_room_for(tree, item) && book.present.has_room_for(tree, item);
+    let mut wrongs = Vec::new();
     for slot in book.claims.values() {
-        let own = state.workloads().seat(*slot).filter(|seat| seat.place == node.place);
-        if own.is_some_and(|seat| seat.charge.iter().all(|item| book.planned[item.cell] <= tree[item.cell].nominal)) {
-            wrongs.push((FindingKind::WaitedWithinQuota, &queue.name, &state.workloads()[*slot]));
+        let Some(seat) = state.workloads().seat(*slot).filter(|seat| seat.place == node.place) else { continue };
+        let claimant = &state.workloads()[*slot];
+        if seat.charge.iter().all(|item| book.planned[item.cell] <= tree[item.cell].nominal) {
+            wrongs.push((FindingKind::WaitedWithinQuota, &queue.name, claimant));
+        }
+        let menu = state.menu(node, &claimant.submission.pod_sets);
+        if has_flavors(node, claimant, &menu, Flavors::Eligible, is_free) {
+            wrongs.push((FindingKind::IdleCapacity, &queue.name, claimant));
         }
     }
     for first in node.workloads().line.firsts() {
         let workload = &state.workloads()[first.slot];
-        let menu = first.menu.get_or_init(|| state.menu(node, &workload.submission.pod_sets));
-        let within_nominal =
-            has_flavors(node, workload, menu, |item| item.amount == 0 || book.planned.stays_within_nominal(tree, item));
-        let is_free = |item: &Item| {
-            Total::from(item.amount)
-                <= book.planned.available(tree, item.cell).min(book.present.available(tree, item.cell))
-        };
-        let held_back = workload.tries >= MAX_TRIES
+        let menu = state.menu_of(first, node.place);
+        let is_within_nominal = |item: &Item| item.amount == 0 || book.planned.stays_within_nominal(tree, item);
+        if has_flavors(node, workload, menu, Flavors::Eligible, is_within_nominal) {
+            wrongs.push((FindingKind::WaitedWithinQuota, &queue.name, workload));
+        }
+        if has_flavors(node, workload, menu, Flavors::Eligible, is_free) {
+            wrongs.push((FindingKind::IdleCapacity, &queue.name, workload));
+        } else if has_flavors(node, workload, menu, Flavors::All, is_free) {
+            wrongs.push((FindingKind::IdleOnOtherFlavor, &queue.name, workload));
+        }
+        if workload.tries >= MAX_TRIES
             && !scheduler::could_act(state, now, workload, node.place)
-            && scheduler::could_act(state, now, &Workload { tries: 0, ..workload.clone() }, node.place);
-        let kinds = [
-            (FindingKind::WaitedWithinQuota, within_nominal),
-            (FindingKind::IdleCapacity, has_flavors(node, workload, menu, is_free)),
-            (FindingKind::HeldBackByTries, held_back),
-        ];
-        wrongs.extend(kinds.into_iter().filter(|(_, holds)| *holds).map(|(kind, _)| (kind, &queue.name, workload)));
+            && scheduler::could_act(state, now, &Workload { tries: 0, ..workload.clone() }, node.place)
+        {
+            wrongs.push((FindingKind::HeldBackByTries, &queue.name, workload));
+        }
     }
     wrongs
 }
 
-/// Whether each pod set has a flavor whose every pair passes a test. An audit does not take the scheduler's word.
-fn has_flavors(node: NodeRef<'_>, workload: &Workload, menu: &Menu, passes: impl Fn(&Item) -> bool) -> bool {
-    let mut charge = Charge::default();
-    workload.submission.pod_sets.iter().zip(&menu.0).all(|(pod_set, menu)| {
-        (menu.uncovered.is_none() || pod_set.count == 0)
-            && menu.groups.iter().all(|group| {
-                let mut grown = group.flavors.iter().filter(|offer| offer.mismatch.is_none()).map(|offer| {
-                    let mut grown = charge.clone();
-                    let amounts = offer.cells.iter().zip(&group.per_pod);
-                    amounts.for_each(|(cell, per_pod)| {
-                        grown.add(&node.book.tree, *cell, per_pod.saturating_mul(pod_set.count.into()))
-                    });
-                    grown
-                });
-                grown.find(|grown| grown.iter().all(&passes)).map(|grown| charge = grown).is_some()
-            })
+/// The flavors that a workload is tried on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flavors {
+    /// Those that its node selector, affinity and tolerations allow.
+    Eligible,
+    All,
+}
+
+/// Whether each pod set has a flavor whose every pair passes a test, with any one of the pod sets choosing first.
+///
+/// An audit does not take the scheduler's word, so this does not use the scheduler's assignment of flavors.
+fn has_flavors(
+    node: NodeRef<'_>,
+    workload: &Workload,
+    menu: &Menu,
+    flavors: Flavors,
+    passes: impl Fn(&Item) -> bool,
+) -> bool {
+    let pod_sets = &workload.submission.pod_sets;
+    let add_pod_set = |mut charge: Charge, index: usize| {
+        let count = pod_sets[index].count;
+        if menu.0[index].uncovered.is_some() && count > 0 {
+            return None;
+        }
+        for group in &menu.0[index].groups {
+            let offers = group.flavors.iter().filter(|offer| flavors == Flavors::All || offer.mismatch.is_none());
+            let mut grown = offers.map(|offer| {
+                let mut grown = charge.clone();
+                for (cell, per_pod) in offer.cells.iter().zip(&group.per_pod) {
+                    grown.add(&node.book.tree, *cell, per_pod.saturating_mul(count.into()));
+                }
+                grown
+            });
+            charge = grown.find(|grown| grown.iter().all(&passes))?;
+        }
+        Some(charge)
+    };
+    (0..pod_sets.len()).any(|first| {
+        let mut order = std::iter::once(first).chain((0..pod_sets.len()).filter(|index| *index != first));
+        order.try_fold(Charge::default(), add_pod_set).is_some()
     })
 }

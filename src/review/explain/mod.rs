@@ -5,6 +5,7 @@
 mod precedence;
 mod preempted;
 mod remedies;
+mod running;
 mod searches;
 mod waiting;
 
@@ -23,7 +24,8 @@ use super::{
 };
 use crate::{
     model::{Event, Phase, Seq, Time, WorkloadKey},
-    state::{State, Status, Workload},
+    scheduler::Exposure,
+    state::{State, Workload},
     store::archive::Found,
 };
 
@@ -43,6 +45,9 @@ pub struct Explanation {
     /// Why it is Pending.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
+    /// While it is Admitted: what could preempt it, and what protects it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
     /// How often younger workloads were admitted while it waited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overtaken: Option<Overtaken>,
@@ -82,6 +87,10 @@ impl Review<'_> {
         let view = view.ok_or_else(|| no_such_workload(key))?;
         let went_before = self.went_before(&story)?;
         let mut paragraphs = vec![opening(&view, &story, &moment)];
+        let exposure = live.and_then(|workload| Exposure::of(state, moment.time, workload));
+        if let Some(exposure) = &exposure {
+            paragraphs[0].extend(running::sentences(exposure, state.policy()));
+        }
         paragraphs[0].extend(went_before.as_ref().map(Precedence::why_ahead));
         let admitted = story.iter().rfind(|found| matches!(found.event(), Event::WorkloadAdmitted { .. }));
         let admitted = admitted.filter(|_| self.is_observed());
@@ -135,6 +144,7 @@ impl Review<'_> {
             opinion,
             workload: view,
             waiting,
+            exposure,
             overtaken,
             remedies: remedies.unwrap_or_default(),
             went_before,
@@ -178,7 +188,7 @@ impl Overtaken {
 }
 
 /// What it is, and where it stands.
-fn opening(view: &WorkloadView, story: &[Found], Moment { state, time }: &Moment) -> Vec<String> {
+fn opening(view: &WorkloadView, story: &[Found], Moment { time, .. }: &Moment) -> Vec<String> {
     let WorkloadView { workload: key, since, attempt, priority, .. } = view;
     let (length, since) = ((*time - *since).rounded(), since.whole_seconds());
     let held = view
@@ -216,19 +226,6 @@ fn opening(view: &WorkloadView, story: &[Found], Moment { state, time }: &Moment
     if let Some(evicted) = story.iter().rfind(|found| matches!(found.event(), Event::WorkloadEvicted { .. })) {
         let note = evicted.entry().message.as_ref().map(|message| format!(" ({message})")).unwrap_or_default();
         sentences.push(format!("At {}, {}{note}.", evicted.time().whole_seconds(), words::event(evicted.event())));
-    }
-    if let Some(Workload { status: Status::Admitted { grant, .. }, since, .. }) = state.workload(key) {
-        let borrows = state
-            .queue(&grant.cluster_queue)
-            .is_some_and(|queue| queue.book.present.borrows(&queue.book.tree, queue.place.node));
-        let protected = state.policy().min_admit_duration.map(|span| *since + span).filter(|until| until > time);
-        let protection = protected
-            .map(|until| format!(" Fair sharing leaves it alone until {}.", until.whole_seconds()))
-            .unwrap_or_default();
-        sentences.push(match borrows {
-            true => format!("Its queue is borrowing, so other queues may take the room back.{protection}"),
-            false => "Its queue is within its nominal quota, so no other queue can preempt it.".into(),
-        });
     }
     sentences
 }

@@ -6,10 +6,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    model::{AdmissionRule, Event, Figure, Kind, LocalQueueKey, ObjectKey},
+    model::{AdmissionRule, Event, Figure, LocalQueueKey, ObjectKey},
     review::{
         Result, Review,
-        replay::focus_on,
         words::{count, listed, local_usage},
     },
     scheduler::Step,
@@ -103,7 +102,7 @@ impl Review<'_> {
         });
         let Some((found, grant)) = chosen else { return Ok(None) };
         // Most logs have never had this order, and need no past state to say so.
-        let (latest, configuration) = (self.view.latest(), ObjectKey { kind: Kind::Configuration, name: "".into() });
+        let (latest, configuration) = (self.view.latest(), ObjectKey::configuration());
         let mut changes =
             self.view.postings(Term::Object(&configuration), found.seq()..=latest.seq(), Direction::NewestFirst);
         if latest.policy().local_sharing.is_none() && changes.next().is_none() {
@@ -115,8 +114,8 @@ impl Review<'_> {
         let Some((queue, workload)) = queue.zip(found.event().workload().and_then(|key| after.workload(key))) else {
             return Ok(None);
         };
-        let (steps, _, difference) = self.retrace(found, focus_on(found))?;
-        let order = steps.iter().filter(|_| difference.is_none()).find_map(|noted| match &noted.step {
+        let steps = self.steps_of(found)?;
+        let order = steps.iter().find_map(|noted| match &noted.step {
             Step::LineOrdered { cluster_queue, usage } if *cluster_queue == grant.cluster_queue => Some(usage),
             _ => None,
         });

@@ -5,12 +5,17 @@ use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::searches::{Search, VerdictGroup, searches};
+use super::{
+    running::CHEAPER_TO_STOP,
+    searches::{Search, VerdictGroup, searches},
+};
 use crate::{
-    model::{Event, Figure, Figures, Grant, Kind, Millis, NodeKey, ObjectKey, Pair, Preempted, Time, WorkloadKey},
+    model::{
+        Event, Figure, Figures, Grant, Millis, NodeKey, ObjectKey, Pair, Preempted, RulesVersion, Time, VictimWork,
+        WorkloadKey,
+    },
     review::{
         Action, DecisionView, ObjectChange, Opinion, PreemptionView, Result, Review,
-        replay::focus_on,
         words::{self, count, listed},
     },
     scheduler::{CandidateVerdict, FlavorTrial, Noted, Step},
@@ -33,7 +38,7 @@ pub struct PreemptionStory {
     pub others: Vec<WorkloadKey>,
     /// Those who held the same quota and were not taken, by the reason. Empty if the replay goes differently.
     pub passed_over: Vec<VerdictGroup>,
-    /// If Kueue took the decision.
+    /// If Kueue or an older version of the rules took the decision: what the current rules make of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub opinion: Option<Opinion>,
     /// The length of the run that it ended, or `null` if the record lacks its start.
@@ -82,9 +87,11 @@ impl Review<'_> {
         let (found, decision) = (self.decision_event(it.decision)?, self.decision(it.decision)?);
         let (opinion, steps) = if self.is_observed() {
             self.opinion(&found).map(|(opinion, steps)| (Some(opinion), steps))?
+        } else if decision.rules < RulesVersion::CURRENT {
+            let (opinion, _) = self.opinion_of_current_rules(&found, &decision.workload)?;
+            (Some(opinion), self.steps_of(&found)?)
         } else {
-            let (steps, _, difference) = self.retrace(&found, focus_on(&found))?;
-            (None, if difference.is_none() { steps } else { Vec::new() })
+            (None, self.steps_of(&found)?)
         };
         let searches = searches(&steps);
         let search = searches.iter().rfind(|search| !search.trial && search.victims.contains(&it.workload));
@@ -124,7 +131,10 @@ impl Review<'_> {
             .state_at(found.seq())?
             .queue(&story.preemption.preempted.cluster_queue)
             .is_some_and(|queue| queue.node().orders_by_usage());
-        story.sentences = story.sentences(search, end.is_some(), by_usage);
+        let highest_failed_cap =
+            searches.iter().filter(|other| other.victims.is_empty()).filter_map(|other| other.cost_cap).max();
+        let choice = VictimChoice { search, highest_failed_cap, by_usage };
+        story.sentences = story.sentences(&choice, end.is_some());
         Ok(Some(story))
     }
 
@@ -152,11 +162,7 @@ impl Review<'_> {
     fn recent_changes(&self, it: &Preempted, time: Time) -> Result<Vec<ObjectChange>> {
         let queues = [&it.cluster_queue, &it.by_cluster_queue].map(|queue| NodeKey::Queue(queue.clone()));
         let compared = it.evidence.iter().flat_map(|evidence| [&evidence.ours.node, &evidence.theirs.node]);
-        let keys = queues
-            .iter()
-            .chain(compared)
-            .map(ObjectKey::from)
-            .chain([ObjectKey { kind: Kind::Configuration, name: "".into() }]);
+        let keys = queues.iter().chain(compared).map(ObjectKey::from).chain([ObjectKey::configuration()]);
         let (recent, mut changes) =
             (self.view.log().seq_at(time - RECENT - Millis(1))?.next()..=it.decision, Vec::new());
         for key in keys.collect::<BTreeSet<_>>() {
@@ -173,8 +179,42 @@ impl Review<'_> {
     }
 }
 
+/// How the scheduler came to choose the victims.
+struct VictimChoice<'a> {
+    /// The search whose victims were taken. `None` if today's scheduler would not take this one.
+    search: Option<&'a Search<'a>>,
+    /// The highest cap on cost under which no victims were found (rule W2).
+    highest_failed_cap: Option<Millis>,
+    /// Whether the victim's queue orders its workloads by the usage of their LocalQueues.
+    by_usage: bool,
+}
+
+/// What the victim lost, why that was allowed, and why no cheaper victim was taken.
+fn work_sentences(work: &VictimWork, choice: &VictimChoice<'_>) -> Vec<String> {
+    let mut sentences = vec![format!("It had {}.", words::work_at_risk(work.unsaved_time, work.cost))];
+    match work.allowance {
+        Some(allowance) if work.cost <= allowance => {
+            sentences.push(format!("The gap between the two shares allowed a cost of up to {}.", allowance.rounded()));
+        }
+        Some(allowance) => sentences.push(format!(
+            "The gap between the two shares allowed only {}, but the preemptor had waited long enough to exceed that (rule W7).",
+            allowance.rounded()
+        )),
+        None => {}
+    }
+    if let Some(cap) = choice.search.and_then(|search| search.cost_cap) {
+        sentences
+            .push(format!("It was taken in place of costlier victims, as one that cost at most {}.", cap.rounded()));
+    }
+    if let Some(cap) = choice.highest_failed_cap {
+        sentences.push(format!("Victims that cost at most {} each could not make the room.", cap.rounded()));
+    }
+    sentences
+}
+
 impl PreemptionStory {
-    fn sentences(&self, search: Option<&Search<'_>>, has_ended: bool, by_usage: bool) -> Vec<String> {
+    fn sentences(&self, choice: &VictimChoice<'_>, has_ended: bool) -> Vec<String> {
+        let VictimChoice { search, by_usage, .. } = *choice;
         let PreemptionView { preempted: it, time, .. } = &self.preemption;
         let mut sentences = vec![format!(
             "At {}, it was preempted by {} ({}, decision {}).",
@@ -188,6 +228,10 @@ impl PreemptionStory {
                 .as_ref()
                 .map(|evidence| format!("The rule was {}: {}.", evidence.rule, words::victim_rule(evidence))),
         );
+        let work = it.evidence.as_ref().and_then(|evidence| evidence.work);
+        if let Some(work) = &work {
+            sentences.extend(work_sentences(work, choice));
+        }
         sentences.extend(self.opinion.as_ref().map(|opinion| opinion.summary.clone()));
         let together = if self.others.is_empty() {
             "it".into()
@@ -241,6 +285,13 @@ impl PreemptionStory {
         let run = self.ran.map(|ran| format!("The run had lasted {} and used {hours}.", ran.rounded()));
         let run = run.unwrap_or("The start of that run is not in the record.".into());
         sentences.push(format!("{run} {then}").trim_end().into());
+        if work.is_some_and(|work| {
+            work.lost_work_allowance.is_some()
+                && Some(work.unsaved_time) == self.ran
+                && work.unsaved_time >= Millis::HOUR
+        }) {
+            sentences.push(CHEAPER_TO_STOP.into());
+        }
         sentences.extend(self.recent_changes.iter().map(|change| match *time - change.time {
             Millis::ZERO => format!("At that very moment, {}.", change.summary),
             earlier => format!("{} earlier, {}.", earlier.rounded(), change.summary),

@@ -9,19 +9,23 @@ use super::Waiting;
 use crate::{
     engine::{Command, Engine, Origin},
     model::{
-        Event, FlavorName, Kind, LabelSelector, LocalQueueSpec, Object, ObjectKey, Phase, PodSet, PreemptionPolicy,
-        Quantity, QueueSpec, QueueingStrategy, Spec, StopPolicy, Submission, WorkloadKey, keywords,
+        Amount, Event, FlavorName, Kind, LabelSelector, LocalQueueSpec, Object, ObjectKey, Phase, PodSet,
+        PreemptionPolicy, Quantity, QueueSpec, QueueingStrategy, ResourceName, Spec, StopPolicy, Submission,
+        WorkloadKey, keywords,
     },
     review::{
         Moment, Result, Review,
         words::{count, listed},
     },
     scheduler::FlavorTrial,
-    state::{NodeRef, State, Workload},
+    state::{NodeRef, State, Total, Workload},
 };
 
 /// Each flavor costs forks of the whole state.
 const FLAVORS_TRIED: usize = 4;
+
+/// The least quota is sought among at most this many amounts, which takes a fork for each halving.
+const MAX_QUOTA_STEPS: Amount = 1024;
 
 type Edit = fn(&mut QueueSpec);
 
@@ -170,41 +174,74 @@ impl Forks<'_> {
         Ok(best)
     }
 
-    /// On each flavor, first just what is short, and then enough to hold the workload without borrowing.
+    /// The least nominal quota on one flavor that admits the workload.
     fn more_quota(&self, queue: NodeRef<'_>, waiting: &Waiting) -> Result<Option<Remedy>> {
-        let mut flavors = BTreeMap::<&FlavorName, Vec<&FlavorTrial>>::new();
-        waiting
-            .shortages
-            .iter()
-            .for_each(|shortage| flavors.entry(&shortage.trial.pair.flavor).or_default().push(&shortage.trial));
-        for own_quota in [false, true] {
-            for (flavor, trials) in flavors.iter().take(FLAVORS_TRIED) {
-                let raised: BTreeMap<_, _> = trials
-                    .iter()
-                    .filter_map(|trial| Some((&trial.pair.resource, raised_quota(queue, trial, own_quota)?)))
-                    .collect();
-                let amounts = listed(raised.iter().map(|(resource, (_, now))| format!("{now} {resource}")));
-                let summary = format!(
-                    "the nominalQuota of {} on {flavor} were {amounts}, up from {}",
-                    queue.key(),
-                    listed(raised.values().map(|(was, _)| was))
-                );
-                let raise = |spec: &mut QueueSpec| {
-                    let own = spec
-                        .resource_groups
-                        .iter_mut()
-                        .flat_map(|group| &mut group.flavors)
-                        .filter(|own| own.name == **flavor);
-                    for quota in own.flat_map(|own| &mut own.resources) {
-                        quota.nominal_quota = raised.get(&quota.name).map_or(quota.nominal_quota, |(_, now)| *now);
+        let mut flavors = BTreeMap::<&FlavorName, Vec<QuotaRaise>>::new();
+        for shortage in &waiting.shortages {
+            let raises = flavors.entry(&shortage.trial.pair.flavor).or_default();
+            // A later pod set's request includes that of the earlier ones.
+            raises.retain(|raise| raise.resource != shortage.trial.pair.resource);
+            raises.extend(QuotaRaise::new(queue, &shortage.trial));
+        }
+        // Others may take quota that only just makes room, so the second try is enough not to borrow at all.
+        let first_tries: [fn(&QuotaRaise) -> Amount; 2] = [|raise| raise.to_fit, |raise| raise.to_avoid_borrowing];
+        for first_try in first_tries {
+            for (flavor, raises) in flavors.iter().take(FLAVORS_TRIED) {
+                let mut amounts: Vec<Amount> = raises.iter().map(first_try).collect();
+                let Some(mut remedy) = self.with_quota(queue, flavor, raises, &amounts)? else { continue };
+                for (index, raise) in raises.iter().enumerate() {
+                    let step = raise.step(amounts[index]);
+                    let mut too_little = raise.nominal - 1;
+                    // What just fits is usually the least, which one step less shows at once.
+                    let mut probe = amounts[index] - step;
+                    while probe > too_little {
+                        let enough = std::mem::replace(&mut amounts[index], probe);
+                        match self.with_quota(queue, flavor, raises, &amounts)? {
+                            Some(smaller) => remedy = smaller,
+                            None => {
+                                too_little = probe;
+                                amounts[index] = enough;
+                            }
+                        }
+                        probe = amounts[index] - ((amounts[index] - too_little) / step / 2).max(1) * step;
                     }
-                };
-                if let found @ Some(_) = self.with_spec(RemedyKind::Quota, summary, queue, raise)? {
-                    return Ok(found);
                 }
+                return Ok(Some(remedy));
             }
         }
         Ok(None)
+    }
+
+    fn with_quota(
+        &self,
+        queue: NodeRef<'_>,
+        flavor: &FlavorName,
+        raises: &[QuotaRaise],
+        amounts: &[Amount],
+    ) -> Result<Option<Remedy>> {
+        let raised = raises.iter().zip(amounts).filter(|(raise, amount)| **amount > raise.nominal);
+        let raised: BTreeMap<&ResourceName, (Quantity, Quantity)> = raised
+            .map(|(raise, amount)| {
+                (
+                    &raise.resource,
+                    (Quantity::of(&raise.resource, raise.nominal), Quantity::of(&raise.resource, *amount)),
+                )
+            })
+            .collect();
+        let summary = format!(
+            "the nominalQuota of {} on {flavor} were {}, up from {}",
+            queue.key(),
+            listed(raised.iter().map(|(resource, (_, new))| format!("{new} {resource}"))),
+            listed(raised.values().map(|(old, _)| old))
+        );
+        self.with_spec(RemedyKind::Quota, summary, queue, |spec| {
+            let flavors = spec.resource_groups.iter_mut().flat_map(|group| &mut group.flavors);
+            for quota in flavors.filter(|own| own.name == *flavor).flat_map(|own| &mut own.resources) {
+                if let Some((_, new)) = raised.get(&quota.name) {
+                    quota.nominal_quota = *new;
+                }
+            }
+        })
     }
 
     fn other_policies(&self, queue: NodeRef<'_>) -> Result<Vec<Remedy>> {
@@ -258,17 +295,35 @@ impl Forks<'_> {
     }
 }
 
-/// A pair's nominal quota as it is, and raised.
-fn raised_quota(queue: NodeRef<'_>, trial: &FlavorTrial, own_quota: bool) -> Option<(Quantity, Quantity)> {
-    let (book, resource) = (queue.book, &trial.pair.resource);
-    let cell = book.tree.cell_named(queue.place.node, &trial.pair)?;
-    let (nominal, requested) =
-        (book.tree[cell].nominal, i128::from(trial.requested.0.to_string().parse::<Quantity>().ok()?.amount(resource)));
-    let raised = if own_quota {
-        book.planned[cell] + requested
-    } else {
-        nominal + requested - book.planned.available(&book.tree, cell)
-    };
-    let quantity = |total: i128| Some(Quantity::of(resource, total.try_into().ok()?));
-    quantity(nominal).zip(quantity(raised)).filter(|(was, now)| now > was)
+/// A queue's nominal quota in one resource of a flavor, and two amounts that it could be raised to.
+struct QuotaRaise {
+    resource: ResourceName,
+    nominal: Amount,
+    /// Adds just what the workload is short of.
+    to_fit: Amount,
+    /// Covers all that the queue uses, and the workload too.
+    to_avoid_borrowing: Amount,
+}
+
+impl QuotaRaise {
+    fn new(queue: NodeRef<'_>, trial: &FlavorTrial) -> Option<Self> {
+        let book = queue.book;
+        let cell = book.tree.cell_named(queue.place.node, &trial.pair)?;
+        let nominal = book.tree[cell].nominal;
+        let requested = Total::from(trial.amount);
+        let to_fit = nominal + requested - book.planned.balance(&book.tree, cell);
+        Some(Self {
+            resource: trial.pair.resource.clone(),
+            nominal: nominal.try_into().ok()?,
+            to_fit: to_fit.max(nominal).try_into().ok()?,
+            to_avoid_borrowing: (book.planned[cell] + requested).max(nominal).try_into().ok()?,
+        })
+    }
+
+    /// By how much an amount is lowered at a time: by whole cores, bytes or devices, and by more in a wide range.
+    fn step(&self, amount: Amount) -> Amount {
+        let unit = Quantity::ONE.amount(&self.resource);
+        let steps = (amount - self.nominal) / unit / MAX_QUOTA_STEPS;
+        unit << steps.checked_ilog2().map_or(0, |bits| bits + 1)
+    }
 }

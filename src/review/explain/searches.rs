@@ -6,13 +6,15 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    model::{Pair, Time, WorkloadKey},
+    model::{Millis, Pair, Time, WorkloadKey},
     review::{steps, words::count},
     scheduler::{CandidateStep, CandidateVerdict, Noted, Step},
 };
 
 pub(super) struct Search<'a> {
     pub trial: bool,
+    /// The highest cost of a candidate, in a search for cheaper victims.
+    pub cost_cap: Option<Millis>,
     pub contested: &'a [Pair],
     pub out_of_tries: Option<u32>,
     /// Each with its last verdict.
@@ -24,9 +26,10 @@ pub(super) fn searches(steps: &[Noted]) -> Vec<Search<'_>> {
     let mut searches = Vec::<Search<'_>>::new();
     for noted in steps {
         match (&noted.step, searches.last_mut()) {
-            (Step::SearchBegan { trial, contested, .. }, _) => {
+            (Step::SearchBegan { trial, contested, cost_cap, .. }, _) => {
                 searches.push(Search {
                     trial: *trial,
+                    cost_cap: *cost_cap,
                     contested,
                     out_of_tries: None,
                     candidates: HashMap::new(),
@@ -46,7 +49,7 @@ pub(super) fn searches(steps: &[Noted]) -> Vec<Search<'_>> {
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct VerdictGroup {
     pub count: usize,
-    /// One of them. Of those under protection, the one whose protection ends first.
+    /// One of them: the one whose protection ends first, or else the cheapest.
     pub example: CandidateStep,
     pub summary: String,
 }
@@ -54,54 +57,106 @@ pub struct VerdictGroup {
 impl Search<'_> {
     /// Those that were not taken, the most telling verdict first.
     pub fn passed_over(&self) -> Vec<VerdictGroup> {
-        let mut groups = BTreeMap::<u8, Vec<&CandidateStep>>::new();
+        let mut groups = BTreeMap::<VerdictKind, Vec<&CandidateStep>>::new();
         for candidate in self.candidates.values().filter(|candidate| candidate.verdict != CandidateVerdict::Taken) {
-            groups.entry(kind(&candidate.verdict).0).or_default().push(candidate);
+            groups.entry(VerdictKind::of(&candidate.verdict)).or_default().push(candidate);
         }
         groups.into_values().filter_map(|group| VerdictGroup::new(&group)).collect()
     }
 }
 
-/// A verdict's place among the others, and what holds for all that share it.
-fn kind(verdict: &CandidateVerdict) -> (u8, &'static str) {
-    match verdict {
-        CandidateVerdict::Protected { .. } => (0, "under the minimum run time"),
-        CandidateVerdict::LookAheadGuard { .. } => (1, "kept by the look-ahead guard"),
-        CandidateVerdict::ShareTooLow { .. } => (2, "on a side whose share is not high enough"),
-        CandidateVerdict::Guarded => (3, "safe from a workload that borrows"),
-        CandidateVerdict::ExcludedByPolicy { same_queue: false, .. } => {
-            (4, "in other queues, beyond what the queue's policy allows")
+/// Verdicts that are reported together, the most telling first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum VerdictKind {
+    MinRunTime,
+    PreemptorMustWait,
+    ProtectedByLoss,
+    TooCostly,
+    AboveCostCap,
+    LookAheadGuard,
+    ShareTooLow,
+    Guarded,
+    ExcludedInOtherQueue,
+    ExcludedInOwnQueue,
+    NoSubstitute,
+    NotEnough,
+    Spared,
+    NotReached,
+    NotBorrowing,
+}
+
+impl VerdictKind {
+    fn of(verdict: &CandidateVerdict) -> Self {
+        match verdict {
+            CandidateVerdict::Protected { .. } => Self::MinRunTime,
+            CandidateVerdict::PreemptorMustWait { .. } => Self::PreemptorMustWait,
+            CandidateVerdict::ProtectedByLoss { .. } => Self::ProtectedByLoss,
+            CandidateVerdict::TooCostly { .. } => Self::TooCostly,
+            CandidateVerdict::AboveCostCap { .. } => Self::AboveCostCap,
+            CandidateVerdict::LookAheadGuard { .. } => Self::LookAheadGuard,
+            CandidateVerdict::ShareTooLow { .. } => Self::ShareTooLow,
+            CandidateVerdict::Guarded => Self::Guarded,
+            CandidateVerdict::ExcludedByPolicy { same_queue: false, .. } => Self::ExcludedInOtherQueue,
+            CandidateVerdict::ExcludedByPolicy { same_queue: true, .. } => Self::ExcludedInOwnQueue,
+            CandidateVerdict::NoSubstitute => Self::NoSubstitute,
+            CandidateVerdict::GivenBack | CandidateVerdict::Taken => Self::NotEnough,
+            CandidateVerdict::Spared => Self::Spared,
+            CandidateVerdict::Listed => Self::NotReached,
+            CandidateVerdict::NotBorrowing => Self::NotBorrowing,
         }
-        CandidateVerdict::ExcludedByPolicy { .. } => (5, "in the preemptor's own queue, beyond what its policy allows"),
-        CandidateVerdict::GivenBack | CandidateVerdict::Taken => {
-            (6, "within reach, but not enough to make room fairly")
+    }
+
+    /// What holds for all workloads with this verdict, to follow their number.
+    fn description(self) -> &'static str {
+        match self {
+            Self::MinRunTime => "under the minimum run time",
+            Self::PreemptorMustWait => "safe until the preemptor has waited long enough",
+            Self::ProtectedByLoss => "protected for the work already lost",
+            Self::TooCostly => "with more unsaved work than a fairer share is worth",
+            Self::AboveCostCap => "that would have lost more work",
+            Self::LookAheadGuard => "kept by the look-ahead guard",
+            Self::ShareTooLow => "on a side whose share is not high enough",
+            Self::Guarded => "safe from a workload that borrows",
+            Self::ExcludedInOtherQueue => "in other queues, beyond what the queue's policy allows",
+            Self::ExcludedInOwnQueue => "in the preemptor's own queue, beyond what its policy allows",
+            Self::NoSubstitute => "of higher priority or in the preemptor's own queue",
+            Self::NotEnough => "within reach, but not enough to make room fairly",
+            Self::Spared => "considered, but not needed",
+            Self::NotReached => "not reached by the search",
+            Self::NotBorrowing => "on a side that is within its own quota",
         }
-        CandidateVerdict::Spared => (7, "considered, but not needed"),
-        CandidateVerdict::Listed => (8, "not reached by the search"),
-        CandidateVerdict::NotBorrowing => (9, "on a side that is within its own quota"),
+    }
+
+    /// Whether one workload's verdict has figures that the description lacks.
+    fn needs_example(self) -> bool {
+        self < Self::NoSubstitute && self != Self::Guarded
     }
 }
 
+/// When the protection that a candidate was passed over for ends, if it is one that ends.
 pub(super) fn protected_until(candidate: &CandidateStep) -> Option<Time> {
     match candidate.verdict {
-        CandidateVerdict::Protected { until } => Some(until),
+        CandidateVerdict::Protected { until } | CandidateVerdict::ProtectedByLoss { until, .. } => Some(until),
+        _ => None,
+    }
+}
+
+fn cost(candidate: &CandidateStep) -> Option<Millis> {
+    match candidate.verdict {
+        CandidateVerdict::TooCostly { cost, .. } | CandidateVerdict::AboveCostCap { cost, .. } => Some(cost),
         _ => None,
     }
 }
 
 impl VerdictGroup {
     fn new(group: &[&CandidateStep]) -> Option<Self> {
-        let example = *group.iter().min_by_key(|candidate| (protected_until(candidate), &candidate.workload))?;
-        let (place, all) = kind(&example.verdict);
-        let detail = if place < 3 || place == 4 || place == 5 {
-            format!(" ({} {})", example.workload, steps::candidate(&example.verdict))
-        } else {
-            String::new()
-        };
-        Some(Self {
-            count: group.len(),
-            example: example.clone(),
-            summary: format!("{} {all}{detail}", count(group.len(), "workload")),
-        })
+        let example =
+            *group.iter().min_by_key(|candidate| (protected_until(candidate), cost(candidate), &candidate.workload))?;
+        let kind = VerdictKind::of(&example.verdict);
+        let mut summary = format!("{} {}", count(group.len(), "workload"), kind.description());
+        if kind.needs_example() {
+            summary += &format!(" ({} {})", example.workload, steps::candidate(&example.verdict));
+        }
+        Some(Self { count: group.len(), example: example.clone(), summary })
     }
 }

@@ -10,13 +10,16 @@ use super::{
     searches::{Search, VerdictGroup, protected_until, searches},
 };
 use crate::{
-    model::{Figure, Pair, Phase, QueueName, QueueingStrategy, Time, WorkloadKey},
+    model::{Figure, Pair, QueueName, QueueingStrategy, Time, WorkloadKey},
     review::{
         never_fits,
         words::{self, count, listed},
     },
-    scheduler::{self, FlavorTrial, FlavorVerdict, Focus, Mode, Noted, Recorder, Step, TurnOutcome},
-    state::{NodeRef, State, Status, Withheld, Workload, figure},
+    scheduler::{
+        self, CandidateVerdict, DecisionTrace, FlavorTrial, FlavorVerdict, Focus, InTheWay, Mode, Noted, Step,
+        TurnOutcome,
+    },
+    state::{NodeRef, ProtectionPolicy, State, Status, Withheld, Workload, figure},
 };
 
 const HOLDERS_SHOWN: usize = 5;
@@ -32,6 +35,13 @@ pub struct Waiting {
     pub never_fits: Option<String>,
     /// Room is set aside for it, and it waits only for others to stop.
     pub has_claim: bool,
+    /// With a claim: the Stopping workloads that hold quota which it still lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub waits_for: Vec<WorkloadKey>,
+    /// With a claim: the time by which it starts, unless the claim lapses first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_by: Option<Time>,
     /// Nothing keeps it from starting, as happens where Kueue decides.
     pub could_start: bool,
     /// From 1.
@@ -81,25 +91,18 @@ impl Waiting {
     pub fn of(state: &State, now: Time, workload: &Workload) -> Self {
         let mut waiting = Self::default();
         match (&workload.status, state.queueing(workload)) {
-            (Status::Claiming { grant, decision }, (queue, _)) => {
+            (Status::Claiming { grant, decision }, _) => {
                 waiting.has_claim = true;
-                let stopping = state.workloads().slots().filter(|slot| {
-                    state.workloads().seat(*slot).map(|seat| seat.place.tree) == queue.map(|queue| queue.place.tree)
-                });
-                let stopping: Vec<&Workload> = stopping
-                    .map(|slot| &state.workloads()[slot])
-                    .filter(|other| other.phase() == Phase::Stopping)
-                    .collect();
-                let deadlines = stopping
-                    .iter()
-                    .map(|other| if let Status::Stopping { stop_by, .. } = other.status { stop_by } else { None });
-                let latest = deadlines.collect::<Option<Vec<_>>>().and_then(|deadlines| deadlines.into_iter().max());
+                if let Some(InTheWay { stopping, latest }) = InTheWay::of(state, workload) {
+                    waiting.waits_for = stopping.iter().map(|other| other.key().clone()).collect();
+                    waiting.starts_by = latest;
+                }
                 waiting.because(format!(
                     "Decision {decision} set {} aside for it, and it starts once {} {} stopped{}.",
                     words::usage(grant.usage()),
-                    some_of(stopping.iter().map(|other| other.key())),
-                    if stopping.len() == 1 { "has" } else { "have" },
-                    latest.map(|time| format!(", by {time} at the latest")).unwrap_or_default(),
+                    some_of(waiting.waits_for.iter()),
+                    if waiting.waits_for.len() == 1 { "has" } else { "have" },
+                    waiting.starts_by.map(|time| format!(", by {time} at the latest")).unwrap_or_default(),
                 ));
             }
             (_, (Some(queue), None)) => waiting.in_line(state, now, workload, queue),
@@ -128,9 +131,9 @@ impl Waiting {
         self.passed_by = Precedence::passed_by(state, workload, &line[..place]);
         self.sentences.extend(self.passed_by.as_ref().map(Precedence::why_behind));
 
-        let mut recorder = Recorder::new(Focus { workload: Some(workload.key().clone()), cycle: None });
-        scheduler::examine(state, now, workload, queue.place, &mut recorder);
-        let (steps, _) = recorder.into_steps();
+        let mut trace = DecisionTrace::new(Focus { workload: Some(workload.key().clone()), cycle: None });
+        scheduler::examine(state, now, workload, queue.place, &mut trace);
+        let (steps, _) = trace.into_steps();
         let (alone, cycle) = steps.split_at(steps.partition_point(|noted| noted.cycle == 1));
         let unprotected =
             alone.iter().position(|noted| matches!(noted.step, Step::Assigning { honours_protection: false, .. }));
@@ -138,6 +141,7 @@ impl Waiting {
         // Where no count works, partial admission tries the fewest pods last.
         let mut assignments = judged.split_inclusive(|noted| matches!(noted.step, Step::Nominated { .. }));
         let telling = if can_act(judged) { assignments.next() } else { assignments.next_back() }.unwrap_or_default();
+        let telling = standing_order(telling);
         self.shortages = shortages(telling, queue);
 
         self.never_fits = never_fits(state, workload);
@@ -175,26 +179,62 @@ impl Waiting {
             .collect::<Vec<_>>()
             .into_iter()
             .for_each(|sentence| self.because(sentence));
+        let protection = state.policy().protection;
         if can_act(unhindered) {
-            self.due(judged, unhindered, holds(cycle).any(|holder| holder == workload.key()));
+            self.due(judged, unhindered, protection);
+            if holds(cycle).any(|holder| holder == workload.key()) {
+                self.because("Until then, room that comes free is held for it.".into());
+            }
+        }
+        if let Some(protection) = protection {
+            self.advise_on_protected_work(&protection, workload, now);
         }
     }
 
-    fn due(&mut self, judged: &[Noted], unhindered: &[Noted], holds_room: bool) {
+    /// Says how a workload gets past work protection, if that is in its way.
+    fn advise_on_protected_work(&mut self, protection: &ProtectionPolicy, workload: &Workload, now: Time) {
+        let mut groups = self.shortages.iter().flat_map(|shortage| &shortage.passed_over);
+        if !groups.any(|group| matches!(group.example.verdict, CandidateVerdict::TooCostly { .. })) {
+            return;
+        }
+        let overdue_at = workload.since + protection.hold_after;
+        let when = if now < overdue_at {
+            format!("From {} on", overdue_at.whole_seconds())
+        } else {
+            format!("It has waited over {}, so", protection.hold_after.rounded())
+        };
+        let separator = if now < overdue_at { "," } else { "" };
+        self.sentences.push(format!(
+            "{when}{separator} every hour of waiting lets it preempt 75 minutes more of unsaved work, from a side that keeps twice its share."
+        ));
+        self.sentences.push(
+            "To start sooner, ask for less or give a minCount. Work protection never holds back a workload that stays within \
+             its queue's nominal quota."
+                .into(),
+        );
+    }
+
+    fn due(&mut self, judged: &[Noted], unhindered: &[Noted], protection: Option<ProtectionPolicy>) {
         let (judged, unhindered) = (searches(judged), searches(unhindered));
         let victims = unhindered
             .iter()
             .rfind(|search| !search.trial && !search.victims.is_empty())
             .map_or(&[][..], |search| search.victims);
+        if protection.is_some() {
+            // A victim's cost grows while it runs, so the end of one protection promises nothing.
+            return self.because(format!(
+                "It would preempt {} if no running workload were protected, and waits for room instead.",
+                some_of(victims.iter())
+            ));
+        }
         let protections = judged
             .iter()
             .flat_map(|search| victims.iter().filter_map(|victim| protected_until(search.candidates.get(victim)?)));
         self.due_by = protections.max();
         let until =
             self.due_by.map(|time| format!(", by {} as shares stand", time.whole_seconds())).unwrap_or_default();
-        let held = if holds_room { " Until then, room that comes free is held for it." } else { "" };
         self.because(format!(
-            "It could preempt {} once the minimum run time has passed{until}.{held}",
+            "It could preempt {} once the minimum run time has passed{until}.",
             some_of(victims.iter())
         ));
     }
@@ -221,6 +261,17 @@ impl Waiting {
             Some(twin) => format!("It is passed over with {}, which has the same shape, is ahead of it, and has used up its tries to preempt (rules P3 and L1).", twin.key()),
             None => "Nothing keeps it from starting.".into(),
         });
+    }
+}
+
+/// The steps of an assignment without those of the order of pod sets that did not stand (rule F12).
+fn standing_order(steps: &[Noted]) -> &[Noted] {
+    let Some(moved) = steps.iter().position(|noted| matches!(noted.step, Step::PodSetMovedFirst { .. })) else {
+        return steps;
+    };
+    match steps.last().map(|noted| &noted.step) {
+        Some(Step::Nominated { mode: Mode::NoFit, .. }) => &steps[..moved],
+        _ => &steps[moved + 1..],
     }
 }
 

@@ -5,23 +5,20 @@ mod penalty;
 mod pools;
 mod report;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    fmt,
-    str::FromStr,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
-use fairness::Fairness;
+use fairness::{Demand, Fairness};
 pub use penalty::{Keeps, Penalty};
 pub use pools::{LevelOutcome, PoolOutcomes};
 pub use report::*;
+use rustc_hash::FxHashMap;
 
 use crate::{
     model::{
-        Entry, Event, Grant, Invalid, LabelKey, Millis, Pair, QueueName, Submission, Time, WorkloadKey, not_one_of,
+        Entry, Event, Grant, Invalid, LabelKey, Millis, Outcome, Pair, Phase, QueueName, Seq, Submission, Time,
+        not_one_of,
     },
-    state::{NodeRef, State, Status, Total, UNLIMITED},
+    state::{NodeRef, PhaseChange, State, Status, Total, Transition, UNLIMITED},
 };
 
 /// What rows are told apart by.
@@ -73,7 +70,8 @@ pub struct Ledger {
     penalty: Penalty,
     from: Time,
     now: Time,
-    live: HashMap<WorkloadKey, Tracked>,
+    /// By the event that submitted each.
+    live: FxHashMap<Seq, Tracked>,
     /// The total first.
     books: Vec<Book>,
     places: BTreeMap<Group, usize>,
@@ -90,6 +88,10 @@ struct Tracked {
     started: bool,
     book: usize,
     run: Option<Run>,
+    /// When it last became Pending.
+    pending_since: Time,
+    /// The queue whose demand it counts in while it waits.
+    waits_in: Option<QueueName>,
 }
 
 struct Run {
@@ -103,10 +105,18 @@ struct Book {
     submitted: usize,
     finished: usize,
     accounts: BTreeMap<Pair, Account>,
-    /// Each first admission, with its wait.
-    starts: Vec<(Arc<Grant>, Millis)>,
+    starts: Vec<Start>,
+    /// From submission to finish.
+    turnarounds: Vec<Millis>,
     preemptions: Vec<Arc<Grant>>,
     still_waiting: Vec<Millis>,
+}
+
+/// An admission, with the wait that it ended.
+struct Start {
+    grant: Arc<Grant>,
+    wait: Millis,
+    is_first: bool,
 }
 
 /// One pair of one row. Its areas are amounts times milliseconds, and exact.
@@ -126,6 +136,7 @@ struct Areas {
     unused: Total,
     borrowed: Total,
     preempted: Total,
+    unsaved: Total,
     lost: Total,
 }
 
@@ -148,16 +159,15 @@ impl Account {
 impl Ledger {
     /// Begins at `from`, when the state was as given.
     pub fn new(state: &State, from: Time, by: Vec<Dimension>, penalty: Penalty) -> Self {
-        let (live, books, places) = (HashMap::new(), vec![Book::default()], BTreeMap::new());
         let mut ledger = Self {
             by,
             penalty,
             from,
             now: from,
-            live,
-            books,
-            places,
-            fairness: Fairness::new(state, from),
+            live: FxHashMap::default(),
+            books: vec![Book::default()],
+            places: BTreeMap::new(),
+            fairness: Fairness::new(from),
             pools: PoolOutcomes::new(),
         };
         for workload in state.workloads().iter() {
@@ -166,78 +176,155 @@ impl Ledger {
                 began: workload.since,
                 preempted: matches!(workload.status, Status::Stopping { .. }) && workload.preempted_by.is_some(),
             });
-            let (submission, submitted_at) = (workload.submission.clone(), workload.submitted_at);
-            ledger.live.insert(
-                workload.key().clone(),
-                Tracked { submission, submitted_at, started: workload.attempt > 0, book: TOTAL, run },
-            );
+            if let Some(run) = &run {
+                ledger.count_use(&run.grant, 1);
+            }
+            let tracked = Tracked {
+                submission: workload.submission.clone(),
+                submitted_at: workload.submitted_at,
+                started: workload.attempt > 0,
+                book: TOTAL,
+                run,
+                pending_since: workload.since,
+                waits_in: None,
+            };
+            ledger.live.insert(workload.age, tracked);
         }
         ledger.take_stock(state);
         ledger
     }
 
-    /// `state` is that after the entry.
-    pub fn observe(&mut self, entry: &Entry, state: &State) {
+    /// Takes in an entry, with the changes of phase that it made and the state after it.
+    pub fn observe(&mut self, entry: &Entry, transitions: &[Transition], state: &State) {
         self.now = entry.time.max(self.from);
         if entry.events.iter().any(|(_, event)| event.object().is_some()) {
             self.take_stock(state);
         }
+        for transition in transitions {
+            self.follow(transition, state);
+        }
         for (_, event) in &entry.events {
-            match event {
-                Event::UsageSampled(sample) => self.fairness.observe(sample, entry.time, state),
-                Event::DemandSampled { pool, .. } => {
-                    state.pools().get(pool).into_iter().for_each(|after| pools::observe(&mut self.pools, pool, after))
-                }
-                Event::WorkloadSubmitted { submission, .. } => {
-                    let book = self.book_of(state, submission, None);
-                    [TOTAL, book].into_iter().for_each(|book| self.books[book].submitted += 1);
-                    let tracked = Tracked {
-                        submission: submission.clone(),
-                        submitted_at: entry.time,
-                        started: false,
-                        book,
-                        run: None,
-                    };
-                    self.live.insert(submission.key.clone(), tracked);
-                }
-                _ => {
-                    let Some((key, mut tracked)) = event.workload().and_then(|key| self.live.remove_entry(key)) else {
-                        continue;
-                    };
-                    self.follow(&mut tracked, event);
-                    if !matches!(event, Event::WorkloadFinished { .. }) {
-                        self.live.insert(key, tracked);
-                    }
-                }
+            if let Event::UsageSampled(_) = event {
+                self.fairness.close_interval(self.now, state);
+            } else if let Event::DemandSampled { pool, .. } = event
+                && let Some(after) = state.pools().get(pool)
+            {
+                pools::observe(&mut self.pools, pool, after);
+            } else if let Event::WorkloadUpdated { workload, .. } = event
+                && let Some(age) = state.workload(workload).map(|workload| workload.age)
+                && let Some(mut tracked) = self.live.remove(&age)
+            {
+                self.update_waiting(&mut tracked, age, state);
+                self.live.insert(age, tracked);
             }
         }
     }
 
-    fn follow(&mut self, tracked: &mut Tracked, event: &Event) {
-        let (now, books) = (self.now, [TOTAL, tracked.book]);
-        match event {
-            Event::WorkloadAdmitted { grant, .. } => {
-                if !std::mem::replace(&mut tracked.started, true) {
-                    books
-                        .into_iter()
-                        .for_each(|book| self.books[book].starts.push((grant.clone(), now - tracked.submitted_at)));
+    fn follow(&mut self, transition: &Transition, state: &State) {
+        let Transition { submission, age, change, elapsed, .. } = transition;
+        let now = self.now;
+        let mut tracked = self.live.remove(age).unwrap_or_else(|| Tracked {
+            submission: submission.clone(),
+            submitted_at: now,
+            started: false,
+            book: self.book_of(state, submission, None),
+            run: None,
+            pending_since: now,
+            waits_in: None,
+        });
+        let books = [TOTAL, tracked.book];
+        match change {
+            PhaseChange::Submitted => {
+                for book in books {
+                    self.books[book].submitted += 1;
                 }
+            }
+            PhaseChange::Admitted { grant, .. } => {
+                self.end_run(&mut tracked);
+                // A record of Kueue can lack the end of the run before, and then the wait is not known.
+                if transition.was == Phase::Pending {
+                    for book in books {
+                        self.books[book].starts.push(Start {
+                            grant: grant.clone(),
+                            wait: *elapsed,
+                            is_first: !tracked.started,
+                        });
+                    }
+                }
+                tracked.started = true;
                 self.post(tracked.book, grant, |account, amount| account.level += amount);
+                self.count_use(grant, 1);
                 tracked.run = Some(Run { grant: grant.clone(), began: now, preempted: false });
             }
-            Event::WorkloadPreempted(_) => {
-                let Some(run) = &mut tracked.run else { return };
-                run.preempted = true;
-                books.into_iter().for_each(|book| self.books[book].preemptions.push(run.grant.clone()));
-                let lost = self.penalty.lost(now - run.began);
-                self.post(tracked.book, &run.grant, |account, amount| grow(&mut account.areas.lost, amount, lost));
+            PhaseChange::Preempted(work) => {
+                if let Some(run) = &mut tracked.run {
+                    run.preempted = true;
+                    for book in books {
+                        self.books[book].preemptions.push(run.grant.clone());
+                    }
+                    let lost = self.penalty.lost(submission, *work);
+                    let unsaved = self.penalty.unsaved_time(submission, *work);
+                    self.post(tracked.book, &run.grant, |account, amount| {
+                        grow(&mut account.areas.lost, amount, lost);
+                        grow(&mut account.areas.unsaved, amount, unsaved);
+                    });
+                }
             }
-            Event::WorkloadReleased { .. } => self.end_run(tracked),
-            Event::WorkloadFinished { .. } => {
-                self.end_run(tracked);
-                books.into_iter().for_each(|book| self.books[book].finished += 1);
+            PhaseChange::Evicted => {}
+            PhaseChange::Released(_) => {
+                self.end_run(&mut tracked);
+                tracked.pending_since = now;
             }
-            _ => {}
+            PhaseChange::Finished(outcome) => {
+                let ran_to_its_end = tracked.run.is_some() && matches!(outcome, Outcome::Succeeded | Outcome::Failed);
+                self.end_run(&mut tracked);
+                for book in books {
+                    self.books[book].finished += 1;
+                    if ran_to_its_end {
+                        self.books[book].turnarounds.push(now - tracked.submitted_at);
+                    }
+                }
+            }
+        }
+        self.update_waiting(&mut tracked, *age, state);
+        if !matches!(change, PhaseChange::Finished(_)) {
+            self.live.insert(*age, tracked);
+        }
+    }
+
+    /// Counts a workload in its queue's demand for as long as it is in that queue's line or has a claim.
+    fn update_waiting(&mut self, tracked: &mut Tracked, age: Seq, state: &State) {
+        let workload = state
+            .workload(&tracked.submission.key)
+            .filter(|workload| workload.age == age && workload.phase() == Phase::Pending);
+        let queue = workload.and_then(|workload| match state.queueing(workload) {
+            (Some(node), None) => node.queue().map(|queue| &queue.name),
+            _ => None,
+        });
+        if queue == tracked.waits_in.as_ref() {
+            return;
+        }
+        for (resource, amount) in tracked.submission.total_requests() {
+            if let Some(queue) = &tracked.waits_in {
+                self.fairness.change(queue, &resource, Demand::Waiting, -Total::from(amount), self.now);
+            }
+            if let Some(queue) = queue {
+                self.fairness.change(queue, &resource, Demand::Waiting, amount.into(), self.now);
+            }
+        }
+        tracked.waits_in = queue.cloned();
+    }
+
+    /// Adds a grant to its queue's demand, or with a `sign` of −1 takes it off.
+    fn count_use(&mut self, grant: &Grant, sign: Total) {
+        for (pair, amount) in grant.usage() {
+            self.fairness.change(
+                &grant.cluster_queue,
+                &pair.resource,
+                Demand::Used,
+                sign * Total::from(*amount),
+                self.now,
+            );
         }
     }
 
@@ -248,6 +335,7 @@ impl Ledger {
             account.level -= amount;
             grow(&mut account.areas.preempted, amount, in_vain);
         });
+        self.count_use(&grant, -1);
     }
 
     /// Changes the accounts of a grant's pairs, in a row and in the total.
@@ -279,7 +367,8 @@ impl Ledger {
             }
         }
         let mut live = std::mem::take(&mut self.live);
-        for tracked in live.values_mut() {
+        for (age, tracked) in &mut live {
+            self.update_waiting(tracked, *age, state);
             tracked.book =
                 self.book_of(state, &tracked.submission, tracked.run.as_ref().map(|run| &run.grant.cluster_queue));
             if let Some(run) = &tracked.run {

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Areas, Book, Dimension, Ledger, PoolOutcomes, TOTAL};
+use super::{Areas, Book, Dimension, Ledger, PoolOutcomes, Start, TOTAL};
 use crate::{
     model::{CohortName, Figure, FlavorName, Grant, Millis, NodeKey, Pair, QueueName, ResourceName, Time},
-    state::{Total, to_float},
+    state::{State, Total, to_float},
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -32,10 +32,16 @@ pub struct UsageRow {
     pub workloads: usize,
     pub finished: usize,
     pub preemptions: usize,
-    /// From submission to first admission, of those first admitted in the span.
+    /// Every wait that an admission in the span ended, whether it began with a submission or after an eviction.
     pub waits: Waits,
-    /// The waits so far of those never admitted by the end of the span.
+    /// Those of `waits` that began with a submission.
+    pub first_waits: Waits,
+    /// Those of `waits` that began after a preemption or another eviction.
+    pub waits_after_eviction: Waits,
+    /// The waits so far of the workloads that are Pending at the end of the span.
     pub still_waiting: Waits,
+    /// From submission to finish, of the workloads that ran to their end in the span. It is empty in a row for one flavor.
+    pub turnaround: Waits,
     pub resources: BTreeMap<ResourceName, ResourceUsage>,
 }
 
@@ -63,7 +69,9 @@ pub struct ResourceUsage {
     pub borrowed_hours: Option<Figure>,
     /// Spent in runs that ended in preemption.
     pub preempted_hours: Figure,
-    /// Work that must be done again, where a simulation charges for preemptions.
+    /// The unsaved work that the span's preemptions put at risk: each victim's unsaved time, times what it held.
+    pub unsaved_hours: Figure,
+    /// Work that had to be done again. It is known only where a simulation is told what a preemption costs, and else 0.
     pub lost_hours: Figure,
     /// Used over nominal.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -99,13 +107,17 @@ fn hours(resource: &ResourceName, area: Total) -> Figure {
 }
 
 impl Ledger {
-    pub fn finish(mut self, to: Time) -> UsageReport {
+    /// Ends the span at `to`, when the state was as given.
+    pub fn finish(mut self, to: Time, state: &State) -> UsageReport {
         self.now = to.max(self.now);
+        self.fairness.close_interval(self.now, state);
         for mut tracked in std::mem::take(&mut self.live).into_values() {
-            self.end_run(&mut tracked);
-            for book in [TOTAL, tracked.book].into_iter().filter(|_| !tracked.started) {
-                self.books[book].still_waiting.push(self.now - tracked.submitted_at);
+            if tracked.run.is_none() {
+                for book in [TOTAL, tracked.book] {
+                    self.books[book].still_waiting.push(self.now - tracked.pending_since);
+                }
             }
+            self.end_run(&mut tracked);
         }
         for account in self.books.iter_mut().flat_map(|book| book.accounts.values_mut()) {
             account.advance(self.now);
@@ -152,8 +164,8 @@ impl Ledger {
             (None, None) => return,
         };
         for (resource, usage) in &mut row.resources {
-            let split =
-                self.fairness.splits.get(&(resource.clone(), node.clone())).filter(|split| split.got + split.due > 0.0);
+            let split = self.fairness.splits.get(resource).and_then(|splits| splits.get(&node));
+            let split = split.filter(|split| split.got + split.due > 0.0);
             usage.fairness_error = split.map(|split| (split.got - split.due) / split.got.max(split.due));
         }
     }
@@ -172,6 +184,7 @@ fn row(book: &Book, flavor: Option<&FlavorName>, has_quota: bool) -> UsageRow {
             unused: sum.unused.saturating_add(areas.unused),
             borrowed: sum.borrowed.saturating_add(areas.borrowed),
             preempted: sum.preempted.saturating_add(areas.preempted),
+            unsaved: sum.unsaved.saturating_add(areas.unsaved),
             lost: sum.lost.saturating_add(areas.lost),
         };
     }
@@ -183,6 +196,7 @@ fn row(book: &Book, flavor: Option<&FlavorName>, has_quota: bool) -> UsageRow {
             unused_hours: of_quota(areas.unused),
             borrowed_hours: has_quota.then(|| hours(resource, areas.borrowed)),
             preempted_hours: hours(resource, areas.preempted),
+            unsaved_hours: hours(resource, areas.unsaved),
             lost_hours: hours(resource, areas.lost),
             utilisation: (has_quota && !unlimited && areas.nominal > 0)
                 .then(|| to_float(areas.used) / to_float(areas.nominal)),
@@ -192,12 +206,19 @@ fn row(book: &Book, flavor: Option<&FlavorName>, has_quota: bool) -> UsageRow {
         (resource.clone(), usage)
     });
     let whole = |count: usize| if flavor.is_none() { count } else { 0 };
+    let waits = |is_counted: fn(&Start) -> bool| {
+        let starts = book.starts.iter().filter(|start| is_counted(start) && touches(&start.grant));
+        Waits::of(starts.map(|start| start.wait).collect())
+    };
     UsageRow {
         group: BTreeMap::new(),
         workloads: whole(book.submitted),
         finished: whole(book.finished),
         preemptions: book.preemptions.iter().filter(|grant| touches(grant)).count(),
-        waits: Waits::of(book.starts.iter().filter(|(grant, _)| touches(grant)).map(|(_, wait)| *wait).collect()),
+        waits: waits(|_| true),
+        first_waits: waits(|start| start.is_first),
+        waits_after_eviction: waits(|start| !start.is_first),
+        turnaround: Waits::of(if flavor.is_none() { book.turnarounds.clone() } else { Vec::new() }),
         still_waiting: Waits::of(if flavor.is_none() { book.still_waiting.clone() } else { Vec::new() }),
         resources: resources.collect(),
     }
@@ -205,7 +226,7 @@ fn row(book: &Book, flavor: Option<&FlavorName>, has_quota: bool) -> UsageRow {
 
 fn waits_by_size(book: &Book, resource: &ResourceName, in_row: impl Fn(&Pair) -> bool) -> Vec<SizeWaits> {
     let mut sizes = BTreeMap::<u128, Vec<Millis>>::new();
-    for (grant, wait) in &book.starts {
+    for Start { grant, wait, .. } in &book.starts {
         let own = grant.usage().filter(|(pair, _)| pair.resource == *resource && in_row(pair));
         let size = resource.natural(own.map(|(_, amount)| *amount as f64).sum()).0.ceil() as u128;
         if size > 0 {

@@ -9,27 +9,29 @@ use std::{
 };
 
 use super::{
-    Alternative, Divergence, Trial,
+    Divergence, Trial,
+    changes::Plan,
     record::{End, Record},
 };
 use crate::{
-    engine::{Change, Command, Engine, Origin, Target},
+    engine::{Change, Command, Decided, Engine, Origin, Target},
     model::{
-        Configuration, Entry, Event, LocalName, Millis, ObjectKey, Phase, Seq, Spec, Submission, Time, WorkloadKey,
+        Configuration, Entry, Event, LocalName, Millis, Object, ObjectKey, Phase, Seq, Spec, Submission, Time,
+        WorkloadKey,
     },
     review::{
         Review,
-        ledger::{Dimension, Ledger},
+        ledger::{Dimension, Keeps, Ledger},
     },
     simulate::{Result, SimulateError, Summary, player::MAX_SAMPLES},
-    state::{Refold, State, Workload},
+    state::{PhaseChange, Refold, State, Transition, Workload},
 };
 
 const MAX_NOTES: usize = 20;
 
 pub(super) struct Fork<'a> {
     review: &'a Review<'a>,
-    alternative: &'a Alternative,
+    plan: &'a Plan,
     record: &'a Record,
     from: Time,
     engine: Engine,
@@ -52,21 +54,23 @@ struct Job {
     diverged: bool,
     /// The work that it has kept, before the present run.
     done: Millis,
-    submitted_at: Time,
-    run_began: Option<Time>,
+    is_running: bool,
     evictions: usize,
     timer: Option<Time>,
 }
 
+impl Job {
+    /// Ends the present run, of which the workload keeps `progress`.
+    fn stop(&mut self, progress: Millis) {
+        self.is_running = false;
+        self.done += progress;
+        self.evictions += 1;
+    }
+}
+
 impl<'a> Fork<'a> {
-    pub fn new(
-        review: &'a Review<'a>,
-        start: &State,
-        (from, last): (Time, Seq),
-        alternative: &'a Alternative,
-        record: &'a Record,
-    ) -> Result<Self> {
-        let configuration = alternative.changes.iter().find_map(|object| match &object.spec {
+    pub fn new(review: &'a Review<'a>, start: &State, from: Time, plan: &'a Plan, record: &'a Record) -> Result<Self> {
+        let configuration = plan.objects.iter().find_map(|object| match &object.spec {
             Spec::Configuration(configuration) => Some(configuration),
             _ => None,
         });
@@ -80,10 +84,20 @@ impl<'a> Fork<'a> {
                 local.filter(|it| Some(*it) != of_local_queues(&old)),
             )
         });
-        let state = refold.map_or_else(|| Ok(start.clone()), |refold| review.refolded(start, refold))?;
+        let mut state = match refold {
+            Some(refold) => review.refolded(start, refold)?.under_current_rules(),
+            None => start.under_current_rules(),
+        };
+        if matches!(record.penalty.keeps, Keeps::Checkpoints(_)) {
+            let mut image = state.image();
+            for workload in &mut image.workloads {
+                workload.submission = record.penalty.declared_by(workload.submission.clone());
+            }
+            state = image.into();
+        }
         let mut fork = Self {
             review,
-            alternative,
+            plan,
             record,
             from,
             ledger: Ledger::new(&state, from, vec![Dimension::Queue], record.penalty),
@@ -101,37 +115,25 @@ impl<'a> Fork<'a> {
             },
         };
         for workload in start.workloads().iter() {
-            let job = fork.add_job((workload.age, workload.submitted_at), workload.key(), workload.key().clone());
-            job.run_began = (workload.phase() == Phase::Admitted).then_some(workload.since);
+            let job = fork.add_job(workload.age, workload.key(), workload.key().clone());
+            job.is_running = workload.phase() == Phase::Admitted;
             job.evictions = usize::from(workload.phase() == Phase::Stopping);
         }
         // An object that the record applies at this very instant is replaced there, as if it had been written so.
-        let mut changes = alternative.changes.clone();
-        for entry in review.entries(start.seq().next(), review.view.log().seq_at(from)?.min(last)) {
-            let entry = entry?;
-            let applied = entry.numbered().filter(|(seq, event)| {
-                matches!(event, Event::ObjectApplied { .. }) && !alternative.without.contains(seq)
-            });
-            let keys: BTreeSet<&ObjectKey> = applied.filter_map(|(_, event)| event.object()).collect();
-            changes.retain(|object| !keys.contains(&object.key));
-        }
+        let changes: Vec<Object> =
+            plan.objects.iter().filter(|object| !plan.applied_at_start.contains(&object.key)).cloned().collect();
         if !changes.is_empty() {
             let decided = fork.engine.decide(from, &Origin::new("what-if"), vec![Command::apply(changes)]);
-            decided.results.into_iter().try_for_each(|result| {
-                result.map_err(|refusal| SimulateError::Refused { line: None, time: from, refusal })
-            })?;
+            if let Some(Err(refusal)) = decided.results.first() {
+                return Err(SimulateError::Refused { line: None, time: from, refusal: refusal.clone() });
+            }
             fork.divergence.identical = decided.entry.is_none();
-            fork.observe(from, decided.entry.as_ref(), [], start);
+            fork.observe(from, &decided, [], start);
         }
         Ok(fork)
     }
 
-    fn add_job(
-        &mut self,
-        (age, submitted_at): (Seq, Time),
-        recorded_name: &WorkloadKey,
-        own_name: WorkloadKey,
-    ) -> &mut Job {
+    fn add_job(&mut self, age: Seq, recorded_name: &WorkloadKey, own_name: WorkloadKey) -> &mut Job {
         self.recorded_names.insert(recorded_name.clone(), age);
         self.own_names.insert(own_name.clone(), age);
         let (recorded_name, done) = (recorded_name.clone(), Millis::ZERO);
@@ -140,8 +142,7 @@ impl<'a> Fork<'a> {
             own_name,
             diverged: false,
             done,
-            submitted_at,
-            run_began: None,
+            is_running: false,
             evictions: 0,
             timer: None,
         })
@@ -159,9 +160,9 @@ impl<'a> Fork<'a> {
                 return Err(SimulateError::TooLong(end));
             }
             let commands = self.own_commands(due);
-            let entry = self.engine.decide(due, &Origin::fairlog(), commands).entry;
-            self.divergence.identical &= entry.is_none();
-            self.observe(due, entry.as_ref(), [], actual);
+            let decided = self.engine.decide(due, &Origin::fairlog(), commands);
+            self.divergence.identical &= decided.entry.is_none();
+            self.observe(due, &decided, [], actual);
         }
         Ok(())
     }
@@ -179,7 +180,7 @@ impl<'a> Fork<'a> {
                 .filter_map(|command| self.translate(command, (recorded, actual), &mut ages)),
         );
         let decided = self.engine.decide(recorded.time, &Origin::of(recorded), commands);
-        for refusal in decided.results.into_iter().filter_map(std::result::Result::err) {
+        for refusal in decided.results.iter().filter_map(|result| result.as_ref().err()) {
             self.note(format!("At {}, a recorded input was refused: {refusal}", recorded.time));
         }
         self.divergence.identical &= decided.entry.as_ref().is_some_and(|entry| entry.events == recorded.events);
@@ -188,10 +189,10 @@ impl<'a> Fork<'a> {
             .iter()
             .filter_map(|(_, event)| self.recorded_names.get(event.workload()?).copied())
             .collect();
-        self.observe(recorded.time, decided.entry.as_ref(), touched, actual);
+        self.observe(recorded.time, &decided, touched, actual);
     }
 
-    fn note(&mut self, note: String) {
+    pub fn note(&mut self, note: String) {
         self.divergence.notes.extend((self.divergence.notes.len() < MAX_NOTES).then_some(note));
     }
 
@@ -201,7 +202,7 @@ impl<'a> Fork<'a> {
         let due = std::mem::replace(&mut self.timers, later).into_iter().filter_map(|(_, age)| {
             let job = self.jobs.get(&age)?;
             Some(match self.record.nature(age).end {
-                End::Completed(outcome) if job.run_began.is_some() => {
+                End::Completed(outcome) if job.is_running => {
                     Command::Finish { target: job.own_name.clone().into(), outcome }
                 }
                 _ => Command::Release(job.own_name.clone().into()),
@@ -240,7 +241,7 @@ impl<'a> Fork<'a> {
                     )
                 };
                 let key = if self.own_names.contains_key(&submission.key) { renamed() } else { submission.key.clone() };
-                self.add_job((age, recorded.time), &submission.key, key.clone());
+                self.add_job(age, &submission.key, key.clone());
                 let mut submission = Submission { key, ..(*submission).clone() };
                 if self.review.is_observed() {
                     // Kueue has copied the class's value, which the what-if may change, or the record may lack.
@@ -251,10 +252,14 @@ impl<'a> Fork<'a> {
                         _ => submission.priority_class_name = None,
                     }
                 }
-                Some(Command::Submit(Arc::new(submission)))
+                Some(Command::Submit(self.record.penalty.declared_by(Arc::new(submission))))
             }
             Command::Update { priority, active, .. } => Some(Command::Update { target: target?, priority, active }),
             Command::Release(_) => target.filter(|_| job.is_some_and(|(_, job)| !job.diverged)).map(Command::Release),
+            // A checkpoint is known to have been taken only in the run that the log has.
+            Command::Checkpoint(_) => {
+                target.filter(|_| job.is_some_and(|(_, job)| !job.diverged)).map(Command::Checkpoint)
+            }
             Command::Finish { outcome, .. } => {
                 let (age, job) =
                     job.filter(|(age, job)| !job.diverged || self.record.nature(*age).end == End::Withdrawn)?;
@@ -269,7 +274,7 @@ impl<'a> Fork<'a> {
 
     /// A recorded change without what is left out. At the very start of the span, the what-if's objects prevail.
     fn amended(&mut self, mut change: Change, recorded: &Entry) -> Change {
-        let Alternative { changes, without, .. } = self.alternative;
+        let Plan { objects: changes, without, .. } = self.plan;
         let left_out: BTreeSet<&ObjectKey> = without.iter().filter_map(|seq| recorded.get(*seq)?.1.object()).collect();
         change.apply.retain(|object| !left_out.contains(&object.key));
         change.delete.retain(|key| !left_out.contains(key) && self.engine.state().objects().get(key).is_some());
@@ -299,36 +304,30 @@ impl<'a> Fork<'a> {
     }
 
     /// Takes in an entry of its own, and compares with the record every workload that either has touched.
-    fn observe(&mut self, now: Time, entry: Option<&Entry>, touched: impl IntoIterator<Item = Seq>, actual: &State) {
+    fn observe(&mut self, now: Time, decided: &Decided, touched: impl IntoIterator<Item = Seq>, actual: &State) {
         let mut touched: BTreeSet<Seq> = touched.into_iter().collect();
-        entry.into_iter().for_each(|entry| self.ledger.observe(entry, self.engine.state()));
-        for (_, event) in entry.into_iter().flat_map(|entry| &entry.events) {
-            let Some((age, job)) = event
-                .workload()
-                .and_then(|key| self.own_names.get(key))
-                .and_then(|age| Some((*age, self.jobs.get_mut(age)?)))
-            else {
-                continue;
-            };
+        if let Some(entry) = &decided.entry {
+            self.ledger.observe(entry, &decided.transitions, self.engine.state());
+        }
+        for Transition { submission, elapsed, change, .. } in &decided.transitions {
+            let Some(age) = self.own_names.get(&submission.key).copied() else { continue };
+            let Some(job) = self.jobs.get_mut(&age) else { continue };
             touched.insert(age);
-            match event {
-                Event::WorkloadAdmitted { attempt, .. } => {
-                    job.run_began = Some(now);
-                    self.first_waits.extend((*attempt == 1).then_some((age, now - job.submitted_at)));
+            match change {
+                PhaseChange::Admitted { attempt, .. } => {
+                    job.is_running = true;
+                    if *attempt == 1 {
+                        self.first_waits.insert(age, *elapsed);
+                    }
                 }
-                Event::WorkloadPreempted(_) | Event::WorkloadEvicted { .. } => {
-                    let run = now - job.run_began.take().unwrap_or(now);
-                    let lost = if matches!(event, Event::WorkloadPreempted(_)) {
-                        self.record.penalty.lost(run)
-                    } else {
-                        Millis::ZERO
-                    };
-                    (job.done, job.evictions) = (job.done + run - lost, job.evictions + 1);
-                }
-                _ => {}
+                PhaseChange::Preempted(work) => job.stop(*elapsed - self.record.penalty.lost(submission, *work)),
+                PhaseChange::Evicted => job.stop(*elapsed),
+                PhaseChange::Submitted | PhaseChange::Released(_) | PhaseChange::Finished(_) => {}
             }
         }
-        touched.into_iter().for_each(|age| self.compare(age, now, actual));
+        for age in touched {
+            self.compare(age, now, actual);
+        }
     }
 
     fn compare(&mut self, age: Seq, now: Time, actual: &State) {
@@ -358,7 +357,8 @@ impl<'a> Fork<'a> {
 
     pub fn finish(self, to: Time) -> Trial {
         Trial {
-            summary: Summary::new(&self.alternative.name, self.ledger.finish(to), self.engine.state()),
+            summary: Summary::new(&self.plan.name, self.ledger.finish(to, self.engine.state()), self.engine.state()),
+            changes: self.plan.changes.clone(),
             divergence: self.divergence,
         }
     }

@@ -1,10 +1,12 @@
 //! Plays a stretch of the log again under other manifests. The log is untouched.
 
+mod changes;
 mod fork;
 mod observed;
 mod question;
 mod record;
 
+use changes::Plan;
 use fork::Fork;
 pub use observed::{Agreement, Baseline};
 pub use question::{Alternative, MAX_ALTERNATIVES, Question};
@@ -14,9 +16,9 @@ use utoipa::ToSchema;
 
 use super::{Result, Summary};
 use crate::{
-    model::{Entry, Event, LogMode, Seq, Time, read::Problem},
+    model::{Entry, Event, LogMode, Millis, RulesVersion, Seq, Time, read::Problem},
     review::{
-        Gap, Point, Review, ReviewError,
+        Gap, ObjectAction, Point, Review, ReviewError,
         ledger::{Dimension, Ledger},
     },
     state::State,
@@ -50,6 +52,8 @@ pub struct WhatIf {
 pub struct Trial {
     #[serde(flatten)]
     pub summary: Summary,
+    /// What the policy's manifests change at the start of the span, field by field.
+    pub changes: Vec<ObjectAction>,
     #[serde(flatten)]
     pub divergence: Divergence,
 }
@@ -70,26 +74,40 @@ pub struct Divergence {
 pub fn what_if(review: &Review<'_>, question: &Question) -> Result<WhatIf> {
     let (from, to) = span(review, question)?;
     let start = review.view.state_at(from.seq)?;
-    let record = Record::read(review, &start, from.time, to.seq, question.penalty)?;
+    let record = Record::read(review, &start, to.seq, question.penalty)?;
     // It shows whether the daemon was away at the end of the span.
     let following = review.entries(to.seq.next(), to.seq.next()).next().transpose()?;
 
     let (mut actual, mut ledger) =
         ((*start).clone(), Ledger::new(&start, from.time, vec![Dimension::Queue], question.penalty));
-    let unchanged = review.is_observed().then(|| Alternative { name: "unchanged".into(), ..Alternative::default() });
-    let forks = question
-        .alternatives
-        .iter()
-        .chain(&unchanged)
-        .map(|alternative| Fork::new(review, &start, (from.time, to.seq), alternative, &record));
+    let mut alternatives = question.alternatives.clone();
+    // The log's own rules are not the what-if's here, so only a run without changes shows what the changes do.
+    let has_older_rules = start.rules() < RulesVersion::CURRENT || first_entry_has_older_rules(review, from.seq)?;
+    let changes_something =
+        |it: &Alternative| !(it.changes.is_empty() && it.patches.is_empty() && it.without.is_empty());
+    if review.is_observed() || (has_older_rules && alternatives.iter().all(changes_something)) {
+        alternatives.push(Alternative { name: "unchanged".into(), ..Alternative::default() });
+    }
+    let plans: Vec<Plan> =
+        alternatives.into_iter().map(|it| Plan::new(review, &start, from.time, to.seq, it)).collect::<Result<_>>()?;
+    let forks = plans.iter().map(|plan| Fork::new(review, &start, from.time, plan, &record));
     let mut forks: Vec<Fork<'_>> = forks.collect::<Result<_>>()?;
+    if has_older_rules && !review.is_observed() {
+        for fork in &mut forks {
+            fork.note(format!(
+                "An older version of the rules decided the start of this span. The what-if follows version {} and its \
+                 defaults throughout, so it can differ from the log without any change",
+                RulesVersion::CURRENT
+            ));
+        }
+    }
     for entry in review.entries(from.seq.next(), to.seq) {
         let entry = entry?;
         if !was_away(&actual, &entry) {
             forks.iter_mut().try_for_each(|fork| fork.run_until(entry.time, &actual))?;
         }
-        actual.apply_entry(&entry);
-        ledger.observe(&entry, &actual);
+        let transitions = actual.apply_entry(&entry);
+        ledger.observe(&entry, &transitions, &actual);
         forks.iter_mut().for_each(|fork| fork.follow(&entry, &actual));
     }
     if following.as_ref().map_or(actual.next_sample() > to.time, |entry| !was_away(&actual, entry)) {
@@ -97,13 +115,16 @@ pub fn what_if(review: &Review<'_>, question: &Question) -> Result<WhatIf> {
         let end = if following.is_some_and(|entry| entry.time == to.time) { to.time } else { Time(to.time.0 + 1) };
         forks.iter_mut().try_for_each(|fork| fork.run_until(end, &actual))?;
     }
-    let actual =
-        Summary::new(if review.is_observed() { "observed" } else { "actual" }, ledger.finish(to.time), &actual);
+    let actual = Summary::new(
+        if review.is_observed() { "observed" } else { "actual" },
+        ledger.finish(to.time, &actual),
+        &actual,
+    );
     let not_modelled = review.not_modelled()?;
     let baseline = forks.pop_if(|_| review.is_observed()).map(|mut fork| {
         let (first_waits, unchanged) = (std::mem::take(&mut fork.first_waits), fork.finish(to.time).summary);
         let agreement = Agreement::of(&record, &first_waits, [&actual, &unchanged]);
-        Baseline { unchanged, agreement, not_modelled, not_in_kueue: observed::not_in_kueue(&question.alternatives) }
+        Baseline { unchanged, agreement, not_modelled, not_in_kueue: observed::not_in_kueue(&plans) }
     });
     Ok(WhatIf {
         from,
@@ -115,6 +136,11 @@ pub fn what_if(review: &Review<'_>, question: &Question) -> Result<WhatIf> {
         unknown_lengths: record.unknown_lengths(),
         warnings: Vec::new(),
     })
+}
+
+fn first_entry_has_older_rules(review: &Review<'_>, before: Seq) -> Result<bool> {
+    let first = review.entries(before.next(), before.next()).next().transpose()?;
+    Ok(first.is_some_and(|entry| entry.rules < RulesVersion::CURRENT))
 }
 
 /// Without `from`, it begins just before the first change that is left out, or else with the log.
@@ -147,13 +173,12 @@ fn span(review: &Review<'_>, question: &Question) -> Result<(Point, Point)> {
 
 /// Whether the daemon was down or stalled before this entry, so that no timer fired on time.
 fn was_away(before: &State, entry: &Entry) -> bool {
-    let protection_ends_now =
-        before.protections_ending_after(Time(entry.time.0 - 1)).next().is_some_and(|(end, _)| end == entry.time);
+    let protection_ends_now = before.next_protection_end(entry.time - Millis(1)) == Some(entry.time);
     match entry.events.first() {
         // Kueue goes on while its recorder is away.
         _ if before.seq() == Seq(0) || before.mode() == LogMode::Observing => false,
         Some((_, Event::DaemonStarted { .. })) => true,
-        // Only the end of a protection makes an entry that begins with a cycle.
+        // Only the end of a minimum run time or of a preemption delay makes an entry that begins with a cycle.
         Some((1.., _)) if !protection_ends_now => true,
         _ => {
             before.next_sample() < entry.time

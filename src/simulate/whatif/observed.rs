@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Alternative, record::Record};
+use super::{changes::Plan, record::Record};
 use crate::{
-    model::{Millis, ResourceName, Seq, ShareStrategy, Spec},
+    model::{Millis, ResourceName, Seq, Spec, is_default},
     simulate::Summary,
 };
 
@@ -62,22 +62,27 @@ impl Agreement {
     }
 }
 
-pub(super) fn not_in_kueue(alternatives: &[Alternative]) -> BTreeSet<String> {
-    let settings = alternatives.iter().flat_map(|alternative| &alternative.changes).flat_map(|object| {
-        let fields = match &object.spec {
-            Spec::Configuration(configuration) => configuration.fair_sharing.as_ref().map_or([None; 2], |sharing| {
-                let historical = sharing.strategy == ShareStrategy::HistoricalBorrowing;
-                [
-                    historical.then_some("fairSharing.strategy: HistoricalBorrowing"),
-                    sharing.min_admit_duration.map(|_| "fairSharing.minAdmitDuration"),
-                ]
-            }),
-            Spec::ResourceFlavor(flavor) if !flavor.fair_sharing.resource_weights.is_empty() => {
-                [Some("spec.fairSharing.resourceWeights"), None]
+/// The settings of a what-if that Kueue lacks.
+pub(super) fn not_in_kueue(plans: &[Plan]) -> BTreeSet<String> {
+    let mut settings = BTreeSet::new();
+    for object in plans.iter().flat_map(|plan| &plan.objects) {
+        let uses = match &object.spec {
+            Spec::Configuration(configuration) => vec![
+                ("fairSharing.strategy: HistoricalBorrowing", configuration.is_historical()),
+                (
+                    "fairSharing.minAdmitDuration",
+                    configuration.fair_sharing.as_ref().is_some_and(|it| it.min_admit_duration.is_some()),
+                ),
+                ("workProtection", configuration.work_protection.is_some_and(|it| it.enable != Some(false))),
+            ],
+            Spec::ResourceFlavor(flavor) => {
+                vec![("spec.fairSharing.resourceWeights", !flavor.fair_sharing.resource_weights.is_empty())]
             }
-            _ => [None; 2],
+            Spec::ClusterQueue(queue) => vec![("spec.workloadDefaults", !is_default(&queue.workload_defaults))],
+            _ => Vec::new(),
         };
-        fields.into_iter().flatten().map(|field| format!("{} {field}", object.key.kind))
-    });
-    settings.collect()
+        let used = uses.into_iter().filter(|(_, is_used)| *is_used);
+        settings.extend(used.map(|(field, _)| format!("{} {field}", object.key.kind)));
+    }
+    settings
 }

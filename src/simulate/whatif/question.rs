@@ -3,7 +3,7 @@
 use crate::{
     model::{
         Millis, Object, Seq,
-        read::{Fields, Manifests},
+        read::{ConfigurationPatch, Fields, Manifests},
     },
     review::{
         When,
@@ -27,6 +27,8 @@ pub struct Alternative {
     pub name: String,
     /// Applied at the start of the span.
     pub changes: Vec<Object>,
+    /// Changes to the Configuration that is in force at the start of the span, in order.
+    pub patches: Vec<ConfigurationPatch>,
     /// Recorded changes to leave out.
     pub without: Vec<Seq>,
 }
@@ -64,7 +66,11 @@ impl Alternative {
         self.changes.into_iter().for_each(|object| _ = manifests.add(object));
         let mut own = Manifests::default();
         fields.get("changes").into_iter().for_each(|field| own.read(field));
-        own.into_objects().into_iter().for_each(|object| _ = manifests.add(object));
+        let (objects, mut patches) = own.into_changes();
+        for object in objects {
+            manifests.add(object);
+        }
+        self.patches.extend(patches.pop());
         self.without.extend(fields.list("without", MAX_LEFT_OUT, |field| field.integer(1, u64::MAX).map(Seq)));
         Self { changes: manifests.into_objects(), ..self }
     }

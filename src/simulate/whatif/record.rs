@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use crate::{
-    model::{Event, Millis, Outcome, Phase, ReleaseCause, Seq, Time, WorkloadKey},
+    model::{Event, Millis, Outcome, Phase, ReleaseCause, Seq, WorkloadKey},
     review::{Result, Review, ledger::Penalty},
-    state::State,
+    state::{EventPosition, PhaseChange, Stamp, State, Transition, Workload},
 };
 
 pub(super) struct Record {
@@ -25,6 +25,8 @@ pub(super) struct Nature {
     pub first_wait: Option<Millis>,
     /// How long each eviction took. `None` is the whole grace period.
     stops: Vec<Option<Millis>>,
+    /// What its last preemption cost. If it ends before it runs again, it had lost nothing.
+    last_loss: Millis,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -38,42 +40,37 @@ pub(super) enum End {
     Withdrawn,
 }
 
-/// A workload while the log is read.
-struct Live {
-    age: Seq,
-    phase: Phase,
-    since: Time,
-    /// What its last preemption cost. If it ends before it runs again, it had lost nothing.
-    lost: Millis,
-}
-
 impl Record {
     /// Reads on past `last`, until every workload of the span has finished or the log ends.
-    pub fn read(review: &Review<'_>, start: &State, from: Time, last: Seq, penalty: Penalty) -> Result<Self> {
-        let at_start = start.workloads().iter().map(|it| {
-            (it.key().clone(), Live { age: it.age, phase: it.phase(), since: it.since.min(from), lost: Millis::ZERO })
-        });
-        let mut live: HashMap<WorkloadKey, Live> = at_start.collect();
+    pub fn read(review: &Review<'_>, start: &State, last: Seq, penalty: Penalty) -> Result<Self> {
+        let mut live: HashMap<WorkloadKey, Workload> =
+            start.workloads().iter().map(|it| (it.key().clone(), it.clone())).collect();
         let mut natures: HashMap<Seq, Nature> = live.values().map(|it| (it.age, Nature::default())).collect();
         for entry in review.entries(start.seq().next(), Seq(u64::MAX)) {
             let entry = entry?;
             if entry.first > last && live.is_empty() {
                 break;
             }
-            for (seq, event, key) in entry.numbered().filter_map(|(seq, event)| Some((seq, event, event.workload()?))) {
-                if matches!(event, Event::WorkloadSubmitted { .. }) && seq <= last {
-                    live.insert(
-                        key.clone(),
-                        Live { age: seq, phase: Phase::Pending, since: entry.time, lost: Millis::ZERO },
-                    );
+            for ((seq, event), (cycle, _)) in entry.numbered().zip(&entry.events) {
+                let Some(key) = event.workload() else { continue };
+                if let Event::WorkloadSubmitted { submission, priority } = event
+                    && seq <= last
+                {
+                    live.insert(key.clone(), Workload::new(submission.clone(), *priority, seq, entry.time));
+                    natures.insert(seq, Nature::default());
                 }
-                let Some(it) = live.get_mut(key) else { continue };
-                if matches!(event, Event::WorkloadAdmitted { attempt: 1, .. }) && seq <= last {
-                    natures.entry(it.age).or_default().first_wait = Some(entry.time - it.since);
-                }
-                it.observe(event, entry.time, natures.entry(it.age).or_default(), penalty);
-                if it.phase == Phase::Finished {
-                    live.remove(key);
+                let at = EventPosition { seq, time: entry.time, stamp: Stamp { entry: entry.first, cycle: *cycle } };
+                let Some(transition) = live.get_mut(key).and_then(|workload| workload.apply(event, at)) else {
+                    continue;
+                };
+                let nature = natures.entry(transition.age).or_default();
+                nature.follow(&transition, penalty);
+                match transition.change {
+                    PhaseChange::Admitted { attempt: 1, .. } if seq <= last => {
+                        nature.first_wait = Some(transition.elapsed)
+                    }
+                    PhaseChange::Finished(_) => _ = live.remove(key),
+                    _ => {}
                 }
             }
         }
@@ -83,7 +80,13 @@ impl Record {
     }
 
     pub fn nature(&self, age: Seq) -> &Nature {
-        static UNSEEN: Nature = Nature { end: End::Unknown, work: Millis::ZERO, first_wait: None, stops: Vec::new() };
+        static UNSEEN: Nature = Nature {
+            end: End::Unknown,
+            work: Millis::ZERO,
+            first_wait: None,
+            stops: Vec::new(),
+            last_loss: Millis::ZERO,
+        };
         self.natures.get(&age).unwrap_or(&UNSEEN)
     }
 
@@ -102,35 +105,21 @@ impl Record {
     }
 }
 
-impl Live {
-    fn observe(&mut self, event: &Event, now: Time, nature: &mut Nature, penalty: Penalty) {
-        let phase = match event {
-            Event::WorkloadAdmitted { .. } => Phase::Admitted,
-            // A record that was filled in can have an eviction without its run.
-            Event::WorkloadPreempted(_) | Event::WorkloadEvicted { .. } if self.phase == Phase::Admitted => {
-                Phase::Stopping
-            }
-            Event::WorkloadReleased { .. } => Phase::Pending,
-            Event::WorkloadFinished { .. } => Phase::Finished,
-            _ => return,
-        };
-        let (was, length) = (std::mem::replace(&mut self.phase, phase), now - std::mem::replace(&mut self.since, now));
-        if was == Phase::Admitted {
-            nature.work += length;
+impl Nature {
+    fn follow(&mut self, Transition { submission, was, elapsed, change, .. }: &Transition, penalty: Penalty) {
+        if *was == Phase::Admitted {
+            self.work += *elapsed;
         }
-        match event {
-            Event::WorkloadAdmitted { .. } => nature.work = nature.work - std::mem::take(&mut self.lost),
-            Event::WorkloadPreempted(_) => self.lost = penalty.lost(length),
-            Event::WorkloadReleased { cause, .. } => {
-                nature.stops.push((*cause == ReleaseCause::Owner).then_some(length))
+        match change {
+            PhaseChange::Submitted | PhaseChange::Evicted => {}
+            PhaseChange::Admitted { .. } => self.work = self.work - std::mem::take(&mut self.last_loss),
+            PhaseChange::Preempted(work) => self.last_loss = penalty.lost(submission, *work),
+            PhaseChange::Released(cause) => self.stops.push((*cause == ReleaseCause::Owner).then_some(*elapsed)),
+            PhaseChange::Finished(outcome) => {
+                let was_withdrawn =
+                    *was == Phase::Pending || matches!(outcome, Outcome::Deleted | Outcome::LeaseExpired);
+                self.end = if was_withdrawn { End::Withdrawn } else { End::Completed(*outcome) };
             }
-            Event::WorkloadFinished { outcome, .. }
-                if was == Phase::Pending || matches!(outcome, Outcome::Deleted | Outcome::LeaseExpired) =>
-            {
-                nature.end = End::Withdrawn
-            }
-            Event::WorkloadFinished { outcome, .. } => nature.end = End::Completed(*outcome),
-            _ => {}
         }
     }
 }

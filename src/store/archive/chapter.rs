@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Goes up whenever the layout or the meaning of a chapter's file changes. Older files are then made again.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// About how many events lie between two snapshots, which is the most that a past state must fold.
 pub(super) const CHAPTER_WEIGHT: usize = 8192;
 const EXTENSION: &str = "chapter";

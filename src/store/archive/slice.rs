@@ -60,6 +60,7 @@ impl Slice {
                 time: stamp.1,
                 elapsed: sample.elapsed.0,
                 half_life: state.policy().half_life.0,
+                rules: entry.rules.0,
             });
             for (node, pair, area) in sample.nodes.iter().filter(|(_, _, area)| area.borrowing > 0) {
                 let recording = self.nodes.entry(node.clone()).or_default();

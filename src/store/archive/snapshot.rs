@@ -5,9 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use bincode::{BorrowDecode, Encode};
 
 use crate::{
-    model::{Area, Demand, Grant, LevelName, LocalQueueKey, PodSet, PoolName, ResourceName, Seq, Time},
+    model::{
+        Area, Demand, Grant, LevelName, LocalQueueKey, Millis, PodSet, PoolName, ResourceName, RulesVersion, Seq, Time,
+    },
     state::{self, Consumed, Image, LevelState, Memory, PoolState, Stamp},
-    store::format::{self, Undecodable, v1},
+    store::format::{self, Undecodable, v1, v2::SubmissionOption},
 };
 
 #[derive(Encode, BorrowDecode)]
@@ -17,6 +19,7 @@ struct Snapshot<'a> {
     started: i64,
     sampled: Option<i64>,
     mode: v1::LogMode,
+    rules: u32,
     objects: Vec<v1::Object<'a>>,
     /// Workloads name these by their place.
     pod_sets: Vec<Vec<v1::PodSet<'a>>>,
@@ -42,6 +45,7 @@ struct Pool<'a> {
 #[derive(Encode, BorrowDecode)]
 struct Workload<'a> {
     submission: v1::Submission<'a>,
+    options: Vec<SubmissionOption>,
     pod_sets: usize,
     age: u64,
     submitted_at: i64,
@@ -51,6 +55,8 @@ struct Workload<'a> {
     tries: u32,
     preempted_by: Option<u64>,
     since: i64,
+    checkpointed_at: Option<i64>,
+    loss: i64,
     status: Status,
 }
 
@@ -82,7 +88,7 @@ impl<'a, T: Ord> Distinct<'a, T> {
 }
 
 fn shared<T: Clone>(values: &[T], place: usize) -> Result<T, Undecodable> {
-    values.get(place).cloned().ok_or_else(|| Undecodable("a workload names what the snapshot lacks".into()))
+    values.get(place).cloned().ok_or_else(|| Undecodable::Malformed("a workload names what the snapshot lacks".into()))
 }
 
 pub(super) fn encode(image: &Image) -> Vec<u8> {
@@ -97,6 +103,7 @@ pub(super) fn encode(image: &Image) -> Vec<u8> {
         started: image.started.0,
         sampled: image.sampled.map(|time| time.0),
         mode: image.mode.into(),
+        rules: image.rules.0,
         objects: image.objects.iter().map(Into::into).collect(),
         pod_sets: pod_sets.values.into_iter().map(|each| each.iter().map(Into::into).collect()).collect(),
         grants: grants.values.into_iter().map(Into::into).collect(),
@@ -127,6 +134,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Image, Undecodable> {
         started: Time(snapshot.started),
         sampled: snapshot.sampled.map(Time),
         mode: snapshot.mode.into(),
+        rules: RulesVersion(snapshot.rules),
         objects: Arc::new(snapshot.objects.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?),
         workloads: snapshot.workloads.iter().map(|it| it.restore(&pod_sets, &grants)).collect::<Result<_, _>>()?,
         memories: memories.collect(),
@@ -188,11 +196,22 @@ impl<'a> Workload<'a> {
                 stop_by: stop_by.map(|time| time.0),
             },
         };
-        let (submission, pod_sets) =
-            (v1::Submission::without_pod_sets(&workload.submission), pod_sets.place(&workload.submission.pod_sets));
-        let (age, submitted_at, since) = (workload.age.0, workload.submitted_at.0, workload.since.0);
-        let preempted_by = workload.preempted_by.map(|age| age.0);
-        Self { submission, pod_sets, age, submitted_at, priority, active, attempt, tries, preempted_by, since, status }
+        Self {
+            submission: v1::Submission::without_pod_sets(&workload.submission),
+            options: SubmissionOption::all_of(&workload.submission),
+            pod_sets: pod_sets.place(&workload.submission.pod_sets),
+            age: workload.age.0,
+            submitted_at: workload.submitted_at.0,
+            priority,
+            active,
+            attempt,
+            tries,
+            preempted_by: workload.preempted_by.map(|age| age.0),
+            since: workload.since.0,
+            checkpointed_at: workload.checkpointed_at.map(|time| time.0),
+            loss: workload.loss.0,
+            status,
+        }
     }
 
     fn restore(&self, pod_sets: &[Arc<[PodSet]>], grants: &[Arc<Grant>]) -> Result<state::Workload, Undecodable> {
@@ -214,18 +233,18 @@ impl<'a> Workload<'a> {
             },
         };
         let submission = self.submission.with_pod_sets(shared(pod_sets, self.pod_sets)?);
-        let (age, submitted_at, since) = (Seq(self.age), Time(self.submitted_at), Time(self.since));
-        let preempted_by = self.preempted_by.map(Seq);
         Ok(state::Workload {
-            submission,
-            age,
-            submitted_at,
+            submission: SubmissionOption::complete(submission, &self.options),
+            age: Seq(self.age),
+            submitted_at: Time(self.submitted_at),
             priority,
             active,
             attempt,
             tries,
-            preempted_by,
-            since,
+            preempted_by: self.preempted_by.map(Seq),
+            since: Time(self.since),
+            checkpointed_at: self.checkpointed_at.map(Time),
+            loss: Millis(self.loss),
             status,
         })
     }

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use bincode::{Decode, Encode};
 
 use crate::{
-    model::{FlavorName, Millis, Pair, ResourceName, Time},
-    state::{Blend, Borrowing, Formula, NodeRef, Policy, Share, ShareParts, Term, Total, mean, to_float},
+    model::{FlavorName, Millis, Pair, ResourceName, RulesVersion, Time},
+    state::{AverageStep, Blend, Borrowing, Formula, NodeRef, Policy, Share, ShareParts, Term, Total, to_float},
 };
 
 /// A usage sample, which every node has.
@@ -16,15 +16,17 @@ pub(super) struct Tick {
     pub time: i64,
     pub elapsed: i64,
     pub half_life: i64,
+    pub rules: u32,
 }
 
 impl Tick {
     /// Each with what it does to history, which is the same for every node.
-    pub fn blended(ticks: &[Self], half_life: Option<Millis>) -> Vec<(&Self, Blend)> {
-        ticks
-            .iter()
-            .map(|tick| (tick, Blend::after(Millis(tick.elapsed), half_life.unwrap_or(Millis(tick.half_life)))))
-            .collect()
+    pub fn blended(ticks: &[Self], half_life: Option<Millis>) -> Vec<(&Self, AverageStep)> {
+        let step = |tick: &Self| {
+            let half_life = half_life.unwrap_or(Millis(tick.half_life));
+            AverageStep::new(Millis(tick.elapsed), half_life, RulesVersion(tick.rules))
+        };
+        ticks.iter().map(|tick| (tick, step(tick))).collect()
     }
 }
 
@@ -56,11 +58,21 @@ pub(super) enum What {
 
 #[derive(Clone, PartialEq, Encode, Decode)]
 pub(super) struct Terms {
-    /// The sampling interval and the half-life, if shares count history.
-    look_ahead: Option<(i64, i64)>,
+    present_weight: PresentWeight,
     pub cells: Vec<CellTerms>,
     weight: f64,
     terms: Vec<ResourceTerms>,
+}
+
+/// How much present borrowing counts beside history (rule H4).
+#[derive(Clone, Copy, PartialEq, Encode, Decode)]
+enum PresentWeight {
+    Fixed(f64),
+    /// As much as one sample counts, which changes when history is asked for under another half-life.
+    OfOneSample {
+        interval: i64,
+        half_life: i64,
+    },
 }
 
 #[derive(Clone, PartialEq, Encode, Decode)]
@@ -92,7 +104,12 @@ impl Terms {
             flavors: flavors.to_vec(),
         };
         Self {
-            look_ahead: policy.historical.then_some((policy.sampling_interval.0, policy.half_life.0)),
+            present_weight: match policy.fixed_present_weight {
+                Some(weight) => PresentWeight::Fixed(weight),
+                None => {
+                    PresentWeight::OfOneSample { interval: policy.sampling_interval.0, half_life: policy.half_life.0 }
+                }
+            },
             cells: cells.collect(),
             weight: formula.weight,
             terms: formula.terms.iter().map(term).collect(),
@@ -156,22 +173,29 @@ impl NodeSeries {
     pub(super) fn play(
         &mut self,
         span: RangeInclusive<Time>,
-        ticks: &[(&Tick, Blend)],
+        ticks: &[(&Tick, AverageStep)],
         track: Track,
         mut held_until: impl FnMut(Time, &Self),
     ) {
         let (start, end) = span.into_inner();
         self.begin(track.pairs);
-        let (mut ticks, mut sample) = (ticks.iter().peekable(), (Blend::NO_MEMORY, Millis::SECOND));
+        let mut ticks = ticks.iter().peekable();
+        // A sample first decays every history. Those of the pairs that it found borrowed are then worked out anew.
+        let mut last_step = None;
+        let mut before_sample = Vec::new();
         let (mut entry, mut time, mut shown) = (0, 0, 0);
         for change in track.changes.into_iter().map(Some).chain([None]) {
             (entry, time) = change
                 .as_ref()
                 .map_or((u64::MAX, time), |change| (entry + change.entries_later, time + change.millis_later));
-            while let Some((tick, blend)) = ticks.next_if(|(tick, _)| tick.entry <= entry) {
+            while let Some((tick, step)) = ticks.next_if(|(tick, _)| tick.entry <= entry) {
                 held_until(start + Millis(tick.time), self);
-                (shown, sample) = (tick.entry, (*blend, Millis(tick.elapsed)));
-                self.history.iter_mut().for_each(|history| *history = sample.0.mix(*history, 0.0));
+                shown = tick.entry;
+                last_step = Some(step);
+                before_sample.clone_from(&self.history);
+                for history in &mut self.history {
+                    *history = step.next(*history, 0);
+                }
             }
             let Some(Change { what, .. }) = change else { return held_until(end, self) };
             if std::mem::replace(&mut shown, entry) != entry {
@@ -180,7 +204,11 @@ impl NodeSeries {
             match what {
                 What::Terms(terms) => self.set_terms(terms),
                 What::Usage(place, used) => self.cells[place].1 = used,
-                What::Borrowed(pair, area) => self.history[pair] += sample.0.mix(0.0, mean(area, sample.1)),
+                What::Borrowed(pair, area) => {
+                    if let Some(step) = last_step {
+                        self.history[pair] = step.next(before_sample[pair], area);
+                    }
+                }
                 What::History(pair, history) if self.half_life.is_none() => self.history[pair] = history,
                 What::History(..) => {}
             }
@@ -209,7 +237,7 @@ impl NodeSeries {
 
     fn set_terms(&mut self, terms: Option<Box<Terms>>) {
         (self.exists, self.cells, self.formula) = (terms.is_some(), Vec::new(), Formula::default());
-        let Some(Terms { look_ahead, cells, weight, terms }) = terms.map(|terms| *terms) else { return };
+        let Some(Terms { present_weight, cells, weight, terms }) = terms.map(|terms| *terms) else { return };
         let term = |ResourceTerms { resource, lendable, flavors }| Term {
             resource: ResourceName::trusted(resource),
             lendable,
@@ -217,9 +245,12 @@ impl NodeSeries {
         };
         self.cells = cells.into_iter().map(|cell| (cell, 0)).collect();
         self.formula = Formula { weight, terms: terms.into_iter().map(term).collect() };
-        self.blend = look_ahead.map_or(Blend::NO_MEMORY, |(interval, half_life)| {
-            Blend::after(Millis(interval), self.half_life.unwrap_or(Millis(half_life)))
-        });
+        self.blend = match present_weight {
+            PresentWeight::Fixed(weight) => Blend::new(weight),
+            PresentWeight::OfOneSample { interval, half_life } => {
+                Blend::after(Millis(interval), self.half_life.unwrap_or(Millis(half_life)))
+            }
+        };
     }
 }
 

@@ -76,6 +76,7 @@ impl Appender {
             return Ok(());
         }
         let records = self.encode(entries);
+        self.folder.make_room_for(&records)?;
         let head = self.log.head().after(&records);
         self.recent.append(&records, head)?;
         self.marker.write(head)?;
@@ -92,6 +93,7 @@ impl Appender {
     pub fn append_sealed(&mut self, entries: &[impl Storable]) -> Result<()> {
         self.finish_sealing()?;
         let new = self.encode(entries);
+        self.folder.make_room_for(&new)?;
         let (head, records) = (self.log.head().after(&new), [self.log.shelf.read().tail.clone(), new].concat());
         if records.is_empty() {
             return Ok(());

@@ -11,7 +11,12 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{marker::Marker, recent::Recent, sealed};
-use crate::store::{Keyring, Result, StoreError, error::At, format::FORMAT, migrations, sync, write_whole};
+use crate::store::{
+    Keyring, Result, StoreError,
+    error::At,
+    format::{Record, STORE_FORMAT},
+    migrations, sync, write_whole,
+};
 
 pub(in crate::store) const IDENTITY: &str = "store.json";
 
@@ -24,6 +29,7 @@ struct Identity {
 pub(super) struct Folder {
     pub path: PathBuf,
     pub id: Uuid,
+    format: u64,
     /// The folder itself is locked, so that a reader need not create a file.
     _lock: Lock,
 }
@@ -40,21 +46,30 @@ impl Drop for Lock {
 impl Folder {
     pub fn open_read_only(path: &Path) -> Result<Self> {
         let lock = lock(path, File::try_lock_shared)?;
-        match identify(path)?.ok_or_else(|| StoreError::Missing(path.into()))? {
-            Identity { format, .. } if format < FORMAT.into() => Err(StoreError::OlderFormat(path.into())),
-            Identity { id, .. } => Ok(Self { path: path.into(), id, _lock: lock }),
-        }
+        let Identity { format, id } = identify(path)?.ok_or_else(|| StoreError::Missing(path.into()))?;
+        Ok(Self { path: path.into(), id, format, _lock: lock })
     }
 
     pub fn open_or_create(path: &Path) -> Result<Self> {
         private_folder(path)?;
         let lock = lock(path, File::try_lock)?;
         migrations::finish(path)?;
-        let id = match identify(path)? {
-            Some(Identity { format, id }) => migrations::run(path, format, id, migrations::STEPS).map(|()| id)?,
+        let Identity { format, id } = match identify(path)? {
+            Some(identity) => identity,
             None => create(path)?,
         };
-        Ok(Self { path: path.into(), id, _lock: lock })
+        Ok(Self { path: path.into(), id, format, _lock: lock })
+    }
+
+    /// Upgrades the store if its format cannot hold these records.
+    ///
+    /// This waits for the first such record, so that a start which is refused leaves a store that the older build opens.
+    pub fn make_room_for(&mut self, records: &[Record]) -> Result<()> {
+        if records.iter().any(|record| record.store_format() > self.format) {
+            migrations::run(&self.path, self.format, self.id, migrations::STEPS)?;
+            self.format = STORE_FORMAT;
+        }
+        Ok(())
     }
 }
 
@@ -74,6 +89,14 @@ pub(super) fn lock(path: &Path, try_lock: fn(&File) -> std::result::Result<(), T
     }
 }
 
+/// Fails if a newer fairlog wrote the store. Whatever else is wrong with the store's identity is left to the caller.
+pub(super) fn refuse_newer(dir: &Path) -> Result<()> {
+    match identify(dir) {
+        Err(error @ StoreError::NewerFormat { .. }) => Err(error),
+        _ => Ok(()),
+    }
+}
+
 /// `None` if no store was ever completed here.
 fn identify(dir: &Path) -> Result<Option<Identity>> {
     let path = dir.join(IDENTITY);
@@ -82,7 +105,7 @@ fn identify(dir: &Path) -> Result<Option<Identity>> {
         read => read.at(&path)?,
     };
     match serde_json::from_slice(&text).map_err(|error| StoreError::damaged(&path, error))? {
-        Identity { format, .. } if format > FORMAT.into() => {
+        Identity { format, .. } if format > STORE_FORMAT => {
             Err(StoreError::NewerFormat { path: dir.into(), found: format })
         }
         Identity { format: 0, .. } => Err(StoreError::damaged(&path, "there is no format 0")),
@@ -91,14 +114,14 @@ fn identify(dir: &Path) -> Result<Option<Identity>> {
 }
 
 /// The identity comes last, so a crash on the way leaves a folder that is simply created again.
-fn create(dir: &Path) -> Result<Uuid> {
+fn create(dir: &Path) -> Result<Identity> {
     let id = Uuid::new_v4();
     Marker::create(dir, id)?;
     private_folder(&sealed::folder(dir))?;
     Recent::create(dir)?;
     Keyring::default().save(dir)?;
-    write_identity(dir, FORMAT.into(), id)?;
-    sync(&dir.join("..")).map(|()| id)
+    write_identity(dir, STORE_FORMAT, id)?;
+    sync(&dir.join("..")).map(|()| Identity { format: STORE_FORMAT, id })
 }
 
 pub(in crate::store) fn write_identity(dir: &Path, format: u64, id: Uuid) -> Result<()> {

@@ -21,20 +21,23 @@ use crate::{
     store::{
         Result, StoreError,
         error::At,
-        format::{self, Chain, FORMAT, Record, Undecodable},
+        format::{self, Chain, Record, Undecodable},
         sync,
     },
 };
 
 /// Larger values could make sled write blob files, which it never syncs.
 const BLOCK_PAYLOAD_BYTES: usize = 4000;
+/// The versions of the two kinds of value in sled. Each value begins with its own.
+const BLOCK_VERSION: u8 = 1;
+const CATALOGUE_VERSION: u8 = 1;
 const BLOCK: u8 = b'b';
 const CATALOGUE: u8 = b'c';
 
 /// One value of a commit. All but the payload is the same in each.
 #[derive(Encode, BorrowDecode)]
 struct Block<'a> {
-    format: u8,
+    version: u8,
     first: u64,
     count: u64,
     parts: u32,
@@ -82,8 +85,9 @@ impl Recent {
     pub fn append(&self, records: &[Record], head: Head) -> Result<()> {
         let (first, bytes, mut batch) = (records[0].first.0, format::join(records), sled::Batch::default());
         let (count, parts) = (head.seq.0 + 1 - first, bytes.len().div_ceil(BLOCK_PAYLOAD_BYTES) as u32);
-        let block =
-            |payload| format::encode(&Block { format: FORMAT, first, count, parts, chain: head.chain, payload });
+        let block = |payload| {
+            format::encode(&Block { version: BLOCK_VERSION, first, count, parts, chain: head.chain, payload })
+        };
         // One value is atomic by itself, and a batch costs another write.
         if parts == 1 {
             return self.db.insert(key(BLOCK, first, 0), block(&bytes)).at(&self.path).and_then(|_| self.sync());
@@ -97,7 +101,7 @@ impl Recent {
     /// Enters a sealed file in the catalogue, and drops the blocks that it replaces.
     pub fn catalogue(&self, segment: &Segment) -> Result<()> {
         let mut batch = sled::Batch::default();
-        batch.insert(key(CATALOGUE, segment.first, 0), format::encode(&(FORMAT, segment)));
+        batch.insert(key(CATALOGUE, segment.first, 0), format::encode(&(CATALOGUE_VERSION, segment)));
         for replaced in self.db.range(key(BLOCK, 0, 0)..key(BLOCK, segment.last + 1, 0)).keys() {
             batch.remove(replaced.at(&self.path)?);
         }
@@ -187,12 +191,24 @@ fn sealed_head(segments: &[Segment]) -> Head {
     segments.last().map(head).unwrap_or_default()
 }
 
+/// The version is checked before the rest of a value, whose layout a newer version may have changed.
+fn check_version(value: &[u8], known: u8, part: &'static str) -> std::result::Result<(), Undecodable> {
+    match value.first() {
+        Some(version) if *version == known => Ok(()),
+        Some(version) if *version > known => Err(Undecodable::Newer { part, version: (*version).into() }),
+        _ => Err(Undecodable::Malformed("a value is of no known version".into())),
+    }
+}
+
 fn load(db: &sled::Db, path: &Path) -> Result<Shelf> {
     let mut shelf = Shelf::default();
-    let broken = |after: Seq| Err(Undecodable(format!("the log does not go on whole after event {after}"))).at(path);
+    let broken =
+        |after: Seq| Err(Undecodable::Malformed(format!("the log does not go on whole after event {after}"))).at(path);
     for value in db.scan_prefix([CATALOGUE]).values() {
-        let (version, segment): (u8, Segment) = format::decode(&value.at(path)?).at(path)?;
-        if version != FORMAT || Seq(segment.first) != shelf.head.seq.next() {
+        let value = value.at(path)?;
+        check_version(&value, CATALOGUE_VERSION, "a catalogue").at(path)?;
+        let (_, segment): (u8, Segment) = format::decode(&value).at(path)?;
+        if Seq(segment.first) != shelf.head.seq.next() {
             return broken(shelf.head.seq);
         }
         shelf.segments.push(segment);
@@ -219,12 +235,11 @@ fn commits(db: &sled::Db, path: &Path) -> impl Iterator<Item = Result<(Vec<Recor
         let mut read = || loop {
             let value =
                 values.next().ok_or_else(|| StoreError::damaged(path, "its last commit is cut short"))?.at(path)?;
+            check_version(&value, BLOCK_VERSION, "blocks").at(path)?;
             let block: Block<'_> = format::decode_borrowed(&value).at(path)?;
             bytes.extend_from_slice(block.payload);
             parts += 1;
-            if block.format != FORMAT {
-                return Err(StoreError::damaged(path, "a commit is of no known format"));
-            } else if parts == block.parts {
+            if parts == block.parts {
                 return Ok((format::split(&bytes, Seq(block.first)).at(path)?, block.chain));
             }
         };

@@ -29,6 +29,7 @@ pub struct Salvaged {
 
 pub fn salvage(dir: &Path, into: &Path) -> Result<Salvaged> {
     let _lock = folder::lock(dir, File::try_lock_shared)?;
+    folder::refuse_newer(dir)?;
     if !recent::path(dir).exists() && !sealed::folder(dir).exists() {
         return Err(StoreError::Missing(dir.into()));
     }

@@ -15,7 +15,7 @@ use tokio_postgres::{Error, Row, types::Type};
 
 use super::{
     Keyring, Result, StoreError,
-    format::{Chain, FORMAT, Record},
+    format::{Chain, Record, STORE_FORMAT},
     log::Head,
 };
 use crate::model::Seq;
@@ -34,8 +34,8 @@ const LOOK: &str =
 const LEAD: &str = "UPDATE fairlog_head SET term = term + 1, leader = $1, beat = clock_timestamp()
     WHERE term = $2 AND seq = $3 AND ($4 OR coalesce(beat < clock_timestamp() - $5 * interval '1s', true)) RETURNING term";
 const APPEND: &str = "WITH fence AS (
-        UPDATE fairlog_head SET seq = $4, chain = $5, beat = clock_timestamp(), tokens = coalesce($6, tokens),
-            tokens_seq = CASE WHEN $6 IS NULL THEN tokens_seq ELSE $4 END
+        UPDATE fairlog_head SET seq = $4, chain = $5, beat = clock_timestamp(), format = greatest(format, $10),
+            tokens = coalesce($6, tokens), tokens_seq = CASE WHEN $6 IS NULL THEN tokens_seq ELSE $4 END
         WHERE term = $1 AND seq = $2 AND chain = $3 RETURNING 1
     ), added AS (INSERT INTO fairlog_entries SELECT new.* FROM fence, unnest($7, $8, $9) AS new)
     SELECT 1 FROM fence";
@@ -50,6 +50,8 @@ pub struct Database {
 
 /// The head of the log, and who writes it.
 pub struct Look {
+    /// The oldest format of a store that may hold the log.
+    pub format: u64,
     pub seq: Seq,
     pub chain: Chain,
     pub term: i64,
@@ -90,26 +92,21 @@ impl Database {
 
     pub fn look(&mut self) -> Result<Look> {
         let (known, own) = (self.tokens_seq, self.term);
-        let (format, look, tokens_seq, tokens): (i64, _, _, Option<String>) =
-            self.session.call(PATIENCE, async |client| {
-                let row = client
-                    .query_typed_one(LOOK, &[(&known, Type::INT8), (&SILENCE.as_secs_f64(), Type::FLOAT8)])
-                    .await?;
-                let (seq, term, is_silent) =
-                    (Seq(row.try_get::<_, i64>(1)? as u64), row.try_get(3)?, row.try_get::<_, bool>(5)?);
-                let leader = Some(row.try_get(4)?).filter(|_| !is_silent && own != Some(term));
-                Ok((
-                    row.try_get(0)?,
-                    Look { seq, chain: chain(&row, 2)?, term, leader, keyring: None },
-                    row.try_get(6)?,
-                    row.try_get(7)?,
-                ))
-            })?;
-        if format > FORMAT.into() {
-            return Err(StoreError::NewerFormat {
-                path: self.session.address.to_string().into(),
-                found: format as u64,
-            });
+        let (look, tokens_seq, tokens): (Look, _, Option<String>) = self.session.call(PATIENCE, async |client| {
+            let row =
+                client.query_typed_one(LOOK, &[(&known, Type::INT8), (&SILENCE.as_secs_f64(), Type::FLOAT8)]).await?;
+            let (seq, term, is_silent) =
+                (Seq(row.try_get::<_, i64>(1)? as u64), row.try_get(3)?, row.try_get::<_, bool>(5)?);
+            let leader = Some(row.try_get(4)?).filter(|_| !is_silent && own != Some(term));
+            let format = row.try_get::<_, i64>(0)?.unsigned_abs();
+            Ok((
+                Look { format, seq, chain: chain(&row, 2)?, term, leader, keyring: None },
+                row.try_get(6)?,
+                row.try_get(7)?,
+            ))
+        })?;
+        if look.format > STORE_FORMAT {
+            return Err(StoreError::NewerFormat { path: self.session.address.to_string().into(), found: look.format });
         }
         let keyring =
             tokens.map(|text| serde_json::from_str(&text)).transpose().map_err(|error| self.damaged(error))?;
@@ -185,6 +182,8 @@ impl Database {
             records.iter().map(|record| (record.first.0 as i64, &*record.bytes)).unzip();
         let patience =
             PATIENCE + Duration::from_millis((bytes.iter().map(|it| it.len()).sum::<usize>() / BYTES_PER_MILLI) as u64);
+        // Raising the format with the append makes older daemons stop before they meet an entry that they cannot read.
+        let format = records.iter().map(Record::store_format).max().unwrap_or(0) as i64;
         let passed = self.session.call(patience, async |client| {
             client
                 .query_typed(
@@ -199,6 +198,7 @@ impl Database {
                         (&firsts, Type::INT8_ARRAY),
                         (&chains, Type::BYTEA_ARRAY),
                         (&bytes, Type::BYTEA_ARRAY),
+                        (&format, Type::INT8),
                     ],
                 )
                 .await
@@ -214,15 +214,17 @@ impl Database {
             .call(Duration::from_secs(1), async |client| client.query_typed(query, &[(&term, Type::INT8)]).await);
     }
 
-    /// The head as it is now, and every record up to it.
-    pub fn whole_log(&mut self) -> Result<(Head, impl Iterator<Item = Result<Record>>)> {
+    /// The format and the head as they are now, and every record up to it.
+    pub fn whole_log(&mut self) -> Result<(u64, Head, impl Iterator<Item = Result<Record>>)> {
         let (look, mut read) = (self.look()?, Some(Head::default()));
         let head = Head { seq: look.seq, chain: look.chain, ..Head::default() };
+        let format = look.format;
         let batches = std::iter::from_fn(move || {
             let from = read.take().filter(|read| read.seq < look.seq)?;
             Some(self.records(from, &look).inspect(|records| read = Some(from.after(records))))
         });
         Ok((
+            format,
             head,
             batches.flat_map(|batch| {
                 batch.map_or_else(|error| vec![Err(error)], |records| records.into_iter().map(Ok).collect())

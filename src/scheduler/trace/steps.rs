@@ -1,4 +1,4 @@
-//! The steps of the scheduler's reasoning, noted by its own code for those who ask.
+//! The steps of the scheduler's reasoning, as data.
 
 use std::collections::BTreeMap;
 
@@ -7,102 +7,11 @@ use utoipa::ToSchema;
 
 use crate::{
     model::{
-        Cycle, Figure, FlavorName, LocalQueueKey, NodeKey, Pair, PodSetName, PreemptionPolicy, PreemptionStrategy,
-        QueueName, ResourceName, Time, WorkloadKey, keywords,
+        Amount, Cycle, Figure, FlavorName, LocalQueueKey, Millis, NodeKey, Pair, PodSetName, PreemptionPolicy,
+        PreemptionStrategy, QueueName, ResourceName, Time, WorkloadKey, keywords,
     },
     state::Mismatch,
 };
-
-/// A bound on what one question can make the daemon hold. Candidates are left out from half of it on.
-pub const MAX_STEPS: usize = 200_000;
-
-/// How the scheduler is to work. The default takes every shortcut and notes nothing.
-#[derive(Debug, Default)]
-pub struct Recorder {
-    focus: Option<Focus>,
-    thorough: bool,
-    cycle: Cycle,
-    /// Whether the workload that is being judged is in focus.
-    detailed: bool,
-    steps: Vec<Noted>,
-    truncated: bool,
-}
-
-/// Which steps to note. Turns are noted for all heads, and the rest only for `workload`.
-#[derive(Debug, Clone, Default)]
-pub struct Focus {
-    pub workload: Option<WorkloadKey>,
-    pub cycle: Option<Cycle>,
-}
-
-impl Recorder {
-    pub fn new(focus: Focus) -> Self {
-        Self { focus: Some(focus), ..Self::default() }
-    }
-
-    /// Notes nothing, and takes no shortcut: the yardstick by which shortcuts are tested.
-    pub fn thorough() -> Self {
-        Self { thorough: true, ..Self::default() }
-    }
-
-    pub fn is_thorough(&self) -> bool {
-        self.thorough
-    }
-
-    /// The steps, and whether more were left out.
-    pub fn into_steps(self) -> (Vec<Noted>, bool) {
-        (self.steps, self.truncated)
-    }
-
-    pub(super) fn begin_cycle(&mut self, cycle: Cycle) {
-        self.cycle = cycle;
-    }
-
-    pub(super) fn begin_workload(&mut self, key: &WorkloadKey) {
-        self.detailed =
-            self.is_on() && self.focus.as_ref().and_then(|focus| focus.workload.as_ref()).is_none_or(|own| own == key);
-    }
-
-    pub(super) fn is_on(&self) -> bool {
-        self.focus
-            .as_ref()
-            .is_some_and(|focus| self.steps.len() < MAX_STEPS && focus.cycle.is_none_or(|cycle| cycle == self.cycle))
-    }
-
-    pub(super) fn is_detailed(&self) -> bool {
-        self.detailed
-    }
-
-    /// A shortcut would leave candidates without a verdict.
-    pub(super) fn allows_shortcuts(&self) -> bool {
-        !(self.thorough || self.detailed)
-    }
-
-    /// Notes a step about the workload that is being judged.
-    #[inline]
-    pub(super) fn detail(&mut self, step: impl FnOnce() -> Step) {
-        if self.detailed {
-            self.push(step());
-        }
-    }
-
-    /// Notes a step of the cycle as a whole.
-    #[inline]
-    pub(super) fn note(&mut self, step: impl FnOnce() -> Step) {
-        if self.is_on() {
-            self.push(step());
-        }
-    }
-
-    #[cold]
-    fn push(&mut self, step: Step) {
-        if self.steps.len() < if matches!(step, Step::Candidate(_)) { MAX_STEPS / 2 } else { MAX_STEPS } {
-            self.steps.push(Noted { cycle: self.cycle, step });
-        } else {
-            self.truncated = true;
-        }
-    }
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct Noted {
@@ -126,7 +35,7 @@ pub enum Step {
         workload: WorkloadKey,
         /// How many pods partial admission leaves out (rule R1).
         cut: u32,
-        /// False while asking whether it waits only for minimum run times to end (rule H11).
+        /// False while asking whether it waits only because running workloads are protected (rules H11 and W6).
         honours_protection: bool,
     },
     #[serde(rename_all = "camelCase")]
@@ -141,6 +50,11 @@ pub enum Step {
         because: Mismatch,
     },
     FlavorTried(FlavorTrial),
+    /// A pod set got no flavor, so the assignment is tried once more with that pod set first (rule F12).
+    #[serde(rename_all = "camelCase")]
+    PodSetMovedFirst {
+        pod_set: PodSetName,
+    },
     /// A search for victims begins. The steps up to `SearchEnded` belong to it.
     #[serde(rename_all = "camelCase")]
     SearchBegan {
@@ -149,6 +63,9 @@ pub enum Step {
         contested: Vec<Pair>,
         /// Rule V7.
         within_nominal: bool,
+        /// The highest cost of a candidate, where the search is repeated to find cheaper victims (rule W2).
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cost_cap: Option<Millis>,
     },
     /// Rule L1 forbids the search.
     OutOfTries {
@@ -182,6 +99,9 @@ pub struct FlavorTrial {
     #[serde(flatten)]
     pub pair: Pair,
     pub requested: Figure,
+    /// The request in the resource's stored unit, which is exact.
+    #[serde(skip)]
+    pub amount: Amount,
     pub available: Figure,
     /// The most that the queue could get in an idle cluster.
     pub potential: Figure,
@@ -239,6 +159,29 @@ pub enum CandidateVerdict {
     Protected {
         until: Time,
     },
+    /// Stopping it would destroy more work than the gap between the two shares is worth (rules W3 and W7).
+    #[serde(rename_all = "camelCase")]
+    TooCostly {
+        unsaved_time: Millis,
+        cost: Millis,
+        allowance: Millis,
+    },
+    /// The preemptor has not yet waited for `preemptionDelay` (rule W4).
+    PreemptorMustWait {
+        until: Time,
+    },
+    /// It has lost so much to earlier preemptions that it may run until this time (rule W5).
+    ProtectedByLoss {
+        loss: Millis,
+        until: Time,
+    },
+    /// A search for cheaper victims leaves it out for its cost (rule W2).
+    AboveCostCap {
+        cost: Millis,
+        cap: Millis,
+    },
+    /// A search for cheaper victims leaves it out for its priority, or because it is in the preemptor's queue (rule W2).
+    NoSubstitute,
     /// Rule FP5. `theirShare` is with the candidate or without it, as the strategy says.
     #[serde(rename_all = "camelCase")]
     ShareTooLow {

@@ -1,23 +1,24 @@
-//! The stored types of format 1. Golden bytes pin them: a variant may be appended, and nothing else may change.
+//! An entry of version 1. These types never change, and golden bytes pin them. Their serde form is that of an export.
 //!
-//! Specs and placements are kept as Kubernetes' own JSON, whose fields can grow without a new format.
-//! Their serde form is that of an export, which is pinned too.
+//! Version 2 still uses most of them, so those also convert to and from the model's types.
+
+mod events;
 
 use std::{borrow::Cow, sync::Arc};
 
 use bincode::{BorrowDecode, Decode, Encode};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+pub use events::{Event, Preempted, Wide};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub use super::v1_events::Event;
-use super::{FORMAT, Undecodable, json};
+use super::{Undecodable, json, specs};
 use crate::model::{
-    self, Actor, CohortName, Figure, FlavorName, LabelKey, LabelValue, LocalName, Millis, Owner, Placement, PodSetName,
-    PriorityClassName, QueueName, ResourceName, Seq, Spec, Time, WorkloadKey,
+    self, CohortName, Figure, FlavorName, LabelKey, LabelValue, LocalName, Millis, Owner, Placement, PodSetName,
+    PriorityClassName, QueueName, ResourceName, WorkloadKey,
 };
 
 /// A stored copy of one of the model's keyword enums, whose order is then free to change.
-macro_rules! mirror {
+macro_rules! stored_keywords {
     ($($type:ident { $($variant:ident),+ })+) => {$(
         #[derive(Clone, Copy, Encode, Decode, Serialize, Deserialize)]
         #[allow(clippy::enum_variant_names, reason = "the names are the model's")]
@@ -37,7 +38,9 @@ macro_rules! mirror {
     )+};
 }
 
-mirror! {
+pub(super) use stored_keywords;
+
+stored_keywords! {
     LogMode { Scheduling, Observing }
     Kind {
         Configuration, Namespace, ResourceFlavor, WorkloadPriorityClass, Cohort, ClusterQueue, LocalQueue,
@@ -48,7 +51,6 @@ mirror! {
     Role { Viewer, Submitter, Admin }
     UpdateCause { Owner, PriorityClassChanged }
     ReleaseCause { Owner, GracePeriodEnded }
-    LapseReason { NotQueued, FlavorRemoved, QuotaGone }
     EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated, Other }
     GapCause { FilledIn, Downtime, Disconnected }
     PreemptionReason { InClusterQueue, InCohortReclamation, InCohortReclaimWhileBorrowing, InCohortFairSharing, Other }
@@ -59,72 +61,38 @@ mirror! {
     }
 }
 
+#[derive(Clone, Copy, Encode, Decode, Serialize, Deserialize)]
+pub enum LapseReason {
+    NotQueued,
+    FlavorRemoved,
+    QuotaGone,
+}
+
+/// The start of an entry of any version, which is enough to find the entry and to pick its decoder.
 #[derive(Encode, Decode, Serialize, Deserialize)]
 pub struct Header {
-    pub format: u8,
+    #[serde(rename = "format")]
+    pub version: u8,
     pub first: u64,
     pub count: u64,
     #[serde(with = "json::time")]
     pub time: i64,
 }
 
+/// An entry of version 1.
+pub type Entry<'a> = EntryOf<'a, Event<'a>>;
+
+/// An entry whose events are of the type `E`. Each event comes with its cycle.
 #[derive(Encode, BorrowDecode, Serialize, Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
-pub struct Entry<'a> {
+#[serde(bound(deserialize = "'de: 'a, E: Deserialize<'de>"), rename_all = "camelCase")]
+pub struct EntryOf<'a, E> {
     #[serde(flatten)]
-    header: Header,
-    source_time: Option<i64>,
-    actor: &'a str,
-    message: Option<&'a str>,
-    rules: u32,
-    events: Vec<(u32, Event<'a>)>,
-}
-
-impl<'a> From<&'a model::Entry> for Entry<'a> {
-    fn from(entry: &'a model::Entry) -> Self {
-        Self {
-            header: Header {
-                format: FORMAT,
-                first: entry.first.0,
-                count: entry.events.len() as u64,
-                time: entry.time.0,
-            },
-            source_time: entry.source_time.map(|time| time.0),
-            actor: entry.actor.as_str(),
-            message: entry.message.as_deref(),
-            rules: entry.rules,
-            events: entry.events.iter().map(|(cycle, event)| (*cycle, event.into())).collect(),
-        }
-    }
-}
-
-impl TryFrom<Entry<'_>> for model::Entry {
-    type Error = Undecodable;
-
-    fn try_from(Entry { header, source_time, actor, message, rules, events }: Entry<'_>) -> Result<Self, Undecodable> {
-        if header.count != events.len() as u64 {
-            return Err(Undecodable("an entry has another number of events than its header says".into()));
-        }
-        let events =
-            events.into_iter().map(|(cycle, event)| Ok((cycle, event.try_into()?))).collect::<Result<_, _>>()?;
-        Ok(Self {
-            first: Seq(header.first),
-            time: Time(header.time),
-            source_time: source_time.map(Time),
-            actor: Actor::trusted(actor),
-            message: message.map(Into::into),
-            rules,
-            events,
-        })
-    }
-}
-
-fn to_json<'a>(value: &impl serde::Serialize) -> Cow<'a, str> {
-    serde_json::to_string(value).expect("the model's maps have strings for keys").into()
-}
-
-fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Undecodable> {
-    serde_json::from_str(json).map_err(|error| Undecodable(format!("a stored spec cannot be read ({error})")))
+    pub header: Header,
+    pub source_time: Option<i64>,
+    pub actor: &'a str,
+    pub message: Option<&'a str>,
+    pub rules: u32,
+    pub events: Vec<(u32, E)>,
 }
 
 #[derive(Encode, BorrowDecode, Serialize, Deserialize)]
@@ -138,7 +106,7 @@ pub struct Object<'a> {
 
 impl<'a> From<&'a model::Object> for Object<'a> {
     fn from(object: &'a model::Object) -> Self {
-        Self { kind: object.key.kind.into(), name: &object.key.name, spec: to_json(&object.spec) }
+        Self { kind: object.key.kind.into(), name: &object.key.name, spec: specs::spec_to_json(&object.spec).into() }
     }
 }
 
@@ -146,18 +114,8 @@ impl TryFrom<Object<'_>> for model::Object {
     type Error = Undecodable;
 
     fn try_from(Object { kind, name, spec }: Object<'_>) -> Result<Self, Undecodable> {
-        let spec = match kind {
-            Kind::Configuration => Spec::Configuration(from_json(&spec)?),
-            Kind::Namespace => Spec::Namespace(from_json(&spec)?),
-            Kind::ResourceFlavor => Spec::ResourceFlavor(from_json(&spec)?),
-            Kind::WorkloadPriorityClass => Spec::WorkloadPriorityClass(from_json(&spec)?),
-            Kind::Cohort => Spec::Cohort(from_json(&spec)?),
-            Kind::ClusterQueue => Spec::ClusterQueue(from_json(&spec)?),
-            Kind::LocalQueue => Spec::LocalQueue(from_json(&spec)?),
-            Kind::ConcurrencyPool => Spec::ConcurrencyPool(from_json(&spec)?),
-            Kind::PriorityLevelConfiguration => Spec::PriorityLevelConfiguration(from_json(&spec)?),
-        };
-        Ok(Self { key: model::ObjectKey { kind: kind.into(), name: name.into() }, spec })
+        let key = model::ObjectKey { kind: kind.into(), name: name.into() };
+        Ok(Self { spec: specs::spec_from_json(key.kind, &spec)?, key })
     }
 }
 
@@ -195,7 +153,8 @@ impl<'a> From<&'a model::PodSet> for PodSet<'a> {
             count: pod_set.count,
             min_count: pod_set.min_count,
             requests: pod_set.requests.iter().map(|(resource, amount)| (resource.as_str(), *amount)).collect(),
-            placement: (pod_set.placement != Placement::default()).then(|| to_json(&pod_set.placement)),
+            placement: (pod_set.placement != Placement::default())
+                .then(|| specs::placement_to_json(&pod_set.placement).into()),
         }
     }
 }
@@ -207,7 +166,7 @@ pub fn pod_sets(stored: &[PodSet<'_>]) -> Result<Arc<[model::PodSet]>, Undecodab
             count: *count,
             min_count: *min_count,
             requests: requests.iter().map(|(resource, amount)| (ResourceName::trusted(resource), *amount)).collect(),
-            placement: placement.as_deref().map(from_json).transpose()?.unwrap_or_default(),
+            placement: placement.as_deref().map(specs::placement_from_json).transpose()?.unwrap_or_default(),
         })
     };
     stored.iter().map(pod_set).collect()
@@ -219,7 +178,7 @@ impl<'a> From<&'a model::Submission> for Submission<'a> {
     }
 }
 
-impl TryFrom<Submission<'_>> for Arc<model::Submission> {
+impl TryFrom<Submission<'_>> for model::Submission {
     type Error = Undecodable;
 
     fn try_from(stored: Submission<'_>) -> Result<Self, Undecodable> {
@@ -245,9 +204,9 @@ impl<'a> Submission<'a> {
         }
     }
 
-    pub fn with_pod_sets(&self, pod_sets: Arc<[model::PodSet]>) -> Arc<model::Submission> {
+    pub fn with_pod_sets(&self, pod_sets: Arc<[model::PodSet]>) -> model::Submission {
         let labels = self.labels.iter().map(|(key, value)| (LabelKey::trusted(key), LabelValue::trusted(value)));
-        Arc::new(model::Submission {
+        model::Submission {
             key: WorkloadKey::trusted(self.key),
             uid: Uuid::from_bytes(self.uid),
             queue: LocalName::trusted(self.queue),
@@ -258,8 +217,9 @@ impl<'a> Submission<'a> {
             owner: self.owner.map(Owner::trusted),
             grace_period: self.grace_period.map(Millis),
             lease: self.lease.map(Millis),
+            checkpoint_interval: None,
             pod_sets,
-        })
+        }
     }
 }
 

@@ -1,18 +1,21 @@
-//! The stored events of format 1. A variant may be appended, and nothing else may change.
+//! The events of an entry of version 2, and their conversion to and from the model's.
 
-use bincode::{BorrowDecode, Decode, Encode};
+use bincode::{BorrowDecode, Encode};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Undecodable, json,
-    v1::{
-        AdmissionEvidence, EvictionReason, GapCause, Grant, Kind, LapseReason, LogMode, Node, Object, Outcome, Pair,
-        PoolRule, PreemptionReason, ReleaseCause, Role, ShareChange, Submission, UpdateCause, VictimRule,
+use super::{LapseReason, SubmissionOption, VictimWork};
+use crate::{
+    model::{
+        self, Area, Demand, LevelName, LocalQueueKey, Millis, ObjectKey, PoolName, QueueName, ResourceName,
+        RulesVersion, Seq, Time, TokenName, VictimEvidence, WorkloadKey,
     },
-};
-use crate::model::{
-    self, Area, Demand, LevelName, LocalQueueKey, Millis, ObjectKey, PoolName, QueueName, ResourceName, Seq, Time,
-    TokenName, VictimEvidence, WorkloadKey,
+    store::format::{
+        Undecodable,
+        v1::{
+            AdmissionEvidence, EvictionReason, GapCause, Grant, Kind, LogMode, Node, Object, Outcome, Pair, PoolRule,
+            Preempted, ReleaseCause, Role, Submission, UpdateCause, Wide,
+        },
+    },
 };
 
 #[derive(Encode, BorrowDecode, Serialize, Deserialize)]
@@ -30,6 +33,7 @@ pub enum Event<'a> {
     Submitted {
         submission: Submission<'a>,
         priority: i32,
+        options: Vec<SubmissionOption>,
     },
     Updated {
         workload: &'a str,
@@ -52,7 +56,10 @@ pub enum Event<'a> {
         workload: &'a str,
         reason: LapseReason,
     },
-    Preempted(Preempted<'a>),
+    Preempted {
+        preemption: Preempted<'a>,
+        work: Option<VictimWork>,
+    },
     Evicted {
         workload: &'a str,
         attempt: u32,
@@ -99,98 +106,91 @@ pub enum Event<'a> {
     TokenRevoked {
         name: &'a str,
     },
-}
-
-/// An amount times milliseconds. It can be too large for a number of JSON.
-#[derive(Clone, Copy, Encode, Decode, Serialize, Deserialize)]
-pub struct Wide(#[serde(with = "json::digits")] u128);
-
-#[derive(Encode, BorrowDecode, Serialize, Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
-pub struct Preempted<'a> {
-    workload: &'a str,
-    attempt: u32,
-    queue: &'a str,
-    by: &'a str,
-    by_queue: &'a str,
-    reason: PreemptionReason,
-    decision: u64,
-    stop_by: Option<i64>,
-    /// The rule, our side and theirs.
-    evidence: Option<(VictimRule, ShareChange<'a>, ShareChange<'a>)>,
+    RulesUpgraded {
+        rules: u32,
+    },
+    Checkpointed {
+        workload: &'a str,
+        attempt: u32,
+    },
 }
 
 impl<'a> From<&'a model::Event> for Event<'a> {
     fn from(event: &'a model::Event) -> Self {
-        use model::Event as From;
+        use model::Event as Model;
         let workload = event.workload().map_or("", WorkloadKey::as_str);
         match event {
-            From::LogStarted { mode } => Self::LogStarted((*mode).into()),
-            From::GapRecorded { since, cause } => Self::Gap { since: since.0, cause: (*cause).into() },
-            From::TokenCreated { name, role } => Self::TokenCreated { name: name.as_str(), role: (*role).into() },
-            From::TokenRevoked { name } => Self::TokenRevoked { name: name.as_str() },
-            From::FeatureNotModelled { feature } => Self::NotModelled(feature),
-            From::DaemonStarted { version } => Self::DaemonStarted { version },
-            From::ObjectApplied { manifest, .. } => Self::ObjectApplied(manifest.into()),
-            From::ObjectDeleted { object } => Self::ObjectDeleted { kind: object.kind.into(), name: &object.name },
-            From::WorkloadSubmitted { submission, priority } => {
-                Self::Submitted { submission: (&**submission).into(), priority: *priority }
-            }
-            &From::WorkloadUpdated { priority, active, cause, .. } => {
+            Model::LogStarted { mode } => Self::LogStarted((*mode).into()),
+            Model::GapRecorded { since, cause } => Self::Gap { since: since.0, cause: (*cause).into() },
+            Model::TokenCreated { name, role } => Self::TokenCreated { name: name.as_str(), role: (*role).into() },
+            Model::TokenRevoked { name } => Self::TokenRevoked { name: name.as_str() },
+            Model::FeatureNotModelled { feature } => Self::NotModelled(feature),
+            Model::DaemonStarted { version } => Self::DaemonStarted { version },
+            Model::ObjectApplied { manifest, .. } => Self::ObjectApplied(manifest.into()),
+            Model::ObjectDeleted { object } => Self::ObjectDeleted { kind: object.kind.into(), name: &object.name },
+            Model::RulesUpgraded { rules } => Self::RulesUpgraded { rules: rules.0 },
+            Model::WorkloadCheckpointed { attempt, .. } => Self::Checkpointed { workload, attempt: *attempt },
+            Model::WorkloadSubmitted { submission, priority } => Self::Submitted {
+                submission: (&**submission).into(),
+                priority: *priority,
+                options: SubmissionOption::all_of(submission),
+            },
+            &Model::WorkloadUpdated { priority, active, cause, .. } => {
                 Self::Updated { workload, priority, active, cause: cause.into() }
             }
-            From::WorkloadAdmitted { attempt, grant, evidence, .. } => Self::Admitted {
+            Model::WorkloadAdmitted { attempt, grant, evidence, .. } => Self::Admitted {
                 workload,
                 attempt: *attempt,
                 grant: grant.into(),
                 evidence: evidence.as_deref().map(Into::into),
             },
-            From::QuotaClaimed { grant, evidence, .. } => {
+            Model::QuotaClaimed { grant, evidence, .. } => {
                 Self::Claimed { workload, grant: grant.into(), evidence: (&**evidence).into() }
             }
-            From::ClaimLapsed { reason, .. } => Self::ClaimLapsed { workload, reason: (*reason).into() },
-            From::WorkloadPreempted(preempted) => Self::Preempted(Preempted {
-                workload,
-                attempt: preempted.attempt,
-                queue: preempted.cluster_queue.as_str(),
-                by: preempted.by.as_str(),
-                by_queue: preempted.by_cluster_queue.as_str(),
-                reason: preempted.reason.into(),
-                decision: preempted.decision.0,
-                stop_by: preempted.stop_by.map(|time| time.0),
-                evidence: preempted
-                    .evidence
-                    .as_ref()
-                    .map(|shown| (shown.rule.into(), (&shown.ours).into(), (&shown.theirs).into())),
-            }),
-            From::WorkloadEvicted { attempt, cluster_queue, reason, stop_by, .. } => Self::Evicted {
+            Model::ClaimLapsed { reason, .. } => Self::ClaimLapsed { workload, reason: (*reason).into() },
+            Model::WorkloadPreempted(preempted) => {
+                let evidence = preempted.evidence.as_ref();
+                let preemption = Preempted {
+                    workload,
+                    attempt: preempted.attempt,
+                    queue: preempted.cluster_queue.as_str(),
+                    by: preempted.by.as_str(),
+                    by_queue: preempted.by_cluster_queue.as_str(),
+                    reason: preempted.reason.into(),
+                    decision: preempted.decision.0,
+                    stop_by: preempted.stop_by.map(|time| time.0),
+                    evidence: evidence.map(|shown| (shown.rule.into(), (&shown.ours).into(), (&shown.theirs).into())),
+                };
+                Self::Preempted { preemption, work: evidence.and_then(|shown| shown.work).map(Into::into) }
+            }
+            Model::WorkloadEvicted { attempt, cluster_queue, reason, stop_by, .. } => Self::Evicted {
                 workload,
                 attempt: *attempt,
                 queue: cluster_queue.as_str(),
                 reason: (*reason).into(),
                 stop_by: stop_by.map(|time| time.0),
             },
-            From::WorkloadReleased { attempt, cluster_queue, cause, .. } => {
+            Model::WorkloadReleased { attempt, cluster_queue, cause, .. } => {
                 Self::Released { workload, attempt: *attempt, queue: cluster_queue.as_str(), cause: (*cause).into() }
             }
-            From::WorkloadFinished { outcome, cluster_queue, .. } => Self::Finished {
+            Model::WorkloadFinished { outcome, cluster_queue, .. } => Self::Finished {
                 workload,
                 outcome: (*outcome).into(),
                 queue: cluster_queue.as_ref().map(QueueName::as_str),
             },
-            From::DemandSampled { pool, levels } => Self::DemandSampled {
+            Model::DemandSampled { pool, levels } => Self::DemandSampled {
                 pool: pool.as_str(),
                 levels: levels
                     .iter()
                     .map(|(level, demand)| (level.as_str(), [demand.high, demand.mean, demand.stdev]))
                     .collect(),
             },
-            From::LimitsSet { pool, rule, limits } => Self::LimitsSet {
+            Model::LimitsSet { pool, rule, limits } => Self::LimitsSet {
                 pool: pool.as_str(),
                 rule: (*rule).into(),
                 limits: limits.iter().map(|(level, limit)| (level.as_str(), *limit)).collect(),
             },
-            From::UsageSampled(model::Sample { elapsed, nodes, local_queues }) => Self::Sampled {
+            Model::UsageSampled(model::Sample { elapsed, nodes, local_queues }) => Self::Sampled {
                 local_queues: local_queues
                     .iter()
                     .map(|(local, resource, area)| (local.as_str(), resource.as_str(), Wide(*area)))
@@ -223,9 +223,14 @@ impl TryFrom<Event<'_>> for model::Event {
             Event::ObjectDeleted { kind, name } => {
                 Self::ObjectDeleted { object: ObjectKey { kind: kind.into(), name: name.into() } }
             }
-            Event::Submitted { submission, priority } => {
-                Self::WorkloadSubmitted { submission: submission.try_into()?, priority }
+            Event::RulesUpgraded { rules } => Self::RulesUpgraded { rules: RulesVersion(rules) },
+            Event::Checkpointed { workload, attempt } => {
+                Self::WorkloadCheckpointed { workload: key(workload), attempt }
             }
+            Event::Submitted { submission, priority, options } => Self::WorkloadSubmitted {
+                submission: SubmissionOption::complete(submission.try_into()?, &options),
+                priority,
+            },
             Event::Updated { workload, priority, active, cause } => {
                 Self::WorkloadUpdated { workload: key(workload), priority, active, cause: cause.into() }
             }
@@ -241,7 +246,7 @@ impl TryFrom<Event<'_>> for model::Event {
             Event::ClaimLapsed { workload, reason } => {
                 Self::ClaimLapsed { workload: key(workload), reason: reason.into() }
             }
-            Event::Preempted(stored) => Self::WorkloadPreempted(Box::new(model::Preempted {
+            Event::Preempted { preemption: stored, work } => Self::WorkloadPreempted(Box::new(model::Preempted {
                 workload: key(stored.workload),
                 attempt: stored.attempt,
                 cluster_queue: queue_name(stored.queue),
@@ -254,6 +259,7 @@ impl TryFrom<Event<'_>> for model::Event {
                     rule: rule.into(),
                     ours: ours.into(),
                     theirs: theirs.into(),
+                    work: work.map(Into::into),
                 }),
             })),
             Event::Evicted { workload, attempt, queue, reason, stop_by } => Self::WorkloadEvicted {

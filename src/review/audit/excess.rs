@@ -1,0 +1,98 @@
+//! Usage that stays above a quota. Lowering a quota evicts nobody (rule Q10), so that can last for good.
+
+use std::collections::BTreeMap;
+
+use super::{Finding, FindingKind, Findings};
+use crate::{
+    model::{Entry, Figure, Millis, NodeKey, Pair, Seq, Time},
+    state::{State, figure},
+};
+
+pub(super) struct Excess {
+    min_wait: Millis,
+    open: BTreeMap<(NodeKey, Pair), Episode>,
+}
+
+/// A stretch in which one node used more of one pair than it may. The figures are those at its start.
+struct Episode {
+    began: Time,
+    seq: Seq,
+    used: Figure,
+    limit: Figure,
+}
+
+impl Excess {
+    pub fn new(state: &State, from: Time, min_wait: Millis) -> Self {
+        Self { min_wait, open: episodes(state, from) }
+    }
+
+    /// `state` is that after the entry.
+    pub fn observe(&mut self, entry: &Entry, state: &State, findings: &mut Findings) {
+        // An admission beyond quota is a finding of its own, so only a change to an object begins an episode.
+        let may_begin = entry.events.iter().any(|(_, event)| event.object().is_some());
+        let may_end = !self.open.is_empty() && entry.events.iter().any(|(_, event)| event.charged_queue().is_some());
+        if !may_begin && !may_end {
+            return;
+        }
+        let mut present = episodes(state, entry.time);
+        for (key, episode) in self.open.extract_if(.., |key, _| present.remove(key).is_none()) {
+            episode.report(&key, entry.time, self.min_wait, findings);
+        }
+        if may_begin {
+            self.open.append(&mut present);
+        }
+    }
+
+    pub fn finish(self, to: Time, findings: &mut Findings) {
+        for (key, episode) in self.open {
+            episode.report(&key, to, self.min_wait, findings);
+        }
+    }
+}
+
+/// An episode for each node and pair that is above its limit now.
+fn episodes(state: &State, now: Time) -> BTreeMap<(NodeKey, Pair), Episode> {
+    let mut episodes = BTreeMap::new();
+    // A record of Kueue may lack a queue's manifest, and then its quota is not known.
+    for node in
+        state.nodes().filter(|node| node.queue().is_none_or(|queue| state.objects().queue(&queue.name).is_some()))
+    {
+        for (pair, used, limit) in node.usage_above_limit() {
+            let episode = Episode {
+                began: now,
+                seq: state.seq(),
+                used: figure(&pair.resource, used),
+                limit: figure(&pair.resource, limit),
+            };
+            episodes.insert((node.key().clone(), pair.clone()), episode);
+        }
+    }
+    episodes
+}
+
+impl Episode {
+    fn report(self, (node, pair): &(NodeKey, Pair), end: Time, min_wait: Millis, findings: &mut Findings) {
+        let Self { began, seq, used, limit } = self;
+        if end - began < min_wait {
+            return;
+        }
+        let summary = format!(
+            "For {}, {node} used more {} on {} than it may, beginning with {used} against {limit}",
+            (end - began).rounded(),
+            pair.resource,
+            pair.flavor
+        );
+        let cluster_queue = match node {
+            NodeKey::Queue(name) => Some(name.clone()),
+            NodeKey::Cohort(_) => None,
+        };
+        let cause = Some(
+            "Lowering a quota evicts nobody. To free the excess, deactivate some workloads or drain the queue.".into(),
+        );
+        findings.add(Finding {
+            cluster_queue,
+            cause,
+            ..Finding::new(FindingKind::UsageAboveQuota, (began, end), seq, summary)
+        });
+    }
+}

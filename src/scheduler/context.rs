@@ -1,0 +1,64 @@
+//! What the nominations of one cycle share.
+
+use super::{
+    pruning::{BorrowerIndex, Pruning},
+    trace::DecisionTrace,
+    view::{Recheck, TreeView},
+};
+use crate::state::{Blend, NodeId, Share, Usage};
+
+/// How a cycle is run, and what it reports besides its events.
+pub(super) struct CycleRun<'r> {
+    pub pruning: Pruning,
+    pub trace: &'r mut DecisionTrace,
+    pub recheck: Recheck,
+}
+
+impl<'r> CycleRun<'r> {
+    pub fn new(pruning: Pruning, trace: &'r mut DecisionTrace) -> Self {
+        Self { pruning, trace, recheck: Recheck::default() }
+    }
+}
+
+/// A tree with the usage on which workloads are judged.
+pub(super) struct CycleContext<'a> {
+    pub view: TreeView<'a>,
+    /// The usage that every nomination starts from (rule C2).
+    pub base: Usage,
+    /// The usage with a search's victims taken out. It equals `base` between two searches.
+    pub scratch: Usage,
+    pub borrowers: BorrowerIndex<'a>,
+    pub trace: &'a mut DecisionTrace,
+    pub recheck: &'a mut Recheck,
+    pruning: Pruning,
+}
+
+impl<'a> CycleContext<'a> {
+    pub fn new(view: TreeView<'a>, base: Usage, run: &'a mut CycleRun<'_>) -> Self {
+        run.trace.begin_cycle(view.stamp.cycle);
+        Self {
+            view,
+            scratch: base.clone(),
+            base,
+            borrowers: BorrowerIndex::new(view),
+            trace: run.trace,
+            recheck: &mut run.recheck,
+            pruning: run.pruning,
+        }
+    }
+
+    /// Whether work may be skipped for the workload that is being judged. A trace needs a verdict on every candidate.
+    pub fn may_prune(&self) -> bool {
+        self.pruning == Pruning::On && !self.trace.is_detailed()
+    }
+
+    /// A node's share by the scratch usage, with its history whether or not it borrows.
+    pub fn share(&self, node: NodeId, blend: Blend) -> Share {
+        self.view.book.share(&self.scratch, node, blend)
+    }
+
+    /// The share that counts against a node, by the scratch usage (rule H6).
+    pub fn effective_share(&self, node: NodeId, blend: Blend) -> Share {
+        self.view.effective_share(&self.scratch, node, blend)
+    }
+}

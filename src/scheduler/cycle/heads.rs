@@ -1,0 +1,155 @@
+//! Finds what each queue puts forward in a cycle (rules P2, P3, A5, A7, H11 and W6).
+
+use std::cmp::Reverse;
+
+use smallvec::SmallVec;
+
+use crate::{
+    model::{Figure, PreemptionPolicy, QueueingStrategy},
+    scheduler::{
+        context::CycleContext,
+        nomination::{Nomination, Nominee, nominate},
+        preemption::{Waiver, policy_allows},
+        prefilter,
+        trace::Step,
+    },
+    state::{First, NodeId, Workload},
+};
+
+/// What a queue puts forward.
+pub(super) struct Head<'a> {
+    pub nomination: Box<Nomination<'a>>,
+    /// Whether it waits only because running workloads are protected, so that room is held for it.
+    pub is_due: bool,
+    /// The head that takes the place of a due one after its turn.
+    pub behind: Option<Box<Head<'a>>>,
+}
+
+/// A queue's line, as far as its head.
+struct LineScan<'a> {
+    head: Option<Box<Nomination<'a>>>,
+    /// The workloads up to the head that cannot act, if they could be due.
+    blocked: SmallVec<[Nominee<'a, 'a>; 2]>,
+}
+
+/// The heads of some queues. If none of them can act, there are none, because a hold matters only to a head that can.
+pub(super) fn find<'a>(context: &mut CycleContext<'a>, queues: impl Iterator<Item = NodeId>) -> Vec<Head<'a>> {
+    let scans: Vec<LineScan<'a>> = queues
+        .map(|queue| scan_line(context, queue))
+        .filter(|scan| scan.head.is_some() || !scan.blocked.is_empty())
+        .collect();
+    let any_can_act = scans.iter().filter_map(|scan| scan.head.as_deref()).any(Nomination::can_act);
+    if !any_can_act && !context.trace.is_on() {
+        return Vec::new();
+    }
+    let mut heads = Vec::new();
+    for LineScan { head, blocked } in scans {
+        let head = head.map(|nomination| Head { nomination, is_due: false, behind: None });
+        match blocked.into_iter().find_map(|nominee| nomination_if_due(context, nominee)) {
+            Some(nomination) => {
+                let behind = head.filter(|head| head.nomination.can_act()).map(Box::new);
+                heads.push(Head { nomination, is_due: true, behind });
+            }
+            None => heads.extend(head),
+        }
+    }
+    heads
+}
+
+fn nominee<'a>(context: &CycleContext<'a>, queue: NodeId, first: &'a First) -> Nominee<'a, 'a> {
+    let view = &context.view;
+    Nominee::new(view.workload(first.slot), queue, view.state.menu_of(first, view.place(queue)))
+}
+
+fn nomination_if_able<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>) -> Option<Box<Nomination<'a>>> {
+    if prefilter::cannot_act(context, nominee) {
+        return None;
+    }
+    Some(nominate(context, nominee)).filter(|nomination| nomination.can_act())
+}
+
+/// The nomination of a workload that cannot act, if it finds victims once protections are ignored (rules H11 and W6).
+pub(in crate::scheduler) fn nomination_if_due<'a>(
+    context: &mut CycleContext<'a>,
+    nominee: Nominee<'a, '_>,
+) -> Option<Box<Nomination<'a>>> {
+    let waiver = Waiver::for_due_test(&context.view, nominee.workload, context.recheck)?;
+    nomination_if_able(context, Nominee { waiver, ..nominee }).filter(|nomination| !nomination.victims.is_empty())
+}
+
+fn scan_line<'a>(context: &mut CycleContext<'a>, queue: NodeId) -> LineScan<'a> {
+    let view = context.view;
+    if !view.tree[queue].orders_by_usage() {
+        return scan_in_order(context, queue, view.book.queue(queue).line.firsts());
+    }
+    let order = order_by_usage(context, queue);
+    let mut scan = scan_in_order(context, queue, order.into_iter());
+    if let Some(head) = scan.head.as_mut().filter(|head| head.can_act())
+        && let Some(preemptor) = would_be_preemptor(context, queue, head.workload)
+    {
+        *head = preemptor;
+    }
+    scan
+}
+
+/// Judges the first workload of each shape, up to the head (rules P2 and P3).
+fn scan_in_order<'a>(
+    context: &mut CycleContext<'a>,
+    queue: NodeId,
+    firsts: impl Iterator<Item = &'a First>,
+) -> LineScan<'a> {
+    let view = context.view;
+    let is_strict = view.queue(queue).spec.queueing_strategy == QueueingStrategy::StrictFIFO;
+    let mut scan = LineScan { head: None, blocked: SmallVec::new() };
+    if is_strict && view.book.queue(queue).claims > 0 {
+        return scan;
+    }
+    for first in firsts {
+        let nominee = nominee(context, queue, first);
+        // A strict head may hold capacity although it cannot act, so it needs its nomination in any case.
+        scan.head = if is_strict { Some(nominate(context, nominee)) } else { nomination_if_able(context, nominee) };
+        let can_act = scan.head.as_deref().is_some_and(Nomination::can_act);
+        if !can_act && Waiver::for_due_test(&view, nominee.workload, context.recheck).is_some() {
+            scan.blocked.push(nominee);
+        }
+        if scan.head.is_some() {
+            break;
+        }
+    }
+    scan
+}
+
+/// The first workload of each shape, those whose LocalQueue has used least first (rule A5).
+fn order_by_usage<'a>(context: &mut CycleContext<'a>, queue: NodeId) -> Vec<&'a First> {
+    let view = context.view;
+    let line = &view.book.queue(queue).line;
+    context.trace.note(|| {
+        let waiting = line.firsts().map(|first| view.workload(first.slot));
+        let usage = waiting.map(|workload| {
+            (workload.submission.local_queue(), Figure(view.state.rank_of_local_queue(workload).value()))
+        });
+        Step::LineOrdered { cluster_queue: view.queue_name(queue), usage: usage.collect() }
+    });
+    view.state.firsts_by_usage(line)
+}
+
+/// A waiting workload that can act and may preempt the head. It goes first, because otherwise the head would be admitted
+/// only to be preempted in the same instant (rule A7).
+fn would_be_preemptor<'a>(
+    context: &mut CycleContext<'a>,
+    queue: NodeId,
+    head: &Workload,
+) -> Option<Box<Nomination<'a>>> {
+    let view = context.view;
+    let policy = view.queue(queue).spec.preemption.within_cluster_queue;
+    let may_preempt_head = |first: &&First| policy_allows(policy, view.workload(first.slot), head.priority, head.age);
+    let mut preemptors: Vec<&First> = view.book.queue(queue).line.firsts().take_while(may_preempt_head).collect();
+    if policy == PreemptionPolicy::LowerPriority {
+        // Workloads of one priority cannot preempt each other, so usage still orders them.
+        preemptors.sort_by_cached_key(|first| {
+            let workload = view.workload(first.slot);
+            (Reverse(workload.priority), view.state.rank_of_local_queue(workload))
+        });
+    }
+    preemptors.into_iter().find_map(|first| nomination_if_able(context, nominee(context, queue, first)))
+}

@@ -1,0 +1,112 @@
+//! The order in which the heads of a tree are handled (section O).
+//!
+//! Handling a head changes usage only on its own path to the root. So the tournament of rule O2 keeps a heap at each
+//! cohort, and replays only that path.
+
+use std::{cmp::Reverse, collections::BinaryHeap};
+
+use rustc_hash::FxHashMap;
+
+use super::heads::Head;
+use crate::{
+    scheduler::view::TreeView,
+    state::{NodeId, Seniority, Share, Tree, Usage},
+};
+
+/// A head as it competes at one cohort. The lesser goes first (rules O1 and O3).
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Contender {
+    height: u32,
+    over_quota: bool,
+    share: Share,
+    seniority: Seniority,
+    /// The cohort's child that the head came through.
+    child: NodeId,
+    queue: NodeId,
+}
+
+/// The highest cohort at which a head met another: that cohort's two children, and the other head's queue.
+#[derive(Clone, Copy)]
+pub(super) struct Match {
+    pub ours: NodeId,
+    pub theirs: NodeId,
+    pub their_queue: NodeId,
+}
+
+pub(super) struct Tournament<'a> {
+    view: TreeView<'a>,
+    heads: FxHashMap<NodeId, Head<'a>>,
+    /// The contenders at each cohort. Without fair sharing, or without a cohort, all heads meet at the root.
+    contests: FxHashMap<NodeId, BinaryHeap<Reverse<Contender>>>,
+}
+
+impl<'a> Tournament<'a> {
+    pub fn new(view: TreeView<'a>, usage: &mut Usage, heads: Vec<Head<'a>>) -> Self {
+        let heads = heads.into_iter().map(|head| (head.nomination.queue, head)).collect();
+        let mut tournament = Self { view, heads, contests: FxHashMap::default() };
+        for node in view.tree.node_ids().rev() {
+            tournament.enter(usage, node);
+        }
+        tournament
+    }
+
+    pub fn head(&self, queue: NodeId) -> Option<&Head<'a>> {
+        self.heads.get(&queue)
+    }
+
+    /// Takes the winner out, with the last match that it won. [`Self::replay`] must follow once its turn is over.
+    pub fn next(&mut self) -> Option<(Head<'a>, Option<Match>)> {
+        let view = self.view;
+        let Reverse(winner) = *self.contests.get(&Tree::ROOT)?.peek()?;
+        let mut last_match = None;
+        for cohort in view.tree.path(winner.queue).filter_map(|node| contest_above(&view, node)) {
+            let contest = self.contests.get_mut(&cohort).expect("a winner has entered every contest on its path");
+            let Reverse(ours) = contest.pop().expect("a winner leads every contest on its path");
+            if let Some(Reverse(theirs)) = contest.peek() {
+                last_match = Some(Match { ours: ours.child, theirs: theirs.child, their_queue: theirs.queue });
+            }
+        }
+        Some((self.heads.remove(&winner.queue).expect("a contender stands for a head"), last_match))
+    }
+
+    /// Plays the contests above a queue again, with the head that the queue now puts forward, if any.
+    pub fn replay(&mut self, usage: &mut Usage, queue: NodeId, successor: Option<Head<'a>>) {
+        if let Some(head) = successor {
+            self.heads.insert(queue, head);
+        }
+        let tree = self.view.tree;
+        for node in tree.path(queue) {
+            self.enter(usage, node);
+        }
+    }
+
+    /// Enters what a node puts forward, if anything, in the contest above it.
+    fn enter(&mut self, usage: &mut Usage, child: NodeId) {
+        let view = &self.view;
+        let Some(cohort) = contest_above(view, child) else { return };
+        let queue = match view.tree[child].queue {
+            Some(_) => Some(child),
+            None => self.contests.get(&child).and_then(BinaryHeap::peek).map(|Reverse(winner)| winner.queue),
+        };
+        let Some(Head { nomination, .. }) = queue.and_then(|queue| self.heads.get(&queue)) else { return };
+        let seniority = nomination.workload.seniority();
+        let mut contender =
+            Contender { height: 0, over_quota: false, share: Share::ZERO, seniority, child, queue: nomination.queue };
+        if view.policy.fair_sharing {
+            usage.with(view.tree, &nomination.usage, |usage| {
+                contender.over_quota =
+                    usage.over_quota(view.tree, child, nomination.usage.positive().map(|item| item.pair));
+                contender.share = view.effective_share(usage, child, view.policy.present);
+            });
+        } else {
+            contender.height = nomination.height;
+        }
+        self.contests.entry(cohort).or_default().push(Reverse(contender));
+    }
+}
+
+/// The node at whose contest a node's head competes.
+fn contest_above(view: &TreeView<'_>, node: NodeId) -> Option<NodeId> {
+    let node = &view.tree[node];
+    node.parent.filter(|_| view.policy.fair_sharing).or(node.queue.as_ref().map(|_| Tree::ROOT))
+}

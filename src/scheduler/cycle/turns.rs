@@ -1,0 +1,176 @@
+//! Handles the heads of a tree one at a time (rules C3 to C8, C11 and H11).
+
+use rustc_hash::FxHashSet;
+
+use super::{
+    evidence,
+    heads::Head,
+    order::{Match, Tournament},
+};
+use crate::{
+    model::{Amount, PreemptionPolicy, Rival, ShareChange},
+    scheduler::{
+        context::CycleContext,
+        nomination::Nomination,
+        trace::{Mode, Step, TurnOutcome},
+        view::TreeView,
+    },
+    state::{Charge, Item, NodeId, Slot, Total, Usage},
+};
+
+/// A head that is chosen, with the two sides of the last contest that it won.
+pub(super) struct Chosen<'a> {
+    pub nomination: Box<Nomination<'a>>,
+    pub ours: ShareChange,
+    pub rival: Option<Rival>,
+}
+
+/// The heads that may ignore a hold.
+#[derive(Clone, Copy)]
+enum Exemption {
+    /// Heads of a lower priority than this, because the holder can take that room back (rule C5).
+    PriorityBelow(i32),
+    /// Heads of other queues than this one that would not borrow, so that no guarantee waits for a hold (rule H11).
+    NotBorrowingOutside(NodeId),
+}
+
+impl Exemption {
+    fn covers(self, nomination: &Nomination<'_>) -> bool {
+        match self {
+            Self::PriorityBelow(priority) => nomination.workload.priority < priority,
+            Self::NotBorrowingOutside(queue) => nomination.queue != queue && nomination.height == 0,
+        }
+    }
+}
+
+/// What the heads that have had their turn have set aside.
+struct AdmissionPass<'a> {
+    view: TreeView<'a>,
+    /// The planned usage with the chosen heads and the holds. The order of the later heads goes by this (rule C8).
+    usage: Usage,
+    /// The same with the chosen heads' victims taken out. Whether a later head still fits goes by this (rule C7).
+    usage_without_victims: Usage,
+    victims: FxHashSet<Slot>,
+    holds_with_exemptions: Vec<(Exemption, Charge)>,
+}
+
+/// The heads that are chosen, in order.
+pub(super) fn play<'a>(context: &mut CycleContext<'a>, heads: Vec<Head<'a>>) -> Vec<Chosen<'a>> {
+    let view = context.view;
+    let mut pass = AdmissionPass {
+        view,
+        usage: view.book.planned.clone(),
+        usage_without_victims: view.book.planned.clone(),
+        victims: FxHashSet::default(),
+        holds_with_exemptions: Vec::new(),
+    };
+    let mut tournament = Tournament::new(view, &mut pass.usage, heads);
+    let mut chosen = Vec::new();
+    while let Some((Head { mut nomination, is_due, behind }, last_match)) = tournament.next() {
+        let queue = nomination.queue;
+        let outcome = if is_due {
+            TurnOutcome::HoldsUntilProtectionsEnd
+        } else {
+            nomination.choose_cheapest_victims(context);
+            pass.outcome(&nomination)
+        };
+        context.trace.note(|| Step::Turn {
+            workload: nomination.workload.key().clone(),
+            cluster_queue: view.queue_name(queue),
+            outcome,
+        });
+        match outcome {
+            TurnOutcome::HoldsUntilProtectionsEnd => {
+                pass.hold(nomination.usage.clone(), Some(Exemption::NotBorrowingOutside(queue)))
+            }
+            TurnOutcome::HoldsCapacity => pass.hold_for_strict_head(&nomination),
+            TurnOutcome::Chosen => {
+                chosen.push(pass.choose(nomination, last_match, &tournament));
+                // Rule C11.
+                if view.policy.fair_sharing {
+                    break;
+                }
+            }
+            TurnOutcome::NoFit | TurnOutcome::Waits | TurnOutcome::VictimAlreadyTaken | TurnOutcome::NoLongerFits => {}
+        }
+        tournament.replay(&mut pass.usage, queue, behind.map(|head| *head));
+    }
+    chosen
+}
+
+impl<'a> AdmissionPass<'a> {
+    /// Rules C4 to C8.
+    fn outcome(&mut self, nomination: &Nomination<'_>) -> TurnOutcome {
+        let reclaims_any =
+            self.view.queue(nomination.queue).spec.preemption.reclaim_within_cohort == PreemptionPolicy::Any;
+        if nomination.mode == Mode::NoFit {
+            TurnOutcome::NoFit
+        } else if !nomination.can_act() {
+            if reclaims_any { TurnOutcome::Waits } else { TurnOutcome::HoldsCapacity }
+        } else if nomination.victims.iter().any(|victim| self.victims.contains(&victim.candidate.slot)) {
+            TurnOutcome::VictimAlreadyTaken
+        } else if self.still_fits(nomination) {
+            TurnOutcome::Chosen
+        } else {
+            TurnOutcome::NoLongerFits
+        }
+    }
+
+    /// Rule C7.
+    fn still_fits(&mut self, nomination: &Nomination<'_>) -> bool {
+        let tree = self.view.tree;
+        let victims = nomination.victims.iter().map(|victim| &victim.candidate.charge);
+        let ignored = self.holds_with_exemptions.iter().filter(|(exemption, _)| exemption.covers(nomination));
+        let taken_out = victims.chain(ignored.map(|(_, held)| held));
+        self.usage_without_victims.without_all(tree, taken_out, |usage| usage.fits(tree, &nomination.usage))
+    }
+
+    /// Rule C8.
+    fn choose(
+        &mut self,
+        nomination: Box<Nomination<'a>>,
+        last_match: Option<Match>,
+        tournament: &Tournament<'_>,
+    ) -> Chosen<'a> {
+        let view = self.view;
+        let our_side = last_match.map_or(nomination.queue, |met| met.ours);
+        let ours = evidence::gaining(&view, &mut self.usage, our_side, &nomination.usage);
+        let rival = last_match.and_then(|met| {
+            let rival = &tournament.head(met.their_queue)?.nomination;
+            let share = evidence::gaining(&view, &mut self.usage, met.theirs, &rival.usage);
+            Some(Rival { workload: rival.workload.key().clone(), share })
+        });
+        self.set_aside(&nomination.usage);
+        for victim in &nomination.victims {
+            self.usage_without_victims.remove(view.tree, &victim.candidate.charge);
+            self.victims.insert(victim.candidate.slot);
+        }
+        Chosen { nomination, ours, rival }
+    }
+
+    /// Rule C5.
+    fn hold_for_strict_head(&mut self, nomination: &Nomination<'_>) {
+        let tree = self.view.tree;
+        let held = nomination.usage.iter().map(|item| {
+            let borrowing_limit = if nomination.height == 0 { 0 } else { tree[item.cell].borrowing_limit };
+            let room = tree[item.cell].nominal + borrowing_limit - self.usage[item.cell];
+            Item { amount: room.clamp(0, item.amount.into()) as Amount, ..*item }
+        });
+        let policy = self.view.queue(nomination.queue).spec.preemption.reclaim_within_cohort;
+        let can_take_it_back = policy == PreemptionPolicy::LowerPriority
+            && nomination.usage.iter().all(|item| Total::from(item.amount) <= tree[item.cell].nominal);
+        self.hold(held.collect(), can_take_it_back.then_some(Exemption::PriorityBelow(nomination.workload.priority)));
+    }
+
+    fn hold(&mut self, held: Charge, exemption: Option<Exemption>) {
+        self.set_aside(&held);
+        if let Some(exemption) = exemption {
+            self.holds_with_exemptions.push((exemption, held));
+        }
+    }
+
+    fn set_aside(&mut self, charge: &Charge) {
+        self.usage.add(self.view.tree, charge);
+        self.usage_without_victims.add(self.view.tree, charge);
+    }
+}

@@ -1,0 +1,144 @@
+//! Shows, without listing candidates, that a search can find no victim in some part of the tree. It holds no rule.
+
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::{protection::Waiver, search::Search};
+use crate::{
+    model::{PreemptionPolicy, PreemptionStrategy},
+    scheduler::pruning::{MinRunTime, RankedBorrowers, ShareThreshold, WorkLimit},
+    state::{NodeId, Total},
+};
+
+/// Whether no first victim can be found. Most searches end here.
+pub(super) fn is_hopeless(search: &mut Search<'_, '_>) -> bool {
+    if search.candidates(search.request.queue).next().is_some() {
+        return false;
+    }
+    if !search.may_reclaim() {
+        return true;
+    }
+    let tree = search.view.tree;
+    let policy = search.view.policy;
+    if !policy.fair_sharing {
+        return open_sides(search).iter().all(|open| open.borrowers.beside(open.side).next().is_none());
+    }
+    let mut sides = tree.path(search.request.queue).filter(|side| tree[*side].parent.is_some());
+    search.with_need(|search| sides.all(|side| no_fair_victim_beside(search, side, &policy.strategies)))
+}
+
+/// The borrowers under a cohort, as the cycle found them.
+pub(super) fn borrowers_under(search: &mut Search<'_, '_>, cohort: NodeId) -> Rc<RankedBorrowers> {
+    let context = &mut *search.context;
+    context.borrowers.under(&context.base, cohort, search.request.contested)
+}
+
+fn is_outranked_by_all(search: &Search<'_, '_>, borrowers: &RankedBorrowers) -> bool {
+    search.policies.reclaim_within_cohort == PreemptionPolicy::LowerPriority
+        && borrowers.lowest_priority >= search.request.preemptor.priority
+}
+
+/// Whether no candidate under the siblings of the preemptor's side can pass any of these strategies.
+pub(super) fn no_fair_victim_beside(
+    search: &mut Search<'_, '_>,
+    side: NodeId,
+    strategies: &[PreemptionStrategy],
+) -> bool {
+    let Some(cohort) = search.view.tree[side].parent.filter(|_| search.context.may_prune()) else { return false };
+    let borrowers = borrowers_under(search, cohort);
+    if borrowers.beside(side).next().is_none() || is_outranked_by_all(search, &borrowers) {
+        return true;
+    }
+    if search.within_nominal {
+        return false;
+    }
+    let threshold = threshold(search, side);
+    strategies
+        .iter()
+        .all(|strategy| next_reachable(search, &borrowers, 0, *strategy, &threshold) == borrowers.ranked.len())
+}
+
+/// The first place from `from` on whose borrower may have a candidate that passes, or else the end of the list.
+pub(super) fn next_reachable(
+    search: &mut Search<'_, '_>,
+    borrowers: &RankedBorrowers,
+    from: usize,
+    strategy: PreemptionStrategy,
+    threshold: &ShareThreshold,
+) -> usize {
+    let context = &mut *search.context;
+    context.borrowers.next_reachable(&context.base, borrowers, from, strategy, threshold, context.recheck)
+}
+
+/// What the siblings of the preemptor's side must measure up to, by the scratch usage with the need added.
+pub(super) fn threshold(search: &mut Search<'_, '_>, side: NodeId) -> ShareThreshold {
+    let policy = search.view.policy;
+    // Rules V7 and FP6 let a candidate pass whatever the shares.
+    let shares_decide = !search.within_nominal && search.is_over_quota(side);
+    let honours_min_run_time = policy.min_admit_duration.is_some() && search.request.waiver == Waiver::None;
+    ShareThreshold {
+        side,
+        present: shares_decide.then(|| search.context.effective_share(side, policy.present)),
+        projected: (shares_decide && policy.historical).then(|| search.context.effective_share(side, policy.projected)),
+        min_run_time: if honours_min_run_time { MinRunTime::Honoured } else { MinRunTime::Ignored },
+        work_limit: work_limit(search),
+    }
+}
+
+fn work_limit(search: &mut Search<'_, '_>) -> WorkLimit {
+    let Some(protection) = search.view.policy.protection.filter(|_| search.request.waiver != Waiver::All) else {
+        return WorkLimit::None;
+    };
+    let now = search.view.now;
+    let patient_until = search.request.preemptor.since + protection.preemption_delay;
+    let overdue_at = search.request.preemptor.since + protection.hold_after;
+    if now < patient_until {
+        search.context.recheck.no_later_than(patient_until);
+        WorkLimit::NoVictims
+    } else if now < overdue_at {
+        search.context.recheck.no_later_than(overdue_at);
+        WorkLimit::Allowance
+    } else {
+        WorkLimit::Overdue { since: overdue_at, length: now - overdue_at }
+    }
+}
+
+/// A node above the preemptor, or its queue, whose siblings may lose a workload in a classical search.
+pub(super) struct OpenSide {
+    pub side: NodeId,
+    pub borrowers: Rc<RankedBorrowers>,
+    /// Whether the quota of this side, or of a node below it, covers the need (rule CP2).
+    pub is_entitled: bool,
+}
+
+/// The preemptor's sides, without those whose siblings a classical search can take nothing from.
+pub(super) fn open_sides(search: &mut Search<'_, '_>) -> SmallVec<[OpenSide; 4]> {
+    let tree = search.view.tree;
+    let cover = search.context.base.cover(tree, search.request.queue, search.request.need);
+    let guarded_may_fall =
+        search.within_nominal || ((search.may_outrank() || !search.is_queue_full()) && could_avoid_borrowing(search));
+    let mut sides = SmallVec::new();
+    let mut is_entitled = false;
+    for side in tree.path(search.request.queue) {
+        let Some(cohort) = tree[side].parent else { break };
+        is_entitled |= cover == Some(side);
+        let borrowers = borrowers_under(search, cohort);
+        let is_reachable = !is_outranked_by_all(search, &borrowers)
+            && (is_entitled || guarded_may_fall || search.outranks(borrowers.lowest_priority));
+        if is_reachable || !search.context.may_prune() {
+            sides.push(OpenSide { side, borrowers, is_entitled });
+        }
+    }
+    sides
+}
+
+/// Whether a strict attempt could succeed. Only victims in the preemptor's queue bring that back within nominal quota.
+pub(super) fn could_avoid_borrowing(search: &Search<'_, '_>) -> bool {
+    !search.context.may_prune()
+        || search.request.need.iter().all(|item| {
+            let candidates = search.candidates(search.request.queue);
+            let freed: Total = candidates.map(|candidate| Total::from(candidate.charge.amount(item.cell))).sum();
+            search.context.base[item.cell] - freed + Total::from(item.amount) <= search.view.tree[item.cell].nominal
+        })
+}

@@ -1,0 +1,263 @@
+//! The search for victims under fair sharing (section FP, and rules H7 and H8).
+//!
+//! Shares are measured with the need added to the scratch usage, and fits without it (rule FP2).
+
+use smallvec::SmallVec;
+
+use super::{
+    protection::{ShareVictim, Waiver},
+    search::{Goal, Search, Victim},
+    targets::{Targets, UnsafeSkip},
+};
+use crate::{
+    model::{
+        Figure, PreemptionReason,
+        PreemptionStrategy::{self, LessThanInitialShare, LessThanOrEqualToFinalShare},
+        VictimRule,
+    },
+    scheduler::{pruning::Pruning, trace::CandidateVerdict},
+    state::{Candidate, Charge, NodeId, Share},
+};
+
+/// How many victims one pass may take from one queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PerQueue {
+    Any,
+    One,
+}
+
+/// What the comparison of shares makes of a candidate.
+#[derive(Clone, Copy)]
+enum Comparison {
+    /// The preemptor's side stays within its own quota, so shares do not matter (rule FP6).
+    WithinQuota,
+    /// `ratio` is the `r` of rule W3.
+    Passed {
+        rule: VictimRule,
+        ratio: f64,
+    },
+    ShareTooLow {
+        ours: Share,
+        theirs: Share,
+    },
+    LookAheadGuard {
+        ours: Share,
+        theirs: Share,
+    },
+}
+
+/// Leaves the victims in `search`, if there are enough.
+pub(super) fn search<'a: 's, 's>(search: &mut Search<'a, 's>) {
+    let pruning = if search.context.may_prune() && !search.within_nominal { Pruning::On } else { Pruning::Off };
+    let mut fits = run_passes(search, pruning);
+    if fits.is_err() {
+        search.give_all_back();
+        fits = run_passes(search, Pruning::Off);
+    }
+    if fits != Ok(true) {
+        return search.give_all_back();
+    }
+    search.fill_back(Goal::Fit);
+    if !search.with_need(is_still_fair) {
+        search.give_all_back();
+        search.search_own_queue();
+    }
+}
+
+/// Rules FP7 to FP9. Returns whether the need fits.
+fn run_passes<'a: 's, 's>(search: &mut Search<'a, 's>, pruning: Pruning) -> Result<bool, UnsafeSkip> {
+    let strategies = &search.view.policy.strategies;
+    let first = strategies.first().copied().unwrap_or(LessThanOrEqualToFinalShare);
+    if run_pass(search, first, PerQueue::Any, pruning)? {
+        return Ok(true);
+    }
+    if strategies.len() > 1 && run_pass(search, LessThanInitialShare, PerQueue::One, pruning)? {
+        return Ok(true);
+    }
+    let took_own = search.victims.iter().any(|victim| victim.candidate.queue == search.request.queue);
+    Ok(took_own && run_pass(search, first, PerQueue::Any, pruning)?)
+}
+
+/// Takes victims until the need fits, and returns whether it does.
+fn run_pass<'a: 's, 's>(
+    search: &mut Search<'a, 's>,
+    strategy: PreemptionStrategy,
+    per_queue: PerQueue,
+    pruning: Pruning,
+) -> Result<bool, UnsafeSkip> {
+    let mut targets = Targets::new(search, strategy, pruning);
+    while let Some(target) = search.with_need(|search| targets.pick(search))? {
+        let victim = search.with_need(|search| first_victim_in(search, target, &mut targets, strategy));
+        if per_queue == PerQueue::One {
+            targets.empty(target);
+        }
+        if let Some(victim) = victim {
+            search.take(victim);
+            if search.meets(Goal::Fit) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// The first candidate of a queue that passes. Those before it are set aside.
+fn first_victim_in<'a: 's, 's>(
+    search: &mut Search<'a, 's>,
+    target: NodeId,
+    targets: &mut Targets<'a, 's>,
+    strategy: PreemptionStrategy,
+) -> Option<Victim<'a>> {
+    let list = targets.list(search, target);
+    if target == search.request.queue {
+        return list.next().map(|(_, candidate)| Victim::in_own_queue(candidate));
+    }
+    if search.within_nominal {
+        let reason = PreemptionReason::InCohortReclamation;
+        return list.next().map(|(_, candidate)| Victim { candidate, reason, rule: VictimRule::WithinNominalQuota });
+    }
+    // Two workloads of one size move the shares alike.
+    let mut by_size = SmallVec::<[(&Charge, Comparison); 8]>::new();
+    for (_, candidate) in list {
+        let known = by_size.iter().find(|(charge, _)| **charge == candidate.charge).map(|(_, comparison)| *comparison);
+        let comparison = known.unwrap_or_else(|| compare_shares(search, candidate, strategy));
+        if known.is_none() && by_size.len() < by_size.inline_size() && search.context.may_prune() {
+            by_size.push((&candidate.charge, comparison));
+        }
+        if let Some(rule) = rule_met(search, candidate, strategy, comparison) {
+            return Some(Victim { candidate, reason: PreemptionReason::InCohortFairSharing, rule });
+        }
+    }
+    None
+}
+
+/// Rules FP5, FP6 and H8, with the candidate still in.
+fn compare_shares(search: &mut Search<'_, '_>, candidate: &Candidate, strategy: PreemptionStrategy) -> Comparison {
+    let view = search.view;
+    let policy = view.policy;
+    let (our_side, their_side) = view.tree.sides(search.request.queue, candidate.queue);
+    if !search.is_over_quota(our_side) && search.is_over_quota(their_side) {
+        return Comparison::WithinQuota;
+    }
+    let context = &mut *search.context;
+    let ours = context.effective_share(our_side, policy.present);
+    let kept = context
+        .scratch
+        .without(view.tree, &candidate.charge, |usage| view.book.share(usage, their_side, policy.present));
+    let (rule, theirs) = match strategy {
+        LessThanInitialShare => (VictimRule::LessThanInitialShare, context.share(their_side, policy.present)),
+        LessThanOrEqualToFinalShare => (VictimRule::LessThanOrEqualToFinalShare, kept),
+    };
+    if !ours.passes(strategy, theirs) {
+        return Comparison::ShareTooLow { ours, theirs };
+    }
+    if policy.historical {
+        let ours = context.effective_share(our_side, policy.projected);
+        let theirs = context
+            .scratch
+            .without(view.tree, &candidate.charge, |usage| view.book.share(usage, their_side, policy.projected));
+        if ours > theirs {
+            return Comparison::LookAheadGuard { ours, theirs };
+        }
+    }
+    Comparison::Passed { rule, ratio: kept.ratio_to(ours) }
+}
+
+/// The rule by which a candidate may be taken, if it passed the comparison and nothing protects it.
+fn rule_met(
+    search: &mut Search<'_, '_>,
+    candidate: &Candidate,
+    strategy: PreemptionStrategy,
+    comparison: Comparison,
+) -> Option<VictimRule> {
+    let tree = search.view.tree;
+    let own_queue = search.request.queue;
+    let side_keys = || {
+        let (ours, theirs) = tree.sides(own_queue, candidate.queue);
+        (tree[ours].key.clone(), tree[theirs].key.clone())
+    };
+    let (rule, share_ratio) = match comparison {
+        Comparison::WithinQuota => (VictimRule::WithinSubtreeQuota, None),
+        Comparison::Passed { rule, ratio } => (rule, Some(ratio)),
+        Comparison::ShareTooLow { ours: our_share, theirs: their_share } => {
+            search.note(candidate, || {
+                let (ours, theirs) = side_keys();
+                CandidateVerdict::ShareTooLow {
+                    strategy,
+                    ours,
+                    our_share: Figure(our_share.value()),
+                    theirs,
+                    their_share: Figure(their_share.value()),
+                }
+            });
+            return None;
+        }
+        Comparison::LookAheadGuard { ours: our_share, theirs: their_share } => {
+            search.note(candidate, || {
+                let (ours, theirs) = side_keys();
+                CandidateVerdict::LookAheadGuard {
+                    ours,
+                    our_share: Figure(our_share.value()),
+                    theirs,
+                    their_share: Figure(their_share.value()),
+                }
+            });
+            return None;
+        }
+    };
+    match check_protections(search, candidate, share_ratio) {
+        Ok(()) => Some(rule),
+        Err(verdict) => {
+            search.note(candidate, || verdict);
+            None
+        }
+    }
+}
+
+/// Section W for a candidate whose shares were compared, and then rule H7.
+fn check_protections(
+    search: &mut Search<'_, '_>,
+    candidate: &Candidate,
+    share_ratio: Option<f64>,
+) -> Result<(), CandidateVerdict> {
+    let Search { view, request, context, .. } = search;
+    if request.waiver != Waiver::All
+        && let Some(protection) = &view.policy.protection
+        && let Some(share_ratio) = share_ratio
+    {
+        let victim = ShareVictim { candidate, relative_size: request.relative_size(candidate), share_ratio };
+        victim.check(protection, request.preemptor, view.now, context.recheck)?;
+    }
+    if request.waiver == Waiver::None
+        && let Some(until) = view.min_run_time_end(candidate.admitted_at)
+    {
+        context.recheck.no_later_than(until);
+        return Err(CandidateVerdict::Protected { until });
+    }
+    Ok(())
+}
+
+/// Rule FP10. It leaves the victims in the order of that rule, each with the test that it met there.
+fn is_still_fair(search: &mut Search<'_, '_>) -> bool {
+    let view = search.view;
+    let mut victims = std::mem::take(&mut search.victims);
+    for victim in &victims {
+        search.context.scratch.add(view.tree, &victim.candidate.charge);
+    }
+    victims.sort_by_key(|victim| victim.candidate.queue != search.request.queue);
+    let mut is_fair = true;
+    for victim in &mut victims {
+        if is_fair && victim.reason == PreemptionReason::InCohortFairSharing {
+            let rule = view.policy.strategies.iter().find_map(|strategy| {
+                let comparison = compare_shares(search, victim.candidate, *strategy);
+                rule_met(search, victim.candidate, *strategy, comparison)
+            });
+            search.note(victim.candidate, || CandidateVerdict::Taken);
+            victim.rule = rule.unwrap_or(victim.rule);
+            is_fair = rule.is_some();
+        }
+        search.context.scratch.remove(view.tree, &victim.candidate.charge);
+    }
+    search.victims = victims;
+    is_fair
+}

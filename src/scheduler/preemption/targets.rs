@@ -1,0 +1,223 @@
+//! Picks the queue that a fair search takes its next victim from (rules FP3 and FP4).
+//!
+//! A victim changes shares only on its own path to the root. So each cohort keeps a heap of its children. It draws on
+//! its ranked borrowers only as far as they could come first, and measures again only the child that was last picked.
+
+use std::{cmp::Reverse, collections::BinaryHeap, rc::Rc};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    bounds,
+    search::{CandidateList, Search},
+};
+use crate::{
+    model::PreemptionStrategy,
+    scheduler::pruning::{Pruning, RankedBorrowers, TargetRank},
+    state::{NodeId, Slot, Tree, VictimOrder},
+};
+
+/// A borrower that a bound skipped might have settled a tie between two cohorts above it. The search must be run again
+/// without skipping.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct UnsafeSkip;
+
+/// The lists of candidates of one pass of a fair search.
+pub(super) struct Targets<'a, 's> {
+    strategy: PreemptionStrategy,
+    /// Whether borrowers that have no victim for this search may be skipped.
+    pruning: Pruning,
+    /// The victims of earlier passes. All other candidates are those that the earlier passes set aside.
+    taken: FxHashSet<Slot>,
+    lists: FxHashMap<NodeId, CandidateList<'a, 's>>,
+    contests: FxHashMap<NodeId, Contest>,
+    has_skipped_below_root: bool,
+}
+
+/// The children of one cohort, other than the preemptor's side, as they compete to be the target.
+struct Contest {
+    borrowers: Rc<RankedBorrowers>,
+    /// How many of the borrowers have been entered in the heap, or skipped.
+    drawn: usize,
+    heap: BinaryHeap<Entrant>,
+    /// The child that was last picked. It is out of the heap until it is measured again.
+    picked: Option<NodeId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entrant {
+    rank: TargetRank,
+    child: NodeId,
+    target: NodeId,
+}
+
+/// The target at or below a node.
+struct Target {
+    queue: NodeId,
+    /// Whether the queue is the preemptor's, and the place of its first candidate (rule V3).
+    first: (bool, VictimOrder),
+}
+
+/// The preemptor's side among the children of a cohort.
+#[derive(Clone, Copy)]
+struct OwnSide {
+    child: NodeId,
+    /// Whether that side still has candidates, so that its share may yet fall.
+    has_candidates: bool,
+}
+
+impl<'a: 's, 's> Targets<'a, 's> {
+    pub fn new(search: &Search<'a, 's>, strategy: PreemptionStrategy, pruning: Pruning) -> Self {
+        Self {
+            strategy,
+            pruning,
+            taken: search.victims.iter().map(|victim| victim.candidate.slot).collect(),
+            lists: FxHashMap::default(),
+            contests: FxHashMap::default(),
+            has_skipped_below_root: false,
+        }
+    }
+
+    /// The next target, or `None` when no queue is live.
+    pub fn pick(&mut self, search: &mut Search<'a, 's>) -> Result<Option<NodeId>, UnsafeSkip> {
+        let tree = search.view.tree;
+        let Some(Target { queue, .. }) = self.best(search, Tree::ROOT)? else { return Ok(None) };
+        for node in tree.path(queue).filter(|node| !tree.path(search.request.queue).any(|ours| ours == *node)) {
+            if let Some(contest) = tree[node].parent.and_then(|parent| self.contests.get_mut(&parent)) {
+                contest.picked = contest.heap.pop().map(|entrant| entrant.child);
+            }
+        }
+        Ok(Some(queue))
+    }
+
+    /// Leaves a queue without candidates for the rest of the pass.
+    pub fn empty(&mut self, queue: NodeId) {
+        let nothing: Box<dyn Iterator<Item = _>> = Box::new(std::iter::empty());
+        self.lists.insert(queue, nothing.peekable());
+    }
+
+    /// The candidates of a queue that this pass has not yet tried.
+    pub fn list(&mut self, search: &Search<'a, 's>, queue: NodeId) -> &mut CandidateList<'a, 's> {
+        self.lists.entry(queue).or_insert_with(|| {
+            if self.taken.is_empty() {
+                return search.list(queue);
+            }
+            let rest: Vec<_> =
+                search.list(queue).filter(|(_, candidate)| !self.taken.contains(&candidate.slot)).collect();
+            let rest: Box<dyn Iterator<Item = _>> = Box::new(rest.into_iter());
+            rest.peekable()
+        })
+    }
+
+    fn best(&mut self, search: &mut Search<'a, 's>, node: NodeId) -> Result<Option<Target>, UnsafeSkip> {
+        let tree = search.view.tree;
+        let own_queue = search.request.queue;
+        if tree[node].queue.is_some() {
+            let first = self.list(search, node).peek();
+            return Ok(first.map(|(order, _)| Target { queue: node, first: (node == own_queue, *order) }));
+        }
+        let own_child = tree.child_towards(node, own_queue);
+        let ours = match own_child {
+            Some(child) => self.entrant(search, child)?,
+            None => None,
+        };
+        let exhausted = own_child.filter(|_| ours.is_none());
+        if !search.may_reclaim()
+            || exhausted.is_some_and(|child| bounds::no_fair_victim_beside(search, child, &[self.strategy]))
+        {
+            return Ok(ours.and_then(Entrant::target));
+        }
+        let own_side = own_child.map(|child| OwnSide { child, has_candidates: ours.is_some() });
+        let mut theirs = self.top_borrower(search, node, own_side)?;
+        if let Some((ours, theirs)) = ours.zip(theirs)
+            && self.has_skipped_below_root
+            && ours.rank.is_cohort
+            && theirs.rank.is_cohort
+            && ours.rank.share == theirs.rank.share
+        {
+            return Err(UnsafeSkip);
+        }
+        // The borrowers come by falling share, and the share of an exhausted side cannot fall any more.
+        if let Some(child) = exhausted.filter(|_| search.context.may_prune()) {
+            let threshold = bounds::threshold(search, child);
+            theirs = theirs.filter(|borrower| !threshold.rules_out_all_up_to(borrower.rank.share, self.strategy));
+        }
+        Ok(ours.max(theirs).and_then(Entrant::target))
+    }
+
+    fn entrant(&mut self, search: &mut Search<'a, 's>, child: NodeId) -> Result<Option<Entrant>, UnsafeSkip> {
+        let Some(target) = self.best(search, child)? else { return Ok(None) };
+        let rank = TargetRank {
+            share: search.context.effective_share(child, search.view.policy.present),
+            is_cohort: search.view.tree[child].queue.is_none(),
+            first: Reverse(Some(target.first)),
+        };
+        Ok(Some(Entrant { rank, child, target: target.queue }))
+    }
+
+    fn top_borrower(
+        &mut self,
+        search: &mut Search<'a, 's>,
+        cohort: NodeId,
+        own_side: Option<OwnSide>,
+    ) -> Result<Option<Entrant>, UnsafeSkip> {
+        let mut contest = self.contests.remove(&cohort).unwrap_or_else(|| Contest {
+            borrowers: bounds::borrowers_under(search, cohort),
+            drawn: 0,
+            heap: BinaryHeap::new(),
+            picked: None,
+        });
+        loop {
+            if let Some(own_side) = own_side {
+                let place = self.first_worth_drawing(search, &contest, own_side);
+                self.has_skipped_below_root |= place > contest.drawn && cohort != Tree::ROOT;
+                contest.drawn = contest.drawn.max(place);
+            }
+            let Some(child) = contest.picked.take().or_else(|| contest.draw()) else { break };
+            let is_own_side = own_side.is_some_and(|own_side| own_side.child == child);
+            if !is_own_side && search.context.scratch.borrows(search.view.tree, child) {
+                contest.heap.extend(self.entrant(search, child)?);
+            }
+        }
+        let top = contest.heap.peek().copied();
+        self.contests.insert(cohort, contest);
+        Ok(top)
+    }
+
+    /// The place of the first borrower that may not be skipped.
+    ///
+    /// A borrower that has no victim now may have one once the preemptor's side has lost a workload of its own. So while
+    /// that side has candidates, only borrowers with a higher share are skipped: their turn would come first anyway.
+    fn first_worth_drawing(&self, search: &mut Search<'a, 's>, contest: &Contest, own_side: OwnSide) -> usize {
+        let Contest { borrowers, drawn, .. } = contest;
+        // Once an earlier pass has taken victims, a borrower's share may be lower than its rank says.
+        if self.pruning == Pruning::Off || (own_side.has_candidates && !self.taken.is_empty()) {
+            return *drawn;
+        }
+        let threshold = bounds::threshold(search, own_side.child);
+        let place = bounds::next_reachable(search, borrowers, *drawn, self.strategy, &threshold);
+        if !own_side.has_candidates {
+            return place;
+        }
+        let ours = search.context.effective_share(own_side.child, search.view.policy.present);
+        place.min(borrowers.ranked.partition_point(|(rank, _)| rank.share > ours))
+    }
+}
+
+impl Contest {
+    /// The next borrower, if it could come before all that are in the heap.
+    fn draw(&mut self) -> Option<NodeId> {
+        let (bound, child) = self.borrowers.ranked.get(self.drawn)?;
+        if self.heap.peek().is_some_and(|top| *bound <= top.rank) {
+            return None;
+        }
+        self.drawn += 1;
+        Some(*child)
+    }
+}
+
+impl Entrant {
+    fn target(self) -> Option<Target> {
+        Some(Target { queue: self.target, first: self.rank.first.0? })
+    }
+}

@@ -1,0 +1,47 @@
+//! A bound that shows, without a nomination, that a workload cannot act. In a full tree that is so for most.
+//!
+//! Whichever flavor a resource group gets, the need holds at least what its fewest pods ask for in that flavor's cells.
+//! A greater need only raises the preemptor's shares, and fewer contested pairs only leave fewer candidates. So if one
+//! such cell of each flavor is short, and that amount alone finds no victim in any pair, then no assignment fits or
+//! finds victims.
+
+use super::{
+    context::CycleContext,
+    nomination::Nominee,
+    preemption::{self, Request},
+};
+use crate::{
+    model::Amount,
+    state::{CellId, Charge, GroupMenu, Total},
+};
+
+/// Whether a bound shows that a workload's nomination would neither fit nor find victims.
+pub(super) fn cannot_act<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>) -> bool {
+    context.trace.begin_workload(nominee.workload.key());
+    context.may_prune()
+        && nominee
+            .menu
+            .0
+            .iter()
+            .any(|pod_set| pod_set.groups.iter().any(|group| has_no_flavor(context, nominee, group, pod_set.fewest)))
+}
+
+fn has_no_flavor<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>, group: &GroupMenu, pods: u32) -> bool {
+    group.flavors.iter().filter(|flavor| flavor.mismatch.is_none()).all(|flavor| {
+        let mut amounts = flavor.cells.iter().zip(&group.per_pod);
+        amounts.any(|(cell, per_pod)| is_unobtainable(context, nominee, *cell, per_pod.saturating_mul(pods.into())))
+    })
+}
+
+fn is_unobtainable<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>, cell: CellId, amount: Amount) -> bool {
+    let tree = context.view.tree;
+    if Total::from(amount) <= context.base.available(tree, cell) {
+        return false;
+    }
+    let need = Charge::single(tree, cell, amount);
+    let Nominee { workload, queue, waiver, .. } = nominee;
+    preemption::is_hopeless(
+        context,
+        Request { preemptor: workload, queue, contested: &tree.pair_ids, need: &need, waiver },
+    )
+}

@@ -1,0 +1,148 @@
+//! The borrowers under each cohort, ranked once a cycle.
+//!
+//! Taking victims only lowers usage. So what is measured here, before any victim is taken, bounds every later share.
+
+use std::{cell::OnceCell, cmp::Reverse, rc::Rc};
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::share_bounds::{BorrowerBound, MinRunTime, ShareBounds, ShareThreshold};
+use crate::{
+    model::PreemptionStrategy,
+    scheduler::view::{Recheck, TreeView},
+    state::{NodeId, PairId, Share, Usage, VictimOrder},
+};
+
+/// A node's rank as the target of a fair search. The greater goes first (rule FP4).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::scheduler) struct TargetRank {
+    pub share: Share,
+    pub is_cohort: bool,
+    /// Whether its first candidate is in the preemptor's queue, and that candidate's place.
+    pub first: Reverse<Option<(bool, VictimOrder)>>,
+}
+
+/// The children of one cohort that are over quota in a contested pair.
+pub(in crate::scheduler) struct RankedBorrowers {
+    /// Each with the best rank that it could have, the best first.
+    pub ranked: Vec<(TargetRank, NodeId)>,
+    /// The lowest priority among all the workloads under them.
+    pub lowest_priority: i32,
+    contested: SmallVec<[PairId; 4]>,
+    bounds: OnceCell<ShareBounds>,
+    bounds_past_min_run_time: OnceCell<ShareBounds>,
+}
+
+impl RankedBorrowers {
+    /// The borrowers other than the preemptor's side.
+    pub fn beside(&self, side: NodeId) -> impl Iterator<Item = NodeId> {
+        self.ranked.iter().map(|(_, borrower)| *borrower).filter(move |borrower| *borrower != side)
+    }
+}
+
+/// Ranks a cohort's borrowers when a search first asks for them. Every call must be given the cycle's base usage.
+pub(in crate::scheduler) struct BorrowerIndex<'a> {
+    view: TreeView<'a>,
+    known: FxHashMap<NodeId, FxHashMap<SmallVec<[PairId; 4]>, Rc<RankedBorrowers>>>,
+    /// A copy of the base usage, from which one workload at a time is taken out.
+    trial_usage: Option<Usage>,
+}
+
+impl<'a> BorrowerIndex<'a> {
+    pub fn new(view: TreeView<'a>) -> Self {
+        Self { view, known: FxHashMap::default(), trial_usage: None }
+    }
+
+    pub fn under(&mut self, base: &Usage, cohort: NodeId, contested: &[PairId]) -> Rc<RankedBorrowers> {
+        if let Some(borrowers) = self.known.get(&cohort).and_then(|known| known.get(contested)) {
+            return borrowers.clone();
+        }
+        let TreeView { tree, book, policy, .. } = self.view;
+        let mut ranked = Vec::new();
+        let mut lowest_priority = i32::MAX;
+        for &child in &tree[cohort].children {
+            if !base.over_quota(tree, child, contested.iter().copied()) {
+                continue;
+            }
+            let (first, lowest) = match (&tree[child].queue, book.queue(child).running.keys().next()) {
+                (None, _) => (None, self.under(base, child, contested).lowest_priority),
+                (Some(queue), Some(first)) if queue.inactive.is_none() => (Some((false, *first)), first.priority),
+                (Some(_), _) => continue,
+            };
+            lowest_priority = lowest_priority.min(lowest);
+            let share = if policy.fair_sharing { book.share(base, child, policy.present) } else { Share::ZERO };
+            ranked.push((TargetRank { share, is_cohort: first.is_none(), first: Reverse(first) }, child));
+        }
+        ranked.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
+        let borrowers = Rc::new(RankedBorrowers {
+            ranked,
+            lowest_priority,
+            contested: contested.into(),
+            bounds: OnceCell::new(),
+            bounds_past_min_run_time: OnceCell::new(),
+        });
+        self.known.entry(cohort).or_default().insert(contested.into(), borrowers.clone());
+        borrowers
+    }
+
+    /// Adds the queues at or below a borrower whose workloads are exposed (rule CP1).
+    pub fn exposed_queues(&mut self, base: &Usage, borrower: NodeId, contested: &[PairId], queues: &mut Vec<NodeId>) {
+        if self.view.tree[borrower].queue.is_some() {
+            return queues.push(borrower);
+        }
+        for (_, child) in &self.under(base, borrower, contested).ranked {
+            self.exposed_queues(base, *child, contested, queues);
+        }
+    }
+
+    /// The first place from `from` on whose borrower may have a candidate that passes, or else the end of the list.
+    pub fn next_reachable(
+        &mut self,
+        base: &Usage,
+        borrowers: &RankedBorrowers,
+        from: usize,
+        strategy: PreemptionStrategy,
+        threshold: &ShareThreshold,
+        recheck: &mut Recheck,
+    ) -> usize {
+        let mut place = from;
+        while let Some((rank, borrower)) = borrowers.ranked.get(place) {
+            if threshold.rules_out_all_up_to(rank.share, strategy) {
+                break;
+            }
+            let bounds = match threshold.min_run_time {
+                MinRunTime::Ignored => &borrowers.bounds,
+                MinRunTime::Honoured => &borrowers.bounds_past_min_run_time,
+            };
+            let bounds = bounds.get_or_init(|| self.bounds(base, borrowers, threshold.min_run_time, recheck));
+            match bounds.skip(place, strategy, threshold, recheck) {
+                Some(next) => place = next,
+                None if *borrower == threshold.side => place += 1,
+                None => return place,
+            }
+        }
+        borrowers.ranked.len()
+    }
+
+    fn bounds(
+        &mut self,
+        base: &Usage,
+        borrowers: &RankedBorrowers,
+        min_run_time: MinRunTime,
+        recheck: &mut Recheck,
+    ) -> ShareBounds {
+        let mut usage = self.trial_usage.take().unwrap_or_else(|| base.clone());
+        let mut queues = Vec::new();
+        let mut bounds = Vec::with_capacity(borrowers.ranked.len());
+        for (_, borrower) in &borrowers.ranked {
+            queues.clear();
+            self.exposed_queues(base, *borrower, &borrowers.contested, &mut queues);
+            let classes = queues.iter().flat_map(|queue| &self.view.book.queue(*queue).sizes);
+            let classes = classes.filter(|(charge, _)| charge.uses_any(&borrowers.contested));
+            bounds.push(BorrowerBound::new(&self.view, &mut usage, *borrower, classes, min_run_time, recheck));
+        }
+        self.trial_usage = Some(usage);
+        ShareBounds::new(&bounds)
+    }
+}

@@ -1,0 +1,60 @@
+//! Works out the objects that a what-if applies at the start of its span, and what they change there.
+
+use std::collections::BTreeSet;
+
+use super::Alternative;
+use crate::{
+    model::{Event, Object, ObjectKey, Seq, Time},
+    review::{ObjectAction, Review, ReviewError},
+    simulate::Result,
+    state::State,
+};
+
+/// One alternative, with its Configuration made whole.
+pub(super) struct Plan {
+    pub name: String,
+    /// The objects that prevail at the start of the span.
+    pub objects: Vec<Object>,
+    /// The objects that the record applies at that very instant. The what-if's own replace them there.
+    pub applied_at_start: BTreeSet<ObjectKey>,
+    /// Recorded changes to leave out.
+    pub without: Vec<Seq>,
+    /// How `objects` differ from the recorded ones.
+    pub changes: Vec<ObjectAction>,
+}
+
+impl Plan {
+    /// `start` is the state just before the span, which runs from the time `from` to the event `last`.
+    pub fn new(review: &Review<'_>, start: &State, from: Time, last: Seq, alternative: Alternative) -> Result<Self> {
+        let Alternative { name, changes: mut objects, patches, without } = alternative;
+        let mut recorded = start.objects().clone();
+        let mut applied_at_start = BTreeSet::new();
+        for entry in review.entries(start.seq().next(), review.view.log().seq_at(from)?.min(last)) {
+            for (seq, event) in entry?.numbered() {
+                if let Event::ObjectApplied { object, manifest } = event
+                    && !without.contains(&seq)
+                {
+                    recorded.insert(manifest.clone());
+                    applied_at_start.insert(object.clone());
+                }
+            }
+        }
+        if !patches.is_empty() {
+            let mut configuration = (*recorded.configuration()).clone();
+            for patch in &patches {
+                configuration = patch.applied_to(&configuration).map_err(|problems| {
+                    let causes: Vec<String> = problems.0.into_iter().map(|problem| problem.message).collect();
+                    ReviewError::invalid(
+                        "changes",
+                        format!("with the settings that it keeps, the Configuration is invalid: {}", causes.join("; ")),
+                    )
+                })?;
+            }
+            objects.push(configuration.into());
+        }
+        let changes = objects
+            .iter()
+            .map(|object| ObjectAction::between(object.key.clone(), recorded.get(&object.key), Some(object)));
+        Ok(Self { name, changes: changes.collect(), objects, applied_at_start, without })
+    }
+}
