@@ -105,6 +105,11 @@ impl Connection {
 }
 
 impl Client {
+    /// The daemons' addresses, as `--server` takes them.
+    pub fn addresses(&self) -> String {
+        self.daemons.iter().map(|(address, _)| address.as_str()).collect::<Vec<_>>().join(",")
+    }
+
     /// One that gives each call only so long.
     pub fn within(&self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self.clone() }

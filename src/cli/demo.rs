@@ -1,6 +1,6 @@
 //! `fairlog demo`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
 use clap::Args;
@@ -8,7 +8,7 @@ use clap::Args;
 use super::{client::DEFAULT_ADDRESS, output::say, serve::Listening};
 use crate::{
     daemon::{Daemon, Options, token::Token},
-    model::{Entry, Event, Time, WorkloadKey},
+    model::{Entry, Event, Millis, Time, WorkloadKey},
     review::ledger::Penalty,
     simulate::{DemoIncident, Player, demo_week},
     store::Recording,
@@ -47,6 +47,22 @@ struct Story {
     victim: Option<WorkloadKey>,
 }
 
+/// The workload that lost the most work to preemptions during the incident.
+fn worst_hit(entries: &[Entry], incident: DemoIncident) -> Option<WorkloadKey> {
+    let mut losses = BTreeMap::<&WorkloadKey, Millis>::new();
+    for entry in entries.iter().filter(|entry| (incident.from..incident.to).contains(&entry.time)) {
+        for (_, event) in &entry.events {
+            if let Event::WorkloadPreempted(preempted) = event
+                && let Some(work) = preempted.evidence.as_ref().and_then(|evidence| evidence.work)
+            {
+                let loss = losses.entry(&preempted.workload).or_default();
+                *loss = *loss + work.unsaved_time;
+            }
+        }
+    }
+    losses.into_iter().max_by_key(|(_, loss)| *loss).map(|(key, _)| key.clone())
+}
+
 impl Story {
     fn of(entries: &[Entry], incident: DemoIncident) -> Self {
         let events = || entries.iter().flat_map(|entry| entry.events.iter().map(|(_, event)| (entry.time, event)));
@@ -55,9 +71,7 @@ impl Story {
             workloads: events().filter(|(_, event)| matches!(event, Event::WorkloadSubmitted { .. })).count(),
             preemptions: preempted().count(),
             incident: incident.from,
-            victim: preempted()
-                .find(|(time, _)| *time >= incident.from)
-                .and_then(|(_, event)| event.workload().cloned()),
+            victim: worst_hit(entries, incident),
         }
     }
 

@@ -161,6 +161,7 @@ impl Shown for Value {
     }
 
     fn percent(&self) -> String {
-        self.as_f64().map(|part| format!("{:.1}%", part * 100.0)).unwrap_or_default()
+        // Adding zero turns a negative zero into a plain one.
+        self.as_f64().map(|part| format!("{:.1}%", (part * 1000.0).round() / 10.0 + 0.0)).unwrap_or_default()
     }
 }

@@ -25,7 +25,7 @@ pub enum StoreError {
     NotEmpty(PathBuf),
     #[error("{} is in use by another fairlog; stop it first, or ask it over its API", .0.display())]
     InUse(PathBuf),
-    #[error("{} has format {found}, and this fairlog reads only up to {STORE_FORMAT}; upgrade fairlog", path.display())]
+    #[error("{} is of the newer format {found}, and this fairlog reads only up to {STORE_FORMAT}; upgrade fairlog", path.display())]
     NewerFormat { path: PathBuf, found: u64 },
     #[error("{} has {part} of version {version}, which is newer than this fairlog; upgrade fairlog", path.display())]
     NewerPart { path: PathBuf, part: &'static str, version: u32 },

@@ -162,6 +162,7 @@ impl Runner {
         command.args(&self.command[1..]).env("FAIRLOG_FLAVORS", flavors.join(","));
         command.env("FAIRLOG_WORKLOAD", workload["workload"].text()).env("FAIRLOG_ATTEMPT", starts.to_string());
         command.env("FAIRLOG_CLUSTER_QUEUE", workload["clusterQueue"].text());
+        command.env("FAIRLOG_SERVER", self.client.addresses());
         // Outside the terminal's foreground group, a read from it would stop the command for good.
         if io::stdin().is_terminal() {
             command.stdin(Stdio::null());

@@ -92,7 +92,8 @@ fn shares(view: &View<'_>, it: &DecisionView) -> Markup {
 
 /// The candidates of the search that stood, each with its last verdict.
 fn candidates(view: &View<'_>, replay: &Replay) -> Markup {
-    let found_victims = |step: &StepView| matches!(&step.noted.step, Step::SearchEnded { victims } if !victims.is_empty());
+    let found_victims =
+        |step: &StepView| matches!(&step.noted.step, Step::SearchEnded { victims } if !victims.is_empty());
     let end = replay.steps.iter().rposition(found_victims).unwrap_or(replay.steps.len());
     let steps = replay.steps[..end]
         .iter()
