@@ -19,7 +19,7 @@ pub fn quota(resource: Value) -> Value {
 }
 
 pub fn historical() -> Value {
-    json!({"strategy": "HistoricalBorrowing", "minAdmitDuration": "30m"})
+    json!({"strategy": "HistoricalBorrowing"})
 }
 
 /// A ClusterQueue, and a LocalQueue of the same name.

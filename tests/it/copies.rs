@@ -54,7 +54,7 @@ fn an_export_imports_to_the_same_state_and_head_and_a_changed_one_is_refused() {
         (export.replacen("\"priority\":0", "\"priority\":9", 1), "does not hash to the chain"),
         (lines[..50].join("\n"), "it is cut short"),
         ([&lines[..5], &lines[6..]].concat().join("\n"), "line 6: event"),
-        (export.replacen("\"fairlog\":1", "\"fairlog\":2", 1), "it has format 2"),
+        (export.replacen("\"fairlog\":2", "\"fairlog\":99", 1), "it has format 99"),
         ("kind: Cohort".into(), "line 1"),
     ] {
         other.write("bad", text).run(&["import", "bad", "--data", "refused"]).fails_with(&["bad: ", message]);

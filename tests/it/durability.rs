@@ -68,7 +68,7 @@ fn a_store_that_has_lost_acknowledged_events_is_refused_and_left_as_it_is() {
         (&|| fs::remove_file(data.join("store.json")).unwrap(), "store.json"),
         (
             &|| fs::write(data.join("store.json"), json!({"format": 99, "id": uuid::Uuid::nil()}).to_string()).unwrap(),
-            "has format 99",
+            "newer format 99",
         ),
     ];
     for (harm, message) in harms {

@@ -172,3 +172,17 @@ fn a_later_harmless_change_does_not_hide_the_one_that_led_to_a_preemption() {
     assert_eq!(each(&data["preemptions"][0]["recentChanges"], "object"), json!(["ClusterQueue/a", "ClusterQueue/b"]));
     says(&text, &["1m earlier", "queueingStrategy", "2m earlier", "nominalQuota"]);
 }
+
+#[test]
+fn the_quota_that_is_advised_is_the_least_that_would_do() {
+    let steps = [submit("a/w", 80, json!({})), submit("a/more", 48, json!({}))];
+    let (_, text) = explain(lab(100, &[("a", 0), ("b", 0)], &[]), &steps, "a/more");
+    says(&text, &["were 28 nvidia.com/gpu, up from 0"]);
+}
+
+#[test]
+fn a_borrower_is_not_warned_of_a_reclaim_where_no_queue_reclaims() {
+    let meek = queue("b", 4, json!({"preemption": {"reclaimWithinCohort": "Never"}}));
+    let (_, text) = explain(lab(0, &[("a", 0), ("b", 4)], &[meek]), &[submit("a/w", 4, json!({}))], "a/w");
+    says(&text, &["No other queue can preempt it"]);
+}

@@ -1,11 +1,11 @@
 //! The stored form. If a test here fails, stores that people have would no longer open.
 
-use std::{collections::BTreeSet, fs, sync::Arc};
+use std::{collections::BTreeSet, fs, path::Path, sync::Arc};
 
 use fairlog::{
     engine::{Change, Command, Engine, Fact, Origin, Target},
     model::{
-        Entry, Event, EventType, GapCause, Millis, Permit, Role, Time,
+        Entry, Event, EventType, GapCause, Millis, Permit, Role, RulesVersion, Time,
         read::{Defaults, read_demands, read_manifests, read_one, read_submission},
     },
     review::EventView,
@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// A short history with every type of event. It made the golden file, and is kept to extend it.
+/// A short history with every type of event. It makes the golden files of a new format.
 fn sample_entries() -> Vec<Entry> {
     let apply = |objects: Value| Command::apply(read_manifests(&objects.to_string()).unwrap().value.into_objects());
     let submit = |n: u128, body: Value| {
@@ -39,7 +39,9 @@ fn sample_entries() -> Vec<Entry> {
         historical("1h", "1m"),
         json!({"admissionFairSharing": {"usageHalfLifeTime": "1h", "resourceWeights": {"memory": 1e-9}}}),
     );
-    let by_usage = queue("a", 4, json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}}));
+    let sharing = merged(sharing, json!({"workProtection": {"enable": true, "preemptionDelay": "0s"}}));
+    let by_usage = json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}});
+    let by_usage = queue("a", 4, merged(by_usage, json!({"workloadDefaults": {"checkpointInterval": "1h"}})));
     let pod_set = json!({"count": 8, "minCount": 6, "requests": {GPU: 1}, "nodeSelector": {"zone": "west"}, "tolerations": [{"operator": "Exists"}]});
     let commands = [
         vec![
@@ -54,7 +56,10 @@ fn sample_entries() -> Vec<Entry> {
                 json!({"priorityClassName": "low", "owner": "Job/big", "labels": {"x": "y"}, "podSets": [pod_set]}),
             ),
         )],
-        vec![submit(2, job("b/first", 4, json!({"priority": 3})))],
+        vec![
+            Command::Checkpoint(target("a/big")),
+            submit(2, job("b/first", 4, json!({"priority": 3, "checkpointInterval": "10m"}))),
+        ],
         vec![Command::Update { target: target("b/first"), priority: None, active: Some(false) }],
         vec![
             submit(3, job("a/small", 2, json!({}))),
@@ -74,11 +79,17 @@ fn sample_entries() -> Vec<Entry> {
             Command::Change(Change { delete: vec!["Namespace/a".parse().unwrap()], ..Change::default() }),
         ],
     ];
-    let (mut engine, origin) =
-        (Engine::new(State::default()), Origin { message: Some("a note".into()), ..Origin::new("admin") });
+    let origin = Origin { message: Some("a note".into()), ..Origin::new("admin") };
     let at = |step: i64| Time(1_767_225_600_000) + Millis::MINUTE.times(2 * step);
-    let mut entries: Vec<Entry> =
-        (0..).zip(commands).filter_map(|(step, commands)| engine.decide(at(step), &origin, commands).entry).collect();
+    // The log begins under the first rules, so that the next start upgrades them.
+    let first = Engine::new(State::default()).decide(at(0), &origin, vec![Command::Start("0.1.0".into())]).entry;
+    let mut entries = vec![Entry { rules: RulesVersion(1), ..first.unwrap() }];
+    let mut state = State::default();
+    state.apply_entry(&entries[0]);
+    let mut engine = Engine::new(state);
+    for (step, commands) in (0..).zip(commands) {
+        entries.extend(engine.decide(at(step), &origin, commands).entry);
+    }
     let remarks = vec![
         Event::GapRecorded { since: at(1), cause: GapCause::Downtime },
         Event::FeatureNotModelled { feature: "ResourceFlavor spec.topologyName".into() },
@@ -96,59 +107,90 @@ fn line(record: &Record, chain: Chain) -> Value {
     json!({"bytes": record.bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), "chain": chain.to_string(), "events": events})
 }
 
-#[test]
-fn the_golden_entries_of_format_1_mean_what_they_meant_and_encode_the_same() {
-    let (path, mut chain) = (project("migrations/0001/golden.jsonl"), Chain::default());
-    if !path.exists() && std::env::var_os("FAIRLOG_UPDATE").is_some() {
-        let lines = sample_entries()
-            .iter()
-            .map(Record::new)
-            .scan(chain, |chain, record| {
-                *chain = chain.link(&record);
-                Some(format!("{}\n", line(&record, *chain)))
-            })
-            .collect::<String>();
-        fs::write(&path, lines).unwrap();
+/// The folders of the formats, the newest last.
+const FORMATS: [&str; 2] = ["migrations/0001", "migrations/0002"];
+
+/// With FAIRLOG_UPDATE set, makes the golden files that a new format still lacks.
+fn write_golden_files(folder: &Path) {
+    if folder.join("golden.jsonl").exists() || std::env::var_os("FAIRLOG_UPDATE").is_none() {
+        return;
     }
-    let mut types = BTreeSet::new();
-    for golden in fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+    let entries = sample_entries();
+    let mut chain = Chain::default();
+    let mut lines = String::new();
+    for record in entries.iter().map(Record::new) {
+        chain = chain.link(&record);
+        lines += &format!("{}\n", line(&record, chain));
+    }
+    let store = folder.join("store");
+    let mut appender = Appender::open(&store).unwrap();
+    appender.append_sealed(&entries[..4]).unwrap();
+    appender.append(&entries[4..]).unwrap();
+    appender.close().unwrap();
+    let permit = Permit { name: "auditor".parse().unwrap(), role: Role::Viewer, bounds: None };
+    Keyring(vec![Key { permit, created: entries[0].time, hash: blake3::hash(b"golden").into() }]).save(&store).unwrap();
+    let export = Sandbox::new().run(&["export", "--data", store.to_str().unwrap()]).ok();
+    fs::write(folder.join("export.jsonl"), export).unwrap();
+    fs::write(folder.join("golden.jsonl"), lines).unwrap();
+}
+
+fn golden_lines(folder: &Path) -> Vec<Value> {
+    fs::read_to_string(folder.join("golden.jsonl")).unwrap().lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// Checks that each golden entry of a format means what it meant.
+fn golden_records(folder: &Path) -> Vec<Record> {
+    let mut chain = Chain::default();
+    let mut records = Vec::new();
+    for golden in golden_lines(folder) {
         let hex = golden["bytes"].as_str().unwrap();
         let bytes: Vec<u8> =
             (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
         let record = Record::from_bytes(&bytes).unwrap();
         chain = chain.link(&record);
         assert_eq!(line(&record, chain), golden);
-        assert_eq!(Record::new(&record.entry().unwrap()), record);
-        types.extend(record.entry().unwrap().events.iter().map(|(_, event)| event.event_type()));
+        records.push(record);
     }
-    assert_eq!(types, EventType::ALL.iter().copied().collect());
+    records
 }
 
-#[test]
-fn the_golden_store_of_format_1_opens_whole_and_its_export_imports() {
-    let (golden, export, sandbox) =
-        (project("migrations/0001/store"), project("migrations/0001/export.jsonl"), Sandbox::new());
-    if !golden.exists() && std::env::var_os("FAIRLOG_UPDATE").is_some() {
-        let (entries, mut appender) = (sample_entries(), Appender::open(&golden).unwrap());
-        appender.append_sealed(&entries[..4]).and_then(|()| appender.append(&entries[4..])).unwrap();
-        appender.close().unwrap();
-        let permit = Permit { name: "auditor".parse().unwrap(), role: Role::Viewer, bounds: None };
-        Keyring(vec![Key { permit, created: entries[0].time, hash: blake3::hash(b"golden").into() }])
-            .save(&golden)
-            .unwrap();
-        fs::write(&export, sandbox.run(&["export", "--data", golden.to_str().unwrap()]).ok()).unwrap();
-    }
-    copy_folder(&golden, &sandbox.path("data"));
-    let last: Value =
-        fs::read_to_string(project("migrations/0001/golden.jsonl")).unwrap().lines().last().unwrap().parse().unwrap();
+fn assert_opens_and_imports(folder: &Path) {
+    let sandbox = Sandbox::new();
+    let export = folder.join("export.jsonl");
+    copy_folder(&folder.join("store"), &sandbox.path("data"));
+    let last = golden_lines(folder).pop().unwrap();
     let head =
         format!("{}:{}", last["events"].as_array().unwrap().last().unwrap()["seq"], last["chain"].as_str().unwrap());
     says(&sandbox.run(&["import", export.to_str().unwrap(), "--data", "imported"]).ok(), &[&head]);
+    for data in ["data", "imported"] {
+        let entries = |export: String| export.lines().skip(1).map(str::to_owned).collect::<Vec<_>>();
+        assert_eq!(
+            entries(sandbox.run(&["export", "--data", data]).ok()),
+            entries(fs::read_to_string(&export).unwrap())
+        );
+    }
 
     let daemon = sandbox.serve(&["--allow-time-jump"]);
     let verification = daemon.with_token("golden").get(&format!("/v1/verify?head={head}"));
-    assert!(["Intact", "OtherRules"].contains(&verification["verdict"].as_str().unwrap()), "{verification}");
+    assert_eq!(verification["verdict"], "Intact", "{verification}");
     assert_eq!(daemon.get("/v1/workloads/a/big")["owner"], "Job/big");
+}
+
+#[test]
+fn the_golden_files_of_every_format_mean_what_they_meant() {
+    let mut newest = Vec::new();
+    for folder in FORMATS.map(project) {
+        write_golden_files(&folder);
+        newest = golden_records(&folder);
+        assert_opens_and_imports(&folder);
+    }
+    let mut types = BTreeSet::new();
+    for record in newest {
+        let entry = record.entry().unwrap();
+        assert_eq!(Record::new(&entry), record, "the newest format is still what is written");
+        types.extend(entry.events.iter().map(|(_, event)| event.event_type()));
+    }
+    assert_eq!(types, EventType::ALL.iter().copied().collect());
 }
 
 #[test]

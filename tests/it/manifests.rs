@@ -90,7 +90,7 @@ fn invalid_values_are_refused() {
         (flavor("{tolerations: [{value: x}]}"), "needs the operator Exists"),
         (flavor("{nodeTaints: [{key: a, effect: NoSchedule}, {key: a, effect: NoSchedule}]}"), "an earlier taint"),
         (flavor("{fairSharing: {resourceWeights: {cpu: 0}}}"), "must be above 0"),
-        (sharing("{strategy: HistoricalBorrowing}"), "fairSharing.minAdmitDuration: this is required"),
+        (sharing("{historicalBorrowing: {presentWeight: 0}}"), "presentWeight"),
         (
             sharing("{historicalBorrowing: {borrowingHalfLifeTime: 1h, borrowingSamplingInterval: 15m}}"),
             "use at least 1h15m",

@@ -6,9 +6,9 @@ use fairlog::{
     engine::{Command, Engine, Origin},
     model::{Entry, Event, Grant, NodeKey, Objects, Pair, ResourceQuota, Seq, WorkloadKey, quotas},
     review::ledger::Penalty,
-    scheduler::Recorder,
+    scheduler::Pruning,
     simulate::{Player, Sink, read_scenario},
-    state::{Image, State},
+    state::{Image, State, Transition},
     store::{archive::Archive, log::Appender},
 };
 
@@ -19,7 +19,7 @@ use crate::support::{Sandbox, random};
 pub struct History(pub Vec<(Entry, Image)>);
 
 impl Sink for History {
-    fn entry(&mut self, entry: Entry, state: &State) -> fairlog::simulate::Result<()> {
+    fn entry(&mut self, entry: Entry, _: &[Transition], state: &State) -> fairlog::simulate::Result<()> {
         self.0.push((entry, state.image()));
         Ok(())
     }
@@ -149,12 +149,8 @@ fn quota_is_never_granted_twice() {
 fn scheduling_settles_and_running_it_again_changes_nothing() {
     for seed in seeds(150) {
         for (entry, image) in history(seed, 30).0 {
-            let again = Engine::new(image.into()).decide_recorded(
-                entry.time,
-                &Origin::fairlog(),
-                Vec::new(),
-                &mut Recorder::thorough(),
-            );
+            let again =
+                Engine::new(image.into()).with_pruning(Pruning::Off).decide(entry.time, &Origin::fairlog(), Vec::new());
             assert_eq!(again.entry, None, "seed {seed}, after event {}", entry.last());
         }
     }
@@ -172,11 +168,10 @@ fn no_shortcut_changes_a_decision_among_many_equal_rivals() {
 
 fn decide_again_thoroughly(count: u64, scenario: fn(u64, usize) -> serde_json::Value) {
     for seed in seeds(count) {
-        let mut engine = Engine::new(State::default());
+        let mut engine = Engine::new(State::default()).with_pruning(Pruning::Off);
         for (entry, _) in play(&scenario(seed, 40)).0 {
             let origin = Origin { actor: entry.actor.clone(), message: None };
-            let thorough =
-                engine.decide_recorded(entry.time, &origin, Command::of_entry(&entry), &mut Recorder::thorough());
+            let thorough = engine.decide(entry.time, &origin, Command::of_entry(&entry));
             assert_eq!(thorough.entry, Some(entry), "seed {seed}");
         }
     }

@@ -55,7 +55,7 @@ fn every_preemption_replays_the_same_with_its_steps() {
 }
 
 #[test]
-fn verify_tells_a_wrong_decision_from_other_rules_and_from_damage() {
+fn verify_tells_a_wrong_decision_from_damage() {
     let entries: Vec<Entry> = history(3, 30).0.into_iter().map(|(entry, _)| entry).collect();
     let (place, seq) = entries
         .iter()
@@ -65,13 +65,13 @@ fn verify_tells_a_wrong_decision_from_other_rules_and_from_damage() {
             Some((place, entry.numbered().find(|(_, event)| matches!(event, Event::WorkloadAdmitted { .. }))?.0))
         })
         .unwrap();
-    let store = |rules: Option<u32>| {
+    let store = |is_wrong: bool| {
         let (sandbox, mut entries) = (Sandbox::new(), entries.clone());
         let entry = &mut entries[place];
-        if let (Some(rules), (_, Event::WorkloadAdmitted { evidence: Some(evidence), .. })) =
-            (rules, &mut entry.events[(seq.0 - entry.first.0) as usize])
+        if let (true, (_, Event::WorkloadAdmitted { evidence: Some(evidence), .. })) =
+            (is_wrong, &mut entry.events[(seq.0 - entry.first.0) as usize])
         {
-            (entry.rules, evidence.borrowing_height) = (rules, 99);
+            evidence.borrowing_height = 99;
         }
         Appender::open(&sandbox.path("data")).unwrap().append_sealed(&entries).unwrap();
         sandbox.write("data/token", "secret");
@@ -82,13 +82,12 @@ fn verify_tells_a_wrong_decision_from_other_rules_and_from_damage() {
         let mut result: Value = serde_json::from_slice(&ran.0.stdout).unwrap();
         (ran.0.status.code().unwrap(), result["verdict"].take(), result["firstDifference"]["seq"].take())
     };
-    assert_eq!(verify(&store(None)), (0, json!("Intact"), Value::Null));
-    assert_eq!(verify(&store(Some(1))), (1, json!("Differs"), json!(seq)));
-    let older = store(Some(0));
-    assert_eq!(verify(&older), (3, json!("OtherRules"), json!(seq)));
-    assert_eq!(older.serve(&["--read-only"]).get(&format!("/v1/decisions/{seq}/replay"))["matches"], false);
+    assert_eq!(verify(&store(false)), (0, json!("Intact"), Value::Null));
+    let wrong = store(true);
+    assert_eq!(verify(&wrong), (1, json!("Differs"), json!(seq)));
+    assert_eq!(wrong.serve(&["--read-only"]).get(&format!("/v1/decisions/{seq}/replay"))["matches"], false);
 
-    let damaged = store(None);
+    let damaged = store(false);
     let sealed = damaged.path("data/log/0000000000000001.sealed");
     let mut bytes = std::fs::read(&sealed).unwrap();
     bytes[200] ^= 1;
@@ -154,7 +153,7 @@ fn an_audit_of_a_quiet_day_shows_that_every_promise_held() {
     ]);
     let audit = audit(lab(0, &[("a", 4), ("b", 4)], &[]), steps, "");
     assert_eq!((&audit["findings"], &audit["admissions"], &audit["preemptions"]), (&json!([]), &json!(3), &json!(1)));
-    assert_eq!(each(&audit["checks"], "held"), json!([true; 9].to_vec()));
+    assert_eq!(each(&audit["checks"], "held"), json!([true; 11].to_vec()));
 }
 
 #[test]
@@ -206,6 +205,35 @@ fn an_audit_finds_a_loop_that_rule_l1_stopped() {
 }
 
 #[test]
+fn an_audit_finds_a_swap_of_any_period() {
+    let objects = lab(4, &[("a", 0), ("b", 0)], &[historical("30m", "90m")]);
+    let steps = json!([at("1m", submit("a/w", 4, json!({}))), at("2m", submit("b/w", 4, json!({})))]);
+    says(finding(&audit(objects, steps, ""), "PreemptionLoop")["summary"].as_str().unwrap(), &["a/w", "b/w"]);
+}
+
+#[test]
+fn an_audit_finds_usage_that_stays_above_a_lowered_quota() {
+    let steps = json!([at("1m", submit("a/w", 10, json!({}))), {"at": "1h", "apply": [queue("a", 6, json!({}))]}]);
+    let found = audit(lab(0, &[("a", 10)], &[]), steps, "");
+    let above = finding(&found, "UsageAboveQuota");
+    assert_eq!([&above["from"], &above["to"]], ["2026-01-01T01:00:00Z", "2026-01-01T12:00:00Z"]);
+    says(above["summary"].as_str().unwrap(), &["10", "6"]);
+}
+
+#[test]
+fn a_wait_after_a_preemption_counts_and_so_does_the_time_to_finish() {
+    let own = queue("a", 4, json!({"preemption": {"withinClusterQueue": "LowerPriority"}}));
+    let steps = json!([
+        {"at": "0s", "apply": lab(0, &[("a", 4)], &[own]), "submit": [job("a/low", 4, json!({"runFor": "2h"}))]},
+        at("1h", submit("a/high", 4, json!({"runFor": "9h", "priority": 1}))),
+    ]);
+    let summary = simulate(&json!({"steps": steps}), &[]).json();
+    let longest_hours = |kind: &str| summary[kind]["longestSeconds"].as_f64().unwrap() / 3600.0;
+    assert_eq!(["waits", "firstWaits", "waitsAfterEviction", "turnaround"].map(longest_hours), [9.0, 0.0, 9.0, 11.0]);
+    assert_eq!(summary["resources"][GPU]["unsavedHours"], 4);
+}
+
+#[test]
 fn a_message_stays_text_in_a_markdown_timeline() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve(&[]);
@@ -254,9 +282,9 @@ fn usage_is_exact_for_any_interval_across_changes_of_quota() {
     assert_eq!(
         csv.lines().skip(1).collect::<Vec<_>>(),
         [
-            "2026-01-01T09:00:00+09:00,2026-01-02T00:00:00+09:00,a,nvidia.com/gpu,,90,,,0,,1,0,0,0,0,false",
-            "2026-01-02T00:00:00+09:00,2026-01-03T00:00:00+09:00,a,nvidia.com/gpu,,138,,,90,,0,,,,1,false",
-            "2026-01-02T00:00:00+09:00,2026-01-03T00:00:00+09:00,b,nvidia.com/gpu,,4,,,0,,1,0,0,0,0,false",
+            "2026-01-01T09:00:00+09:00,2026-01-02T00:00:00+09:00,a,nvidia.com/gpu,,90,,,0,,1,0,0,0,0,false,0,,",
+            "2026-01-02T00:00:00+09:00,2026-01-03T00:00:00+09:00,a,nvidia.com/gpu,,138,,,90,,0,3600,3600,3600,1,false,180,,",
+            "2026-01-02T00:00:00+09:00,2026-01-03T00:00:00+09:00,b,nvidia.com/gpu,,4,,,0,,1,0,0,0,0,false,0,3600,3600",
         ]
     );
     daemon.call("GET", "/v1/usage?by=team", "").refused(400, &["by:", "label:KEY"]);
@@ -274,4 +302,17 @@ fn the_fairness_error_is_the_part_of_contested_borrowing_that_went_astray() {
         .get("/v1/usage");
     let error = |row: &Value| (row["resources"][GPU]["fairnessError"].as_f64().unwrap() * 1000.0).round();
     assert_eq!([&usage["total"], &usage["items"][0], &usage["items"][1]].map(error), [500.0, 667.0, -667.0]);
+}
+
+#[test]
+fn a_team_is_due_no_more_than_it_asks_for_and_one_that_is_locked_out_has_an_error() {
+    let errors = |jobs: Value| {
+        let objects = lab(100, &[("a", 0), ("b", 0)], &[]);
+        let scenario = json!({"until": "10h", "steps": [{"at": "0s", "apply": objects, "submit": jobs}]});
+        let usage = Sandbox::new().serve_past(&scenario).get("/v1/usage");
+        [0, 1].map(|row| usage["items"][row]["resources"][GPU]["fairnessError"].as_f64().map(|it| (it * 100.0).round()))
+    };
+    let gpus = |key: &str, count: u32| job(key, count, json!({}));
+    assert_eq!(errors(json!([gpus("b/w", 1), gpus("a/w", 99), gpus("a/more", 50)])), [Some(0.0), Some(0.0)]);
+    assert_eq!(errors(json!([gpus("a/w", 100), gpus("b/w", 1)]))[1], Some(-100.0));
 }

@@ -216,3 +216,12 @@ fn a_command_that_prompts_on_the_terminal_is_ended_and_gives_its_quota_back() {
         assert_eq!(daemon.get("/v1/workloads/b/asks")["outcome"], "Failed");
     }
 }
+
+#[test]
+fn a_command_reports_its_own_checkpoint() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&lab(0, &[("a", 1)], &[]));
+    let script = format!("{} checkpoint", env!("CARGO_BIN_EXE_fairlog"));
+    Ran(sandbox.gpu_script(&daemon.url, &["-n", "a", "--name", "saver"], &script).output().unwrap()).ok();
+    assert_eq!(each(&daemon.get("/v1/events?type=WorkloadCheckpointed")["items"], "workload"), json!(["a/saver"]));
+}

@@ -15,7 +15,7 @@ fn a_lender_gets_its_gpus_back_once_the_borrower_has_stopped_and_nobody_else_get
         &[
             ("0s", submit("vision/sweep", 8, json!({"gracePeriod": "30s"})), &["vision/sweep"]),
             ("10m", submit("speech/train", 4, json!({})), &[]),
-            ("10m10s", submit("speech/urgent", 8, json!({"priority": 100})), &[]),
+            ("10m10s", submit("vision/urgent", 8, json!({"priority": 100})), &[]),
             ("10m29s", wait(), &[]),
             ("10m30s", wait(), &["speech/train"]),
         ],
@@ -155,6 +155,8 @@ fn each_decision_carries_the_shares_that_it_compared() {
             "rule": "LessThanOrEqualToFinalShare",
             "ours": {"node": "ClusterQueue/b", "before": 0, "after": 250, "fromHistory": 0},
             "theirs": {"node": "ClusterQueue/a", "before": 1000, "after": 750, "fromHistory": 0},
+            "unsavedTime": "1m",
+            "cost": "1m",
         })
     );
 }
@@ -173,4 +175,17 @@ fn a_scenario_with_a_mistake_names_its_line_and_leaves_no_store() {
         .fails_with(&["line 2", "no WorkloadPriorityClass nope"]);
     run("until: 2000000h\nsteps: []").fails_with(&["usage samples"]);
     assert_eq!(std::fs::read_dir(sandbox.path("")).unwrap().count(), 1);
+}
+
+#[test]
+fn a_higher_priority_of_the_claimants_own_queue_takes_its_claim_over() {
+    play(
+        lab(0, &[("vision", 4), ("speech", 4)], &[]),
+        &[
+            ("0s", submit("vision/sweep", 8, json!({"gracePeriod": "30s"})), &["vision/sweep"]),
+            ("10m", submit("speech/train", 4, json!({})), &[]),
+            ("10m10s", submit("speech/urgent", 8, json!({"priority": 100})), &[]),
+            ("10m30s", wait(), &["speech/urgent"]),
+        ],
+    );
 }

@@ -8,7 +8,7 @@ use fairlog::{
     engine::{Change, Command, Engine, Origin, Target},
     model::{Entry, Millis, Outcome, Seq, Time},
     review::{Cancel, Review, Verdict},
-    scheduler::Recorder,
+    scheduler::Pruning,
     simulate::read_scenario,
     state::{Image, State},
     store::{archive::Archive, format::Record, log::Appender},
@@ -54,9 +54,8 @@ impl World {
     fn decide(&mut self, now: Time, command: Option<Command>) {
         let (seed, before) = (self.seed, self.engine.state().image());
         let entry = self.engine.decide(now, &Origin::fairlog(), command.clone().into_iter().collect()).entry;
-        let mut fresh = Engine::new(before.clone().into());
-        let again =
-            fresh.decide_recorded(now, &Origin::fairlog(), command.into_iter().collect(), &mut Recorder::thorough());
+        let mut fresh = Engine::new(before.clone().into()).with_pruning(Pruning::Off);
+        let again = fresh.decide(now, &Origin::fairlog(), command.into_iter().collect());
         assert_eq!(
             again.entry, entry,
             "seed {seed}: the scheduler has no private memory, and its shortcuts change nothing"
@@ -91,9 +90,10 @@ impl World {
         let state = self.engine.state();
         let key = rng.choice(state.workloads().iter().collect::<Vec<_>>())?.key().clone();
         let target = Target { key, uid: None, attempt: rng.bool().then(|| rng.u32(..3)) };
-        Some(match rng.u8(..8) {
+        Some(match rng.u8(..10) {
             0..3 => Command::Release(target),
             3..5 => Command::Finish { target, outcome: rng.choice(Outcome::ALL).copied()? },
+            7..9 => Command::Checkpoint(target),
             5..7 => Command::Update {
                 target,
                 priority: rng.bool().then(|| rng.i32(..3).max(-1)),

@@ -155,10 +155,17 @@ pub fn fair() -> Value {
     configuration(json!({"fairSharing": {}}))
 }
 
-pub fn historical(half_life: &str, min_admit: &str) -> Value {
+/// Shares with memory, and the default work protection.
+pub fn protected(half_life: &str) -> Value {
     let history = json!({"borrowingHalfLifeTime": half_life});
-    configuration(
-        json!({"fairSharing": {"strategy": "HistoricalBorrowing", "minAdmitDuration": min_admit, "historicalBorrowing": history}}),
+    configuration(json!({"fairSharing": {"strategy": "HistoricalBorrowing", "historicalBorrowing": history}}))
+}
+
+/// Shares with memory, where teams take turns of a minimum run time and work is not protected.
+pub fn historical(half_life: &str, min_admit: &str) -> Value {
+    merged(
+        protected(half_life),
+        json!({"fairSharing": {"minAdmitDuration": min_admit}, "workProtection": {"enable": false}}),
     )
 }
 

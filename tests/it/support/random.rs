@@ -80,17 +80,24 @@ impl Random {
         let strategies = self.pick(&[json!([first, last]), json!([first, last]), json!([first]), json!([last])]);
         let history = json!({"borrowingHalfLifeTime": self.pick(&["30m", "2h"]), "borrowingSamplingInterval": "5m"});
         let local = json!({"admissionFairSharing": self.one_in(3).then(|| json!({"usageHalfLifeTime": "1h"}))});
-        merged(
-            local,
-            configuration(match self.rng.u8(..6) {
-                0 => json!({}),
-                1 | 2 => json!({"fairSharing": {"preemptionStrategies": strategies}}),
-                3 => json!({"fairSharing": {"preemptionStrategies": strategies, "minAdmitDuration": "2m"}}),
-                _ => json!({"fairSharing": {
-                    "preemptionStrategies": strategies, "strategy": "HistoricalBorrowing", "minAdmitDuration": "4m", "historicalBorrowing": history,
-                }}),
-            }),
-        )
+        let protection = json!({
+            "lostWorkAllowance": self.pick(&["0s", "2m", "20m", "2h"]),
+            "preemptionDelay": self.pick(&["0s", "1m", "3m"]),
+            "holdAfter": self.pick(&["5m", "30m", "24h"]),
+        });
+        let remembering = json!({"preemptionStrategies": strategies, "strategy": "HistoricalBorrowing", "historicalBorrowing": history});
+        let with_min_run_time = merged(remembering.clone(), json!({"minAdmitDuration": "4m"}));
+        let policy = match self.rng.u8(..10) {
+            0 => json!({}),
+            1 | 2 => json!({"fairSharing": {"preemptionStrategies": strategies}}),
+            3 => json!({"fairSharing": {"preemptionStrategies": strategies, "minAdmitDuration": "2m"}}),
+            4 => json!({"workProtection": protection}),
+            5 => json!({"fairSharing": {"preemptionStrategies": strategies}, "workProtection": protection}),
+            6 => json!({"fairSharing": with_min_run_time, "workProtection": {"enable": false}}),
+            7 => json!({"fairSharing": with_min_run_time, "workProtection": protection}),
+            _ => json!({"fairSharing": remembering, "workProtection": protection}),
+        };
+        merged(local, configuration(policy))
     }
 
     fn flavor(&mut self, flavor: usize) -> Value {
@@ -151,6 +158,7 @@ impl Random {
             },
             "flavorFungibility": {"whenCanBorrow": self.pick(&searches), "whenCanPreempt": self.pick(&searches)},
             "stopPolicy": self.stop_policy(),
+            "workloadDefaults": {"checkpointInterval": self.pick(&[None, None, None, Some("2m")])},
             "admissionScope": {"admissionMode": self.pick(&["UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing"])},
         });
         kueue("ClusterQueue", &format!("q{queue}"), spec)
@@ -183,6 +191,7 @@ impl Random {
             "priority": self.pick(&[0, 0, 0, 1, 2]),
             "gracePeriod": self.pick(&["0s", "0s", "30s", "10m"]),
             "runFor": self.pick(&["1m", "10m", "40m", "2h"]),
+            "checkpointInterval": self.pick(&[None, None, None, Some("30s"), Some("5m")]),
             "podSets": pod_sets,
         })
     }
