@@ -4,7 +4,6 @@ apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
 fairSharing:
   strategy: HistoricalBorrowing
-  minAdmitDuration: 1h
   historicalBorrowing:
     borrowingHalfLifeTime: 12h
 ---

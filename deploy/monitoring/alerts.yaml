@@ -14,7 +14,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.cluster_queue }} has waited for 30 minutes for what its nominal quota covers."
-          action: Run `fairlog audit --from '1h ago'` for the cause. Check the queue's reclaimWithinCohort, and for long grace periods or a long minAdmitDuration.
+          action: Run `fairlog audit --from '1h ago'` for the cause. Check the queue's reclaimWithinCohort, and for long grace periods.
       - alert: FairlogPreemptedResources
         expr: >-
           sum by (resource) (increase(fairlog_preempted_resources_total[1h]))

@@ -3,7 +3,6 @@ apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
 fairSharing:
   strategy: HistoricalBorrowing
-  minAdmitDuration: 30m
   historicalBorrowing:
     borrowingHalfLifeTime: 24h
     borrowingSamplingInterval: 5m
