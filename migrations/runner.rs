@@ -15,10 +15,10 @@ use super::{
 };
 
 /// Reads the first folder, and writes in the second.
-pub type Step = fn(&Path, &Path) -> Result<()>;
+pub type MigrationStep = fn(&Path, &Path) -> Result<()>;
 
 /// The first step makes format 2 from format 1, and so on. They run while sled is open, so none may replace `sled/`.
-pub const STEPS: &[Step] = &[allow_entries_of_version_2];
+pub const STEPS: &[MigrationStep] = &[allow_entries_of_version_2];
 
 /// Format 2 has the files of format 1, so only the number in `store.json` changes, which the runner writes.
 fn allow_entries_of_version_2(_store: &Path, _draft: &Path) -> Result<()> {
@@ -29,7 +29,7 @@ const DRAFT: &str = "migration.draft";
 const COMMITTED: &str = "migration";
 
 /// The store must be locked.
-pub fn run(dir: &Path, from: u64, id: Uuid, steps: &[Step]) -> Result<()> {
+pub fn run(dir: &Path, from: u64, id: Uuid, steps: &[MigrationStep]) -> Result<()> {
     for (format, step) in (2..).zip(steps).filter(|(format, _)| *format > from) {
         let draft = dir.join(DRAFT);
         remove(&draft)?;

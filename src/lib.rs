@@ -1,6 +1,8 @@
 //! fairlog: a fair-share scheduler for shared clusters that remembers.
 //!
-//! Modules import only those listed before them. `docs/architecture.md` gives the whole picture.
+//! `docs/architecture.md` gives the order in which the modules import each other, and the whole picture.
+
+#![warn(missing_docs)]
 
 pub mod cli;
 pub mod daemon;
@@ -8,6 +10,7 @@ pub mod engine;
 pub mod http;
 pub mod kube;
 pub mod model;
+pub mod pools;
 pub mod review;
 pub mod scheduler;
 pub mod simulate;

@@ -16,7 +16,7 @@ use fairlog::{
     engine::{Command, Engine, Origin},
     model::{Event, Millis, Time},
     state::State,
-    store::Recording,
+    store::BulkLoader,
 };
 
 use crate::{
@@ -37,7 +37,7 @@ fn log_of(events: u64) -> Result<PathBuf> {
         return Ok(dir);
     }
     let (mut store, mut engine, mut rng) =
-        (Recording::new(&dir)?, Engine::new(State::default()), fastrand::Rng::with_seed(1));
+        (BulkLoader::new(&dir)?, Engine::new(State::default()), fastrand::Rng::with_seed(1));
     let (mut arrival, origin) = (wall() - ARRIVAL_GAP.times(events as i64 / 3), Origin::new("bench"));
     let (mut ends, mut attempts, mut submitted) = (BinaryHeap::<Reverse<(Time, _, u32)>>::new(), HashMap::new(), 0);
     let mut next = (arrival, vec![inputs::apply(&inputs::flat_cohort(QUEUES, 32, inputs::historical()))?]);

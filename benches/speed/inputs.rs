@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use fairlog::{
     engine::Command,
-    model::{LocalName, Millis, PodSet, ResourceName, Submission, WorkloadKey, read::read_manifests},
+    model::{LocalName, Millis, PodSet, ResourceName, Submission, WorkloadKey, parse::read_manifests},
 };
 use serde_json::{Value, json};
 use uuid::Uuid;

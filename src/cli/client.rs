@@ -20,7 +20,7 @@ use ureq::{
 };
 
 use crate::{
-    daemon::token::{Signpost, TOKEN_VARIABLE, Token},
+    daemon::token::{TOKEN_VARIABLE, Token, TokenLocator},
     review::MAX_LIMIT,
 };
 
@@ -120,7 +120,7 @@ impl Client {
         let (mut turn, began) = (first, Instant::now());
         loop {
             let (base, port) = &self.daemons[turn % self.daemons.len()];
-            let signposted = || Signpost::follow((*port)?);
+            let signposted = || TokenLocator::follow((*port)?);
             let token = &self.token.clone().or_else(signposted);
             let url = format!("{base}{path}?{}", serde_urlencoded::to_string(&query.0)?);
             let mut request = Request::builder().method(&method).uri(url).header("accept", accept);

@@ -19,7 +19,7 @@ use crate::{
     model::Seq,
     review::words::{count, listed},
     store::{
-        Keyring, Recording,
+        BulkLoader, Keyring,
         export::{self, Header},
         format::Record,
         log::{Log, salvage},
@@ -137,7 +137,7 @@ impl Import {
             database.finish(&keyring)?;
             return say(format!("Now {address} holds {contents}"));
         };
-        let mut store = Recording::new(&dir)?;
+        let mut store = BulkLoader::new(&dir)?;
         let (contents, keyring) = load(&mut |record| store.add(record))?;
         store.keep_tokens(&keyring)?;
         store.finish()?;

@@ -7,11 +7,11 @@ use clap::Args;
 
 use super::{client::DEFAULT_ADDRESS, output::say, serve::Listening};
 use crate::{
-    daemon::{Daemon, Options, token::Token},
+    daemon::{Daemon, DaemonOptions, token::Token},
     model::{Entry, Event, Millis, Time, WorkloadKey},
-    review::ledger::Penalty,
+    review::ledger::PreemptionCost,
     simulate::{DemoIncident, Player, demo_week},
-    store::Recording,
+    store::BulkLoader,
 };
 
 #[derive(Args)]
@@ -28,15 +28,15 @@ impl Demo {
         let server = self.listening.bind("warn")?;
         let temporary = tempfile::Builder::new().prefix("fairlog-demo-").tempdir()?;
         let dir = self.data.unwrap_or_else(|| temporary.path().join("store"));
-        let mut recording = Recording::new(&dir)?;
+        let mut recording = BulkLoader::new(&dir)?;
 
         let (script, incident) = demo_week(jiff::Timestamp::now().into());
         let mut entries = Vec::<Entry>::new();
-        Player::play(&script, Penalty::default(), &mut entries)?;
+        Player::play(&script, PreemptionCost::default(), &mut entries)?;
         let story = Story::of(&entries, incident);
         entries.into_iter().try_for_each(|entry| recording.add(entry))?;
         recording.finish()?;
-        server.serve(Daemon::start(&dir, Options::default())?, &dir, |url, token| say(story.welcome(url, token)))
+        server.serve(Daemon::start(&dir, DaemonOptions::default())?, &dir, |url, token| say(story.welcome(url, token)))
     }
 }
 

@@ -13,7 +13,7 @@ use flate2::bufread::MultiGzDecoder;
 use super::output::note;
 use crate::model::{
     Object, Objects,
-    read::{self, Checked, MAX_TEXT_BYTES, Manifests, Problem, Problems, read_manifests},
+    parse::{self, Checked, MAX_TEXT_BYTES, Manifests, Problem, Problems, read_manifests},
 };
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -42,7 +42,7 @@ pub fn text(path: &Path, limit: usize) -> Result<String> {
             bail!("it holds more than {} MiB; split it", limit >> 20);
         }
         outcome?;
-        Ok(read::text(&bytes).into_owned())
+        Ok(parse::text(&bytes).into_owned())
     };
     read().with_context(|| path.display().to_string())
 }

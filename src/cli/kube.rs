@@ -16,10 +16,10 @@ use crate::{
     kube::{self, Cluster, Controller, Recorder, Saved},
     model::{
         EventType, LogMode, WorkloadKey,
-        read::{MAX_TEXT_BYTES, Problems},
+        parse::{MAX_TEXT_BYTES, Problems},
     },
     review::words::count,
-    store::Recording,
+    store::BulkLoader,
 };
 
 #[derive(Subcommand)]
@@ -112,7 +112,7 @@ impl Record {
             count(events(EventType::WorkloadPreempted), "preemption"),
             self.data.display()
         );
-        let mut recording = Recording::new(&self.data)?;
+        let mut recording = BulkLoader::new(&self.data)?;
         entries.into_iter().try_for_each(|entry| recording.add(entry))?;
         recording.finish()?;
         say(summary)

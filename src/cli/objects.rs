@@ -15,7 +15,7 @@ use super::{
     workloads,
 };
 use crate::{
-    model::read::dangling,
+    model::parse::dangling,
     model::{Kind, ObjectKey},
     review::words::count,
 };

@@ -12,7 +12,7 @@ use super::{
     files,
     output::{Output, Shown, table},
 };
-use crate::model::{PoolName, read::MAX_TEXT_BYTES};
+use crate::model::{PoolName, parse::MAX_TEXT_BYTES};
 
 #[derive(Args)]
 pub struct Sample {

@@ -25,8 +25,8 @@ use super::{
 };
 use crate::{
     daemon::{
-        Daemon, MAX_PENDING_PER_QUEUE, Options, Sharing,
-        token::{self, Signpost, TOKEN_VARIABLE, Token},
+        Daemon, DaemonOptions, MAX_PENDING_PER_QUEUE, ReplicationConfig,
+        token::{self, TOKEN_VARIABLE, Token, TokenLocator},
     },
     http::{self, Access, Tls},
     model::Object,
@@ -63,7 +63,7 @@ pub struct SharedLog {
 }
 
 impl SharedLog {
-    pub fn sharing(&self, server: &mut Server, connection: &Connection) -> Result<Option<Sharing>> {
+    pub fn sharing(&self, server: &mut Server, connection: &Connection) -> Result<Option<ReplicationConfig>> {
         let Some(log) = &self.log else { return Ok(None) };
         let database = log.parse()?;
         ensure!(
@@ -78,7 +78,7 @@ impl SharedLog {
             _ => bail!("the other daemons must know how to reach this one; give --advertise, like https://HOST:7420"),
         };
         server.peers = http::agent(connection.ca_file.as_deref())?;
-        Ok(Some(Sharing { database, own_url }))
+        Ok(Some(ReplicationConfig { database, own_url }))
     }
 }
 
@@ -96,9 +96,9 @@ pub struct Writing {
 }
 
 impl Writing {
-    pub fn options(&self, objects: Vec<Object>, sharing: Option<Sharing>) -> Options {
+    pub fn options(&self, objects: Vec<Object>, sharing: Option<ReplicationConfig>) -> DaemonOptions {
         let Self { allow_time_jump, max_pending_per_queue, seal_events } = *self;
-        Options { sharing, objects, allow_time_jump, max_pending_per_queue, seal_events }
+        DaemonOptions { sharing, objects, allow_time_jump, max_pending_per_queue, seal_events }
     }
 }
 
@@ -224,7 +224,7 @@ impl Server {
         let served = runtime.block_on(async {
             let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
             let stop = async { tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {}, end = task => ended = end } };
-            tracing::info!(%address, events = daemon.archive().log().head().seq.0, read_only = daemon.is_read_only(), "listening");
+            tracing::info!(%address, events = daemon.projections().log().head().seq.0, read_only = daemon.is_read_only(), "listening");
             // A daemon goes on even if nobody reads its standard output.
             let _ = ready(&self.url, &token);
             http::serve(tokio::net::TcpListener::from_std(self.listener)?, daemon.clone(), access, stop).await;
@@ -238,7 +238,7 @@ impl Server {
 }
 
 /// What must live as long as the daemon, for clients to find its token.
-type Traces = (Option<Signpost>, Option<TempDir>);
+type Traces = (Option<TokenLocator>, Option<TempDir>);
 
 fn stored_token(dir: &Path, read_only: bool, address: SocketAddr) -> Result<(Token, Traces)> {
     let temporary = (read_only && Token::read(&token::file(dir)).is_err()).then(tempfile::tempdir).transpose()?;
@@ -246,7 +246,7 @@ fn stored_token(dir: &Path, read_only: bool, address: SocketAddr) -> Result<(Tok
     let file = token::file(folder);
     let token = Token::of_folder(folder).with_context(|| file.display().to_string())?;
     tracing::info!(file = %file.display(), "the token is in a file");
-    let signpost = Signpost::put_up(address.port(), &file)
+    let signpost = TokenLocator::put_up(address.port(), &file)
         .inspect_err(|error| tracing::warn!(%error, "the CLI will need --token-file"));
     Ok((token, (signpost.ok(), temporary)))
 }

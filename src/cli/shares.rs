@@ -11,7 +11,7 @@ use super::{
     output::{Output, Shown, table},
 };
 use crate::{
-    model::{Figure, NodeKey},
+    model::{Figure, QuotaNodeKey},
     review::{When, words},
 };
 
@@ -22,7 +22,7 @@ const SERIES_PER_PAGE: usize = 20;
 #[derive(Args)]
 pub struct Shares {
     /// Only these: ClusterQueue/NAME, Cohort/NAME, or the name of a queue
-    nodes: Vec<NodeKey>,
+    nodes: Vec<QuotaNodeKey>,
     /// A time, a sequence number, or a span such as '2h ago'
     #[arg(long, value_name = "WHEN", conflicts_with_all = ["from", "to", "step"])]
     at: Option<When>,

@@ -19,19 +19,19 @@ use super::{
 };
 use crate::{
     daemon::token::Token,
-    model::{Entry, Millis, Object, Time, read::MAX_TEXT_BYTES},
+    model::{Entry, Millis, Object, Time, parse::MAX_TEXT_BYTES},
     review::{
         EventView,
-        ledger::{Dimension, Keeps, Ledger, Penalty},
+        ledger::{Dimension, Ledger, PreemptionCost, WorkKept},
         time_zone,
         words::count,
     },
     simulate::{
-        self, Player, Script, Sink, StepPreemption, StepReport, Summary, read_scenario,
+        self, Player, Script, SimulationSummary, Sink, StepPreemption, StepReport, read_scenario,
         trace::{self, Capacity, DecimalMark, Mapping, Trace},
     },
     state::{State, Transition},
-    store::Recording,
+    store::BulkLoader,
 };
 
 const MAX_TRACE_BYTES: usize = 2 << 30;
@@ -134,7 +134,7 @@ impl TraceFlags {
         if is_scenario {
             return Ok(Input::Scenario(files::checked(path, read_scenario(&files::text(path, MAX_TEXT_BYTES)?))?));
         }
-        let options = trace::Options {
+        let options = trace::TraceOptions {
             format: self.format.map(|format| match format {
                 FileFormat::Sacct => trace::Format::Sacct,
                 FileFormat::Swf => trace::Format::Swf,
@@ -168,10 +168,13 @@ impl TraceFlags {
 }
 
 impl Costs {
-    fn penalty(&self) -> Penalty {
-        let keeps =
-            if self.restart { Keeps::Nothing } else { self.checkpoint.map_or(Keeps::Everything, Keeps::Checkpoints) };
-        Penalty { keeps, overhead: self.restart_cost.unwrap_or_default() }
+    fn penalty(&self) -> PreemptionCost {
+        let keeps = if self.restart {
+            WorkKept::Nothing
+        } else {
+            self.checkpoint.map_or(WorkKept::Everything, WorkKept::Checkpoints)
+        };
+        PreemptionCost { keeps, overhead: self.restart_cost.unwrap_or_default() }
     }
 }
 
@@ -217,7 +220,7 @@ impl Simulate {
         self.output.show(&report, summary::simulation)
     }
 
-    fn play(&self, name: &str, mut script: Script) -> Result<Option<Summary>> {
+    fn play(&self, name: &str, mut script: Script) -> Result<Option<SimulationSummary>> {
         if self.steps && self.data.is_none() {
             // Nothing after the last step is shown or kept.
             script.until = Some(script.steps.last().map_or(script.start, |step| step.time));
@@ -227,7 +230,7 @@ impl Simulate {
             flags: self,
             out: BufWriter::new(io::stdout().lock()),
             ledger: summarise.then(|| Ledger::new(&State::default(), script.start, vec![Dimension::Queue], penalty)),
-            recording: self.data.as_deref().map(Recording::new).transpose()?,
+            recording: self.data.as_deref().map(BulkLoader::new).transpose()?,
             preempted: Vec::new(),
             progress: if summarise { ProgressBar::new(script.steps.len() as u64) } else { ProgressBar::hidden() },
         };
@@ -240,7 +243,7 @@ impl Simulate {
             recording.finish()?;
             Token::of_folder(dir)?;
         }
-        Ok(sinks.ledger.map(|ledger| Summary::new(name, ledger.finish(end, &state), &state)))
+        Ok(sinks.ledger.map(|ledger| SimulationSummary::new(name, ledger.finish(end, &state), &state)))
     }
 }
 
@@ -248,7 +251,7 @@ struct Sinks<'a> {
     flags: &'a Simulate,
     out: BufWriter<io::StdoutLock<'static>>,
     ledger: Option<Ledger>,
-    recording: Option<Recording>,
+    recording: Option<BulkLoader>,
     preempted: Vec<StepPreemption>,
     progress: ProgressBar,
 }

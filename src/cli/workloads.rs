@@ -14,7 +14,7 @@ use super::{
     output::{Output, Shown},
 };
 use crate::{
-    model::{Invalid, WorkloadKey, read::MAX_TEXT_BYTES},
+    model::{Invalid, WorkloadKey, parse::MAX_TEXT_BYTES},
     review::words::listed,
 };
 
@@ -30,8 +30,8 @@ pub fn path(key: &WorkloadKey) -> String {
 }
 
 /// The flavors of an admission or a claim.
-pub fn flavors(grant: &Value) -> BTreeSet<String> {
-    grant["podSets"]
+pub fn flavors(admission: &Value) -> BTreeSet<String> {
+    admission["podSets"]
         .items()
         .iter()
         .flat_map(|pod_set| pod_set["flavors"].members().map(|(_, flavor)| flavor.text()))

@@ -47,8 +47,8 @@ impl Counters {
     pub(super) fn count(&self, entry: &Entry, state: &State) {
         for (_, event) in &entry.events {
             match event {
-                Event::WorkloadAdmitted { grant, .. } => {
-                    self.admissions.get_or_create(&vec![("cluster_queue", grant.cluster_queue.to_string())]).inc();
+                Event::WorkloadAdmitted { admission, .. } => {
+                    self.admissions.get_or_create(&vec![("cluster_queue", admission.cluster_queue.to_string())]).inc();
                 }
                 Event::WorkloadPreempted(preempted) => {
                     let labels = vec![

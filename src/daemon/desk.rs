@@ -7,7 +7,7 @@ use std::{
 
 use tokio::sync::watch;
 
-use super::{Clock, Counters, Part, Standing, Watchers};
+use super::{Clock, Counters, ReplicaRole, ReplicaStatus, Watchers};
 use crate::{
     model::Entry,
     store::{Keyring, Result, format::Record, log::Appender, postgres::Database},
@@ -15,11 +15,11 @@ use crate::{
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 
-pub(super) struct Desk {
+pub(super) struct WriterResources {
     /// With a database, this holds a copy, to which only what the database has committed is added.
     pub appender: Appender,
     pub database: Option<Database>,
-    pub standing: watch::Sender<Standing>,
+    pub standing: watch::Sender<ReplicaStatus>,
     pub clock: Arc<Clock>,
     pub watchers: Closing,
     pub counters: Counters,
@@ -36,7 +36,7 @@ impl Drop for Closing {
     }
 }
 
-impl Desk {
+impl WriterResources {
     /// If a reply `is_awaited`, the database must confirm the lead even though there is nothing to append.
     pub fn commit(&mut self, entries: &[Entry], keyring: Option<Keyring>, is_awaited: bool) -> Result<()> {
         let (began, records): (_, Vec<Record>) = (Instant::now(), entries.iter().map(Record::new).collect());
@@ -52,7 +52,7 @@ impl Desk {
             self.watchers.0.announce(entries);
         }
         if is_due && self.database.is_some() {
-            self.stand(Part::Leader, Some(began));
+            self.stand(ReplicaRole::Leader, Some(began));
         }
         Ok(())
     }
@@ -65,7 +65,7 @@ impl Desk {
     }
 
     /// Only a new part wakes anybody.
-    pub fn stand(&self, part: Part, checked: Option<Instant>) {
+    pub fn stand(&self, part: ReplicaRole, checked: Option<Instant>) {
         self.standing.send_if_modified(|standing| {
             standing.checked = checked.unwrap_or(standing.checked);
             let is_new = standing.part != part;

@@ -21,23 +21,23 @@ use std::{
 
 pub use clock::{Clock, wall};
 pub use counters::{Counters, Labels};
-use desk::{Closing, Desk};
+use desk::{Closing, WriterResources};
 use parking_lot::Mutex;
-pub use replica::{Part, Sharing, Standing};
+pub use replica::{ReplicaRole, ReplicaStatus, ReplicationConfig};
 use tokio::sync::{oneshot, watch};
 pub use watchers::{Watchers, WorkloadWatch};
 pub use writer::{MIN_FREE_BYTES, Receipt};
 use writer::{Message, Reply, Writer};
 
 use crate::{
-    engine::{Command, Engine, Fact, Origin, Refusal, Target},
+    engine::{Command, Engine, ObservedEvents, Origin, Refusal, WorkloadTarget},
     model::{LogMode, Millis, Object, Seq, Time, TokenName},
     review::{Cancel, Review, ReviewError},
     store::{
-        Key, Keyring, StoreError,
-        archive::Archive,
+        Keyring, StoreError, TokenRecord,
         log::{Appender, Log, SEAL_EVENTS},
         postgres::{Database, SILENCE},
+        projections::Projections,
         write_whole,
     },
 };
@@ -100,13 +100,13 @@ pub enum StartError {
 
 #[derive(Debug)]
 pub enum TokenChange {
-    Create(Key),
+    Create(TokenRecord),
     Revoke(TokenName),
 }
 
-pub struct Options {
+pub struct DaemonOptions {
     /// Without it, the store in the folder is the log.
-    pub sharing: Option<Sharing>,
+    pub sharing: Option<ReplicationConfig>,
     /// Applied at the start, like any other manifests.
     pub objects: Vec<Object>,
     pub allow_time_jump: bool,
@@ -115,7 +115,7 @@ pub struct Options {
     pub seal_events: u64,
 }
 
-impl Default for Options {
+impl Default for DaemonOptions {
     fn default() -> Self {
         Self {
             sharing: None,
@@ -128,7 +128,7 @@ impl Default for Options {
 }
 
 pub struct Daemon {
-    archive: Arc<Archive>,
+    projections: Arc<Projections>,
     pub watchers: Arc<Watchers>,
     pub counters: Counters,
     pub keyring: watch::Receiver<Arc<Keyring>>,
@@ -140,19 +140,19 @@ struct Writing {
     mode: LogMode,
     clock: Arc<Clock>,
     /// `None` unless the log is shared.
-    standing: Option<watch::Receiver<Standing>>,
+    standing: Option<watch::Receiver<ReplicaStatus>>,
     inbox: SyncSender<Message>,
     thread: Mutex<Option<JoinHandle<Result<(), StoreError>>>>,
 }
 
 impl Daemon {
     pub fn open_read_only(dir: &Path) -> Result<Self, StoreError> {
-        let archive = Arc::new(Archive::open_read_only(Log::open_read_only(dir)?)?);
+        let projections = Arc::new(Projections::open_read_only(Log::open_read_only(dir)?)?);
         let keyring = watch::channel(Arc::new(Keyring::load(dir)?)).1;
-        Ok(Self { archive, watchers: Arc::default(), counters: Counters::default(), keyring, writing: None })
+        Ok(Self { projections, watchers: Arc::default(), counters: Counters::default(), keyring, writing: None })
     }
 
-    pub fn start(dir: &Path, options: Options) -> Result<Self, StartError> {
+    pub fn start(dir: &Path, options: DaemonOptions) -> Result<Self, StartError> {
         Self::start_in(dir, LogMode::Scheduling, options, |_| Ok(Vec::new()))
     }
 
@@ -160,10 +160,11 @@ impl Daemon {
     pub fn start_in(
         dir: &Path,
         mode: LogMode,
-        options: Options,
-        past: impl FnOnce(&Review<'_>) -> Result<Vec<Fact>, ReviewError>,
+        options: DaemonOptions,
+        past: impl FnOnce(&Review<'_>) -> Result<Vec<ObservedEvents>, ReviewError>,
     ) -> Result<Self, StartError> {
-        let Options { sharing, objects, allow_time_jump, max_pending_per_queue: max_pending, seal_events } = options;
+        let DaemonOptions { sharing, objects, allow_time_jump, max_pending_per_queue: max_pending, seal_events } =
+            options;
         let (address, own_url) = sharing.map(|it| (it.database, it.own_url)).unzip();
         if address.is_none() && dir.join(COPY_FILE).exists() {
             return Err(StoreError::IsCopy(dir.into()).into());
@@ -171,10 +172,11 @@ impl Daemon {
         let (database, mut appender) = (address.map(Database::open_or_create).transpose()?, Appender::open(dir)?);
         appender.seal_events = seal_events;
         let (keys, keyring) = watch::channel(Arc::new(Keyring::load(dir)?));
-        let (stand, standing) = watch::channel(Standing { part: Part::Follower(None), checked: Instant::now() });
+        let (stand, standing) =
+            watch::channel(ReplicaStatus { part: ReplicaRole::Follower(None), checked: Instant::now() });
         let (log, watchers, counters) = (appender.log().clone(), Arc::<Watchers>::default(), Counters::default());
         let clock = Arc::new(Clock::starting_at(wall().max(log.head().time)));
-        let mut desk = Desk {
+        let mut desk = WriterResources {
             appender,
             database,
             standing: stand,
@@ -193,34 +195,34 @@ impl Daemon {
         if head.seq > Seq(0) && wall - head.time > MAX_UNASKED_JUMP && !allow_time_jump {
             return Err(StartError::TimeJump { last: head.time, now: wall });
         }
-        let mut archive = Archive::open(log)?;
-        archive.chapter_weight = seal_events as usize / 4;
-        let (archive, standing) = (Arc::new(archive), own_url.is_some().then_some(standing));
-        let state = archive.peek(Clone::clone)?;
+        let mut projections = Projections::open(log)?;
+        projections.chunk_weight = seal_events as usize / 4;
+        let (projections, standing) = (Arc::new(projections), own_url.is_some().then_some(standing));
+        let state = projections.peek(Clone::clone)?;
         if head.seq > Seq(0) && state.mode() != mode {
             return Err(if mode == LogMode::Scheduling { StartError::Observed } else { StartError::NotObserved });
         }
         let (mut engine, readers, (inbox, messages)) =
-            (Engine::in_mode(state, mode), archive.clone(), mpsc::sync_channel(MAX_QUEUED_WRITES));
+            (Engine::in_mode(state, mode), projections.clone(), mpsc::sync_channel(MAX_QUEUED_WRITES));
         let thread = match own_url {
             Some(own_url) => {
                 // They are applied only once it leads, which is too late to refuse to start.
                 let tried = engine.decide(wall, &Origin::fairlog(), vec![Command::apply(objects.clone())]);
                 tried.results.into_iter().collect::<Result<(), _>>()?;
-                spawn(readers, move |archive| replica::run(desk, archive, &own_url, objects, &messages))
+                spawn(readers, move |projections| replica::run(desk, projections, &own_url, objects, &messages))
             }
             None => {
                 let mut writer = Writer::new(engine, desk);
-                writer.begin(past(&Review::new(archive.view()?, Some(wall), Cancel::default()))?, objects)?;
+                writer.begin(past(&Review::new(projections.view()?, Some(wall), Cancel::default()))?, objects)?;
                 spawn(readers, move |_| writer.run(&messages).and_then(|()| writer.into_desk().appender.close()))
             }
         };
         let writing = Some(Writing { mode, clock, standing, inbox, thread: Mutex::new(Some(thread)) });
-        Ok(Self { archive, watchers, counters, keyring, writing })
+        Ok(Self { projections, watchers, counters, keyring, writing })
     }
 
-    pub fn archive(&self) -> &Archive {
-        &self.archive
+    pub fn projections(&self) -> &Projections {
+        &self.projections
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -229,7 +231,7 @@ impl Daemon {
 
     pub fn review(&self, cancel: Cancel) -> Result<Review<'_>, StoreError> {
         let now = self.writing.as_ref().map(|writing| writing.clock.now());
-        Ok(Review::new(self.archive.view()?, now, cancel))
+        Ok(Review::new(self.projections.view()?, now, cancel))
     }
 
     /// Returns once the command's entry is durable.
@@ -242,23 +244,23 @@ impl Daemon {
 
     /// Whether this daemon writes the log.
     pub fn leads(&self) -> bool {
-        self.writing.is_some() && self.standing().is_none_or(|standing| standing.borrow().part == Part::Leader)
+        self.writing.is_some() && self.standing().is_none_or(|standing| standing.borrow().part == ReplicaRole::Leader)
     }
 
     /// `None` unless the log is shared.
-    pub fn standing(&self) -> Option<&watch::Receiver<Standing>> {
+    pub fn standing(&self) -> Option<&watch::Receiver<ReplicaStatus>> {
         self.writing.as_ref()?.standing.as_ref()
     }
 
     /// Waits until it has all that any daemon had acknowledged when this was called, if the database can tell.
     pub async fn catch_up(&self) {
-        let Some(Standing { part, checked }) = self.standing().map(|standing| standing.borrow().clone()) else {
+        let Some(ReplicaStatus { part, checked }) = self.standing().map(|standing| standing.borrow().clone()) else {
             return;
         };
         let patience = match part {
             // Nobody else can have taken the lead yet.
-            Part::Leader if checked.elapsed() < SILENCE / 2 => return,
-            Part::CutOff => Duration::from_millis(250),
+            ReplicaRole::Leader if checked.elapsed() < SILENCE / 2 => return,
+            ReplicaRole::CutOff => Duration::from_millis(250),
             _ => Duration::from_secs(10),
         };
         let asked =
@@ -272,12 +274,12 @@ impl Daemon {
     }
 
     /// Begins a live workload's lease anew, and logs nothing.
-    pub async fn renew(&self, target: Target) -> Result<Receipt, WriteError> {
+    pub async fn renew(&self, target: WorkloadTarget) -> Result<Receipt, WriteError> {
         self.send(|reply| Message::Renew { target, reply }).await
     }
 
     /// Returns once the facts are durable.
-    pub async fn observe(&self, facts: Vec<Fact>) -> Result<(), WriteError> {
+    pub async fn observe(&self, facts: Vec<ObservedEvents>) -> Result<(), WriteError> {
         self.send(|reply| Message::Observe { facts, reply }).await.map(drop)
     }
 
@@ -308,23 +310,23 @@ impl Daemon {
 }
 
 fn spawn(
-    archive: Arc<Archive>,
-    write: impl FnOnce(&Archive) -> Result<(), StoreError> + Send + 'static,
+    projections: Arc<Projections>,
+    write: impl FnOnce(&Projections) -> Result<(), StoreError> + Send + 'static,
 ) -> JoinHandle<Result<(), StoreError>> {
     thread::spawn(move || {
         let (alive, ended) = mpsc::channel::<()>();
         thread::scope(|scope| {
-            scope.spawn(|| keep_up(&archive, ended));
+            scope.spawn(|| keep_up(&projections, ended));
             let _alive = alive;
-            write(&archive)
+            write(&projections)
         })
     })
 }
 
 /// Folds new entries even while nobody asks, so that the next question and the next start are quick.
-fn keep_up(archive: &Archive, ended: mpsc::Receiver<()>) {
+fn keep_up(projections: &Projections, ended: mpsc::Receiver<()>) {
     while ended.recv_timeout(CATCH_UP_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
-        if let Err(error) = archive.catch_up() {
+        if let Err(error) = projections.catch_up() {
             return tracing::error!(%error, "the readers cannot follow the log");
         }
     }

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     MAX_QUEUED_WRITES, StartError, WriteError,
-    desk::Desk,
+    desk::WriterResources,
     writer::{Message, Writer},
 };
 use crate::{
@@ -16,8 +16,8 @@ use crate::{
     model::Object,
     store::{
         Result, StoreError,
-        archive::Archive,
-        postgres::{Address, Look},
+        postgres::{Address, HeadStatus},
+        projections::Projections,
     },
 };
 
@@ -25,14 +25,14 @@ const POLL: Duration = Duration::from_millis(100);
 /// So many entries at once are a backlog, and are sealed without passing through sled.
 const BULK: usize = 4096;
 
-pub struct Sharing {
+pub struct ReplicationConfig {
     pub database: Address,
     /// At which the other daemons reach this one.
     pub own_url: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Part {
+pub enum ReplicaRole {
     Leader,
     /// With the leader's term and address, while there is one.
     Follower(Option<(i64, String)>),
@@ -41,13 +41,13 @@ pub enum Part {
 }
 
 #[derive(Debug, Clone)]
-pub struct Standing {
-    pub part: Part,
+pub struct ReplicaStatus {
+    pub part: ReplicaRole,
     /// When it last knew that it had the whole log.
     pub checked: Instant,
 }
 
-impl fmt::Display for Part {
+impl fmt::Display for ReplicaRole {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Leader => f.write_str("leads"),
@@ -59,7 +59,7 @@ impl fmt::Display for Part {
 }
 
 /// Brings the copy up to the database's head.
-pub(super) fn catch_up(desk: &mut Desk) -> Result<Look> {
+pub(super) fn catch_up(desk: &mut WriterResources) -> Result<HeadStatus> {
     let mut look = desk.database.as_mut().ok_or(StoreError::Fenced)?.look()?;
     let mut keyring = look.keyring.take();
     while let Some(database) = &mut desk.database {
@@ -82,15 +82,15 @@ pub(super) fn catch_up(desk: &mut Desk) -> Result<Look> {
 
 /// `objects` are applied when it first leads, but for those that have changed since now. A failover must undo nothing.
 pub(super) fn run(
-    mut desk: Desk,
-    archive: &Archive,
+    mut desk: WriterResources,
+    projections: &Projections,
     own_url: &str,
     mut objects: Vec<Object>,
     inbox: &Receiver<Message>,
 ) -> Result<()> {
-    let at_start = archive.peek(|state| state.shared_objects())?;
+    let at_start = projections.peek(|state| state.shared_objects())?;
     while follow(&mut desk, own_url, inbox)? {
-        let state = archive.peek(Clone::clone)?;
+        let state = projections.peek(Clone::clone)?;
         objects.retain(|object| state.objects().get(&object.key) == at_start.get(&object.key));
         let mut writer = Writer::new(Engine::new(state), desk);
         let led = match writer.begin(Vec::new(), objects.clone()) {
@@ -113,32 +113,34 @@ pub(super) fn run(
                 return led.and_then(|()| desk.appender.close());
             }
         }
-        desk.stand(Part::Follower(None), None);
+        desk.stand(ReplicaRole::Follower(None), None);
     }
     desk.appender.close()
 }
 
 /// Returns true when it has won the lead, and false when it is told to stop.
-fn follow(desk: &mut Desk, own_url: &str, inbox: &Receiver<Message>) -> Result<bool> {
+fn follow(desk: &mut WriterResources, own_url: &str, inbox: &Receiver<Message>) -> Result<bool> {
     let mut waiting = Vec::<Message>::new();
     loop {
         let began = Instant::now();
         let looked = catch_up(desk).and_then(|look| match (look.leader.clone(), &mut desk.database) {
-            (None, Some(database)) => {
-                Ok(if database.take_the_lead(&look, own_url)? { Part::Leader } else { Part::Follower(None) })
-            }
-            (leader, _) => Ok(Part::Follower(leader.map(|leader| (look.term, leader)))),
+            (None, Some(database)) => Ok(if database.take_the_lead(&look, own_url)? {
+                ReplicaRole::Leader
+            } else {
+                ReplicaRole::Follower(None)
+            }),
+            (leader, _) => Ok(ReplicaRole::Follower(leader.map(|leader| (look.term, leader)))),
         });
-        let has_won = matches!(looked, Ok(Part::Leader));
+        let has_won = matches!(looked, Ok(ReplicaRole::Leader));
         match looked {
             // It leads only from its first commit on.
-            Ok(Part::Leader) => desk.stand(Part::Follower(None), Some(began)),
+            Ok(ReplicaRole::Leader) => desk.stand(ReplicaRole::Follower(None), Some(began)),
             Ok(part) => desk.stand(part, Some(began)),
             Err(error @ StoreError::Away { .. }) => {
-                if desk.standing.borrow().part != Part::CutOff {
+                if desk.standing.borrow().part != ReplicaRole::CutOff {
                     tracing::warn!(%error, "writes are refused, and reads go on");
                 }
-                desk.stand(Part::CutOff, None);
+                desk.stand(ReplicaRole::CutOff, None);
             }
             Err(error) => return Err(error),
         }

@@ -84,12 +84,12 @@ fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
 /// A note in the user's own state folder that says where the token of the daemon on a local port is.
 ///
 /// The daemon locks it. A note that is not locked is stale, and the port may now be somebody else's.
-pub struct Signpost {
+pub struct TokenLocator {
     path: PathBuf,
     _lock: fs::File,
 }
 
-impl Signpost {
+impl TokenLocator {
     fn path(port: u16) -> Option<PathBuf> {
         Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("fairlog").join(format!("port-{port}")))
     }
@@ -110,7 +110,7 @@ impl Signpost {
     }
 }
 
-impl Drop for Signpost {
+impl Drop for TokenLocator {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

@@ -9,9 +9,9 @@ use std::{
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::{MAX_TOKENS, StartError, TokenChange, WriteError, desk::Desk, leases::Leases};
+use super::{MAX_TOKENS, StartError, TokenChange, WriteError, desk::WriterResources, leases::Leases};
 use crate::{
-    engine::{Command, Engine, Fact, Origin, Refusal, Target},
+    engine::{Command, Engine, ObservedEvents, Origin, Refusal, WorkloadTarget},
     model::{Entry, Event, Millis, Object, Outcome, Phase, Submission, Time},
     review::{Applied, PoolView, WorkloadView, never_fits},
     store::{Keyring, StoreError},
@@ -32,9 +32,9 @@ const RECENT_UIDS: usize = 32_768;
 
 pub(super) enum Message {
     Write { origin: Origin, command: Command, reply: Reply },
-    Observe { facts: Vec<Fact>, reply: Reply },
+    Observe { facts: Vec<ObservedEvents>, reply: Reply },
     Tokens { origin: Origin, change: TokenChange, reply: Reply },
-    Renew { target: Target, reply: Reply },
+    Renew { target: WorkloadTarget, reply: Reply },
     Confirm(Reply),
     Stop,
 }
@@ -65,7 +65,7 @@ pub enum Receipt {
 
 pub(super) struct Writer {
     engine: Engine,
-    desk: Desk,
+    desk: WriterResources,
     leases: Leases,
     /// It is told only once, so this must outlast a failure of its last commit.
     pub is_stopping: bool,
@@ -79,7 +79,7 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(engine: Engine, desk: Desk) -> Self {
+    pub fn new(engine: Engine, desk: WriterResources) -> Self {
         let (uncommitted, uncommitted_keyring, replies, finished, free_bytes, disk_checked) = Default::default();
         Self {
             leases: Leases::afresh(engine.state()),
@@ -95,12 +95,12 @@ impl Writer {
         }
     }
 
-    pub fn into_desk(self) -> Desk {
+    pub fn into_desk(self) -> WriterResources {
         self.desk
     }
 
     /// Logs the start, with which overdue timers fire once, and then the manifests. If they are refused, nothing is logged.
-    pub fn begin(&mut self, past: Vec<Fact>, objects: Vec<Object>) -> Result<(), StartError> {
+    pub fn begin(&mut self, past: Vec<ObservedEvents>, objects: Vec<Object>) -> Result<(), StartError> {
         self.observe(past);
         let now = self.desk.clock.now();
         self.decide(now, &Origin::fairlog(), vec![Command::Start(env!("CARGO_PKG_VERSION").into())])?;
@@ -151,13 +151,13 @@ impl Writer {
         }
     }
 
-    fn observe(&mut self, facts: Vec<Fact>) -> Receipt {
+    fn observe(&mut self, facts: Vec<ObservedEvents>) -> Receipt {
         let now = self.desk.clock.now();
         self.uncommitted.extend(facts.into_iter().flat_map(|fact| self.engine.observe(now, fact)));
         Receipt::Done
     }
 
-    fn renew(&mut self, Target { key, uid, .. }: Target) -> Result<Receipt, WriteError> {
+    fn renew(&mut self, WorkloadTarget { key, uid, .. }: WorkloadTarget) -> Result<Receipt, WriteError> {
         let state = self.engine.state();
         let workload = state.workload(&key).filter(|workload| uid.is_none_or(|uid| uid == workload.submission.uid));
         let workload = workload.ok_or(Refusal::UnknownWorkload(key))?;

@@ -10,7 +10,7 @@ use crate::{
         Demands, Entry, Event, Object, ObjectKey, Outcome, PoolName, ReleaseCause, RulesVersion, Submission,
         UpdateCause, WorkloadKey,
     },
-    state::Draft,
+    state::EntryBuilder,
 };
 
 #[derive(Debug, Clone)]
@@ -21,17 +21,17 @@ pub enum Command {
     Change(Change),
     Submit(Arc<Submission>),
     Update {
-        target: Target,
+        target: WorkloadTarget,
         priority: Option<i32>,
         active: Option<bool>,
     },
     Finish {
-        target: Target,
+        target: WorkloadTarget,
         outcome: Outcome,
     },
-    Release(Target),
+    Release(WorkloadTarget),
     /// The workload has just saved its work.
-    Checkpoint(Target),
+    Checkpoint(WorkloadTarget),
     /// One period's demand in a concurrency pool.
     Sample {
         pool: PoolName,
@@ -52,13 +52,13 @@ pub struct Change {
 
 /// A workload. If the uid or the attempt is given and is not the present one, the command changes nothing.
 #[derive(Debug, Clone)]
-pub struct Target {
+pub struct WorkloadTarget {
     pub key: WorkloadKey,
     pub uid: Option<Uuid>,
     pub attempt: Option<u32>,
 }
 
-impl From<WorkloadKey> for Target {
+impl From<WorkloadKey> for WorkloadTarget {
     fn from(key: WorkloadKey) -> Self {
         Self { key, uid: None, attempt: None }
     }
@@ -104,7 +104,7 @@ impl Command {
     }
 
     fn of_event(event: &Event) -> Option<Self> {
-        let target = || event.workload().cloned().map(Target::from);
+        let target = || event.workload().cloned().map(WorkloadTarget::from);
         Some(match event {
             Event::DaemonStarted { version } => Self::Start(version.clone()),
             Event::WorkloadSubmitted { submission, .. } => Self::Submit(submission.clone()),
@@ -120,8 +120,8 @@ impl Command {
         })
     }
 
-    pub(super) fn run(self, draft: &mut Draft<'_>) -> Result<(), Refusal> {
-        let (state, now) = (draft.state(), draft.now());
+    pub(super) fn run(self, builder: &mut EntryBuilder<'_>) -> Result<(), Refusal> {
+        let (state, now) = (builder.state(), builder.now());
         let events = match self {
             Self::Start(version) => {
                 let mut events = vec![Event::DaemonStarted { version }];
@@ -131,15 +131,15 @@ impl Command {
                 events
             }
             Self::Log(events) => events,
-            Self::Change(change) => return objects::change(draft, change),
-            Self::Sample { pool, demands } => return pools::sample(draft, pool, demands),
+            Self::Change(change) => return objects::change(builder, change),
+            Self::Sample { pool, demands } => return pools::sample(builder, pool, demands),
             Self::Submit(submission) => workloads::submit(state, submission)?,
             Self::Update { target, priority, active } => workloads::update(state, now, &target, priority, active)?,
             Self::Finish { target, outcome } => workloads::finish(state, &target, outcome)?,
             Self::Release(target) => workloads::release_by_owner(state, &target)?,
             Self::Checkpoint(target) => workloads::checkpoint(state, &target)?,
         };
-        draft.record_all(events);
+        builder.record_all(events);
         Ok(())
     }
 }

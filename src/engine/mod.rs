@@ -11,16 +11,16 @@ mod workloads;
 
 use std::sync::Arc;
 
-pub use command::*;
+pub use command::{Change, Command, WorkloadTarget};
 pub use objects::{MAX_OBJECTS, check_objects};
-pub use observed::Fact;
+pub use observed::ObservedEvents;
 pub use refusal::Refusal;
 pub use workloads::MAX_LIVE_WORKLOADS;
 
 use crate::{
     model::{Actor, Entry, Event, LogMode, ReleaseCause, Seq, Time},
     scheduler::{self, DecisionTrace, Pruning},
-    state::{Draft, State, Transition},
+    state::{EntryBuilder, State, Transition},
 };
 
 /// Who gives a batch of commands, and why.
@@ -111,21 +111,21 @@ impl Engine {
         self.state.unsettle_by_time(now.max(self.state.time()));
         let first = self.state.seq().next();
         let sample_due = first != Seq::FIRST && self.state.next_sample() <= now;
-        let mut draft = Draft::new(&mut self.state, now);
-        let time = draft.now();
+        let mut builder = EntryBuilder::new(&mut self.state, now);
+        let time = builder.now();
         if first == Seq::FIRST {
-            draft.record(Event::LogStarted { mode: self.mode });
+            builder.record(Event::LogStarted { mode: self.mode });
         }
-        let results = commands.into_iter().map(|command| command.run(&mut draft)).collect();
+        let results = commands.into_iter().map(|command| command.run(&mut builder)).collect();
         if sample_due {
-            draft.record(Event::UsageSampled(draft.state().sample(time)));
+            builder.record(Event::UsageSampled(builder.state().sample(time)));
         }
         if self.mode == LogMode::Scheduling {
-            settle(&mut draft, self.pruning, trace);
+            settle(&mut builder, self.pruning, trace);
         }
 
         self.looked = time;
-        let (events, transitions) = draft.finish();
+        let (events, transitions) = builder.finish();
         let Origin { actor, message } = origin.clone();
         let entry = (!events.is_empty()).then_some(Entry {
             first,
@@ -141,22 +141,22 @@ impl Engine {
 }
 
 /// It ends by rule L3, so there is no cap on cycles.
-fn settle(draft: &mut Draft<'_>, pruning: Pruning, trace: &mut DecisionTrace) {
+fn settle(builder: &mut EntryBuilder<'_>, pruning: Pruning, trace: &mut DecisionTrace) {
     loop {
-        let overdue = draft.state().deadlines().take_while(|(time, _)| *time <= draft.now());
+        let overdue = builder.state().deadlines().take_while(|(time, _)| *time <= builder.now());
         let releases = overdue.filter_map(|(_, slot)| {
-            workloads::release(&draft.state().workloads()[slot], ReleaseCause::GracePeriodEnded)
+            workloads::release(&builder.state().workloads()[slot], ReleaseCause::GracePeriodEnded)
         });
-        draft.record_all(releases.collect::<Vec<_>>());
+        builder.record_all(releases.collect::<Vec<_>>());
 
-        let recorded = draft.events().len();
+        let recorded = builder.events().len();
         if pruning == Pruning::Off {
-            draft.unsettle_all();
+            builder.unsettle_all();
         }
-        for tree in draft.next_cycle() {
-            scheduler::run_cycle(draft, tree, pruning, trace);
+        for tree in builder.next_cycle() {
+            scheduler::run_cycle(builder, tree, pruning, trace);
         }
-        if draft.events().len() == recorded {
+        if builder.events().len() == recorded {
             return;
         }
     }

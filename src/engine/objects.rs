@@ -5,16 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Change, Refusal, pools, workloads::evict};
 use crate::{
     model::{
-        Event, EvictionReason, Kind, LapseReason, NodeKey, Object, ObjectKey, Objects, Phase, Spec, StopPolicy, Time,
-        UpdateCause, read::MAX_LEVELS,
+        Event, EvictionReason, Kind, LapseReason, Object, ObjectKey, Objects, Phase, QuotaNodeKey, Spec, StopPolicy,
+        Time, UpdateCause, parse::MAX_LEVELS,
     },
-    state::{Draft, MAX_TREE_DEPTH, State, Workload},
+    state::{EntryBuilder, MAX_TREE_DEPTH, State, Workload},
 };
 
 pub const MAX_OBJECTS: usize = 100_000;
 
-pub(super) fn change(draft: &mut Draft<'_>, Change { mut apply, delete, prune }: Change) -> Result<(), Refusal> {
-    let state = draft.state();
+pub(super) fn change(
+    builder: &mut EntryBuilder<'_>,
+    Change { mut apply, delete, prune }: Change,
+) -> Result<(), Refusal> {
+    let state = builder.state();
     let mut delete: BTreeSet<ObjectKey> = delete.into_iter().collect();
     if prune {
         let named: BTreeSet<&ObjectKey> = apply.iter().map(|object| &object.key).collect();
@@ -29,13 +32,13 @@ pub(super) fn change(draft: &mut Draft<'_>, Change { mut apply, delete, prune }:
     let before = state.shared_objects();
     let lapses = lapses(state, &delete);
     let updates = new_priorities(state, &apply);
-    draft.record_all(lapses);
-    draft.record_all(
+    builder.record_all(lapses);
+    builder.record_all(
         apply.into_iter().map(Event::applied).chain(delete.into_iter().map(|object| Event::ObjectDeleted { object })),
     );
-    draft.record_all(updates);
-    draft.record_all(pools::after_change(draft.state(), &before));
-    draft.record_all(drained(draft.state(), draft.now()));
+    builder.record_all(updates);
+    builder.record_all(pools::after_change(builder.state(), &before));
+    builder.record_all(drained(builder.state(), builder.now()));
     Ok(())
 }
 
@@ -74,7 +77,7 @@ pub fn check_objects(objects: &Objects) -> Result<(), Refusal> {
         return Err(Refusal::TooManyLevels);
     }
     // A cycle is no error (rule I1). It shows as a chain that repeats itself.
-    let too_deep = |node: &NodeKey| ancestors(objects, node).collect::<BTreeSet<_>>().len() > MAX_TREE_DEPTH;
+    let too_deep = |node: &QuotaNodeKey| ancestors(objects, node).collect::<BTreeSet<_>>().len() > MAX_TREE_DEPTH;
     objects
         .iter()
         .filter_map(|object| object.key.node())
@@ -82,8 +85,8 @@ pub fn check_objects(objects: &Objects) -> Result<(), Refusal> {
         .map_or(Ok(()), |node| Err(Refusal::TooDeep(node)))
 }
 
-fn ancestors(objects: &Objects, node: &NodeKey) -> impl Iterator<Item = NodeKey> {
-    let parent = |node: &NodeKey| objects.parent(node).cloned().map(NodeKey::Cohort);
+fn ancestors(objects: &Objects, node: &QuotaNodeKey) -> impl Iterator<Item = QuotaNodeKey> {
+    let parent = |node: &QuotaNodeKey| objects.parent(node).cloned().map(QuotaNodeKey::Cohort);
     std::iter::successors(parent(node), parent).take(MAX_TREE_DEPTH + 1)
 }
 
@@ -91,13 +94,17 @@ fn ancestors(objects: &Objects, node: &NodeKey) -> impl Iterator<Item = NodeKey>
 fn holders<'a>(state: &'a State, after: &Objects, delete: &BTreeSet<ObjectKey>) -> BTreeMap<ObjectKey, &'a Workload> {
     let mut holders = BTreeMap::new();
     for workload in state.workloads().iter().take_while(|_| !delete.is_empty()) {
-        let Some(grant) = workload.held() else { continue };
+        let Some(admission) = workload.held() else { continue };
         let key = |kind, name: &str| ObjectKey { kind, name: name.into() };
-        let queue = NodeKey::Queue(grant.cluster_queue.clone());
+        let queue = QuotaNodeKey::Queue(admission.cluster_queue.clone());
         let through =
             [key(Kind::ClusterQueue, queue.name()), key(Kind::LocalQueue, workload.submission.local_queue().as_str())]
                 .into_iter()
-                .chain(grant.usage().map(|(pair, _)| key(Kind::ResourceFlavor, pair.flavor.as_str())))
+                .chain(
+                    admission
+                        .usage()
+                        .map(|(flavor_resource, _)| key(Kind::ResourceFlavor, flavor_resource.flavor.as_str())),
+                )
                 .chain(ancestors(after, &queue).map(|cohort| key(Kind::Cohort, cohort.name())));
         for object in through.filter(|object| delete.contains(object)) {
             holders.entry(object).or_insert(workload);
@@ -108,10 +115,11 @@ fn holders<'a>(state: &'a State, after: &Objects, delete: &BTreeSet<ObjectKey>) 
 
 /// Claims on queues that are about to go.
 fn lapses(state: &State, delete: &BTreeSet<ObjectKey>) -> Vec<Event> {
-    let claims = state.trees().iter().flat_map(|book| book.claims.values()).map(|slot| &state.workloads()[*slot]);
+    let claims =
+        state.trees().iter().flat_map(|tree_state| tree_state.claims.values()).map(|slot| &state.workloads()[*slot]);
     let doomed = claims.filter(|workload| {
-        workload.grant().is_some_and(|grant| {
-            delete.contains(&ObjectKey { kind: Kind::ClusterQueue, name: grant.cluster_queue.as_str().into() })
+        workload.admission().is_some_and(|admission| {
+            delete.contains(&ObjectKey { kind: Kind::ClusterQueue, name: admission.cluster_queue.as_str().into() })
         })
     });
     doomed
@@ -144,7 +152,7 @@ fn new_priorities(state: &State, apply: &[Object]) -> Vec<Event> {
 fn drained(state: &State, now: Time) -> Vec<Event> {
     let objects = state.objects();
     let eviction = |workload: &Workload| {
-        let reason = if objects.queue(&workload.grant()?.cluster_queue)?.stop_policy == StopPolicy::HoldAndDrain {
+        let reason = if objects.queue(&workload.admission()?.cluster_queue)?.stop_policy == StopPolicy::HoldAndDrain {
             EvictionReason::ClusterQueueStopped
         } else if objects.local_queue(&workload.submission.local_queue())?.stop_policy == StopPolicy::HoldAndDrain {
             EvictionReason::LocalQueueStopped

@@ -8,7 +8,7 @@ const MAX_FILLED_SAMPLES: i64 = 10_000;
 
 /// One entry of an observed log.
 #[derive(Debug, Clone)]
-pub struct Fact {
+pub struct ObservedEvents {
     /// When to log it, if not now. Log time never goes back, so an earlier time is raised.
     pub at: Option<Time>,
     pub source_time: Option<Time>,
@@ -16,7 +16,7 @@ pub struct Fact {
     pub events: Vec<Event>,
 }
 
-impl Fact {
+impl ObservedEvents {
     /// The recorder's own remark.
     pub fn own(event: Event) -> Self {
         Self { at: None, source_time: None, origin: Origin::fairlog(), events: vec![event] }
@@ -25,7 +25,11 @@ impl Fact {
 
 impl Engine {
     /// Gives the entry of a fact, after those of the samples that are due before it.
-    pub fn observe(&mut self, now: Time, Fact { at, source_time, origin, mut events }: Fact) -> Vec<Entry> {
+    pub fn observe(
+        &mut self,
+        now: Time,
+        ObservedEvents { at, source_time, origin, mut events }: ObservedEvents,
+    ) -> Vec<Entry> {
         let (time, mut entries) = (at.map_or(now, |at| at.min(now)), Vec::new());
         if self.state.seq() == Seq(0) {
             entries.extend(self.decide(time, &origin, Vec::new()).entry);

@@ -3,12 +3,11 @@
 use super::Refusal;
 use crate::{
     model::{Demands, Event, Objects, PoolName},
-    scheduler::Allocation,
-    state::{Draft, State},
+    state::{EntryBuilder, State},
 };
 
-pub(super) fn sample(draft: &mut Draft<'_>, pool: PoolName, demands: Demands) -> Result<(), Refusal> {
-    let objects = draft.state().objects();
+pub(super) fn sample(builder: &mut EntryBuilder<'_>, pool: PoolName, demands: Demands) -> Result<(), Refusal> {
+    let objects = builder.state().objects();
     let levels = objects.levels(objects.pool(&pool).ok_or_else(|| Refusal::UnknownPool(pool.clone()))?);
     if let Some(level) = demands.keys().find(|name| levels.iter().all(|level| level.name != **name)) {
         return Err(Refusal::UnknownLevel {
@@ -17,8 +16,8 @@ pub(super) fn sample(draft: &mut Draft<'_>, pool: PoolName, demands: Demands) ->
             known: levels.into_iter().map(|level| level.name).collect(),
         });
     }
-    draft.record(Event::DemandSampled { pool: pool.clone(), levels: demands });
-    draft.record_all(limits(draft.state(), pool));
+    builder.record(Event::DemandSampled { pool: pool.clone(), levels: demands });
+    builder.record_all(limits(builder.state(), pool));
     Ok(())
 }
 
@@ -34,6 +33,6 @@ pub(super) fn after_change(state: &State, before: &Objects) -> Vec<Event> {
 }
 
 fn limits(state: &State, pool: PoolName) -> Option<Event> {
-    let allocation = Allocation::of(state, &pool)?;
+    let allocation = state.allocation(&pool)?;
     Some(Event::LimitsSet { pool, rule: allocation.rule, limits: allocation.limits() })
 }

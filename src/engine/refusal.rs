@@ -4,7 +4,9 @@ use uuid::Uuid;
 
 use super::{MAX_LIVE_WORKLOADS, MAX_OBJECTS};
 use crate::{
-    model::{LevelName, NodeKey, ObjectKey, PoolName, PriorityClassName, QueueName, WorkloadKey, read::MAX_LEVELS},
+    model::{
+        LevelName, ObjectKey, PoolName, PriorityClassName, QueueName, QuotaNodeKey, WorkloadKey, parse::MAX_LEVELS,
+    },
     state::MAX_TREE_DEPTH,
 };
 
@@ -31,7 +33,7 @@ pub enum Refusal {
     #[error("{object} points to {was}, and that cannot change; delete the LocalQueue and apply it again")]
     ClusterQueueIsFixed { object: ObjectKey, was: QueueName },
     #[error("{0} would have more than {MAX_TREE_DEPTH} cohorts above it; flatten the tree")]
-    TooDeep(NodeKey),
+    TooDeep(QuotaNodeKey),
     #[error("there would be more than {MAX_OBJECTS} objects; delete some first")]
     TooManyObjects,
     #[error("there would be more than {MAX_LEVELS} PriorityLevelConfigurations; delete some first")]

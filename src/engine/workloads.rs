@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Refusal, Target};
+use super::{Refusal, WorkloadTarget};
 use crate::{
     model::{Event, EvictionReason, Outcome, Phase, ReleaseCause, Submission, Time, UpdateCause},
     state::{State, Workload},
@@ -40,7 +40,7 @@ pub(super) fn submit(state: &State, submission: Arc<Submission>) -> Decision {
 }
 
 /// The workload, or `None` if the target is stale.
-fn find<'a>(state: &'a State, target: &Target) -> Result<Option<&'a Workload>, Refusal> {
+fn find<'a>(state: &'a State, target: &WorkloadTarget) -> Result<Option<&'a Workload>, Refusal> {
     let workload = state.workload(&target.key).ok_or_else(|| Refusal::UnknownWorkload(target.key.clone()))?;
     let current = target.uid.is_none_or(|uid| uid == workload.submission.uid)
         && target.attempt.is_none_or(|attempt| attempt == workload.attempt);
@@ -50,7 +50,7 @@ fn find<'a>(state: &'a State, target: &Target) -> Result<Option<&'a Workload>, R
 pub(super) fn update(
     state: &State,
     now: Time,
-    target: &Target,
+    target: &WorkloadTarget,
     priority: Option<i32>,
     active: Option<bool>,
 ) -> Decision {
@@ -64,16 +64,16 @@ pub(super) fn update(
     Ok([updated].into_iter().chain(evicted).collect())
 }
 
-pub(super) fn finish(state: &State, target: &Target, outcome: Outcome) -> Decision {
+pub(super) fn finish(state: &State, target: &WorkloadTarget, outcome: Outcome) -> Decision {
     let finished = |workload: &Workload| Event::WorkloadFinished {
         workload: target.key.clone(),
         outcome,
-        cluster_queue: workload.held().map(|grant| grant.cluster_queue.clone()),
+        cluster_queue: workload.held().map(|admission| admission.cluster_queue.clone()),
     };
     Ok(find(state, target)?.map(finished).into_iter().collect())
 }
 
-pub(super) fn release_by_owner(state: &State, target: &Target) -> Decision {
+pub(super) fn release_by_owner(state: &State, target: &WorkloadTarget) -> Decision {
     match find(state, target)? {
         Some(workload) if workload.phase() == Phase::Admitted => Err(Refusal::NotStopping(target.key.clone())),
         // The grace period may have ended first, so a late release is harmless.
@@ -82,7 +82,7 @@ pub(super) fn release_by_owner(state: &State, target: &Target) -> Decision {
 }
 
 /// A report may cross a preemption on its way, so one for a workload that no longer runs changes nothing.
-pub(super) fn checkpoint(state: &State, target: &Target) -> Decision {
+pub(super) fn checkpoint(state: &State, target: &WorkloadTarget) -> Decision {
     Ok(match find(state, target)? {
         Some(workload) if workload.phase() == Phase::Admitted => {
             vec![Event::WorkloadCheckpointed { workload: target.key.clone(), attempt: workload.attempt }]

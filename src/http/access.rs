@@ -16,12 +16,12 @@ use super::{
     problem::{ApiError, ApiResult},
     streams,
 };
-use crate::model::{Actor, Bounds, Millis, Permit, Role, WorkloadKey};
+use crate::model::{Actor, Millis, Role, SubmitterLimits, TokenGrant, WorkloadKey};
 
 /// The holder of a token.
 #[derive(Debug, Clone)]
 pub(super) struct Caller {
-    pub permit: Arc<Permit>,
+    pub permit: Arc<TokenGrant>,
     hash: blake3::Hash,
 }
 
@@ -29,7 +29,7 @@ impl App {
     /// The token whose hash passes a test. Hashes compare in constant time.
     fn find_caller(&self, passes: impl Fn(blake3::Hash) -> bool) -> Option<Caller> {
         if passes(self.access.admin) {
-            return Some(Caller { permit: Arc::new(Permit::admin()), hash: self.access.admin });
+            return Some(Caller { permit: Arc::new(TokenGrant::admin()), hash: self.access.admin });
         }
         let keyring = self.daemon.keyring.borrow().clone();
         let key = keyring.0.iter().find(|key| passes(key.hash.into()))?;
@@ -70,7 +70,11 @@ impl Caller {
         Actor::trusted(self.permit.name.as_str())
     }
 
-    fn require(&self, holds: impl FnOnce(&Bounds) -> bool, limit: impl FnOnce(&Bounds) -> String) -> ApiResult<()> {
+    fn require(
+        &self,
+        holds: impl FnOnce(&SubmitterLimits) -> bool,
+        limit: impl FnOnce(&SubmitterLimits) -> String,
+    ) -> ApiResult<()> {
         match self.permit.bounds.as_ref().filter(|bounds| !holds(bounds)) {
             Some(bounds) => {
                 Err(ApiError::new(StatusCode::FORBIDDEN, format!("the token {} {}", self.permit.name, limit(bounds))))
@@ -80,19 +84,20 @@ impl Caller {
     }
 
     pub fn may_touch(&self, key: &WorkloadKey) -> ApiResult<()> {
-        let own = |bounds: &Bounds| {
+        let own = |bounds: &SubmitterLimits| {
             format!("may change workloads only in {}", crate::review::words::listed(&bounds.namespaces))
         };
         self.require(|bounds| bounds.namespaces.contains(key.namespace()), own)
     }
 
     pub fn may_rank(&self, priority: i32) -> ApiResult<()> {
-        let limit = |bounds: &Bounds| format!("allows a priority of at most {}, not {priority}", bounds.max_priority);
+        let limit =
+            |bounds: &SubmitterLimits| format!("allows a priority of at most {}, not {priority}", bounds.max_priority);
         self.require(|bounds| priority <= bounds.max_priority, limit)
     }
 
     pub fn may_linger(&self, grace_period: Millis) -> ApiResult<()> {
-        let limit = |bounds: &Bounds| {
+        let limit = |bounds: &SubmitterLimits| {
             format!("allows a gracePeriod of at most {}, not {grace_period}", bounds.max_grace_period)
         };
         self.require(|bounds| grace_period <= bounds.max_grace_period, limit)
@@ -125,7 +130,7 @@ pub(super) async fn authorize(State(app): State<App>, mut request: Request, next
     let caller = app
         .caller(token)
         .ok_or_else(|| unknown("this is not the daemon's token, nor one that it has given out and not revoked"))?;
-    let (needed, Permit { name, role, .. }) = (least_role(request.method(), route), &*caller.permit);
+    let (needed, TokenGrant { name, role, .. }) = (least_role(request.method(), route), &*caller.permit);
     if *role < needed {
         return Err(ApiError::new(
             StatusCode::FORBIDDEN,

@@ -128,7 +128,7 @@ impl App {
     }
 
     pub async fn peek<T: Send + 'static>(&self, look: impl FnOnce(&State) -> T + Send + 'static) -> ApiResult<T> {
-        self.run(Weight::Light, |daemon, _| Ok(daemon.archive().peek(look)?)).await
+        self.run(Weight::Light, |daemon, _| Ok(daemon.projections().peek(look)?)).await
     }
 
     pub async fn ask<T: Send + 'static>(

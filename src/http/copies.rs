@@ -57,7 +57,7 @@ async fn stream(
 #[utoipa::path(get, path = "/v1/export", tag = "log",
     responses((status = OK, description = "A header, and a line for each entry", content_type = "application/jsonl")))]
 async fn export_log(State(app): State<App>) -> ApiResult<Response> {
-    stream(app, "application/jsonl", |daemon, out| export::write(daemon.archive().log(), None, out)).await
+    stream(app, "application/jsonl", |daemon, out| export::write(daemon.projections().log(), None, out)).await
 }
 
 /// Gives the whole log and the hashes of the named tokens, for `fairlog restore`
@@ -66,7 +66,7 @@ async fn export_log(State(app): State<App>) -> ApiResult<Response> {
 async fn backup(State(app): State<App>) -> ApiResult<Response> {
     stream(app, "application/gzip", |daemon, out| {
         let tokens = (**daemon.keyring.borrow()).clone();
-        export::backup(daemon.archive().log(), tokens, out)
+        export::backup(daemon.projections().log(), tokens, out)
     })
     .await
 }

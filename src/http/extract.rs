@@ -10,7 +10,7 @@ use axum::{
 use serde::de::DeserializeOwned;
 
 use super::problem::{ApiError, ApiResult};
-use crate::model::{NamespaceName, WorkloadKey, read};
+use crate::model::{NamespaceName, WorkloadKey, parse};
 
 pub(super) const MAX_MANIFEST_BYTES: usize = 32 << 20;
 pub(super) const MAX_WORKLOAD_BYTES: usize = 256 << 10;
@@ -49,7 +49,7 @@ impl<const LIMIT: usize, S: Sync> FromRequest<S> for Text<LIMIT> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
-        Ok(Self(read::text(&upload(request.into_body(), LIMIT).await?).into_owned()))
+        Ok(Self(parse::text(&upload(request.into_body(), LIMIT).await?).into_owned()))
     }
 }
 

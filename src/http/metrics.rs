@@ -19,8 +19,8 @@ use super::{
     problem::{ApiError, ApiResult},
 };
 use crate::{
-    daemon::{Counters, Labels, Part, Standing},
-    review::{NodeView, PoolView, Review, waits_within_quota},
+    daemon::{Counters, Labels, ReplicaRole, ReplicaStatus},
+    review::{PoolView, QuotaNodeView, Review, waits_within_quota},
 };
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -41,23 +41,26 @@ async fn readyz(State(app): State<App>) -> ApiResult<String> {
     if app.daemon.watchers.is_closed() {
         return Err(ApiError::busy("the daemon is stopping"));
     }
-    let details = standing(&app).map(|Standing { part, checked }| {
-        let leader =
-            if let Part::Follower(Some((_, leader))) = &part { format!("leader: {leader}\n") } else { String::new() };
+    let details = standing(&app).map(|ReplicaStatus { part, checked }| {
+        let leader = if let ReplicaRole::Follower(Some((_, leader))) = &part {
+            format!("leader: {leader}\n")
+        } else {
+            String::new()
+        };
         format!("role: {}\n{leader}lagSeconds: {:.3}\n", role(&part), checked.elapsed().as_secs_f64())
     });
     Ok(format!("ok\n{}", details.unwrap_or_default()))
 }
 
-fn standing(app: &App) -> Option<Standing> {
+fn standing(app: &App) -> Option<ReplicaStatus> {
     app.daemon.standing().map(|standing| standing.borrow().clone())
 }
 
-fn role(part: &Part) -> &'static str {
+fn role(part: &ReplicaRole) -> &'static str {
     match part {
-        Part::Leader => "leader",
-        Part::Follower(_) => "follower",
-        Part::CutOff => "cut-off",
+        ReplicaRole::Leader => "leader",
+        ReplicaRole::Follower(_) => "follower",
+        ReplicaRole::CutOff => "cut-off",
     }
 }
 
@@ -77,8 +80,8 @@ async fn metrics(State(app): State<App>) -> ApiResult<Response> {
         registry.register("commit_duration_seconds", "The time to make one group of entries durable", commit_seconds);
         registry.register("recorder_lag_seconds", "For how long a watch on Kubernetes has been broken", lag_seconds);
         let mut gauges = gauges(review);
-        if let Some(Standing { part, checked }) = standing {
-            for each in [Part::Leader, Part::Follower(None), Part::CutOff].iter().map(role) {
+        if let Some(ReplicaStatus { part, checked }) = standing {
+            for each in [ReplicaRole::Leader, ReplicaRole::Follower(None), ReplicaRole::CutOff].iter().map(role) {
                 gauges.set(
                     ("role", "1 for this daemon's role on a shared log"),
                     &vec![("role", each.into())],
@@ -133,7 +136,7 @@ fn gauges(review: &Review<'_>) -> Gauges {
             );
         }
     }
-    let node_view = NodeView::maker(state);
+    let node_view = QuotaNodeView::maker(state);
     for node in state.nodes() {
         let (view, labels) = (node_view(node), vec![("node", node.key().to_string())]);
         gauges.set(
@@ -141,20 +144,31 @@ fn gauges(review: &Review<'_>) -> Gauges {
             &labels,
             view.share.weighted_share as f64,
         );
-        for pair in view.flavors {
+        for flavor_resource in view.flavors {
             let labels = [
                 labels.clone(),
-                vec![("flavor", pair.pair.flavor.to_string()), ("resource", pair.pair.resource.to_string())],
+                vec![
+                    ("flavor", flavor_resource.flavor_resource.flavor.to_string()),
+                    ("resource", flavor_resource.flavor_resource.resource.to_string()),
+                ],
             ]
             .concat();
             gauges.set(
                 ("nominal_quota", "A node's own quota, in cores, bytes or devices"),
                 &labels,
-                pair.nominal_quota.0,
+                flavor_resource.nominal_quota.0,
             );
-            gauges.set(("resource_usage", "What Admitted and Stopping workloads hold"), &labels, pair.usage.0);
-            gauges.set(("resource_borrowing", "Usage beyond the node's quota"), &labels, pair.borrowing.0);
-            gauges.set(("resource_borrowing_history", "The moving average of borrowing"), &labels, pair.history.0);
+            gauges.set(
+                ("resource_usage", "What Admitted and Stopping workloads hold"),
+                &labels,
+                flavor_resource.usage.0,
+            );
+            gauges.set(("resource_borrowing", "Usage beyond the node's quota"), &labels, flavor_resource.borrowing.0);
+            gauges.set(
+                ("resource_borrowing_history", "The moving average of borrowing"),
+                &labels,
+                flavor_resource.history.0,
+            );
         }
         let Some(queue) = node.queue() else { continue };
         let labels = vec![("cluster_queue", queue.name.to_string())];

@@ -19,7 +19,7 @@ use crate::{
     engine::{Change, Command, Origin},
     model::{
         Actor, Kind, Object, ObjectKey,
-        read::{Checked, read_manifests},
+        parse::{Checked, read_manifests},
     },
     review::{Applied, Manifest, ObjectsQuery, Page, When},
 };

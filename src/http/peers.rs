@@ -20,7 +20,7 @@ use super::{
     tls_advice, was_not_sent,
 };
 use crate::{
-    daemon::{Part, WriteError},
+    daemon::{ReplicaRole, WriteError},
     model::Role,
 };
 
@@ -49,13 +49,15 @@ pub(super) async fn to_the_leader(State(app): State<App>, request: Request, next
     loop {
         let part = standing.borrow_and_update().part.clone();
         match part {
-            Part::Leader => return Ok(next.run(Request::from_parts(parts, body.into())).await),
+            ReplicaRole::Leader => return Ok(next.run(Request::from_parts(parts, body.into())).await),
             _ if parts.headers.contains_key(FORWARDED) => {
                 return Err(ApiError::new(StatusCode::MISDIRECTED_REQUEST, WriteError::NotLeader));
             }
-            Part::CutOff => return Err(ApiError::busy("the database cannot be reached, and nothing was changed")),
-            Part::Follower(None) => {}
-            Part::Follower(Some((_, leader))) => {
+            ReplicaRole::CutOff => {
+                return Err(ApiError::busy("the database cannot be reached, and nothing was changed"));
+            }
+            ReplicaRole::Follower(None) => {}
+            ReplicaRole::Follower(Some((_, leader))) => {
                 let call = forward(app.access.peers.clone(), &leader, &parts, body.clone());
                 // A leader that hangs never answers, and is replaced.
                 let answer = tokio::select! { answer = call => answer, _ = standing.changed() => Err(None) };

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     daemon::Receipt,
     engine::{Command, Origin},
-    model::{Actor, Demand, PoolName, read::read_demands},
+    model::{Actor, LevelDemand, PoolName, parse::read_demands},
     review::{AtQuery, Page, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery},
 };
 
@@ -32,7 +32,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 #[expect(dead_code, reason = "only its schema is used")]
 struct DemandSample {
     /// A level that is left out had no demand.
-    levels: std::collections::BTreeMap<String, Demand>,
+    levels: std::collections::BTreeMap<String, LevelDemand>,
 }
 
 fn pool(name: &str) -> ApiResult<PoolName> {

@@ -14,7 +14,7 @@ use utoipa::{
 use crate::{
     daemon::WriteError,
     engine::Refusal,
-    model::read::{Problem, Problems},
+    model::parse::{Problem, Problems},
     review::ReviewError,
     simulate::SimulateError,
     store::StoreError,

@@ -14,12 +14,12 @@ use super::{
     problem::{ApiError, ApiResult},
 };
 use crate::{
-    model::{Seq, read::read_one},
+    model::{Seq, parse::read_one},
     review::{
         AtQuery, Audit, AuditFormat, AuditQuery, Diff, DiffQuery, Explanation, Replay, ReplayQuery, Usage, UsageFormat,
         UsageQuery, Verification, VerifyQuery,
     },
-    simulate::{Question, WhatIf, what_if},
+    simulate::{WhatIf, WhatIfRequest, what_if},
     store::pace,
 };
 
@@ -131,7 +131,8 @@ async fn usage(State(app): State<App>, Params(query): Params<UsageQuery>, header
 async fn whatif(State(app): State<App>, Text(text): Text<MAX_MANIFEST_BYTES>) -> ApiResult<Response> {
     app.study(move |review| {
         pace::give_way();
-        let question = read_one(if text.trim().is_empty() { "{}" } else { &text }, |root| root.fields(Question::read))?;
+        let question =
+            read_one(if text.trim().is_empty() { "{}" } else { &text }, |root| root.fields(WhatIfRequest::read))?;
         Ok(Json(WhatIf { warnings: question.warnings, ..what_if(review, &question.value)? }))
     })
     .await

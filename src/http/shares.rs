@@ -13,8 +13,8 @@ use super::{
     problem::{ApiError, ApiResult},
 };
 use crate::{
-    model::{Invalid, NodeKey},
-    review::{AtQuery, History, HistoryQuery, NodeView, NodesQuery, Page, StateView},
+    model::{Invalid, QuotaNodeKey},
+    review::{AtQuery, History, HistoryQuery, NodesQuery, Page, QuotaNodeView, StateView},
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -37,7 +37,7 @@ async fn get_state(State(app): State<App>, Params(query): Params<AtQuery>) -> Ap
 
 /// Lists the shares of all cohorts and queues
 #[utoipa::path(get, path = "/v1/shares", tag = "state", params(NodesQuery),
-    responses((status = OK, description = "Cohorts first, by name", body = Page<NodeView>)))]
+    responses((status = OK, description = "Cohorts first, by name", body = Page<QuotaNodeView>)))]
 async fn list_shares(State(app): State<App>, Params(query): Params<NodesQuery>) -> ApiResult<Response> {
     app.read(move |review| review.nodes(&query, |_| true)).await
 }
@@ -51,41 +51,41 @@ async fn share_history(State(app): State<App>, Params(query): Params<HistoryQuer
 
 /// Lists ClusterQueues
 #[utoipa::path(get, path = "/v1/queues", tag = "state", params(NodesQuery),
-    responses((status = OK, description = "By name", body = Page<NodeView>)))]
+    responses((status = OK, description = "By name", body = Page<QuotaNodeView>)))]
 async fn list_queues(State(app): State<App>, Params(query): Params<NodesQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.nodes(&query, |node| matches!(node, NodeKey::Queue(_)))).await
+    app.read(move |review| review.nodes(&query, |node| matches!(node, QuotaNodeKey::Queue(_)))).await
 }
 
 /// Lists cohorts, those without a manifest too
 #[utoipa::path(get, path = "/v1/cohorts", tag = "state", params(NodesQuery),
-    responses((status = OK, description = "By name", body = Page<NodeView>)))]
+    responses((status = OK, description = "By name", body = Page<QuotaNodeView>)))]
 async fn list_cohorts(State(app): State<App>, Params(query): Params<NodesQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.nodes(&query, |node| matches!(node, NodeKey::Cohort(_)))).await
+    app.read(move |review| review.nodes(&query, |node| matches!(node, QuotaNodeKey::Cohort(_)))).await
 }
 
 /// Gives one ClusterQueue
 #[utoipa::path(get, path = "/v1/queues/{name}", tag = "state", params(("name" = String, Path), AtQuery),
-    responses((status = OK, description = "Its quota, usage and share", body = NodeView)))]
+    responses((status = OK, description = "Its quota, usage and share", body = QuotaNodeView)))]
 async fn get_queue(
     State(app): State<App>,
     Path(name): Path<String>,
     Params(query): Params<AtQuery>,
 ) -> ApiResult<Response> {
-    node(&app, name.parse().map(NodeKey::Queue), query).await
+    node(&app, name.parse().map(QuotaNodeKey::Queue), query).await
 }
 
 /// Gives one cohort
 #[utoipa::path(get, path = "/v1/cohorts/{name}", tag = "state", params(("name" = String, Path), AtQuery),
-    responses((status = OK, description = "Its quota, usage and share", body = NodeView)))]
+    responses((status = OK, description = "Its quota, usage and share", body = QuotaNodeView)))]
 async fn get_cohort(
     State(app): State<App>,
     Path(name): Path<String>,
     Params(query): Params<AtQuery>,
 ) -> ApiResult<Response> {
-    node(&app, name.parse().map(NodeKey::Cohort), query).await
+    node(&app, name.parse().map(QuotaNodeKey::Cohort), query).await
 }
 
-async fn node(app: &App, key: Result<NodeKey, Invalid>, query: AtQuery) -> ApiResult<Response> {
+async fn node(app: &App, key: Result<QuotaNodeKey, Invalid>, query: AtQuery) -> ApiResult<Response> {
     let key = key.map_err(|invalid| ApiError::in_field("name", invalid))?;
     app.read(move |review| review.node(&key, query.at.as_ref())).await
 }

@@ -18,10 +18,10 @@ use crate::{
     daemon::{TokenChange, token::Token, wall},
     engine::Origin,
     model::{
-        Actor, Bounds, Millis, Permit, Role, Time, TokenName,
-        read::{Fields, read_one},
+        Actor, Millis, Role, SubmitterLimits, Time, TokenGrant, TokenName,
+        parse::{Fields, read_one},
     },
-    store::Key,
+    store::TokenRecord,
 };
 
 const MAX_NAMESPACES: usize = 1000;
@@ -49,7 +49,7 @@ struct NewToken {
 #[derive(Serialize, ToSchema)]
 struct TokenView {
     #[serde(flatten)]
-    permit: Permit,
+    permit: TokenGrant,
     created: Time,
     /// Only in the reply to its creation. The daemon keeps just a hash.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,9 +61,9 @@ struct Tokens {
     items: Vec<TokenView>,
 }
 
-fn read_permit(fields: &mut Fields<'_, '_>) -> Option<Permit> {
+fn read_permit(fields: &mut Fields<'_, '_>) -> Option<TokenGrant> {
     let name = fields.require("name").and_then(|field| match field.parse::<TokenName>()? {
-        name if Permit::RESERVED.contains(&name.as_str()) => {
+        name if TokenGrant::RESERVED.contains(&name.as_str()) => {
             field.refuse("the log has an actor of this name; choose another")
         }
         name => Some(name),
@@ -73,13 +73,13 @@ fn read_permit(fields: &mut Fields<'_, '_>) -> Option<Permit> {
         for key in ["namespaces", "maxPriority", "maxGracePeriod"] {
             fields.get(key).and_then(|field| field.refuse::<()>("only the role Submitter has bounds; remove this"));
         }
-        return Some(Permit { name: name?, role: role?, bounds: None });
+        return Some(TokenGrant { name: name?, role: role?, bounds: None });
     }
     let namespaces = fields.require("namespaces").map(|field| field.list(1, MAX_NAMESPACES, |it| it.parse()));
     let max_priority = fields.get("maxPriority").and_then(|field| field.int32()).unwrap_or(0);
     let max_grace_period = fields.parse("maxGracePeriod").unwrap_or(DEFAULT_MAX_GRACE_PERIOD);
-    let bounds = Bounds { namespaces: namespaces?.into_iter().collect(), max_priority, max_grace_period };
-    Some(Permit { name: name?, role: role?, bounds: Some(bounds) })
+    let bounds = SubmitterLimits { namespaces: namespaces?.into_iter().collect(), max_priority, max_grace_period };
+    Some(TokenGrant { name: name?, role: role?, bounds: Some(bounds) })
 }
 
 /// Creates a named token
@@ -91,7 +91,7 @@ async fn create_token(
     Text(text): Text<MAX_WORKLOAD_BYTES>,
 ) -> ApiResult<(StatusCode, Json<TokenView>)> {
     let (permit, token, created) = (read_one(&text, |root| root.fields(read_permit))?.value, Token::random(), wall());
-    let key = Key { permit: permit.clone(), created, hash: token.hash().into() };
+    let key = TokenRecord { permit: permit.clone(), created, hash: token.hash().into() };
     app.daemon.change_tokens(Origin { actor, message: None }, TokenChange::Create(key)).await?;
     Ok((StatusCode::CREATED, Json(TokenView { permit, created, token: Some(token.reveal().into()) })))
 }
@@ -99,7 +99,7 @@ async fn create_token(
 /// Lists the named tokens
 #[utoipa::path(get, path = "/v1/tokens", tag = "access", responses((status = OK, description = "Oldest first", body = Tokens)))]
 async fn list_tokens(State(app): State<App>) -> Json<Tokens> {
-    let view = |key: &Key| TokenView { permit: key.permit.clone(), created: key.created, token: None };
+    let view = |key: &TokenRecord| TokenView { permit: key.permit.clone(), created: key.created, token: None };
     Json(Tokens { items: app.daemon.keyring.borrow().0.iter().map(view).collect() })
 }
 

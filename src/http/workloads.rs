@@ -22,10 +22,10 @@ use super::{
 };
 use crate::{
     daemon::{Receipt, WriteError},
-    engine::{Command, Origin, Refusal, Target},
+    engine::{Command, Origin, Refusal, WorkloadTarget},
     model::{
         DEFAULT_GRACE_PERIOD, Millis, Outcome, PodSet, Submission, WorkloadKey,
-        read::{Defaults, Fields, read_one, read_submission},
+        parse::{Fields, SubmissionDefaults, read_one, read_submission},
     },
     review::{Page, When, WorkloadView, WorkloadsQuery},
 };
@@ -126,7 +126,7 @@ async fn submit(
     Text(text): Body,
 ) -> ApiResult<(StatusCode, Json<WorkloadView>)> {
     let longest = caller.permit.bounds.as_ref().map_or(Millis::MAX, |bounds| bounds.max_grace_period);
-    let defaults = Defaults { uid: Uuid::new_v4(), grace_period: DEFAULT_GRACE_PERIOD.min(longest) };
+    let defaults = SubmissionDefaults { uid: Uuid::new_v4(), grace_period: DEFAULT_GRACE_PERIOD.min(longest) };
     let submission = Arc::new(read_one(&text, |root| root.fields(|fields| read_submission(fields, defaults)))?.value);
     check_bounds(&app, &caller, &submission).await?;
     let chose_uid = submission.uid != defaults.uid;
@@ -209,13 +209,13 @@ async fn command(
     app: App,
     caller: Caller,
     (key, query, text): (WorkloadKey, Precondition, String),
-    read: impl FnOnce(Target, &mut Fields<'_, '_>) -> Command,
+    read: impl FnOnce(WorkloadTarget, &mut Fields<'_, '_>) -> Command,
 ) -> ApiResult<Json<WorkloadView>> {
     caller.may_touch(&key)?;
     let read = |fields: &mut Fields<'_, '_>| {
         let uid = fields.get("uid").and_then(|field| field.uid()).or(query.uid);
         let attempt = fields.get("attempt").and_then(|field| field.integer(0, u32::MAX)).or(query.attempt);
-        Some(read(Target { key, uid, attempt }, fields))
+        Some(read(WorkloadTarget { key, uid, attempt }, fields))
     };
     let command = read_one(if text.trim().is_empty() { "{}" } else { &text }, |root| root.fields(read))?.value;
     if let Command::Update { priority: Some(priority), .. } = command {
@@ -335,7 +335,7 @@ async fn renew(
     Params(RenewQuery { uid }): Params<RenewQuery>,
 ) -> ApiResult<Json<WorkloadView>> {
     caller.may_touch(&key)?;
-    match (app.daemon.renew(Target { key, uid, attempt: None }).await, uid) {
+    match (app.daemon.renew(WorkloadTarget { key, uid, attempt: None }).await, uid) {
         (Ok(Receipt::Workload { view, .. }), _) => Ok(Json(*view)),
         (Err(WriteError::Refused(Refusal::UnknownWorkload(key))), None) => present(&app, key).await.map(Json),
         (Err(WriteError::Refused(Refusal::UnknownWorkload(key))), Some(uid)) => {

@@ -7,14 +7,14 @@ use kube::api::DynamicObject;
 use super::{cluster::Seen, workload::KueueWorkload};
 use crate::model::{
     Actor, Kind, Object, Time,
-    read::{Field, Manifests, Node, OPERATIONAL_FIELDS, Problem, Report, documents},
+    parse::{DocumentNode, Field, Manifests, OPERATIONAL_FIELDS, Problem, Report, documents},
 };
 
 const CONFIGURATION_KEY: &str = "controller_manager_config.yaml";
 const MAX_MANAGERS: usize = 1000;
 
 #[derive(Debug, Clone)]
-pub(super) struct Sighting {
+pub(super) struct Observation {
     pub item: Item,
     pub created: Option<Time>,
     /// Such as `ResourceFlavor spec.topologyName`.
@@ -35,7 +35,7 @@ pub(super) struct SeenObject {
     pub writer: Option<(Time, Actor)>,
 }
 
-impl Seen for Sighting {
+impl Seen for Observation {
     fn of(object: DynamicObject) -> Option<Self> {
         let nodes = documents(&serde_json::to_string(&object).ok()?).ok()?;
         let skipped = |problems: Vec<Problem>| problems.iter().for_each(|problem| tracing::warn!(%problem, "skipped"));
@@ -43,9 +43,9 @@ impl Seen for Sighting {
     }
 }
 
-impl Sighting {
+impl Observation {
     /// `None` for a kind that says nothing about quota.
-    pub fn read(node: &Node) -> Result<Option<Self>, Vec<Problem>> {
+    pub fn read(node: &DocumentNode) -> Result<Option<Self>, Vec<Problem>> {
         let report = Report::default();
         let root = Field::root(node, &report);
         let (mut kind, created) =

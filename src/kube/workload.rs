@@ -6,9 +6,10 @@ use uuid::Uuid;
 
 use super::sighting::time;
 use crate::model::{
-    DEFAULT_NAMESPACE, EvictionReason, FlavorName, Grant, LocalName, NamespaceName, Outcome, Pair, PodSet, PodSetGrant,
-    PodSetName, PreemptionReason, Quantity, QueueName, ResourceName, Submission, Time, WorkloadKey,
-    read::{Field, MAX_POD_SETS, PodTemplate, read_labels},
+    Admission, DEFAULT_NAMESPACE, EvictionReason, FlavorName, FlavorResource, LocalName, NamespaceName, Outcome,
+    PodSet, PodSetAssignment, PodSetName, PreemptionReason, Quantity, QueueName, ResourceName, Submission, Time,
+    WorkloadKey,
+    parse::{Field, MAX_POD_SETS, PodTemplate, read_labels},
 };
 
 const MAX_ITEMS: usize = 1000;
@@ -43,7 +44,7 @@ pub(super) struct KueueWorkload {
 pub(super) struct Reservation {
     /// Some versions turn the condition off at the finish.
     pub time: Option<Time>,
-    pub grant: Arc<Grant>,
+    pub admission: Arc<Admission>,
 }
 
 #[derive(Debug, Clone)]
@@ -98,7 +99,8 @@ impl KueueWorkload {
         let listed = root.below(&["status", "conditions"]).map(|list| list.items(0, MAX_ITEMS)).unwrap_or_default();
         let conditions: BTreeMap<&str, Condition<'_>> = listed.iter().filter_map(condition).collect();
         let time_if = |kind, holds| conditions.get(kind).filter(|it| it.holds == holds).map(|it| it.time);
-        let grant = root.below(&["status", "admission"]).and_then(|admission| grant(&admission, &submission));
+        let admission =
+            root.below(&["status", "admission"]).and_then(|admission| read_admission(&admission, &submission));
         // `Requeued` stays true, and so keeps the time of the first release. A later one is known only by the run after it.
         let counts = root
             .below(&["status", "schedulingStats", "evictions"])
@@ -113,8 +115,10 @@ impl KueueWorkload {
         };
         Some(Self {
             created,
-            reservation: grant
-                .map(|grant| Reservation { time: time_if("QuotaReserved", true).or(time_if("Admitted", true)), grant }),
+            reservation: admission.map(|admission| Reservation {
+                time: time_if("QuotaReserved", true).or(time_if("Admitted", true)),
+                admission,
+            }),
             eviction: conditions
                 .get("Evicted")
                 .map(|evicted| eviction(evicted, conditions.get("Preempted"), released, evictions)),
@@ -155,20 +159,20 @@ fn pod_set(field: &Field<'_>) -> Option<PodSet> {
     Some(PodSet { name: pod_set_name(field)?, count: pods, min_count, requests, placement })
 }
 
-fn grant(admission: &Field<'_>, submission: &Submission) -> Option<Arc<Grant>> {
+fn read_admission(admission: &Field<'_>, submission: &Submission) -> Option<Arc<Admission>> {
     let pod_set = |field: Field<'_>| {
         let name = pod_set_name(&field)?;
         let flavors = field.below(&["flavors"]).map(|it| it.map(MAX_ITEMS, |_, flavor| flavor.parse::<FlavorName>()));
         let usage = flavors.into_iter().flatten().map(|(resource, flavor): (ResourceName, _)| {
             let used = field.below(&["resourceUsage", resource.as_str()]).and_then(|it| it.parse::<Quantity>());
             let amount = used.map_or(0, |quantity| quantity.amount(&resource));
-            (Pair { flavor, resource }, amount)
+            (FlavorResource { flavor, resource }, amount)
         });
         let asked = || submission.pod_sets.iter().find(|own| own.name == name).map(|own| own.count);
-        Some(PodSetGrant { count: count(&field, "count").or_else(asked)?, usage: usage.collect(), name })
+        Some(PodSetAssignment { count: count(&field, "count").or_else(asked)?, usage: usage.collect(), name })
     };
     let pod_sets = admission.below(&["podSetAssignments"])?.list(0, MAX_POD_SETS, pod_set);
-    Some(Arc::new(Grant { cluster_queue: admission.below(&["clusterQueue"])?.parse()?, pod_sets }))
+    Some(Arc::new(Admission { cluster_queue: admission.below(&["clusterQueue"])?.parse()?, pod_sets }))
 }
 
 fn condition<'a>(field: &Field<'a>) -> Option<(&'a str, Condition<'a>)> {

@@ -18,24 +18,24 @@ keywords!(Role {
 /// What a token allows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Permit {
+pub struct TokenGrant {
     /// The actor of all that it does.
     pub name: TokenName,
     pub role: Role,
     /// Of a submitter.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub bounds: Option<Bounds>,
+    pub bounds: Option<SubmitterLimits>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Bounds {
+pub struct SubmitterLimits {
     pub namespaces: BTreeSet<NamespaceName>,
     pub max_priority: i32,
     pub max_grace_period: Millis,
 }
 
-impl Permit {
+impl TokenGrant {
     pub const ADMIN: &str = "admin";
     /// Actors that are no named token's.
     pub const RESERVED: [&str; 4] = [Self::ADMIN, "fairlog", "kubernetes", "simulation"];

@@ -6,9 +6,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Actor, AdmissionEvidence, Demand, Demands, Figure, Grant, Limits, LocalQueueKey, Millis, NodeKey, Object,
-    ObjectKey, Outcome, Pair, PoolName, PoolRule, PreemptionReason, QueueName, ResourceName, Role, RulesVersion, Seq,
-    Submission, Time, TokenName, VictimEvidence, WorkloadKey, is_default, keywords,
+    Actor, Admission, AdmissionEvidence, Demands, Figure, FlavorResource, LevelDemand, Limits, LocalQueueKey, Millis,
+    Object, ObjectKey, Outcome, PoolName, PoolRule, PreemptionReason, QueueName, QuotaNodeKey, ResourceName, Role,
+    RulesVersion, Seq, Submission, Time, TokenName, VictimEvidence, WorkloadKey, is_default, keywords,
 };
 
 /// One batch of commands or timers, with all that the scheduler then did. It is never empty.
@@ -102,7 +102,7 @@ pub enum Event {
         workload: WorkloadKey,
         attempt: u32,
         #[serde(flatten)]
-        grant: Arc<Grant>,
+        admission: Arc<Admission>,
         /// `null` if another scheduler decided.
         evidence: Option<Box<AdmissionEvidence>>,
     },
@@ -110,7 +110,7 @@ pub enum Event {
     QuotaClaimed {
         workload: WorkloadKey,
         #[serde(flatten)]
-        grant: Arc<Grant>,
+        admission: Arc<Admission>,
         evidence: Box<AdmissionEvidence>,
     },
     ClaimLapsed {
@@ -151,7 +151,7 @@ pub enum Event {
     UsageSampled(Sample),
     DemandSampled {
         pool: PoolName,
-        #[schema(value_type = BTreeMap<String, Demand>)]
+        #[schema(value_type = BTreeMap<String, LevelDemand>)]
         levels: Demands,
     },
     LimitsSet {
@@ -289,7 +289,7 @@ impl Event {
     /// The queue whose present usage the event changes.
     pub fn charged_queue(&self) -> Option<&QueueName> {
         match self {
-            Self::WorkloadAdmitted { grant, .. } => Some(&grant.cluster_queue),
+            Self::WorkloadAdmitted { admission, .. } => Some(&admission.cluster_queue),
             Self::WorkloadReleased { cluster_queue, .. } => Some(cluster_queue),
             Self::WorkloadFinished { cluster_queue, .. } => cluster_queue.as_ref(),
             _ => None,
@@ -303,14 +303,14 @@ impl Event {
 pub struct Sample {
     pub elapsed: Millis,
     /// In order of node and pair, without those that used nothing.
-    pub nodes: Vec<(NodeKey, Pair, Area)>,
+    pub nodes: Vec<(QuotaNodeKey, FlavorResource, UsageIntegral)>,
     /// The areas of usage of the LocalQueues that are ordered by it (rule A1).
     pub local_queues: Vec<(LocalQueueKey, ResourceName, u128)>,
 }
 
 /// Amounts multiplied by the milliseconds for which they were held. Unlike means, these are exact.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Area {
+pub struct UsageIntegral {
     pub usage: u128,
     pub borrowing: u128,
 }
@@ -319,7 +319,7 @@ pub struct Area {
 #[serde(rename_all = "camelCase")]
 struct SampleMeans {
     elapsed: Millis,
-    nodes: Vec<NodeMeans>,
+    nodes: Vec<QuotaNodeMeans>,
     local_queues: Vec<LocalQueueMean>,
 }
 
@@ -333,10 +333,10 @@ struct LocalQueueMean {
 
 /// Time-weighted means.
 #[derive(Serialize, ToSchema)]
-struct NodeMeans {
-    node: NodeKey,
+struct QuotaNodeMeans {
+    node: QuotaNodeKey,
     #[serde(flatten)]
-    pair: Pair,
+    flavor_resource: FlavorResource,
     usage: Figure,
     borrowing: Figure,
 }
@@ -344,11 +344,11 @@ struct NodeMeans {
 impl From<Sample> for SampleMeans {
     fn from(Sample { elapsed, nodes, local_queues }: Sample) -> Self {
         let mean = |resource: &ResourceName, area: u128| resource.natural(area as f64 / elapsed.0 as f64);
-        let nodes = nodes.into_iter().map(|(node, pair, area)| NodeMeans {
+        let nodes = nodes.into_iter().map(|(node, flavor_resource, area)| QuotaNodeMeans {
             node,
-            usage: mean(&pair.resource, area.usage),
-            borrowing: mean(&pair.resource, area.borrowing),
-            pair,
+            usage: mean(&flavor_resource.resource, area.usage),
+            borrowing: mean(&flavor_resource.resource, area.borrowing),
+            flavor_resource,
         });
         let local_queues = local_queues.into_iter().map(|(local_queue, resource, area)| LocalQueueMean {
             local_queue,

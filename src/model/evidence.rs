@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Figure, Millis, NodeKey, WorkloadKey, is_default, keywords};
+use super::{Figure, Millis, QuotaNodeKey, WorkloadKey, is_default, keywords};
 
 keywords!(
     /// The path by which a workload got its quota.
@@ -53,7 +53,7 @@ keywords!(
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ShareChange {
-    pub node: NodeKey,
+    pub node: QuotaNodeKey,
     pub before: Figure,
     pub after: Figure,
     /// The part of the greater of the two that is remembered borrowing.
@@ -62,7 +62,7 @@ pub struct ShareChange {
 
 /// The head that came second in the last contest that an admitted workload won.
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
-pub struct Rival {
+pub struct RunnerUp {
     pub workload: WorkloadKey,
     /// `after` is the share that it would have had.
     #[serde(flatten)]
@@ -79,7 +79,7 @@ pub struct AdmissionEvidence {
     #[serde(skip_serializing_if = "is_default")]
     pub ours: Option<ShareChange>,
     #[serde(skip_serializing_if = "is_default")]
-    pub rival: Option<Rival>,
+    pub rival: Option<RunnerUp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]

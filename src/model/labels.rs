@@ -5,13 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{LabelKey, LabelValue, keywords};
+use super::{LabelKey, LabelValue, is_default, keywords};
 
 pub type Labels = BTreeMap<LabelKey, LabelValue>;
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 keywords!(SelectorOperator { In, NotIn, Exists, DoesNotExist, Gt, Lt });
 

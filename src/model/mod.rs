@@ -7,32 +7,62 @@ mod evidence;
 mod labels;
 mod names;
 mod objects;
+pub mod parse;
 mod pools;
 mod quantity;
 mod queues;
-pub mod read;
 mod rules;
 mod time;
 mod workload;
 
-pub use access::*;
-pub use configuration::*;
-pub use events::*;
-pub use evidence::*;
-pub use labels::*;
-pub use names::*;
-pub use objects::*;
-pub use pools::*;
-pub use quantity::*;
-pub use queues::*;
+pub use access::{Role, SubmitterLimits, TokenGrant};
+pub use configuration::{
+    AdmissionFairSharing, Configuration, DEFAULT_SAMPLING_INTERVAL, FairSharing, HistoricalBorrowing,
+    IMPLICIT_PREFERENCE_GATE, PreemptionStrategy, ResourceSettings, ShareStrategy, UsageWeight, Weighting,
+    WorkProtection,
+};
+pub use events::{
+    Cycle, Entry, Event, EventType, EvictionReason, GapCause, LapseReason, LogMode, Preempted, ReleaseCause, Sample,
+    UpdateCause, UsageIntegral,
+};
+pub use evidence::{
+    AdmissionEvidence, AdmissionRule, PreemptionReason, RunnerUp, ShareChange, VictimEvidence, VictimRule, VictimWork,
+};
+pub use labels::{
+    Affinity, LabelSelector, Labels, NodeAffinity, NodeSelector, NodeSelectorTerm, Placement, Requirement,
+    SelectorOperator, Taint, TaintEffect, Toleration, TolerationOperator,
+};
+pub use names::{
+    Actor, CohortName, DEFAULT_NAMESPACE, FlavorName, FlavorResource, LabelKey, LabelValue, LevelName, LocalName,
+    LocalQueueKey, NamespaceName, Owner, PodSetName, PoolName, PriorityClassName, QueueName, QuotaNodeKey,
+    ResourceName, TokenName, WorkloadKey,
+};
+pub use objects::{Kind, Object, ObjectKey, Objects, Spec};
+pub use pools::{
+    DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, Demands, Level, LevelDemand, LevelTerms, Limits, PoolRule, PoolSpec,
+    PriorityLevelSpec,
+};
+pub use quantity::{Amount, Figure, Figures, Quantity};
+pub use queues::{
+    AdmissionMode, AdmissionScope, BorrowWithinCohort, CohortSpec, FlavorFungibility, FlavorPreference, FlavorQuotas,
+    FlavorSearch, FlavorSpec, FlavorWeights, LocalQueueSpec, Preemption, PreemptionPolicy, PriorityClassSpec,
+    QueueSpec, QueueingStrategy, ResourceGroup, ResourceQuota, StopPolicy, WorkloadDefaults, quotas,
+};
 pub use rules::RulesVersion;
-pub use time::*;
-pub use workload::*;
+pub use time::{Millis, Seq, Time};
+pub use workload::{
+    Admission, DEFAULT_GRACE_PERIOD, Outcome, Phase, PodSet, PodSetAssignment, Submission, lease_with_margin,
+};
 
 /// Why a piece of text is not the value that it should be, with the way out.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Invalid(pub String);
+
+/// Whether a field has its default value, and so is left out of the JSON.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// Quotes users' text for a message: escaped, and cut short.
 pub fn quoted(text: &str) -> String {

@@ -128,14 +128,14 @@ pub const DEFAULT_NAMESPACE: &str = "default";
 
 /// A place in a quota tree.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum NodeKey {
+pub enum QuotaNodeKey {
     Cohort(CohortName),
     Queue(QueueName),
 }
 
-as_string!(NodeKey, "`ClusterQueue/name` or `Cohort/name`");
+as_string!(QuotaNodeKey, "`ClusterQueue/name` or `Cohort/name`");
 
-impl NodeKey {
+impl QuotaNodeKey {
     pub fn name(&self) -> &str {
         match self {
             Self::Cohort(name) => name.as_str(),
@@ -144,7 +144,7 @@ impl NodeKey {
     }
 }
 
-impl fmt::Display for NodeKey {
+impl fmt::Display for QuotaNodeKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cohort(name) => write!(f, "Cohort/{name}"),
@@ -153,7 +153,7 @@ impl fmt::Display for NodeKey {
     }
 }
 
-impl FromStr for NodeKey {
+impl FromStr for QuotaNodeKey {
     type Err = Invalid;
 
     /// A bare name is a ClusterQueue.
@@ -168,8 +168,8 @@ impl FromStr for NodeKey {
 }
 
 /// One resource of one flavor: the unit in which quota is counted.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema)]
-pub struct Pair {
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+pub struct FlavorResource {
     pub flavor: FlavorName,
     pub resource: ResourceName,
 }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{
     CohortName, CohortSpec, Configuration, FlavorName, FlavorSpec, Invalid, LabelValue, Labels, LocalQueueKey,
-    LocalQueueSpec, NamespaceName, NodeKey, PoolName, PoolSpec, PriorityClassName, PriorityClassSpec,
-    PriorityLevelSpec, QueueName, QueueSpec, as_string, keywords, quoted,
+    LocalQueueSpec, NamespaceName, PoolName, PoolSpec, PriorityClassName, PriorityClassSpec, PriorityLevelSpec,
+    QueueName, QueueSpec, QuotaNodeKey, as_string, keywords, quoted,
 };
 
 keywords!(Kind {
@@ -84,10 +84,10 @@ impl ObjectKey {
         Ok(Self { kind, name })
     }
 
-    pub fn node(&self) -> Option<NodeKey> {
+    pub fn node(&self) -> Option<QuotaNodeKey> {
         match self.kind {
-            Kind::Cohort => Some(NodeKey::Cohort(CohortName::trusted(self.name.clone()))),
-            Kind::ClusterQueue => Some(NodeKey::Queue(QueueName::trusted(self.name.clone()))),
+            Kind::Cohort => Some(QuotaNodeKey::Cohort(CohortName::trusted(self.name.clone()))),
+            Kind::ClusterQueue => Some(QuotaNodeKey::Queue(QueueName::trusted(self.name.clone()))),
             _ => None,
         }
     }
@@ -201,10 +201,10 @@ impl Objects {
         queue.namespace_selector.as_ref().is_some_and(|selector| selector.matches(label))
     }
 
-    pub fn parent(&self, node: &NodeKey) -> Option<&CohortName> {
+    pub fn parent(&self, node: &QuotaNodeKey) -> Option<&CohortName> {
         match node {
-            NodeKey::Queue(name) => self.queue(name)?.cohort_name.as_ref(),
-            NodeKey::Cohort(name) => self.cohort(name)?.parent_name.as_ref(),
+            QuotaNodeKey::Queue(name) => self.queue(name)?.cohort_name.as_ref(),
+            QuotaNodeKey::Cohort(name) => self.cohort(name)?.parent_name.as_ref(),
         }
     }
 
@@ -248,10 +248,10 @@ impl From<Configuration> for Object {
     }
 }
 
-impl From<&NodeKey> for ObjectKey {
-    fn from(node: &NodeKey) -> Self {
+impl From<&QuotaNodeKey> for ObjectKey {
+    fn from(node: &QuotaNodeKey) -> Self {
         Self {
-            kind: if matches!(node, NodeKey::Queue(_)) { Kind::ClusterQueue } else { Kind::Cohort },
+            kind: if matches!(node, QuotaNodeKey::Queue(_)) { Kind::ClusterQueue } else { Kind::Cohort },
             name: node.name().into(),
         }
     }

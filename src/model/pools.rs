@@ -70,7 +70,7 @@ impl Objects {
 
 /// The seats that a level's requests wanted over one period, running or waiting.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
-pub struct Demand {
+pub struct LevelDemand {
     /// The most at any instant.
     pub high: f64,
     /// Time-weighted.
@@ -79,7 +79,7 @@ pub struct Demand {
 }
 
 /// A level that is left out had no demand.
-pub type Demands = BTreeMap<LevelName, Demand>;
+pub type Demands = BTreeMap<LevelName, LevelDemand>;
 
 pub type Limits = BTreeMap<LevelName, u64>;
 

@@ -149,6 +149,12 @@ impl Serialize for Figure {
     }
 }
 
+impl<'de> serde::Deserialize<'de> for Figure {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::deserialize(deserializer)?.unwrap_or(f64::INFINITY)))
+    }
+}
+
 impl fmt::Display for Figure {
     /// Rounded for people: two decimals at most, unless three are exact, as of millicores. Sizes are in binary units.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{
-    CohortName, FlavorName, LabelSelector, Labels, Millis, Pair, Quantity, QueueName, ResourceName, Taint, Toleration,
-    Weighting, is_default, keywords,
+    CohortName, FlavorName, FlavorResource, LabelSelector, Labels, Millis, Quantity, QueueName, ResourceName, Taint,
+    Toleration, Weighting, is_default, keywords,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -54,9 +54,12 @@ pub struct ResourceQuota {
 }
 
 /// Every pair that the groups list, with its quota.
-pub fn quotas(groups: &[ResourceGroup]) -> impl Iterator<Item = (Pair, &ResourceQuota)> {
+pub fn quotas(groups: &[ResourceGroup]) -> impl Iterator<Item = (FlavorResource, &ResourceQuota)> {
     groups.iter().flat_map(|group| &group.flavors).flat_map(|flavor| {
-        flavor.resources.iter().map(|quota| (Pair { flavor: flavor.name.clone(), resource: quota.name.clone() }, quota))
+        flavor
+            .resources
+            .iter()
+            .map(|quota| (FlavorResource { flavor: flavor.name.clone(), resource: quota.name.clone() }, quota))
     })
 }
 

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 /// A version of the scheduling rules. It goes up whenever the same state and commands could be decided differently.
 ///
 /// There is only one scheduler, and it follows the current version. Applying events follows the version that was in
 /// force when they were logged, so that an upgrade changes no past state. The methods below list those differences.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct RulesVersion(pub u32);
 
 impl RulesVersion {

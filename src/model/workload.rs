@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    Amount, FlavorName, Labels, LocalName, LocalQueueKey, Millis, Owner, Pair, Placement, PodSetName,
+    Amount, FlavorName, FlavorResource, Labels, LocalName, LocalQueueKey, Millis, Owner, Placement, PodSetName,
     PriorityClassName, Quantity, QueueName, ResourceName, WorkloadKey, is_default, keywords,
 };
 
@@ -131,45 +131,50 @@ fn as_quantities<S: Serializer>(amounts: &[(ResourceName, Amount)], serializer: 
 /// The quota that a workload holds or claims.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Grant {
+pub struct Admission {
     pub cluster_queue: QueueName,
-    #[schema(value_type = Vec<PodSetAssignment>)]
-    pub pod_sets: Vec<PodSetGrant>,
+    #[schema(value_type = Vec<PodSetAssignmentJson>)]
+    pub pod_sets: Vec<PodSetAssignment>,
 }
 
-impl Grant {
+impl Admission {
     /// The usage of each pod set in turn. A pair can come more than once.
-    pub fn usage(&self) -> impl Iterator<Item = &(Pair, Amount)> {
+    pub fn usage(&self) -> impl Iterator<Item = &(FlavorResource, Amount)> {
         self.pod_sets.iter().flat_map(|pod_set| &pod_set.usage)
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "PodSetAssignment")]
-pub struct PodSetGrant {
+pub struct PodSetAssignment {
     pub name: PodSetName,
     pub count: u32,
     /// For all its pods together.
-    pub usage: SmallVec<[(Pair, Amount); 1]>,
+    pub usage: SmallVec<[(FlavorResource, Amount); 1]>,
 }
 
 /// The flavors and the number of pods that a pod set was given.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct PodSetAssignment {
+struct PodSetAssignmentJson {
     name: PodSetName,
     count: u32,
     flavors: BTreeMap<ResourceName, FlavorName>,
     resource_usage: BTreeMap<ResourceName, Quantity>,
 }
 
-impl From<PodSetGrant> for PodSetAssignment {
-    fn from(PodSetGrant { name, count, usage }: PodSetGrant) -> Self {
-        let quantity = |(pair, amount): &(Pair, Amount)| (pair.resource.clone(), Quantity::of(&pair.resource, *amount));
+impl From<PodSetAssignment> for PodSetAssignmentJson {
+    fn from(PodSetAssignment { name, count, usage }: PodSetAssignment) -> Self {
+        let quantity = |(flavor_resource, amount): &(FlavorResource, Amount)| {
+            (flavor_resource.resource.clone(), Quantity::of(&flavor_resource.resource, *amount))
+        };
         Self {
             name,
             count,
-            flavors: usage.iter().map(|(pair, _)| (pair.resource.clone(), pair.flavor.clone())).collect(),
+            flavors: usage
+                .iter()
+                .map(|(flavor_resource, _)| (flavor_resource.resource.clone(), flavor_resource.flavor.clone()))
+                .collect(),
             resource_usage: usage.iter().map(quantity).collect(),
         }
     }

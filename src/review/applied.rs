@@ -8,7 +8,7 @@ use crate::{
     engine::{Change, Command, Engine, Origin, Refusal},
     model::{
         Entry, Event, Object, ObjectKey, Objects, Seq,
-        read::{Problem, dangling},
+        parse::{Problem, dangling},
     },
     state::State,
 };

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::{Action, Result, Review, words::listed};
 use crate::{
     model::{Actor, Entry, Event, Object, ObjectKey, Objects, Seq, Time, quoted},
-    store::archive::{Direction, Found, Term},
+    store::projections::{Direction, IndexTerm, LoggedEvent},
 };
 
 /// How many fields a sentence names.
@@ -138,8 +138,8 @@ impl ObjectChange {
 impl Review<'_> {
     /// The last change to an object up to an event.
     pub(super) fn last_change(&self, key: &ObjectKey, end: Seq) -> Result<Option<ObjectChange>> {
-        let found = self.checked(self.view.find(Term::Object(key), Seq::FIRST..=end, Direction::NewestFirst));
-        let found: Vec<Found> = found.take(2).collect::<Result<_>>()?;
+        let found = self.checked(self.view.find(IndexTerm::Object(key), Seq::FIRST..=end, Direction::NewestFirst));
+        let found: Vec<LoggedEvent> = found.take(2).collect::<Result<_>>()?;
         let before = found.get(1).and_then(|earlier| applied(earlier.event()));
         Ok(found.first().and_then(|last| ObjectChange::new(last.entry(), last.seq(), last.event(), before)))
     }

@@ -10,9 +10,9 @@ use super::{
     changes::compare, page::checked_limit, pools::limit_diffs,
 };
 use crate::{
-    model::{Event, NodeKey, ObjectKey, QueueName},
+    model::{Event, ObjectKey, QueueName, QuotaNodeKey},
     state::State,
-    store::archive::Found,
+    store::projections::LoggedEvent,
 };
 
 const DEFAULT_EVENTS: usize = 100;
@@ -61,7 +61,7 @@ pub struct ObjectDiff {
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct ShareDiff {
-    pub node: NodeKey,
+    pub node: QuotaNodeKey,
     /// `null` if it did not exist.
     pub from: Option<ShareFigures>,
     pub to: Option<ShareFigures>,
@@ -88,11 +88,13 @@ impl Review<'_> {
             let entry = entry?;
             ObjectChange::all(&entry, &objects)
                 .for_each(|change| changes.entry(change.object.clone()).or_default().push(change));
-            for found in Found::all(entry) {
+            for found in LoggedEvent::all(entry) {
                 match found.event() {
                     Event::ObjectApplied { manifest, .. } => objects.insert(manifest.clone()),
                     Event::ObjectDeleted { object } => objects.remove(object),
-                    Event::WorkloadAdmitted { grant, .. } => admitted.add(&found, Some(&grant.cluster_queue), limit),
+                    Event::WorkloadAdmitted { admission, .. } => {
+                        admitted.add(&found, Some(&admission.cluster_queue), limit)
+                    }
                     Event::WorkloadPreempted(it) => preempted.add(&found, Some(&it.cluster_queue), limit),
                     Event::WorkloadFinished { cluster_queue, .. } => {
                         finished.add(&found, cluster_queue.as_ref(), limit)
@@ -120,7 +122,7 @@ impl Review<'_> {
 }
 
 impl Happenings {
-    fn add(&mut self, found: &Found, queue: Option<&QueueName>, limit: usize) {
+    fn add(&mut self, found: &LoggedEvent, queue: Option<&QueueName>, limit: usize) {
         self.count += 1;
         queue.into_iter().for_each(|queue| *self.by_queue.entry(queue.clone()).or_default() += 1);
         self.items.extend((self.count <= limit).then(|| found.into()));
@@ -128,8 +130,8 @@ impl Happenings {
 }
 
 fn shares(before: &State, after: &State) -> Vec<ShareDiff> {
-    let nodes: BTreeSet<&NodeKey> = before.nodes().chain(after.nodes()).map(|node| node.key()).collect();
-    let diff = |node: &NodeKey| ShareDiff {
+    let nodes: BTreeSet<&QuotaNodeKey> = before.nodes().chain(after.nodes()).map(|node| node.key()).collect();
+    let diff = |node: &QuotaNodeKey| ShareDiff {
         node: node.clone(),
         from: before.node(node).map(ShareFigures::of),
         to: after.node(node).map(ShareFigures::of),

@@ -8,10 +8,10 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Continue, Order, Page, Point, Result, Review, ReviewError, When, words};
 use crate::{
     model::{
-        Actor, AdmissionEvidence, Cycle, Entry, Event, EventType, Grant, Millis, ObjectKey, Preempted,
+        Actor, Admission, AdmissionEvidence, Cycle, Entry, Event, EventType, Millis, ObjectKey, Preempted,
         PreemptionReason, QueueName, RulesVersion, Seq, Time, WorkloadKey,
     },
-    store::archive::{Direction, Found, Term},
+    store::projections::{Direction, IndexTerm, LoggedEvent},
 };
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -58,8 +58,8 @@ impl EventView {
     }
 }
 
-impl From<&Found> for EventView {
-    fn from(found: &Found) -> Self {
+impl From<&LoggedEvent> for EventView {
+    fn from(found: &LoggedEvent) -> Self {
         Self::new(found.entry(), found.seq(), found.cycle(), found.event())
     }
 }
@@ -74,7 +74,7 @@ pub struct PreemptionView {
 }
 
 impl PreemptionView {
-    pub fn of(found: &Found) -> Option<Self> {
+    pub fn of(found: &LoggedEvent) -> Option<Self> {
         let Event::WorkloadPreempted(preempted) = found.event() else { return None };
         Some(Self {
             seq: found.seq(),
@@ -95,7 +95,7 @@ pub struct DecisionView {
     pub event_type: EventType,
     pub workload: WorkloadKey,
     #[serde(flatten)]
-    pub grant: Option<Arc<Grant>>,
+    pub admission: Option<Arc<Admission>>,
     /// `null` if Kueue took it.
     pub evidence: Option<Box<AdmissionEvidence>>,
     pub victims: Vec<PreemptionView>,
@@ -197,7 +197,7 @@ impl Review<'_> {
     }
 
     /// Every event of a range.
-    fn scan(&self, range: RangeInclusive<Seq>, direction: Direction) -> impl Iterator<Item = Result<Found>> {
+    fn scan(&self, range: RangeInclusive<Seq>, direction: Direction) -> impl Iterator<Item = Result<LoggedEvent>> {
         let (mut cursor, mut seqs, mut entry) =
             (self.view.log().cursor(), range.start().0..=range.end().0, None::<Arc<Entry>>);
         self.checked(std::iter::from_fn(move || {
@@ -208,7 +208,7 @@ impl Review<'_> {
                     Err(error) => return Some(Err(error)),
                 }
             }
-            Found::new(entry.clone()?, seq).map(Ok)
+            LoggedEvent::new(entry.clone()?, seq).map(Ok)
         }))
     }
 
@@ -220,11 +220,11 @@ impl Review<'_> {
         let types = query.types.iter().flat_map(|types| types.split(',')).map(|name| name.trim().parse());
         let types: Vec<EventType> =
             types.collect::<std::result::Result<_, _>>().map_err(|invalid| ReviewError::invalid("type", invalid))?;
-        let terms: Vec<Term<'_>> =
-            workload.iter().map(Term::Workload).chain(query.object.iter().map(Term::Object)).collect();
-        let found: Box<dyn Iterator<Item = Result<Found>>> = match (terms.first(), types.as_slice()) {
+        let terms: Vec<IndexTerm<'_>> =
+            workload.iter().map(IndexTerm::Workload).chain(query.object.iter().map(IndexTerm::Object)).collect();
+        let found: Box<dyn Iterator<Item = Result<LoggedEvent>>> = match (terms.first(), types.as_slice()) {
             (Some(term), _) => Box::new(self.checked(self.view.find(*term, range, direction))),
-            (None, [only]) => Box::new(self.checked(self.view.find(Term::Type(*only), range, direction))),
+            (None, [only]) => Box::new(self.checked(self.view.find(IndexTerm::Type(*only), range, direction))),
             (None, _) => Box::new(self.scan(range, direction)),
         };
         let wanted = |event: &Event| {
@@ -242,30 +242,31 @@ impl Review<'_> {
         let (queue, by_queue) =
             (queue_name(query.queue.as_deref(), "queue")?, queue_name(query.by_queue.as_deref(), "byQueue")?);
         // The most selective first.
-        let terms: Vec<Term<'_>> = (workload.iter().map(Term::Workload))
-            .chain(by.iter().map(Term::Preemptor))
-            .chain(queue.iter().map(Term::VictimIn))
-            .chain(by_queue.iter().map(Term::PreemptorIn))
-            .chain(query.reason.map(Term::Reason))
-            .chain([Term::Type(EventType::WorkloadPreempted)])
+        let terms: Vec<IndexTerm<'_>> = (workload.iter().map(IndexTerm::Workload))
+            .chain(by.iter().map(IndexTerm::Preemptor))
+            .chain(queue.iter().map(IndexTerm::VictimIn))
+            .chain(by_queue.iter().map(IndexTerm::PreemptorIn))
+            .chain(query.reason.map(IndexTerm::Reason))
+            .chain([IndexTerm::Type(EventType::WorkloadPreempted)])
             .collect();
-        let view =
-            |found: Found| PreemptionView::of(&found).filter(|_| terms.iter().all(|term| term.matches(found.event())));
+        let view = |found: LoggedEvent| {
+            PreemptionView::of(&found).filter(|_| terms.iter().all(|term| term.matches(found.event())))
+        };
         let listed =
             self.checked(self.view.find(terms[0], range, direction)).filter_map(|found| found.map(view).transpose());
         let page = Page::of(end, query.limit, listed.map(|view| view.map(|view| (view.seq, view))))?;
         Ok(Page { gaps: self.gaps(self.span(query.from.as_ref(), query.to.as_ref(), None)?.0.time, end.time)?, ..page })
     }
 
-    pub fn event(&self, seq: Seq) -> Result<Option<Found>> {
+    pub fn event(&self, seq: Seq) -> Result<Option<LoggedEvent>> {
         let entry = self.view.log().cursor().entry(seq)?.filter(|_| seq <= self.view.latest().seq());
-        Ok(entry.and_then(|entry| Found::new(Arc::new(entry), seq)))
+        Ok(entry.and_then(|entry| LoggedEvent::new(Arc::new(entry), seq)))
     }
 
     /// The event that is a decision. The `seq` of a preemption also leads to it.
-    pub fn decision_event(&self, id: Seq) -> Result<Found> {
+    pub fn decision_event(&self, id: Seq) -> Result<LoggedEvent> {
         let found = self.event(id)?.and_then(|found| match found.event() {
-            Event::WorkloadPreempted(preempted) => Found::new(found.entry().clone(), preempted.decision),
+            Event::WorkloadPreempted(preempted) => LoggedEvent::new(found.entry().clone(), preempted.decision),
             Event::WorkloadAdmitted { .. } | Event::QuotaClaimed { .. } => Some(found),
             _ => None,
         });
@@ -282,22 +283,24 @@ fn not_a_decision(id: Seq) -> ReviewError {
 }
 
 impl DecisionView {
-    pub fn of(found: &Found) -> Option<Self> {
-        let (workload, grant, evidence) = match found.event() {
-            Event::WorkloadAdmitted { workload, grant, evidence, .. } => (workload, Some(grant), evidence.as_ref()),
-            Event::QuotaClaimed { workload, grant, evidence } => (workload, Some(grant), Some(evidence)),
+    pub fn of(found: &LoggedEvent) -> Option<Self> {
+        let (workload, admission, evidence) = match found.event() {
+            Event::WorkloadAdmitted { workload, admission, evidence, .. } => {
+                (workload, Some(admission), evidence.as_ref())
+            }
+            Event::QuotaClaimed { workload, admission, evidence } => (workload, Some(admission), Some(evidence)),
             Event::WorkloadPreempted(it) => (&it.by, None, None),
             _ => return None,
         };
         let (id, entry) = (found.seq(), found.entry());
-        let following = (id.0 + u64::from(grant.is_some())..)
-            .map_while(|seq| PreemptionView::of(&Found::new(entry.clone(), Seq(seq))?));
+        let following = (id.0 + u64::from(admission.is_some())..)
+            .map_while(|seq| PreemptionView::of(&LoggedEvent::new(entry.clone(), Seq(seq))?));
         Some(Self {
             id,
             time: entry.time,
             event_type: found.event().event_type(),
             workload: workload.clone(),
-            grant: grant.cloned(),
+            admission: admission.cloned(),
             evidence: evidence.cloned(),
             victims: following.take_while(|victim| victim.preempted.decision == id).collect(),
             actor: entry.actor.clone(),

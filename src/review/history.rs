@@ -13,8 +13,8 @@ use super::{
     plot::{Plotter, grid},
 };
 use crate::{
-    model::{Millis, NodeKey, Time},
-    store::archive::Passage,
+    model::{Millis, QuotaNodeKey, Time},
+    store::projections::Passage,
 };
 
 const DEFAULT_SERIES: usize = 100;
@@ -59,7 +59,7 @@ pub struct History {
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Series {
-    pub node: NodeKey,
+    pub node: QuotaNodeKey,
     /// Steps in which the node did not exist have none.
     pub points: Vec<HistoryPoint>,
 }
@@ -85,7 +85,7 @@ impl Review<'_> {
             None => ends.iter().flat_map(|state| state.nodes().map(|node| node.key().clone())).collect(),
         };
         let (after, limit) =
-            (Continue::after::<NodeKey>(query.next.as_ref())?, checked_limit(query.limit, DEFAULT_SERIES)?);
+            (Continue::after::<QuotaNodeKey>(query.next.as_ref())?, checked_limit(query.limit, DEFAULT_SERIES)?);
         nodes.sort();
         nodes.dedup();
         nodes.retain(|node| Some(node) > after.as_ref());
@@ -93,7 +93,7 @@ impl Review<'_> {
         nodes.truncate(limit);
 
         let local_queues: BTreeSet<_> = (ends.iter().flat_map(|state| ordered_by_usage(state)))
-            .filter(|(queue, _)| nodes.binary_search(&NodeKey::Queue(queue.clone())).is_ok())
+            .filter(|(queue, _)| nodes.binary_search(&QuotaNodeKey::Queue(queue.clone())).is_ok())
             .flat_map(|(queue, keys)| keys.into_iter().map(move |key| (queue.clone(), key)))
             .collect();
 
@@ -103,10 +103,11 @@ impl Review<'_> {
             Passage::Between(min, max) => plotters[place].ranged(min, max),
             Passage::Held(until, node) => {
                 let point = |time, min_weighted_share, max_weighted_share| {
-                    let pairs = node.pairs().map(|it| (it.pair, it.usage, it.borrowing, it.history));
+                    let flavor_resources =
+                        node.flavor_resources().map(|it| (it.flavor_resource, it.usage, it.borrowing, it.history));
                     HistoryPoint {
                         time,
-                        share: ShareFigures::new(node.share_parts(), pairs),
+                        share: ShareFigures::new(node.share_parts(), flavor_resources),
                         min_weighted_share,
                         max_weighted_share,
                     }

@@ -8,8 +8,8 @@ use crate::{
         Event, EventType, Figure, Kind, LocalName, Millis, Objects, Owner, ResourceName, Seq, Spec, Time, WorkloadKey,
         quotas,
     },
-    state::{NodeRef, State, Workload},
-    store::archive::{Direction, Found, Term},
+    state::{QuotaNodeRef, State, Workload},
+    store::projections::{Direction, IndexTerm, LoggedEvent},
 };
 
 /// How many submissions a search for a part of a name goes back.
@@ -24,10 +24,11 @@ impl Review<'_> {
         to: Seq,
         direction: Direction,
         limit: usize,
-    ) -> Result<Vec<Found>> {
-        let each = kinds.iter().flat_map(|kind| self.view.find(Term::Type(*kind), from..=to, direction).take(limit));
-        let mut found: Vec<Found> = self.checked(each).collect::<Result<_>>()?;
-        found.sort_by_key(Found::seq);
+    ) -> Result<Vec<LoggedEvent>> {
+        let each =
+            kinds.iter().flat_map(|kind| self.view.find(IndexTerm::Type(*kind), from..=to, direction).take(limit));
+        let mut found: Vec<LoggedEvent> = self.checked(each).collect::<Result<_>>()?;
+        found.sort_by_key(LoggedEvent::seq);
         if direction == Direction::NewestFirst {
             found.reverse();
         }
@@ -46,13 +47,13 @@ impl Review<'_> {
     /// When an object next changed after an event.
     pub fn next_change(&self, change: &ObjectChange) -> Result<Option<Time>> {
         let later = change.seq.next()..=self.view.latest().seq();
-        let mut found = self.view.find(Term::Object(&change.object), later, Direction::OldestFirst);
+        let mut found = self.view.find(IndexTerm::Object(&change.object), later, Direction::OldestFirst);
         Ok(found.next().transpose()?.map(|found| found.time()))
     }
 
     /// How many preemptions there were in each of some equal parts of a span.
     pub fn preemption_counts(&self, from: Point, to: Point, parts: usize) -> Result<Vec<usize>> {
-        let term = Term::Type(EventType::WorkloadPreempted);
+        let term = IndexTerm::Type(EventType::WorkloadPreempted);
         let seqs: Vec<Seq> = self
             .checked(self.view.postings(term, from.seq.next()..=to.seq, Direction::OldestFirst))
             .collect::<Result<_>>()?;
@@ -86,7 +87,7 @@ impl Review<'_> {
                 Some(Spec::Cohort(spec)) => &spec.resource_groups[..],
                 _ => &[],
             };
-            let listed = quotas(groups).filter(|(pair, _)| pair.resource == *resource);
+            let listed = quotas(groups).filter(|(flavor_resource, _)| flavor_resource.resource == *resource);
             listed.filter_map(|(_, quota)| quota.nominal_quota.quota(resource)).map(|amount| amount as f64).sum::<f64>()
         };
         let start = self.view.state_at(from.seq)?;
@@ -121,19 +122,19 @@ impl Review<'_> {
             Err(_) => text.parse().into_iter().collect(),
         };
         for key in &exact {
-            keys.extend(newest(Term::Workload(key)).next().transpose()?.map(|_| key.clone()));
+            keys.extend(newest(IndexTerm::Workload(key)).next().transpose()?.map(|_| key.clone()));
         }
         let has_text = |key: &WorkloadKey, owner: &Option<Owner>| {
             key.as_str().contains(&text)
                 || owner.as_ref().is_some_and(|owner| owner.as_str().to_lowercase().contains(&text))
         };
         let live = state.workloads().iter().map(|workload| Ok(Some(workload.submission.clone())));
-        let submission = |found: Found| match found.event() {
+        let submission = |found: LoggedEvent| match found.event() {
             Event::WorkloadSubmitted { submission, .. } => Some(submission.clone()),
             _ => None,
         };
         let recent =
-            newest(Term::Type(EventType::WorkloadSubmitted)).take(SEARCH_DEPTH).map(|found| found.map(submission));
+            newest(IndexTerm::Type(EventType::WorkloadSubmitted)).take(SEARCH_DEPTH).map(|found| found.map(submission));
         for submission in live.chain(recent) {
             if keys.len() >= limit {
                 break;
@@ -149,11 +150,11 @@ impl Review<'_> {
 }
 
 /// The running workloads that a queue would lose, in order, if all that it borrows were taken back.
-pub fn reclaimable<'a>(state: &'a State, queue: NodeRef<'a>) -> Vec<&'a Workload> {
-    let (tree, mut usage, mut taken) = (&queue.book.tree, queue.book.planned.clone(), Vec::new());
+pub fn reclaimable<'a>(state: &'a State, queue: QuotaNodeRef<'a>) -> Vec<&'a Workload> {
+    let (tree, mut usage, mut taken) = (&queue.tree_state.tree, queue.tree_state.planned.clone(), Vec::new());
     for candidate in queue.workloads().running.values() {
-        if usage.over_quota(tree, queue.place.node, candidate.charge.positive().map(|item| item.pair)) {
-            usage.remove(tree, &candidate.charge);
+        if usage.over_quota(tree, queue.place.node, candidate.resources.positive().map(|item| item.flavor_resource)) {
+            usage.remove(tree, &candidate.resources);
             taken.push(&state.workloads()[candidate.slot]);
         }
     }

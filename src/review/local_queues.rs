@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{Point, Result, Review, plot::Plotter};
 use crate::{
     model::{Entry, Event, Figure, Figures, Kind, LocalQueueKey, QueueName, Spec, Time},
-    state::{LocalUsage, State, figure},
+    state::{LocalQueueUsage, State, figure},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -48,7 +48,7 @@ pub struct LocalPoint {
     pub max_fair_sharing_usage: Figure,
 }
 
-fn shown_usage(state: &State, key: &LocalQueueKey) -> LocalUsage {
+fn shown_usage(state: &State, key: &LocalQueueKey) -> LocalQueueUsage {
     state.local_usage(key, |tab| tab.present)
 }
 
@@ -110,7 +110,7 @@ impl Review<'_> {
                 .filter(|(queue, _)| entry.is_none_or(|entry| moves(entry, queue)))
                 .flat_map(|(_, plotters)| plotters)
             {
-                let point = |time, min: LocalUsage, max: LocalUsage| LocalPoint {
+                let point = |time, min: LocalQueueUsage, max: LocalQueueUsage| LocalPoint {
                     time,
                     figures: LocalFigures::of(state, key),
                     min_fair_sharing_usage: Figure(min.value()),

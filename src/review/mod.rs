@@ -29,30 +29,34 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-pub use applied::*;
-pub use audit::*;
-pub use changes::*;
-pub use diff::*;
-pub use events::*;
-pub use explain::*;
-pub use history::*;
-pub use landmarks::*;
-pub use local_queues::*;
-pub use moment::*;
-pub use nodes::*;
-pub use observed::*;
-pub use page::*;
+pub use applied::{Action, Applied, ObjectAction};
+pub use audit::{Audit, AuditFormat, AuditQuery, Check, Finding, FindingKind, waits_within_quota};
+pub use changes::{FieldChange, ObjectChange};
+pub use diff::{Diff, DiffQuery, Happenings, ObjectDiff, ShareDiff};
+pub use events::{DecisionView, EventView, EventsQuery, PreemptionView, PreemptionsQuery};
+pub use explain::{Explanation, Overtaken, Precedence, PreemptionStory, Remedy, Waiting};
+pub use history::{History, HistoryPoint, HistoryQuery, Series};
+pub use landmarks::{SEARCH_DEPTH, reclaimable};
+pub use local_queues::{LocalFigures, LocalPoint, LocalQueueView, LocalSeries};
+pub use moment::{Moment, Point, Span, When};
+pub use nodes::{
+    AtQuery, Counts, FlavorResourceView, Manifest, NodesQuery, ObjectsQuery, QuotaNodeView, ShareFigures, StateView,
+};
+pub use observed::{Gap, Opinion};
+pub use page::{Continue, DEFAULT_LIMIT, MAX_LIMIT, Order, Page};
 pub use plot::MAX_POINTS;
-pub use pools::*;
-pub use replay::*;
+pub use pools::{
+    LevelPoint, LevelSeries, LevelView, LimitDiff, Loan, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery,
+};
+pub use replay::{Difference, Replay, ReplayQuery, StepView};
 pub use steps::candidate as candidate_verdict;
-pub use usage::*;
-pub use verify::*;
-pub use workloads::*;
+pub use usage::{Period, Usage, UsageFormat, UsageItem, UsageQuery, time_zone};
+pub use verify::{Verdict, Verification, VerifyQuery};
+pub use workloads::{WorkloadView, WorkloadsQuery, never_fits, no_such_workload};
 
 use crate::{
     model::{Entry, Seq, Time},
-    store::{StoreError, archive::View},
+    store::{StoreError, projections::LogReader},
 };
 
 pub type Result<T> = std::result::Result<T, ReviewError>;
@@ -91,7 +95,7 @@ impl Cancel {
 
 /// The log as one question sees it.
 pub struct Review<'a> {
-    pub view: View<'a>,
+    pub view: LogReader<'a>,
     /// The daemon's time, or the last entry's where nothing writes.
     pub now: Time,
     /// Whether anything writes the log.
@@ -100,7 +104,7 @@ pub struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
-    pub fn new(view: View<'a>, now: Option<Time>, cancel: Cancel) -> Self {
+    pub fn new(view: LogReader<'a>, now: Option<Time>, cancel: Cancel) -> Self {
         let last = view.latest().time();
         Self { now: now.map_or(last, |now| now.max(last)), is_live: now.is_some(), view, cancel }
     }

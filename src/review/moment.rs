@@ -9,7 +9,7 @@ use super::{Result, Review, ReviewError};
 use crate::{
     model::{Event, EventType, Invalid, Millis, Seq, Time, as_string, quoted},
     state::{Refold, State},
-    store::archive::{Direction, Term},
+    store::projections::{Direction, IndexTerm},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -169,7 +169,7 @@ impl Review<'_> {
     /// The state as it would be if its history had always had other half-lives.
     pub fn refolded(&self, state: &State, mut refold: Refold) -> Result<State> {
         for found in self.checked(self.view.find(
-            Term::Type(EventType::UsageSampled),
+            IndexTerm::Type(EventType::UsageSampled),
             Seq::FIRST..=state.seq(),
             Direction::OldestFirst,
         )) {

@@ -9,8 +9,8 @@ use super::{
     local_queues::ordered_by_usage, words,
 };
 use crate::{
-    model::{Figure, Figures, Kind, NodeKey, Object, ObjectKey, Pair, ResourceName, Seq, Time, closest},
-    state::{NodeRef, Refold, ShareParts, State, Total, figure},
+    model::{Figure, Figures, FlavorResource, Kind, Object, ObjectKey, QuotaNodeKey, ResourceName, Seq, Time, closest},
+    state::{QuotaNodeRef, Refold, ShareParts, State, WideAmount, figure},
 };
 
 /// A share, and the borrowing that it comes from. Amounts are summed over flavors.
@@ -30,16 +30,19 @@ pub struct ShareFigures {
 
 impl ShareFigures {
     /// `pairs` gives usage, borrowing and history.
-    pub(super) fn new<'a>(parts: ShareParts<'_>, pairs: impl Iterator<Item = (&'a Pair, Total, Total, f64)>) -> Self {
+    pub(super) fn new<'a>(
+        parts: ShareParts<'_>,
+        flavor_resources: impl Iterator<Item = (&'a FlavorResource, WideAmount, WideAmount, f64)>,
+    ) -> Self {
         // A history makes tens of thousands of these, so they are summed without a map.
-        let mut sums = smallvec::SmallVec::<[(&ResourceName, (Total, Total, f64)); 4]>::new();
-        for (pair, usage, borrowing, history) in pairs {
-            match sums.iter_mut().find(|(resource, _)| **resource == pair.resource) {
+        let mut sums = smallvec::SmallVec::<[(&ResourceName, (WideAmount, WideAmount, f64)); 4]>::new();
+        for (flavor_resource, usage, borrowing, history) in flavor_resources {
+            match sums.iter_mut().find(|(resource, _)| **resource == flavor_resource.resource) {
                 Some((_, sum)) => *sum = (sum.0 + usage, sum.1 + borrowing, sum.2 + history),
-                None => sums.push((&pair.resource, (usage, borrowing, history))),
+                None => sums.push((&flavor_resource.resource, (usage, borrowing, history))),
             }
         }
-        let each = |value: fn(&ResourceName, &(Total, Total, f64)) -> Figure| {
+        let each = |value: fn(&ResourceName, &(WideAmount, WideAmount, f64)) -> Figure| {
             let mut figures = Figures::new();
             figures.extend(sums.iter().map(|(resource, sum)| ((*resource).clone(), value(resource, sum))));
             figures
@@ -54,33 +57,33 @@ impl ShareFigures {
         }
     }
 
-    pub fn of(node: NodeRef<'_>) -> Self {
-        let (book, tree) = (node.book, &node.book.tree);
-        let pairs = node.cells().map(|cell| {
+    pub fn of(node: QuotaNodeRef<'_>) -> Self {
+        let (tree_state, tree) = (node.tree_state, &node.tree_state.tree);
+        let flavor_resources = node.cells().map(|cell| {
             (
-                tree.pair_of(cell),
-                book.present[cell],
-                tree[cell].borrowed(book.present[cell]),
-                book.history[cell.index()],
+                tree.flavor_resource_of(cell),
+                tree_state.present[cell],
+                tree[cell].borrowed(tree_state.present[cell]),
+                tree_state.history[cell.index()],
             )
         });
-        Self::new(node.share(), pairs)
+        Self::new(node.share(), flavor_resources)
     }
 }
 
 /// A ClusterQueue or a Cohort. A cohort's usage leaves out what its children keep to themselves.
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct NodeView {
-    pub node: NodeKey,
+pub struct QuotaNodeView {
+    pub node: QuotaNodeKey,
     pub name: String,
-    pub parent: Option<NodeKey>,
+    pub parent: Option<QuotaNodeKey>,
     pub weight: Figure,
     #[serde(flatten)]
     pub share: ShareFigures,
     /// Its own, with all that its children lend.
     pub quota: Figures,
-    pub flavors: Vec<PairView>,
+    pub flavors: Vec<FlavorResourceView>,
     pub workloads: Counts,
     /// Why a queue admits nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,9 +96,9 @@ pub struct NodeView {
 
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct PairView {
+pub struct FlavorResourceView {
     #[serde(flatten)]
-    pub pair: Pair,
+    pub flavor_resource: FlavorResource,
     pub nominal_quota: Figure,
     pub quota: Figure,
     pub usage: Figure,
@@ -110,9 +113,9 @@ pub struct Counts {
     pub stopping: usize,
 }
 
-impl NodeView {
+impl QuotaNodeView {
     /// Makes the views of a state's nodes.
-    pub fn maker(state: &State) -> impl Fn(NodeRef<'_>) -> Self {
+    pub fn maker(state: &State) -> impl Fn(QuotaNodeRef<'_>) -> Self {
         let ordered = ordered_by_usage(state);
         move |node| {
             let keys = node.queue().and_then(|queue| ordered.get(&queue.name)).into_iter().flatten();
@@ -120,22 +123,22 @@ impl NodeView {
         }
     }
 
-    fn new(node: NodeRef<'_>, local_queues: Vec<LocalQueueView>) -> Self {
-        let (book, tree) = (node.book, &node.book.tree);
+    fn new(node: QuotaNodeRef<'_>, local_queues: Vec<LocalQueueView>) -> Self {
+        let (tree_state, tree) = (node.tree_state, &node.tree_state.tree);
         let flavors = node.cells().map(|cell| {
-            let (pair, used) = (tree.pair_of(cell), book.present[cell]);
-            let shown = |total| figure(&pair.resource, total);
-            PairView {
-                pair: pair.clone(),
+            let (flavor_resource, used) = (tree.flavor_resource_of(cell), tree_state.present[cell]);
+            let shown = |total| figure(&flavor_resource.resource, total);
+            FlavorResourceView {
+                flavor_resource: flavor_resource.clone(),
                 nominal_quota: shown(tree[cell].nominal),
                 quota: shown(tree[cell].total),
                 usage: shown(used),
                 borrowing: shown(tree[cell].borrowed(used)),
-                history: pair.resource.natural(book.history[cell.index()]),
+                history: flavor_resource.resource.natural(tree_state.history[cell.index()]),
             }
         });
         let workloads =
-            node.queues().into_iter().map(NodeRef::workloads).fold(Counts::default(), |sum, queue| Counts {
+            node.queues().into_iter().map(QuotaNodeRef::workloads).fold(Counts::default(), |sum, queue| Counts {
                 pending: sum.pending + queue.pending(),
                 admitted: sum.admitted + queue.running.len(),
                 stopping: sum.stopping + queue.stopping,
@@ -163,7 +166,7 @@ pub struct StateView {
     /// As manifests that can be applied.
     #[schema(value_type = Vec<Object>)]
     pub objects: Vec<Value>,
-    pub usage: Vec<NodeView>,
+    pub usage: Vec<QuotaNodeView>,
     pub pools: Vec<PoolView>,
     /// Those that have not finished.
     pub workloads: Vec<WorkloadView>,
@@ -210,11 +213,11 @@ pub struct ObjectsQuery {
 #[schema(value_type = Object)]
 pub struct Manifest(pub Object);
 
-pub(super) fn parse_nodes(list: &str) -> Result<Vec<NodeKey>> {
+pub(super) fn parse_nodes(list: &str) -> Result<Vec<QuotaNodeKey>> {
     list.split(',').map(|node| node.trim().parse().map_err(|invalid| ReviewError::invalid("node", invalid))).collect()
 }
 
-pub(super) fn no_such_node(state: &State, key: &NodeKey) -> ReviewError {
+pub(super) fn no_such_node(state: &State, key: &QuotaNodeKey) -> ReviewError {
     let meant = closest(key.name(), state.nodes().map(|node| node.key().name()));
     let meant = state
         .nodes()
@@ -231,7 +234,7 @@ impl Review<'_> {
             seq: state.seq(),
             time: moment.time,
             objects: state.objects().iter().map(Object::manifest).collect(),
-            usage: state.nodes().map(NodeView::maker(state)).collect(),
+            usage: state.nodes().map(QuotaNodeView::maker(state)).collect(),
             pools: PoolView::all(state).collect(),
             gaps: self.gaps(moment.time, moment.time)?,
             workloads: state.workloads().iter().map(|workload| WorkloadView::live(state, workload)).collect(),
@@ -239,28 +242,30 @@ impl Review<'_> {
     }
 
     /// The nodes that `wanted` takes.
-    pub fn nodes(&self, query: &NodesQuery, wanted: fn(&NodeKey) -> bool) -> Result<Page<NodeView>> {
+    pub fn nodes(&self, query: &NodesQuery, wanted: fn(&QuotaNodeKey) -> bool) -> Result<Page<QuotaNodeView>> {
         let point = self.list_point(query.at.as_ref(), query.next.as_ref())?;
         let mut state = self.view.state_at(point.seq)?;
         if let Some(refold) = Refold::new(Span::positive(query.half_life, "halfLife")?, None) {
             state = self.refolded(&state, refold)?.into();
         }
-        let (only, after) =
-            (query.node.as_deref().map(parse_nodes).transpose()?, Continue::after::<NodeKey>(query.next.as_ref())?);
+        let (only, after) = (
+            query.node.as_deref().map(parse_nodes).transpose()?,
+            Continue::after::<QuotaNodeKey>(query.next.as_ref())?,
+        );
         if let Some(missing) = only.iter().flatten().find(|key| state.node(key).is_none()) {
             return Err(no_such_node(&state, missing));
         }
-        let view = NodeView::maker(&state);
-        let listed = |key: &NodeKey| {
+        let view = QuotaNodeView::maker(&state);
+        let listed = |key: &QuotaNodeKey| {
             wanted(key) && Some(key) > after.as_ref() && only.as_ref().is_none_or(|only| only.contains(key))
         };
         let items = state.nodes().filter(|node| listed(node.key())).map(|node| Ok((node.key(), view(node))));
         Ok(Page { gaps: self.gaps(point.time, point.time)?, ..Page::of(point, query.limit, items)? })
     }
 
-    pub fn node(&self, key: &NodeKey, at: Option<&When>) -> Result<NodeView> {
+    pub fn node(&self, key: &QuotaNodeKey, at: Option<&When>) -> Result<QuotaNodeView> {
         let state = self.moment(at)?.state;
-        state.node(key).map(NodeView::maker(&state)).ok_or_else(|| no_such_node(&state, key))
+        state.node(key).map(QuotaNodeView::maker(&state)).ok_or_else(|| no_such_node(&state, key))
     }
 
     pub fn objects(&self, query: &ObjectsQuery) -> Result<Page<Manifest>> {

@@ -8,10 +8,10 @@ use super::{
     words::{self, listed},
 };
 use crate::{
-    model::{Event, EventType, GapCause, Grant, LogMode, Seq, Time},
-    scheduler::{DecisionTrace, Focus, Noted, Prospect, would_get},
-    state::Status,
-    store::archive::{Direction, Found, Term},
+    model::{Admission, Event, EventType, GapCause, LogMode, Seq, Time},
+    scheduler::{DecisionTrace, ProspectiveAdmission, RecordedStep, TraceFocus, would_get},
+    state::WorkloadStatus,
+    store::projections::{Direction, IndexTerm, LoggedEvent},
 };
 
 /// A stretch in which the record may be incomplete.
@@ -35,9 +35,9 @@ impl Review<'_> {
         self.view.latest().mode() == LogMode::Observing
     }
 
-    fn all_of(&self, kind: EventType, from: Seq) -> impl Iterator<Item = Result<Found>> {
+    fn all_of(&self, kind: EventType, from: Seq) -> impl Iterator<Item = Result<LoggedEvent>> {
         let end = if self.is_observed() { self.view.latest().seq() } else { Seq(0) };
-        self.checked(self.view.find(Term::Type(kind), from..=end, Direction::OldestFirst))
+        self.checked(self.view.find(IndexTerm::Type(kind), from..=end, Direction::OldestFirst))
     }
 
     /// The gaps that touch a span. One that was marked again while it lasted counts once.
@@ -56,7 +56,7 @@ impl Review<'_> {
     }
 
     pub fn not_modelled(&self) -> Result<Vec<String>> {
-        let feature = |found: Found| match found.event() {
+        let feature = |found: LoggedEvent| match found.event() {
             Event::FeatureNotModelled { feature } => Some(feature.clone()),
             _ => None,
         };
@@ -66,21 +66,22 @@ impl Review<'_> {
     }
 
     /// Judges the admitted workload or the preemptor as if its turn had come. Also gives the steps.
-    pub(super) fn opinion(&self, decision: &Found) -> Result<(Opinion, Vec<Noted>)> {
+    pub(super) fn opinion(&self, decision: &LoggedEvent) -> Result<(Opinion, Vec<RecordedStep>)> {
         let (key, granted, victim) = match decision.event() {
-            Event::WorkloadAdmitted { workload, grant, .. } => (Some(workload), Some(&**grant), None),
+            Event::WorkloadAdmitted { workload, admission, .. } => (Some(workload), Some(&**admission), None),
             Event::WorkloadPreempted(it) => (Some(&it.by), None, Some(&it.workload)),
             _ => (None, None, None),
         };
         let state = self.view.state_at(decision.entry().first.previous())?;
-        let waiting = key.and_then(|key| state.workload(key)).filter(|workload| workload.status == Status::Waiting);
+        let waiting =
+            key.and_then(|key| state.workload(key)).filter(|workload| workload.status == WorkloadStatus::Waiting);
         let victim_runs = victim.is_none_or(|victim| state.workload(victim).is_some_and(|it| it.held().is_some()));
         let opinion =
             |agrees, words: String| Opinion { agrees, summary: format!("Kueue took this decision. {words}.") };
         let Some(workload) = waiting.filter(|_| victim_runs) else {
             return Ok((opinion(false, "The record lacks too much to judge it by fairlog's rules".into()), Vec::new()));
         };
-        let (key, mut trace) = (workload.key(), DecisionTrace::new(Focus::default()));
+        let (key, mut trace) = (workload.key(), DecisionTrace::new(TraceFocus::default()));
         let differs = |why: String| opinion(false, format!("fairlog's rules do not agree: {why}"));
         let ours = match state.queueing(workload) {
             (Some(queue), None) => would_get(&state, decision.time(), workload, queue.place, &mut trace),
@@ -89,20 +90,26 @@ impl Review<'_> {
                 return Ok((differs(format!("they would not let {key} start, for {why}")), Vec::new()));
             }
         };
-        let flavors =
-            |grant: &Grant| grant.usage().map(|(pair, _)| pair.clone()).collect::<std::collections::BTreeSet<_>>();
+        let flavors = |admission: &Admission| {
+            admission
+                .usage()
+                .map(|(flavor_resource, _)| flavor_resource.clone())
+                .collect::<std::collections::BTreeSet<_>>()
+        };
         let opinion = match (ours, victim) {
             (None, _) => differs(format!("they find no room for {key}, and nobody whom it may preempt")),
-            (Some(Prospect { victims, .. }), Some(victim)) if victims.contains(victim) => {
+            (Some(ProspectiveAdmission { victims, .. }), Some(victim)) if victims.contains(victim) => {
                 opinion(true, format!("fairlog's rules agree: they too would preempt {victim} for {key}"))
             }
-            (Some(Prospect { victims, .. }), _) if !victims.is_empty() => {
+            (Some(ProspectiveAdmission { victims, .. }), _) if !victims.is_empty() => {
                 differs(format!("they would preempt {} for {key}", listed(victims)))
             }
-            (Some(Prospect { grant: ours, .. }), None) if granted.map(flavors) == Some(flavors(&ours)) => {
+            (Some(ProspectiveAdmission { admission: ours, .. }), None)
+                if granted.map(flavors) == Some(flavors(&ours)) =>
+            {
                 opinion(true, format!("fairlog's rules agree: {key} fits on those flavors"))
             }
-            (Some(Prospect { grant: ours, .. }), _) => {
+            (Some(ProspectiveAdmission { admission: ours, .. }), _) => {
                 differs(format!("they would give {key} {}, and preempt nobody", words::usage(ours.usage())))
             }
         };

@@ -10,8 +10,8 @@ use super::{
     plot::{Extremes, Plotter, grid},
 };
 use crate::{
-    model::{Demand, Entry, Event, Figure, LevelName, Limits, Millis, PoolName, PoolRule, Time},
-    scheduler::{Allocation, Seats},
+    model::{Entry, Event, Figure, LevelDemand, LevelName, Limits, Millis, PoolName, PoolRule, Time},
+    pools::{Allocation, Seats},
     state::State,
 };
 
@@ -43,7 +43,7 @@ pub struct LevelView {
     pub min: u64,
     pub nominal: u64,
     pub max: u64,
-    pub demand: Demand,
+    pub demand: LevelDemand,
     pub smoothed_demand: Figure,
     pub floor: Figure,
     pub target: Figure,
@@ -60,7 +60,7 @@ pub struct Loan {
 impl PoolView {
     /// The limits and the rule are those that were logged.
     pub fn of(state: &State, name: &PoolName) -> Option<Self> {
-        let (Allocation { total, left, levels, .. }, logged) = (Allocation::of(state, name)?, state.pools().get(name)?);
+        let (Allocation { total, left, levels, .. }, logged) = (state.allocation(name)?, state.pools().get(name)?);
         let level = |Seats { level, state, nominal, min, max, floor, target, .. }: Seats| LevelView {
             limit: logged.limits.get(&level.name).copied().unwrap_or(nominal),
             name: level.name,
@@ -159,7 +159,7 @@ pub struct LevelPoint {
     pub time: Time,
     pub limit: u64,
     pub rule: PoolRule,
-    pub demand: Demand,
+    pub demand: LevelDemand,
     pub smoothed_demand: Figure,
     /// Since the point before.
     pub min_limit: u64,

@@ -7,8 +7,8 @@ use super::{DecisionView, EventView, Opinion, Result, Review, steps};
 use crate::{
     engine::{Command, Engine, Origin},
     model::{Entry, RulesVersion, Seq},
-    scheduler::{DecisionTrace, Focus, Noted},
-    store::archive::Found,
+    scheduler::{DecisionTrace, RecordedStep, TraceFocus},
+    store::projections::LoggedEvent,
 };
 
 #[derive(Debug, Default, Deserialize, IntoParams)]
@@ -41,7 +41,7 @@ pub struct Replay {
 #[derive(Debug, Serialize, ToSchema)]
 pub struct StepView {
     #[serde(flatten)]
-    pub noted: Noted,
+    pub noted: RecordedStep,
     pub summary: String,
 }
 
@@ -77,7 +77,11 @@ impl Engine {
 
 impl Review<'_> {
     /// The steps that led to a decision, whether they are cut short, and where the entry now goes differently.
-    fn retrace(&self, decision: &Found, focus: Focus) -> Result<(Vec<Noted>, bool, Option<Box<Difference>>)> {
+    fn retrace(
+        &self,
+        decision: &LoggedEvent,
+        focus: TraceFocus,
+    ) -> Result<(Vec<RecordedStep>, bool, Option<Box<Difference>>)> {
         let (entry, mut trace) = (decision.entry(), DecisionTrace::new(focus));
         let mut engine = Engine::new(self.view.own_state_at(entry.first.previous())?);
         let difference = Difference::between(entry, engine.decide_again(entry, &mut trace).as_ref());
@@ -89,7 +93,7 @@ impl Review<'_> {
     }
 
     /// The scheduler's steps for the workload of one of fairlog's decisions. There are none if it now goes differently.
-    pub(super) fn steps_of(&self, decision: &Found) -> Result<Vec<Noted>> {
+    pub(super) fn steps_of(&self, decision: &LoggedEvent) -> Result<Vec<RecordedStep>> {
         if decision.entry().rules < RulesVersion::CURRENT {
             return self.steps_under_older_rules(decision);
         }
@@ -107,7 +111,7 @@ impl Review<'_> {
             let (opinion, steps) = self.opinion_of_current_rules(&found, &decision.workload)?;
             (Some(opinion), (steps, false, None))
         } else {
-            let focus = if query.all == Some(true) { Focus::default() } else { focus_on(&found) };
+            let focus = if query.all == Some(true) { TraceFocus::default() } else { focus_on(&found) };
             (None, self.retrace(&found, focus)?)
         };
         let steps = steps.into_iter().map(|noted| StepView { summary: steps::summary(&noted.step), noted }).collect();
@@ -123,6 +127,6 @@ impl Review<'_> {
     }
 }
 
-fn focus_on(decision: &Found) -> Focus {
-    Focus { workload: decision.event().workload().cloned(), cycle: Some(decision.cycle()) }
+fn focus_on(decision: &LoggedEvent) -> TraceFocus {
+    TraceFocus { workload: decision.event().workload().cloned(), cycle: Some(decision.cycle()) }
 }

@@ -3,26 +3,33 @@
 use super::words::{count, listed, local_usage, obstacle, share, work_at_risk};
 use crate::{
     model::PreemptionStrategy,
-    scheduler::{CandidateStep, CandidateVerdict, FlavorTrial, FlavorVerdict, Mode, Step, TurnOutcome},
+    scheduler::{AssignmentMode, CandidateStep, CandidateVerdict, FlavorTrial, FlavorVerdict, TraceStep, TurnOutcome},
 };
 
-pub(super) fn summary(step: &Step) -> String {
+pub(super) fn summary(step: &TraceStep) -> String {
     match step {
-        Step::LineOrdered { cluster_queue, usage } => {
+        TraceStep::LineOrdered { cluster_queue, usage } => {
             let usages = usage.iter().map(|(local_queue, usage)| format!("{local_queue} {}", local_usage(*usage)));
             format!("In {cluster_queue}, the LocalQueue that has used least goes first: {}", listed(usages))
         }
-        Step::Assigning { workload, cut, honours_protection } => {
+        TraceStep::Assigning { workload, cut, honours_protection } => {
             let fewer = if *cut > 0 { format!(" with {} fewer", count(*cut as usize, "pod")) } else { String::new() };
             format!(
                 "Judging {workload}{fewer}{}",
                 if *honours_protection { "" } else { ", as if no running workload were protected" }
             )
         }
-        Step::ResourceNotCovered { .. } | Step::FlavorNotEligible { .. } => {
+        TraceStep::ResourceNotCovered { .. } | TraceStep::FlavorNotEligible { .. } => {
             format!("No: {}", obstacle(step).unwrap_or_default())
         }
-        Step::FlavorTried(FlavorTrial { pair, requested, available, verdict, borrowing_height, .. }) => {
+        TraceStep::FlavorTried(FlavorTrial {
+            flavor_resource,
+            requested,
+            available,
+            verdict,
+            borrowing_height,
+            ..
+        }) => {
             let outcome = match verdict {
                 FlavorVerdict::TooLarge => "it is more than the queue could ever get",
                 FlavorVerdict::MayNotPreempt => "it may not preempt in order to borrow",
@@ -32,30 +39,39 @@ pub(super) fn summary(step: &Step) -> String {
                 FlavorVerdict::Fit if *borrowing_height > 0 => "it fits by borrowing",
                 FlavorVerdict::Fit => "it fits",
             };
-            format!("On {}, it asks for {requested} {} and {available} are free: {outcome}", pair.flavor, pair.resource)
+            format!(
+                "On {}, it asks for {requested} {} and {available} are free: {outcome}",
+                flavor_resource.flavor, flavor_resource.resource
+            )
         }
-        Step::PodSetMovedFirst { pod_set } => format!("The pod set {pod_set} got no flavor, so it now chooses first"),
-        Step::SearchBegan { cost_cap: Some(cap), .. } => {
+        TraceStep::PodSetMovedFirst { pod_set } => {
+            format!("The pod set {pod_set} got no flavor, so it now chooses first")
+        }
+        TraceStep::SearchBegan { cost_cap: Some(cap), .. } => {
             format!("Searching for cheaper victims, which cost at most {} each", cap.rounded())
         }
-        Step::SearchBegan { trial, contested, within_nominal, cost_cap: None } => {
-            let pairs = listed(contested.iter().map(|pair| format!("{} on {}", pair.resource, pair.flavor)));
+        TraceStep::SearchBegan { trial, contested, within_nominal, cost_cap: None } => {
+            let flavor_resources = listed(
+                contested
+                    .iter()
+                    .map(|flavor_resource| format!("{} on {}", flavor_resource.resource, flavor_resource.flavor)),
+            );
             let side = if *within_nominal { "within" } else { "beyond" };
             format!(
-                "{} for {pairs}, {side} its nominal quota",
+                "{} for {flavor_resources}, {side} its nominal quota",
                 if *trial { "Trying a search for victims" } else { "Searching for victims" }
             )
         }
-        Step::OutOfTries { tries } => {
+        TraceStep::OutOfTries { tries } => {
             format!("It has preempted {tries} times since anything changed, which is the limit (rule L1)")
         }
-        Step::Candidate(CandidateStep { workload, verdict, .. }) => format!("{workload} {}", candidate(verdict)),
-        Step::SearchEnded { victims } if victims.is_empty() => "The search found no victims".into(),
-        Step::SearchEnded { victims } => format!("The search found {}", listed(victims)),
-        Step::Nominated { workload, mode: Mode::Fit, .. } => format!("{workload} fits"),
-        Step::Nominated { workload, victims, .. } if victims.is_empty() => format!("{workload} cannot start"),
-        Step::Nominated { workload, victims, .. } => format!("{workload} fits in place of {}", listed(victims)),
-        Step::Turn { workload, outcome, .. } => {
+        TraceStep::Candidate(CandidateStep { workload, verdict, .. }) => format!("{workload} {}", candidate(verdict)),
+        TraceStep::SearchEnded { victims } if victims.is_empty() => "The search found no victims".into(),
+        TraceStep::SearchEnded { victims } => format!("The search found {}", listed(victims)),
+        TraceStep::Nominated { workload, mode: AssignmentMode::Fit, .. } => format!("{workload} fits"),
+        TraceStep::Nominated { workload, victims, .. } if victims.is_empty() => format!("{workload} cannot start"),
+        TraceStep::Nominated { workload, victims, .. } => format!("{workload} fits in place of {}", listed(victims)),
+        TraceStep::Turn { workload, outcome, .. } => {
             let what = match outcome {
                 TurnOutcome::NoFit => "fits nowhere",
                 TurnOutcome::Waits => "waits",

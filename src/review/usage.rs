@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Gap, Point, Result, Review, ReviewError, When,
-    ledger::{Dimension, Ledger, Penalty, UsageReport, UsageRow},
+    ledger::{Dimension, Ledger, PreemptionCost, UsageReport, UsageRow},
 };
 use crate::model::{Figure, Invalid, Millis, Time, quoted};
 
@@ -139,7 +139,7 @@ impl Review<'_> {
         }
 
         let mut state = self.view.own_state_at(start.seq)?;
-        let open = |state: &_, from| Ledger::new(state, from, by.clone(), Penalty::default());
+        let open = |state: &_, from| Ledger::new(state, from, by.clone(), PreemptionCost::default());
         let (mut whole, mut part) =
             (open(&state, start.time), (!boundaries.is_empty()).then(|| open(&state, start.time)));
         let (mut boundaries, mut periods) = (boundaries.into_iter().peekable(), Vec::<UsageReport>::new());

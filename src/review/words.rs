@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use crate::{
     model::{
-        AdmissionEvidence, AdmissionRule, Amount, Event, EvictionReason, Figure, GapCause, Grant, LapseReason, LogMode,
-        Millis, Outcome, Pair, ReleaseCause, ResourceName, ShareChange, Submission, Time, UpdateCause, VictimEvidence,
-        VictimRule,
+        Admission, AdmissionEvidence, AdmissionRule, Amount, Event, EvictionReason, Figure, FlavorResource, GapCause,
+        LapseReason, LogMode, Millis, Outcome, ReleaseCause, ResourceName, ShareChange, Submission, Time, UpdateCause,
+        VictimEvidence, VictimRule,
     },
-    scheduler::{FlavorTrial, FlavorVerdict, Step},
-    state::{Inactive, Mismatch, Withheld, figure},
+    scheduler::{FlavorTrial, FlavorVerdict, TraceStep},
+    state::{FlavorMismatch, Inactive, Withheld, figure},
 };
 
 /// `a`, `a and b`, `a, b and c`.
@@ -47,9 +47,9 @@ pub fn requests(submission: &Submission) -> String {
 }
 
 /// `8 nvidia.com/gpu and 64 cpu on h100`.
-pub fn usage<'a>(usage: impl IntoIterator<Item = &'a (Pair, Amount)>) -> String {
+pub fn usage<'a>(usage: impl IntoIterator<Item = &'a (FlavorResource, Amount)>) -> String {
     let mut by_flavor = BTreeMap::<_, BTreeMap<_, Amount>>::new();
-    for (Pair { flavor, resource }, used) in usage {
+    for (FlavorResource { flavor, resource }, used) in usage {
         let sum = by_flavor.entry(flavor).or_default().entry(resource).or_default();
         *sum = sum.saturating_add(*used);
     }
@@ -108,23 +108,29 @@ pub fn withheld(withheld: &Withheld) -> String {
     }
 }
 
-pub fn mismatch(mismatch: &Mismatch) -> String {
+pub fn mismatch(mismatch: &FlavorMismatch) -> String {
     match mismatch {
-        Mismatch::UntoleratedTaint { key } => format!("has the taint {key}, which it does not tolerate"),
-        Mismatch::NodeSelector { key } => format!("has another {key} than its nodeSelector asks for"),
-        Mismatch::NodeAffinity => "does not match its node affinity".into(),
+        FlavorMismatch::UntoleratedTaint { key } => format!("has the taint {key}, which it does not tolerate"),
+        FlavorMismatch::NodeSelector { key } => format!("has another {key} than its nodeSelector asks for"),
+        FlavorMismatch::NodeAffinity => "does not match its node affinity".into(),
     }
 }
 
 /// What a step shows that no waiting can cure.
-pub fn obstacle(step: &Step) -> Option<String> {
+pub fn obstacle(step: &TraceStep) -> Option<String> {
     Some(match step {
-        Step::ResourceNotCovered { resource, .. } => format!("its queue has no quota of any kind for {resource}"),
-        Step::FlavorNotEligible { flavor, because, .. } => format!("the flavor {flavor} {}", mismatch(because)),
-        Step::FlavorTried(FlavorTrial { verdict: FlavorVerdict::TooLarge, pair, requested, potential, .. }) => {
+        TraceStep::ResourceNotCovered { resource, .. } => format!("its queue has no quota of any kind for {resource}"),
+        TraceStep::FlavorNotEligible { flavor, because, .. } => format!("the flavor {flavor} {}", mismatch(because)),
+        TraceStep::FlavorTried(FlavorTrial {
+            verdict: FlavorVerdict::TooLarge,
+            flavor_resource,
+            requested,
+            potential,
+            ..
+        }) => {
             format!(
                 "it needs {requested} {}, and its queue can get at most {potential} on {}",
-                pair.resource, pair.flavor
+                flavor_resource.resource, flavor_resource.flavor
             )
         }
         _ => return None,
@@ -173,9 +179,9 @@ pub fn gap(since: Time, until: &str, cause: GapCause) -> String {
     format!("The record may be incomplete from {} to {until}: {why}", since.whole_seconds())
 }
 
-fn granted(grant: &Grant, evidence: Option<&AdmissionEvidence>) -> String {
+fn granted(admission: &Admission, evidence: Option<&AdmissionEvidence>) -> String {
     let borrowing = if evidence.is_some_and(|evidence| evidence.borrowing_height > 0) { ", borrowing" } else { "" };
-    format!("{} in {}{borrowing}", usage(grant.usage()), grant.cluster_queue)
+    format!("{} in {}{borrowing}", usage(admission.usage()), admission.cluster_queue)
 }
 
 pub fn event(event: &Event) -> String {
@@ -207,12 +213,12 @@ pub fn event(event: &Event) -> String {
         Event::WorkloadUpdated { workload, priority, active, .. } => {
             format!("{workload} was set to priority {priority}, {}", if *active { "active" } else { "not active" })
         }
-        Event::WorkloadAdmitted { workload, grant, evidence, .. } => {
-            format!("{workload} was admitted with {}", granted(grant, evidence.as_deref()))
+        Event::WorkloadAdmitted { workload, admission, evidence, .. } => {
+            format!("{workload} was admitted with {}", granted(admission, evidence.as_deref()))
         }
-        Event::QuotaClaimed { workload, grant, evidence } => {
+        Event::QuotaClaimed { workload, admission, evidence } => {
             let whom = if evidence.rule == AdmissionRule::Preemption { "its victims" } else { "others" };
-            format!("{workload} claimed {}, for when {whom} have stopped", granted(grant, Some(evidence)))
+            format!("{workload} claimed {}, for when {whom} have stopped", granted(admission, Some(evidence)))
         }
         Event::ClaimLapsed { workload, reason } => {
             let why = match reason {

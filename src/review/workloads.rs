@@ -9,12 +9,12 @@ use uuid::Uuid;
 use super::{Continue, Page, Point, Result, Review, ReviewError, When, words};
 use crate::{
     model::{
-        Event, EventType, Grant, LabelValue, Labels, LocalName, Millis, Outcome, Owner, Phase, PodSet,
+        Admission, Event, EventType, LabelValue, Labels, LocalName, Millis, Outcome, Owner, Phase, PodSet,
         PriorityClassName, QueueName, Seq, Submission, Time, WorkloadKey,
     },
-    scheduler::{DecisionTrace, Focus, Step, examine_idle},
-    state::{State, Status, Workload},
-    store::archive::{Direction, Found, Term},
+    scheduler::{DecisionTrace, TraceFocus, TraceStep, examine_idle},
+    state::{State, Workload, WorkloadStatus},
+    store::projections::{Direction, IndexTerm, LoggedEvent},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -56,10 +56,10 @@ pub struct WorkloadView {
     pub pod_sets: Arc<[PodSet]>,
     /// The flavors and counts that it holds. For a finished workload, those that it last held.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub admission: Option<Arc<Grant>>,
+    pub admission: Option<Arc<Admission>>,
     /// The room that is set aside for it while its victims stop.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub claim: Option<Arc<Grant>>,
+    pub claim: Option<Arc<Admission>>,
     /// The decision that gave it its admission or its claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Seq>,
@@ -130,12 +130,12 @@ impl WorkloadView {
         (view.cluster_queue, view.admission) = (state.cluster_queue(workload).cloned(), workload.held().cloned());
         view.checkpointed_at = workload.checkpointed_at;
         match &workload.status {
-            Status::Waiting => view.withheld = state.queueing(workload).1.as_ref().map(words::withheld),
-            Status::Claiming { grant, decision } => {
-                (view.claim, view.decision) = (Some(grant.clone()), Some(*decision))
+            WorkloadStatus::Waiting => view.withheld = state.queueing(workload).1.as_ref().map(words::withheld),
+            WorkloadStatus::Claiming { admission, decision } => {
+                (view.claim, view.decision) = (Some(admission.clone()), Some(*decision))
             }
-            Status::Admitted { decision, .. } => view.decision = Some(*decision),
-            Status::Stopping { stop_by, .. } => view.stop_by = *stop_by,
+            WorkloadStatus::Admitted { decision, .. } => view.decision = Some(*decision),
+            WorkloadStatus::Stopping { stop_by, .. } => view.stop_by = *stop_by,
         }
         view
     }
@@ -154,15 +154,16 @@ impl WorkloadView {
     }
 
     /// From all the events of a finished workload.
-    pub(super) fn finished(story: &[Found]) -> Option<Self> {
+    pub(super) fn finished(story: &[LoggedEvent]) -> Option<Self> {
         let Event::WorkloadSubmitted { submission, priority } = story.first()?.event() else { return None };
         let mut view = Self::submitted(submission, *priority, story.first()?.time());
         for found in story {
             match found.event() {
                 Event::WorkloadUpdated { priority, active, .. } => (view.priority, view.active) = (*priority, *active),
-                Event::WorkloadAdmitted { attempt, grant, .. } => {
+                Event::WorkloadAdmitted { attempt, admission, .. } => {
                     (view.attempt, view.decision) = (*attempt, Some(found.seq()));
-                    (view.cluster_queue, view.admission) = (Some(grant.cluster_queue.clone()), Some(grant.clone()));
+                    (view.cluster_queue, view.admission) =
+                        (Some(admission.cluster_queue.clone()), Some(admission.clone()));
                 }
                 Event::WorkloadFinished { outcome, .. } => return Some(view.ended(*outcome, found.time())),
                 _ => {}
@@ -242,7 +243,7 @@ impl Review<'_> {
     fn finished_workloads(&self, query: &WorkloadsQuery, state: &State, point: Point) -> Result<Page<WorkloadView>> {
         let end = Continue::after::<u64>(query.next.as_ref())?.map_or(point.seq, |after| Seq(after).previous());
         let finishes =
-            self.view.find(Term::Type(EventType::WorkloadFinished), Seq::FIRST..=end, Direction::NewestFirst);
+            self.view.find(IndexTerm::Type(EventType::WorkloadFinished), Seq::FIRST..=end, Direction::NewestFirst);
         let listed = self.checked(finishes).map(|found| {
             let found = found?;
             let Some(key) = found
@@ -274,9 +275,9 @@ impl Review<'_> {
     }
 
     /// A workload's name and story. People know their Job, not its workload, so a name that none has had is taken for a Job's.
-    pub(super) fn resolve(&self, key: &WorkloadKey, end: Seq) -> Result<(WorkloadKey, Vec<Found>)> {
+    pub(super) fn resolve(&self, key: &WorkloadKey, end: Seq) -> Result<(WorkloadKey, Vec<LoggedEvent>)> {
         let story = self.story(key, end)?;
-        let owned = self.view.find(Term::Owner(key.name()), Seq::FIRST..=end, Direction::NewestFirst);
+        let owned = self.view.find(IndexTerm::Owner(key.name()), Seq::FIRST..=end, Direction::NewestFirst);
         for found in story.is_empty().then(|| self.checked(owned)).into_iter().flatten() {
             // Only those from a cluster have no grace period.
             if let Some(it) =
@@ -289,9 +290,9 @@ impl Review<'_> {
     }
 
     /// The events of the workload that last had this name, from its submission up to `end`.
-    pub fn story(&self, key: &WorkloadKey, end: Seq) -> Result<Vec<Found>> {
+    pub fn story(&self, key: &WorkloadKey, end: Seq) -> Result<Vec<LoggedEvent>> {
         let mut story = Vec::new();
-        for found in self.checked(self.view.find(Term::Workload(key), Seq::FIRST..=end, Direction::NewestFirst)) {
+        for found in self.checked(self.view.find(IndexTerm::Workload(key), Seq::FIRST..=end, Direction::NewestFirst)) {
             story.push(found?);
             if submission_of(&story[story.len() - 1..]).is_some() {
                 break;
@@ -308,14 +309,14 @@ impl Review<'_> {
             return Ok(Some((workload.submission.clone(), WorkloadView::live(state, workload))));
         }
         let Some(submitted) =
-            self.view.find(Term::Uid(uid), Seq::FIRST..=state.seq(), Direction::NewestFirst).next().transpose()?
+            self.view.find(IndexTerm::Uid(uid), Seq::FIRST..=state.seq(), Direction::NewestFirst).next().transpose()?
         else {
             return Ok(None);
         };
         let Event::WorkloadSubmitted { submission, .. } = submitted.event() else { return Ok(None) };
         let mut story = Vec::new();
         for found in self.checked(self.view.find(
-            Term::Workload(&submission.key),
+            IndexTerm::Workload(&submission.key),
             submitted.seq()..=state.seq(),
             Direction::OldestFirst,
         )) {
@@ -330,7 +331,7 @@ impl Review<'_> {
     }
 }
 
-fn submission_of(story: &[Found]) -> Option<&Arc<Submission>> {
+fn submission_of(story: &[LoggedEvent]) -> Option<&Arc<Submission>> {
     match story.first()?.event() {
         Event::WorkloadSubmitted { submission, .. } => Some(submission),
         _ => None,
@@ -340,19 +341,19 @@ fn submission_of(story: &[Found]) -> Option<&Arc<Submission>> {
 /// Why a pending workload would not be admitted even if nothing else ran.
 pub fn never_fits(state: &State, workload: &Workload) -> Option<String> {
     let place = match state.queueing(workload) {
-        _ if workload.status != Status::Waiting => return None,
+        _ if workload.status != WorkloadStatus::Waiting => return None,
         (Some(queue), None) => queue.place,
         (_, withheld) => return withheld.as_ref().map(words::withheld),
     };
     if examine_idle(state, workload, place, &mut DecisionTrace::default()) {
         return None;
     }
-    let mut trace = DecisionTrace::new(Focus::default());
+    let mut trace = DecisionTrace::new(TraceFocus::default());
     examine_idle(state, workload, place, &mut trace);
     // Partial admission tries the fewest pods last.
     let (steps, _) = trace.into_steps();
-    let last_try = steps.rsplit(|noted| matches!(noted.step, Step::Assigning { .. })).next().unwrap_or_default();
+    let last_try = steps.rsplit(|noted| matches!(noted.step, TraceStep::Assigning { .. })).next().unwrap_or_default();
     let last_try =
-        last_try.split(|noted| matches!(noted.step, Step::PodSetMovedFirst { .. })).next().unwrap_or_default();
+        last_try.split(|noted| matches!(noted.step, TraceStep::PodSetMovedFirst { .. })).next().unwrap_or_default();
     Some(last_try.iter().filter_map(|noted| words::obstacle(&noted.step)).collect::<Vec<_>>().join("; "))
 }

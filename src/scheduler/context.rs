@@ -5,7 +5,7 @@ use super::{
     trace::DecisionTrace,
     view::{Recheck, TreeView},
 };
-use crate::state::{Blend, NodeId, Share, Usage};
+use crate::state::{QuotaNodeId, Share, Smoothing, TreeUsage};
 
 /// How a cycle is run, and what it reports besides its events.
 pub(super) struct CycleRun<'r> {
@@ -24,9 +24,9 @@ impl<'r> CycleRun<'r> {
 pub(super) struct CycleContext<'a> {
     pub view: TreeView<'a>,
     /// The usage that every nomination starts from (rule C2).
-    pub base: Usage,
+    pub base: TreeUsage,
     /// The usage with a search's victims taken out. It equals `base` between two searches.
-    pub scratch: Usage,
+    pub scratch: TreeUsage,
     pub borrowers: BorrowerIndex<'a>,
     pub trace: &'a mut DecisionTrace,
     pub recheck: &'a mut Recheck,
@@ -34,7 +34,7 @@ pub(super) struct CycleContext<'a> {
 }
 
 impl<'a> CycleContext<'a> {
-    pub fn new(view: TreeView<'a>, base: Usage, run: &'a mut CycleRun<'_>) -> Self {
+    pub fn new(view: TreeView<'a>, base: TreeUsage, run: &'a mut CycleRun<'_>) -> Self {
         run.trace.begin_cycle(view.stamp.cycle);
         Self {
             view,
@@ -53,12 +53,12 @@ impl<'a> CycleContext<'a> {
     }
 
     /// A node's share by the scratch usage, with its history whether or not it borrows.
-    pub fn share(&self, node: NodeId, blend: Blend) -> Share {
-        self.view.book.share(&self.scratch, node, blend)
+    pub fn share(&self, node: QuotaNodeId, blend: Smoothing) -> Share {
+        self.view.tree_state.share(&self.scratch, node, blend)
     }
 
     /// The share that counts against a node, by the scratch usage (rule H6).
-    pub fn effective_share(&self, node: NodeId, blend: Blend) -> Share {
+    pub fn effective_share(&self, node: QuotaNodeId, blend: Smoothing) -> Share {
         self.view.effective_share(&self.scratch, node, blend)
     }
 }

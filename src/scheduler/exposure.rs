@@ -1,16 +1,16 @@
 //! What could preempt a running workload, and who stands in a claimant's way. Explanations ask this, and restate no rule.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::preemption::{least_share_ratio, protected_by_loss_until};
 use crate::{
     model::{Figure, Millis, PreemptionPolicy, Time},
-    state::{Seat, State, Status, Usage, Workload},
+    state::{IndexEntry, State, TreeUsage, Workload, WorkloadStatus},
 };
 
 /// How exposed an Admitted workload is to preemption, as things stand.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Exposure {
     /// Whether its queue is stopped or otherwise inactive. Nobody preempts the workloads of such a queue (rule I2).
@@ -44,9 +44,9 @@ impl Exposure {
     /// `None` unless the workload is Admitted.
     pub fn of(state: &State, now: Time, workload: &Workload) -> Option<Self> {
         let candidate = state.candidate(workload)?;
-        let node = state.queue(&workload.grant()?.cluster_queue)?;
+        let node = state.queue(&workload.admission()?.cluster_queue)?;
         let queue = node.queue()?;
-        let tree = &node.book.tree;
+        let tree = &node.tree_state.tree;
         let others =
             tree.node_ids().filter(|other| *other != node.place.node).filter_map(|other| tree[other].queue.as_ref());
         let policies =
@@ -57,7 +57,11 @@ impl Exposure {
         let is_ahead = |until: &Time| now < *until;
         Some(Self {
             queue_inactive: queue.inactive.is_some(),
-            queue_borrows: node.book.planned.over_quota(tree, node.place.node, tree.pair_ids.iter().copied()),
+            queue_borrows: node.tree_state.planned.over_quota(
+                tree,
+                node.place.node,
+                tree.flavor_resource_ids.iter().copied(),
+            ),
             reclaim_within_cohort: policies.max().unwrap_or_default(),
             within_cluster_queue: queue.spec.preemption.within_cluster_queue,
             unsaved_time,
@@ -73,30 +77,31 @@ impl Exposure {
 }
 
 /// The Stopping workloads that a claimant waits for.
-pub struct InTheWay<'a> {
+pub struct ClaimBlockers<'a> {
     /// Those whose quota would go to a pair in which the claim does not fit yet.
     pub stopping: Vec<&'a Workload>,
     /// When all that hold any quota of the claim must have stopped. `None` if one of them has no deadline.
     pub latest: Option<Time>,
 }
 
-impl<'a> InTheWay<'a> {
+impl<'a> ClaimBlockers<'a> {
     /// `None` unless the workload has a claim.
     pub fn of(state: &'a State, claimant: &Workload) -> Option<Self> {
-        let Status::Claiming { .. } = claimant.status else { return None };
-        let Seat { place, charge: claim, .. } = state.workloads().seat(state.workloads().find(claimant.key())?)?;
-        let book = state.tree(place.tree);
-        let tree = &book.tree;
-        let short: Vec<_> = claim.positive().filter(|item| !book.present.has_room_for(tree, item)).collect();
-        let mut present = book.present.clone();
-        let mut all_stopped = book.planned.clone();
+        let WorkloadStatus::Claiming { .. } = claimant.status else { return None };
+        let IndexEntry { place, resources: claim, .. } =
+            state.workloads().index_entry(state.workloads().find(claimant.key())?)?;
+        let tree_state = state.tree(place.tree);
+        let tree = &tree_state.tree;
+        let short: Vec<_> = claim.positive().filter(|item| !tree_state.present.has_room_for(tree, item)).collect();
+        let mut present = tree_state.present.clone();
+        let mut all_stopped = tree_state.planned.clone();
         let mut in_the_way = Self { stopping: Vec::new(), latest: Some(state.time()) };
-        for slot in book.stopping.values() {
+        for slot in tree_state.stopping.values() {
             let workload = &state.workloads()[*slot];
-            let held = &state.workloads().seat(*slot)?.charge;
+            let held = &state.workloads().index_entry(*slot)?.resources;
             // Quota that a queue keeps for itself helps nobody else. That can depend on who else has stopped by then.
             let mut helps = |cell| {
-                let balance = |usage: &Usage| usage.balance(tree, cell);
+                let balance = |usage: &TreeUsage| usage.balance(tree, cell);
                 balance(&present) != present.without(tree, held, balance)
                     || balance(&all_stopped) != all_stopped.with(tree, held, balance)
             };

@@ -16,16 +16,15 @@ mod nomination;
 mod preemption;
 mod prefilter;
 mod pruning;
-mod seats;
 mod trace;
 mod view;
 
 pub use cycle::run_cycle;
-pub use examine::{Prospect, could_act, examine, examine_idle, would_get};
-pub use exposure::{Exposure, InTheWay};
+pub use examine::{ProspectiveAdmission, could_act, examine, examine_idle, would_get};
+pub use exposure::{ClaimBlockers, Exposure};
 pub use preemption::MAX_TRIES;
 pub use pruning::Pruning;
-pub use seats::*;
 pub use trace::{
-    CandidateStep, CandidateVerdict, DecisionTrace, FlavorTrial, FlavorVerdict, Focus, Mode, Noted, Step, TurnOutcome,
+    AssignmentMode, CandidateStep, CandidateVerdict, DecisionTrace, FlavorTrial, FlavorVerdict, RecordedStep,
+    TraceFocus, TraceStep, TurnOutcome,
 };

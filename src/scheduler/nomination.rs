@@ -8,39 +8,42 @@ use smallvec::SmallVec;
 use super::{
     context::CycleContext,
     preemption::{self, Purpose, Request, Victim, Waiver},
-    trace::{FlavorTrial, FlavorVerdict, Mode, Step},
+    trace::{AssignmentMode, FlavorTrial, FlavorVerdict, TraceStep},
     view::TreeView,
 };
 use crate::{
-    model::{Amount, FlavorPreference, FlavorSearch, Grant, PodSet, PodSetGrant, PreemptionPolicy},
-    state::{CellId, Charge, GroupMenu, Menu, NodeId, PairId, Total, Workload, figure},
+    model::{Admission, Amount, FlavorPreference, FlavorSearch, PodSet, PodSetAssignment, PreemptionPolicy},
+    state::{
+        CellId, FlavorOptions, FlavorResourceId, QuotaNodeId, ResourceGroupOptions, ResourceVector, WideAmount,
+        Workload, figure,
+    },
 };
 
 /// A workload that is to be judged.
 #[derive(Clone, Copy)]
 pub(super) struct Nominee<'a, 'm> {
     pub workload: &'a Workload,
-    pub queue: NodeId,
-    pub menu: &'m Menu,
+    pub queue: QuotaNodeId,
+    pub options: &'m FlavorOptions,
     pub waiver: Waiver,
 }
 
 impl<'a, 'm> Nominee<'a, 'm> {
     /// A workload that is judged with every protection in force.
-    pub fn new(workload: &'a Workload, queue: NodeId, menu: &'m Menu) -> Self {
-        Self { workload, queue, menu, waiver: Waiver::None }
+    pub fn new(workload: &'a Workload, queue: QuotaNodeId, options: &'m FlavorOptions) -> Self {
+        Self { workload, queue, options, waiver: Waiver::None }
     }
 }
 
 /// What a workload would get. It is large and often moved, so it comes in a box.
 pub(super) struct Nomination<'a> {
     pub workload: &'a Workload,
-    pub queue: NodeId,
-    pub mode: Mode,
+    pub queue: QuotaNodeId,
+    pub mode: AssignmentMode,
     /// How far up the tree it borrows (rule F11).
     pub height: u32,
-    pub usage: Charge,
-    pub contested: SmallVec<[PairId; 4]>,
+    pub usage: ResourceVector,
+    pub contested: SmallVec<[FlavorResourceId; 4]>,
     pub victims: Vec<Victim<'a>>,
     /// How many pods partial admission leaves out.
     cut: u32,
@@ -51,7 +54,7 @@ pub(super) struct Nomination<'a> {
 impl<'a> Nomination<'a> {
     /// Whether the workload fits, or has victims that make it fit (rule P2).
     pub fn can_act(&self) -> bool {
-        self.mode == Mode::Fit || !self.victims.is_empty()
+        self.mode == AssignmentMode::Fit || !self.victims.is_empty()
     }
 
     fn count(&self, pod_set: &PodSet) -> u32 {
@@ -59,11 +62,11 @@ impl<'a> Nomination<'a> {
     }
 
     /// The usage without its zero amounts (rule V1).
-    pub fn need(&self) -> Charge {
+    pub fn need(&self) -> ResourceVector {
         self.usage.positive().copied().collect()
     }
 
-    pub fn request<'s>(&'s self, need: &'s Charge, waiver: Waiver) -> Request<'a, 's> {
+    pub fn request<'s>(&'s self, need: &'s ResourceVector, waiver: Waiver) -> Request<'a, 's> {
         Request { preemptor: self.workload, queue: self.queue, contested: &self.contested, need, waiver }
     }
 
@@ -79,13 +82,13 @@ impl<'a> Nomination<'a> {
         }
     }
 
-    pub fn grant(&self, view: &TreeView<'_>) -> Grant {
+    pub fn admission(&self, view: &TreeView<'_>) -> Admission {
         let pod_sets = self.workload.submission.pod_sets.iter().enumerate().map(|(index, pod_set)| {
             let own = self.assigned.iter().filter(|(of, _, _)| *of == index);
-            let usage = own.map(|(_, cell, amount)| (view.tree.pair_of(*cell).clone(), *amount)).collect();
-            PodSetGrant { name: pod_set.name.clone(), count: self.count(pod_set), usage }
+            let usage = own.map(|(_, cell, amount)| (view.tree.flavor_resource_of(*cell).clone(), *amount)).collect();
+            PodSetAssignment { name: pod_set.name.clone(), count: self.count(pod_set), usage }
         });
-        Grant { cluster_queue: view.queue_name(self.queue), pod_sets: pod_sets.collect() }
+        Admission { cluster_queue: view.queue_name(self.queue), pod_sets: pod_sets.collect() }
     }
 }
 
@@ -119,18 +122,20 @@ pub(super) fn nominate<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, 
 fn assign<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>, cut: u32) -> Box<Nomination<'a>> {
     let workload = nominee.workload;
     let honours_protection = nominee.waiver == Waiver::None;
-    context.trace.detail(|| Step::Assigning { workload: workload.key().clone(), cut, honours_protection });
-    let listed = 0..nominee.menu.0.len();
+    context.trace.detail(|| TraceStep::Assigning { workload: workload.key().clone(), cut, honours_protection });
+    let listed = 0..nominee.options.0.len();
     let (mut nomination, failed) = Assigner::new(context, nominee, cut).assign_in_order(listed.clone());
     if let Some(failed) = failed.filter(|failed| *failed > 0) {
-        context.trace.detail(|| Step::PodSetMovedFirst { pod_set: workload.submission.pod_sets[failed].name.clone() });
+        context
+            .trace
+            .detail(|| TraceStep::PodSetMovedFirst { pod_set: workload.submission.pod_sets[failed].name.clone() });
         let reordered = std::iter::once(failed).chain(listed.filter(|index| *index != failed));
         if let (second, None) = Assigner::new(context, nominee, cut).assign_in_order(reordered) {
             nomination = second;
         }
     }
     let view = &context.view;
-    context.trace.detail(|| Step::Nominated {
+    context.trace.detail(|| TraceStep::Nominated {
         workload: workload.key().clone(),
         mode: nomination.mode,
         borrowing_height: nomination.height,
@@ -141,14 +146,14 @@ fn assign<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>, cut: u32
 
 /// What one pair can do for one pod set (rule F5).
 #[derive(Debug, Clone, Copy)]
-struct PairVerdict {
+struct ResourceVerdict {
     kind: FlavorVerdict,
     height: u32,
     /// For the kind `Preempt`: the highest priority among the victims in the preemptor's queue.
     highest_victim_priority: i32,
 }
 
-impl PairVerdict {
+impl ResourceVerdict {
     fn new(kind: FlavorVerdict, height: u32) -> Self {
         Self { kind, height, highest_victim_priority: 0 }
     }
@@ -167,16 +172,16 @@ impl PairVerdict {
     }
 }
 
-type PairVerdicts = SmallVec<[PairVerdict; 4]>;
+type ResourceVerdicts = SmallVec<[ResourceVerdict; 4]>;
 
 /// Gives flavors to a workload's pod sets, one after the other.
 struct Assigner<'a, 'c> {
     context: &'c mut CycleContext<'a>,
-    menu: &'c Menu,
+    options: &'c FlavorOptions,
     waiver: Waiver,
     nomination: Box<Nomination<'a>>,
     /// The need and the victims of the last trial. Most workloads contest one pair, and then that was their search.
-    last_trial: Option<(Charge, Vec<Victim<'a>>)>,
+    last_trial: Option<(ResourceVector, Vec<Victim<'a>>)>,
 }
 
 impl<'a, 'c> Assigner<'a, 'c> {
@@ -184,15 +189,15 @@ impl<'a, 'c> Assigner<'a, 'c> {
         let nomination = Box::new(Nomination {
             workload: nominee.workload,
             queue: nominee.queue,
-            mode: Mode::NoFit,
+            mode: AssignmentMode::NoFit,
             height: 0,
-            usage: Charge::default(),
+            usage: ResourceVector::default(),
             contested: SmallVec::new(),
             victims: Vec::new(),
             cut,
             assigned: SmallVec::new(),
         });
-        Self { context, menu: nominee.menu, waiver: nominee.waiver, nomination, last_trial: None }
+        Self { context, options: nominee.options, waiver: nominee.waiver, nomination, last_trial: None }
     }
 
     /// The nomination, and the index of the pod set that got no flavor, if one did not (rule F11).
@@ -203,10 +208,10 @@ impl<'a, 'c> Assigner<'a, 'c> {
             }
         }
         if self.nomination.contested.is_empty() {
-            self.nomination.mode = Mode::Fit;
+            self.nomination.mode = AssignmentMode::Fit;
             return (self.nomination, None);
         }
-        self.nomination.mode = Mode::Preempt;
+        self.nomination.mode = AssignmentMode::Preempt;
         let need = self.nomination.need();
         self.nomination.victims = match self.last_trial {
             Some((trial_need, victims)) if trial_need == need && self.context.may_prune() => victims,
@@ -221,16 +226,16 @@ impl<'a, 'c> Assigner<'a, 'c> {
     fn assign_pod_set(&mut self, index: usize) -> bool {
         let tree = self.context.view.tree;
         let pod_set = &self.nomination.workload.submission.pod_sets[index];
-        let menu = &self.menu.0[index];
+        let options = &self.options.0[index];
         let count = self.nomination.count(pod_set);
-        if let Some(resource) = menu.uncovered.as_ref().filter(|_| count > 0) {
+        if let Some(resource) = options.uncovered.as_ref().filter(|_| count > 0) {
             self.context
                 .trace
-                .detail(|| Step::ResourceNotCovered { pod_set: pod_set.name.clone(), resource: resource.clone() });
+                .detail(|| TraceStep::ResourceNotCovered { pod_set: pod_set.name.clone(), resource: resource.clone() });
             return false;
         }
-        let mut taken = SmallVec::<[(CellId, Amount, PairVerdict); 4]>::new();
-        for group in &menu.groups {
+        let mut taken = SmallVec::<[(CellId, Amount, ResourceVerdict); 4]>::new();
+        for group in &options.groups {
             let Some((cells, verdicts)) = self.pick_flavor(pod_set, group) else { return false };
             for ((cell, per_pod), verdict) in cells.iter().zip(&group.per_pod).zip(verdicts) {
                 taken.push((*cell, per_pod.saturating_mul(count.into()), verdict));
@@ -241,29 +246,33 @@ impl<'a, 'c> Assigner<'a, 'c> {
             nomination.usage.add(tree, cell, amount);
             nomination.assigned.push((index, cell, amount));
             nomination.height = nomination.height.max(verdict.height);
-            let pair = tree[cell].pair;
-            if verdict.kind != FlavorVerdict::Fit && !nomination.contested.contains(&pair) {
-                nomination.contested.push(pair);
+            let flavor_resource = tree[cell].flavor_resource;
+            if verdict.kind != FlavorVerdict::Fit && !nomination.contested.contains(&flavor_resource) {
+                nomination.contested.push(flavor_resource);
             }
         }
         true
     }
 
     /// Picks a flavor for one resource group, and gives its cells with their verdicts (rules F9 and F10).
-    fn pick_flavor<'m>(&mut self, pod_set: &PodSet, group: &'m GroupMenu) -> Option<(&'m [CellId], PairVerdicts)> {
+    fn pick_flavor<'m>(
+        &mut self,
+        pod_set: &PodSet,
+        group: &'m ResourceGroupOptions,
+    ) -> Option<(&'m [CellId], ResourceVerdicts)> {
         let queue = self.context.view.queue(self.nomination.queue);
         let fungibility = queue.spec.flavor_fungibility;
         let mut best = None;
         for offer in &group.flavors {
             if let Some(because) = &offer.mismatch {
-                self.context.trace.detail(|| Step::FlavorNotEligible {
+                self.context.trace.detail(|| TraceStep::FlavorNotEligible {
                     pod_set: pod_set.name.clone(),
                     flavor: offer.name.clone(),
                     because: because.clone(),
                 });
                 continue;
             }
-            let mut verdicts = PairVerdicts::new();
+            let mut verdicts = ResourceVerdicts::new();
             for (cell, per_pod) in offer.cells.iter().zip(&group.per_pod) {
                 let own = per_pod.saturating_mul(self.nomination.count(pod_set).into());
                 let amount = own.saturating_add(self.nomination.usage.amount(*cell));
@@ -290,58 +299,63 @@ impl<'a, 'c> Assigner<'a, 'c> {
     }
 
     /// Rules F5 and F6.
-    fn verdict(&mut self, cell: CellId, amount: Amount) -> PairVerdict {
+    fn verdict(&mut self, cell: CellId, amount: Amount) -> ResourceVerdict {
         let CycleContext { view, base, .. } = &*self.context;
         let tree = view.tree;
-        let wanted = Total::from(amount);
+        let wanted = WideAmount::from(amount);
         if wanted > tree[cell].potential {
-            return PairVerdict::new(FlavorVerdict::TooLarge, 0);
+            return ResourceVerdict::new(FlavorVerdict::TooLarge, 0);
         }
         if wanted <= base.available(tree, cell) {
-            return PairVerdict::new(FlavorVerdict::Fit, base.borrowing_height(tree, cell, amount));
+            return ResourceVerdict::new(FlavorVerdict::Fit, base.borrowing_height(tree, cell, amount));
         }
         let preemption = &view.queue(self.nomination.queue).spec.preemption;
         let is_worth_trying = wanted <= tree[cell].nominal
             || preemption.borrow_within_cohort.policy != PreemptionPolicy::Never
             || (view.policy.fair_sharing && preemption.reclaim_within_cohort != PreemptionPolicy::Never)
             || base.covered_below_root(tree, cell, amount);
-        if is_worth_trying { self.trial(cell, amount) } else { PairVerdict::new(FlavorVerdict::MayNotPreempt, 0) }
+        if is_worth_trying { self.trial(cell, amount) } else { ResourceVerdict::new(FlavorVerdict::MayNotPreempt, 0) }
     }
 
     /// A search for victims in which one pair is the whole need (rule F7).
-    fn trial(&mut self, cell: CellId, amount: Amount) -> PairVerdict {
+    fn trial(&mut self, cell: CellId, amount: Amount) -> ResourceVerdict {
         let tree = self.context.view.tree;
         let Nomination { workload, queue, .. } = *self.nomination;
-        let need = Charge::single(tree, cell, amount);
-        let request =
-            Request { preemptor: workload, queue, contested: &[tree[cell].pair], need: &need, waiver: self.waiver };
+        let need = ResourceVector::single(tree, cell, amount);
+        let request = Request {
+            preemptor: workload,
+            queue,
+            contested: &[tree[cell].flavor_resource],
+            need: &need,
+            waiver: self.waiver,
+        };
         let victims = preemption::find_victims(self.context, request, Purpose::Trial);
-        let charges = victims.iter().map(|victim| &victim.candidate.charge);
+        let charges = victims.iter().map(|victim| &victim.candidate.resources);
         let height =
             self.context.scratch.without_all(tree, charges, |usage| usage.borrowing_height(tree, cell, amount));
         let in_own_queue = victims.iter().map(|victim| victim.candidate).filter(|candidate| candidate.queue == queue);
         let verdict = match in_own_queue.map(|candidate| candidate.order.priority).max() {
             Some(highest_victim_priority) => {
-                PairVerdict { kind: FlavorVerdict::Preempt, height, highest_victim_priority }
+                ResourceVerdict { kind: FlavorVerdict::Preempt, height, highest_victim_priority }
             }
-            None if victims.is_empty() => PairVerdict::new(FlavorVerdict::Blocked, height),
-            None => PairVerdict::new(FlavorVerdict::Reclaim, height),
+            None if victims.is_empty() => ResourceVerdict::new(FlavorVerdict::Blocked, height),
+            None => ResourceVerdict::new(FlavorVerdict::Reclaim, height),
         };
         self.last_trial = Some((need, victims));
         verdict
     }
 
-    fn note_verdict(&mut self, pod_set: &PodSet, cell: CellId, amount: Amount, verdict: PairVerdict) {
+    fn note_verdict(&mut self, pod_set: &PodSet, cell: CellId, amount: Amount, verdict: ResourceVerdict) {
         let CycleContext { view, base, trace, .. } = &mut *self.context;
         trace.detail(|| {
-            let pair = view.tree.pair_of(cell);
-            Step::FlavorTried(FlavorTrial {
+            let flavor_resource = view.tree.flavor_resource_of(cell);
+            TraceStep::FlavorTried(FlavorTrial {
                 pod_set: pod_set.name.clone(),
-                pair: pair.clone(),
-                requested: figure(&pair.resource, amount.into()),
+                flavor_resource: flavor_resource.clone(),
+                requested: figure(&flavor_resource.resource, amount.into()),
                 amount,
-                available: figure(&pair.resource, base.available(view.tree, cell)),
-                potential: figure(&pair.resource, view.tree[cell].potential),
+                available: figure(&flavor_resource.resource, base.available(view.tree, cell)),
+                potential: figure(&flavor_resource.resource, view.tree[cell].potential),
                 verdict: verdict.kind,
                 borrowing_height: verdict.height,
             })

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::Amount,
-    state::{CellId, Charge, GroupMenu, Total},
+    state::{CellId, ResourceGroupOptions, ResourceVector, WideAmount},
 };
 
 /// Whether a bound shows that a workload's nomination would neither fit nor find victims.
@@ -20,13 +20,18 @@ pub(super) fn cannot_act<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a
     context.trace.begin_workload(nominee.workload.key());
     context.may_prune()
         && nominee
-            .menu
+            .options
             .0
             .iter()
             .any(|pod_set| pod_set.groups.iter().any(|group| has_no_flavor(context, nominee, group, pod_set.fewest)))
 }
 
-fn has_no_flavor<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>, group: &GroupMenu, pods: u32) -> bool {
+fn has_no_flavor<'a>(
+    context: &mut CycleContext<'a>,
+    nominee: Nominee<'a, '_>,
+    group: &ResourceGroupOptions,
+    pods: u32,
+) -> bool {
     group.flavors.iter().filter(|flavor| flavor.mismatch.is_none()).all(|flavor| {
         let mut amounts = flavor.cells.iter().zip(&group.per_pod);
         amounts.any(|(cell, per_pod)| is_unobtainable(context, nominee, *cell, per_pod.saturating_mul(pods.into())))
@@ -35,13 +40,13 @@ fn has_no_flavor<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>, g
 
 fn is_unobtainable<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>, cell: CellId, amount: Amount) -> bool {
     let tree = context.view.tree;
-    if Total::from(amount) <= context.base.available(tree, cell) {
+    if WideAmount::from(amount) <= context.base.available(tree, cell) {
         return false;
     }
-    let need = Charge::single(tree, cell, amount);
+    let need = ResourceVector::single(tree, cell, amount);
     let Nominee { workload, queue, waiver, .. } = nominee;
     preemption::is_hopeless(
         context,
-        Request { preemptor: workload, queue, contested: &tree.pair_ids, need: &need, waiver },
+        Request { preemptor: workload, queue, contested: &tree.flavor_resource_ids, need: &need, waiver },
     )
 }

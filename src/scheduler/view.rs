@@ -2,37 +2,40 @@
 
 use crate::{
     model::{QueueName, Time},
-    state::{Blend, NodeId, Place, Policy, Queue, Share, Slot, Stamp, State, Tree, TreeBook, TreeId, Usage, Workload},
+    state::{
+        CycleId, NodeLocation, QueueNode, QuotaNodeId, QuotaTree, SchedulingPolicy, Share, Slot, Smoothing, State,
+        TreeId, TreeState, TreeUsage, Workload,
+    },
 };
 
 #[derive(Clone, Copy)]
 pub(super) struct TreeView<'a> {
     pub state: &'a State,
     pub id: TreeId,
-    pub book: &'a TreeBook,
-    pub tree: &'a Tree,
-    pub policy: &'a Policy,
+    pub tree_state: &'a TreeState,
+    pub tree: &'a QuotaTree,
+    pub policy: &'a SchedulingPolicy,
     pub now: Time,
     /// The cycle under way. The workloads that it has admitted are no candidates (rule K5).
-    pub stamp: Stamp,
+    pub stamp: CycleId,
 }
 
 impl<'a> TreeView<'a> {
-    pub fn new(state: &'a State, id: TreeId, now: Time, stamp: Stamp) -> Self {
-        let book = state.tree(id);
-        Self { state, id, book, tree: &book.tree, policy: state.policy(), now, stamp }
+    pub fn new(state: &'a State, id: TreeId, now: Time, stamp: CycleId) -> Self {
+        let tree_state = state.tree(id);
+        Self { state, id, tree_state, tree: &tree_state.tree, policy: state.policy(), now, stamp }
     }
 
-    pub fn queue(&self, node: NodeId) -> &'a Queue {
+    pub fn queue(&self, node: QuotaNodeId) -> &'a QueueNode {
         self.tree[node].queue.as_ref().expect("only queues have workloads")
     }
 
-    pub fn queue_name(&self, node: NodeId) -> QueueName {
+    pub fn queue_name(&self, node: QuotaNodeId) -> QueueName {
         self.queue(node).name.clone()
     }
 
-    pub fn place(&self, node: NodeId) -> Place {
-        Place { tree: self.id, node }
+    pub fn place(&self, node: QuotaNodeId) -> NodeLocation {
+        NodeLocation { tree: self.id, node }
     }
 
     pub fn workload(&self, slot: Slot) -> &'a Workload {
@@ -40,8 +43,8 @@ impl<'a> TreeView<'a> {
     }
 
     /// The share that counts against a node. History counts only while the node borrows (rule H6).
-    pub fn effective_share(&self, usage: &Usage, node: NodeId, blend: Blend) -> Share {
-        if usage.borrows(self.tree, node) { self.book.share(usage, node, blend) } else { Share::ZERO }
+    pub fn effective_share(&self, usage: &TreeUsage, node: QuotaNodeId, blend: Smoothing) -> Share {
+        if usage.borrows(self.tree, node) { self.tree_state.share(usage, node, blend) } else { Share::ZERO }
     }
 
     /// When the minimum run time of a workload that was admitted at this time ends, unless it has (rule H7).

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::script::{Job, Script, Step, nth_uid};
+use super::script::{Script, ScriptStep, SimulatedJob, nth_uid};
 use crate::{
     engine::Origin,
     model::{
         CohortSpec, LabelKey, LabelValue, LocalName, Millis, Object, PodSet, PriorityClassName, ResourceName, Spec,
-        Submission, Time, Weighting, WorkloadKey, read::read_manifests,
+        Submission, Time, Weighting, WorkloadKey, parse::read_manifests,
     },
 };
 
@@ -87,13 +87,13 @@ pub fn demo_week(end: Time) -> (Script, DemoIncident) {
     }
     arrivals.sort_by_key(|(at, _)| *at);
 
-    let submit = |(n, (at, habit)): (usize, (Millis, &Habit))| Step {
+    let submit = |(n, (at, habit)): (usize, (Millis, &Habit))| ScriptStep {
         time: start + at,
         origin: Some(Origin::new(habit.team)),
         submit: vec![job(habit, n, &mut rng)],
-        ..Step::default()
+        ..ScriptStep::default()
     };
-    let mut steps: Vec<Step> = arrivals.into_iter().enumerate().map(submit).collect();
+    let mut steps: Vec<ScriptStep> = arrivals.into_iter().enumerate().map(submit).collect();
     let incident = DemoIncident { from: start + MISTAKE_AT, to: start + REPAIR_AT };
     steps.push(reweigh(&setup, incident.from, "0.2", "gitops-pipeline", "Tidy up the cohort manifests"));
     steps.push(reweigh(&setup, incident.to, "2", "platform-oncall", "Restore the weight of research"));
@@ -102,7 +102,7 @@ pub fn demo_week(end: Time) -> (Script, DemoIncident) {
     (Script { start, until: Some(end), setup, steps }, incident)
 }
 
-fn job(habit: &Habit, n: usize, rng: &mut Rng) -> Job {
+fn job(habit: &Habit, n: usize, rng: &mut Rng) -> SimulatedJob {
     let gpus = habit.gpus[rng.u32(..habit.gpus.len() as u32) as usize];
     let per_pod = gpus.min(8);
     let mut pod_set = PodSet::simple((gpus / per_pod) as u32, vec![(ResourceName::trusted("nvidia.com/gpu"), per_pod)]);
@@ -114,10 +114,13 @@ fn job(habit: &Habit, n: usize, rng: &mut Rng) -> Job {
         labels: [label("project", habit.name)].into(),
         ..Submission::plain(key, nth_uid(n), LocalName::trusted("main"), [pod_set].into())
     };
-    Job { submission: Arc::new(submission), run_for: Some(Millis::MINUTE.times(rng.i64(habit.minutes.clone()))) }
+    SimulatedJob {
+        submission: Arc::new(submission),
+        run_for: Some(Millis::MINUTE.times(rng.i64(habit.minutes.clone()))),
+    }
 }
 
-fn reweigh(setup: &[Object], time: Time, weight: &str, actor: &str, message: &str) -> Step {
+fn reweigh(setup: &[Object], time: Time, weight: &str, actor: &str, message: &str) -> ScriptStep {
     let fair_sharing = Weighting { weight: weight.parse().expect("the demo's weights are quantities") };
     let apply = setup.iter().filter(|object| &*object.key.name == "research").filter_map(|object| match &object.spec {
         Spec::Cohort(spec) => Some(Object {
@@ -126,10 +129,10 @@ fn reweigh(setup: &[Object], time: Time, weight: &str, actor: &str, message: &st
         }),
         _ => None,
     });
-    Step {
+    ScriptStep {
         time,
         origin: Some(Origin { message: Some(message.into()), ..Origin::new(actor) }),
         apply: apply.collect(),
-        ..Step::default()
+        ..ScriptStep::default()
     }
 }

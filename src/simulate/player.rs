@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Job, Result, Script, SimulateError, Step};
+use super::{Result, Script, ScriptStep, SimulateError, SimulatedJob};
 use crate::{
     engine::{Command, Decided, Engine, Origin, Refusal},
     model::{Entry, Millis, Seq, Time, WorkloadKey},
-    review::ledger::Penalty,
+    review::ledger::PreemptionCost,
     state::{PhaseChange, State, Transition},
 };
 
@@ -36,7 +36,7 @@ impl Sink for Vec<Entry> {
 pub struct Player<'a> {
     engine: Engine,
     now: Time,
-    penalty: Penalty,
+    penalty: PreemptionCost,
     /// By the event that submitted each.
     runs: FxHashMap<Seq, Run>,
     /// The running workloads, by when they will finish and then by the event that admitted them.
@@ -55,7 +55,7 @@ struct Run {
 }
 
 impl<'a> Player<'a> {
-    pub fn new(state: State, now: Time, penalty: Penalty, sink: &'a mut dyn Sink) -> Self {
+    pub fn new(state: State, now: Time, penalty: PreemptionCost, sink: &'a mut dyn Sink) -> Self {
         Self {
             engine: Engine::new(state),
             now,
@@ -69,9 +69,9 @@ impl<'a> Player<'a> {
     }
 
     /// Plays a whole script from nothing. Returns the state at its end, and when that was.
-    pub fn play(script: &Script, penalty: Penalty, sink: &'a mut dyn Sink) -> Result<(State, Time)> {
+    pub fn play(script: &Script, penalty: PreemptionCost, sink: &'a mut dyn Sink) -> Result<(State, Time)> {
         let mut player = Self::new(State::default(), script.start, penalty, sink);
-        player.take(&Step { time: script.start, apply: script.setup.clone(), ..Step::default() })?;
+        player.take(&ScriptStep { time: script.start, apply: script.setup.clone(), ..ScriptStep::default() })?;
         for step in &script.steps {
             player.advance(step.time)?;
             player.take(step)?;
@@ -84,7 +84,7 @@ impl<'a> Player<'a> {
         Ok((player.engine.into_state(), player.now))
     }
 
-    fn take(&mut self, step: &Step) -> Result<()> {
+    fn take(&mut self, step: &ScriptStep) -> Result<()> {
         let mut commands = vec![Command::apply(step.apply.clone())];
         commands.extend(step.finish.iter().cloned().map(Command::finish));
         commands
@@ -147,7 +147,7 @@ impl<'a> Player<'a> {
 
     /// How long to play on while nothing finishes. Jobs that lose their work can keep each other from ever finishing.
     fn patience(&self) -> Millis {
-        if self.penalty == Penalty::default() {
+        if self.penalty == PreemptionCost::default() {
             return Millis(i64::MAX);
         }
         let lengths = self.runs.values().map(|run| run.left);
@@ -160,31 +160,33 @@ impl<'a> Player<'a> {
         at_most + Millis::DAY.times(7)
     }
 
-    fn observe(&mut self, Decided { entry, transitions, .. }: Decided, jobs: &[Job]) -> Result<()> {
+    fn observe(&mut self, Decided { entry, transitions, .. }: Decided, jobs: &[SimulatedJob]) -> Result<()> {
         let Some(entry) = entry else { return Ok(()) };
         let mut jobs = jobs.iter();
-        for Transition { seq, submission, age, elapsed, change, .. } in &transitions {
+        for Transition { seq, submission, submitted_seq, elapsed, change, .. } in &transitions {
             match change {
                 PhaseChange::Submitted => {
                     if let Some(left) =
                         jobs.find(|job| job.submission.uid == submission.uid).and_then(|job| job.run_for)
                     {
-                        self.runs.insert(*age, Run { left, end: None });
+                        self.runs.insert(*submitted_seq, Run { left, end: None });
                     }
                 }
                 PhaseChange::Admitted { .. } => {
-                    if let Some(run) = self.runs.get_mut(age) {
+                    if let Some(run) = self.runs.get_mut(submitted_seq) {
                         let end = (entry.time + run.left, *seq);
                         run.end = Some(end);
                         self.ends.insert(end, submission.key.clone());
                     }
                 }
-                PhaseChange::Preempted(work) => self.interrupt(*age, *elapsed - self.penalty.lost(submission, *work)),
-                PhaseChange::Evicted => self.interrupt(*age, *elapsed),
+                PhaseChange::Preempted(work) => {
+                    self.interrupt(*submitted_seq, *elapsed - self.penalty.lost(submission, *work))
+                }
+                PhaseChange::Evicted => self.interrupt(*submitted_seq, *elapsed),
                 PhaseChange::Released(_) => {}
                 PhaseChange::Finished(_) => {
-                    self.interrupt(*age, *elapsed);
-                    self.runs.remove(age);
+                    self.interrupt(*submitted_seq, *elapsed);
+                    self.runs.remove(submitted_seq);
                     self.progressed = entry.time;
                 }
             }
@@ -193,8 +195,8 @@ impl<'a> Player<'a> {
     }
 
     /// Ends a workload's run, of which it keeps `progress`.
-    fn interrupt(&mut self, age: Seq, progress: Millis) {
-        if let Some(run) = self.runs.get_mut(&age)
+    fn interrupt(&mut self, submitted_seq: Seq, progress: Millis) {
+        if let Some(run) = self.runs.get_mut(&submitted_seq)
             && let Some(end) = run.end.take()
         {
             self.ends.remove(&end);

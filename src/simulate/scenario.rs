@@ -2,10 +2,10 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::script::{DEFAULT_START, Job, Script, Step, nth_uid};
+use super::script::{DEFAULT_START, Script, ScriptStep, SimulatedJob, nth_uid};
 use crate::model::{
     Millis, Time, WorkloadKey,
-    read::{Checked, Defaults, Field, Fields, Manifests, Problems, read_one, read_submission},
+    parse::{Checked, Field, Fields, Manifests, Problems, SubmissionDefaults, read_one, read_submission},
 };
 
 const MAX_ITEMS: usize = 2_000_000;
@@ -40,7 +40,7 @@ struct Reader {
 }
 
 impl Reader {
-    fn step(&mut self, fields: &mut Fields<'_, '_>) -> Option<Step> {
+    fn step(&mut self, fields: &mut Fields<'_, '_>) -> Option<ScriptStep> {
         let time = fields.require("at").and_then(|field| match self.start + field.parse::<Millis>()? {
             time if time >= self.latest => Some(time),
             _ => field.refuse(format_args!(
@@ -53,7 +53,7 @@ impl Reader {
         fields.get("apply").into_iter().for_each(|field| manifests.read(field));
         let finish = fields.list("finish", MAX_ITEMS, |field| self.finish(&field));
         let submit = fields.list("submit", MAX_ITEMS, |field| self.job(&field));
-        Some(Step {
+        Some(ScriptStep {
             time: time?,
             line: Some(fields.whole().line()),
             origin: None,
@@ -70,7 +70,7 @@ impl Reader {
         }
     }
 
-    fn job(&mut self, field: &Field<'_>) -> Option<Job> {
+    fn job(&mut self, field: &Field<'_>) -> Option<SimulatedJob> {
         self.count += 1;
         // Noted even if the body is wrong, so that its finish is not reported too.
         let key = [field.peek(&["namespace"]).filter(|namespace| !namespace.is_empty()), field.peek(&["name"])];
@@ -79,8 +79,8 @@ impl Reader {
         field.fields(|fields| {
             let run_for = fields.parse("runFor");
             let submission =
-                read_submission(fields, Defaults { uid: nth_uid(self.count), grace_period: Millis::ZERO })?;
-            Some(Job { submission: Arc::new(submission), run_for })
+                read_submission(fields, SubmissionDefaults { uid: nth_uid(self.count), grace_period: Millis::ZERO })?;
+            Some(SimulatedJob { submission: Arc::new(submission), run_for })
         })
     }
 }

@@ -20,12 +20,12 @@ pub struct Script {
     /// Applied at the start, before the first step.
     pub setup: Vec<Object>,
     /// In order of time.
-    pub steps: Vec<Step>,
+    pub steps: Vec<ScriptStep>,
 }
 
 /// Its three parts are taken in order, with no scheduling between them.
 #[derive(Debug, Clone, Default)]
-pub struct Step {
+pub struct ScriptStep {
     pub time: Time,
     /// Where it stands in its file.
     pub line: Option<u32>,
@@ -33,11 +33,11 @@ pub struct Step {
     pub origin: Option<Origin>,
     pub apply: Vec<Object>,
     pub finish: Vec<WorkloadKey>,
-    pub submit: Vec<Job>,
+    pub submit: Vec<SimulatedJob>,
 }
 
 #[derive(Debug, Clone)]
-pub struct Job {
+pub struct SimulatedJob {
     pub submission: Arc<Submission>,
     /// It finishes by itself after this much running time.
     pub run_for: Option<Millis>,

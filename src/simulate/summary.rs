@@ -6,12 +6,14 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    model::{Entry, Event, Figures, NodeKey, Phase, PodSetGrant, PreemptionReason, ResourceName, Time, WorkloadKey},
+    model::{
+        Entry, Event, Figures, Phase, PodSetAssignment, PreemptionReason, QuotaNodeKey, ResourceName, Time, WorkloadKey,
+    },
     review::{
         ledger::{LevelOutcome, PoolOutcomes, UsageReport, UsageRow},
         never_fits,
     },
-    state::{State, Status},
+    state::{State, WorkloadStatus},
 };
 
 /// How many examples of each reason a summary lists.
@@ -22,13 +24,13 @@ const EXAMPLES: usize = 10;
 pub struct StepReport<'a> {
     pub time: Time,
     /// Without Stopping workloads and claims.
-    pub admitted: BTreeMap<&'a WorkloadKey, &'a [PodSetGrant]>,
+    pub admitted: BTreeMap<&'a WorkloadKey, &'a [PodSetAssignment]>,
     /// Since the step before.
     pub preempted: Vec<StepPreemption>,
     pub pending: usize,
     /// Under fair sharing, those that are not 0.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub shares: Option<BTreeMap<&'a NodeKey, i64>>,
+    pub shares: Option<BTreeMap<&'a QuotaNodeKey, i64>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -52,7 +54,7 @@ impl StepPreemption {
 impl<'a> StepReport<'a> {
     pub fn new(time: Time, state: &'a State, preempted: Vec<StepPreemption>) -> Self {
         let admitted = state.workloads().iter().filter_map(|workload| match &workload.status {
-            Status::Admitted { grant, .. } => Some((workload.key(), &grant.pod_sets[..])),
+            WorkloadStatus::Admitted { admission, .. } => Some((workload.key(), &admission.pod_sets[..])),
             _ => None,
         });
         let shares =
@@ -71,7 +73,7 @@ impl<'a> StepReport<'a> {
 /// How one policy fared.
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Summary {
+pub struct SimulationSummary {
     pub name: String,
     pub from: Time,
     pub to: Time,
@@ -133,7 +135,7 @@ impl From<UsageRow> for Outcomes {
     }
 }
 
-impl Summary {
+impl SimulationSummary {
     /// `report` must be by queue, and `state` the one at its end.
     pub fn new(name: &str, report: UsageReport, state: &State) -> Self {
         let UsageReport { from, to, items, total, pools, .. } = report;

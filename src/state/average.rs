@@ -7,9 +7,9 @@ const NEGLIGIBLE: f64 = 0.001;
 
 /// The weight, from 0 to 1, of a new value beside an old one.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-pub struct Blend(f64);
+pub struct Smoothing(f64);
 
-impl Blend {
+impl Smoothing {
     /// Only the new value counts.
     pub const NO_MEMORY: Self = Self(1.0);
     /// Only the old value counts.
@@ -40,7 +40,7 @@ impl Blend {
 /// What one usage sample does to a moving average. Every fold of samples uses this, so that all agree to the bit.
 #[derive(Debug, Clone, Copy)]
 pub struct AverageStep {
-    blend: Blend,
+    blend: Smoothing,
     elapsed: Millis,
     floor: f64,
 }
@@ -48,7 +48,7 @@ pub struct AverageStep {
 impl AverageStep {
     /// The step for a sample that covers `elapsed`, and was logged under `rules`. A half-life of 0 remembers nothing.
     pub fn new(elapsed: Millis, half_life: Millis, rules: RulesVersion) -> Self {
-        let blend = if half_life == Millis::ZERO { Blend::NO_MEMORY } else { Blend::after(elapsed, half_life) };
+        let blend = if half_life == Millis::ZERO { Smoothing::NO_MEMORY } else { Smoothing::after(elapsed, half_life) };
         let floor = if rules.drops_negligible_history() { NEGLIGIBLE } else { 0.0 };
         Self { blend, elapsed, floor }
     }

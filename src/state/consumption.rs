@@ -2,26 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use super::{AverageStep, Blend, State, Total, Workload, to_float};
+use super::{AverageStep, Smoothing, State, WideAmount, Workload, to_float};
 use crate::model::{AdmissionFairSharing, LocalQueueKey, Millis, Phase, ResourceName, Sample, Time};
 
 /// The Configuration's `admissionFairSharing`.
 #[derive(Debug, Clone)]
-pub struct LocalSharing {
+pub struct AdmissionSharingPolicy {
     pub half_life: Millis,
     /// How much present usage counts beside what was consumed (rule A3).
-    present: Blend,
+    present: Smoothing,
     weights: BTreeMap<ResourceName, f64>,
 }
 
-impl LocalSharing {
+impl AdmissionSharingPolicy {
     pub(super) fn new(settings: &AdmissionFairSharing) -> Self {
         let weights = settings.resource_weights.iter().map(|(resource, weight)| (resource.clone(), weight.0)).collect();
         let half_life = settings.usage_half_life_time;
         let present = if half_life == Millis::ZERO {
-            Blend::ONLY_MEMORY
+            Smoothing::ONLY_MEMORY
         } else {
-            Blend::after(settings.usage_sampling_interval, half_life)
+            Smoothing::after(settings.usage_sampling_interval, half_life)
         };
         Self { half_life, present, weights }
     }
@@ -29,9 +29,9 @@ impl LocalSharing {
 
 /// One resource of one LocalQueue.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Tab {
-    pub planned: Total,
-    pub present: Total,
+pub struct LocalQueueMeter {
+    pub planned: WideAmount,
+    pub present: WideAmount,
     pub consumed: Consumed,
     /// Up to when the area is counted.
     until: Time,
@@ -45,20 +45,20 @@ pub struct Consumed {
     pub area: u128,
 }
 
-pub type Tabs = BTreeMap<LocalQueueKey, BTreeMap<ResourceName, Tab>>;
-pub type Consumption = BTreeMap<(LocalQueueKey, ResourceName), Consumed>;
+pub type LocalQueueMeters = BTreeMap<LocalQueueKey, BTreeMap<ResourceName, LocalQueueMeter>>;
+pub type LocalQueueHistory = BTreeMap<(LocalQueueKey, ResourceName), Consumed>;
 
 /// A LocalQueue's usage by rule A4. It is never negative, so it sorts as its bits do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LocalUsage(u64);
+pub struct LocalQueueUsage(u64);
 
-impl LocalUsage {
+impl LocalQueueUsage {
     pub fn value(self) -> f64 {
         f64::from_bits(self.0)
     }
 }
 
-impl Tab {
+impl LocalQueueMeter {
     fn at(&self, now: Time) -> Consumed {
         let grown = self.present.unsigned_abs().saturating_mul((now - self.until).0.max(0) as u128);
         Consumed { area: self.consumed.area.saturating_add(grown), ..self.consumed }
@@ -66,11 +66,12 @@ impl Tab {
 }
 
 /// Adds a workload's grant to its LocalQueue's tabs, or with `sign` −1 takes it off.
-pub(super) fn charge(tabs: &mut Tabs, workload: &Workload, sign: Total, now: Time) {
-    let Some(grant) = workload.grant() else { return };
+pub(super) fn resources(tabs: &mut LocalQueueMeters, workload: &Workload, sign: WideAmount, now: Time) {
+    let Some(admission) = workload.admission() else { return };
     let own = tabs.entry(workload.submission.local_queue()).or_default();
-    for (pair, amount) in grant.usage() {
-        let (tab, amount) = (own.entry(pair.resource.clone()).or_default(), sign * Total::from(*amount));
+    for (flavor_resource, amount) in admission.usage() {
+        let (tab, amount) =
+            (own.entry(flavor_resource.resource.clone()).or_default(), sign * WideAmount::from(*amount));
         (tab.consumed, tab.until) = (tab.at(now), now);
         tab.planned += if workload.phase() == Phase::Stopping { 0 } else { amount };
         tab.present += if workload.phase() == Phase::Pending { 0 } else { amount };
@@ -78,29 +79,32 @@ pub(super) fn charge(tabs: &mut Tabs, workload: &Workload, sign: Total, now: Tim
 }
 
 impl State {
-    pub fn tabs(&self, local_queue: &LocalQueueKey) -> impl Iterator<Item = (&ResourceName, &Tab)> + use<'_> {
+    pub fn tabs(
+        &self,
+        local_queue: &LocalQueueKey,
+    ) -> impl Iterator<Item = (&ResourceName, &LocalQueueMeter)> + use<'_> {
         self.tabs.get(local_queue).into_iter().flatten()
     }
 
     /// Rules A3 and A4. `now` picks the planned or the present usage.
-    pub fn local_usage(&self, local_queue: &LocalQueueKey, now: fn(&Tab) -> Total) -> LocalUsage {
+    pub fn local_usage(&self, local_queue: &LocalQueueKey, now: fn(&LocalQueueMeter) -> WideAmount) -> LocalQueueUsage {
         let weight = self.objects.local_queue(local_queue).map_or(1.0, |spec| spec.fair_sharing.weight.to_f64());
-        let Some(sharing) = self.policy.local_sharing.as_ref() else { return LocalUsage(0) };
+        let Some(sharing) = self.policy.local_sharing.as_ref() else { return LocalQueueUsage(0) };
         let weighted = self.tabs(local_queue).map(|(resource, tab)| {
             let effective = resource.natural(sharing.present.mix(tab.consumed.average, to_float(now(tab))));
             sharing.weights.get(resource).unwrap_or(&1.0) * effective.0
         });
         let usage = if weight == 0.0 { f64::INFINITY } else { weighted.fold(0.0, |sum, part| sum + part) / weight };
-        LocalUsage(usage.to_bits())
+        LocalQueueUsage(usage.to_bits())
     }
 
     /// The usage by which a workload's LocalQueue is ranked.
-    pub fn rank_of_local_queue(&self, workload: &Workload) -> LocalUsage {
+    pub fn rank_of_local_queue(&self, workload: &Workload) -> LocalQueueUsage {
         self.local_usage(&workload.submission.local_queue(), |tab| tab.planned)
     }
 
     /// Everything that is remembered as of `now`.
-    pub(super) fn consumption(&self, now: Time) -> Consumption {
+    pub(super) fn consumption(&self, now: Time) -> LocalQueueHistory {
         let all = self
             .tabs
             .iter()
@@ -111,10 +115,13 @@ impl State {
     }
 
     /// Leaves only what is remembered, for the workloads to be charged afresh.
-    pub(super) fn reset_tabs(&mut self, consumption: Consumption) {
+    pub(super) fn reset_tabs(&mut self, consumption: LocalQueueHistory) {
         self.tabs.clear();
         for ((local, resource), consumed) in consumption {
-            self.tabs.entry(local).or_default().insert(resource, Tab { consumed, until: self.time, ..Tab::default() });
+            self.tabs
+                .entry(local)
+                .or_default()
+                .insert(resource, LocalQueueMeter { consumed, until: self.time, ..LocalQueueMeter::default() });
         }
     }
 
@@ -148,7 +155,7 @@ impl State {
         }
     }
 
-    fn tab_mut(&mut self, local_queue: &LocalQueueKey, resource: &ResourceName) -> &mut Tab {
+    fn tab_mut(&mut self, local_queue: &LocalQueueKey, resource: &ResourceName) -> &mut LocalQueueMeter {
         self.tabs.entry(local_queue.clone()).or_default().entry(resource.clone()).or_default()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{EventPosition, Slot, Stamp, State, Transition, TreeId, Workload};
+use super::{CycleId, EventPosition, Slot, State, Transition, TreeId, Workload};
 use crate::model::{Cycle, Entry, Event, Kind, ObjectKey, Phase, Seq, Time, WorkloadKey};
 
 impl State {
@@ -14,13 +14,13 @@ impl State {
         self.time = entry.time;
         let mut transitions = Vec::new();
         for (cycle, event) in &entry.events {
-            self.apply(Stamp { entry: entry.first, cycle: *cycle }, event, &mut transitions);
+            self.apply(CycleId { entry: entry.first, cycle: *cycle }, event, &mut transitions);
         }
         self.reconfigure();
         transitions
     }
 
-    fn apply(&mut self, stamp: Stamp, event: &Event, transitions: &mut Vec<Transition>) {
+    fn apply(&mut self, stamp: CycleId, event: &Event, transitions: &mut Vec<Transition>) {
         if event.object().is_none() {
             self.reconfigure();
         }
@@ -54,7 +54,7 @@ impl State {
                 let workload = Workload::new(submission.clone(), *priority, at.seq, at.time);
                 transitions.push(Transition::submitted(&workload));
                 let slot = self.workloads.insert(workload);
-                self.seat(slot);
+                self.index_entry(slot);
                 self.outside_change(|_, _| false);
             }
             Event::WorkloadUpdated { workload, .. } => {
@@ -69,7 +69,8 @@ impl State {
             | Event::WorkloadReleased { workload, .. } => transitions.extend(self.change_workload(workload, event, at)),
             Event::WorkloadPreempted(preempted) => {
                 if let Some(victim) = self.workloads.find(&preempted.workload) {
-                    self.workloads[victim].preempted_by = self.workload(&preempted.by).map(|preemptor| preemptor.age);
+                    self.workloads[victim].preempted_by =
+                        self.workload(&preempted.by).map(|preemptor| preemptor.submitted_seq);
                 }
                 transitions.extend(self.change_workload(&preempted.workload, event, at));
             }
@@ -87,7 +88,9 @@ impl State {
                     self.unsettle_all();
                 }
             }
-            Event::DemandSampled { pool, levels } => self.fold_demands(pool, levels),
+            Event::DemandSampled { pool, levels } => {
+                self.pools.entry(pool.clone()).or_default().fold_sample(levels, self.time)
+            }
             Event::LimitsSet { pool, rule, limits } => {
                 let pool = self.pools.entry(pool.clone()).or_default();
                 pool.rule = *rule;
@@ -98,25 +101,25 @@ impl State {
 
     fn change_workload(&mut self, key: &WorkloadKey, event: &Event, at: EventPosition) -> Option<Transition> {
         let slot = self.workloads.find(key)?;
-        self.unseat(slot);
+        self.unindex(slot);
         let transition = self.workloads[slot].apply(event, at);
         if self.workloads[slot].tries > 0 {
             self.tried.insert(slot);
         }
-        self.seat(slot);
+        self.index_entry(slot);
         transition
     }
 
     fn remove_workload(&mut self, key: &WorkloadKey) -> Option<Workload> {
         let slot = self.workloads.find(key)?;
         let was_running = self.workloads[slot].phase() == Phase::Admitted;
-        let freed = self.workloads.seat(slot).filter(|_| was_running).map(|seat| seat.place);
-        self.unseat(slot);
+        let freed = self.workloads.index_entry(slot).filter(|_| was_running).map(|index_entry| index_entry.place);
+        self.unindex(slot);
         self.tried.remove(&slot);
         let removed = self.workloads.remove(slot)?;
         self.outside_change(|state, slot| {
-            state.workloads[slot].preempted_by == Some(removed.age)
-                || state.workloads.seat(slot).is_some_and(|seat| Some(seat.place) == freed)
+            state.workloads[slot].preempted_by == Some(removed.submitted_seq)
+                || state.workloads.index_entry(slot).is_some_and(|index_entry| Some(index_entry.place) == freed)
         });
         Some(removed)
     }
@@ -131,7 +134,7 @@ impl State {
         self.forget_removed_levels();
         let trees = self.trees_changed_by(&changed);
         self.outside_change(|state, slot| {
-            state.workloads.seat(slot).is_some_and(|seat| trees.contains(&seat.place.tree))
+            state.workloads.index_entry(slot).is_some_and(|index_entry| trees.contains(&index_entry.place.tree))
         });
     }
 
@@ -139,9 +142,9 @@ impl State {
         let everywhere = changed.iter().any(|key| key.kind == Kind::Configuration);
         let flavors: BTreeSet<&str> =
             changed.iter().filter(|key| key.kind == Kind::ResourceFlavor).map(|key| &*key.name).collect();
-        let by_flavor = self.trees.iter().enumerate().filter(|(_, book)| {
-            let mut listed = book.tree.cells.iter().filter(|cell| cell.listed);
-            everywhere || listed.any(|cell| flavors.contains(book.tree[cell.pair].flavor.as_str()))
+        let by_flavor = self.trees.iter().enumerate().filter(|(_, tree_state)| {
+            let mut listed = tree_state.tree.cells.iter().filter(|cell| cell.listed);
+            everywhere || listed.any(|cell| flavors.contains(tree_state.tree[cell.flavor_resource].flavor.as_str()))
         });
         let by_node = changed.iter().filter_map(|key| Some(self.places.get(&key.node()?)?.tree));
         by_flavor.map(|(index, _)| TreeId::new(index)).chain(by_node).collect()
@@ -155,27 +158,32 @@ impl State {
         for slot in forgiven {
             self.tried.remove(&slot);
             self.workloads[slot].tries = 0;
-            self.unsettled.extend(self.workloads.seat(slot).filter(|seat| seat.in_line).map(|seat| seat.place.tree));
+            self.unsettled.extend(
+                self.workloads
+                    .index_entry(slot)
+                    .filter(|index_entry| index_entry.in_line)
+                    .map(|index_entry| index_entry.place.tree),
+            );
         }
     }
 }
 
 /// An entry while it is being decided. Each event is applied as it is recorded, so the next step sees it.
-pub struct Draft<'a> {
+pub struct EntryBuilder<'a> {
     state: &'a mut State,
     now: Time,
-    stamp: Stamp,
+    stamp: CycleId,
     events: Vec<(Cycle, Event)>,
     transitions: Vec<Transition>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> EntryBuilder<'a> {
     /// Log time never goes back, so an earlier `now` is raised.
     pub fn new(state: &'a mut State, now: Time) -> Self {
         let now = if state.seq == Seq(0) { now } else { now.max(state.time) };
         Self {
             now,
-            stamp: Stamp { entry: state.seq.next(), cycle: 0 },
+            stamp: CycleId { entry: state.seq.next(), cycle: 0 },
             events: Vec::new(),
             transitions: Vec::new(),
             state,
@@ -190,7 +198,7 @@ impl<'a> Draft<'a> {
         self.now
     }
 
-    pub fn stamp(&self) -> Stamp {
+    pub fn stamp(&self) -> CycleId {
         self.stamp
     }
 

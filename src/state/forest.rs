@@ -7,26 +7,29 @@ use std::{
 
 use smallvec::SmallVec;
 
-use super::{Cell, CellId, Formula, Inactive, Node, NodeId, PairId, Policy, Queue, Term, Total, Tree, UNLIMITED};
+use super::{
+    Cell, CellId, FlavorResourceId, Inactive, QueueNode, QuotaNode, QuotaNodeId, QuotaTree, ResourceTerm,
+    SchedulingPolicy, ShareFormula, UNLIMITED, WideAmount,
+};
 use crate::model::{
-    AdmissionMode, FlavorPreference, FlavorSearch, Kind, NodeKey, Objects, Pair, Quantity, QueueName, QueueSpec,
-    ResourceGroup, ResourceName, StopPolicy, Weighting, quotas,
+    AdmissionMode, FlavorPreference, FlavorResource, FlavorSearch, Kind, Objects, Quantity, QueueName, QueueSpec,
+    QuotaNodeKey, ResourceGroup, ResourceName, StopPolicy, Weighting, quotas,
 };
 
 /// The most cohorts that may be above a queue. It bounds every recursion over a tree.
 pub const MAX_TREE_DEPTH: usize = 32;
 
 /// The pairs that workloads hold or claim, which stay in a tree even if no manifest lists them.
-pub(super) type InUse = BTreeMap<QueueName, BTreeSet<Pair>>;
+pub(super) type InUse = BTreeMap<QueueName, BTreeSet<FlavorResource>>;
 
-pub(super) fn grow(objects: &Objects, policy: &Policy, in_use: &InUse) -> Vec<Tree> {
+pub(super) fn grow(objects: &Objects, policy: &SchedulingPolicy, in_use: &InUse) -> Vec<QuotaTree> {
     let declared = objects.of_kind(Kind::Cohort).chain(objects.of_kind(Kind::ClusterQueue));
-    let mut keys: BTreeSet<NodeKey> = declared.filter_map(|object| object.key.node()).collect();
-    keys.extend(in_use.keys().cloned().map(NodeKey::Queue));
-    let parent = |key: &NodeKey| objects.parent(key).cloned().map(NodeKey::Cohort);
+    let mut keys: BTreeSet<QuotaNodeKey> = declared.filter_map(|object| object.key.node()).collect();
+    keys.extend(in_use.keys().cloned().map(QuotaNodeKey::Queue));
+    let parent = |key: &QuotaNodeKey| objects.parent(key).cloned().map(QuotaNodeKey::Cohort);
     keys.extend(keys.iter().filter_map(parent).collect::<Vec<_>>());
 
-    let mut children = BTreeMap::<NodeKey, Vec<&NodeKey>>::new();
+    let mut children = BTreeMap::<QuotaNodeKey, Vec<&QuotaNodeKey>>::new();
     let mut roots = Vec::new();
     for key in &keys {
         // A node whose chain of cohorts never ends stands alone, and lends to nobody.
@@ -42,19 +45,19 @@ pub(super) fn grow(objects: &Objects, policy: &Policy, in_use: &InUse) -> Vec<Tr
 
 struct Builder<'a> {
     objects: &'a Objects,
-    policy: &'a Policy,
+    policy: &'a SchedulingPolicy,
     in_use: &'a InUse,
-    children: BTreeMap<NodeKey, Vec<&'a NodeKey>>,
+    children: BTreeMap<QuotaNodeKey, Vec<&'a QuotaNodeKey>>,
 }
 
 /// A pair at a node, while the sums climb.
 #[derive(Clone, Copy)]
 struct Sums {
     listed: bool,
-    nominal: Total,
-    total: Total,
-    lending_limit: Option<Total>,
-    borrowing_limit: Total,
+    nominal: WideAmount,
+    total: WideAmount,
+    lending_limit: Option<WideAmount>,
+    borrowing_limit: WideAmount,
 }
 
 impl Default for Sums {
@@ -64,39 +67,40 @@ impl Default for Sums {
 }
 
 impl Sums {
-    fn kept(&self) -> Total {
+    fn kept(&self) -> WideAmount {
         self.lending_limit.map_or(0, |limit| minus(self.total, limit))
     }
 
-    fn lent(&self) -> Total {
+    fn lent(&self) -> WideAmount {
         minus(self.total, self.kept())
     }
 }
 
-fn plus(left: Total, right: Total) -> Total {
-    if left + right >= Total::from(i64::MAX) { UNLIMITED } else { left + right }
+fn plus(left: WideAmount, right: WideAmount) -> WideAmount {
+    if left + right >= WideAmount::from(i64::MAX) { UNLIMITED } else { left + right }
 }
 
-fn minus(left: Total, right: Total) -> Total {
+fn minus(left: WideAmount, right: WideAmount) -> WideAmount {
     if left == UNLIMITED && right != UNLIMITED { UNLIMITED } else { (left - right).max(0) }
 }
 
 impl Builder<'_> {
-    fn tree(&self, root: &NodeKey, adrift: bool) -> Tree {
+    fn tree(&self, root: &QuotaNodeKey, adrift: bool) -> QuotaTree {
         let mut nodes = vec![self.node(root, None, 0, adrift)];
         let mut next = 0;
         while let Some(node) = nodes.get(next) {
             let depth = node.depth + 1;
             for child in self.children.get(&node.key).into_iter().flatten() {
-                let id = NodeId::new(nodes.len());
+                let id = QuotaNodeId::new(nodes.len());
                 nodes[next].children.push(id);
-                nodes.push(self.node(child, Some(NodeId::new(next)), depth, false));
+                nodes.push(self.node(child, Some(QuotaNodeId::new(next)), depth, false));
             }
             next += 1;
         }
         let sums = self.sum_up(&mut nodes);
-        let (pairs, pair_ids) = (sums[0].keys().cloned().collect(), (0..sums[0].len()).map(PairId::new).collect());
-        let mut tree = Tree { pairs, pair_ids, nodes, cells: Vec::new() };
+        let (flavor_resources, flavor_resource_ids) =
+            (sums[0].keys().cloned().collect(), (0..sums[0].len()).map(FlavorResourceId::new).collect());
+        let mut tree = QuotaTree { flavor_resources, flavor_resource_ids, nodes, cells: Vec::new() };
         for (id, sums) in tree.node_ids().zip(sums) {
             add_cells(&mut tree, id, sums);
         }
@@ -104,16 +108,16 @@ impl Builder<'_> {
         tree
     }
 
-    fn node(&self, key: &NodeKey, parent: Option<NodeId>, depth: u32, adrift: bool) -> Node {
+    fn node(&self, key: &QuotaNodeKey, parent: Option<QuotaNodeId>, depth: u32, adrift: bool) -> QuotaNode {
         let queue = match key {
-            NodeKey::Queue(name) => Some(self.queue(name, adrift)),
-            NodeKey::Cohort(_) => None,
+            QuotaNodeKey::Queue(name) => Some(self.queue(name, adrift)),
+            QuotaNodeKey::Cohort(_) => None,
         };
-        let formula = Formula { weight: self.spec(key).1.weight.to_f64(), terms: Default::default() };
-        Node { key: key.clone(), parent, children: Vec::new(), depth, height: 0, cells: 0..0, formula, queue }
+        let formula = ShareFormula { weight: self.spec(key).1.weight.to_f64(), terms: Default::default() };
+        QuotaNode { key: key.clone(), parent, children: Vec::new(), depth, height: 0, cells: 0..0, formula, queue }
     }
 
-    fn queue(&self, name: &QueueName, adrift: bool) -> Queue {
+    fn queue(&self, name: &QueueName, adrift: bool) -> QueueNode {
         let manifest = self.objects.queue(name);
         let spec: Arc<QueueSpec> = manifest.cloned().unwrap_or_default();
         let mut flavors = spec.resource_groups.iter().flat_map(|group| &group.flavors).map(|flavor| &flavor.name);
@@ -134,7 +138,7 @@ impl Builder<'_> {
         let by_usage = spec
             .admission_scope
             .is_some_and(|scope| scope.admission_mode == AdmissionMode::UsageBasedAdmissionFairSharing);
-        Queue {
+        QueueNode {
             name: name.clone(),
             spec,
             inactive,
@@ -143,10 +147,12 @@ impl Builder<'_> {
         }
     }
 
-    fn spec(&self, key: &NodeKey) -> (&[ResourceGroup], Weighting) {
+    fn spec(&self, key: &QuotaNodeKey) -> (&[ResourceGroup], Weighting) {
         match key {
-            NodeKey::Queue(name) => self.objects.queue(name).map(|spec| (&spec.resource_groups[..], spec.fair_sharing)),
-            NodeKey::Cohort(name) => {
+            QuotaNodeKey::Queue(name) => {
+                self.objects.queue(name).map(|spec| (&spec.resource_groups[..], spec.fair_sharing))
+            }
+            QuotaNodeKey::Cohort(name) => {
                 self.objects.cohort(name).map(|spec| (&spec.resource_groups[..], spec.fair_sharing))
             }
         }
@@ -154,13 +160,13 @@ impl Builder<'_> {
     }
 
     /// Works from the leaves up, and sets the heights on the way.
-    fn sum_up(&self, nodes: &mut [Node]) -> Vec<BTreeMap<Pair, Sums>> {
-        let mut all = vec![BTreeMap::<Pair, Sums>::new(); nodes.len()];
+    fn sum_up(&self, nodes: &mut [QuotaNode]) -> Vec<BTreeMap<FlavorResource, Sums>> {
+        let mut all = vec![BTreeMap::<FlavorResource, Sums>::new(); nodes.len()];
         for index in (0..nodes.len()).rev() {
             let (node, mut own) = (&nodes[index], std::mem::take(&mut all[index]));
-            for (pair, quota) in quotas(self.spec(&node.key).0) {
-                let total = |quantity: Quantity| quantity.quota(&quota.name).map_or(UNLIMITED, Total::from);
-                let sums = own.entry(pair).or_default();
+            for (flavor_resource, quota) in quotas(self.spec(&node.key).0) {
+                let total = |quantity: Quantity| quantity.quota(&quota.name).map_or(UNLIMITED, WideAmount::from);
+                let sums = own.entry(flavor_resource).or_default();
                 *sums = Sums {
                     listed: true,
                     nominal: total(quota.nominal_quota),
@@ -169,12 +175,12 @@ impl Builder<'_> {
                     borrowing_limit: quota.borrowing_limit.map_or(UNLIMITED, total),
                 };
             }
-            for pair in node.queue.iter().filter_map(|queue| self.in_use.get(&queue.name)).flatten() {
-                own.entry(pair.clone()).or_default();
+            for flavor_resource in node.queue.iter().filter_map(|queue| self.in_use.get(&queue.name)).flatten() {
+                own.entry(flavor_resource.clone()).or_default();
             }
-            if let Some(parent) = node.parent.map(NodeId::index) {
-                for (pair, sums) in &own {
-                    let above = all[parent].entry(pair.clone()).or_default();
+            if let Some(parent) = node.parent.map(QuotaNodeId::index) {
+                for (flavor_resource, sums) in &own {
+                    let above = all[parent].entry(flavor_resource.clone()).or_default();
                     above.listed |= sums.listed;
                     above.total = plus(above.total, sums.lent());
                 }
@@ -187,8 +193,9 @@ impl Builder<'_> {
         all
     }
 
-    fn add_formulas(&self, tree: &mut Tree) {
-        let weights: Vec<f64> = tree.pairs.iter().map(|pair| self.flavor_weight(pair)).collect();
+    fn add_formulas(&self, tree: &mut QuotaTree) {
+        let weights: Vec<f64> =
+            tree.flavor_resources.iter().map(|flavor_resource| self.flavor_weight(flavor_resource)).collect();
         for cohort in tree.node_ids() {
             let children = tree[cohort].children.clone();
             let lendable = if children.is_empty() { BTreeMap::new() } else { lendable(tree, cohort, &weights) };
@@ -197,11 +204,14 @@ impl Builder<'_> {
                 for (offset, cell) in
                     tree.cells[tree[child].cells.clone()].iter().enumerate().filter(|(_, cell)| cell.listed)
                 {
-                    flavors.entry(&tree[cell.pair].resource).or_default().push((offset, weights[cell.pair.index()]));
+                    flavors
+                        .entry(&tree[cell.flavor_resource].resource)
+                        .or_default()
+                        .push((offset, weights[cell.flavor_resource.index()]));
                 }
                 let term = |(resource, flavors): (&ResourceName, _)| {
                     let lendable = *lendable.get(resource).filter(|lendable| **lendable > 0.0)?;
-                    Some(Term { resource: resource.clone(), lendable, flavors })
+                    Some(ResourceTerm { resource: resource.clone(), lendable, flavors })
                 };
                 let terms = flavors.into_iter().filter_map(term).collect();
                 tree.nodes[child.index()].formula.terms = terms;
@@ -209,20 +219,22 @@ impl Builder<'_> {
         }
     }
 
-    fn flavor_weight(&self, pair: &Pair) -> f64 {
-        let weights = self.objects.flavor(&pair.flavor).map(|flavor| &flavor.fair_sharing.resource_weights);
-        weights.and_then(|weights| weights.get(&pair.resource)).map_or(1.0, |weight| weight.to_f64())
+    fn flavor_weight(&self, flavor_resource: &FlavorResource) -> f64 {
+        let weights = self.objects.flavor(&flavor_resource.flavor).map(|flavor| &flavor.fair_sharing.resource_weights);
+        weights.and_then(|weights| weights.get(&flavor_resource.resource)).map_or(1.0, |weight| weight.to_f64())
     }
 }
 
-fn add_cells(tree: &mut Tree, id: NodeId, sums: BTreeMap<Pair, Sums>) {
+fn add_cells(tree: &mut QuotaTree, id: QuotaNodeId, sums: BTreeMap<FlavorResource, Sums>) {
     let start = tree.cells.len();
-    for (pair, sums) in sums {
-        let parent = tree[id].parent.and_then(|parent| tree.cell_named(parent, &pair));
+    for (flavor_resource, sums) in sums {
+        let parent = tree[id].parent.and_then(|parent| tree.cell_named(parent, &flavor_resource));
         let through =
             |parent: CellId| plus(sums.kept(), tree[parent].potential).min(plus(sums.total, sums.borrowing_limit));
         let cell = Cell {
-            pair: PairId::new(tree.pairs.partition_point(|other| *other < pair)),
+            flavor_resource: FlavorResourceId::new(
+                tree.flavor_resources.partition_point(|other| *other < flavor_resource),
+            ),
             parent,
             height: tree[id].height,
             listed: sums.listed,
@@ -239,13 +251,13 @@ fn add_cells(tree: &mut Tree, id: NodeId, sums: BTreeMap<Pair, Sums>) {
 }
 
 /// What the children of a cohort could borrow, by resource and weighted by flavor (rules S2, H5).
-fn lendable(tree: &Tree, cohort: NodeId, weights: &[f64]) -> BTreeMap<ResourceName, f64> {
+fn lendable(tree: &QuotaTree, cohort: QuotaNodeId, weights: &[f64]) -> BTreeMap<ResourceName, f64> {
     let mut lendable = BTreeMap::<_, f64>::new();
-    for (index, pair) in tree.pairs.iter().enumerate() {
+    for (index, flavor_resource) in tree.flavor_resources.iter().enumerate() {
         // A node that does not list a pair passes its parent's potential down unchanged.
-        let nearest = tree.path(cohort).find_map(|node| tree.cell(node, PairId::new(index)));
+        let nearest = tree.path(cohort).find_map(|node| tree.cell(node, FlavorResourceId::new(index)));
         let potential = nearest.map_or(0, |cell| tree[cell].potential).min(i64::MAX.into());
-        *lendable.entry(pair.resource.clone()).or_default() += weights[index] * potential as f64;
+        *lendable.entry(flavor_resource.resource.clone()).or_default() += weights[index] * potential as f64;
     }
     lendable
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Stamp, Status, Workload};
-use crate::model::{AdmissionRule, Event, Grant, Millis, Outcome, Phase, ReleaseCause, Seq, Submission, Time};
+use super::{CycleId, Workload, WorkloadStatus};
+use crate::model::{Admission, AdmissionRule, Event, Millis, Outcome, Phase, ReleaseCause, Seq, Submission, Time};
 
 /// Where and when an event stands in the log.
 #[derive(Debug, Clone, Copy)]
@@ -13,7 +13,7 @@ pub struct EventPosition {
     /// The time of the event's entry.
     pub time: Time,
     /// The scheduling cycle that recorded the event.
-    pub stamp: Stamp,
+    pub stamp: CycleId,
 }
 
 /// One workload's change of phase.
@@ -24,7 +24,7 @@ pub struct Transition {
     /// What the workload asks for.
     pub submission: Arc<Submission>,
     /// The event that submitted the workload, which tells it from others of the same name.
-    pub age: Seq,
+    pub submitted_seq: Seq,
     /// The phase that the workload left. A submission leaves none, and has `Pending` here.
     pub was: Phase,
     /// How long the workload had been in the phase that it left.
@@ -39,7 +39,7 @@ pub enum PhaseChange {
     /// It is new, and Pending.
     Submitted,
     /// It holds quota, for the `attempt`th time.
-    Admitted { grant: Arc<Grant>, attempt: u32 },
+    Admitted { admission: Arc<Admission>, attempt: u32 },
     /// It must stop, to make room for another workload.
     Preempted(UnsavedWork),
     /// It must stop for any other reason, such as a drained queue.
@@ -63,9 +63,9 @@ impl Transition {
     /// The transition with which a workload begins.
     pub fn submitted(workload: &Workload) -> Self {
         Self {
-            seq: workload.age,
+            seq: workload.submitted_seq,
             submission: workload.submission.clone(),
-            age: workload.age,
+            submitted_seq: workload.submitted_seq,
             was: Phase::Pending,
             elapsed: Millis::ZERO,
             change: PhaseChange::Submitted,
@@ -86,24 +86,25 @@ impl Workload {
                 self.active = *active;
                 return None;
             }
-            Event::QuotaClaimed { grant, evidence, .. } => {
-                self.status = Status::Claiming { grant: grant.clone(), decision: at.seq };
+            Event::QuotaClaimed { admission, evidence, .. } => {
+                self.status = WorkloadStatus::Claiming { admission: admission.clone(), decision: at.seq };
                 self.tries += u32::from(evidence.rule == AdmissionRule::Preemption);
                 return None;
             }
             Event::ClaimLapsed { .. } => {
-                self.status = Status::Waiting;
+                self.status = WorkloadStatus::Waiting;
                 return None;
             }
             Event::WorkloadCheckpointed { .. } => {
                 self.checkpointed_at = Some(at.time);
                 return None;
             }
-            Event::WorkloadAdmitted { attempt, grant, .. } => {
-                self.status = Status::Admitted { grant: grant.clone(), decision: at.seq, stamp: at.stamp };
+            Event::WorkloadAdmitted { attempt, admission, .. } => {
+                self.status =
+                    WorkloadStatus::Admitted { admission: admission.clone(), decision: at.seq, stamp: at.stamp };
                 self.attempt = *attempt;
                 self.checkpointed_at = None;
-                PhaseChange::Admitted { grant: grant.clone(), attempt: *attempt }
+                PhaseChange::Admitted { admission: admission.clone(), attempt: *attempt }
             }
             Event::WorkloadPreempted(preempted) => {
                 let since_checkpoint = if was == Phase::Admitted { at.time - self.saved_at() } else { Millis::ZERO };
@@ -118,7 +119,7 @@ impl Workload {
                 PhaseChange::Evicted
             }
             Event::WorkloadReleased { cause, .. } => {
-                self.status = Status::Waiting;
+                self.status = WorkloadStatus::Waiting;
                 PhaseChange::Released(*cause)
             }
             Event::WorkloadFinished { outcome, .. } => PhaseChange::Finished(*outcome),
@@ -139,12 +140,19 @@ impl Workload {
         if !matches!(change, PhaseChange::Finished(_)) {
             self.since = at.time;
         }
-        Some(Transition { seq: at.seq, submission: self.submission.clone(), age: self.age, was, elapsed, change })
+        Some(Transition {
+            seq: at.seq,
+            submission: self.submission.clone(),
+            submitted_seq: self.submitted_seq,
+            was,
+            elapsed,
+            change,
+        })
     }
 
     /// Returns `None` if the workload holds no quota. A record of Kueue that was filled in can lack an eviction's run.
     fn stop(&mut self, eviction: Seq, stop_by: Option<Time>) -> Option<()> {
-        self.status = Status::Stopping { grant: self.held()?.clone(), eviction, stop_by };
+        self.status = WorkloadStatus::Stopping { admission: self.held()?.clone(), eviction, stop_by };
         Some(())
     }
 }

@@ -6,28 +6,28 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use super::{LocalUsage, Menu, Place, Slot, State, Workload};
+use super::{FlavorOptions, LocalQueueUsage, NodeLocation, Slot, State, Workload};
 use crate::model::{LocalQueueKey, PodSet, Seq};
 
 /// Higher priority first, then older.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Seniority(Reverse<i32>, Seq);
+pub struct QueueOrder(Reverse<i32>, Seq);
 
 impl Workload {
-    pub fn seniority(&self) -> Seniority {
-        Seniority(Reverse(self.priority), self.age)
+    pub fn seniority(&self) -> QueueOrder {
+        QueueOrder(Reverse(self.priority), self.submitted_seq)
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Shape {
+struct EquivalenceClass {
     priority: i32,
     pod_sets: Arc<[PodSet]>,
     /// Where LocalQueues are ordered by usage, any of them may come to have the shape's first.
     local_queue: Option<LocalQueueKey>,
 }
 
-impl Shape {
+impl EquivalenceClass {
     fn of(workload: &Workload, by_usage: bool) -> Self {
         let (priority, pod_sets) = (workload.priority, workload.submission.pod_sets.clone());
         Self { priority, pod_sets, local_queue: by_usage.then(|| workload.submission.local_queue()) }
@@ -36,20 +36,20 @@ impl Shape {
 
 /// The first workload of a shape.
 #[derive(Debug, Clone)]
-pub struct First {
+pub struct ClassHead {
     pub slot: Slot,
     /// Made when the scheduler first needs it, which a reader's fold never does.
-    pub menu: Arc<OnceLock<Menu>>,
+    pub options: Arc<OnceLock<FlavorOptions>>,
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Line {
-    shapes: BTreeMap<Shape, BTreeMap<Seniority, Slot>>,
-    firsts: BTreeMap<Seniority, First>,
+pub struct PendingQueue {
+    shapes: BTreeMap<EquivalenceClass, BTreeMap<QueueOrder, Slot>>,
+    firsts: BTreeMap<QueueOrder, ClassHead>,
     len: usize,
 }
 
-impl Line {
+impl PendingQueue {
     pub fn len(&self) -> usize {
         self.len
     }
@@ -59,7 +59,7 @@ impl Line {
     }
 
     /// The first of each shape, by seniority.
-    pub fn firsts(&self) -> impl Iterator<Item = &First> {
+    pub fn firsts(&self) -> impl Iterator<Item = &ClassHead> {
         self.firsts.values()
     }
 
@@ -71,26 +71,26 @@ impl Line {
     /// Returns whether the workload is now the first of its shape.
     pub(super) fn join(&mut self, slot: Slot, workload: &Workload, by_usage: bool) -> bool {
         let (members, seniority) =
-            (self.shapes.entry(Shape::of(workload, by_usage)).or_default(), workload.seniority());
+            (self.shapes.entry(EquivalenceClass::of(workload, by_usage)).or_default(), workload.seniority());
         let earlier_first = members.keys().next().copied();
         members.insert(seniority, slot);
         self.len += 1;
         if earlier_first.is_some_and(|first| first < seniority) {
             return false;
         }
-        let menu = earlier_first.and_then(|first| self.firsts.remove(&first)).map(|first| first.menu);
-        self.firsts.insert(seniority, First { slot, menu: menu.unwrap_or_default() });
+        let options = earlier_first.and_then(|first| self.firsts.remove(&first)).map(|first| first.options);
+        self.firsts.insert(seniority, ClassHead { slot, options: options.unwrap_or_default() });
         true
     }
 
     /// Returns whether the workload was the first of its shape.
     pub(super) fn leave(&mut self, workload: &Workload, by_usage: bool) -> bool {
-        let (shape, seniority) = (Shape::of(workload, by_usage), workload.seniority());
+        let (shape, seniority) = (EquivalenceClass::of(workload, by_usage), workload.seniority());
         let Some(members) = self.shapes.get_mut(&shape) else { return false };
         self.len -= usize::from(members.remove(&seniority).is_some());
-        let Some(First { menu, .. }) = self.firsts.remove(&seniority) else { return false };
+        let Some(ClassHead { options, .. }) = self.firsts.remove(&seniority) else { return false };
         match members.first_key_value() {
-            Some((next, slot)) => drop(self.firsts.insert(*next, First { slot: *slot, menu })),
+            Some((next, slot)) => drop(self.firsts.insert(*next, ClassHead { slot: *slot, options })),
             None => drop(self.shapes.remove(&shape)),
         }
         true
@@ -99,17 +99,17 @@ impl Line {
 
 impl State {
     /// The menu of the first workload of a shape in the line of the queue at `place`.
-    pub fn menu_of<'a>(&self, first: &'a First, place: Place) -> &'a Menu {
-        first.menu.get_or_init(|| self.menu(self.node_at(place), &self.workloads[first.slot].submission.pod_sets))
+    pub fn options_of<'a>(&self, first: &'a ClassHead, place: NodeLocation) -> &'a FlavorOptions {
+        first.options.get_or_init(|| self.options(self.node_at(place), &self.workloads[first.slot].submission.pod_sets))
     }
 
     /// Rule P1.
-    fn rank(&self, by_usage: bool, workload: &Workload) -> (Option<LocalUsage>, Seniority) {
+    fn rank(&self, by_usage: bool, workload: &Workload) -> (Option<LocalQueueUsage>, QueueOrder) {
         (by_usage.then(|| self.rank_of_local_queue(workload)), workload.seniority())
     }
 
     /// Everyone in a queue's line, the first first.
-    pub fn line_order(&self, place: Place) -> Vec<&Workload> {
+    pub fn line_order(&self, place: NodeLocation) -> Vec<&Workload> {
         let node = self.node_at(place);
         let mut line: Vec<&Workload> = node.workloads().line.members().map(|slot| &self.workloads[slot]).collect();
         line.sort_by_cached_key(|workload| self.rank(node.node().orders_by_usage(), workload));
@@ -117,10 +117,10 @@ impl State {
     }
 
     /// The first of each shape in a line that is ordered by the usage of LocalQueues (rule A5).
-    pub fn firsts_by_usage<'a>(&'a self, line: &'a Line) -> Vec<&'a First> {
+    pub fn firsts_by_usage<'a>(&'a self, line: &'a PendingQueue) -> Vec<&'a ClassHead> {
         let (mut firsts, mut shapes) = (Vec::from_iter(line.firsts()), BTreeSet::new());
         firsts.sort_by_cached_key(|first| self.rank(true, &self.workloads[first.slot]));
-        firsts.retain(|first| shapes.insert(Shape::of(&self.workloads[first.slot], false)));
+        firsts.retain(|first| shapes.insert(EquivalenceClass::of(&self.workloads[first.slot], false)));
         firsts
     }
 }

@@ -1,24 +1,23 @@
 //! The fold of the events: objects, quota trees, workloads and history.
 //!
-//! [`Image`] holds the facts. Everything else in [`State`] is an index of them, built for the scheduler.
+//! [`Snapshot`] holds the facts. Everything else in [`State`] is an index of them, built for the scheduler.
 
 mod average;
-mod book;
 mod consumption;
 mod fold;
 mod forest;
-mod image;
 mod index;
 mod lifecycle;
 mod line;
 mod memory;
-mod menu;
+mod options;
 mod policy;
-mod pools;
 mod refold;
 mod share;
+mod snapshot;
 mod timers;
 mod tree;
+mod tree_state;
 mod usage;
 mod workloads;
 
@@ -27,29 +26,33 @@ use std::{
     sync::Arc,
 };
 
-pub use average::{AverageStep, Blend};
-pub use book::*;
-pub use consumption::{Consumed, Consumption, LocalSharing, LocalUsage, Tab};
-pub use fold::Draft;
+pub use average::{AverageStep, Smoothing};
+pub use consumption::{AdmissionSharingPolicy, Consumed, LocalQueueHistory, LocalQueueMeter, LocalQueueUsage};
+pub use fold::EntryBuilder;
 pub use forest::MAX_TREE_DEPTH;
-pub use image::Image;
 pub use index::Withheld;
 pub use lifecycle::{EventPosition, PhaseChange, Transition, UnsavedWork};
-pub use line::*;
-pub use memory::*;
-pub use menu::*;
-pub use policy::*;
-pub use pools::*;
+pub use line::{ClassHead, PendingQueue, QueueOrder};
+pub use memory::BorrowingHistory;
+pub use options::{FlavorMismatch, FlavorOption, FlavorOptions, PodSetOptions, ResourceGroupOptions};
+pub use policy::{ProtectionPolicy, SchedulingPolicy};
 pub use refold::Refold;
 use rustc_hash::FxHashMap;
-pub use share::*;
-pub use tree::*;
-pub use usage::*;
-pub use workloads::*;
+pub use share::{Borrowing, ResourceTerm, Share, ShareFormula, ShareParts};
+pub use snapshot::Snapshot;
+pub use tree::{
+    Cell, CellId, FlavorResourceId, Inactive, NodeLocation, QueueNode, QuotaNode, QuotaNodeId, QuotaTree, Slot, TreeId,
+    UNLIMITED, WideAmount, figure, to_float,
+};
+pub use tree_state::{Candidate, QueueState, QuotaNodeRef, SizeClass, TreeState, VictimOrder};
+pub use usage::{CellAmount, ResourceVector, TreeUsage};
+pub use workloads::{CycleId, IndexEntry, Workload, WorkloadStatus, Workloads};
 
 use crate::model::{
-    LogMode, NodeKey, ObjectKey, Objects, Pair, PoolName, QueueName, RulesVersion, Seq, Time, WorkloadKey,
+    FlavorResource, LogMode, ObjectKey, Objects, PoolName, QueueName, QuotaNodeKey, RulesVersion, Seq, Time,
+    WorkloadKey,
 };
+use crate::pools::{Allocation, PoolState};
 
 /// The cluster at one point of the log.
 #[derive(Debug, Clone, Default)]
@@ -63,15 +66,15 @@ pub struct State {
     objects: Arc<Objects>,
     workloads: Workloads,
     /// History and unsampled usage of the pairs that no tree has at present (rule H3).
-    dormant: BTreeMap<(NodeKey, Pair), Memory>,
-    tabs: consumption::Tabs,
+    dormant: BTreeMap<(QuotaNodeKey, FlavorResource), BorrowingHistory>,
+    tabs: consumption::LocalQueueMeters,
     pools: BTreeMap<PoolName, PoolState>,
 
-    policy: Arc<Policy>,
-    trees: Vec<TreeBook>,
-    places: Arc<BTreeMap<NodeKey, Place>>,
+    policy: Arc<SchedulingPolicy>,
+    trees: Vec<TreeState>,
+    places: Arc<BTreeMap<QuotaNodeKey, NodeLocation>>,
     /// Nearly every event looks up a queue. It is never gone through, so its order cannot matter.
-    queue_places: Arc<FxHashMap<QueueName, Place>>,
+    queue_places: Arc<FxHashMap<QueueName, NodeLocation>>,
     timers: timers::Timers,
     /// The workloads that have used tries (rule L1).
     tried: BTreeSet<Slot>,
@@ -111,7 +114,7 @@ impl State {
         if self.rules == RulesVersion::CURRENT {
             return self.clone();
         }
-        Image { rules: RulesVersion::CURRENT, ..self.image() }.into()
+        Snapshot { rules: RulesVersion::CURRENT, ..self.snapshot() }.into()
     }
 
     pub fn objects(&self) -> &Objects {
@@ -122,7 +125,7 @@ impl State {
         self.objects.clone()
     }
 
-    pub fn policy(&self) -> &Policy {
+    pub fn policy(&self) -> &SchedulingPolicy {
         &self.policy
     }
 
@@ -135,29 +138,48 @@ impl State {
     }
 
     /// In order of their roots.
-    pub fn trees(&self) -> &[TreeBook] {
+    pub fn trees(&self) -> &[TreeState] {
         &self.trees
     }
 
-    pub fn tree(&self, id: TreeId) -> &TreeBook {
+    pub fn tree(&self, id: TreeId) -> &TreeState {
         &self.trees[id.index()]
     }
 
     /// Every node, cohorts first, in order of name.
-    pub fn nodes(&self) -> impl Iterator<Item = NodeRef<'_>> {
+    pub fn nodes(&self) -> impl Iterator<Item = QuotaNodeRef<'_>> {
         self.places.values().map(|place| self.node_at(*place))
     }
 
-    pub fn node(&self, key: &NodeKey) -> Option<NodeRef<'_>> {
+    pub fn node(&self, key: &QuotaNodeKey) -> Option<QuotaNodeRef<'_>> {
         self.places.get(key).map(|place| self.node_at(*place))
     }
 
-    pub fn queue(&self, name: &QueueName) -> Option<NodeRef<'_>> {
+    pub fn queue(&self, name: &QueueName) -> Option<QuotaNodeRef<'_>> {
         self.queue_places.get(name).map(|place| self.node_at(*place))
     }
 
-    pub fn node_at(&self, place: Place) -> NodeRef<'_> {
-        NodeRef { book: self.tree(place.tree), policy: &self.policy, place }
+    pub fn node_at(&self, place: NodeLocation) -> QuotaNodeRef<'_> {
+        QuotaNodeRef { tree_state: self.tree(place.tree), policy: &self.policy, place }
+    }
+
+    /// What the log has said of each concurrency pool.
+    pub fn pools(&self) -> &BTreeMap<PoolName, PoolState> {
+        &self.pools
+    }
+
+    /// How a pool's seats are divided by its latest demand.
+    pub fn allocation(&self, pool: &PoolName) -> Option<Allocation> {
+        let spec = self.objects.pool(pool)?;
+        Some(Allocation::new(spec.seats, self.objects.levels(spec), self.pools.get(pool)))
+    }
+
+    fn forget_removed_levels(&mut self) {
+        self.pools.retain(|name, pool| {
+            let Some(spec) = self.objects.pool(name) else { return false };
+            pool.keep_only(&self.objects.levels(spec));
+            true
+        });
     }
 
     pub fn unsettle_all(&mut self) {

@@ -1,6 +1,6 @@
 //! The Configuration with its defaults filled in, as the scheduler needs it.
 
-use super::{Blend, LocalSharing};
+use super::{AdmissionSharingPolicy, Smoothing};
 use crate::model::{Configuration, IMPLICIT_PREFERENCE_GATE, Millis, PreemptionStrategy, RulesVersion};
 
 /// The `presentWeight` under work protection, unless one is set (rule H4).
@@ -8,7 +8,7 @@ const DEFAULT_PRESENT_WEIGHT: f64 = 0.2;
 
 /// What the Configuration means under one version of the rules.
 #[derive(Debug, Clone)]
-pub struct Policy {
+pub struct SchedulingPolicy {
     /// Whether shares decide the order of admissions, and who may be preempted.
     pub fair_sharing: bool,
     /// Whether shares count history.
@@ -24,13 +24,13 @@ pub struct Policy {
     /// The time between two usage samples (rule H2).
     pub sampling_interval: Millis,
     /// How much present borrowing counts beside history (rule H4).
-    pub present: Blend,
+    pub present: Smoothing,
     /// The weight of present borrowing as a number. `None` where it follows from the half-life.
     pub fixed_present_weight: Option<f64>,
     /// How much present borrowing counts as far ahead as the look-ahead guard looks (rule H8).
-    pub projected: Blend,
+    pub projected: Smoothing,
     /// The settings of section A, if the Configuration has them.
-    pub local_sharing: Option<LocalSharing>,
+    pub local_sharing: Option<AdmissionSharingPolicy>,
     /// Resources whose names begin with one of these need no quota.
     pub excluded_prefixes: Vec<String>,
     /// Whether a queue that avoids borrowing prefers to preempt, unless it says otherwise (rule M8).
@@ -63,7 +63,7 @@ impl ProtectionPolicy {
     }
 }
 
-impl Policy {
+impl SchedulingPolicy {
     /// Fills in the defaults that a Configuration has under a version of the rules.
     pub fn new(configuration: &Configuration, rules: RulesVersion) -> Self {
         let sharing = configuration.fair_sharing.as_ref();
@@ -76,7 +76,8 @@ impl Policy {
         } else {
             Some(1.0)
         };
-        let present = fixed_present_weight.map_or_else(|| Blend::after(sampling_interval, half_life), Blend::new);
+        let present =
+            fixed_present_weight.map_or_else(|| Smoothing::after(sampling_interval, half_life), Smoothing::new);
         Self {
             fair_sharing: sharing.is_some(),
             historical,
@@ -87,15 +88,15 @@ impl Policy {
             sampling_interval,
             present,
             fixed_present_weight,
-            projected: present.max(Blend::after(configuration.projection_horizon(), half_life)),
-            local_sharing: configuration.admission_fair_sharing.as_ref().map(LocalSharing::new),
+            projected: present.max(Smoothing::after(configuration.projection_horizon(), half_life)),
+            local_sharing: configuration.admission_fair_sharing.as_ref().map(AdmissionSharingPolicy::new),
             excluded_prefixes: configuration.resources.exclude_resource_prefixes.clone(),
             implicit_preference: configuration.feature_gates.get(IMPLICIT_PREFERENCE_GATE) == Some(&true),
         }
     }
 }
 
-impl Default for Policy {
+impl Default for SchedulingPolicy {
     fn default() -> Self {
         Self::new(&Configuration::default(), RulesVersion::CURRENT)
     }

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{AverageStep, State};
-use crate::model::{LocalQueueKey, Millis, NodeKey, Pair, ResourceName, RulesVersion, Sample};
+use crate::model::{FlavorResource, LocalQueueKey, Millis, QuotaNodeKey, ResourceName, RulesVersion, Sample};
 
 /// What is not given another half-life stays as it is.
 pub struct Refold {
-    nodes: Option<Averages<(NodeKey, Pair)>>,
+    nodes: Option<Averages<(QuotaNodeKey, FlavorResource)>>,
     local_queues: Option<Averages<(LocalQueueKey, ResourceName)>>,
 }
 
@@ -49,7 +49,10 @@ impl Refold {
             averages.add(
                 sample.elapsed,
                 rules,
-                sample.nodes.iter().map(|(node, pair, area)| ((node.clone(), pair.clone()), area.borrowing)),
+                sample
+                    .nodes
+                    .iter()
+                    .map(|(node, flavor_resource, area)| ((node.clone(), flavor_resource.clone()), area.borrowing)),
             );
         }
         if let Some(averages) = &mut self.local_queues {
@@ -63,20 +66,22 @@ impl Refold {
 
     /// A copy of the state with this history, and with the nodes' half-life in its Configuration.
     pub fn replace_history_of(self, state: &State) -> State {
-        let mut image = state.image();
+        let mut snapshot = state.snapshot();
         if let Some(Averages { half_life, values }) = self.nodes {
-            image.memories.values_mut().for_each(|memory| memory.history = 0.0);
-            values.into_iter().for_each(|(key, history)| image.memories.entry(key).or_default().history = history);
-            let mut configuration = Arc::unwrap_or_clone(image.objects.configuration());
+            snapshot.memories.values_mut().for_each(|memory| memory.history = 0.0);
+            values.into_iter().for_each(|(key, history)| snapshot.memories.entry(key).or_default().history = history);
+            let mut configuration = Arc::unwrap_or_clone(snapshot.objects.configuration());
             if let Some(sharing) = &mut configuration.fair_sharing {
                 sharing.historical_borrowing.borrowing_half_life_time = Some(half_life);
-                Arc::make_mut(&mut image.objects).insert(configuration.into());
+                Arc::make_mut(&mut snapshot.objects).insert(configuration.into());
             }
         }
         if let Some(Averages { values, .. }) = self.local_queues {
-            image.consumption.values_mut().for_each(|consumed| consumed.average = 0.0);
-            values.into_iter().for_each(|(key, average)| image.consumption.entry(key).or_default().average = average);
+            snapshot.consumption.values_mut().for_each(|consumed| consumed.average = 0.0);
+            values
+                .into_iter()
+                .for_each(|(key, average)| snapshot.consumption.entry(key).or_default().average = average);
         }
-        image.into()
+        snapshot.into()
     }
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::Blend;
+use super::Smoothing;
 use crate::model::{PreemptionStrategy, ResourceName};
 
 /// A share, unrounded. The derived order is that of rule S5: floats that are not negative sort as their bits do.
@@ -57,14 +57,14 @@ impl Share {
 
 /// Everything about a node's share that follows from manifests alone.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Formula {
+pub struct ShareFormula {
     pub weight: f64,
     /// In order of resource, and only those of which something can be lent. A root has none.
-    pub terms: SmallVec<[Term; 1]>,
+    pub terms: SmallVec<[ResourceTerm; 1]>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Term {
+pub struct ResourceTerm {
     pub resource: ResourceName,
     pub lendable: f64,
     /// For each flavor, its place among the node's cells and its weight.
@@ -87,8 +87,8 @@ pub struct ShareParts<'a> {
     pub from_history: Share,
 }
 
-impl Term {
-    fn ratio(&self, blend: Blend, borrowing: impl Fn(usize) -> Borrowing) -> f64 {
+impl ResourceTerm {
+    fn ratio(&self, blend: Smoothing, borrowing: impl Fn(usize) -> Borrowing) -> f64 {
         let effective = |(offset, weight): &(usize, f64)| {
             let Borrowing { now, history } = borrowing(*offset);
             weight * blend.mix(history, now)
@@ -97,12 +97,12 @@ impl Term {
     }
 }
 
-impl Formula {
-    pub fn share(&self, blend: Blend, borrowing: impl Fn(usize) -> Borrowing) -> Share {
+impl ShareFormula {
+    pub fn share(&self, blend: Smoothing, borrowing: impl Fn(usize) -> Borrowing) -> Share {
         Share::new(self.dominant(blend, &borrowing).0, self.weight)
     }
 
-    pub fn parts(&self, blend: Blend, borrowing: impl Fn(usize) -> Borrowing) -> ShareParts<'_> {
+    pub fn parts(&self, blend: Smoothing, borrowing: impl Fn(usize) -> Borrowing) -> ShareParts<'_> {
         let (ratio, term) = self.dominant(blend, &borrowing);
         let remembered =
             term.map_or(0.0, |term| term.ratio(blend, |offset| Borrowing { now: 0.0, ..borrowing(offset) }));
@@ -113,7 +113,7 @@ impl Formula {
         }
     }
 
-    fn dominant(&self, blend: Blend, borrowing: &impl Fn(usize) -> Borrowing) -> (f64, Option<&Term>) {
+    fn dominant(&self, blend: Smoothing, borrowing: &impl Fn(usize) -> Borrowing) -> (f64, Option<&ResourceTerm>) {
         let ratios = self.terms.iter().map(|term| (term.ratio(blend, borrowing), Some(term)));
         ratios.fold((0.0, None), |best, next| if next.0 > best.0 { next } else { best })
     }

@@ -5,7 +5,7 @@ use std::{
     ops::Bound,
 };
 
-use super::{Policy, Slot, State, Status, TreeId, Workload};
+use super::{SchedulingPolicy, Slot, State, TreeId, Workload, WorkloadStatus};
 use crate::model::{Millis, Seq, Time};
 
 /// Workloads by a time. The age orders those of one time, because slots differ between two folds of one log.
@@ -25,24 +25,28 @@ pub(super) struct Timers {
 
 impl Timers {
     /// The set in which a workload has a timer, and when that timer is due.
-    fn timer_of(&mut self, workload: &Workload, policy: &Policy) -> Option<(&mut ByTime, Time)> {
+    fn timer_of(&mut self, workload: &Workload, policy: &SchedulingPolicy) -> Option<(&mut ByTime, Time)> {
         match workload.status {
-            Status::Waiting => Some((&mut self.protections, workload.since + policy.protection?.preemption_delay)),
-            Status::Claiming { .. } => None,
-            Status::Admitted { .. } => Some((&mut self.protections, workload.since + policy.min_admit_duration?)),
-            Status::Stopping { stop_by, .. } => Some((&mut self.grace_periods, stop_by?)),
+            WorkloadStatus::Waiting => {
+                Some((&mut self.protections, workload.since + policy.protection?.preemption_delay))
+            }
+            WorkloadStatus::Claiming { .. } => None,
+            WorkloadStatus::Admitted { .. } => {
+                Some((&mut self.protections, workload.since + policy.min_admit_duration?))
+            }
+            WorkloadStatus::Stopping { stop_by, .. } => Some((&mut self.grace_periods, stop_by?)),
         }
     }
 
-    pub fn add(&mut self, slot: Slot, workload: &Workload, policy: &Policy) {
+    pub fn add(&mut self, slot: Slot, workload: &Workload, policy: &SchedulingPolicy) {
         if let Some((timers, time)) = self.timer_of(workload, policy) {
-            timers.insert((time, workload.age, slot));
+            timers.insert((time, workload.submitted_seq, slot));
         }
     }
 
-    pub fn remove(&mut self, slot: Slot, workload: &Workload, policy: &Policy) {
+    pub fn remove(&mut self, slot: Slot, workload: &Workload, policy: &SchedulingPolicy) {
         if let Some((timers, time)) = self.timer_of(workload, policy) {
-            timers.remove(&(time, workload.age, slot));
+            timers.remove(&(time, workload.submitted_seq, slot));
         }
     }
 }

@@ -8,12 +8,12 @@ use std::{
     sync::Arc,
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Formula;
+use super::ShareFormula;
 use crate::model::{
-    Figure, FlavorName, FlavorPreference, NodeKey, Pair, QueueName, QueueSpec, ResourceName, StopPolicy,
+    Figure, FlavorName, FlavorPreference, FlavorResource, QueueName, QueueSpec, QuotaNodeKey, ResourceName, StopPolicy,
 };
 
 macro_rules! id {
@@ -35,58 +35,58 @@ macro_rules! id {
     )+};
 }
 
-id!(TreeId, NodeId, CellId, PairId, Slot);
+id!(TreeId, QuotaNodeId, CellId, FlavorResourceId, Slot);
 
 /// A sum of amounts. It is wide enough that adding and removing requests is always exact.
-pub type Total = i128;
+pub type WideAmount = i128;
 
 /// Stands for a quota or a limit without bound: no sum of requests comes near it.
-pub const UNLIMITED: Total = 1 << 100;
+pub const UNLIMITED: WideAmount = 1 << 100;
 
-pub fn to_float(total: Total) -> f64 {
+pub fn to_float(total: WideAmount) -> f64 {
     // The narrow conversion is one instruction, and the wide one a library call.
     i64::try_from(total).map_or_else(|_| total as f64, |narrow| narrow as f64)
 }
 
 /// A total in natural units.
-pub fn figure(resource: &ResourceName, total: Total) -> Figure {
+pub fn figure(resource: &ResourceName, total: WideAmount) -> Figure {
     resource.natural(if total > UNLIMITED / 2 { f64::INFINITY } else { to_float(total) })
 }
 
 /// Where a node is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Place {
+pub struct NodeLocation {
     pub tree: TreeId,
-    pub node: NodeId,
+    pub node: QuotaNodeId,
 }
 
 #[derive(Debug)]
-pub struct Tree {
+pub struct QuotaTree {
     /// The root first, and every node before its children.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<QuotaNode>,
     pub cells: Vec<Cell>,
     /// In order of name.
-    pub pairs: Vec<Pair>,
-    pub pair_ids: Vec<PairId>,
+    pub flavor_resources: Vec<FlavorResource>,
+    pub flavor_resource_ids: Vec<FlavorResourceId>,
 }
 
 #[derive(Debug)]
-pub struct Node {
-    pub key: NodeKey,
-    pub parent: Option<NodeId>,
-    pub children: Vec<NodeId>,
+pub struct QuotaNode {
+    pub key: QuotaNodeKey,
+    pub parent: Option<QuotaNodeId>,
+    pub children: Vec<QuotaNodeId>,
     pub depth: u32,
     /// Rule Q7.
     pub height: u32,
     /// In order of pair.
     pub cells: Range<usize>,
-    pub formula: Formula,
+    pub formula: ShareFormula,
     /// `None` for a cohort.
-    pub queue: Option<Queue>,
+    pub queue: Option<QueueNode>,
 }
 
 #[derive(Debug)]
-pub struct Queue {
+pub struct QueueNode {
     pub name: QueueName,
     pub spec: Arc<QueueSpec>,
     pub inactive: Option<Inactive>,
@@ -97,7 +97,7 @@ pub struct Queue {
 }
 
 /// Why a ClusterQueue admits nothing (rule I1).
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "reason", rename_all_fields = "camelCase")]
 pub enum Inactive {
     Stopped {
@@ -113,25 +113,25 @@ pub enum Inactive {
 
 #[derive(Debug, Clone)]
 pub struct Cell {
-    pub pair: PairId,
+    pub flavor_resource: FlavorResourceId,
     pub parent: Option<CellId>,
     /// The height of its node.
     pub height: u32,
     /// Whether this node, or one below it, lists the pair. Otherwise it is only still in use.
     pub listed: bool,
-    pub nominal: Total,
+    pub nominal: WideAmount,
     /// Subtree quota (rule Q1).
-    pub total: Total,
+    pub total: WideAmount,
     /// Rule Q2.
-    pub kept: Total,
-    pub borrowing_limit: Total,
+    pub kept: WideAmount,
+    pub borrowing_limit: WideAmount,
     /// The most that can be drawn from the parent: what is lent to it, and the borrowing limit.
-    pub draw_limit: Total,
+    pub draw_limit: WideAmount,
     /// Rule Q5.
-    pub potential: Total,
+    pub potential: WideAmount,
 }
 
-impl Node {
+impl QuotaNode {
     pub fn orders_by_usage(&self) -> bool {
         self.queue.as_ref().is_some_and(|queue| queue.orders_by_usage)
     }
@@ -139,38 +139,38 @@ impl Node {
 
 impl Cell {
     /// The quota beyond which usage counts as borrowed, if any does (rules S1, H1).
-    pub fn borrows_beyond(&self) -> Option<Total> {
+    pub fn borrows_beyond(&self) -> Option<WideAmount> {
         (self.listed && self.parent.is_some()).then_some(self.total)
     }
 
-    pub fn borrowed(&self, used: Total) -> Total {
+    pub fn borrowed(&self, used: WideAmount) -> WideAmount {
         self.borrows_beyond().map_or(0, |quota| (used - quota).max(0))
     }
 }
 
-impl Tree {
-    pub const ROOT: NodeId = NodeId::FIRST;
+impl QuotaTree {
+    pub const ROOT: QuotaNodeId = QuotaNodeId::FIRST;
 
-    pub fn node_ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
-        (0..self.nodes.len()).map(NodeId::new)
+    pub fn node_ids(&self) -> impl DoubleEndedIterator<Item = QuotaNodeId> + use<> {
+        (0..self.nodes.len()).map(QuotaNodeId::new)
     }
 
-    pub fn cell_ids(&self, node: NodeId) -> impl Iterator<Item = CellId> + use<> {
+    pub fn cell_ids(&self, node: QuotaNodeId) -> impl Iterator<Item = CellId> + use<> {
         self[node].cells.clone().map(CellId::new)
     }
 
     /// From a node up to the root.
-    pub fn path(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
+    pub fn path(&self, node: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> {
         std::iter::successors(Some(node), |node| self[*node].parent)
     }
 
     /// The child of `cohort` that is or contains `node`.
-    pub fn child_towards(&self, cohort: NodeId, node: NodeId) -> Option<NodeId> {
+    pub fn child_towards(&self, cohort: QuotaNodeId, node: QuotaNodeId) -> Option<QuotaNodeId> {
         self.path(node).find(|step| self[*step].parent == Some(cohort))
     }
 
     /// The two children of the lowest cohort above both queues (rule FP5).
-    pub fn sides(&self, mut ours: NodeId, mut theirs: NodeId) -> (NodeId, NodeId) {
+    pub fn sides(&self, mut ours: QuotaNodeId, mut theirs: QuotaNodeId) -> (QuotaNodeId, QuotaNodeId) {
         while self[ours].parent != self[theirs].parent {
             let deeper = if self[ours].depth > self[theirs].depth { &mut ours } else { &mut theirs };
             *deeper = self[*deeper].parent.unwrap_or(Self::ROOT);
@@ -178,24 +178,25 @@ impl Tree {
         (ours, theirs)
     }
 
-    pub fn cell(&self, node: NodeId, pair: PairId) -> Option<CellId> {
+    pub fn cell(&self, node: QuotaNodeId, flavor_resource: FlavorResourceId) -> Option<CellId> {
         let cells = &self[node].cells;
-        let offset = self.cells[cells.clone()].binary_search_by_key(&pair, |cell| cell.pair).ok()?;
+        let offset =
+            self.cells[cells.clone()].binary_search_by_key(&flavor_resource, |cell| cell.flavor_resource).ok()?;
         Some(CellId::new(cells.start + offset))
     }
 
-    pub fn cell_named(&self, node: NodeId, pair: &Pair) -> Option<CellId> {
-        self.cell(node, PairId::new(self.pairs.binary_search(pair).ok()?))
+    pub fn cell_named(&self, node: QuotaNodeId, flavor_resource: &FlavorResource) -> Option<CellId> {
+        self.cell(node, FlavorResourceId::new(self.flavor_resources.binary_search(flavor_resource).ok()?))
     }
 
-    pub fn pair_of(&self, cell: CellId) -> &Pair {
-        &self[self[cell].pair]
+    pub fn flavor_resource_of(&self, cell: CellId) -> &FlavorResource {
+        &self[self[cell].flavor_resource]
     }
 }
 
 macro_rules! index {
     ($id:ty, $field:ident, $item:ty) => {
-        impl Index<$id> for Tree {
+        impl Index<$id> for QuotaTree {
             type Output = $item;
 
             fn index(&self, id: $id) -> &$item {
@@ -205,6 +206,6 @@ macro_rules! index {
     };
 }
 
-index!(NodeId, nodes, Node);
+index!(QuotaNodeId, nodes, QuotaNode);
 index!(CellId, cells, Cell);
-index!(PairId, pairs, Pair);
+index!(FlavorResourceId, flavor_resources, FlavorResource);

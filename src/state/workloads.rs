@@ -8,12 +8,12 @@ use std::{
 
 use uuid::Uuid;
 
-use super::{Charge, Place, Slot};
-use crate::model::{Cycle, Grant, Millis, Phase, Seq, Submission, Time, WorkloadKey};
+use super::{NodeLocation, ResourceVector, Slot};
+use crate::model::{Admission, Cycle, Millis, Phase, Seq, Submission, Time, WorkloadKey};
 
 /// One cycle among all those of the log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp {
+pub struct CycleId {
     /// The first event of the cycle's entry.
     pub entry: Seq,
     pub cycle: Cycle,
@@ -23,7 +23,7 @@ pub struct Stamp {
 pub struct Workload {
     pub submission: Arc<Submission>,
     /// The event that submitted it. A smaller one is older.
-    pub age: Seq,
+    pub submitted_seq: Seq,
     pub submitted_at: Time,
     pub priority: i32,
     pub active: bool,
@@ -39,36 +39,36 @@ pub struct Workload {
     pub checkpointed_at: Option<Time>,
     /// The sum of its unsaved times at all its preemptions (rule W5).
     pub loss: Millis,
-    pub status: Status,
+    pub status: WorkloadStatus,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Status {
+pub enum WorkloadStatus {
     Waiting,
     /// Still in the phase Pending (rule K3).
     Claiming {
-        grant: Arc<Grant>,
+        admission: Arc<Admission>,
         decision: Seq,
     },
     Admitted {
-        grant: Arc<Grant>,
+        admission: Arc<Admission>,
         decision: Seq,
-        stamp: Stamp,
+        stamp: CycleId,
     },
     /// `eviction` is the event that stopped it.
     Stopping {
-        grant: Arc<Grant>,
+        admission: Arc<Admission>,
         eviction: Seq,
         stop_by: Option<Time>,
     },
 }
 
 impl Workload {
-    pub fn new(submission: Arc<Submission>, priority: i32, age: Seq, now: Time) -> Self {
-        let (active, status) = (submission.active, Status::Waiting);
+    pub fn new(submission: Arc<Submission>, priority: i32, submitted_seq: Seq, now: Time) -> Self {
+        let (active, status) = (submission.active, WorkloadStatus::Waiting);
         Self {
             submission,
-            age,
+            submitted_seq,
             submitted_at: now,
             priority,
             active,
@@ -88,25 +88,25 @@ impl Workload {
 
     pub fn phase(&self) -> Phase {
         match self.status {
-            Status::Waiting | Status::Claiming { .. } => Phase::Pending,
-            Status::Admitted { .. } => Phase::Admitted,
-            Status::Stopping { .. } => Phase::Stopping,
+            WorkloadStatus::Waiting | WorkloadStatus::Claiming { .. } => Phase::Pending,
+            WorkloadStatus::Admitted { .. } => Phase::Admitted,
+            WorkloadStatus::Stopping { .. } => Phase::Stopping,
         }
     }
 
     /// The quota that it holds or claims.
-    pub fn grant(&self) -> Option<&Arc<Grant>> {
+    pub fn admission(&self) -> Option<&Arc<Admission>> {
         match &self.status {
-            Status::Waiting => None,
-            Status::Claiming { grant, .. } | Status::Admitted { grant, .. } | Status::Stopping { grant, .. } => {
-                Some(grant)
-            }
+            WorkloadStatus::Waiting => None,
+            WorkloadStatus::Claiming { admission, .. }
+            | WorkloadStatus::Admitted { admission, .. }
+            | WorkloadStatus::Stopping { admission, .. } => Some(admission),
         }
     }
 
     /// The quota that it holds.
-    pub fn held(&self) -> Option<&Arc<Grant>> {
-        self.grant().filter(|_| self.phase() != Phase::Pending)
+    pub fn held(&self) -> Option<&Arc<Admission>> {
+        self.admission().filter(|_| self.phase() != Phase::Pending)
     }
 
     /// While it is Admitted: the latest time up to which its work is known to be saved.
@@ -117,7 +117,7 @@ impl Workload {
     /// While it is Stopping: the end of its grace period, if that has one.
     pub fn deadline(&self) -> Option<Time> {
         match self.status {
-            Status::Stopping { stop_by, .. } => stop_by,
+            WorkloadStatus::Stopping { stop_by, .. } => stop_by,
             _ => None,
         }
     }
@@ -130,17 +130,17 @@ impl Workload {
 
 /// Where a workload is indexed.
 #[derive(Debug, Clone)]
-pub struct Seat {
-    pub place: Place,
+pub struct IndexEntry {
+    pub place: NodeLocation,
     pub in_line: bool,
     /// Of its grant.
-    pub charge: Charge,
+    pub resources: ResourceVector,
 }
 
 /// Slots are reused, and differ between two folds of one log. No decision may depend on their order.
 #[derive(Debug, Clone, Default)]
 pub struct Workloads {
-    slots: Vec<Option<(Workload, Option<Seat>)>>,
+    slots: Vec<Option<(Workload, Option<IndexEntry>)>>,
     free: Vec<Slot>,
     by_key: BTreeMap<WorkloadKey, Slot>,
     /// It is never gone through, so its order cannot matter.
@@ -180,12 +180,12 @@ impl Workloads {
     }
 
     /// `None` while its queue does not exist.
-    pub fn seat(&self, slot: Slot) -> Option<&Seat> {
+    pub fn index_entry(&self, slot: Slot) -> Option<&IndexEntry> {
         self.slots[slot.index()].as_ref()?.1.as_ref()
     }
 
-    pub(super) fn replace_seat(&mut self, slot: Slot, seat: Option<Seat>) -> Option<Seat> {
-        std::mem::replace(&mut self.slots[slot.index()].as_mut()?.1, seat)
+    pub(super) fn replace_seat(&mut self, slot: Slot, index_entry: Option<IndexEntry>) -> Option<IndexEntry> {
+        std::mem::replace(&mut self.slots[slot.index()].as_mut()?.1, index_entry)
     }
 
     pub(super) fn insert(&mut self, workload: Workload) -> Slot {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     Keyring, StoreError,
     format::{Chain, Record, STORE_FORMAT},
-    log::{Head, Log},
+    log::{Log, LogHead},
 };
 use crate::model::Seq;
 
@@ -68,7 +68,7 @@ pub fn backup(log: &Log, tokens: Keyring, out: &mut dyn Write) -> io::Result<()>
 /// It fails unless what it wrote hashes to the head.
 pub fn write_records(
     format: u64,
-    head: Head,
+    head: LogHead,
     records: impl Iterator<Item = super::Result<Record>>,
     tokens: Option<Keyring>,
     out: &mut dyn Write,
@@ -129,7 +129,7 @@ pub fn read(input: &mut dyn BufRead, mut each: impl FnMut(Record) -> super::Resu
     if header.crc != header.tokens.as_ref().map(Keyring::crc) {
         return Err(ImportError::Line(1, "the tokens fail their checksum, so the file was changed".into()));
     }
-    let mut head = Head::default();
+    let mut head = LogHead::default();
     while let Some((value, bad)) = next_line()? {
         let Line { entry, chain } = Line::<Value>::deserialize(value).map_err(|error| bad(&error))?;
         let record = Record::imported(&entry).map_err(|error| bad(&error))?;

@@ -5,16 +5,16 @@ use std::{fs, path::Path};
 use serde::{Deserialize, Serialize};
 
 use super::{Result, StoreError, error::At, write_whole};
-use crate::model::{Permit, Time};
+use crate::model::{Time, TokenGrant};
 
 const FILE: &str = "tokens.json";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Keyring(pub Vec<Key>);
+pub struct Keyring(pub Vec<TokenRecord>);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Key {
-    pub permit: Permit,
+pub struct TokenRecord {
+    pub permit: TokenGrant,
     pub created: Time,
     #[serde(with = "hex")]
     pub hash: [u8; 32],

@@ -2,7 +2,6 @@
 //!
 //! [`log`] is the truth. [`archive`] sees only an ordered log of entries, and can always be rebuilt from it.
 
-pub mod archive;
 mod error;
 pub mod export;
 pub mod format;
@@ -13,9 +12,10 @@ pub mod migrations;
 pub mod pace;
 mod pack;
 pub mod postgres;
+pub mod projections;
 mod recording;
 
 pub use error::{Result, StoreError};
-pub use keyring::{Key, Keyring};
+pub use keyring::{Keyring, TokenRecord};
 pub use pack::{sync, write_whole};
-pub use recording::Recording;
+pub use recording::BulkLoader;

@@ -11,16 +11,16 @@ use tempfile::TempDir;
 
 use super::{
     Keyring, Result, StoreError,
-    archive::Archive,
     error::At,
     format::Storable,
     log::{Appender, SEAL_EVENTS},
+    projections::Projections,
     sync,
 };
 use crate::model::Entry;
 
 /// Compressing and indexing go on in a thread beside the caller.
-pub struct Recording<T: Storable = Entry> {
+pub struct BulkLoader<T: Storable = Entry> {
     batch: Vec<T>,
     events: u64,
     sender: Option<SyncSender<Vec<T>>>,
@@ -29,7 +29,7 @@ pub struct Recording<T: Storable = Entry> {
     dir: PathBuf,
 }
 
-impl<T: Storable> Recording<T> {
+impl<T: Storable> BulkLoader<T> {
     pub fn new(dir: &Path) -> Result<Self> {
         let io = |cause| StoreError::Io { path: dir.into(), cause };
         if fs::read_dir(dir).map_or(dir.exists(), |mut items| items.next().is_some()) {
@@ -42,10 +42,10 @@ impl<T: Storable> Recording<T> {
         let mut appender = Appender::open(&draft.path().join("store"))?;
         let (sender, batches) = sync_channel::<Vec<T>>(2);
         let writer = thread::spawn(move || {
-            let archive = Archive::open(appender.log().clone())?;
+            let projections = Projections::open(appender.log().clone())?;
             for batch in batches {
                 appender.append_sealed(&batch)?;
-                archive.catch_up()?;
+                projections.catch_up()?;
             }
             appender.close()
         });
@@ -85,7 +85,7 @@ impl<T: Storable> Recording<T> {
     }
 }
 
-impl<T: Storable> Drop for Recording<T> {
+impl<T: Storable> Drop for BulkLoader<T> {
     /// The writer must be gone before its folder is removed.
     fn drop(&mut self) {
         let _ = self.join();

@@ -151,6 +151,6 @@ fn a_gzipped_file_is_held_to_the_limit_even_if_it_unpacks_to_nothing() {
     let sandbox = Sandbox::new();
     let nothing =
         flate2::GzBuilder::new().extra(vec![0; 60_000]).write(Vec::new(), Default::default()).finish().unwrap();
-    sandbox.write("hollow.yaml.gz", nothing.repeat(fairlog::model::read::MAX_TEXT_BYTES / nothing.len() + 1));
+    sandbox.write("hollow.yaml.gz", nothing.repeat(fairlog::model::parse::MAX_TEXT_BYTES / nothing.len() + 1));
     sandbox.run(&["validate", "-f", "hollow.yaml.gz"]).fails_with(&["it holds more than"]);
 }

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use fairlog::store::{
     Result, StoreError,
-    migrations::{self, Step},
+    migrations::{self, MigrationStep},
 };
 use serde_json::json;
 
@@ -93,7 +93,7 @@ fn a_migration_that_is_cut_off_leaves_the_old_store_or_the_new() {
         fs::write(new.join("head"), fs::read_to_string(old.join("head")).unwrap() + "+").unwrap();
         Ok(())
     }
-    let cut_off: Step = |old, new| rewrite(old, new).and(Err(StoreError::Missing(old.into())));
+    let cut_off: MigrationStep = |old, new| rewrite(old, new).and(Err(StoreError::Missing(old.into())));
     let (sandbox, id) = (Sandbox::new(), uuid::Uuid::nil());
     let dir = sandbox.write("data/head", "1").write("data/log/old", "").write("data/store.json", "{}").path("data");
     let look = || (fs::read_to_string(dir.join("head")).unwrap(), dir.join("log/old").exists());

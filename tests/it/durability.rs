@@ -96,8 +96,8 @@ fn projections_come_back_the_same_and_a_damaged_sealed_file_is_named() {
     let answers = |daemon: Daemon<'_>| questions.map(|path| daemon.get(path));
     let (expected, whole) = (answers(sandbox.serve_past(&random::scenario(11, 6000))), contents(&sandbox.path("data")));
     assert!(contents(&sandbox.path("data")) == whole, "a read-only daemon writes nothing");
-    let chapters: Vec<PathBuf> = contents(&sandbox.path("data/cache")).into_keys().collect();
-    assert!(chapters.len() > 1);
+    let chunks: Vec<PathBuf> = contents(&sandbox.path("data/cache")).into_keys().collect();
+    assert!(chunks.len() > 1);
     let harms: [&dyn Fn(&Path); 4] = [
         &|path| fs::remove_file(path).unwrap(),
         &|path| flip(path, |_| 9),
@@ -106,7 +106,7 @@ fn projections_come_back_the_same_and_a_damaged_sealed_file_is_named() {
     ];
     for harm in harms {
         restore(&sandbox.path("data"), &whole);
-        chapters.iter().for_each(|path| harm(path));
+        chunks.iter().for_each(|path| harm(path));
         assert!(answers(sandbox.serve(&["--read-only"])) == expected);
     }
 

@@ -130,8 +130,8 @@ fn what_no_waiting_can_cure_is_told() {
 fn every_waiting_workload_of_random_histories_gets_a_definite_cause() {
     use fairlog::{model::Phase, review::Waiting, state::State};
     for seed in crate::properties::seeds(60) {
-        for (entry, image) in crate::properties::history(seed, 30).0.into_iter().step_by(9) {
-            let state = State::from(image);
+        for (entry, snapshot) in crate::properties::history(seed, 30).0.into_iter().step_by(9) {
+            let state = State::from(snapshot);
             for workload in state.workloads().iter().filter(|workload| workload.phase() == Phase::Pending) {
                 let cause = Waiting::of(&state, entry.time, workload).cause;
                 assert!(

@@ -3,15 +3,15 @@
 use std::{collections::BTreeSet, fs, path::Path, sync::Arc};
 
 use fairlog::{
-    engine::{Change, Command, Engine, Fact, Origin, Target},
+    engine::{Change, Command, Engine, ObservedEvents, Origin, WorkloadTarget},
     model::{
-        Entry, Event, EventType, GapCause, Millis, Permit, Role, RulesVersion, Time,
-        read::{Defaults, read_demands, read_manifests, read_one, read_submission},
+        Entry, Event, EventType, GapCause, Millis, Role, RulesVersion, Time, TokenGrant,
+        parse::{SubmissionDefaults, read_demands, read_manifests, read_one, read_submission},
     },
     review::EventView,
     state::State,
     store::{
-        Key, Keyring,
+        Keyring, TokenRecord,
         format::{Chain, Record},
         log::Appender,
     },
@@ -24,12 +24,12 @@ use crate::support::*;
 fn sample_entries() -> Vec<Entry> {
     let apply = |objects: Value| Command::apply(read_manifests(&objects.to_string()).unwrap().value.into_objects());
     let submit = |n: u128, body: Value| {
-        let defaults = Defaults { uid: uuid::Uuid::from_u128(n), grace_period: Millis::HOUR };
+        let defaults = SubmissionDefaults { uid: uuid::Uuid::from_u128(n), grace_period: Millis::HOUR };
         Command::Submit(Arc::new(
             read_one(&body.to_string(), |root| root.fields(|fields| read_submission(fields, defaults))).unwrap().value,
         ))
     };
-    let target = |key: &str| Target::from(key.parse::<fairlog::model::WorkloadKey>().unwrap());
+    let target = |key: &str| WorkloadTarget::from(key.parse::<fairlog::model::WorkloadKey>().unwrap());
     let class = json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "WorkloadPriorityClass", "metadata": {"name": "low"}, "value": -5});
     let namespace =
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a", "labels": {"tier": "gold"}}});
@@ -96,7 +96,8 @@ fn sample_entries() -> Vec<Entry> {
         Event::TokenCreated { name: "ci".parse().unwrap(), role: Role::Submitter },
         Event::TokenRevoked { name: "ci".parse().unwrap() },
     ];
-    entries.extend(engine.observe(at(9), Fact { at: None, source_time: Some(at(8)), origin, events: remarks }));
+    entries
+        .extend(engine.observe(at(9), ObservedEvents { at: None, source_time: Some(at(8)), origin, events: remarks }));
     entries
 }
 
@@ -127,8 +128,10 @@ fn write_golden_files(folder: &Path) {
     appender.append_sealed(&entries[..4]).unwrap();
     appender.append(&entries[4..]).unwrap();
     appender.close().unwrap();
-    let permit = Permit { name: "auditor".parse().unwrap(), role: Role::Viewer, bounds: None };
-    Keyring(vec![Key { permit, created: entries[0].time, hash: blake3::hash(b"golden").into() }]).save(&store).unwrap();
+    let permit = TokenGrant { name: "auditor".parse().unwrap(), role: Role::Viewer, bounds: None };
+    Keyring(vec![TokenRecord { permit, created: entries[0].time, hash: blake3::hash(b"golden").into() }])
+        .save(&store)
+        .unwrap();
     let export = Sandbox::new().run(&["export", "--data", store.to_str().unwrap()]).ok();
     fs::write(folder.join("export.jsonl"), export).unwrap();
     fs::write(folder.join("golden.jsonl"), lines).unwrap();

@@ -3,12 +3,12 @@
 use fairlog::{
     model::{
         Millis, Quantity, ResourceName,
-        read::{read_demands, read_manifests},
+        parse::{read_demands, read_manifests},
     },
     review::When,
     simulate::{
         read_scenario,
-        trace::{Options, Trace},
+        trace::{Trace, TraceOptions},
     },
     store::{export, format::Record, log::Log},
 };
@@ -114,7 +114,7 @@ fn traces_are_read_or_refused() {
     ];
     fuzz(&corpus, 300, |input| {
         let (capacity, zone) = (vec!["cpu=8".parse().unwrap()], jiff::tz::TimeZone::UTC);
-        let options = Options {
+        let options = TraceOptions {
             format: None,
             header: None,
             map: Vec::new(),

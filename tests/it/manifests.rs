@@ -1,6 +1,6 @@
 //! Reading manifests.
 
-use fairlog::model::{Object, read::read_manifests};
+use fairlog::model::{Object, parse::read_manifests};
 use serde_json::json;
 
 use crate::support::*;
@@ -155,7 +155,7 @@ fn every_form_of_a_file_gives_the_same_objects() {
     }
     let utf16: Vec<u8> = format!("\u{feff}{yaml}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [format!("\u{feff}{yaml}").into_bytes(), utf16] {
-        assert_eq!(objects(&fairlog::model::read::text(&bytes)), clean);
+        assert_eq!(objects(&fairlog::model::parse::text(&bytes)), clean);
     }
     assert_eq!(&*objects(&QUEUE.replace("name: q", "name: 6214e9"))[0].key.name, "6214e9");
 }

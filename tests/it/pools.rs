@@ -6,9 +6,8 @@ mod gateway;
 use std::{collections::BTreeMap, io::Write, net::TcpStream, sync::Arc, thread, time::Duration};
 
 use fairlog::{
-    model::{Demand, Level, LevelName, LevelTerms, PoolRule, Time},
-    scheduler::{Allocation, Seats},
-    state::{LevelState, PoolState},
+    model::{Level, LevelDemand, LevelName, LevelTerms, PoolRule, Time},
+    pools::{Allocation, LevelState, PoolState, Seats},
 };
 use serde_json::{Value, json};
 
@@ -181,7 +180,7 @@ fn random_pool(seed: u64) -> (u32, Vec<Level>, PoolState) {
         let high = f64::from(if rng.bool() { rng.u32(..=seats) } else { rng.u32(..3) });
         state.levels.insert(
             name.clone(),
-            LevelState { demand: Demand { high, ..Demand::default() }, smoothed: high * 2.0 * rng.f64() },
+            LevelState { demand: LevelDemand { high, ..LevelDemand::default() }, smoothed: high * 2.0 * rng.f64() },
         );
         let terms = LevelTerms {
             nominal_concurrency_shares: rng.u32(u32::from(n == 0)..100),

@@ -14,7 +14,8 @@ use crate::properties::{history, seeds};
 
 /// Moments of random histories, each with its seed.
 fn moments(count: u64) -> impl Iterator<Item = (u64, State)> {
-    seeds(count).flat_map(|seed| history(seed, 30).0.into_iter().map(move |(_, image)| (seed, State::from(image))))
+    seeds(count)
+        .flat_map(|seed| history(seed, 30).0.into_iter().map(move |(_, snapshot)| (seed, State::from(snapshot))))
 }
 
 /// The events that follow some commands, with nothing but timers after them until `end`.
@@ -37,7 +38,7 @@ fn a_claimant_starts_by_the_time_given_and_waits_for_nobody_who_is_not_named() {
     let mut claims = 0;
     for (seed, state) in moments(60) {
         let pending = state.workloads().iter().filter(|workload| workload.phase() == Phase::Pending);
-        for claimant in pending.filter(|workload| workload.grant().is_some()) {
+        for claimant in pending.filter(|workload| workload.admission().is_some()) {
             let waiting = Waiting::of(&state, state.time(), claimant);
             let place = format!("seed {seed}, {} at event {}: {}", claimant.key(), state.seq(), waiting.cause);
             assert!(!waiting.waits_for.is_empty(), "{place}");
@@ -86,8 +87,8 @@ fn a_workload_that_is_called_safe_is_not_preempted() {
             shielded += usize::from(is_shielded);
             for event in fork(&state, rivals(&state, running), state.time()) {
                 match &event {
-                    Event::WorkloadAdmitted { grant, .. } | Event::QuotaClaimed { grant, .. } => {
-                        within_quota &= Some(&grant.cluster_queue) != state.cluster_queue(running);
+                    Event::WorkloadAdmitted { admission, .. } | Event::QuotaClaimed { admission, .. } => {
+                        within_quota &= Some(&admission.cluster_queue) != state.cluster_queue(running);
                     }
                     Event::WorkloadPreempted(preempted) if preempted.workload == *running.key() => {
                         let rule = preempted.evidence.as_ref().unwrap().rule;

@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 
 use fairlog::{
     engine::{Command, Engine, Origin},
-    model::{Entry, Event, Grant, NodeKey, Objects, Pair, ResourceQuota, Seq, WorkloadKey, quotas},
-    review::ledger::Penalty,
+    model::{Admission, Entry, Event, FlavorResource, Objects, QuotaNodeKey, ResourceQuota, Seq, WorkloadKey, quotas},
+    review::ledger::PreemptionCost,
     scheduler::Pruning,
     simulate::{Player, Sink, read_scenario},
-    state::{Image, State, Transition},
-    store::{archive::Archive, log::Appender},
+    state::{Snapshot, State, Transition},
+    store::{log::Appender, projections::Projections},
 };
 
 use crate::support::{Sandbox, random};
 
 /// Each entry of a history, with the live state after it.
 #[derive(Default)]
-pub struct History(pub Vec<(Entry, Image)>);
+pub struct History(pub Vec<(Entry, Snapshot)>);
 
 impl Sink for History {
     fn entry(&mut self, entry: Entry, _: &[Transition], state: &State) -> fairlog::simulate::Result<()> {
-        self.0.push((entry, state.image()));
+        self.0.push((entry, state.snapshot()));
         Ok(())
     }
 }
@@ -31,7 +31,7 @@ pub fn history(seed: u64, steps: usize) -> History {
 
 fn play(scenario: &serde_json::Value) -> History {
     let (script, mut history) = (read_scenario(&scenario.to_string()).unwrap().value, History::default());
-    Player::play(&script, Penalty::default(), &mut history).unwrap();
+    Player::play(&script, PreemptionCost::default(), &mut history).unwrap();
     history
 }
 
@@ -42,25 +42,29 @@ pub fn seeds(default: u64) -> std::ops::Range<u64> {
 /// Rules Q1 to Q4 for one pair, written straight from their text.
 struct Books<'a> {
     objects: &'a Objects,
-    held: &'a BTreeMap<WorkloadKey, Grant>,
-    pair: &'a Pair,
+    held: &'a BTreeMap<WorkloadKey, Admission>,
+    flavor_resource: &'a FlavorResource,
 }
 
 impl Books<'_> {
-    fn quota(&self, node: &NodeKey, field: impl Fn(&ResourceQuota) -> Option<fairlog::model::Quantity>) -> Option<i64> {
+    fn quota(
+        &self,
+        node: &QuotaNodeKey,
+        field: impl Fn(&ResourceQuota) -> Option<fairlog::model::Quantity>,
+    ) -> Option<i64> {
         let groups = match node {
-            NodeKey::Queue(name) => &self.objects.queue(name)?.resource_groups,
-            NodeKey::Cohort(name) => &self.objects.cohort(name)?.resource_groups,
+            QuotaNodeKey::Queue(name) => &self.objects.queue(name)?.resource_groups,
+            QuotaNodeKey::Cohort(name) => &self.objects.cohort(name)?.resource_groups,
         };
-        field(quotas(groups).find(|(pair, _)| pair == self.pair)?.1)
-            .map(|quantity| quantity.amount(&self.pair.resource))
+        field(quotas(groups).find(|(flavor_resource, _)| flavor_resource == self.flavor_resource)?.1)
+            .map(|quantity| quantity.amount(&self.flavor_resource.resource))
     }
 
-    fn parent(&self, node: &NodeKey) -> Option<NodeKey> {
-        self.objects.parent(node).cloned().map(NodeKey::Cohort)
+    fn parent(&self, node: &QuotaNodeKey) -> Option<QuotaNodeKey> {
+        self.objects.parent(node).cloned().map(QuotaNodeKey::Cohort)
     }
 
-    fn children(&self, node: &NodeKey) -> Vec<NodeKey> {
+    fn children(&self, node: &QuotaNodeKey) -> Vec<QuotaNodeKey> {
         self.objects
             .iter()
             .filter_map(|object| object.key.node())
@@ -68,31 +72,38 @@ impl Books<'_> {
             .collect()
     }
 
-    fn total(&self, node: &NodeKey) -> i64 {
+    fn total(&self, node: &QuotaNodeKey) -> i64 {
         let lent: i64 = self.children(node).iter().map(|child| self.total(child) - self.kept(child)).sum();
         self.quota(node, |quota| Some(quota.nominal_quota)).unwrap_or(0) + lent
     }
 
-    fn kept(&self, node: &NodeKey) -> i64 {
+    fn kept(&self, node: &QuotaNodeKey) -> i64 {
         self.quota(node, |quota| quota.lending_limit).map_or(0, |limit| (self.total(node) - limit).max(0))
     }
 
-    fn amount(&self, grant: &Grant) -> i64 {
-        grant.usage().filter(|(pair, _)| pair == self.pair).map(|(_, amount)| amount).sum()
+    fn amount(&self, admission: &Admission) -> i64 {
+        admission
+            .usage()
+            .filter(|(flavor_resource, _)| flavor_resource == self.flavor_resource)
+            .map(|(_, amount)| amount)
+            .sum()
     }
 
-    fn used(&self, node: &NodeKey) -> i64 {
+    fn used(&self, node: &QuotaNodeKey) -> i64 {
         match node {
-            NodeKey::Queue(name) => {
-                self.held.values().filter(|grant| grant.cluster_queue == *name).map(|grant| self.amount(grant)).sum()
-            }
-            NodeKey::Cohort(_) => {
+            QuotaNodeKey::Queue(name) => self
+                .held
+                .values()
+                .filter(|admission| admission.cluster_queue == *name)
+                .map(|admission| self.amount(admission))
+                .sum(),
+            QuotaNodeKey::Cohort(_) => {
                 self.children(node).iter().map(|child| (self.used(child) - self.kept(child)).max(0)).sum()
             }
         }
     }
 
-    fn available(&self, node: &NodeKey) -> i64 {
+    fn available(&self, node: &QuotaNodeKey) -> i64 {
         let (total, kept, used) = (self.total(node), self.kept(node), self.used(node));
         let Some(parent) = self.parent(node) else { return total - used };
         let cap = self
@@ -106,7 +117,7 @@ impl Books<'_> {
 #[derive(Default)]
 pub struct Accountant {
     objects: Objects,
-    held: BTreeMap<WorkloadKey, Grant>,
+    held: BTreeMap<WorkloadKey, Admission>,
     pub preemptions: usize,
 }
 
@@ -116,13 +127,13 @@ impl Accountant {
             match event {
                 Event::ObjectApplied { manifest, .. } => self.objects.insert(manifest),
                 Event::ObjectDeleted { object } => self.objects.remove(&object),
-                Event::WorkloadAdmitted { workload, grant, .. } => {
-                    for (pair, _) in grant.usage() {
-                        let books = Books { objects: &self.objects, held: &self.held, pair };
-                        let available = books.available(&NodeKey::Queue(grant.cluster_queue.clone())).max(0);
-                        assert!(books.amount(&grant) <= available, "seed {seed}: {workload} does not fit");
+                Event::WorkloadAdmitted { workload, admission, .. } => {
+                    for (flavor_resource, _) in admission.usage() {
+                        let books = Books { objects: &self.objects, held: &self.held, flavor_resource };
+                        let available = books.available(&QuotaNodeKey::Queue(admission.cluster_queue.clone())).max(0);
+                        assert!(books.amount(&admission) <= available, "seed {seed}: {workload} does not fit");
                     }
-                    assert!(self.held.insert(workload, (*grant).clone()).is_none(), "seed {seed}");
+                    assert!(self.held.insert(workload, (*admission).clone()).is_none(), "seed {seed}");
                 }
                 Event::WorkloadReleased { workload, .. } | Event::WorkloadFinished { workload, .. } => {
                     drop(self.held.remove(&workload))
@@ -148,9 +159,12 @@ fn quota_is_never_granted_twice() {
 #[test]
 fn scheduling_settles_and_running_it_again_changes_nothing() {
     for seed in seeds(150) {
-        for (entry, image) in history(seed, 30).0 {
-            let again =
-                Engine::new(image.into()).with_pruning(Pruning::Off).decide(entry.time, &Origin::fairlog(), Vec::new());
+        for (entry, snapshot) in history(seed, 30).0 {
+            let again = Engine::new(snapshot.into()).with_pruning(Pruning::Off).decide(
+                entry.time,
+                &Origin::fairlog(),
+                Vec::new(),
+            );
             assert_eq!(again.entry, None, "seed {seed}, after event {}", entry.last());
         }
     }
@@ -186,7 +200,7 @@ fn the_live_state_is_the_replay_from_the_start_and_any_snapshot_with_its_tail() 
             replayed.apply_entry(entry);
             restored.apply_entry(entry);
             assert_eq!(
-                (&replayed.image(), &restored.image()),
+                (&replayed.snapshot(), &restored.snapshot()),
                 (live, live),
                 "seed {seed}, after event {}",
                 entry.last()
@@ -210,10 +224,10 @@ fn a_store_gives_back_every_entry_and_every_past_state() {
 
     let log = Appender::open(&sandbox.path("data")).unwrap().log().clone();
     assert_eq!(log.entries(Seq::FIRST, log.head().seq).map(Result::unwrap).collect::<Vec<_>>(), entries);
-    let archive = Archive::open(log).unwrap();
+    let projections = Projections::open(log).unwrap();
     for (entry, live) in history.iter().rev() {
-        assert_eq!(&archive.view().unwrap().state_at(entry.first).unwrap().image(), live);
+        assert_eq!(&projections.view().unwrap().state_at(entry.first).unwrap().snapshot(), live);
         let last_at_that_time = entries.iter().rfind(|other| other.time == entry.time).unwrap();
-        assert_eq!(archive.log().seq_at(entry.time).unwrap(), last_at_that_time.last());
+        assert_eq!(projections.log().seq_at(entry.time).unwrap(), last_at_that_time.last());
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fairlog::{
     model::{Event, Millis, Time, WorkloadKey},
-    review::ledger::{Keeps, Penalty},
+    review::ledger::{PreemptionCost, WorkKept},
     simulate::{Player, read_scenario},
 };
 use fastrand::Rng;
@@ -49,7 +49,8 @@ fn jobs_that_restart_all_finish_and_lose_no_more_than_rule_w5_allows() {
         let (scenario, mut unfinished) = contended_pool(seed, allowance);
         let script = read_scenario(&scenario.to_string()).unwrap().value;
         let mut history = History::default();
-        Player::play(&script, Penalty { keeps: Keeps::Nothing, overhead: Millis::ZERO }, &mut history).unwrap();
+        Player::play(&script, PreemptionCost { keeps: WorkKept::Nothing, overhead: Millis::ZERO }, &mut history)
+            .unwrap();
 
         let mut started = BTreeMap::<&WorkloadKey, Time>::new();
         let mut lost = BTreeMap::<&WorkloadKey, Millis>::new();

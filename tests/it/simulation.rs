@@ -5,13 +5,13 @@
 use std::sync::Arc;
 
 use fairlog::{
-    engine::{Change, Command, Engine, Origin, Target},
+    engine::{Change, Command, Engine, Origin, WorkloadTarget},
     model::{Entry, Millis, Outcome, Seq, Time},
     review::{Cancel, Review, Verdict},
     scheduler::Pruning,
     simulate::read_scenario,
-    state::{Image, State},
-    store::{archive::Archive, format::Record, log::Appender},
+    state::{Snapshot, State},
+    store::{format::Record, log::Appender, projections::Projections},
 };
 use fastrand::Rng;
 
@@ -23,7 +23,7 @@ use crate::{
 struct World {
     seed: u64,
     sandbox: Sandbox,
-    store: Option<(Appender, Archive)>,
+    store: Option<(Appender, Projections)>,
     engine: Engine,
     now: Time,
     /// Decided and not committed. A crash loses them.
@@ -32,27 +32,27 @@ struct World {
     durable: State,
     accountant: Accountant,
     /// Some acknowledged states.
-    past: Vec<Image>,
+    past: Vec<Snapshot>,
 }
 
 impl World {
     fn start(&mut self) {
         self.store = None;
         let mut appender = Appender::open(&self.sandbox.path("data")).unwrap();
-        let mut archive = Archive::open(appender.log().clone()).unwrap();
-        (appender.seal_events, archive.chapter_weight) = (100, 60);
-        let state = archive.peek(State::clone).unwrap();
+        let mut projections = Projections::open(appender.log().clone()).unwrap();
+        (appender.seal_events, projections.chunk_weight) = (100, 60);
+        let state = projections.peek(State::clone).unwrap();
         assert!(
-            state.image() == self.durable.image(),
+            state.snapshot() == self.durable.snapshot(),
             "seed {}: it comes back with exactly what was acknowledged",
             self.seed
         );
-        (self.engine, self.group, self.store) = (Engine::new(state), Vec::new(), Some((appender, archive)));
+        (self.engine, self.group, self.store) = (Engine::new(state), Vec::new(), Some((appender, projections)));
         self.decide(self.now, Command::Start("test".into()).into());
     }
 
     fn decide(&mut self, now: Time, command: Option<Command>) {
-        let (seed, before) = (self.seed, self.engine.state().image());
+        let (seed, before) = (self.seed, self.engine.state().snapshot());
         let entry = self.engine.decide(now, &Origin::fairlog(), command.clone().into_iter().collect()).entry;
         let mut fresh = Engine::new(before.clone().into()).with_pruning(Pruning::Off);
         let again = fresh.decide(now, &Origin::fairlog(), command.into_iter().collect());
@@ -63,7 +63,7 @@ impl World {
         assert_eq!(fresh.decide(now, &Origin::fairlog(), Vec::new()).entry, None, "seed {seed}: it has settled");
         match &entry {
             Some(entry) => assert!(entry.time >= before.time, "seed {seed}: log time never goes back"),
-            None => assert!(self.engine.state().image() == before, "seed {seed}: what logs nothing changes nothing"),
+            None => assert!(self.engine.state().snapshot() == before, "seed {seed}: what logs nothing changes nothing"),
         }
         self.group.extend(entry);
     }
@@ -76,20 +76,24 @@ impl World {
     }
 
     fn commit(&mut self) {
-        let (appender, archive) = self.store.as_mut().unwrap();
-        appender.append(&self.group).and_then(|()| appender.maintain(true)).and_then(|()| archive.catch_up()).unwrap();
+        let (appender, projections) = self.store.as_mut().unwrap();
+        appender
+            .append(&self.group)
+            .and_then(|()| appender.maintain(true))
+            .and_then(|()| projections.catch_up())
+            .unwrap();
         for entry in self.group.drain(..) {
             self.durable.apply_entry(&Record::new(&entry).entry().unwrap());
             self.accountant.check(&entry, self.seed);
         }
-        assert!(self.durable.image() == self.engine.state().image(), "seed {}: the log is the truth", self.seed);
+        assert!(self.durable.snapshot() == self.engine.state().snapshot(), "seed {}: the log is the truth", self.seed);
     }
 
     /// Something that an owner or an admin might do, sensible or not.
     fn mischief(&self, rng: &mut Rng) -> Option<Command> {
         let state = self.engine.state();
         let key = rng.choice(state.workloads().iter().collect::<Vec<_>>())?.key().clone();
-        let target = Target { key, uid: None, attempt: rng.bool().then(|| rng.u32(..3)) };
+        let target = WorkloadTarget { key, uid: None, attempt: rng.bool().then(|| rng.u32(..3)) };
         Some(match rng.u8(..10) {
             0..3 => Command::Release(target),
             3..5 => Command::Finish { target, outcome: rng.choice(Outcome::ALL).copied()? },
@@ -141,19 +145,19 @@ fn play(seed: u64) -> usize {
             1..6 if index > 0 => {}
             _ => {
                 world.commit();
-                world.past.extend(rng.bool().then(|| world.durable.image()));
+                world.past.extend(rng.bool().then(|| world.durable.snapshot()));
             }
         }
     }
     world.commit();
-    let archive = &world.store.as_ref().unwrap().1;
-    let review = Review::new(archive.view().unwrap(), None, Cancel::default());
+    let projections = &world.store.as_ref().unwrap().1;
+    let review = Review::new(projections.view().unwrap(), None, Cancel::default());
     assert_eq!(review.verify(&Default::default()).unwrap().verdict, Verdict::Intact, "seed {seed}");
-    for image in world.past.iter().filter(|image| image.seq > Seq(0)) {
+    for snapshot in world.past.iter().filter(|snapshot| snapshot.seq > Seq(0)) {
         assert!(
-            review.view.state_at(image.seq).unwrap().image() == *image,
+            review.view.state_at(snapshot.seq).unwrap().snapshot() == *snapshot,
             "seed {seed}: the state at event {}",
-            image.seq
+            snapshot.seq
         );
     }
     world.accountant.preemptions

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fairlog::{
     daemon::Clock,
     model::{Figure, Millis, Quantity, ResourceName, Time},
-    state::Blend,
+    state::Smoothing,
 };
 
 #[test]
@@ -62,8 +62,9 @@ fn whatever_parses_as_a_value_prints_as_the_same_value() {
 
 #[test]
 fn decay_has_the_same_bits_on_every_platform() {
-    let weight =
-        |minutes, hours| Blend::after(Millis::MINUTE.times(minutes), Millis::HOUR.times(hours)).mix(0.0, 1.0).to_bits();
+    let weight = |minutes, hours| {
+        Smoothing::after(Millis::MINUTE.times(minutes), Millis::HOUR.times(hours)).mix(0.0, 1.0).to_bits()
+    };
     assert_eq!(
         [weight(5, 24), weight(15, 6), weight(60, 1)],
         [0x3f63b14654c2d000, 0x3f9d26bb16e74980, 0.5f64.to_bits()]

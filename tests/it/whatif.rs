@@ -7,11 +7,11 @@ use fairlog::{
     model::{Entry, Millis, Outcome, Phase, Seq},
     review::{
         Cancel, Review, When,
-        ledger::{Keeps, Penalty},
+        ledger::{PreemptionCost, WorkKept},
     },
-    simulate::{Alternative, Question, read_scenario, what_if},
+    simulate::{Alternative, WhatIfRequest, read_scenario, what_if},
     state::State,
-    store::{archive::Archive, log::Appender},
+    store::{log::Appender, projections::Projections},
 };
 use serde_json::{Value, json};
 
@@ -58,8 +58,8 @@ fn with_no_changes_a_what_if_reproduces_exactly_what_happened() {
             let sandbox = Sandbox::new();
             let mut appender = Appender::open(&sandbox.path("data")).unwrap();
             appender.append(&entries).unwrap();
-            let archive = Archive::open(appender.log().clone()).unwrap();
-            let review = Review::new(archive.view().unwrap(), None, Cancel::default());
+            let projections = Projections::open(appender.log().clone()).unwrap();
+            let review = Review::new(projections.view().unwrap(), None, Cancel::default());
             assert_eq!(review.verify(&Default::default()).unwrap().verdict.as_str(), "Intact", "seed {seed}");
             let [third, later] = [1, 2].map(|thirds| &entries[entries.len() * thirds / 3]);
             let spans = [
@@ -70,24 +70,33 @@ fn with_no_changes_a_what_if_reproduces_exactly_what_happened() {
                     Some((later.time + Millis(7)).to_string().parse().unwrap()),
                 ),
             ];
-            for ((from, to), keeps) in spans.into_iter().zip([Keeps::Everything, Keeps::Nothing, Keeps::Nothing]) {
+            for ((from, to), keeps) in
+                spans.into_iter().zip([WorkKept::Everything, WorkKept::Nothing, WorkKept::Nothing])
+            {
                 let alternatives = vec![Alternative { name: "actual".into(), ..Alternative::default() }];
                 let answer = what_if(
                     &review,
-                    &Question { from, to, alternatives, penalty: Penalty { keeps, overhead: Millis::ZERO } },
+                    &WhatIfRequest {
+                        from,
+                        to,
+                        alternatives,
+                        penalty: PreemptionCost { keeps, overhead: Millis::ZERO },
+                    },
                 )
                 .unwrap();
                 assert!(answer.policies[0].divergence.identical, "seed {seed}: {:?}", answer.policies[0].divergence);
                 assert_eq!(answer.policies[0].summary, answer.actual, "seed {seed}");
             }
             // Under another policy, every recorded input must still find its workload.
-            let changes =
-                fairlog::model::read::read_manifests(&historical("1h", "1m").to_string()).unwrap().value.into_objects();
+            let changes = fairlog::model::parse::read_manifests(&historical("1h", "1m").to_string())
+                .unwrap()
+                .value
+                .into_objects();
             let other = what_if(
                 &review,
-                &Question {
+                &WhatIfRequest {
                     alternatives: vec![Alternative { changes, ..Alternative::default() }],
-                    ..Question::default()
+                    ..WhatIfRequest::default()
                 },
             )
             .unwrap();

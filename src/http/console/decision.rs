@@ -7,7 +7,7 @@ use crate::{
     http::problem::ApiResult,
     model::{Seq, ShareChange},
     review::{DecisionView, Replay, ReplayQuery, StepView, candidate_verdict, words},
-    scheduler::{CandidateStep, CandidateVerdict, Step},
+    scheduler::{CandidateStep, CandidateVerdict, TraceStep},
 };
 
 const CANDIDATES_SHOWN: usize = 200;
@@ -93,16 +93,16 @@ fn shares(view: &View<'_>, it: &DecisionView) -> Markup {
 /// The candidates of the search that stood, each with its last verdict.
 fn candidates(view: &View<'_>, replay: &Replay) -> Markup {
     let found_victims =
-        |step: &StepView| matches!(&step.noted.step, Step::SearchEnded { victims } if !victims.is_empty());
+        |step: &StepView| matches!(&step.noted.step, TraceStep::SearchEnded { victims } if !victims.is_empty());
     let end = replay.steps.iter().rposition(found_victims).unwrap_or(replay.steps.len());
     let steps = replay.steps[..end]
         .iter()
         .rev()
         .map(|step| &step.noted.step)
-        .take_while(|step| !matches!(step, Step::SearchBegan { .. }));
+        .take_while(|step| !matches!(step, TraceStep::SearchBegan { .. }));
     let mut seen = std::collections::BTreeSet::new();
     let candidates =
-        steps.filter_map(|step| if let Step::Candidate(candidate) = step { Some(candidate) } else { None });
+        steps.filter_map(|step| if let TraceStep::Candidate(candidate) = step { Some(candidate) } else { None });
     let mut candidates: Vec<&CandidateStep> = candidates.filter(|candidate| seen.insert(&candidate.workload)).collect();
     candidates.reverse();
     candidates.sort_by_key(|it| (it.verdict != CandidateVerdict::Taken, it.verdict == CandidateVerdict::Listed));

@@ -7,10 +7,10 @@ use maud::{Markup, html};
 use super::{chart::percent, parts, view::View};
 use crate::{
     http::problem::ApiResult,
-    model::{Figure, Figures, NodeKey, Phase, ResourceName},
-    review::{NodeView, Order, PreemptionsQuery, reclaimable, words},
+    model::{Figure, Figures, Phase, QuotaNodeKey, ResourceName},
+    review::{Order, PreemptionsQuery, QuotaNodeView, reclaimable, words},
     scheduler::Exposure,
-    state::{NodeRef, figure},
+    state::{QuotaNodeRef, figure},
 };
 
 const NODES_SHOWN: usize = 40;
@@ -27,17 +27,17 @@ enum Standing {
 }
 
 struct Row<'a> {
-    node: NodeRef<'a>,
-    shown: NodeView,
+    node: QuotaNodeRef<'a>,
+    shown: QuotaNodeView,
     depth: usize,
     standing: Standing,
 }
 
 /// Adds siblings and all below them, in the order of the tree.
 fn add_rows<'a>(
-    siblings: Vec<NodeRef<'a>>,
+    siblings: Vec<QuotaNodeRef<'a>>,
     depth: usize,
-    show: &impl Fn(NodeRef<'_>) -> NodeView,
+    show: &impl Fn(QuotaNodeRef<'_>) -> QuotaNodeView,
     rows: &mut Vec<Row<'a>>,
 ) {
     let mut siblings: Vec<_> = siblings.into_iter().map(|node| (node, show(node))).collect();
@@ -47,7 +47,7 @@ fn add_rows<'a>(
     let lowest_waiting = waiting.map(|(_, shown)| shown.share.weighted_share).min();
     for (node, shown) in siblings {
         let (share, borrows) =
-            (shown.share.weighted_share, node.book.present.borrows(&node.book.tree, node.place.node));
+            (shown.share.weighted_share, node.tree_state.present.borrows(&node.tree_state.tree, node.place.node));
         let standing = match lowest_waiting {
             Some(lowest) if borrows && share > lowest => Standing::Over,
             _ if shown.workloads.pending > 0 && share < highest => Standing::Owed,
@@ -60,7 +60,12 @@ fn add_rows<'a>(
 
 pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
     let (state, resource, mut rows) = (view.state(), view.resource()?, Vec::new());
-    add_rows(state.nodes().filter(|node| node.parent().is_none()).collect(), 0, &NodeView::maker(state), &mut rows);
+    add_rows(
+        state.nodes().filter(|node| node.parent().is_none()).collect(),
+        0,
+        &QuotaNodeView::maker(state),
+        &mut rows,
+    );
     if rows.is_empty() {
         return Ok(html! {
             h1 { "Overview" }
@@ -110,8 +115,8 @@ fn listed<'a, 'b>(rows: &'b [Row<'a>], text: &str, resource: &ResourceName) -> (
     let mut matching: Vec<&Row<'_>> = rows.iter().filter(|row| row.shown.name.contains(&text)).collect();
     matching
         .sort_by_key(|row| Reverse((row.shown.share.weighted_share, of(&row.shown.share.usage, resource).0.to_bits())));
-    let keys: BTreeSet<&NodeKey> =
-        matching.iter().take(NODES_SHOWN).flat_map(|row| row.node.path()).map(NodeRef::key).collect();
+    let keys: BTreeSet<&QuotaNodeKey> =
+        matching.iter().take(NODES_SHOWN).flat_map(|row| row.node.path()).map(QuotaNodeRef::key).collect();
     (rows.iter().filter(|row| keys.contains(&row.shown.node)).collect(), matching.len())
 }
 
@@ -119,7 +124,7 @@ fn cards(view: &View<'_>, rows: &[Row<'_>], resource: &ResourceName) -> Markup {
     let pairs = || {
         rows.iter()
             .flat_map(|row| row.shown.flavors.iter().map(move |it| (row, it)))
-            .filter(|(_, it)| it.pair.resource == *resource)
+            .filter(|(_, it)| it.flavor_resource.resource == *resource)
     };
     let used = pairs().filter(|(row, _)| row.node.queue().is_some()).fold(0.0, |sum, (_, it)| sum + it.usage.0);
     let capacity = pairs().fold(0.0, |sum, (_, it)| sum + it.nominal_quota.0);
@@ -149,8 +154,8 @@ fn tree(view: &View<'_>, rows: &[&Row<'_>], resource: &ResourceName) -> Markup {
         let queues = row.node.queues().into_iter();
         let cells = queues
             .flat_map(|queue| queue.cells())
-            .filter(|cell| row.node.book.tree.pair_of(*cell).resource == *resource);
-        figure(resource, cells.map(|cell| row.node.book.present[cell]).sum())
+            .filter(|cell| row.node.tree_state.tree.flavor_resource_of(*cell).resource == *resource);
+        figure(resource, cells.map(|cell| row.node.tree_state.present[cell]).sum())
     };
     let sizes = rows.iter().flat_map(|row| [used(row).0, of(&row.shown.quota, resource).0]);
     let scale = sizes.filter(|size| size.is_finite()).fold(f64::MIN_POSITIVE, f64::max);
@@ -217,7 +222,7 @@ fn at_risk(view: &View<'_>, rows: &[&Row<'_>]) -> Markup {
                         @let safe_until = exposure.as_ref().and_then(|it| it.min_run_time_until.max(it.protected_by_loss_until));
                         tr {
                             td { (parts::workload(view, workload.key())) }
-                            td { (words::usage(workload.held().into_iter().flat_map(|grant| grant.usage()))) }
+                            td { (words::usage(workload.held().into_iter().flat_map(|admission| admission.usage()))) }
                             td.number { (workload.priority) }
                             td.number { ((view.moment.time - workload.since).rounded()) }
                             td.number { @if let Some(exposure) = &exposure { (exposure.unsaved_time.rounded()) } }

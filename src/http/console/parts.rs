@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::view::View;
 use crate::{
     http::problem::ApiResult,
-    model::{Figure, Millis, NodeKey, ResourceName, Time, WorkloadKey},
+    model::{Figure, Millis, QuotaNodeKey, ResourceName, Time, WorkloadKey},
     review::{Gap, ObjectChange, PreemptionView, ledger::Waits},
 };
 
@@ -24,10 +24,10 @@ pub(super) fn workload(view: &View<'_>, key: &WorkloadKey) -> Markup {
     html! { a.name href=(view.link(&format!("/workloads/{key}"), &[])) { (key) } }
 }
 
-pub(super) fn node(view: &View<'_>, key: &NodeKey) -> Markup {
+pub(super) fn node(view: &View<'_>, key: &QuotaNodeKey) -> Markup {
     html! {
         a.name href=(view.link("/shares", &[("node", key)])) { (key.name()) }
-        @if matches!(key, NodeKey::Cohort(_)) { " " span.hint { "cohort" } }
+        @if matches!(key, QuotaNodeKey::Cohort(_)) { " " span.hint { "cohort" } }
     }
 }
 

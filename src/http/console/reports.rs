@@ -33,7 +33,7 @@ pub(super) fn diff(view: &View<'_>) -> ApiResult<Markup> {
             td { (parts::node(view, node)) }
             td.number { (parts::share(share(from))) " → " (parts::share(share(to))) } td.number { (used(from)) " → " (used(to)) }
             @for it in [&diff.admitted, &diff.preempted, &diff.finished] {
-                td.number { @if let crate::model::NodeKey::Queue(name) = node { (it.by_queue.get(name).unwrap_or(&0)) } }
+                td.number { @if let crate::model::QuotaNodeKey::Queue(name) = node { (it.by_queue.get(name).unwrap_or(&0)) } }
             }
         } }
     };

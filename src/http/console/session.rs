@@ -32,7 +32,7 @@ fn cookie_name(app: &App) -> String {
     if app.daemon.standing().is_some() {
         return "fairlog-shared".into();
     }
-    format!("fairlog-{:08x}", app.daemon.archive().log().id().as_fields().0)
+    format!("fairlog-{:08x}", app.daemon.projections().log().id().as_fields().0)
 }
 
 fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     http::problem::ApiResult,
-    model::{Figures, Millis, NodeKey, ResourceName, Time},
+    model::{Figures, Millis, QuotaNodeKey, ResourceName, Time},
     review::{HistoryPoint, HistoryQuery, MAX_LIMIT, Series, ShareFigures, Span},
 };
 
@@ -37,7 +37,7 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
     let used = |series: &Series| amounts(series, &resource, |it| &it.usage).iter().map(|(_, used)| used).sum::<f64>();
     history.series.sort_by_cached_key(|series| std::cmp::Reverse(used(series).abs().to_bits()));
     let (queues, cohorts): (Vec<&Series>, Vec<&Series>) =
-        history.series.iter().partition(|it| matches!(it.node, NodeKey::Queue(_)));
+        history.series.iter().partition(|it| matches!(it.node, QuotaNodeKey::Queue(_)));
 
     let (of_cohorts, typed) = (view.text("of") == Some("cohorts"), view.text("node").map(str::to_lowercase));
     let is_named = |series: &&Series, exactly: bool| {
@@ -95,7 +95,7 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
 
 /// The chosen queues, or else the top ones, with all others in one band.
 fn stack(view: &View<'_>, queues: &[&Series], chosen: &[&Series], resource: &ResourceName) -> ApiResult<Vec<Line>> {
-    let are_queues = chosen.iter().all(|series| matches!(series.node, NodeKey::Queue(_)));
+    let are_queues = chosen.iter().all(|series| matches!(series.node, QuotaNodeKey::Queue(_)));
     let named = if are_queues { chosen } else { &queues[..queues.len().min(COLOURS)] };
     let times: BTreeMap<Time, f64> =
         queues.iter().flat_map(|series| &series.points).map(|point| (point.time, 0.0)).collect();

@@ -7,7 +7,7 @@ use super::{
     parts::clock,
     view::View,
 };
-use crate::{http::problem::ApiResult, model::Millis, review::words::count, store::archive::Direction};
+use crate::{http::problem::ApiResult, model::Millis, review::words::count, store::projections::Direction};
 
 const BARS: usize = 120;
 const MARKS: usize = 60;

@@ -84,9 +84,10 @@ impl<'a> View<'a> {
         let mut pressure = BTreeMap::<&ResourceName, (f64, f64)>::new();
         for node in [self.state(), self.review.view.latest()].into_iter().flat_map(State::nodes) {
             for cell in node.cells() {
-                let (used, quota) = pressure.entry(&node.book.tree.pair_of(cell).resource).or_default();
-                *used += if node.queue().is_some() { to_float(node.book.present[cell]) } else { 0.0 };
-                *quota += to_float(node.book.tree[cell].nominal);
+                let (used, quota) =
+                    pressure.entry(&node.tree_state.tree.flavor_resource_of(cell).resource).or_default();
+                *used += if node.queue().is_some() { to_float(node.tree_state.present[cell]) } else { 0.0 };
+                *quota += to_float(node.tree_state.tree[cell].nominal);
             }
         }
         let mut resources: Vec<_> =

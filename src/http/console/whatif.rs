@@ -7,13 +7,13 @@ use maud::{Markup, html};
 use super::{parts, reports::used_hours, view::View};
 use crate::{
     http::problem::{ApiError, ApiResult},
-    model::{ResourceName, Seq, read::read_manifests},
+    model::{ResourceName, Seq, parse::read_manifests},
     review::{
         Span,
-        ledger::{Keeps, Penalty, UsageRow},
+        ledger::{PreemptionCost, UsageRow, WorkKept},
         words::{count, listed},
     },
-    simulate::{Alternative, Baseline, Question, Summary, WhatIf, what_if},
+    simulate::{Alternative, Baseline, SimulationSummary, WhatIf, WhatIfRequest, what_if},
 };
 
 const CHANGES_OFFERED: usize = 12;
@@ -58,16 +58,18 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
 fn answer(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
     let manifests = view.text("manifests").map(read_manifests).transpose()?;
     let ((changes, patches), warnings) = manifests.map(|it| (it.value.into_changes(), it.warnings)).unwrap_or_default();
-    let keeps = view.get("checkpoint")?.map_or(Keeps::Everything, |Span(span)| Keeps::Checkpoints(span));
+    let keeps = view.get("checkpoint")?.map_or(WorkKept::Everything, |Span(span)| WorkKept::Checkpoints(span));
     let ((from, to), alternatives) =
         (view.span(), vec![Alternative { name: "what-if".into(), changes, patches, without: without.into() }]);
     crate::store::pace::give_way();
-    let answer =
-        what_if(view.review, &Question { from, to, alternatives, penalty: Penalty { keeps, ..Penalty::default() } })?;
+    let answer = what_if(
+        view.review,
+        &WhatIfRequest { from, to, alternatives, penalty: PreemptionCost { keeps, ..PreemptionCost::default() } },
+    )?;
     let (WhatIf { actual, baseline, policies, gaps, .. }, resource) = (&answer, view.resource()?);
     let outcome = policies.first().ok_or_else(ApiError::bug)?;
     let unchanged = baseline.as_ref().map(|it| &it.unchanged).or(policies.get(1).map(|it| &it.summary));
-    let columns: Vec<&Summary> = [actual].into_iter().chain(unchanged).chain([&outcome.summary]).collect();
+    let columns: Vec<&SimulationSummary> = [actual].into_iter().chain(unchanged).chain([&outcome.summary]).collect();
     let compared = unchanged.unwrap_or(actual);
     Ok(html! {
         (parts::gaps(gaps))
@@ -100,7 +102,7 @@ fn model_error(Baseline { agreement, not_modelled, not_in_kueue, .. }: &Baseline
     }
 }
 
-fn comparison(columns: &[&Summary], resource: &ResourceName) -> Markup {
+fn comparison(columns: &[&SimulationSummary], resource: &ResourceName) -> Markup {
     let own = |row: &UsageRow| row.resources.get(resource).cloned().unwrap_or_default();
     let knows_losses = columns.iter().any(|it| own(&it.total.usage).lost_hours.0 > 0.0);
     let measures: [(String, Measure<'_>); 5] = [
@@ -112,7 +114,7 @@ fn comparison(columns: &[&Summary], resource: &ResourceName) -> Markup {
         }),
         ("Fairness error".into(), &|row| parts::part(own(row).fairness_error)),
     ];
-    let row_of = |summary: &Summary, queue: Option<&String>| match queue {
+    let row_of = |summary: &SimulationSummary, queue: Option<&String>| match queue {
         None => summary.total.usage.clone(),
         Some(queue) => summary.queues.get(queue).map(|it| it.usage.clone()).unwrap_or_default(),
     };
@@ -140,7 +142,7 @@ fn comparison(columns: &[&Summary], resource: &ResourceName) -> Markup {
     }
 }
 
-fn pools(columns: &[&Summary]) -> Markup {
+fn pools(columns: &[&SimulationSummary]) -> Markup {
     let levels = columns
         .iter()
         .flat_map(|it| &it.pools)

@@ -43,7 +43,8 @@ pub(super) fn search(view: &View<'_>) -> ApiResult<Markup> {
         let requests = it.pod_sets.iter().flat_map(|set| {
             set.requests.iter().map(|(name, each)| words::amount(name, each.saturating_mul(set.count.into())))
         });
-        let admitted = it.admission.as_ref().map(|grant| grant.pod_sets.iter().map(|set| u64::from(set.count)).sum());
+        let admitted =
+            it.admission.as_ref().map(|admission| admission.pod_sets.iter().map(|set| u64::from(set.count)).sum());
         let part = words::part_admitted(admitted, it.pod_sets.iter().map(|set| u64::from(set.count)).sum());
         html! { tr {
             td { (parts::workload(view, &it.workload)) @if let Some(owner) = &it.owner { " " span.hint { (owner) } } }

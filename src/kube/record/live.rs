@@ -7,11 +7,11 @@ use tokio::{sync::mpsc, task::block_in_place};
 use super::tracker::Tracker;
 use crate::{
     daemon::{Daemon, WriteError, wall},
-    engine::Fact,
+    engine::ObservedEvents,
     kube::{
         Cluster, Result,
         cluster::{Source, Unlisted},
-        sighting::{Item, Sighting},
+        sighting::{Item, Observation},
         watch::{News, Watch},
     },
     model::{Event, GapCause, Kind, Millis, Object, Seq, Time},
@@ -27,7 +27,7 @@ pub struct Recorder {
     cluster: Cluster,
     watches: Vec<Watch>,
     /// The first lists, until they are logged.
-    listed: Vec<Sighting>,
+    listed: Vec<Observation>,
     unreadable: Vec<String>,
     tracker: Tracker,
 }
@@ -41,13 +41,13 @@ struct Outage {
 }
 
 impl Outage {
-    fn mark(&mut self, now: Time) -> Option<Fact> {
+    fn mark(&mut self, now: Time) -> Option<ObservedEvents> {
         if self.since.is_none() {
             (self.since, self.marked) = (self.kinds.values().min().copied(), now);
         }
         let since = self.since.filter(|_| self.kinds.is_empty() || now - self.marked >= REMARK)?;
         (self.since, self.marked) = (self.since.filter(|_| !self.kinds.is_empty()), now);
-        Some(Fact::own(Event::GapRecorded { since, cause: GapCause::Disconnected }))
+        Some(ObservedEvents::own(Event::GapRecorded { since, cause: GapCause::Disconnected }))
     }
 }
 
@@ -58,7 +58,7 @@ impl Recorder {
         let sources = [Source::WORKLOADS].into_iter().chain(Source::OBJECTS);
         let (mut watches, mut listed, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
         for source in sources.chain((!is_configured).then(|| Source::config_map(config_map))) {
-            match cluster.list::<Sighting>(&source).await {
+            match cluster.list::<Observation>(&source).await {
                 Ok(listing) => {
                     listed.extend(listing.items);
                     watches.push(Watch { source, api: listing.api, version: listing.version });
@@ -78,7 +78,7 @@ impl Recorder {
     }
 
     /// The facts that bring a log up to the first lists.
-    pub fn catch_up(&mut self, review: &Review<'_>) -> review::Result<Vec<Fact>> {
+    pub fn catch_up(&mut self, review: &Review<'_>) -> review::Result<Vec<ObservedEvents>> {
         let (listed, state) = (std::mem::take(&mut self.listed), review.view.latest());
         let title = listed.iter().find_map(cluster_title);
         let mut facts = match review.event(Seq::FIRST)? {
@@ -92,7 +92,7 @@ impl Recorder {
                 self.tracker.resume(review)?;
                 self.tracker.recall_finished(review, &listed)?;
                 let covers = |kind| self.watches.iter().any(|watch| watch.source.yields() == Some(kind));
-                let gap = Fact::own(Event::GapRecorded { since: state.time(), cause: GapCause::Downtime });
+                let gap = ObservedEvents::own(Event::GapRecorded { since: state.time(), cause: GapCause::Downtime });
                 [self.tracker.listed(listed, covers, true), vec![gap]].concat()
             }
         };
@@ -135,19 +135,19 @@ impl Recorder {
 }
 
 /// The uid of `kube-system` is the nearest thing to a cluster's identity.
-fn cluster_title(sighting: &Sighting) -> Option<String> {
+fn cluster_title(sighting: &Observation) -> Option<String> {
     let Item::Object(seen) = &sighting.item else { return None };
     let is_system = seen.object.key.kind == Kind::Namespace && &*seen.object.key.name == "kube-system";
     seen.uid.as_ref().filter(|_| is_system).map(|uid| format!("cluster {uid}"))
 }
 
 /// The tracker has moved on, so facts that are refused for now must wait, and the watches with them.
-async fn log(daemon: &Daemon, mut facts: Vec<Fact>) -> Result<()> {
+async fn log(daemon: &Daemon, mut facts: Vec<ObservedEvents>) -> Result<()> {
     let (since, mut is_late) = (wall(), false);
     while !facts.is_empty() {
         match daemon.observe(facts.clone()).await {
             Ok(()) if std::mem::take(&mut is_late) => {
-                facts = vec![Fact::own(Event::GapRecorded { since, cause: GapCause::Downtime })];
+                facts = vec![ObservedEvents::own(Event::GapRecorded { since, cause: GapCause::Downtime })];
             }
             Ok(()) => break,
             Err(error @ (WriteError::Busy | WriteError::DiskFull)) => {

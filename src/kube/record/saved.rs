@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use super::tracker::Tracker;
 use crate::{
-    engine::{Engine, Fact},
-    kube::sighting::{Item, Sighting, time},
+    engine::{Engine, ObservedEvents},
+    kube::sighting::{Item, Observation, time},
     model::{
         Entry, Event, GapCause, Kind, LogMode, Millis, Object, Time,
-        read::{Field, Node, Problem, Problems, Report, documents},
+        parse::{DocumentNode, Field, Problem, Problems, Report, documents},
     },
     state::State,
 };
@@ -21,7 +21,7 @@ const FIX: &str = "save them with `kubectl get workloads,clusterqueues,localqueu
 #[derive(Default)]
 pub struct Saved {
     /// What stood when the files begin.
-    listed: Vec<(Version, Sighting)>,
+    listed: Vec<(Version, Observation)>,
     stream: Vec<Change>,
     /// Where the file that is being read begins in `stream`.
     file_start: usize,
@@ -38,7 +38,7 @@ struct Change {
     is_new: bool,
     deleted: bool,
     version: Version,
-    sighting: Sighting,
+    sighting: Observation,
 }
 
 impl Saved {
@@ -54,14 +54,14 @@ impl Saved {
         Ok(skipped)
     }
 
-    fn add(&mut self, node: &Node, skipped: &mut Vec<Problem>) {
+    fn add(&mut self, node: &DocumentNode, skipped: &mut Vec<Problem>) {
         let report = Report::default();
         let root = Field::root(node, &report);
         if let Some(list) = root.below(&["items"]).or(Some(root.clone())).filter(Field::is_list) {
             return list.items(0, usize::MAX).iter().for_each(|item| self.add(item.node(), skipped));
         }
         let (object, kind) = root.below(&["object"]).zip(root.peek(&["type"])).unzip();
-        let sighting = Sighting::read(object.as_ref().map_or(node, Field::node)).unwrap_or_else(|problems| {
+        let sighting = Observation::read(object.as_ref().map_or(node, Field::node)).unwrap_or_else(|problems| {
             skipped.extend(
                 problems.into_iter().map(|it| Problem { message: format!("{}; it is skipped", it.message), ..it }),
             );
@@ -83,7 +83,7 @@ impl Saved {
     }
 
     /// Files may be of different kinds, and may overlap.
-    fn merged(mut self) -> (Vec<Sighting>, Vec<Change>, bool) {
+    fn merged(mut self) -> (Vec<Observation>, Vec<Change>, bool) {
         self.stream.sort_by_key(|change| change.order);
         let (mut versions, mut uids) = (HashSet::new(), HashSet::new());
         self.stream.retain(|it| it.version[1].is_none() || versions.insert((it.version.clone(), it.deleted)));
@@ -98,7 +98,7 @@ impl Saved {
         });
         // A stream tells more of an object than a dump does. Of the others, nothing says when they became what they are.
         let dumped = self.listed.into_iter().filter(|([uid, _], _)| uid.clone().is_none_or(|uid| uids.insert(uid)));
-        let dumped: Vec<Sighting> = dumped.map(|(_, sighting)| sighting).collect();
+        let dumped: Vec<Observation> = dumped.map(|(_, sighting)| sighting).collect();
         let is_guessed = !stream.is_empty()
             && dumped.iter().any(|it| matches!(&it.item, Item::Object(seen) if seen.object.key.node().is_some()));
         (dumped.into_iter().chain(opening.into_iter().map(|change| change.sighting)).collect(), stream, is_guessed)
@@ -118,10 +118,13 @@ impl Saved {
         let began = began.or_else(|| stream.iter().find_map(|change| change.sighting.created)).unwrap_or_default();
         let mut tracker = Tracker::new(supplied);
         let first = tracker.first_facts(listed, began, None);
-        let mut facts: Vec<Fact> = first.into_iter().map(|fact| Fact { at: fact.at.or(Some(began)), ..fact }).collect();
+        let mut facts: Vec<ObservedEvents> =
+            first.into_iter().map(|fact| ObservedEvents { at: fact.at.or(Some(began)), ..fact }).collect();
         for Change { seen, deleted, sighting, .. } in stream {
             let new = if deleted { tracker.deleted(sighting) } else { tracker.changed(sighting) };
-            facts.extend(new.into_iter().map(|fact| Fact { at: seen.or(fact.source_time).or(Some(began)), ..fact }));
+            facts.extend(
+                new.into_iter().map(|fact| ObservedEvents { at: seen.or(fact.source_time).or(Some(began)), ..fact }),
+            );
         }
 
         let mut warnings = Vec::new();
@@ -140,7 +143,10 @@ impl Saved {
             }
         }
         let end = facts.iter().filter_map(|fact| fact.at).max().unwrap_or(began);
-        let gap = Fact { at: Some(end), ..Fact::own(Event::GapRecorded { since: began, cause: GapCause::FilledIn }) };
+        let gap = ObservedEvents {
+            at: Some(end),
+            ..ObservedEvents::own(Event::GapRecorded { since: began, cause: GapCause::FilledIn })
+        };
         facts.extend(is_guessed.then_some(gap));
         let mut engine = Engine::in_mode(State::default(), LogMode::Observing);
         (facts.into_iter().flat_map(|fact| engine.observe(end, fact)).collect(), warnings)
@@ -148,7 +154,7 @@ impl Saved {
 }
 
 /// The latest time that an object mentions.
-fn last_time(sighting: &Sighting) -> Option<Time> {
+fn last_time(sighting: &Observation) -> Option<Time> {
     let it = match &sighting.item {
         Item::Workload(it) => it,
         Item::Object(seen) => return sighting.created.max(seen.writer.as_ref().map(|(time, _)| *time)),

@@ -5,14 +5,14 @@
 use std::sync::Arc;
 
 use crate::{
-    engine::{Fact, Origin},
+    engine::{ObservedEvents, Origin},
     kube::workload::{Cause, Eviction, KueueWorkload},
     model::{
-        Event, EvictionReason, Grant, Outcome, Phase, Preempted, QueueName, ReleaseCause, Seq, Submission, Time,
+        Admission, Event, EvictionReason, Outcome, Phase, Preempted, QueueName, ReleaseCause, Seq, Submission, Time,
         UpdateCause, WorkloadKey,
     },
     state::Workload,
-    store::archive::Found,
+    store::projections::LoggedEvent,
 };
 
 pub(super) struct Story {
@@ -22,11 +22,11 @@ pub(super) struct Story {
     attempt: u32,
     pub phase: Phase,
     /// What it holds or last held, and since when by Kueue's clock.
-    run: Option<(Arc<Grant>, Time)>,
+    run: Option<(Arc<Admission>, Time)>,
     /// The last change that was logged, by Kueue's clock. `None` until one other than the submission is.
     changed: Option<Time>,
     /// What is not yet logged.
-    pub facts: Vec<Fact>,
+    pub facts: Vec<ObservedEvents>,
 }
 
 /// The names that an eviction needs, as far as they are known.
@@ -49,9 +49,9 @@ impl Story {
         Self { phase: Phase::Finished, facts: Vec::new(), ..Self::begin(submission, Time::default()) }
     }
 
-    pub fn resume(workload: &Workload, events: &[Found]) -> Self {
+    pub fn resume(workload: &Workload, events: &[LoggedEvent]) -> Self {
         let run = events.iter().rev().find_map(|found| match found.event() {
-            Event::WorkloadAdmitted { grant, .. } => Some((grant.clone(), found.entry().source_time?)),
+            Event::WorkloadAdmitted { admission, .. } => Some((admission.clone(), found.entry().source_time?)),
             _ => None,
         });
         let Workload { priority, active, attempt, .. } = *workload;
@@ -66,7 +66,7 @@ impl Story {
 
     pub fn held_in(&self) -> Option<QueueName> {
         let holds = matches!(self.phase, Phase::Admitted | Phase::Stopping);
-        self.run.as_ref().filter(|_| holds).map(|(grant, _)| grant.cluster_queue.clone())
+        self.run.as_ref().filter(|_| holds).map(|(admission, _)| admission.cluster_queue.clone())
     }
 
     fn add(&mut self, time: Option<Time>, message: Option<Arc<str>>, event: Event) {
@@ -120,13 +120,13 @@ impl Story {
             self.phase = Phase::Pending;
         }
         if let Some(reservation) = seen.reservation.as_ref().filter(|_| self.phase == Phase::Pending) {
-            let (grant, time) = (reservation.grant.clone(), reservation.time.unwrap_or(seen.created));
+            let (admission, time) = (reservation.admission.clone(), reservation.time.unwrap_or(seen.created));
             (self.phase, self.attempt, self.run) =
-                (Phase::Admitted, self.attempt.saturating_add(1), Some((grant.clone(), time)));
+                (Phase::Admitted, self.attempt.saturating_add(1), Some((admission.clone(), time)));
             self.add(
                 Some(time),
                 None,
-                Event::WorkloadAdmitted { workload: self.key(), attempt: self.attempt, grant, evidence: None },
+                Event::WorkloadAdmitted { workload: self.key(), attempt: self.attempt, admission, evidence: None },
             );
             current.into_iter().for_each(|eviction| self.evict(Some(eviction), parties));
         }
@@ -169,6 +169,6 @@ impl Story {
     }
 }
 
-fn fact(source_time: Option<Time>, message: Option<Arc<str>>, event: Event) -> Fact {
-    Fact { at: None, source_time, origin: Origin { message, ..Origin::new("Kueue") }, events: vec![event] }
+fn fact(source_time: Option<Time>, message: Option<Arc<str>>, event: Event) -> ObservedEvents {
+    ObservedEvents { at: None, source_time, origin: Origin { message, ..Origin::new("Kueue") }, events: vec![event] }
 }

@@ -9,9 +9,9 @@ use uuid::Uuid;
 
 use super::story::{Parties, Story};
 use crate::{
-    engine::{Fact, Origin, check_objects},
+    engine::{ObservedEvents, Origin, check_objects},
     kube::{
-        sighting::{Item, SeenObject, Sighting},
+        sighting::{Item, Observation, SeenObject},
         workload::{Cause, KueueWorkload},
     },
     model::{
@@ -58,8 +58,8 @@ impl Tracker {
     }
 
     /// A finished Workload stays on the cluster, and must not be logged again when it is listed again.
-    pub fn recall_finished(&mut self, review: &Review<'_>, listed: &[Sighting]) -> Result<()> {
-        for Sighting { item, .. } in listed {
+    pub fn recall_finished(&mut self, review: &Review<'_>, listed: &[Observation]) -> Result<()> {
+        for Observation { item, .. } in listed {
             let Item::Workload(seen) = item else { continue };
             let uid = seen.submission.uid;
             if seen.finished.is_some() && !self.stories.contains_key(&uid) && review.workload_by_uid(uid)?.is_some() {
@@ -70,27 +70,33 @@ impl Tracker {
     }
 
     /// The facts of a new log. Objects have no past, so they are taken to have stood as they are from its start.
-    pub fn first_facts(&mut self, listed: Vec<Sighting>, now: Time, title: Option<String>) -> Vec<Fact> {
-        let is_workload = |sighting: &Sighting| matches!(sighting.item, Item::Workload(_));
+    pub fn first_facts(&mut self, listed: Vec<Observation>, now: Time, title: Option<String>) -> Vec<ObservedEvents> {
+        let is_workload = |sighting: &Observation| matches!(sighting.item, Item::Workload(_));
         let (workloads, objects): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_workload);
         let since = workloads.iter().filter_map(|sighting| sighting.created).min().map(|time| time.min(now));
-        let first = |origin, events| Fact { at: Some(since.unwrap_or(now)), source_time: None, origin, events };
+        let first =
+            |origin, events| ObservedEvents { at: Some(since.unwrap_or(now)), source_time: None, origin, events };
         let events = self.listed(objects, |_| false, false).into_iter().flat_map(|fact| fact.events).collect();
         let mut facts = vec![
             first(Origin { message: title.map(Into::into), ..Origin::fairlog() }, Vec::new()),
             first(Origin::fairlog(), events),
         ];
         facts.extend(self.listed(workloads, |_| false, true));
-        facts.extend(since.map(|since| Fact::own(Event::GapRecorded { since, cause: GapCause::FilledIn })));
+        facts.extend(since.map(|since| ObservedEvents::own(Event::GapRecorded { since, cause: GapCause::FilledIn })));
         facts
     }
 
     /// The facts of a whole list, in the order in which they happened, and each at its own time.
     ///
     /// Objects of the kinds that it `covers`, and with `workloads` also Workloads, are gone if it lacks them.
-    pub fn listed(&mut self, listed: Vec<Sighting>, covers: impl Fn(Kind) -> bool, workloads: bool) -> Vec<Fact> {
+    pub fn listed(
+        &mut self,
+        listed: Vec<Observation>,
+        covers: impl Fn(Kind) -> bool,
+        workloads: bool,
+    ) -> Vec<ObservedEvents> {
         let (mut facts, mut keys, mut seen) = (Vec::new(), BTreeSet::new(), Vec::new());
-        for Sighting { item, not_modelled, .. } in listed {
+        for Observation { item, not_modelled, .. } in listed {
             facts.extend(self.note(not_modelled));
             match item {
                 Item::Workload(workload) => seen.push(workload),
@@ -109,7 +115,7 @@ impl Tracker {
         }
 
         // All are named first, for a preemptor may come after its victim in the list.
-        let mut stories: Vec<Vec<Fact>> = seen.iter().map(|workload| self.introduce(workload)).collect();
+        let mut stories: Vec<Vec<ObservedEvents>> = seen.iter().map(|workload| self.introduce(workload)).collect();
         for (workload, facts) in seen.iter().zip(&mut stories) {
             facts.extend(self.advance(workload));
         }
@@ -120,7 +126,7 @@ impl Tracker {
         in_order(facts.into_iter().map(|fact| vec![fact]).chain(stories))
     }
 
-    pub fn changed(&mut self, Sighting { item, not_modelled, .. }: Sighting) -> Vec<Fact> {
+    pub fn changed(&mut self, Observation { item, not_modelled, .. }: Observation) -> Vec<ObservedEvents> {
         let mut facts = self.note(not_modelled);
         match item {
             Item::Object(object) => facts.extend(self.object(object)),
@@ -132,7 +138,7 @@ impl Tracker {
         facts
     }
 
-    pub fn deleted(&mut self, sighting: Sighting) -> Vec<Fact> {
+    pub fn deleted(&mut self, sighting: Observation) -> Vec<ObservedEvents> {
         match &sighting.item {
             Item::Object(seen) => self.delete(seen.object.key.clone()).into_iter().collect(),
             Item::Workload(workload) => {
@@ -143,23 +149,27 @@ impl Tracker {
     }
 
     /// Each is logged once.
-    pub fn note(&mut self, features: Vec<String>) -> Vec<Fact> {
+    pub fn note(&mut self, features: Vec<String>) -> Vec<ObservedEvents> {
         let is_new =
             |feature: &String| self.not_modelled.len() < MAX_FEATURES && self.not_modelled.insert(feature.clone());
-        features.into_iter().filter(is_new).map(|feature| Fact::own(Event::FeatureNotModelled { feature })).collect()
+        features
+            .into_iter()
+            .filter(is_new)
+            .map(|feature| ObservedEvents::own(Event::FeatureNotModelled { feature }))
+            .collect()
     }
 
     fn is_supplied(&self, key: &ObjectKey) -> bool {
         self.supplied.iter().any(|object| object.key == *key)
     }
 
-    fn object(&mut self, SeenObject { object, writer, .. }: SeenObject) -> Option<Fact> {
+    fn object(&mut self, SeenObject { object, writer, .. }: SeenObject) -> Option<ObservedEvents> {
         let (time, actor) = writer.unzip();
         let origin = actor.map_or_else(unknown_manager, |actor| Origin { actor, message: None });
         if self.is_supplied(&object.key) { None } else { self.apply(object, origin, time) }
     }
 
-    fn apply(&mut self, object: Object, origin: Origin, source_time: Option<Time>) -> Option<Fact> {
+    fn apply(&mut self, object: Object, origin: Origin, source_time: Option<Time>) -> Option<ObservedEvents> {
         let before = self.objects.get(&object.key).cloned();
         if before.as_ref() == Some(&object) {
             return None;
@@ -173,17 +183,17 @@ impl Tracker {
             before.into_iter().for_each(|before| self.objects.insert(before));
             return self.note(vec![format!("{}: {refusal}", object.key)]).pop();
         }
-        Some(Fact { at: None, source_time, origin, events: vec![Event::applied(object)] })
+        Some(ObservedEvents { at: None, source_time, origin, events: vec![Event::applied(object)] })
     }
 
-    fn delete(&mut self, object: ObjectKey) -> Option<Fact> {
+    fn delete(&mut self, object: ObjectKey) -> Option<ObservedEvents> {
         self.objects.get(&object).filter(|_| !self.is_supplied(&object))?;
         self.objects.remove(&object);
-        Some(Fact { origin: unknown_manager(), ..Fact::own(Event::ObjectDeleted { object }) })
+        Some(ObservedEvents { origin: unknown_manager(), ..ObservedEvents::own(Event::ObjectDeleted { object }) })
     }
 
     /// Begins a story if there is none. Returns the end of the one that it displaces.
-    fn introduce(&mut self, seen: &KueueWorkload) -> Vec<Fact> {
+    fn introduce(&mut self, seen: &KueueWorkload) -> Vec<ObservedEvents> {
         let (submission, uid) = (&seen.submission, seen.submission.uid);
         let asks_the_same = |story: &Story| {
             (&story.submission.queue, &story.submission.pod_sets) == (&submission.queue, &submission.pod_sets)
@@ -203,7 +213,7 @@ impl Tracker {
         })
     }
 
-    fn advance(&mut self, seen: &KueueWorkload) -> Vec<Fact> {
+    fn advance(&mut self, seen: &KueueWorkload) -> Vec<ObservedEvents> {
         let parties = self.parties(seen);
         self.stories.get_mut(&seen.submission.uid).map_or_else(Vec::new, |story| {
             story.advance(seen, &parties);
@@ -211,7 +221,7 @@ impl Tracker {
         })
     }
 
-    fn forget(&mut self, uid: Uuid) -> Vec<Fact> {
+    fn forget(&mut self, uid: Uuid) -> Vec<ObservedEvents> {
         let Some(mut story) = self.stories.remove(&uid) else { return Vec::new() };
         if self.names.get(&story.submission.key) == Some(&uid) {
             self.names.remove(&story.submission.key);
@@ -249,7 +259,7 @@ fn unknown_manager() -> Origin {
 ///
 /// Those are whole seconds. Within one, room is given up before it is taken. A fact without a time goes with the next
 /// of its story, or else last.
-fn in_order(stories: impl Iterator<Item = Vec<Fact>>) -> Vec<Fact> {
+fn in_order(stories: impl Iterator<Item = Vec<ObservedEvents>>) -> Vec<ObservedEvents> {
     let mut placed = Vec::new();
     for mut story in stories {
         let mut next = None;

@@ -14,11 +14,11 @@ use super::{
     kind_named,
     notices::Notice,
     origin,
-    step::Step,
+    step::JobAction,
 };
 use crate::{
     daemon::{Daemon, WriteError},
-    engine::{Command, Target},
+    engine::{Command, WorkloadTarget},
     kube::{
         Cluster, KubeError, Result,
         cluster::{Source, cause},
@@ -60,7 +60,7 @@ impl From<kube::Error> for KubeError {
 
 impl Actor<'_> {
     pub async fn act(&self, key: &WorkloadKey, found_idle: Option<u32>) -> Result<Option<Again>> {
-        let look = || self.daemon.archive().peek(|state| (state.workload(key).cloned(), state.shared_objects()));
+        let look = || self.daemon.projections().peek(|state| (state.workload(key).cloned(), state.shared_objects()));
         let ((workload, objects), cached) = (block_in_place(look)?, self.mirror.jobs.get(key));
         let identity = match &workload {
             Some(workload) => Identity::of_workload(&workload.submission),
@@ -68,7 +68,7 @@ impl Actor<'_> {
         };
         let Some((kind, identity)) = identity.and_then(|it| Some((kind_named(&it.kind)?, it))) else { return Ok(None) };
         let next = |object| {
-            Step::next(
+            JobAction::next(
                 Option::map(object, |object| Job { kind, object }),
                 workload.as_ref(),
                 &objects,
@@ -112,17 +112,17 @@ impl Actor<'_> {
             outcome(api.patch(name, params, &Patch::Merge(patch)).await).await
         };
         match (step, job, workload.as_ref().map(target)) {
-            (Step::Suspend(why), Some(job), _) => {
+            (JobAction::Suspend(why), Some(job), _) => {
                 if let (true, Some(why)) = (patch(job.stop()).await?, why) {
                     warn("NotAdmitted", why.into()).await;
                 }
             }
-            (Step::Start(start), ..) => _ = patch(start).await?,
-            (Step::Restore, Some(job), _) => match kind.unlock(job.object) {
+            (JobAction::Start(start), ..) => _ = patch(start).await?,
+            (JobAction::Restore, Some(job), _) => match kind.unlock(job.object) {
                 Some(status) => _ = outcome(api.patch_status(name, params, &Patch::Merge(status)).await).await?,
                 None => _ = patch(job.restore()).await?,
             },
-            (Step::Submit(wanted), ..) => {
+            (JobAction::Submit(wanted), ..) => {
                 let submit = Command::Submit(Arc::new(Submission { uid: Uuid::new_v4(), ..*wanted }));
                 match self.daemon.write(origin(), submit).await {
                     Err(refusal @ (WriteError::Refused(_) | WriteError::QueueFull(_))) => {
@@ -132,12 +132,12 @@ impl Actor<'_> {
                     written => _ = written?,
                 }
             }
-            (Step::Unreadable(problem), ..) => {
+            (JobAction::Unreadable(problem), ..) => {
                 warn("NotQueued", problem).await;
                 return Ok(None);
             }
-            (Step::Release, _, Some(target)) => _ = self.daemon.write(origin(), Command::Release(target)).await?,
-            (Step::Finish(outcome), _, Some(target)) => {
+            (JobAction::Release, _, Some(target)) => _ = self.daemon.write(origin(), Command::Release(target)).await?,
+            (JobAction::Finish(outcome), _, Some(target)) => {
                 _ = self.daemon.write(origin(), Command::Finish { target, outcome }).await?
             }
             _ => return Ok(None),
@@ -161,6 +161,6 @@ impl Actor<'_> {
     }
 }
 
-fn target(workload: &Workload) -> Target {
-    Target { key: workload.key().clone(), uid: Some(workload.submission.uid), attempt: Some(workload.attempt) }
+fn target(workload: &Workload) -> WorkloadTarget {
+    WorkloadTarget { key: workload.key().clone(), uid: Some(workload.submission.uid), attempt: Some(workload.attempt) }
 }

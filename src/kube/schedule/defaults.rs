@@ -8,9 +8,9 @@ use crate::kube::cluster::Source;
 
 /// By kind, namespace and name.
 #[derive(Default)]
-pub(super) struct Defaults(pub BTreeMap<(&'static str, String, String), Value>);
+pub(super) struct PodDefaults(pub BTreeMap<(&'static str, String, String), Value>);
 
-impl Defaults {
+impl PodDefaults {
     pub const SOURCES: [Source; 3] = [
         Source::v1("", "LimitRange", "limitranges"),
         Source::v1("node.k8s.io", "RuntimeClass", "runtimeclasses"),

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{
-    defaults::Defaults,
+    defaults::PodDefaults,
     kind::{Assignment, Edit, JobKind, Pods, Progress},
 };
 use crate::{
     model::{
-        LabelKey, LabelValue, Objects, PodSet, PodSetGrant, Submission, WorkloadKey,
-        read::{Field, PodTemplate, read_labels, read_one},
+        LabelKey, LabelValue, Objects, PodSet, PodSetAssignment, Submission, WorkloadKey,
+        parse::{Field, PodTemplate, read_labels, read_one},
     },
     state::Workload,
 };
@@ -106,17 +106,17 @@ impl Job<'_> {
     /// Whether it was started under this very admission, and asks for no more than that.
     pub fn runs_under(&self, workload: &Workload) -> bool {
         let (mark, pod_sets) = (self.mark(), self.kind.pod_sets(self.object));
-        let covers = |granted: &[PodSetGrant]| {
+        let covers = |granted: &[PodSetAssignment]| {
             granted.len() == pod_sets.len()
                 && granted.iter().zip(&pod_sets).all(|(granted, pods)| pods.count <= granted.count)
         };
         mark.is_some_and(|mark| (mark.workload, mark.attempt) == (workload.submission.uid, workload.attempt))
             && self.label(QUEUE_LABEL) == Some(workload.submission.queue.as_str())
-            && workload.held().is_some_and(|grant| covers(&grant.pod_sets))
+            && workload.held().is_some_and(|admission| covers(&admission.pod_sets))
     }
 
     /// With a nil uid. It must not have the traces of a run.
-    pub fn submission(&self, defaults: &Defaults) -> Result<Submission, String> {
+    pub fn submission(&self, defaults: &PodDefaults) -> Result<Submission, String> {
         let (identity, pod_sets) = (Identity::of_object(self.object), self.kind.pod_sets(self.object));
         let specs: Vec<Value> =
             pod_sets.iter().map(|pods| defaults.filled_in(&identity.namespace, pods.spec.clone())).collect();
@@ -154,14 +154,15 @@ impl Job<'_> {
     }
 
     pub fn start(&self, workload: &Workload, objects: &Objects) -> Value {
-        let assignment = |granted: &PodSetGrant| {
-            let names: BTreeSet<_> = granted.usage.iter().map(|(pair, _)| &pair.flavor).collect();
+        let assignment = |granted: &PodSetAssignment| {
+            let names: BTreeSet<_> = granted.usage.iter().map(|(flavor_resource, _)| &flavor_resource.flavor).collect();
             Assignment {
                 count: granted.count,
                 flavors: names.into_iter().filter_map(|name| Some(&**objects.flavor(name)?)).collect(),
             }
         };
-        let assignments: Vec<_> = workload.held().iter().flat_map(|grant| &grant.pod_sets).map(assignment).collect();
+        let assignments: Vec<_> =
+            workload.held().iter().flat_map(|admission| &admission.pod_sets).map(assignment).collect();
         let edits = self.kind.assign(self.object, &assignments);
         let undo = edits.iter().map(|edit| (edit.clone(), edit.found_in(self.object).clone())).collect();
         let mark =

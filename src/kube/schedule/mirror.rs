@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
-use super::{defaults::Defaults, job::Identity, kind_named};
+use super::{defaults::PodDefaults, job::Identity, kind_named};
 use crate::{
     daemon::wall,
     kube::{
         KubeError, Result,
         cluster::Seen,
-        sighting::{Item, Sighting},
+        sighting::{Item, Observation},
         watch::News,
     },
     model::{Kind, Millis, ObjectKey, Objects, Time, WorkloadKey},
@@ -27,7 +27,7 @@ pub(super) struct Mirror {
     pub objects: Objects,
     /// Those of `objects` that the cluster has.
     pub kinds: BTreeSet<Kind>,
-    pub defaults: Defaults,
+    pub defaults: PodDefaults,
     warned: BTreeSet<(ObjectKey, String)>,
 }
 
@@ -77,8 +77,8 @@ impl Mirror {
             let is_live = exists && job_kind.progress(&object).outcome.is_none();
             _ = if is_live { self.jobs.insert(key, object) } else { self.jobs.remove(&key) };
         } else if kind.parse::<Kind>().is_ok() {
-            let sighting = serde_json::from_value(object).ok().and_then(<Sighting as Seen>::of);
-            let Some(Sighting { item: Item::Object(seen), not_modelled, .. }) = sighting else { return Ok(()) };
+            let sighting = serde_json::from_value(object).ok().and_then(<Observation as Seen>::of);
+            let Some(Observation { item: Item::Object(seen), not_modelled, .. }) = sighting else { return Ok(()) };
             touched.objects = true;
             if !exists {
                 self.objects.remove(&seen.object.key);
@@ -91,7 +91,7 @@ impl Mirror {
                 }
                 self.objects.insert(seen.object);
             }
-        } else if Defaults::SOURCES.iter().any(|source| source.kind == kind) {
+        } else if PodDefaults::SOURCES.iter().any(|source| source.kind == kind) {
             let key = (kind, identity.namespace, identity.name);
             _ = if exists { self.defaults.0.insert(key, object) } else { self.defaults.0.remove(&key) };
         } else if let Some(sign) = sign_of_kueue(kind, &object, &identity).filter(|_| exists) {

@@ -18,7 +18,7 @@ use std::{
 };
 
 use act::{Actor, Again};
-use defaults::Defaults;
+use defaults::PodDefaults;
 use futures_util::future::join_all;
 use kind::JobKind;
 use mirror::{Mirror, Touched};
@@ -81,7 +81,8 @@ impl Controller {
         let jobs = KINDS.map(|kind| Source { label: Some(job::QUEUE_LABEL), ..kind.source() });
         let lease = Source { name: Some(KUEUE_LEASE.into()), ..Source::LEASES };
         let (mut watches, mut mirror, mut touched) = (Vec::new(), Mirror::default(), Touched::default());
-        for source in [lease, Source::WORKLOADS].into_iter().chain(Source::OBJECTS).chain(Defaults::SOURCES).chain(jobs)
+        for source in
+            [lease, Source::WORKLOADS].into_iter().chain(Source::OBJECTS).chain(PodDefaults::SOURCES).chain(jobs)
         {
             match cluster.list(&source).await {
                 Ok(listing) => {
@@ -172,12 +173,13 @@ impl Controller {
         }
 
         // Jobs are submitted in the order in which they were made. Those without an age are gone, and go first.
-        let age = |key| self.mirror.jobs.get(key).and_then(|job| job["metadata"]["creationTimestamp"].as_str());
+        let submitted_seq =
+            |key| self.mirror.jobs.get(key).and_then(|job| job["metadata"]["creationTimestamp"].as_str());
         let mut due: Vec<_> = self
             .agenda
             .iter()
             .filter(|(_, (due, _))| *due <= now)
-            .map(|(key, (_, idle))| (age(key), key.clone(), *idle))
+            .map(|(key, (_, idle))| (submitted_seq(key), key.clone(), *idle))
             .collect();
         due.sort_unstable();
         let now = Instant::now();
@@ -203,7 +205,7 @@ impl Controller {
     }
 
     fn note_the_log(&mut self, daemon: &Daemon) -> Result<()> {
-        if self.seen == Some(daemon.archive().log().head().seq) {
+        if self.seen == Some(daemon.projections().log().head().seq) {
             return Ok(());
         }
         let review = daemon.review(Cancel::default())?;

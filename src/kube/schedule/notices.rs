@@ -37,7 +37,7 @@ impl Notice {
 
     fn of(review: &Review<'_>, seq: Seq, time: Time, event: &Event) -> Option<Self> {
         let (state, key) = (review.view.latest(), event.workload()?);
-        let workload = state.workload(key).filter(|workload| workload.age <= seq)?;
+        let workload = state.workload(key).filter(|workload| workload.submitted_seq <= seq)?;
         let (reason, is_warning, detail) = match event {
             Event::WorkloadSubmitted { .. } => match never_fits(state, workload) {
                 Some(why) => ("Inadmissible", true, format!(" It cannot start as things are: {why}.")),
@@ -77,7 +77,7 @@ impl Notice {
 }
 
 pub(super) async fn follow(cluster: Cluster, daemon: Arc<Daemon>) -> Result<()> {
-    let (mut news, log, mut done) = (daemon.watchers.log(), daemon.archive().log(), Seq(0));
+    let (mut news, log, mut done) = (daemon.watchers.log(), daemon.projections().log(), Seq(0));
     loop {
         let notices = block_in_place(|| -> Result<Vec<Notice>> {
             let (review, mut notices) = (daemon.review(Cancel::default())?, Vec::new());

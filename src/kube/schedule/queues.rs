@@ -11,7 +11,7 @@ use crate::{
     kube::Result,
     model::{Kind, ObjectKey, Objects, Seq},
     review::Cancel,
-    store::archive::{Direction, Term},
+    store::projections::{Direction, IndexTerm},
 };
 
 /// Returns whether all is in line. What is `supplied` with `-f` counts in place of the cluster's.
@@ -58,8 +58,11 @@ fn difference(daemon: &Daemon, mirror: &Mirror, supplied: &BTreeSet<ObjectKey>) 
     let absent = state.objects().iter().map(|object| &object.key).filter(|key| mirror.objects.get(key).is_none());
     for key in absent.filter(|key| mirror.kinds.contains(&key.kind) && !supplied.contains(key)) {
         // What was applied over the API was never the cluster's to delete.
-        let last =
-            review.view.find(Term::Object(key), Seq::FIRST..=state.seq(), Direction::NewestFirst).next().transpose()?;
+        let last = review
+            .view
+            .find(IndexTerm::Object(key), Seq::FIRST..=state.seq(), Direction::NewestFirst)
+            .next()
+            .transpose()?;
         change.delete.extend(last.filter(|found| found.entry().actor == origin().actor).map(|_| key.clone()));
     }
     Ok(change)

@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::{defaults::Defaults, job::Job};
+use super::{defaults::PodDefaults, job::Job};
 use crate::{
     model::{Objects, Outcome, Phase, Submission},
     state::Workload,
 };
 
-pub(super) enum Step {
+pub(super) enum JobAction {
     /// With the reason, if the log does not have it.
     Suspend(Option<&'static str>),
     Start(Value),
@@ -19,12 +19,12 @@ pub(super) enum Step {
     Finish(Outcome),
 }
 
-impl Step {
+impl JobAction {
     pub fn next(
         job: Option<Job<'_>>,
         workload: Option<&Workload>,
         objects: &Objects,
-        defaults: &Defaults,
+        defaults: &PodDefaults,
     ) -> Option<Self> {
         let finish = |outcome| workload.map(|_| Self::Finish(outcome));
         let Some(job) = job else { return finish(Outcome::Deleted) };

@@ -15,7 +15,7 @@ const NAME: &str = "fairlog-schedule";
 
 /// The hash of its first entry names a log, so that every daemon on it and every restored copy counts as the same.
 pub(super) async fn claim(cluster: &Cluster, daemon: &Daemon) -> Result<()> {
-    let own = format!("log {:.16}", daemon.archive().log().chain_at(Seq::FIRST)?.to_string());
+    let own = format!("log {:.16}", daemon.projections().log().chain_at(Seq::FIRST)?.to_string());
     let leases = cluster.within(&Source::LEASES, NAMESPACE);
     let present = json!(leases.get_opt(NAME).await?);
     if live_lease(&present).is_some_and(|(holder, _)| holder != own) {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::{Finding, FindingKind, Findings};
 use crate::{
-    model::{Entry, Figure, Millis, NodeKey, Pair, Seq, Time},
+    model::{Entry, Figure, FlavorResource, Millis, QuotaNodeKey, Seq, Time},
     state::{State, figure},
 };
 
 pub(super) struct Excess {
     min_wait: Millis,
-    open: BTreeMap<(NodeKey, Pair), Episode>,
+    open: BTreeMap<(QuotaNodeKey, FlavorResource), Episode>,
 }
 
 /// A stretch in which one node used more of one pair than it may. The figures are those at its start.
@@ -51,27 +51,33 @@ impl Excess {
 }
 
 /// An episode for each node and pair that is above its limit now.
-fn episodes(state: &State, now: Time) -> BTreeMap<(NodeKey, Pair), Episode> {
+fn episodes(state: &State, now: Time) -> BTreeMap<(QuotaNodeKey, FlavorResource), Episode> {
     let mut episodes = BTreeMap::new();
     // A record of Kueue may lack a queue's manifest, and then its quota is not known.
     for node in
         state.nodes().filter(|node| node.queue().is_none_or(|queue| state.objects().queue(&queue.name).is_some()))
     {
-        for (pair, used, limit) in node.usage_above_limit() {
+        for (flavor_resource, used, limit) in node.usage_above_limit() {
             let episode = Episode {
                 began: now,
                 seq: state.seq(),
-                used: figure(&pair.resource, used),
-                limit: figure(&pair.resource, limit),
+                used: figure(&flavor_resource.resource, used),
+                limit: figure(&flavor_resource.resource, limit),
             };
-            episodes.insert((node.key().clone(), pair.clone()), episode);
+            episodes.insert((node.key().clone(), flavor_resource.clone()), episode);
         }
     }
     episodes
 }
 
 impl Episode {
-    fn report(self, (node, pair): &(NodeKey, Pair), end: Time, min_wait: Millis, findings: &mut Findings) {
+    fn report(
+        self,
+        (node, flavor_resource): &(QuotaNodeKey, FlavorResource),
+        end: Time,
+        min_wait: Millis,
+        findings: &mut Findings,
+    ) {
         let Self { began, seq, used, limit } = self;
         if end - began < min_wait {
             return;
@@ -79,12 +85,12 @@ impl Episode {
         let summary = format!(
             "For {}, {node} used more {} on {} than it may, beginning with {used} against {limit}",
             (end - began).rounded(),
-            pair.resource,
-            pair.flavor
+            flavor_resource.resource,
+            flavor_resource.flavor
         );
         let cluster_queue = match node {
-            NodeKey::Queue(name) => Some(name.clone()),
-            NodeKey::Cohort(_) => None,
+            QuotaNodeKey::Queue(name) => Some(name.clone()),
+            QuotaNodeKey::Cohort(_) => None,
         };
         let cause = Some(
             "Lowering a quota evicts nobody. To free the excess, deactivate some workloads or drain the queue.".into(),

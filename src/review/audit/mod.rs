@@ -16,7 +16,7 @@ pub use waits::waits_within_quota;
 use super::{Gap, ObjectChange, Point, Result, Review, Span, When, page::checked_limit};
 use crate::{
     model::{Entry, Event, Millis, QueueName, Seq, Time, WorkloadKey, keywords},
-    state::{Charge, State},
+    state::{ResourceVector, State},
 };
 
 const DEFAULT_FINDINGS: usize = 10;
@@ -267,18 +267,22 @@ impl Review<'_> {
 fn check_admissions(entry: &Entry, state: &State, findings: &mut Findings) -> usize {
     let mut admissions = 0;
     for (seq, event) in entry.numbered() {
-        let Event::WorkloadAdmitted { workload, grant, .. } = event else { continue };
+        let Event::WorkloadAdmitted { workload, admission, .. } = event else { continue };
         admissions += 1;
         // A record of Kueue may lack the queue, and then its quota is not known.
-        let is_known = state.objects().queue(&grant.cluster_queue).is_some();
-        let Some(queue) = state.queue(&grant.cluster_queue).filter(|_| is_known) else { continue };
-        let (book, charge) = (queue.book, Charge::of(grant, &queue.book.tree, queue.place.node).unwrap_or_default());
-        let still_holds = state.workload(workload).and_then(|it| it.held()) == Some(grant);
-        if still_holds && charge.positive().any(|item| book.present.is_overdrawn(&book.tree, item.cell)) {
-            let summary = format!("{workload} was admitted beyond what {} could get", grant.cluster_queue);
+        let is_known = state.objects().queue(&admission.cluster_queue).is_some();
+        let Some(queue) = state.queue(&admission.cluster_queue).filter(|_| is_known) else { continue };
+        let (tree_state, resources) = (
+            queue.tree_state,
+            ResourceVector::of(admission, &queue.tree_state.tree, queue.place.node).unwrap_or_default(),
+        );
+        let still_holds = state.workload(workload).and_then(|it| it.held()) == Some(admission);
+        if still_holds && resources.positive().any(|item| tree_state.present.is_overdrawn(&tree_state.tree, item.cell))
+        {
+            let summary = format!("{workload} was admitted beyond what {} could get", admission.cluster_queue);
             findings.add(
                 Finding::new(FindingKind::QuotaGrantedTwice, (entry.time, entry.time), seq, summary)
-                    .about(Some(&grant.cluster_queue), workload),
+                    .about(Some(&admission.cluster_queue), workload),
             );
         }
     }

@@ -7,13 +7,13 @@ use std::{
 
 use super::{Finding, FindingKind, Findings, Thresholds};
 use crate::{
-    model::{Entry, Event, EventType, Grant, Millis, Preempted, QueueName, ResourceName, Seq, Time, WorkloadKey},
+    model::{Admission, Entry, Event, EventType, Millis, Preempted, QueueName, ResourceName, Seq, Time, WorkloadKey},
     review::{
         ObjectChange, Result, Review,
         words::{self, listed},
     },
     state::State,
-    store::archive::{Direction, Term},
+    store::projections::{Direction, IndexTerm},
 };
 
 pub(super) const BURST_WINDOW: Millis = Millis::MINUTE.times(15);
@@ -34,7 +34,7 @@ pub(super) struct Preemptions {
     repeated: usize,
     count: usize,
     /// What each live workload holds or claims.
-    grants: HashMap<WorkloadKey, Arc<Grant>>,
+    grants: HashMap<WorkloadKey, Arc<Admission>>,
     /// The first and the last preemption of each live workload, and their number.
     victims: BTreeMap<WorkloadKey, (Hit, Time, usize)>,
     window: VecDeque<Hit>,
@@ -46,7 +46,7 @@ impl Preemptions {
         let grants = state
             .workloads()
             .iter()
-            .filter_map(|workload| Some((workload.key().clone(), workload.grant()?.clone())))
+            .filter_map(|workload| Some((workload.key().clone(), workload.admission()?.clone())))
             .collect();
         let (victims, window, burst) = Default::default();
         Self { burst_size: thresholds.burst, repeated: thresholds.repeated, count: 0, grants, victims, window, burst }
@@ -55,8 +55,9 @@ impl Preemptions {
     pub fn observe(&mut self, entry: &Entry, findings: &mut Findings) {
         for (seq, event) in entry.numbered() {
             match event {
-                Event::WorkloadAdmitted { workload, grant, .. } | Event::QuotaClaimed { workload, grant, .. } => {
-                    self.grants.insert(workload.clone(), grant.clone());
+                Event::WorkloadAdmitted { workload, admission, .. }
+                | Event::QuotaClaimed { workload, admission, .. } => {
+                    self.grants.insert(workload.clone(), admission.clone());
                 }
                 Event::WorkloadPreempted(it) => {
                     let hit =
@@ -87,13 +88,17 @@ impl Preemptions {
     /// The victim must be far larger in every resource that both use.
     fn compare_sizes(&self, it: &Preempted, hit: &Hit, findings: &mut Findings) {
         let Some((victim, preemptor)) = self.grants.get(&it.workload).zip(self.grants.get(&it.by)) else { return };
-        let total = |grant: &Grant, resource: &ResourceName| -> i128 {
-            grant.usage().filter(|(pair, _)| pair.resource == *resource).map(|(_, amount)| i128::from(*amount)).sum()
+        let total = |admission: &Admission, resource: &ResourceName| -> i128 {
+            admission
+                .usage()
+                .filter(|(flavor_resource, _)| flavor_resource.resource == *resource)
+                .map(|(_, amount)| i128::from(*amount))
+                .sum()
         };
-        let ratios = preemptor.usage().filter_map(|(pair, _)| {
-            total(victim, &pair.resource)
-                .checked_div(total(preemptor, &pair.resource))
-                .filter(|_| total(victim, &pair.resource) > 0)
+        let ratios = preemptor.usage().filter_map(|(flavor_resource, _)| {
+            total(victim, &flavor_resource.resource)
+                .checked_div(total(preemptor, &flavor_resource.resource))
+                .filter(|_| total(victim, &flavor_resource.resource) > 0)
         });
         let Some(ratio) =
             ratios.min().and_then(|ratio| u64::try_from(ratio).ok()).filter(|ratio| *ratio >= FAR_SMALLER)
@@ -175,7 +180,8 @@ impl Review<'_> {
     /// The last change before most of a burst, even if that was before the span.
     pub(super) fn change_before(&self, burst: &Finding) -> Result<Option<ObjectChange>> {
         let range = self.view.log().seq_at(burst.from - CAUSE_WINDOW)?.next()..=burst.seq;
-        let last = |kind| self.view.find(Term::Type(kind), range.clone(), Direction::NewestFirst).next().transpose();
+        let last =
+            |kind| self.view.find(IndexTerm::Type(kind), range.clone(), Direction::NewestFirst).next().transpose();
         let found = [last(EventType::ObjectApplied)?, last(EventType::ObjectDeleted)?]
             .into_iter()
             .flatten()

@@ -6,15 +6,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{Finding, FindingKind, Findings};
 use crate::{
-    model::{Amount, Entry, Event, Millis, NodeKey, Phase, QueueName, ResourceName, Seq, Time, WorkloadKey},
+    model::{Amount, Entry, Event, Millis, Phase, QueueName, QuotaNodeKey, ResourceName, Seq, Time, WorkloadKey},
     review::{never_fits, words},
-    state::{NodeRef, State, Workload},
+    state::{QuotaNodeRef, State, Workload},
 };
 
 pub(super) const MIN_PASSED: u64 = 10;
 
 /// The root of a tree, and a resource.
-type Market = (NodeKey, ResourceName);
+type Market = (QuotaNodeKey, ResourceName);
 
 pub(super) struct Starvation {
     threshold: Millis,
@@ -32,7 +32,7 @@ struct Wait {
     passed_before: u64,
 }
 
-fn root(queue: NodeRef<'_>) -> NodeRef<'_> {
+fn root(queue: QuotaNodeRef<'_>) -> QuotaNodeRef<'_> {
     queue.path().last().unwrap_or(queue)
 }
 
@@ -57,13 +57,13 @@ impl Starvation {
                 | Event::WorkloadUpdated { active: true, .. } => {
                     event.workload().and_then(|key| self.begin(state, state.workload(key)?, entry.time));
                 }
-                Event::WorkloadAdmitted { workload, grant, .. } => {
+                Event::WorkloadAdmitted { workload, admission, .. } => {
                     self.end(workload, entry.time, "", findings);
-                    let Some(tree) = state.queue(&grant.cluster_queue).map(root) else { continue };
+                    let Some(tree) = state.queue(&admission.cluster_queue).map(root) else { continue };
                     let mut sizes = BTreeMap::<&ResourceName, Amount>::new();
-                    grant.usage().for_each(|(pair, amount)| {
+                    admission.usage().for_each(|(flavor_resource, amount)| {
                         _ = sizes
-                            .entry(&pair.resource)
+                            .entry(&flavor_resource.resource)
                             .and_modify(|size| *size = size.saturating_add(*amount))
                             .or_insert(*amount)
                     });
@@ -98,7 +98,7 @@ impl Starvation {
             return None;
         };
         let tree = root(queue);
-        let capacity = tree.by_resource(|cell| tree.book.tree[cell].total);
+        let capacity = tree.by_resource(|cell| tree.tree_state.tree[cell].total);
         let part = |(resource, size): &(ResourceName, Amount)| {
             capacity.get(resource).map_or(0.0, |all| resource.natural(*size as f64).0 / all.0)
         };

@@ -6,7 +6,7 @@ use super::{Finding, FindingKind, Findings};
 use crate::{
     model::{Millis, QueueName, Seq, Time, WorkloadKey},
     scheduler::{self, MAX_TRIES},
-    state::{Charge, Item, Menu, NodeRef, State, Workload},
+    state::{CellAmount, FlavorOptions, QuotaNodeRef, ResourceVector, State, Workload},
 };
 
 /// The state is looked at no more often than this, so the ends of a wait are good to about as much.
@@ -78,38 +78,44 @@ impl Waits {
 }
 
 /// Whether a queue has work waiting that its nominal quota covers.
-pub fn waits_within_quota(state: &State, now: Time, queue: NodeRef<'_>) -> bool {
+pub fn waits_within_quota(state: &State, now: Time, queue: QuotaNodeRef<'_>) -> bool {
     wrongs(state, now, queue).iter().any(|(kind, _, _)| *kind == FindingKind::WaitedWithinQuota)
 }
 
 /// What is wrong in a queue at one moment, each with the workload that it is wrong for.
-fn wrongs<'a>(state: &'a State, now: Time, node: NodeRef<'a>) -> Vec<(FindingKind, &'a QueueName, &'a Workload)> {
+fn wrongs<'a>(state: &'a State, now: Time, node: QuotaNodeRef<'a>) -> Vec<(FindingKind, &'a QueueName, &'a Workload)> {
     let Some(queue) = node.queue().filter(|_| node.workloads().pending() > 0) else { return Vec::new() };
-    let book = node.book;
-    let tree = &*book.tree;
-    let is_free = |item: &Item| book.planned.has_room_for(tree, item) && book.present.has_room_for(tree, item);
+    let tree_state = node.tree_state;
+    let tree = &*tree_state.tree;
+    let is_free =
+        |item: &CellAmount| tree_state.planned.has_room_for(tree, item) && tree_state.present.has_room_for(tree, item);
     let mut wrongs = Vec::new();
-    for slot in book.claims.values() {
-        let Some(seat) = state.workloads().seat(*slot).filter(|seat| seat.place == node.place) else { continue };
+    for slot in tree_state.claims.values() {
+        let Some(index_entry) =
+            state.workloads().index_entry(*slot).filter(|index_entry| index_entry.place == node.place)
+        else {
+            continue;
+        };
         let claimant = &state.workloads()[*slot];
-        if seat.charge.iter().all(|item| book.planned[item.cell] <= tree[item.cell].nominal) {
+        if index_entry.resources.iter().all(|item| tree_state.planned[item.cell] <= tree[item.cell].nominal) {
             wrongs.push((FindingKind::WaitedWithinQuota, &queue.name, claimant));
         }
-        let menu = state.menu(node, &claimant.submission.pod_sets);
-        if has_flavors(node, claimant, &menu, Flavors::Eligible, is_free) {
+        let options = state.options(node, &claimant.submission.pod_sets);
+        if has_flavors(node, claimant, &options, Flavors::Eligible, is_free) {
             wrongs.push((FindingKind::IdleCapacity, &queue.name, claimant));
         }
     }
     for first in node.workloads().line.firsts() {
         let workload = &state.workloads()[first.slot];
-        let menu = state.menu_of(first, node.place);
-        let is_within_nominal = |item: &Item| item.amount == 0 || book.planned.stays_within_nominal(tree, item);
-        if has_flavors(node, workload, menu, Flavors::Eligible, is_within_nominal) {
+        let options = state.options_of(first, node.place);
+        let is_within_nominal =
+            |item: &CellAmount| item.amount == 0 || tree_state.planned.stays_within_nominal(tree, item);
+        if has_flavors(node, workload, options, Flavors::Eligible, is_within_nominal) {
             wrongs.push((FindingKind::WaitedWithinQuota, &queue.name, workload));
         }
-        if has_flavors(node, workload, menu, Flavors::Eligible, is_free) {
+        if has_flavors(node, workload, options, Flavors::Eligible, is_free) {
             wrongs.push((FindingKind::IdleCapacity, &queue.name, workload));
-        } else if has_flavors(node, workload, menu, Flavors::All, is_free) {
+        } else if has_flavors(node, workload, options, Flavors::All, is_free) {
             wrongs.push((FindingKind::IdleOnOtherFlavor, &queue.name, workload));
         }
         if workload.tries >= MAX_TRIES
@@ -134,33 +140,33 @@ enum Flavors {
 ///
 /// An audit does not take the scheduler's word, so this does not use the scheduler's assignment of flavors.
 fn has_flavors(
-    node: NodeRef<'_>,
+    node: QuotaNodeRef<'_>,
     workload: &Workload,
-    menu: &Menu,
+    options: &FlavorOptions,
     flavors: Flavors,
-    passes: impl Fn(&Item) -> bool,
+    passes: impl Fn(&CellAmount) -> bool,
 ) -> bool {
     let pod_sets = &workload.submission.pod_sets;
-    let add_pod_set = |mut charge: Charge, index: usize| {
+    let add_pod_set = |mut resources: ResourceVector, index: usize| {
         let count = pod_sets[index].count;
-        if menu.0[index].uncovered.is_some() && count > 0 {
+        if options.0[index].uncovered.is_some() && count > 0 {
             return None;
         }
-        for group in &menu.0[index].groups {
+        for group in &options.0[index].groups {
             let offers = group.flavors.iter().filter(|offer| flavors == Flavors::All || offer.mismatch.is_none());
             let mut grown = offers.map(|offer| {
-                let mut grown = charge.clone();
+                let mut grown = resources.clone();
                 for (cell, per_pod) in offer.cells.iter().zip(&group.per_pod) {
-                    grown.add(&node.book.tree, *cell, per_pod.saturating_mul(count.into()));
+                    grown.add(&node.tree_state.tree, *cell, per_pod.saturating_mul(count.into()));
                 }
                 grown
             });
-            charge = grown.find(|grown| grown.iter().all(&passes))?;
+            resources = grown.find(|grown| grown.iter().all(&passes))?;
         }
-        Some(charge)
+        Some(resources)
     };
     (0..pod_sets.len()).any(|first| {
         let mut order = std::iter::once(first).chain((0..pod_sets.len()).filter(|index| *index != first));
-        order.try_fold(Charge::default(), add_pod_set).is_some()
+        order.try_fold(ResourceVector::default(), add_pod_set).is_some()
     })
 }

@@ -26,7 +26,7 @@ use crate::{
     model::{Event, Phase, Seq, Time, WorkloadKey},
     scheduler::Exposure,
     state::{State, Workload},
-    store::archive::Found,
+    store::projections::LoggedEvent,
 };
 
 /// Each takes a replay.
@@ -157,15 +157,15 @@ impl Review<'_> {
     fn overtaken(&self, state: &State, workload: &Workload) -> Result<Overtaken> {
         let (mut overtaken, mut younger, mut waits) = (Overtaken::default(), HashSet::<WorkloadKey>::new(), true);
         let Some(own) = state.queueing(workload).0 else { return Ok(overtaken) };
-        for entry in self.entries(workload.age, state.seq()) {
-            for (_, event) in entry?.numbered().filter(|(seq, _)| *seq > workload.age) {
+        for entry in self.entries(workload.submitted_seq, state.seq()) {
+            for (_, event) in entry?.numbered().filter(|(seq, _)| *seq > workload.submitted_seq) {
                 match event {
                     Event::WorkloadSubmitted { submission, .. } => _ = younger.insert(submission.key.clone()),
                     Event::WorkloadFinished { workload: key, .. } => _ = younger.remove(key),
                     Event::WorkloadReleased { workload: key, .. } if key == workload.key() => waits = true,
                     Event::WorkloadAdmitted { workload: key, .. } if key == workload.key() => waits = false,
-                    Event::WorkloadAdmitted { workload: key, grant, .. } if waits && younger.contains(key) => {
-                        match state.queue(&grant.cluster_queue).map(|queue| queue.place) {
+                    Event::WorkloadAdmitted { workload: key, admission, .. } if waits && younger.contains(key) => {
+                        match state.queue(&admission.cluster_queue).map(|queue| queue.place) {
                             Some(place) if place == own.place => overtaken.in_its_queue += 1,
                             Some(place) if place.tree == own.place.tree => overtaken.in_other_queues += 1,
                             _ => {}
@@ -188,13 +188,13 @@ impl Overtaken {
 }
 
 /// What it is, and where it stands.
-fn opening(view: &WorkloadView, story: &[Found], Moment { time, .. }: &Moment) -> Vec<String> {
+fn opening(view: &WorkloadView, story: &[LoggedEvent], Moment { time, .. }: &Moment) -> Vec<String> {
     let WorkloadView { workload: key, since, attempt, priority, .. } = view;
     let (length, since) = ((*time - *since).rounded(), since.whole_seconds());
     let held = view
         .admission
         .as_ref()
-        .map(|grant| format!("{} in {}", words::usage(grant.usage()), grant.cluster_queue))
+        .map(|admission| format!("{} in {}", words::usage(admission.usage()), admission.cluster_queue))
         .unwrap_or_default();
     let mut sentences = vec![match view.phase {
         Phase::Pending => format!("{key} is Pending, and has waited for {length}."),

@@ -11,9 +11,9 @@ use crate::{
         Result, Review,
         words::{count, listed, local_usage},
     },
-    scheduler::Step,
+    scheduler::TraceStep,
     state::{State, Workload},
-    store::archive::{Direction, Found, Term},
+    store::projections::{Direction, IndexTerm, LoggedEvent},
 };
 
 const LOCAL_QUEUES_SHOWN: usize = 3;
@@ -90,33 +90,34 @@ impl Precedence {
 
 impl Review<'_> {
     /// The older or higher workloads that one passed when it was last chosen, by the order that the scheduler saw.
-    pub(super) fn went_before(&self, story: &[Found]) -> Result<Option<Precedence>> {
+    pub(super) fn went_before(&self, story: &[LoggedEvent]) -> Result<Option<Precedence>> {
         let chosen = story.iter().rev().find_map(|found| match found.event() {
-            Event::WorkloadAdmitted { grant, evidence: Some(evidence), .. }
-            | Event::QuotaClaimed { grant, evidence, .. }
+            Event::WorkloadAdmitted { admission, evidence: Some(evidence), .. }
+            | Event::QuotaClaimed { admission, evidence, .. }
                 if evidence.rule != AdmissionRule::ClaimServed =>
             {
-                Some((found, grant))
+                Some((found, admission))
             }
             _ => None,
         });
-        let Some((found, grant)) = chosen else { return Ok(None) };
+        let Some((found, admission)) = chosen else { return Ok(None) };
         // Most logs have never had this order, and need no past state to say so.
         let (latest, configuration) = (self.view.latest(), ObjectKey::configuration());
         let mut changes =
-            self.view.postings(Term::Object(&configuration), found.seq()..=latest.seq(), Direction::NewestFirst);
+            self.view.postings(IndexTerm::Object(&configuration), found.seq()..=latest.seq(), Direction::NewestFirst);
         if latest.policy().local_sharing.is_none() && changes.next().is_none() {
             return Ok(None);
         }
         let after = self.view.state_at(found.seq())?;
-        let queue =
-            after.queue(&grant.cluster_queue).filter(|node| node.queue().is_some_and(|queue| queue.orders_by_usage));
+        let queue = after
+            .queue(&admission.cluster_queue)
+            .filter(|node| node.queue().is_some_and(|queue| queue.orders_by_usage));
         let Some((queue, workload)) = queue.zip(found.event().workload().and_then(|key| after.workload(key))) else {
             return Ok(None);
         };
         let steps = self.steps_of(found)?;
         let order = steps.iter().find_map(|noted| match &noted.step {
-            Step::LineOrdered { cluster_queue, usage } if *cluster_queue == grant.cluster_queue => Some(usage),
+            TraceStep::LineOrdered { cluster_queue, usage } if *cluster_queue == admission.cluster_queue => Some(usage),
             _ => None,
         });
         let Some(usage) = order else { return Ok(None) };

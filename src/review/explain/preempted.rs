@@ -11,16 +11,16 @@ use super::{
 };
 use crate::{
     model::{
-        Event, Figure, Figures, Grant, Millis, NodeKey, ObjectKey, Pair, Preempted, RulesVersion, Time, VictimWork,
-        WorkloadKey,
+        Admission, Event, Figure, Figures, FlavorResource, Millis, ObjectKey, Preempted, QuotaNodeKey, RulesVersion,
+        Time, VictimWork, WorkloadKey,
     },
     review::{
         Action, DecisionView, ObjectChange, Opinion, PreemptionView, Result, Review,
         words::{self, count, listed},
     },
-    scheduler::{CandidateVerdict, FlavorTrial, Noted, Step},
+    scheduler::{CandidateVerdict, FlavorTrial, RecordedStep, TraceStep},
     state::figure,
-    store::archive::{Direction, Found, Term},
+    store::projections::{Direction, IndexTerm, LoggedEvent},
 };
 
 /// A change older than this is not offered as a cause.
@@ -56,7 +56,7 @@ pub struct PreemptionStory {
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Room {
     #[serde(flatten)]
-    pub pair: Pair,
+    pub flavor_resource: FlavorResource,
     pub needed: Figure,
     /// Before any victim was taken.
     pub free: Figure,
@@ -64,25 +64,30 @@ pub struct Room {
     pub freed: Figure,
 }
 
-fn admission(found: &Found) -> Option<&Arc<Grant>> {
+fn admission_of(found: &LoggedEvent) -> Option<&Arc<Admission>> {
     match found.event() {
-        Event::WorkloadAdmitted { grant, .. } => Some(grant),
+        Event::WorkloadAdmitted { admission, .. } => Some(admission),
         _ => None,
     }
 }
 
-fn amount(grant: &Grant, pair: &Pair) -> i128 {
-    grant.usage().filter(|(own, _)| own == pair).map(|(_, amount)| i128::from(*amount)).sum()
+fn amount(admission: &Admission, flavor_resource: &FlavorResource) -> i128 {
+    admission.usage().filter(|(own, _)| own == flavor_resource).map(|(_, amount)| i128::from(*amount)).sum()
 }
 
 impl Review<'_> {
     /// `place` is that of the preemption in the workload's story.
-    pub(super) fn preemption_story(&self, story: &[Found], place: usize, now: Time) -> Result<Option<PreemptionStory>> {
+    pub(super) fn preemption_story(
+        &self,
+        story: &[LoggedEvent],
+        place: usize,
+        now: Time,
+    ) -> Result<Option<PreemptionStory>> {
         let (before, after) = story.split_at(place);
         let Some(preemption) = PreemptionView::of(&after[0]) else { return Ok(None) };
         let mut this_run =
             before.iter().rev().take_while(|found| !matches!(found.event(), Event::WorkloadReleased { .. }));
-        let run = this_run.find_map(|found| Some((found.time(), admission(found)?)));
+        let run = this_run.find_map(|found| Some((found.time(), admission_of(found)?)));
         let (it, time) = (&preemption.preempted, preemption.time);
         let (found, decision) = (self.decision_event(it.decision)?, self.decision(it.decision)?);
         let (opinion, steps) = if self.is_observed() {
@@ -100,12 +105,13 @@ impl Review<'_> {
             run.map(|(began, _)| time - began),
             after
                 .iter()
-                .find(|found| admission(found).is_some() || matches!(found.event(), Event::WorkloadFinished { .. })),
+                .find(|found| admission_of(found).is_some() || matches!(found.event(), Event::WorkloadFinished { .. })),
         );
         let mut resource_hours = Figures::new();
-        for (pair, amount) in run.into_iter().flat_map(|(_, held)| held.usage()) {
-            resource_hours.entry(pair.resource.clone()).or_default().0 +=
-                pair.resource.natural(*amount as f64).0 * ran.unwrap_or_default().0 as f64 / Millis::HOUR.0 as f64;
+        for (flavor_resource, amount) in run.into_iter().flat_map(|(_, held)| held.usage()) {
+            resource_hours.entry(flavor_resource.resource.clone()).or_default().0 +=
+                flavor_resource.resource.natural(*amount as f64).0 * ran.unwrap_or_default().0 as f64
+                    / Millis::HOUR.0 as f64;
         }
         let mut story = PreemptionStory {
             room: self.room(&decision, search, &steps)?,
@@ -120,8 +126,8 @@ impl Review<'_> {
             opinion,
             ran,
             resource_hours,
-            waited: end.map_or(now, Found::time) - time,
-            admitted_again: end.and_then(admission).is_some(),
+            waited: end.map_or(now, LoggedEvent::time) - time,
+            admitted_again: end.and_then(admission_of).is_some(),
             recent_changes: self.recent_changes(it, time)?,
             sentences: Vec::new(),
             preemption,
@@ -138,35 +144,45 @@ impl Review<'_> {
         Ok(Some(story))
     }
 
-    fn room(&self, decision: &DecisionView, search: Option<&Search<'_>>, steps: &[Noted]) -> Result<Vec<Room>> {
-        let (Some(grant), mut held) = (&decision.grant, Vec::new()) else { return Ok(Vec::new()) };
+    fn room(&self, decision: &DecisionView, search: Option<&Search<'_>>, steps: &[RecordedStep]) -> Result<Vec<Room>> {
+        let (Some(admission), mut held) = (&decision.admission, Vec::new()) else { return Ok(Vec::new()) };
         for victim in decision.victims.iter().filter(|_| search.is_some()) {
-            held.extend(self.story(&victim.preempted.workload, victim.seq)?.iter().rev().find_map(admission).cloned());
+            held.extend(
+                self.story(&victim.preempted.workload, victim.seq)?.iter().rev().find_map(admission_of).cloned(),
+            );
         }
-        let room = |pair: &Pair| {
+        let room = |flavor_resource: &FlavorResource| {
             let free = steps.iter().find_map(|noted| match &noted.step {
-                Step::FlavorTried(FlavorTrial { pair: tried, available, .. }) if tried == pair => Some(*available),
+                TraceStep::FlavorTried(FlavorTrial { flavor_resource: tried, available, .. })
+                    if tried == flavor_resource =>
+                {
+                    Some(*available)
+                }
                 _ => None,
             });
-            let (needed, freed) = (amount(grant, pair), held.iter().map(|grant| amount(grant, pair)).sum());
+            let (needed, freed) = (
+                amount(admission, flavor_resource),
+                held.iter().map(|admission| amount(admission, flavor_resource)).sum(),
+            );
             Room {
-                pair: pair.clone(),
-                needed: figure(&pair.resource, needed),
+                flavor_resource: flavor_resource.clone(),
+                needed: figure(&flavor_resource.resource, needed),
                 free: free.unwrap_or_default(),
-                freed: figure(&pair.resource, freed),
+                freed: figure(&flavor_resource.resource, freed),
             }
         };
         Ok(search.into_iter().flat_map(|search| search.contested).map(room).collect())
     }
 
     fn recent_changes(&self, it: &Preempted, time: Time) -> Result<Vec<ObjectChange>> {
-        let queues = [&it.cluster_queue, &it.by_cluster_queue].map(|queue| NodeKey::Queue(queue.clone()));
+        let queues = [&it.cluster_queue, &it.by_cluster_queue].map(|queue| QuotaNodeKey::Queue(queue.clone()));
         let compared = it.evidence.iter().flat_map(|evidence| [&evidence.ours.node, &evidence.theirs.node]);
         let keys = queues.iter().chain(compared).map(ObjectKey::from).chain([ObjectKey::configuration()]);
         let (recent, mut changes) =
             (self.view.log().seq_at(time - RECENT - Millis(1))?.next()..=it.decision, Vec::new());
         for key in keys.collect::<BTreeSet<_>>() {
-            for found in self.view.find(Term::Object(&key), recent.clone(), Direction::NewestFirst).take(CHANGES_SHOWN)
+            for found in
+                self.view.find(IndexTerm::Object(&key), recent.clone(), Direction::NewestFirst).take(CHANGES_SHOWN)
             {
                 changes.extend(self.last_change(&key, found?.seq())?);
             }
@@ -238,10 +254,10 @@ impl PreemptionStory {
         } else {
             format!("it and {}", count(self.others.len(), "other victim"))
         };
-        sentences.extend(self.room.iter().map(|Room { pair, needed, free, freed }| {
+        sentences.extend(self.room.iter().map(|Room { flavor_resource, needed, free, freed }| {
             format!(
                 "{} needed {needed} {} on {}, and {free} were free; {together} freed {freed}.",
-                it.by, pair.resource, pair.flavor
+                it.by, flavor_resource.resource, flavor_resource.flavor
             )
         }));
         match search.and_then(|search| Some((search, search.candidates.get(&it.workload)?))) {

@@ -18,7 +18,7 @@ use crate::{
         words::{count, listed},
     },
     scheduler::FlavorTrial,
-    state::{NodeRef, State, Total, Workload},
+    state::{QuotaNodeRef, State, WideAmount, Workload},
 };
 
 /// Each flavor costs forks of the whole state.
@@ -108,7 +108,7 @@ impl Forks<'_> {
         let starts = engine
             .state()
             .workload(self.workload.key())
-            .is_some_and(|it| it.grant().is_some() && it.phase() != Phase::Stopping);
+            .is_some_and(|it| it.admission().is_some() && it.phase() != Phase::Stopping);
         Ok(starts.then(|| preempted.collect()))
     }
 
@@ -131,7 +131,7 @@ impl Forks<'_> {
         &self,
         kind: RemedyKind,
         summary: String,
-        queue: NodeRef<'_>,
+        queue: QuotaNodeRef<'_>,
         change: impl FnOnce(&mut QueueSpec),
     ) -> Result<Option<Remedy>> {
         let Some(before) = queue.queue().map(|queue| &*queue.spec) else { return Ok(None) };
@@ -151,16 +151,17 @@ impl Forks<'_> {
         };
         let (mut low, mut high, mut best) = (1, largest.fewest(), None);
         while low < high {
-            let (pods, mut smaller, mut image) = (low + (high - low) / 2, pod_sets.to_vec(), self.moment.state.image());
+            let (pods, mut smaller, mut snapshot) =
+                (low + (high - low) / 2, pod_sets.to_vec(), self.moment.state.snapshot());
             let PodSet { count: all, min_count, .. } = &mut smaller[index];
             *min_count.as_mut().unwrap_or(all) = pods;
             let submission = Arc::new(Submission { pod_sets: smaller.into(), ..(*self.workload.submission).clone() });
-            image
+            snapshot
                 .workloads
                 .iter_mut()
-                .filter(|it| it.age == self.workload.age)
+                .filter(|it| it.submitted_seq == self.workload.submitted_seq)
                 .for_each(|it| it.submission = submission.clone());
-            match self.play(image.into(), Vec::new())? {
+            match self.play(snapshot.into(), Vec::new())? {
                 Some(preempts) => {
                     let new =
                         largest.min_count.map_or(count(pods as usize, "pod"), |_| format!("a minCount of {pods}"));
@@ -175,12 +176,12 @@ impl Forks<'_> {
     }
 
     /// The least nominal quota on one flavor that admits the workload.
-    fn more_quota(&self, queue: NodeRef<'_>, waiting: &Waiting) -> Result<Option<Remedy>> {
+    fn more_quota(&self, queue: QuotaNodeRef<'_>, waiting: &Waiting) -> Result<Option<Remedy>> {
         let mut flavors = BTreeMap::<&FlavorName, Vec<QuotaRaise>>::new();
         for shortage in &waiting.shortages {
-            let raises = flavors.entry(&shortage.trial.pair.flavor).or_default();
+            let raises = flavors.entry(&shortage.trial.flavor_resource.flavor).or_default();
             // A later pod set's request includes that of the earlier ones.
-            raises.retain(|raise| raise.resource != shortage.trial.pair.resource);
+            raises.retain(|raise| raise.resource != shortage.trial.flavor_resource.resource);
             raises.extend(QuotaRaise::new(queue, &shortage.trial));
         }
         // Others may take quota that only just makes room, so the second try is enough not to borrow at all.
@@ -214,7 +215,7 @@ impl Forks<'_> {
 
     fn with_quota(
         &self,
-        queue: NodeRef<'_>,
+        queue: QuotaNodeRef<'_>,
         flavor: &FlavorName,
         raises: &[QuotaRaise],
         amounts: &[Amount],
@@ -244,7 +245,7 @@ impl Forks<'_> {
         })
     }
 
-    fn other_policies(&self, queue: NodeRef<'_>) -> Result<Vec<Remedy>> {
+    fn other_policies(&self, queue: QuotaNodeRef<'_>) -> Result<Vec<Remedy>> {
         let changes: [(&str, Edit); 5] = [
             ("stopPolicy: None", |spec| spec.stop_policy = StopPolicy::None),
             ("namespaceSelector: {}", |spec| spec.namespace_selector = Some(LabelSelector::default())),
@@ -262,7 +263,7 @@ impl Forks<'_> {
     }
 
     /// Being active, or above everyone else of its queue.
-    fn other_standing(&self, queue: NodeRef<'_>) -> Result<Option<Remedy>> {
+    fn other_standing(&self, queue: QuotaNodeRef<'_>) -> Result<Option<Remedy>> {
         let target = self.workload.key().clone().into();
         if !self.workload.active {
             return self.with_command(
@@ -277,7 +278,7 @@ impl Forks<'_> {
             .line
             .members()
             .map(|slot| &workloads[slot])
-            .filter(|other| other.age != self.workload.age);
+            .filter(|other| other.submitted_seq != self.workload.submitted_seq);
         let highest = waiting
             .map(|other| other.priority)
             .chain(queue.workloads().running.keys().map(|order| order.priority))
@@ -306,17 +307,17 @@ struct QuotaRaise {
 }
 
 impl QuotaRaise {
-    fn new(queue: NodeRef<'_>, trial: &FlavorTrial) -> Option<Self> {
-        let book = queue.book;
-        let cell = book.tree.cell_named(queue.place.node, &trial.pair)?;
-        let nominal = book.tree[cell].nominal;
-        let requested = Total::from(trial.amount);
-        let to_fit = nominal + requested - book.planned.balance(&book.tree, cell);
+    fn new(queue: QuotaNodeRef<'_>, trial: &FlavorTrial) -> Option<Self> {
+        let tree_state = queue.tree_state;
+        let cell = tree_state.tree.cell_named(queue.place.node, &trial.flavor_resource)?;
+        let nominal = tree_state.tree[cell].nominal;
+        let requested = WideAmount::from(trial.amount);
+        let to_fit = nominal + requested - tree_state.planned.balance(&tree_state.tree, cell);
         Some(Self {
-            resource: trial.pair.resource.clone(),
+            resource: trial.flavor_resource.resource.clone(),
             nominal: nominal.try_into().ok()?,
             to_fit: to_fit.max(nominal).try_into().ok()?,
-            to_avoid_borrowing: (book.planned[cell] + requested).max(nominal).try_into().ok()?,
+            to_avoid_borrowing: (tree_state.planned[cell] + requested).max(nominal).try_into().ok()?,
         })
     }
 

@@ -3,10 +3,10 @@
 use crate::{
     model::{Millis, PreemptionPolicy},
     scheduler::Exposure,
-    state::Policy,
+    state::SchedulingPolicy,
 };
 
-pub(super) fn sentences(exposure: &Exposure, policy: &Policy) -> Vec<String> {
+pub(super) fn sentences(exposure: &Exposure, policy: &SchedulingPolicy) -> Vec<String> {
     if exposure.queue_inactive {
         return vec!["Its queue is inactive, and nothing preempts the workloads of such a queue.".into()];
     }
@@ -39,7 +39,7 @@ pub(super) fn sentences(exposure: &Exposure, policy: &Policy) -> Vec<String> {
     sentences
 }
 
-fn protections(exposure: &Exposure, policy: &Policy) -> Vec<String> {
+fn protections(exposure: &Exposure, policy: &SchedulingPolicy) -> Vec<String> {
     let mut sentences = Vec::new();
     if let Some(until) = exposure.min_run_time_until {
         sentences.push(format!("Fair sharing leaves it alone until {}.", until.whole_seconds()));

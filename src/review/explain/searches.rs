@@ -6,27 +6,27 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::{
-    model::{Millis, Pair, Time, WorkloadKey},
+    model::{FlavorResource, Millis, Time, WorkloadKey},
     review::{steps, words::count},
-    scheduler::{CandidateStep, CandidateVerdict, Noted, Step},
+    scheduler::{CandidateStep, CandidateVerdict, RecordedStep, TraceStep},
 };
 
 pub(super) struct Search<'a> {
     pub trial: bool,
     /// The highest cost of a candidate, in a search for cheaper victims.
     pub cost_cap: Option<Millis>,
-    pub contested: &'a [Pair],
+    pub contested: &'a [FlavorResource],
     pub out_of_tries: Option<u32>,
     /// Each with its last verdict.
     pub candidates: HashMap<&'a WorkloadKey, &'a CandidateStep>,
     pub victims: &'a [WorkloadKey],
 }
 
-pub(super) fn searches(steps: &[Noted]) -> Vec<Search<'_>> {
+pub(super) fn searches(steps: &[RecordedStep]) -> Vec<Search<'_>> {
     let mut searches = Vec::<Search<'_>>::new();
     for noted in steps {
         match (&noted.step, searches.last_mut()) {
-            (Step::SearchBegan { trial, contested, cost_cap, .. }, _) => {
+            (TraceStep::SearchBegan { trial, contested, cost_cap, .. }, _) => {
                 searches.push(Search {
                     trial: *trial,
                     cost_cap: *cost_cap,
@@ -36,9 +36,11 @@ pub(super) fn searches(steps: &[Noted]) -> Vec<Search<'_>> {
                     victims: &[],
                 });
             }
-            (Step::OutOfTries { tries }, Some(search)) => search.out_of_tries = Some(*tries),
-            (Step::Candidate(candidate), Some(search)) => _ = search.candidates.insert(&candidate.workload, candidate),
-            (Step::SearchEnded { victims }, Some(search)) => search.victims = victims,
+            (TraceStep::OutOfTries { tries }, Some(search)) => search.out_of_tries = Some(*tries),
+            (TraceStep::Candidate(candidate), Some(search)) => {
+                _ = search.candidates.insert(&candidate.workload, candidate)
+            }
+            (TraceStep::SearchEnded { victims }, Some(search)) => search.victims = victims,
             _ => {}
         }
     }

@@ -10,16 +10,16 @@ use super::{
     searches::{Search, VerdictGroup, protected_until, searches},
 };
 use crate::{
-    model::{Figure, Pair, QueueName, QueueingStrategy, Time, WorkloadKey},
+    model::{Figure, FlavorResource, QueueName, QueueingStrategy, Time, WorkloadKey},
     review::{
         never_fits,
         words::{self, count, listed},
     },
     scheduler::{
-        self, CandidateVerdict, DecisionTrace, FlavorTrial, FlavorVerdict, Focus, InTheWay, Mode, Noted, Step,
-        TurnOutcome,
+        self, AssignmentMode, CandidateVerdict, ClaimBlockers, DecisionTrace, FlavorTrial, FlavorVerdict, RecordedStep,
+        TraceFocus, TraceStep, TurnOutcome,
     },
-    state::{NodeRef, ProtectionPolicy, State, Status, Withheld, Workload, figure},
+    state::{ProtectionPolicy, QuotaNodeRef, State, Withheld, Workload, WorkloadStatus, figure},
 };
 
 const HOLDERS_SHOWN: usize = 5;
@@ -91,15 +91,15 @@ impl Waiting {
     pub fn of(state: &State, now: Time, workload: &Workload) -> Self {
         let mut waiting = Self::default();
         match (&workload.status, state.queueing(workload)) {
-            (Status::Claiming { grant, decision }, _) => {
+            (WorkloadStatus::Claiming { admission, decision }, _) => {
                 waiting.has_claim = true;
-                if let Some(InTheWay { stopping, latest }) = InTheWay::of(state, workload) {
+                if let Some(ClaimBlockers { stopping, latest }) = ClaimBlockers::of(state, workload) {
                     waiting.waits_for = stopping.iter().map(|other| other.key().clone()).collect();
                     waiting.starts_by = latest;
                 }
                 waiting.because(format!(
                     "Decision {decision} set {} aside for it, and it starts once {} {} stopped{}.",
-                    words::usage(grant.usage()),
+                    words::usage(admission.usage()),
                     some_of(waiting.waits_for.iter()),
                     if waiting.waits_for.len() == 1 { "has" } else { "have" },
                     waiting.starts_by.map(|time| format!(", by {time} at the latest")).unwrap_or_default(),
@@ -122,24 +122,24 @@ impl Waiting {
         self.sentences.push(sentence);
     }
 
-    fn in_line(&mut self, state: &State, now: Time, workload: &Workload, queue: NodeRef<'_>) {
+    fn in_line(&mut self, state: &State, now: Time, workload: &Workload, queue: QuotaNodeRef<'_>) {
         let line = state.line_order(queue.place);
-        let place = line.iter().position(|other| other.age == workload.age).unwrap_or(0);
+        let place = line.iter().position(|other| other.submitted_seq == workload.submitted_seq).unwrap_or(0);
         (self.place_in_line, self.line_length) = (Some(place + 1), line.len());
         self.sentences.push(format!("It is number {} of {} in the line of {}.", place + 1, line.len(), queue.key()));
 
         self.passed_by = Precedence::passed_by(state, workload, &line[..place]);
         self.sentences.extend(self.passed_by.as_ref().map(Precedence::why_behind));
 
-        let mut trace = DecisionTrace::new(Focus { workload: Some(workload.key().clone()), cycle: None });
+        let mut trace = DecisionTrace::new(TraceFocus { workload: Some(workload.key().clone()), cycle: None });
         scheduler::examine(state, now, workload, queue.place, &mut trace);
         let (steps, _) = trace.into_steps();
         let (alone, cycle) = steps.split_at(steps.partition_point(|noted| noted.cycle == 1));
         let unprotected =
-            alone.iter().position(|noted| matches!(noted.step, Step::Assigning { honours_protection: false, .. }));
+            alone.iter().position(|noted| matches!(noted.step, TraceStep::Assigning { honours_protection: false, .. }));
         let (judged, unhindered) = alone.split_at(unprotected.unwrap_or(alone.len()));
         // Where no count works, partial admission tries the fewest pods last.
-        let mut assignments = judged.split_inclusive(|noted| matches!(noted.step, Step::Nominated { .. }));
+        let mut assignments = judged.split_inclusive(|noted| matches!(noted.step, TraceStep::Nominated { .. }));
         let telling = if can_act(judged) { assignments.next() } else { assignments.next_back() }.unwrap_or_default();
         let telling = standing_order(telling);
         self.shortages = shortages(telling, queue);
@@ -151,7 +151,7 @@ impl Waiting {
         let is_strict = queue.queue().is_some_and(|queue| queue.spec.queueing_strategy == QueueingStrategy::StrictFIFO);
         if is_strict && (place > 0 || queue.workloads().claims > 0) {
             let claimant = queue
-                .book
+                .tree_state
                 .claims
                 .values()
                 .map(|slot| &state.workloads()[*slot])
@@ -168,7 +168,7 @@ impl Waiting {
         }
         telling
             .iter()
-            .filter(|noted| !matches!(noted.step, Step::FlavorTried(_)))
+            .filter(|noted| !matches!(noted.step, TraceStep::FlavorTried(_)))
             .filter_map(|noted| words::obstacle(&noted.step))
             .for_each(|obstacle| {
                 self.sentences.push(format!("It cannot use every flavor: {obstacle}."));
@@ -214,7 +214,7 @@ impl Waiting {
         );
     }
 
-    fn due(&mut self, judged: &[Noted], unhindered: &[Noted], protection: Option<ProtectionPolicy>) {
+    fn due(&mut self, judged: &[RecordedStep], unhindered: &[RecordedStep], protection: Option<ProtectionPolicy>) {
         let (judged, unhindered) = (searches(judged), searches(unhindered));
         let victims = unhindered
             .iter()
@@ -240,7 +240,7 @@ impl Waiting {
     }
 
     /// It could start, but the cycle does not get to it.
-    fn held_back(&mut self, ahead: &[&Workload], workload: &Workload, cycle: &[Noted]) {
+    fn held_back(&mut self, ahead: &[&Workload], workload: &Workload, cycle: &[RecordedStep]) {
         if !self.behind.is_empty() {
             return;
         }
@@ -265,25 +265,27 @@ impl Waiting {
 }
 
 /// The steps of an assignment without those of the order of pod sets that did not stand (rule F12).
-fn standing_order(steps: &[Noted]) -> &[Noted] {
-    let Some(moved) = steps.iter().position(|noted| matches!(noted.step, Step::PodSetMovedFirst { .. })) else {
+fn standing_order(steps: &[RecordedStep]) -> &[RecordedStep] {
+    let Some(moved) = steps.iter().position(|noted| matches!(noted.step, TraceStep::PodSetMovedFirst { .. })) else {
         return steps;
     };
     match steps.last().map(|noted| &noted.step) {
-        Some(Step::Nominated { mode: Mode::NoFit, .. }) => &steps[..moved],
+        Some(TraceStep::Nominated { mode: AssignmentMode::NoFit, .. }) => &steps[..moved],
         _ => &steps[moved + 1..],
     }
 }
 
-fn can_act(steps: &[Noted]) -> bool {
-    steps.iter().any(|noted| matches!(&noted.step, Step::Nominated { mode, victims, .. } if *mode == Mode::Fit || !victims.is_empty()))
+fn can_act(steps: &[RecordedStep]) -> bool {
+    steps.iter().any(|noted| matches!(&noted.step, TraceStep::Nominated { mode, victims, .. } if *mode == AssignmentMode::Fit || !victims.is_empty()))
 }
 
 /// The heads that hold room in a cycle.
-fn holds(cycle: &[Noted]) -> impl Iterator<Item = &WorkloadKey> {
+fn holds(cycle: &[RecordedStep]) -> impl Iterator<Item = &WorkloadKey> {
     cycle.iter().filter_map(|noted| match &noted.step {
-        Step::Turn {
-            workload, outcome: TurnOutcome::HoldsCapacity | TurnOutcome::HoldsUntilProtectionsEnd, ..
+        TraceStep::Turn {
+            workload,
+            outcome: TurnOutcome::HoldsCapacity | TurnOutcome::HoldsUntilProtectionsEnd,
+            ..
         } => Some(workload),
         _ => None,
     })
@@ -295,11 +297,11 @@ fn some_of<'a>(keys: impl ExactSizeIterator<Item = &'a WorkloadKey>) -> String {
 }
 
 /// From the steps of one assignment. Each trial's search comes just before its verdict.
-fn shortages(steps: &[Noted], queue: NodeRef<'_>) -> Vec<Shortage> {
-    let stretches = steps.split_inclusive(|noted| matches!(noted.step, Step::FlavorTried(_)));
+fn shortages(steps: &[RecordedStep], queue: QuotaNodeRef<'_>) -> Vec<Shortage> {
+    let stretches = steps.split_inclusive(|noted| matches!(noted.step, TraceStep::FlavorTried(_)));
     let mut shortages: Vec<Shortage> = stretches
         .filter_map(|stretch| match &stretch.last()?.step {
-            Step::FlavorTried(trial) if trial.verdict != FlavorVerdict::Fit => {
+            TraceStep::FlavorTried(trial) if trial.verdict != FlavorVerdict::Fit => {
                 Some(Shortage::new(trial, searches(stretch).last(), queue))
             }
             _ => None,
@@ -307,10 +309,9 @@ fn shortages(steps: &[Noted], queue: NodeRef<'_>) -> Vec<Shortage> {
         .collect();
     // Each pair alone may have had victims, and all of them together none.
     if let Some(last) = searches(steps).iter().rfind(|search| !search.trial && search.victims.is_empty()) {
-        for shortage in shortages
-            .iter_mut()
-            .filter(|it| it.trial.verdict > FlavorVerdict::Blocked && last.contested.contains(&it.trial.pair))
-        {
+        for shortage in shortages.iter_mut().filter(|it| {
+            it.trial.verdict > FlavorVerdict::Blocked && last.contested.contains(&it.trial.flavor_resource)
+        }) {
             *shortage = Shortage::new(
                 &FlavorTrial { verdict: FlavorVerdict::Blocked, ..shortage.trial.clone() },
                 Some(last),
@@ -321,28 +322,29 @@ fn shortages(steps: &[Noted], queue: NodeRef<'_>) -> Vec<Shortage> {
     shortages
 }
 
-fn holders(pair: &Pair, queue: NodeRef<'_>) -> Vec<Holder> {
-    let (book, tree) = (queue.book, &queue.book.tree);
-    let cells =
-        tree.node_ids().filter_map(|node| Some((&tree[node].queue.as_ref()?.name, tree.cell_named(node, pair)?)));
-    let mut cells: Vec<_> = cells.filter(|(_, cell)| book.planned[*cell] > 0).collect();
-    cells.sort_by_key(|(_, cell)| Reverse(book.planned[*cell]));
+fn holders(flavor_resource: &FlavorResource, queue: QuotaNodeRef<'_>) -> Vec<Holder> {
+    let (tree_state, tree) = (queue.tree_state, &queue.tree_state.tree);
+    let cells = tree
+        .node_ids()
+        .filter_map(|node| Some((&tree[node].queue.as_ref()?.name, tree.cell_named(node, flavor_resource)?)));
+    let mut cells: Vec<_> = cells.filter(|(_, cell)| tree_state.planned[*cell] > 0).collect();
+    cells.sort_by_key(|(_, cell)| Reverse(tree_state.planned[*cell]));
     let holder = |(name, cell): (&QueueName, _)| {
-        let used = book.planned[cell];
+        let used = tree_state.planned[cell];
         Holder {
             cluster_queue: name.clone(),
-            usage: figure(&pair.resource, used),
-            borrowing: figure(&pair.resource, tree[cell].borrowed(used)),
+            usage: figure(&flavor_resource.resource, used),
+            borrowing: figure(&flavor_resource.resource, tree[cell].borrowed(used)),
         }
     };
     cells.into_iter().take(HOLDERS_SHOWN).map(holder).collect()
 }
 
 impl Shortage {
-    fn new(trial: &FlavorTrial, search: Option<&Search<'_>>, queue: NodeRef<'_>) -> Self {
+    fn new(trial: &FlavorTrial, search: Option<&Search<'_>>, queue: QuotaNodeRef<'_>) -> Self {
         Self {
             short_by: Figure(trial.requested.0 - trial.available.0),
-            holders: holders(&trial.pair, queue),
+            holders: holders(&trial.flavor_resource, queue),
             passed_over: search.map(Search::passed_over).unwrap_or_default(),
             out_of_tries: search.is_some_and(|search| search.out_of_tries.is_some()),
             trial: trial.clone(),
@@ -350,7 +352,14 @@ impl Shortage {
     }
 
     fn sentences(&self) -> Vec<String> {
-        let FlavorTrial { pair: Pair { flavor, resource }, requested, available, potential, verdict, .. } = &self.trial;
+        let FlavorTrial {
+            flavor_resource: FlavorResource { flavor, resource },
+            requested,
+            available,
+            potential,
+            verdict,
+            ..
+        } = &self.trial;
         if *verdict == FlavorVerdict::TooLarge {
             return vec![format!(
                 "On {flavor}, it needs {requested} {resource}, and its queue can get at most {potential}."

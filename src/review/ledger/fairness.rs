@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    model::{NodeKey, QueueName, ResourceName, Time},
-    state::{NodeRef, State, Total, to_float},
+    model::{QueueName, QuotaNodeKey, ResourceName, Time},
+    state::{QuotaNodeRef, State, WideAmount, to_float},
 };
 
 /// Whether an amount is in use, or is waited for.
@@ -17,8 +17,8 @@ pub(super) enum Demand {
 /// One queue's demand for one resource.
 #[derive(Default)]
 struct DemandMeter {
-    used: Total,
-    waiting: Total,
+    used: WideAmount,
+    waiting: WideAmount,
     /// The two amounts multiplied by milliseconds, since the last interval was closed.
     used_area: f64,
     waiting_area: f64,
@@ -52,7 +52,7 @@ struct Claimant {
 pub(super) struct Fairness {
     interval_start: Time,
     meters: BTreeMap<ResourceName, BTreeMap<QueueName, DemandMeter>>,
-    pub splits: BTreeMap<ResourceName, BTreeMap<NodeKey, Split>>,
+    pub splits: BTreeMap<ResourceName, BTreeMap<QuotaNodeKey, Split>>,
 }
 
 impl Fairness {
@@ -61,7 +61,14 @@ impl Fairness {
     }
 
     /// Adds to a queue's demand for a resource, or with a negative amount takes from it.
-    pub fn change(&mut self, queue: &QueueName, resource: &ResourceName, demand: Demand, amount: Total, now: Time) {
+    pub fn change(
+        &mut self,
+        queue: &QueueName,
+        resource: &ResourceName,
+        demand: Demand,
+        amount: WideAmount,
+        now: Time,
+    ) {
         let meter = self.meters.entry(resource.clone()).or_default().entry(queue.clone()).or_default();
         meter.advance(now);
         match demand {
@@ -104,14 +111,14 @@ struct Interval<'a> {
     resource: &'a ResourceName,
     length: f64,
     meters: &'a BTreeMap<QueueName, DemandMeter>,
-    splits: &'a mut BTreeMap<NodeKey, Split>,
+    splits: &'a mut BTreeMap<QuotaNodeKey, Split>,
 }
 
 impl Interval<'_> {
     /// Adds up the splits of every cohort at or below a node, and gives the node as its parent sees it.
-    fn visit(&mut self, node: NodeRef<'_>) -> Claimant {
-        let tree = &node.book.tree;
-        let cells = || node.cells().filter(|cell| tree.pair_of(*cell).resource == *self.resource);
+    fn visit(&mut self, node: QuotaNodeRef<'_>) -> Claimant {
+        let tree = &node.tree_state.tree;
+        let cells = || node.cells().filter(|cell| tree.flavor_resource_of(*cell).resource == *self.resource);
         let own_quota = cells().map(|cell| to_float(tree[cell].nominal)).sum::<f64>() * self.length;
         let most_obtainable = cells().map(|cell| to_float(tree[cell].potential)).sum::<f64>() * self.length;
         let mut claimant = Claimant { quota: own_quota, weight: node.node().formula.weight, ..Claimant::default() };

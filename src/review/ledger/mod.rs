@@ -8,17 +8,17 @@ mod report;
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use fairness::{Demand, Fairness};
-pub use penalty::{Keeps, Penalty};
+pub use penalty::{PreemptionCost, WorkKept};
 pub use pools::{LevelOutcome, PoolOutcomes};
-pub use report::*;
+pub use report::{ResourceUsage, SizeWaits, UsageReport, UsageRow, Waits};
 use rustc_hash::FxHashMap;
 
 use crate::{
     model::{
-        Entry, Event, Grant, Invalid, LabelKey, Millis, Outcome, Pair, Phase, QueueName, Seq, Submission, Time,
-        not_one_of,
+        Admission, Entry, Event, FlavorResource, Invalid, LabelKey, Millis, Outcome, Phase, QueueName, Seq, Submission,
+        Time, not_one_of,
     },
-    state::{NodeRef, PhaseChange, State, Status, Total, Transition, UNLIMITED},
+    state::{PhaseChange, QuotaNodeRef, State, Transition, UNLIMITED, WideAmount, WorkloadStatus},
 };
 
 /// What rows are told apart by.
@@ -67,7 +67,7 @@ type Group = Vec<String>;
 
 pub struct Ledger {
     by: Vec<Dimension>,
-    penalty: Penalty,
+    penalty: PreemptionCost,
     from: Time,
     now: Time,
     /// By the event that submitted each.
@@ -95,7 +95,7 @@ struct Tracked {
 }
 
 struct Run {
-    grant: Arc<Grant>,
+    admission: Arc<Admission>,
     began: Time,
     preempted: bool,
 }
@@ -104,17 +104,17 @@ struct Run {
 struct Book {
     submitted: usize,
     finished: usize,
-    accounts: BTreeMap<Pair, Account>,
+    accounts: BTreeMap<FlavorResource, Account>,
     starts: Vec<Start>,
     /// From submission to finish.
     turnarounds: Vec<Millis>,
-    preemptions: Vec<Arc<Grant>>,
+    preemptions: Vec<Arc<Admission>>,
     still_waiting: Vec<Millis>,
 }
 
 /// An admission, with the wait that it ended.
 struct Start {
-    grant: Arc<Grant>,
+    admission: Arc<Admission>,
     wait: Millis,
     is_first: bool,
 }
@@ -122,8 +122,8 @@ struct Start {
 /// One pair of one row. Its areas are amounts times milliseconds, and exact.
 #[derive(Default)]
 struct Account {
-    quota: Total,
-    level: Total,
+    quota: WideAmount,
+    level: WideAmount,
     until: Time,
     unlimited: bool,
     areas: Areas,
@@ -131,16 +131,16 @@ struct Account {
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Areas {
-    nominal: Total,
-    used: Total,
-    unused: Total,
-    borrowed: Total,
-    preempted: Total,
-    unsaved: Total,
-    lost: Total,
+    nominal: WideAmount,
+    used: WideAmount,
+    unused: WideAmount,
+    borrowed: WideAmount,
+    preempted: WideAmount,
+    unsaved: WideAmount,
+    lost: WideAmount,
 }
 
-fn grow(area: &mut Total, amount: Total, span: Millis) {
+fn grow(area: &mut WideAmount, amount: WideAmount, span: Millis) {
     *area = area.saturating_add(amount.saturating_mul(span.0.into()));
 }
 
@@ -158,7 +158,7 @@ impl Account {
 
 impl Ledger {
     /// Begins at `from`, when the state was as given.
-    pub fn new(state: &State, from: Time, by: Vec<Dimension>, penalty: Penalty) -> Self {
+    pub fn new(state: &State, from: Time, by: Vec<Dimension>, penalty: PreemptionCost) -> Self {
         let mut ledger = Self {
             by,
             penalty,
@@ -171,13 +171,14 @@ impl Ledger {
             pools: PoolOutcomes::new(),
         };
         for workload in state.workloads().iter() {
-            let run = workload.held().cloned().map(|grant| Run {
-                grant,
+            let run = workload.held().cloned().map(|admission| Run {
+                admission,
                 began: workload.since,
-                preempted: matches!(workload.status, Status::Stopping { .. }) && workload.preempted_by.is_some(),
+                preempted: matches!(workload.status, WorkloadStatus::Stopping { .. })
+                    && workload.preempted_by.is_some(),
             });
             if let Some(run) = &run {
-                ledger.count_use(&run.grant, 1);
+                ledger.count_use(&run.admission, 1);
             }
             let tracked = Tracked {
                 submission: workload.submission.clone(),
@@ -188,7 +189,7 @@ impl Ledger {
                 pending_since: workload.since,
                 waits_in: None,
             };
-            ledger.live.insert(workload.age, tracked);
+            ledger.live.insert(workload.submitted_seq, tracked);
         }
         ledger.take_stock(state);
         ledger
@@ -211,19 +212,19 @@ impl Ledger {
             {
                 pools::observe(&mut self.pools, pool, after);
             } else if let Event::WorkloadUpdated { workload, .. } = event
-                && let Some(age) = state.workload(workload).map(|workload| workload.age)
-                && let Some(mut tracked) = self.live.remove(&age)
+                && let Some(submitted_seq) = state.workload(workload).map(|workload| workload.submitted_seq)
+                && let Some(mut tracked) = self.live.remove(&submitted_seq)
             {
-                self.update_waiting(&mut tracked, age, state);
-                self.live.insert(age, tracked);
+                self.update_waiting(&mut tracked, submitted_seq, state);
+                self.live.insert(submitted_seq, tracked);
             }
         }
     }
 
     fn follow(&mut self, transition: &Transition, state: &State) {
-        let Transition { submission, age, change, elapsed, .. } = transition;
+        let Transition { submission, submitted_seq, change, elapsed, .. } = transition;
         let now = self.now;
-        let mut tracked = self.live.remove(age).unwrap_or_else(|| Tracked {
+        let mut tracked = self.live.remove(submitted_seq).unwrap_or_else(|| Tracked {
             submission: submission.clone(),
             submitted_at: now,
             started: false,
@@ -239,32 +240,32 @@ impl Ledger {
                     self.books[book].submitted += 1;
                 }
             }
-            PhaseChange::Admitted { grant, .. } => {
+            PhaseChange::Admitted { admission, .. } => {
                 self.end_run(&mut tracked);
                 // A record of Kueue can lack the end of the run before, and then the wait is not known.
                 if transition.was == Phase::Pending {
                     for book in books {
                         self.books[book].starts.push(Start {
-                            grant: grant.clone(),
+                            admission: admission.clone(),
                             wait: *elapsed,
                             is_first: !tracked.started,
                         });
                     }
                 }
                 tracked.started = true;
-                self.post(tracked.book, grant, |account, amount| account.level += amount);
-                self.count_use(grant, 1);
-                tracked.run = Some(Run { grant: grant.clone(), began: now, preempted: false });
+                self.post(tracked.book, admission, |account, amount| account.level += amount);
+                self.count_use(admission, 1);
+                tracked.run = Some(Run { admission: admission.clone(), began: now, preempted: false });
             }
             PhaseChange::Preempted(work) => {
                 if let Some(run) = &mut tracked.run {
                     run.preempted = true;
                     for book in books {
-                        self.books[book].preemptions.push(run.grant.clone());
+                        self.books[book].preemptions.push(run.admission.clone());
                     }
                     let lost = self.penalty.lost(submission, *work);
                     let unsaved = self.penalty.unsaved_time(submission, *work);
-                    self.post(tracked.book, &run.grant, |account, amount| {
+                    self.post(tracked.book, &run.admission, |account, amount| {
                         grow(&mut account.areas.lost, amount, lost);
                         grow(&mut account.areas.unsaved, amount, unsaved);
                     });
@@ -286,17 +287,17 @@ impl Ledger {
                 }
             }
         }
-        self.update_waiting(&mut tracked, *age, state);
+        self.update_waiting(&mut tracked, *submitted_seq, state);
         if !matches!(change, PhaseChange::Finished(_)) {
-            self.live.insert(*age, tracked);
+            self.live.insert(*submitted_seq, tracked);
         }
     }
 
     /// Counts a workload in its queue's demand for as long as it is in that queue's line or has a claim.
-    fn update_waiting(&mut self, tracked: &mut Tracked, age: Seq, state: &State) {
+    fn update_waiting(&mut self, tracked: &mut Tracked, submitted_seq: Seq, state: &State) {
         let workload = state
             .workload(&tracked.submission.key)
-            .filter(|workload| workload.age == age && workload.phase() == Phase::Pending);
+            .filter(|workload| workload.submitted_seq == submitted_seq && workload.phase() == Phase::Pending);
         let queue = workload.and_then(|workload| match state.queueing(workload) {
             (Some(node), None) => node.queue().map(|queue| &queue.name),
             _ => None,
@@ -306,7 +307,7 @@ impl Ledger {
         }
         for (resource, amount) in tracked.submission.total_requests() {
             if let Some(queue) = &tracked.waits_in {
-                self.fairness.change(queue, &resource, Demand::Waiting, -Total::from(amount), self.now);
+                self.fairness.change(queue, &resource, Demand::Waiting, -WideAmount::from(amount), self.now);
             }
             if let Some(queue) = queue {
                 self.fairness.change(queue, &resource, Demand::Waiting, amount.into(), self.now);
@@ -316,37 +317,37 @@ impl Ledger {
     }
 
     /// Adds a grant to its queue's demand, or with a `sign` of −1 takes it off.
-    fn count_use(&mut self, grant: &Grant, sign: Total) {
-        for (pair, amount) in grant.usage() {
+    fn count_use(&mut self, admission: &Admission, sign: WideAmount) {
+        for (flavor_resource, amount) in admission.usage() {
             self.fairness.change(
-                &grant.cluster_queue,
-                &pair.resource,
+                &admission.cluster_queue,
+                &flavor_resource.resource,
                 Demand::Used,
-                sign * Total::from(*amount),
+                sign * WideAmount::from(*amount),
                 self.now,
             );
         }
     }
 
     fn end_run(&mut self, tracked: &mut Tracked) {
-        let Some(Run { grant, began, preempted }) = tracked.run.take() else { return };
+        let Some(Run { admission, began, preempted }) = tracked.run.take() else { return };
         let in_vain = if preempted { self.now - began.max(self.from) } else { Millis::ZERO };
-        self.post(tracked.book, &grant, |account, amount| {
+        self.post(tracked.book, &admission, |account, amount| {
             account.level -= amount;
             grow(&mut account.areas.preempted, amount, in_vain);
         });
-        self.count_use(&grant, -1);
+        self.count_use(&admission, -1);
     }
 
     /// Changes the accounts of a grant's pairs, in a row and in the total.
-    fn post(&mut self, book: usize, grant: &Grant, change: impl Fn(&mut Account, Total)) {
-        for (pair, amount) in grant.usage() {
-            [TOTAL, book].into_iter().for_each(|book| change(self.account(book, pair), (*amount).into()));
+    fn post(&mut self, book: usize, admission: &Admission, change: impl Fn(&mut Account, WideAmount)) {
+        for (flavor_resource, amount) in admission.usage() {
+            [TOTAL, book].into_iter().for_each(|book| change(self.account(book, flavor_resource), (*amount).into()));
         }
     }
 
-    fn account(&mut self, book: usize, pair: &Pair) -> &mut Account {
-        self.books[book].accounts.entry(pair.clone()).or_default().advance(self.now)
+    fn account(&mut self, book: usize, flavor_resource: &FlavorResource) -> &mut Account {
+        self.books[book].accounts.entry(flavor_resource.clone()).or_default().advance(self.now)
     }
 
     /// Sets every quota and level afresh, for objects have changed and rows may have too.
@@ -356,23 +357,23 @@ impl Ledger {
             (account.quota, account.level) = (0, 0);
         }
         for node in state.nodes() {
-            let tree = &node.book.tree;
+            let tree = &node.tree_state.tree;
             let has_row = self.has_quota() && (node.queue().is_some() || !self.by.contains(&Dimension::Queue));
             for cell in node.cells().filter(|cell| tree[*cell].nominal > 0 || node.queue().is_some()) {
                 let book =
                     has_row.then(|| self.book(self.group(Some(node), node.queue().map(|queue| &queue.name), None)));
                 for book in book.into_iter().chain([TOTAL]) {
-                    self.account(book, tree.pair_of(cell)).quota += tree[cell].nominal;
+                    self.account(book, tree.flavor_resource_of(cell)).quota += tree[cell].nominal;
                 }
             }
         }
         let mut live = std::mem::take(&mut self.live);
-        for (age, tracked) in &mut live {
-            self.update_waiting(tracked, *age, state);
+        for (submitted_seq, tracked) in &mut live {
+            self.update_waiting(tracked, *submitted_seq, state);
             tracked.book =
-                self.book_of(state, &tracked.submission, tracked.run.as_ref().map(|run| &run.grant.cluster_queue));
+                self.book_of(state, &tracked.submission, tracked.run.as_ref().map(|run| &run.admission.cluster_queue));
             if let Some(run) = &tracked.run {
-                self.post(tracked.book, &run.grant, |account, amount| account.level += amount);
+                self.post(tracked.book, &run.admission, |account, amount| account.level += amount);
             }
         }
         self.live = live;
@@ -388,7 +389,12 @@ impl Ledger {
         self.book(self.group(queue.and_then(|queue| state.queue(queue)), queue, Some(submission)))
     }
 
-    fn group(&self, node: Option<NodeRef<'_>>, queue: Option<&QueueName>, submission: Option<&Submission>) -> Group {
+    fn group(
+        &self,
+        node: Option<QuotaNodeRef<'_>>,
+        queue: Option<&QueueName>,
+        submission: Option<&Submission>,
+    ) -> Group {
         let value = |dimension: &Dimension| match dimension {
             Dimension::Queue => queue.map(ToString::to_string),
             Dimension::Cohort => Some(node?.path().find(|node| node.queue().is_none())?.key().name().into()),

@@ -9,16 +9,16 @@ use crate::{
 
 /// The running time that a preempted job must spend again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Penalty {
+pub struct PreemptionCost {
     /// How much of its work the job keeps.
-    pub keeps: Keeps,
+    pub keeps: WorkKept,
     /// Added to what is left to do, for starting up again.
     pub overhead: Millis,
 }
 
 /// How much of its work a preempted job keeps.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Keeps {
+pub enum WorkKept {
     /// All of it.
     #[default]
     Everything,
@@ -28,15 +28,15 @@ pub enum Keeps {
     Checkpoints(Millis),
 }
 
-impl Penalty {
+impl PreemptionCost {
     /// The running time that a job must spend again after a preemption.
     pub fn lost(self, submission: &Submission, work: UnsavedWork) -> Millis {
         // The unsaved time is less than the time since the last checkpoint only where an interval caps it.
         let of_queue = (work.unsaved_time < work.since_checkpoint).then_some(work.unsaved_time);
         let interval = match self.keeps {
-            Keeps::Everything => return self.overhead,
-            Keeps::Nothing => submission.checkpoint_interval.or(of_queue),
-            Keeps::Checkpoints(interval) => submission.checkpoint_interval.or(Some(interval)),
+            WorkKept::Everything => return self.overhead,
+            WorkKept::Nothing => submission.checkpoint_interval.or(of_queue),
+            WorkKept::Checkpoints(interval) => submission.checkpoint_interval.or(Some(interval)),
         };
         let repeated = match interval {
             Some(interval) => Millis(work.since_checkpoint.0.checked_rem(interval.0).unwrap_or(0)),
@@ -48,7 +48,7 @@ impl Penalty {
     /// The unsaved time of a victim, had it declared the checkpoints which this penalty assumes.
     pub fn unsaved_time(self, submission: &Submission, work: UnsavedWork) -> Millis {
         match self.keeps {
-            Keeps::Checkpoints(interval) if submission.checkpoint_interval.is_none() => {
+            WorkKept::Checkpoints(interval) if submission.checkpoint_interval.is_none() => {
                 work.since_checkpoint.min(interval)
             }
             _ => work.unsaved_time,
@@ -58,7 +58,7 @@ impl Penalty {
     /// A submission that declares the checkpoints which this penalty assumes.
     pub fn declared_by(self, submission: Arc<Submission>) -> Arc<Submission> {
         match self.keeps {
-            Keeps::Checkpoints(interval) if submission.checkpoint_interval.is_none() => {
+            WorkKept::Checkpoints(interval) if submission.checkpoint_interval.is_none() => {
                 Arc::new(Submission { checkpoint_interval: Some(interval), ..Arc::unwrap_or_clone(submission) })
             }
             _ => submission,

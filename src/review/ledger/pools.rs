@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::{
     model::{Figure, LevelName, PoolName},
-    state::PoolState,
+    pools::PoolState,
 };
 
 /// Means over the samples.

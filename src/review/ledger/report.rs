@@ -7,8 +7,10 @@ use utoipa::ToSchema;
 
 use super::{Areas, Book, Dimension, Ledger, PoolOutcomes, Start, TOTAL};
 use crate::{
-    model::{CohortName, Figure, FlavorName, Grant, Millis, NodeKey, Pair, QueueName, ResourceName, Time},
-    state::{State, Total, to_float},
+    model::{
+        Admission, CohortName, Figure, FlavorName, FlavorResource, Millis, QueueName, QuotaNodeKey, ResourceName, Time,
+    },
+    state::{State, WideAmount, to_float},
 };
 
 #[derive(Debug, Clone, PartialEq)]
@@ -102,7 +104,7 @@ impl Waits {
     }
 }
 
-fn hours(resource: &ResourceName, area: Total) -> Figure {
+fn hours(resource: &ResourceName, area: WideAmount) -> Figure {
     resource.natural(to_float(area) / Millis::HOUR.0 as f64)
 }
 
@@ -127,7 +129,7 @@ impl Ledger {
             (self.by.iter().position(|dimension| *dimension == Dimension::Flavor), BTreeMap::new());
         for (group, book) in self.places.iter().map(|(group, book)| (group, &self.books[*book])) {
             let flavors: BTreeSet<Option<&FlavorName>> = match by_flavor {
-                Some(_) => book.accounts.keys().map(|pair| Some(&pair.flavor)).collect(),
+                Some(_) => book.accounts.keys().map(|flavor_resource| Some(&flavor_resource.flavor)).collect(),
                 None => [None].into(),
             };
             for flavor in flavors {
@@ -159,8 +161,8 @@ impl Ledger {
     fn add_fairness(&self, row: &mut UsageRow) {
         let node = match (row.group.get("queue"), row.group.get("cohort")) {
             _ if !self.has_quota() || self.by.contains(&Dimension::Flavor) => return,
-            (Some(queue), _) => NodeKey::Queue(QueueName::trusted(queue.as_str())),
-            (None, Some(cohort)) => NodeKey::Cohort(CohortName::trusted(cohort.as_str())),
+            (Some(queue), _) => QuotaNodeKey::Queue(QueueName::trusted(queue.as_str())),
+            (None, Some(cohort)) => QuotaNodeKey::Cohort(CohortName::trusted(cohort.as_str())),
             (None, None) => return,
         };
         for (resource, usage) in &mut row.resources {
@@ -172,11 +174,13 @@ impl Ledger {
 }
 
 fn row(book: &Book, flavor: Option<&FlavorName>, has_quota: bool) -> UsageRow {
-    let in_row = |pair: &Pair| flavor.is_none_or(|flavor| *flavor == pair.flavor);
-    let touches = |grant: &Grant| flavor.is_none() || grant.usage().any(|(pair, _)| in_row(pair));
+    let in_row = |flavor_resource: &FlavorResource| flavor.is_none_or(|flavor| *flavor == flavor_resource.flavor);
+    let touches = |admission: &Admission| {
+        flavor.is_none() || admission.usage().any(|(flavor_resource, _)| in_row(flavor_resource))
+    };
     let mut sums = BTreeMap::<&ResourceName, (Areas, bool)>::new();
-    for (pair, account) in book.accounts.iter().filter(|(pair, _)| in_row(pair)) {
-        let ((sum, unlimited), areas) = (sums.entry(&pair.resource).or_default(), account.areas);
+    for (flavor_resource, account) in book.accounts.iter().filter(|(flavor_resource, _)| in_row(flavor_resource)) {
+        let ((sum, unlimited), areas) = (sums.entry(&flavor_resource.resource).or_default(), account.areas);
         *unlimited |= account.unlimited;
         *sum = Areas {
             nominal: sum.nominal.saturating_add(areas.nominal),
@@ -207,14 +211,14 @@ fn row(book: &Book, flavor: Option<&FlavorName>, has_quota: bool) -> UsageRow {
     });
     let whole = |count: usize| if flavor.is_none() { count } else { 0 };
     let waits = |is_counted: fn(&Start) -> bool| {
-        let starts = book.starts.iter().filter(|start| is_counted(start) && touches(&start.grant));
+        let starts = book.starts.iter().filter(|start| is_counted(start) && touches(&start.admission));
         Waits::of(starts.map(|start| start.wait).collect())
     };
     UsageRow {
         group: BTreeMap::new(),
         workloads: whole(book.submitted),
         finished: whole(book.finished),
-        preemptions: book.preemptions.iter().filter(|grant| touches(grant)).count(),
+        preemptions: book.preemptions.iter().filter(|admission| touches(admission)).count(),
         waits: waits(|_| true),
         first_waits: waits(|start| start.is_first),
         waits_after_eviction: waits(|start| !start.is_first),
@@ -224,10 +228,12 @@ fn row(book: &Book, flavor: Option<&FlavorName>, has_quota: bool) -> UsageRow {
     }
 }
 
-fn waits_by_size(book: &Book, resource: &ResourceName, in_row: impl Fn(&Pair) -> bool) -> Vec<SizeWaits> {
+fn waits_by_size(book: &Book, resource: &ResourceName, in_row: impl Fn(&FlavorResource) -> bool) -> Vec<SizeWaits> {
     let mut sizes = BTreeMap::<u128, Vec<Millis>>::new();
-    for Start { grant, wait, .. } in &book.starts {
-        let own = grant.usage().filter(|(pair, _)| pair.resource == *resource && in_row(pair));
+    for Start { admission, wait, .. } in &book.starts {
+        let own = admission
+            .usage()
+            .filter(|(flavor_resource, _)| flavor_resource.resource == *resource && in_row(flavor_resource));
         let size = resource.natural(own.map(|(_, amount)| *amount as f64).sum()).0.ceil() as u128;
         if size > 0 {
             sizes.entry(size.next_power_of_two()).or_default().push(*wait);

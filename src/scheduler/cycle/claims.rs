@@ -4,36 +4,36 @@ use std::sync::Arc;
 
 use super::evidence;
 use crate::{
-    model::{AdmissionEvidence, AdmissionRule, Event, Grant, LapseReason},
+    model::{Admission, AdmissionEvidence, AdmissionRule, Event, LapseReason},
     scheduler::{
         context::{CycleContext, CycleRun},
         nomination::{Nominee, nominate},
-        trace::Mode,
+        trace::AssignmentMode,
         view::TreeView,
     },
-    state::{Charge, Draft, NodeId, Seat, Slot, State, TreeId, Usage},
+    state::{EntryBuilder, IndexEntry, QuotaNodeId, ResourceVector, Slot, State, TreeId, TreeUsage},
 };
 
 /// The claimants of a tree, the earliest claim first.
-fn claimants(draft: &Draft<'_>, tree: TreeId) -> Vec<Slot> {
-    draft.state().tree(tree).claims.values().copied().collect()
+fn claimants(builder: &EntryBuilder<'_>, tree: TreeId) -> Vec<Slot> {
+    builder.state().tree(tree).claims.values().copied().collect()
 }
 
-fn view<'a>(draft: &'a Draft<'_>, tree: TreeId) -> TreeView<'a> {
-    TreeView::new(draft.state(), tree, draft.now(), draft.stamp())
+fn view<'a>(builder: &'a EntryBuilder<'_>, tree: TreeId) -> TreeView<'a> {
+    TreeView::new(builder.state(), tree, builder.now(), builder.stamp())
 }
 
-fn planned_without(view: &TreeView<'_>, claim: &Charge) -> Usage {
-    let mut usage = view.book.planned.clone();
+fn planned_without(view: &TreeView<'_>, claim: &ResourceVector) -> TreeUsage {
+    let mut usage = view.tree_state.planned.clone();
     usage.remove(view.tree, claim);
     usage
 }
 
 /// Ends the claims that can no longer be served (rule K4).
-pub(super) fn lapse(draft: &mut Draft<'_>, tree: TreeId) {
-    for slot in claimants(draft, tree).into_iter().rev() {
-        if let Some(reason) = lapse_reason(&view(draft, tree), slot) {
-            draft.record(lapsed(draft.state(), slot, reason));
+pub(super) fn lapse(builder: &mut EntryBuilder<'_>, tree: TreeId) {
+    for slot in claimants(builder, tree).into_iter().rev() {
+        if let Some(reason) = lapse_reason(&view(builder, tree), slot) {
+            builder.record(lapsed(builder.state(), slot, reason));
         }
     }
 }
@@ -43,13 +43,13 @@ fn lapsed(state: &State, slot: Slot, reason: LapseReason) -> Event {
 }
 
 fn lapse_reason(view: &TreeView<'_>, slot: Slot) -> Option<LapseReason> {
-    let Seat { place, charge, .. } = view.state.workloads().seat(slot)?;
+    let IndexEntry { place, resources, .. } = view.state.workloads().index_entry(slot)?;
     let (queue, withheld) = view.state.queueing(view.workload(slot));
     if withheld.is_some() || queue.is_none_or(|queue| queue.place != *place) {
         Some(LapseReason::NotQueued)
-    } else if charge.iter().any(|item| !view.tree[item.cell].listed) {
+    } else if resources.iter().any(|item| !view.tree[item.cell].listed) {
         Some(LapseReason::FlavorRemoved)
-    } else if !planned_without(view, charge).fits(view.tree, charge) {
+    } else if !planned_without(view, resources).fits(view.tree, resources) {
         Some(LapseReason::QuotaGone)
     } else {
         None
@@ -57,31 +57,31 @@ fn lapse_reason(view: &TreeView<'_>, slot: Slot) -> Option<LapseReason> {
 }
 
 /// Passes claims that still wait for their room to workloads of higher priority that need it (rule K6).
-pub(super) fn hand_over(draft: &mut Draft<'_>, tree: TreeId, run: &mut CycleRun<'_>) {
-    for slot in claimants(draft, tree).into_iter().rev() {
-        if let Some(new_claim) = claim_of_higher_priority(view(draft, tree), slot, run) {
-            draft.record(lapsed(draft.state(), slot, LapseReason::Outranked));
-            draft.record(new_claim);
+pub(super) fn hand_over(builder: &mut EntryBuilder<'_>, tree: TreeId, run: &mut CycleRun<'_>) {
+    for slot in claimants(builder, tree).into_iter().rev() {
+        if let Some(new_claim) = claim_of_higher_priority(view(builder, tree), slot, run) {
+            builder.record(lapsed(builder.state(), slot, LapseReason::Outranked));
+            builder.record(new_claim);
         }
     }
 }
 
 fn claim_of_higher_priority(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<'_>) -> Option<Event> {
-    let Seat { place, charge, .. } = view.state.workloads().seat(claimant)?;
-    let first = view.book.queue(place.node).line.firsts().next()?;
+    let IndexEntry { place, resources, .. } = view.state.workloads().index_entry(claimant)?;
+    let first = view.tree_state.queue(place.node).line.firsts().next()?;
     let workload = view.workload(first.slot);
-    if workload.priority <= view.workload(claimant).priority || view.book.present.fits(view.tree, charge) {
+    if workload.priority <= view.workload(claimant).priority || view.tree_state.present.fits(view.tree, resources) {
         return None;
     }
-    let nominee = Nominee::new(workload, place.node, view.state.menu_of(first, *place));
-    if nominate(&mut CycleContext::new(view, view.book.planned.clone(), run), nominee).can_act() {
+    let nominee = Nominee::new(workload, place.node, view.state.options_of(first, *place));
+    if nominate(&mut CycleContext::new(view, view.tree_state.planned.clone(), run), nominee).can_act() {
         return None;
     }
-    let mut context = CycleContext::new(view, planned_without(&view, charge), run);
+    let mut context = CycleContext::new(view, planned_without(&view, resources), run);
     let nomination = nominate(&mut context, nominee);
-    (nomination.mode == Mode::Fit).then(|| Event::QuotaClaimed {
+    (nomination.mode == AssignmentMode::Fit).then(|| Event::QuotaClaimed {
         workload: workload.key().clone(),
-        grant: Arc::new(nomination.grant(&view)),
+        admission: Arc::new(nomination.admission(&view)),
         evidence: admission_evidence(
             &view,
             &mut context.scratch,
@@ -93,11 +93,11 @@ fn claim_of_higher_priority(view: TreeView<'_>, claimant: Slot, run: &mut CycleR
 }
 
 /// Admits the claimants whose room has come free, and returns them (rule K5).
-pub(super) fn serve(draft: &mut Draft<'_>, tree: TreeId, run: &mut CycleRun<'_>) -> Vec<Slot> {
+pub(super) fn serve(builder: &mut EntryBuilder<'_>, tree: TreeId, run: &mut CycleRun<'_>) -> Vec<Slot> {
     let mut served = Vec::new();
-    for slot in claimants(draft, tree) {
-        if let Some(admitted) = admission(view(draft, tree), slot, run) {
-            draft.record(admitted);
+    for slot in claimants(builder, tree) {
+        if let Some(admitted) = admission(view(builder, tree), slot, run) {
+            builder.record(admitted);
             served.push(slot);
         }
     }
@@ -105,55 +105,61 @@ pub(super) fn serve(draft: &mut Draft<'_>, tree: TreeId, run: &mut CycleRun<'_>)
 }
 
 fn admission(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<'_>) -> Option<Event> {
-    let TreeView { state, book, tree, .. } = view;
+    let TreeView { state, tree_state, tree, .. } = view;
     let workload = view.workload(claimant);
-    let Seat { place, charge: claim, .. } = state.workloads().seat(claimant)?;
-    let claimed = workload.grant()?;
-    let claim_fits = book.present.fits(tree, claim);
+    let IndexEntry { place, resources: claim, .. } = state.workloads().index_entry(claimant)?;
+    let claimed = workload.admission()?;
+    let claim_fits = tree_state.present.fits(tree, claim);
     let mut others = planned_without(&view, claim);
     if !claim_fits {
-        for stopping in book.stopping.values().filter_map(|slot| state.workloads().seat(*slot)) {
-            others.add(tree, &stopping.charge);
+        for stopping in tree_state.stopping.values().filter_map(|slot| state.workloads().index_entry(*slot)) {
+            others.add(tree, &stopping.resources);
         }
     }
-    let menu = state.menu(state.node_at(*place), &workload.submission.pod_sets);
+    let options = state.options(state.node_at(*place), &workload.submission.pod_sets);
     let mut context = CycleContext::new(view, others, run);
-    let fresh = nominate(&mut context, Nominee::new(workload, place.node, &menu));
+    let fresh = nominate(&mut context, Nominee::new(workload, place.node, &options));
     let mut admitted_as = claim_fits.then(|| (claimed.clone(), claim));
-    if fresh.mode == Mode::Fit && book.present.fits(tree, &fresh.usage) {
-        let grant = fresh.grant(&view);
-        let borrows_to_grow = pods(&grant) > pods(claimed) && fresh.height > 0;
-        let shrinks_early = pods(&grant) < pods(claimed) && !claim_fits;
+    if fresh.mode == AssignmentMode::Fit && tree_state.present.fits(tree, &fresh.usage) {
+        let admission = fresh.admission(&view);
+        let borrows_to_grow = pods(&admission) > pods(claimed) && fresh.height > 0;
+        let shrinks_early = pods(&admission) < pods(claimed) && !claim_fits;
         if !borrows_to_grow && !shrinks_early {
-            admitted_as = Some((Arc::new(grant), &fresh.usage));
+            admitted_as = Some((Arc::new(admission), &fresh.usage));
         }
     }
-    let (grant, charge) = admitted_as?;
+    let (admission, resources) = admitted_as?;
     Some(Event::WorkloadAdmitted {
         workload: workload.key().clone(),
         attempt: workload.attempt.saturating_add(1),
-        grant,
-        evidence: Some(admission_evidence(&view, &mut context.scratch, AdmissionRule::ClaimServed, place.node, charge)),
+        admission,
+        evidence: Some(admission_evidence(
+            &view,
+            &mut context.scratch,
+            AdmissionRule::ClaimServed,
+            place.node,
+            resources,
+        )),
     })
 }
 
-fn pods(grant: &Grant) -> u64 {
-    grant.pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum()
+fn pods(admission: &Admission) -> u64 {
+    admission.pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum()
 }
 
 fn admission_evidence(
     view: &TreeView<'_>,
-    usage: &mut Usage,
+    usage: &mut TreeUsage,
     rule: AdmissionRule,
-    queue: NodeId,
-    charge: &Charge,
+    queue: QuotaNodeId,
+    resources: &ResourceVector,
 ) -> Box<AdmissionEvidence> {
-    let heights = charge.iter().map(|item| usage.borrowing_height(view.tree, item.cell, item.amount));
+    let heights = resources.iter().map(|item| usage.borrowing_height(view.tree, item.cell, item.amount));
     let borrowing_height = heights.max().unwrap_or(0);
     Box::new(AdmissionEvidence {
         rule,
         borrowing_height,
-        ours: Some(evidence::gaining(view, usage, queue, charge)),
+        ours: Some(evidence::gaining(view, usage, queue, resources)),
         rival: None,
     })
 }

@@ -7,7 +7,7 @@ use crate::{
         preemption::{Waiver, victim_work},
         view::TreeView,
     },
-    state::{Charge, NodeId, Share, ShareParts, Usage},
+    state::{QuotaNodeId, ResourceVector, Share, ShareParts, TreeUsage},
 };
 
 fn figure(share: Share) -> Figure {
@@ -15,16 +15,21 @@ fn figure(share: Share) -> Figure {
 }
 
 /// A node's share without and with a newcomer, as it counts against the node (rule H6).
-pub(super) fn gaining(view: &TreeView<'_>, usage: &mut Usage, node: NodeId, charge: &Charge) -> ShareChange {
-    let effective = |usage: &Usage| {
+pub(super) fn gaining(
+    view: &TreeView<'_>,
+    usage: &mut TreeUsage,
+    node: QuotaNodeId,
+    resources: &ResourceVector,
+) -> ShareChange {
+    let effective = |usage: &TreeUsage| {
         if usage.borrows(view.tree, node) {
-            view.book.share_parts(usage, node, view.policy.present)
+            view.tree_state.share_parts(usage, node, view.policy.present)
         } else {
             ShareParts::default()
         }
     };
     let before = effective(usage);
-    let after = usage.with(view.tree, charge, effective);
+    let after = usage.with(view.tree, resources, effective);
     ShareChange {
         node: view.tree[node].key.clone(),
         before: figure(before.share),
@@ -34,8 +39,12 @@ pub(super) fn gaining(view: &TreeView<'_>, usage: &mut Usage, node: NodeId, char
 }
 
 /// For each victim, the shares just before it is taken out, and the work that it loses.
-pub(super) fn of_victims(view: &TreeView<'_>, usage: &mut Usage, nomination: &Nomination<'_>) -> Vec<VictimEvidence> {
-    let TreeView { tree, book, policy, now, .. } = *view;
+pub(super) fn of_victims(
+    view: &TreeView<'_>,
+    usage: &mut TreeUsage,
+    nomination: &Nomination<'_>,
+) -> Vec<VictimEvidence> {
+    let TreeView { tree, tree_state, policy, now, .. } = *view;
     let need = nomination.need();
     let request = nomination.request(&need, Waiver::None);
     let mut evidence = Vec::new();
@@ -44,9 +53,9 @@ pub(super) fn of_victims(view: &TreeView<'_>, usage: &mut Usage, nomination: &No
         let (our_side, their_side) = tree.sides(nomination.queue, candidate.queue);
         let ours = gaining(view, usage, our_side, &nomination.usage);
         let our_share = usage.with(tree, &need, |usage| view.effective_share(usage, our_side, policy.present));
-        let before = book.share_parts(usage, their_side, policy.present);
-        usage.remove(tree, &candidate.charge);
-        let kept = book.share(usage, their_side, policy.present);
+        let before = tree_state.share_parts(usage, their_side, policy.present);
+        usage.remove(tree, &candidate.resources);
+        let kept = tree_state.share(usage, their_side, policy.present);
         let theirs = ShareChange {
             node: tree[their_side].key.clone(),
             before: figure(before.share),
@@ -64,7 +73,7 @@ pub(super) fn of_victims(view: &TreeView<'_>, usage: &mut Usage, nomination: &No
         evidence.push(VictimEvidence { rule: victim.rule, ours, theirs, work: Some(work) });
     }
     for victim in &nomination.victims {
-        usage.add(tree, &victim.candidate.charge);
+        usage.add(tree, &victim.candidate.resources);
     }
     evidence
 }

@@ -11,18 +11,18 @@ use crate::{
         nomination::{Nomination, Nominee, nominate},
         preemption::{Waiver, policy_allows},
         prefilter,
-        trace::Step,
+        trace::TraceStep,
     },
-    state::{First, NodeId, Workload},
+    state::{ClassHead, QuotaNodeId, Workload},
 };
 
 /// What a queue puts forward.
-pub(super) struct Head<'a> {
+pub(super) struct QueueHead<'a> {
     pub nomination: Box<Nomination<'a>>,
     /// Whether it waits only because running workloads are protected, so that room is held for it.
     pub is_due: bool,
     /// The head that takes the place of a due one after its turn.
-    pub behind: Option<Box<Head<'a>>>,
+    pub behind: Option<Box<QueueHead<'a>>>,
 }
 
 /// A queue's line, as far as its head.
@@ -33,7 +33,10 @@ struct LineScan<'a> {
 }
 
 /// The heads of some queues. If none of them can act, there are none, because a hold matters only to a head that can.
-pub(super) fn find<'a>(context: &mut CycleContext<'a>, queues: impl Iterator<Item = NodeId>) -> Vec<Head<'a>> {
+pub(super) fn find<'a>(
+    context: &mut CycleContext<'a>,
+    queues: impl Iterator<Item = QuotaNodeId>,
+) -> Vec<QueueHead<'a>> {
     let scans: Vec<LineScan<'a>> = queues
         .map(|queue| scan_line(context, queue))
         .filter(|scan| scan.head.is_some() || !scan.blocked.is_empty())
@@ -44,11 +47,11 @@ pub(super) fn find<'a>(context: &mut CycleContext<'a>, queues: impl Iterator<Ite
     }
     let mut heads = Vec::new();
     for LineScan { head, blocked } in scans {
-        let head = head.map(|nomination| Head { nomination, is_due: false, behind: None });
+        let head = head.map(|nomination| QueueHead { nomination, is_due: false, behind: None });
         match blocked.into_iter().find_map(|nominee| nomination_if_due(context, nominee)) {
             Some(nomination) => {
                 let behind = head.filter(|head| head.nomination.can_act()).map(Box::new);
-                heads.push(Head { nomination, is_due: true, behind });
+                heads.push(QueueHead { nomination, is_due: true, behind });
             }
             None => heads.extend(head),
         }
@@ -56,9 +59,9 @@ pub(super) fn find<'a>(context: &mut CycleContext<'a>, queues: impl Iterator<Ite
     heads
 }
 
-fn nominee<'a>(context: &CycleContext<'a>, queue: NodeId, first: &'a First) -> Nominee<'a, 'a> {
+fn nominee<'a>(context: &CycleContext<'a>, queue: QuotaNodeId, first: &'a ClassHead) -> Nominee<'a, 'a> {
     let view = &context.view;
-    Nominee::new(view.workload(first.slot), queue, view.state.menu_of(first, view.place(queue)))
+    Nominee::new(view.workload(first.slot), queue, view.state.options_of(first, view.place(queue)))
 }
 
 fn nomination_if_able<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>) -> Option<Box<Nomination<'a>>> {
@@ -77,10 +80,10 @@ pub(in crate::scheduler) fn nomination_if_due<'a>(
     nomination_if_able(context, Nominee { waiver, ..nominee }).filter(|nomination| !nomination.victims.is_empty())
 }
 
-fn scan_line<'a>(context: &mut CycleContext<'a>, queue: NodeId) -> LineScan<'a> {
+fn scan_line<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> LineScan<'a> {
     let view = context.view;
     if !view.tree[queue].orders_by_usage() {
-        return scan_in_order(context, queue, view.book.queue(queue).line.firsts());
+        return scan_in_order(context, queue, view.tree_state.queue(queue).line.firsts());
     }
     let order = order_by_usage(context, queue);
     let mut scan = scan_in_order(context, queue, order.into_iter());
@@ -95,13 +98,13 @@ fn scan_line<'a>(context: &mut CycleContext<'a>, queue: NodeId) -> LineScan<'a> 
 /// Judges the first workload of each shape, up to the head (rules P2 and P3).
 fn scan_in_order<'a>(
     context: &mut CycleContext<'a>,
-    queue: NodeId,
-    firsts: impl Iterator<Item = &'a First>,
+    queue: QuotaNodeId,
+    firsts: impl Iterator<Item = &'a ClassHead>,
 ) -> LineScan<'a> {
     let view = context.view;
     let is_strict = view.queue(queue).spec.queueing_strategy == QueueingStrategy::StrictFIFO;
     let mut scan = LineScan { head: None, blocked: SmallVec::new() };
-    if is_strict && view.book.queue(queue).claims > 0 {
+    if is_strict && view.tree_state.queue(queue).claims > 0 {
         return scan;
     }
     for first in firsts {
@@ -120,15 +123,15 @@ fn scan_in_order<'a>(
 }
 
 /// The first workload of each shape, those whose LocalQueue has used least first (rule A5).
-fn order_by_usage<'a>(context: &mut CycleContext<'a>, queue: NodeId) -> Vec<&'a First> {
+fn order_by_usage<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> Vec<&'a ClassHead> {
     let view = context.view;
-    let line = &view.book.queue(queue).line;
+    let line = &view.tree_state.queue(queue).line;
     context.trace.note(|| {
         let waiting = line.firsts().map(|first| view.workload(first.slot));
         let usage = waiting.map(|workload| {
             (workload.submission.local_queue(), Figure(view.state.rank_of_local_queue(workload).value()))
         });
-        Step::LineOrdered { cluster_queue: view.queue_name(queue), usage: usage.collect() }
+        TraceStep::LineOrdered { cluster_queue: view.queue_name(queue), usage: usage.collect() }
     });
     view.state.firsts_by_usage(line)
 }
@@ -137,13 +140,15 @@ fn order_by_usage<'a>(context: &mut CycleContext<'a>, queue: NodeId) -> Vec<&'a 
 /// only to be preempted in the same instant (rule A7).
 fn would_be_preemptor<'a>(
     context: &mut CycleContext<'a>,
-    queue: NodeId,
+    queue: QuotaNodeId,
     head: &Workload,
 ) -> Option<Box<Nomination<'a>>> {
     let view = context.view;
     let policy = view.queue(queue).spec.preemption.within_cluster_queue;
-    let may_preempt_head = |first: &&First| policy_allows(policy, view.workload(first.slot), head.priority, head.age);
-    let mut preemptors: Vec<&First> = view.book.queue(queue).line.firsts().take_while(may_preempt_head).collect();
+    let may_preempt_head =
+        |first: &&ClassHead| policy_allows(policy, view.workload(first.slot), head.priority, head.submitted_seq);
+    let mut preemptors: Vec<&ClassHead> =
+        view.tree_state.queue(queue).line.firsts().take_while(may_preempt_head).collect();
     if policy == PreemptionPolicy::LowerPriority {
         // Workloads of one priority cannot preempt each other, so usage still orders them.
         preemptors.sort_by_cached_key(|first| {

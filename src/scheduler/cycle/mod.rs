@@ -18,32 +18,32 @@ use super::{
     view::TreeView,
 };
 use crate::{
-    model::{AdmissionEvidence, AdmissionRule, Event, Grant, Preempted, Seq, WorkloadKey},
-    state::{Charge, Draft, NodeId, Slot, TreeId},
+    model::{Admission, AdmissionEvidence, AdmissionRule, Event, Preempted, Seq, WorkloadKey},
+    state::{EntryBuilder, QuotaNodeId, ResourceVector, Slot, TreeId},
 };
 
 /// Runs one cycle in one tree, and records what it decides.
-pub fn run_cycle(draft: &mut Draft<'_>, tree: TreeId, pruning: Pruning, trace: &mut DecisionTrace) {
+pub fn run_cycle(builder: &mut EntryBuilder<'_>, tree: TreeId, pruning: Pruning, trace: &mut DecisionTrace) {
     let mut run = CycleRun::new(pruning, trace);
-    claims::lapse(draft, tree);
-    claims::hand_over(draft, tree, &mut run);
-    let served = claims::serve(draft, tree, &mut run);
+    claims::lapse(builder, tree);
+    claims::hand_over(builder, tree, &mut run);
+    let served = claims::serve(builder, tree, &mut run);
     // Rule C11.
-    if served.is_empty() || !draft.state().policy().fair_sharing {
-        let view = TreeView::new(draft.state(), tree, draft.now(), draft.stamp());
+    if served.is_empty() || !builder.state().policy().fair_sharing {
+        let view = TreeView::new(builder.state(), tree, builder.now(), builder.stamp());
         for choice in choose(view, &served, &mut run) {
-            take_effect(draft, tree, choice);
+            take_effect(builder, tree, choice);
         }
     }
-    draft.set_recheck_time(tree, run.recheck.time());
+    builder.set_recheck_time(tree, run.recheck.time());
 }
 
 /// A head that gets its way.
 pub(super) struct Choice {
     workload: WorkloadKey,
     attempt: u32,
-    grant: Arc<Grant>,
-    usage: Charge,
+    admission: Arc<Admission>,
+    usage: ResourceVector,
     evidence: AdmissionEvidence,
     /// Their `decision` is not yet known.
     victims: Vec<Preempted>,
@@ -51,17 +51,18 @@ pub(super) struct Choice {
 
 /// The heads that get their way, in order (rules C1 to C8). `served` are the claimants that this cycle has admitted.
 pub(super) fn choose(view: TreeView<'_>, served: &[Slot], run: &mut CycleRun<'_>) -> Vec<Choice> {
-    let TreeView { state, book, tree, .. } = view;
-    let served: Vec<_> = served.iter().filter_map(|slot| state.workloads().seat(*slot)).collect();
-    let may_have_head =
-        |node: &NodeId| !book.queue(*node).line.is_empty() && served.iter().all(|seat| seat.place.node != *node);
+    let TreeView { state, tree_state, tree, .. } = view;
+    let served: Vec<_> = served.iter().filter_map(|slot| state.workloads().index_entry(*slot)).collect();
+    let may_have_head = |node: &QuotaNodeId| {
+        !tree_state.queue(*node).line.is_empty() && served.iter().all(|index_entry| index_entry.place.node != *node)
+    };
     let mut queues = tree.node_ids().filter(may_have_head).peekable();
     if queues.peek().is_none() {
         return Vec::new();
     }
-    let mut base = book.planned.clone();
-    for seat in &served {
-        base.remove(tree, &seat.charge);
+    let mut base = tree_state.planned.clone();
+    for index_entry in &served {
+        base.remove(tree, &index_entry.resources);
     }
     let mut context = CycleContext::new(view, base, run);
     let heads = heads::find(&mut context, queues);
@@ -74,7 +75,7 @@ pub(super) fn choose(view: TreeView<'_>, served: &[Slot], run: &mut CycleRun<'_>
 fn choice(context: &mut CycleContext<'_>, Chosen { nomination, ours, rival }: Chosen<'_>) -> Choice {
     let view = context.view;
     let workload = nomination.workload;
-    let grant = Arc::new(nomination.grant(&view));
+    let admission = Arc::new(nomination.admission(&view));
     let evidence = evidence::of_victims(&view, &mut context.scratch, &nomination);
     let victims = nomination.victims.iter().zip(evidence).map(|(victim, evidence)| {
         let preempted = view.workload(victim.candidate.slot);
@@ -83,7 +84,7 @@ fn choice(context: &mut CycleContext<'_>, Chosen { nomination, ours, rival }: Ch
             attempt: preempted.attempt,
             cluster_queue: view.queue_name(victim.candidate.queue),
             by: workload.key().clone(),
-            by_cluster_queue: grant.cluster_queue.clone(),
+            by_cluster_queue: admission.cluster_queue.clone(),
             reason: victim.reason,
             decision: Seq::default(),
             stop_by: preempted.stop_by(view.now),
@@ -101,22 +102,22 @@ fn choice(context: &mut CycleContext<'_>, Chosen { nomination, ours, rival }: Ch
             rival,
         },
         victims: victims.collect(),
-        grant,
+        admission,
     }
 }
 
 /// Admits a chosen head, or gives it a claim and preempts its victims (rule C9).
-fn take_effect(draft: &mut Draft<'_>, tree: TreeId, choice: Choice) {
-    let Choice { workload, attempt, grant, usage, evidence, victims } = choice;
-    let book = draft.state().tree(tree);
-    if victims.is_empty() && book.present.fits(&book.tree, &usage) {
-        draft.record(Event::WorkloadAdmitted { workload, attempt, grant, evidence: Some(Box::new(evidence)) });
+fn take_effect(builder: &mut EntryBuilder<'_>, tree: TreeId, choice: Choice) {
+    let Choice { workload, attempt, admission, usage, evidence, victims } = choice;
+    let tree_state = builder.state().tree(tree);
+    if victims.is_empty() && tree_state.present.fits(&tree_state.tree, &usage) {
+        builder.record(Event::WorkloadAdmitted { workload, attempt, admission, evidence: Some(Box::new(evidence)) });
         return;
     }
     let rule = if victims.is_empty() { AdmissionRule::RoomComing } else { AdmissionRule::Preemption };
     let evidence = Box::new(AdmissionEvidence { rule, ..evidence });
-    let decision = draft.record(Event::QuotaClaimed { workload, grant, evidence });
+    let decision = builder.record(Event::QuotaClaimed { workload, admission, evidence });
     for victim in victims {
-        draft.record(Event::WorkloadPreempted(Box::new(Preempted { decision, ..victim })));
+        builder.record(Event::WorkloadPreempted(Box::new(Preempted { decision, ..victim })));
     }
 }

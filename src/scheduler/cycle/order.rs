@@ -7,10 +7,10 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use rustc_hash::FxHashMap;
 
-use super::heads::Head;
+use super::heads::QueueHead;
 use crate::{
     scheduler::view::TreeView,
-    state::{NodeId, Seniority, Share, Tree, Usage},
+    state::{QueueOrder, QuotaNodeId, QuotaTree, Share, TreeUsage},
 };
 
 /// A head as it competes at one cohort. The lesser goes first (rules O1 and O3).
@@ -19,29 +19,29 @@ struct Contender {
     height: u32,
     over_quota: bool,
     share: Share,
-    seniority: Seniority,
+    seniority: QueueOrder,
     /// The cohort's child that the head came through.
-    child: NodeId,
-    queue: NodeId,
+    child: QuotaNodeId,
+    queue: QuotaNodeId,
 }
 
 /// The highest cohort at which a head met another: that cohort's two children, and the other head's queue.
 #[derive(Clone, Copy)]
 pub(super) struct Match {
-    pub ours: NodeId,
-    pub theirs: NodeId,
-    pub their_queue: NodeId,
+    pub ours: QuotaNodeId,
+    pub theirs: QuotaNodeId,
+    pub their_queue: QuotaNodeId,
 }
 
 pub(super) struct Tournament<'a> {
     view: TreeView<'a>,
-    heads: FxHashMap<NodeId, Head<'a>>,
+    heads: FxHashMap<QuotaNodeId, QueueHead<'a>>,
     /// The contenders at each cohort. Without fair sharing, or without a cohort, all heads meet at the root.
-    contests: FxHashMap<NodeId, BinaryHeap<Reverse<Contender>>>,
+    contests: FxHashMap<QuotaNodeId, BinaryHeap<Reverse<Contender>>>,
 }
 
 impl<'a> Tournament<'a> {
-    pub fn new(view: TreeView<'a>, usage: &mut Usage, heads: Vec<Head<'a>>) -> Self {
+    pub fn new(view: TreeView<'a>, usage: &mut TreeUsage, heads: Vec<QueueHead<'a>>) -> Self {
         let heads = heads.into_iter().map(|head| (head.nomination.queue, head)).collect();
         let mut tournament = Self { view, heads, contests: FxHashMap::default() };
         for node in view.tree.node_ids().rev() {
@@ -50,14 +50,14 @@ impl<'a> Tournament<'a> {
         tournament
     }
 
-    pub fn head(&self, queue: NodeId) -> Option<&Head<'a>> {
+    pub fn head(&self, queue: QuotaNodeId) -> Option<&QueueHead<'a>> {
         self.heads.get(&queue)
     }
 
     /// Takes the winner out, with the last match that it won. [`Self::replay`] must follow once its turn is over.
-    pub fn next(&mut self) -> Option<(Head<'a>, Option<Match>)> {
+    pub fn next(&mut self) -> Option<(QueueHead<'a>, Option<Match>)> {
         let view = self.view;
-        let Reverse(winner) = *self.contests.get(&Tree::ROOT)?.peek()?;
+        let Reverse(winner) = *self.contests.get(&QuotaTree::ROOT)?.peek()?;
         let mut last_match = None;
         for cohort in view.tree.path(winner.queue).filter_map(|node| contest_above(&view, node)) {
             let contest = self.contests.get_mut(&cohort).expect("a winner has entered every contest on its path");
@@ -70,7 +70,7 @@ impl<'a> Tournament<'a> {
     }
 
     /// Plays the contests above a queue again, with the head that the queue now puts forward, if any.
-    pub fn replay(&mut self, usage: &mut Usage, queue: NodeId, successor: Option<Head<'a>>) {
+    pub fn replay(&mut self, usage: &mut TreeUsage, queue: QuotaNodeId, successor: Option<QueueHead<'a>>) {
         if let Some(head) = successor {
             self.heads.insert(queue, head);
         }
@@ -81,21 +81,21 @@ impl<'a> Tournament<'a> {
     }
 
     /// Enters what a node puts forward, if anything, in the contest above it.
-    fn enter(&mut self, usage: &mut Usage, child: NodeId) {
+    fn enter(&mut self, usage: &mut TreeUsage, child: QuotaNodeId) {
         let view = &self.view;
         let Some(cohort) = contest_above(view, child) else { return };
         let queue = match view.tree[child].queue {
             Some(_) => Some(child),
             None => self.contests.get(&child).and_then(BinaryHeap::peek).map(|Reverse(winner)| winner.queue),
         };
-        let Some(Head { nomination, .. }) = queue.and_then(|queue| self.heads.get(&queue)) else { return };
+        let Some(QueueHead { nomination, .. }) = queue.and_then(|queue| self.heads.get(&queue)) else { return };
         let seniority = nomination.workload.seniority();
         let mut contender =
             Contender { height: 0, over_quota: false, share: Share::ZERO, seniority, child, queue: nomination.queue };
         if view.policy.fair_sharing {
             usage.with(view.tree, &nomination.usage, |usage| {
                 contender.over_quota =
-                    usage.over_quota(view.tree, child, nomination.usage.positive().map(|item| item.pair));
+                    usage.over_quota(view.tree, child, nomination.usage.positive().map(|item| item.flavor_resource));
                 contender.share = view.effective_share(usage, child, view.policy.present);
             });
         } else {
@@ -106,7 +106,7 @@ impl<'a> Tournament<'a> {
 }
 
 /// The node at whose contest a node's head competes.
-fn contest_above(view: &TreeView<'_>, node: NodeId) -> Option<NodeId> {
+fn contest_above(view: &TreeView<'_>, node: QuotaNodeId) -> Option<QuotaNodeId> {
     let node = &view.tree[node];
-    node.parent.filter(|_| view.policy.fair_sharing).or(node.queue.as_ref().map(|_| Tree::ROOT))
+    node.parent.filter(|_| view.policy.fair_sharing).or(node.queue.as_ref().map(|_| QuotaTree::ROOT))
 }

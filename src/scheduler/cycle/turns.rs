@@ -4,25 +4,25 @@ use rustc_hash::FxHashSet;
 
 use super::{
     evidence,
-    heads::Head,
+    heads::QueueHead,
     order::{Match, Tournament},
 };
 use crate::{
-    model::{Amount, PreemptionPolicy, Rival, ShareChange},
+    model::{Amount, PreemptionPolicy, RunnerUp, ShareChange},
     scheduler::{
         context::CycleContext,
         nomination::Nomination,
-        trace::{Mode, Step, TurnOutcome},
+        trace::{AssignmentMode, TraceStep, TurnOutcome},
         view::TreeView,
     },
-    state::{Charge, Item, NodeId, Slot, Total, Usage},
+    state::{CellAmount, QuotaNodeId, ResourceVector, Slot, TreeUsage, WideAmount},
 };
 
 /// A head that is chosen, with the two sides of the last contest that it won.
 pub(super) struct Chosen<'a> {
     pub nomination: Box<Nomination<'a>>,
     pub ours: ShareChange,
-    pub rival: Option<Rival>,
+    pub rival: Option<RunnerUp>,
 }
 
 /// The heads that may ignore a hold.
@@ -31,7 +31,7 @@ enum Exemption {
     /// Heads of a lower priority than this, because the holder can take that room back (rule C5).
     PriorityBelow(i32),
     /// Heads of other queues than this one that would not borrow, so that no guarantee waits for a hold (rule H11).
-    NotBorrowingOutside(NodeId),
+    NotBorrowingOutside(QuotaNodeId),
 }
 
 impl Exemption {
@@ -47,26 +47,26 @@ impl Exemption {
 struct AdmissionPass<'a> {
     view: TreeView<'a>,
     /// The planned usage with the chosen heads and the holds. The order of the later heads goes by this (rule C8).
-    usage: Usage,
+    usage: TreeUsage,
     /// The same with the chosen heads' victims taken out. Whether a later head still fits goes by this (rule C7).
-    usage_without_victims: Usage,
+    usage_without_victims: TreeUsage,
     victims: FxHashSet<Slot>,
-    holds_with_exemptions: Vec<(Exemption, Charge)>,
+    holds_with_exemptions: Vec<(Exemption, ResourceVector)>,
 }
 
 /// The heads that are chosen, in order.
-pub(super) fn play<'a>(context: &mut CycleContext<'a>, heads: Vec<Head<'a>>) -> Vec<Chosen<'a>> {
+pub(super) fn play<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHead<'a>>) -> Vec<Chosen<'a>> {
     let view = context.view;
     let mut pass = AdmissionPass {
         view,
-        usage: view.book.planned.clone(),
-        usage_without_victims: view.book.planned.clone(),
+        usage: view.tree_state.planned.clone(),
+        usage_without_victims: view.tree_state.planned.clone(),
         victims: FxHashSet::default(),
         holds_with_exemptions: Vec::new(),
     };
     let mut tournament = Tournament::new(view, &mut pass.usage, heads);
     let mut chosen = Vec::new();
-    while let Some((Head { mut nomination, is_due, behind }, last_match)) = tournament.next() {
+    while let Some((QueueHead { mut nomination, is_due, behind }, last_match)) = tournament.next() {
         let queue = nomination.queue;
         let outcome = if is_due {
             TurnOutcome::HoldsUntilProtectionsEnd
@@ -74,7 +74,7 @@ pub(super) fn play<'a>(context: &mut CycleContext<'a>, heads: Vec<Head<'a>>) -> 
             nomination.choose_cheapest_victims(context);
             pass.outcome(&nomination)
         };
-        context.trace.note(|| Step::Turn {
+        context.trace.note(|| TraceStep::Turn {
             workload: nomination.workload.key().clone(),
             cluster_queue: view.queue_name(queue),
             outcome,
@@ -103,7 +103,7 @@ impl<'a> AdmissionPass<'a> {
     fn outcome(&mut self, nomination: &Nomination<'_>) -> TurnOutcome {
         let reclaims_any =
             self.view.queue(nomination.queue).spec.preemption.reclaim_within_cohort == PreemptionPolicy::Any;
-        if nomination.mode == Mode::NoFit {
+        if nomination.mode == AssignmentMode::NoFit {
             TurnOutcome::NoFit
         } else if !nomination.can_act() {
             if reclaims_any { TurnOutcome::Waits } else { TurnOutcome::HoldsCapacity }
@@ -119,7 +119,7 @@ impl<'a> AdmissionPass<'a> {
     /// Rule C7.
     fn still_fits(&mut self, nomination: &Nomination<'_>) -> bool {
         let tree = self.view.tree;
-        let victims = nomination.victims.iter().map(|victim| &victim.candidate.charge);
+        let victims = nomination.victims.iter().map(|victim| &victim.candidate.resources);
         let ignored = self.holds_with_exemptions.iter().filter(|(exemption, _)| exemption.covers(nomination));
         let taken_out = victims.chain(ignored.map(|(_, held)| held));
         self.usage_without_victims.without_all(tree, taken_out, |usage| usage.fits(tree, &nomination.usage))
@@ -138,11 +138,11 @@ impl<'a> AdmissionPass<'a> {
         let rival = last_match.and_then(|met| {
             let rival = &tournament.head(met.their_queue)?.nomination;
             let share = evidence::gaining(&view, &mut self.usage, met.theirs, &rival.usage);
-            Some(Rival { workload: rival.workload.key().clone(), share })
+            Some(RunnerUp { workload: rival.workload.key().clone(), share })
         });
         self.set_aside(&nomination.usage);
         for victim in &nomination.victims {
-            self.usage_without_victims.remove(view.tree, &victim.candidate.charge);
+            self.usage_without_victims.remove(view.tree, &victim.candidate.resources);
             self.victims.insert(victim.candidate.slot);
         }
         Chosen { nomination, ours, rival }
@@ -154,23 +154,23 @@ impl<'a> AdmissionPass<'a> {
         let held = nomination.usage.iter().map(|item| {
             let borrowing_limit = if nomination.height == 0 { 0 } else { tree[item.cell].borrowing_limit };
             let room = tree[item.cell].nominal + borrowing_limit - self.usage[item.cell];
-            Item { amount: room.clamp(0, item.amount.into()) as Amount, ..*item }
+            CellAmount { amount: room.clamp(0, item.amount.into()) as Amount, ..*item }
         });
         let policy = self.view.queue(nomination.queue).spec.preemption.reclaim_within_cohort;
         let can_take_it_back = policy == PreemptionPolicy::LowerPriority
-            && nomination.usage.iter().all(|item| Total::from(item.amount) <= tree[item.cell].nominal);
+            && nomination.usage.iter().all(|item| WideAmount::from(item.amount) <= tree[item.cell].nominal);
         self.hold(held.collect(), can_take_it_back.then_some(Exemption::PriorityBelow(nomination.workload.priority)));
     }
 
-    fn hold(&mut self, held: Charge, exemption: Option<Exemption>) {
+    fn hold(&mut self, held: ResourceVector, exemption: Option<Exemption>) {
         self.set_aside(&held);
         if let Some(exemption) = exemption {
             self.holds_with_exemptions.push((exemption, held));
         }
     }
 
-    fn set_aside(&mut self, charge: &Charge) {
-        self.usage.add(self.view.tree, charge);
-        self.usage_without_victims.add(self.view.tree, charge);
+    fn set_aside(&mut self, resources: &ResourceVector) {
+        self.usage.add(self.view.tree, resources);
+        self.usage_without_victims.add(self.view.tree, resources);
     }
 }

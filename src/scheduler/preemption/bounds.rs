@@ -8,7 +8,7 @@ use super::{protection::Waiver, search::Search};
 use crate::{
     model::{PreemptionPolicy, PreemptionStrategy},
     scheduler::pruning::{MinRunTime, RankedBorrowers, ShareThreshold, WorkLimit},
-    state::{NodeId, Total},
+    state::{QuotaNodeId, WideAmount},
 };
 
 /// Whether no first victim can be found. Most searches end here.
@@ -29,7 +29,7 @@ pub(super) fn is_hopeless(search: &mut Search<'_, '_>) -> bool {
 }
 
 /// The borrowers under a cohort, as the cycle found them.
-pub(super) fn borrowers_under(search: &mut Search<'_, '_>, cohort: NodeId) -> Rc<RankedBorrowers> {
+pub(super) fn borrowers_under(search: &mut Search<'_, '_>, cohort: QuotaNodeId) -> Rc<RankedBorrowers> {
     let context = &mut *search.context;
     context.borrowers.under(&context.base, cohort, search.request.contested)
 }
@@ -42,7 +42,7 @@ fn is_outranked_by_all(search: &Search<'_, '_>, borrowers: &RankedBorrowers) -> 
 /// Whether no candidate under the siblings of the preemptor's side can pass any of these strategies.
 pub(super) fn no_fair_victim_beside(
     search: &mut Search<'_, '_>,
-    side: NodeId,
+    side: QuotaNodeId,
     strategies: &[PreemptionStrategy],
 ) -> bool {
     let Some(cohort) = search.view.tree[side].parent.filter(|_| search.context.may_prune()) else { return false };
@@ -72,7 +72,7 @@ pub(super) fn next_reachable(
 }
 
 /// What the siblings of the preemptor's side must measure up to, by the scratch usage with the need added.
-pub(super) fn threshold(search: &mut Search<'_, '_>, side: NodeId) -> ShareThreshold {
+pub(super) fn threshold(search: &mut Search<'_, '_>, side: QuotaNodeId) -> ShareThreshold {
     let policy = search.view.policy;
     // Rules V7 and FP6 let a candidate pass whatever the shares.
     let shares_decide = !search.within_nominal && search.is_over_quota(side);
@@ -106,7 +106,7 @@ fn work_limit(search: &mut Search<'_, '_>) -> WorkLimit {
 
 /// A node above the preemptor, or its queue, whose siblings may lose a workload in a classical search.
 pub(super) struct OpenSide {
-    pub side: NodeId,
+    pub side: QuotaNodeId,
     pub borrowers: Rc<RankedBorrowers>,
     /// Whether the quota of this side, or of a node below it, covers the need (rule CP2).
     pub is_entitled: bool,
@@ -138,7 +138,9 @@ pub(super) fn could_avoid_borrowing(search: &Search<'_, '_>) -> bool {
     !search.context.may_prune()
         || search.request.need.iter().all(|item| {
             let candidates = search.candidates(search.request.queue);
-            let freed: Total = candidates.map(|candidate| Total::from(candidate.charge.amount(item.cell))).sum();
-            search.context.base[item.cell] - freed + Total::from(item.amount) <= search.view.tree[item.cell].nominal
+            let freed: WideAmount =
+                candidates.map(|candidate| WideAmount::from(candidate.resources.amount(item.cell))).sum();
+            search.context.base[item.cell] - freed + WideAmount::from(item.amount)
+                <= search.view.tree[item.cell].nominal
         })
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     model::{PreemptionReason, VictimRule},
     scheduler::trace::CandidateVerdict,
-    state::{Candidate, NodeId},
+    state::{Candidate, QuotaNodeId},
 };
 
 /// One walk through the candidates (rule CP5).
@@ -37,8 +37,8 @@ enum ListPart {
 /// The other queues that have exposed candidates (rules CP1 and CP3).
 #[derive(Default)]
 struct ExposedQueues {
-    entitled: Vec<NodeId>,
-    others: Vec<NodeId>,
+    entitled: Vec<QuotaNodeId>,
+    others: Vec<QuotaNodeId>,
 }
 
 /// Leaves the victims in `search`, if there are enough.
@@ -87,7 +87,7 @@ fn exposed_queues(search: &mut Search<'_, '_>) -> ExposedQueues {
 }
 
 /// Takes the candidates of some queues, merged in the order of rule V3. Returns whether the attempt's goal is met.
-fn walk(search: &mut Search<'_, '_>, queues: &[NodeId], part: ListPart, attempt: Attempt) -> bool {
+fn walk(search: &mut Search<'_, '_>, queues: &[QuotaNodeId], part: ListPart, attempt: Attempt) -> bool {
     let mut lists: Vec<_> = queues.iter().map(|queue| search.list(*queue)).collect();
     let firsts = lists.iter_mut().enumerate().filter_map(|(index, list)| Some(Reverse((list.peek()?.0, index))));
     let mut heap: BinaryHeap<_> = firsts.collect();

@@ -16,7 +16,7 @@ use crate::{
         VictimRule,
     },
     scheduler::{pruning::Pruning, trace::CandidateVerdict},
-    state::{Candidate, Charge, NodeId, Share},
+    state::{Candidate, QuotaNodeId, ResourceVector, Share},
 };
 
 /// How many victims one pass may take from one queue.
@@ -104,7 +104,7 @@ fn run_pass<'a: 's, 's>(
 /// The first candidate of a queue that passes. Those before it are set aside.
 fn first_victim_in<'a: 's, 's>(
     search: &mut Search<'a, 's>,
-    target: NodeId,
+    target: QuotaNodeId,
     targets: &mut Targets<'a, 's>,
     strategy: PreemptionStrategy,
 ) -> Option<Victim<'a>> {
@@ -117,12 +117,13 @@ fn first_victim_in<'a: 's, 's>(
         return list.next().map(|(_, candidate)| Victim { candidate, reason, rule: VictimRule::WithinNominalQuota });
     }
     // Two workloads of one size move the shares alike.
-    let mut by_size = SmallVec::<[(&Charge, Comparison); 8]>::new();
+    let mut by_size = SmallVec::<[(&ResourceVector, Comparison); 8]>::new();
     for (_, candidate) in list {
-        let known = by_size.iter().find(|(charge, _)| **charge == candidate.charge).map(|(_, comparison)| *comparison);
+        let known =
+            by_size.iter().find(|(resources, _)| **resources == candidate.resources).map(|(_, comparison)| *comparison);
         let comparison = known.unwrap_or_else(|| compare_shares(search, candidate, strategy));
         if known.is_none() && by_size.len() < by_size.inline_size() && search.context.may_prune() {
-            by_size.push((&candidate.charge, comparison));
+            by_size.push((&candidate.resources, comparison));
         }
         if let Some(rule) = rule_met(search, candidate, strategy, comparison) {
             return Some(Victim { candidate, reason: PreemptionReason::InCohortFairSharing, rule });
@@ -143,7 +144,7 @@ fn compare_shares(search: &mut Search<'_, '_>, candidate: &Candidate, strategy: 
     let ours = context.effective_share(our_side, policy.present);
     let kept = context
         .scratch
-        .without(view.tree, &candidate.charge, |usage| view.book.share(usage, their_side, policy.present));
+        .without(view.tree, &candidate.resources, |usage| view.tree_state.share(usage, their_side, policy.present));
     let (rule, theirs) = match strategy {
         LessThanInitialShare => (VictimRule::LessThanInitialShare, context.share(their_side, policy.present)),
         LessThanOrEqualToFinalShare => (VictimRule::LessThanOrEqualToFinalShare, kept),
@@ -153,9 +154,9 @@ fn compare_shares(search: &mut Search<'_, '_>, candidate: &Candidate, strategy: 
     }
     if policy.historical {
         let ours = context.effective_share(our_side, policy.projected);
-        let theirs = context
-            .scratch
-            .without(view.tree, &candidate.charge, |usage| view.book.share(usage, their_side, policy.projected));
+        let theirs = context.scratch.without(view.tree, &candidate.resources, |usage| {
+            view.tree_state.share(usage, their_side, policy.projected)
+        });
         if ours > theirs {
             return Comparison::LookAheadGuard { ours, theirs };
         }
@@ -242,7 +243,7 @@ fn is_still_fair(search: &mut Search<'_, '_>) -> bool {
     let view = search.view;
     let mut victims = std::mem::take(&mut search.victims);
     for victim in &victims {
-        search.context.scratch.add(view.tree, &victim.candidate.charge);
+        search.context.scratch.add(view.tree, &victim.candidate.resources);
     }
     victims.sort_by_key(|victim| victim.candidate.queue != search.request.queue);
     let mut is_fair = true;
@@ -256,7 +257,7 @@ fn is_still_fair(search: &mut Search<'_, '_>) -> bool {
             victim.rule = rule.unwrap_or(victim.rule);
             is_fair = rule.is_some();
         }
-        search.context.scratch.remove(view.tree, &victim.candidate.charge);
+        search.context.scratch.remove(view.tree, &victim.candidate.resources);
     }
     search.victims = victims;
     is_fair

@@ -11,7 +11,7 @@ pub(super) use protection::{Waiver, least_share_ratio, protected_by_loss_until, 
 use search::{CostCap, Search};
 pub(super) use search::{Request, Victim, policy_allows};
 
-use super::{context::CycleContext, trace::Step};
+use super::{context::CycleContext, trace::TraceStep};
 use crate::model::Millis;
 
 /// How often a workload may preempt between two outside changes (rule L1).
@@ -74,7 +74,7 @@ fn run<'a: 's, 's>(mut search: Search<'a, 's>, purpose: Purpose) -> Vec<Victim<'
     let tries = search.request.preemptor.tries;
     let max_tries = if search.within_nominal { MAX_TRIES_WITHIN_NOMINAL } else { MAX_TRIES };
     if tries >= max_tries {
-        search.context.trace.detail(|| Step::OutOfTries { tries });
+        search.context.trace.detail(|| TraceStep::OutOfTries { tries });
     } else if !(search.context.may_prune() && bounds::is_hopeless(&mut search)) {
         search.note_holders();
         if search.view.policy.fair_sharing { fair::search(&mut search) } else { classical::search(&mut search) }

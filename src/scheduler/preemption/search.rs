@@ -7,10 +7,10 @@ use crate::{
     model::{Millis, Preemption, PreemptionPolicy, PreemptionReason, Seq, Time, VictimRule, WorkloadKey},
     scheduler::{
         context::CycleContext,
-        trace::{CandidateStep, CandidateVerdict, Step},
+        trace::{CandidateStep, CandidateVerdict, TraceStep},
         view::TreeView,
     },
-    state::{Candidate, Charge, NodeId, PairId, VictimOrder, Workload},
+    state::{Candidate, FlavorResourceId, QuotaNodeId, ResourceVector, VictimOrder, Workload},
 };
 
 /// One queue's candidates, each with its place in the order of rule V3.
@@ -20,10 +20,10 @@ pub(super) type CandidateList<'a, 's> = Peekable<Box<dyn Iterator<Item = (Victim
 #[derive(Clone, Copy)]
 pub(in crate::scheduler) struct Request<'a, 's> {
     pub preemptor: &'a Workload,
-    pub queue: NodeId,
+    pub queue: QuotaNodeId,
     /// The pairs in which the need does not fit.
-    pub contested: &'s [PairId],
-    pub need: &'s Charge,
+    pub contested: &'s [FlavorResourceId],
+    pub need: &'s ResourceVector,
     pub waiver: Waiver,
 }
 
@@ -32,7 +32,7 @@ impl Request<'_, '_> {
     pub fn relative_size(&self, candidate: &Candidate) -> f64 {
         let mut size: f64 = 1.0;
         for needed in self.need.among(self.contested).filter(|item| item.amount > 0) {
-            if let Some(used) = candidate.charge.iter().find(|item| item.pair == needed.pair) {
+            if let Some(used) = candidate.resources.iter().find(|item| item.flavor_resource == needed.flavor_resource) {
                 size = size.max(used.amount as f64 / needed.amount as f64);
             }
         }
@@ -101,9 +101,9 @@ impl<'a, 's> Search<'a, 's> {
     /// Gives the victims, and puts their usage back.
     pub fn finish(self) -> Vec<Victim<'a>> {
         for victim in &self.victims {
-            self.context.scratch.add(self.view.tree, &victim.candidate.charge);
+            self.context.scratch.add(self.view.tree, &victim.candidate.resources);
         }
-        self.context.trace.detail(|| Step::SearchEnded { victims: Victim::keys(&self.victims, &self.view) });
+        self.context.trace.detail(|| TraceStep::SearchEnded { victims: Victim::keys(&self.victims, &self.view) });
         self.victims
     }
 
@@ -130,7 +130,7 @@ impl<'a, 's> Search<'a, 's> {
         contested.any(|item| self.context.base[item.cell] >= self.view.tree[item.cell].nominal)
     }
 
-    fn policy_for(&self, queue: NodeId) -> PreemptionPolicy {
+    fn policy_for(&self, queue: QuotaNodeId) -> PreemptionPolicy {
         if queue == self.request.queue {
             self.policies.within_cluster_queue
         } else {
@@ -139,8 +139,8 @@ impl<'a, 's> Search<'a, 's> {
     }
 
     /// The candidates of a queue (rules V2 and W2), in the order of rule V3.
-    pub fn candidates(&self, queue: NodeId) -> impl Iterator<Item = &'a Candidate> + use<'a, 's> {
-        let TreeView { book, now, stamp, .. } = self.view;
+    pub fn candidates(&self, queue: QuotaNodeId) -> impl Iterator<Item = &'a Candidate> + use<'a, 's> {
+        let TreeView { tree_state, now, stamp, .. } = self.view;
         let Self { request, cost_cap, .. } = *self;
         let is_left_out = self.view.queue(queue).inactive.is_some()
             || (queue == request.queue && cost_cap.is_some_and(|cap| !cap.includes_own_queue));
@@ -151,15 +151,15 @@ impl<'a, 's> Search<'a, 's> {
             PreemptionPolicy::LowerOrNewerEqualPriority => request.preemptor.priority.into(),
             PreemptionPolicy::Any => i64::MAX,
         };
-        let mut running = book.queue(queue).running.values();
+        let mut running = tree_state.queue(queue).running.values();
         std::iter::from_fn(move || {
             loop {
                 // They come by rising priority, so the first that is too high ends the list.
                 let candidate = running.next().filter(|next| i64::from(next.order.priority) <= highest_priority)?;
-                let VictimOrder { priority, age, admitted } = candidate.order;
-                if !policy_allows(policy, request.preemptor, priority, age)
+                let VictimOrder { priority, submitted_seq, admitted } = candidate.order;
+                if !policy_allows(policy, request.preemptor, priority, submitted_seq)
                     || admitted.0 == stamp
-                    || !candidate.charge.uses_any(request.contested)
+                    || !candidate.resources.uses_any(request.contested)
                 {
                     continue;
                 }
@@ -173,7 +173,7 @@ impl<'a, 's> Search<'a, 's> {
     }
 
     /// The candidates of a queue in the order in which they are tried (rules V3 and A6).
-    pub fn list(&self, queue: NodeId) -> CandidateList<'a, 's> {
+    pub fn list(&self, queue: QuotaNodeId) -> CandidateList<'a, 's> {
         let list: Box<dyn Iterator<Item = _>> = if self.view.tree[queue].orders_by_usage() {
             // The places stay, and the workloads whose LocalQueue has used most take the first of them.
             let view = self.view;
@@ -190,7 +190,7 @@ impl<'a, 's> Search<'a, 's> {
 
     /// Whether a queue and each cohort between it and the preemptor's side are over quota, with the victims so far
     /// taken out (rule CP1). The preemptor's own queue is always exposed.
-    pub fn is_exposed(&self, queue: NodeId) -> bool {
+    pub fn is_exposed(&self, queue: QuotaNodeId) -> bool {
         if queue == self.request.queue {
             return true;
         }
@@ -201,9 +201,9 @@ impl<'a, 's> Search<'a, 's> {
     }
 
     /// Whether a node is over quota in a contested pair of the need.
-    pub fn is_over_quota(&self, node: NodeId) -> bool {
-        let pairs = self.request.need.among(self.request.contested).map(|item| item.pair);
-        self.context.scratch.over_quota(self.view.tree, node, pairs)
+    pub fn is_over_quota(&self, node: QuotaNodeId) -> bool {
+        let flavor_resources = self.request.need.among(self.request.contested).map(|item| item.flavor_resource);
+        self.context.scratch.over_quota(self.view.tree, node, flavor_resources)
     }
 
     pub fn meets(&self, goal: Goal) -> bool {
@@ -222,14 +222,14 @@ impl<'a, 's> Search<'a, 's> {
     }
 
     pub fn take(&mut self, victim: Victim<'a>) {
-        self.context.scratch.remove(self.view.tree, &victim.candidate.charge);
+        self.context.scratch.remove(self.view.tree, &victim.candidate.resources);
         self.note(victim.candidate, || CandidateVerdict::Taken);
         self.victims.push(victim);
     }
 
     pub fn give_all_back(&mut self) {
         for victim in std::mem::take(&mut self.victims) {
-            self.context.scratch.add(self.view.tree, &victim.candidate.charge);
+            self.context.scratch.add(self.view.tree, &victim.candidate.resources);
             self.note(victim.candidate, || CandidateVerdict::GivenBack);
         }
     }
@@ -238,12 +238,12 @@ impl<'a, 's> Search<'a, 's> {
     pub fn fill_back(&mut self, goal: Goal) {
         for index in (0..self.victims.len().saturating_sub(1)).rev() {
             let candidate = self.victims[index].candidate;
-            self.context.scratch.add(self.view.tree, &candidate.charge);
+            self.context.scratch.add(self.view.tree, &candidate.resources);
             if self.meets(goal) {
                 self.victims.remove(index);
                 self.note(candidate, || CandidateVerdict::Spared);
             } else {
-                self.context.scratch.remove(self.view.tree, &candidate.charge);
+                self.context.scratch.remove(self.view.tree, &candidate.resources);
             }
         }
     }
@@ -262,7 +262,7 @@ impl<'a, 's> Search<'a, 's> {
     pub fn note(&mut self, candidate: &Candidate, verdict: impl FnOnce() -> CandidateVerdict) {
         let view = &self.view;
         self.context.trace.detail(|| {
-            Step::Candidate(CandidateStep {
+            TraceStep::Candidate(CandidateStep {
                 workload: view.workload(candidate.slot).key().clone(),
                 cluster_queue: view.queue_name(candidate.queue),
                 priority: candidate.order.priority,
@@ -273,9 +273,14 @@ impl<'a, 's> Search<'a, 's> {
     }
 
     pub fn note_beginning(&mut self, trial: bool) {
-        self.context.trace.detail(|| Step::SearchBegan {
+        self.context.trace.detail(|| TraceStep::SearchBegan {
             trial,
-            contested: self.request.contested.iter().map(|pair| self.view.tree[*pair].clone()).collect(),
+            contested: self
+                .request
+                .contested
+                .iter()
+                .map(|flavor_resource| self.view.tree[*flavor_resource].clone())
+                .collect(),
             within_nominal: self.within_nominal,
             cost_cap: self.cost_cap.map(|cap| cap.limit),
         });
@@ -286,19 +291,26 @@ impl<'a, 's> Search<'a, 's> {
         if !self.context.trace.is_detailed() {
             return;
         }
-        let TreeView { book, tree, now, .. } = self.view;
+        let TreeView { tree_state, tree, now, .. } = self.view;
         let request = self.request;
-        for queue in tree.node_ids().filter(|node| !book.queue(*node).running.is_empty()) {
+        for queue in tree.node_ids().filter(|node| !tree_state.queue(*node).running.is_empty()) {
             let policy = self.policy_for(queue);
             let is_exposed = self.is_exposed(queue);
             let mut listed = self.candidates(queue).peekable();
-            for holder in book.queue(queue).running.values().filter(|holder| holder.charge.uses_any(request.contested))
+            for holder in
+                tree_state.queue(queue).running.values().filter(|holder| holder.resources.uses_any(request.contested))
             {
                 let is_listed = listed.next_if(|candidate| candidate.slot == holder.slot).is_some();
                 let cost = request.cost(holder, now);
                 let verdict = match self.cost_cap {
                     _ if !is_exposed => CandidateVerdict::NotBorrowing,
-                    _ if !policy_allows(policy, request.preemptor, holder.order.priority, holder.order.age) => {
+                    _ if !policy_allows(
+                        policy,
+                        request.preemptor,
+                        holder.order.priority,
+                        holder.order.submitted_seq,
+                    ) =>
+                    {
                         CandidateVerdict::ExcludedByPolicy { policy, same_queue: queue == request.queue }
                     }
                     _ if self.view.queue(queue).inactive.is_some() => continue,
@@ -319,13 +331,13 @@ pub(in crate::scheduler) fn policy_allows(
     policy: PreemptionPolicy,
     preemptor: &Workload,
     priority: i32,
-    age: Seq,
+    submitted_seq: Seq,
 ) -> bool {
     match policy {
         PreemptionPolicy::Never => false,
         PreemptionPolicy::LowerPriority => priority < preemptor.priority,
         PreemptionPolicy::LowerOrNewerEqualPriority => {
-            priority < preemptor.priority || (priority == preemptor.priority && age > preemptor.age)
+            priority < preemptor.priority || (priority == preemptor.priority && submitted_seq > preemptor.submitted_seq)
         }
         PreemptionPolicy::Any => true,
     }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     model::PreemptionStrategy,
     scheduler::pruning::{Pruning, RankedBorrowers, TargetRank},
-    state::{NodeId, Slot, Tree, VictimOrder},
+    state::{QuotaNodeId, QuotaTree, Slot, VictimOrder},
 };
 
 /// A borrower that a bound skipped might have settled a tie between two cohorts above it. The search must be run again
@@ -29,8 +29,8 @@ pub(super) struct Targets<'a, 's> {
     pruning: Pruning,
     /// The victims of earlier passes. All other candidates are those that the earlier passes set aside.
     taken: FxHashSet<Slot>,
-    lists: FxHashMap<NodeId, CandidateList<'a, 's>>,
-    contests: FxHashMap<NodeId, Contest>,
+    lists: FxHashMap<QuotaNodeId, CandidateList<'a, 's>>,
+    contests: FxHashMap<QuotaNodeId, Contest>,
     has_skipped_below_root: bool,
 }
 
@@ -41,19 +41,19 @@ struct Contest {
     drawn: usize,
     heap: BinaryHeap<Entrant>,
     /// The child that was last picked. It is out of the heap until it is measured again.
-    picked: Option<NodeId>,
+    picked: Option<QuotaNodeId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Entrant {
     rank: TargetRank,
-    child: NodeId,
-    target: NodeId,
+    child: QuotaNodeId,
+    target: QuotaNodeId,
 }
 
 /// The target at or below a node.
 struct Target {
-    queue: NodeId,
+    queue: QuotaNodeId,
     /// Whether the queue is the preemptor's, and the place of its first candidate (rule V3).
     first: (bool, VictimOrder),
 }
@@ -61,7 +61,7 @@ struct Target {
 /// The preemptor's side among the children of a cohort.
 #[derive(Clone, Copy)]
 struct OwnSide {
-    child: NodeId,
+    child: QuotaNodeId,
     /// Whether that side still has candidates, so that its share may yet fall.
     has_candidates: bool,
 }
@@ -79,9 +79,9 @@ impl<'a: 's, 's> Targets<'a, 's> {
     }
 
     /// The next target, or `None` when no queue is live.
-    pub fn pick(&mut self, search: &mut Search<'a, 's>) -> Result<Option<NodeId>, UnsafeSkip> {
+    pub fn pick(&mut self, search: &mut Search<'a, 's>) -> Result<Option<QuotaNodeId>, UnsafeSkip> {
         let tree = search.view.tree;
-        let Some(Target { queue, .. }) = self.best(search, Tree::ROOT)? else { return Ok(None) };
+        let Some(Target { queue, .. }) = self.best(search, QuotaTree::ROOT)? else { return Ok(None) };
         for node in tree.path(queue).filter(|node| !tree.path(search.request.queue).any(|ours| ours == *node)) {
             if let Some(contest) = tree[node].parent.and_then(|parent| self.contests.get_mut(&parent)) {
                 contest.picked = contest.heap.pop().map(|entrant| entrant.child);
@@ -91,13 +91,13 @@ impl<'a: 's, 's> Targets<'a, 's> {
     }
 
     /// Leaves a queue without candidates for the rest of the pass.
-    pub fn empty(&mut self, queue: NodeId) {
+    pub fn empty(&mut self, queue: QuotaNodeId) {
         let nothing: Box<dyn Iterator<Item = _>> = Box::new(std::iter::empty());
         self.lists.insert(queue, nothing.peekable());
     }
 
     /// The candidates of a queue that this pass has not yet tried.
-    pub fn list(&mut self, search: &Search<'a, 's>, queue: NodeId) -> &mut CandidateList<'a, 's> {
+    pub fn list(&mut self, search: &Search<'a, 's>, queue: QuotaNodeId) -> &mut CandidateList<'a, 's> {
         self.lists.entry(queue).or_insert_with(|| {
             if self.taken.is_empty() {
                 return search.list(queue);
@@ -109,7 +109,7 @@ impl<'a: 's, 's> Targets<'a, 's> {
         })
     }
 
-    fn best(&mut self, search: &mut Search<'a, 's>, node: NodeId) -> Result<Option<Target>, UnsafeSkip> {
+    fn best(&mut self, search: &mut Search<'a, 's>, node: QuotaNodeId) -> Result<Option<Target>, UnsafeSkip> {
         let tree = search.view.tree;
         let own_queue = search.request.queue;
         if tree[node].queue.is_some() {
@@ -145,7 +145,7 @@ impl<'a: 's, 's> Targets<'a, 's> {
         Ok(ours.max(theirs).and_then(Entrant::target))
     }
 
-    fn entrant(&mut self, search: &mut Search<'a, 's>, child: NodeId) -> Result<Option<Entrant>, UnsafeSkip> {
+    fn entrant(&mut self, search: &mut Search<'a, 's>, child: QuotaNodeId) -> Result<Option<Entrant>, UnsafeSkip> {
         let Some(target) = self.best(search, child)? else { return Ok(None) };
         let rank = TargetRank {
             share: search.context.effective_share(child, search.view.policy.present),
@@ -158,7 +158,7 @@ impl<'a: 's, 's> Targets<'a, 's> {
     fn top_borrower(
         &mut self,
         search: &mut Search<'a, 's>,
-        cohort: NodeId,
+        cohort: QuotaNodeId,
         own_side: Option<OwnSide>,
     ) -> Result<Option<Entrant>, UnsafeSkip> {
         let mut contest = self.contests.remove(&cohort).unwrap_or_else(|| Contest {
@@ -170,7 +170,7 @@ impl<'a: 's, 's> Targets<'a, 's> {
         loop {
             if let Some(own_side) = own_side {
                 let place = self.first_worth_drawing(search, &contest, own_side);
-                self.has_skipped_below_root |= place > contest.drawn && cohort != Tree::ROOT;
+                self.has_skipped_below_root |= place > contest.drawn && cohort != QuotaTree::ROOT;
                 contest.drawn = contest.drawn.max(place);
             }
             let Some(child) = contest.picked.take().or_else(|| contest.draw()) else { break };
@@ -206,7 +206,7 @@ impl<'a: 's, 's> Targets<'a, 's> {
 
 impl Contest {
     /// The next borrower, if it could come before all that are in the heap.
-    fn draw(&mut self) -> Option<NodeId> {
+    fn draw(&mut self) -> Option<QuotaNodeId> {
         let (bound, child) = self.borrowers.ranked.get(self.drawn)?;
         if self.heap.peek().is_some_and(|top| *bound <= top.rank) {
             return None;

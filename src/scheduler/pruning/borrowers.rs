@@ -11,7 +11,7 @@ use super::share_bounds::{BorrowerBound, MinRunTime, ShareBounds, ShareThreshold
 use crate::{
     model::PreemptionStrategy,
     scheduler::view::{Recheck, TreeView},
-    state::{NodeId, PairId, Share, Usage, VictimOrder},
+    state::{FlavorResourceId, QuotaNodeId, Share, TreeUsage, VictimOrder},
 };
 
 /// A node's rank as the target of a fair search. The greater goes first (rule FP4).
@@ -26,17 +26,17 @@ pub(in crate::scheduler) struct TargetRank {
 /// The children of one cohort that are over quota in a contested pair.
 pub(in crate::scheduler) struct RankedBorrowers {
     /// Each with the best rank that it could have, the best first.
-    pub ranked: Vec<(TargetRank, NodeId)>,
+    pub ranked: Vec<(TargetRank, QuotaNodeId)>,
     /// The lowest priority among all the workloads under them.
     pub lowest_priority: i32,
-    contested: SmallVec<[PairId; 4]>,
+    contested: SmallVec<[FlavorResourceId; 4]>,
     bounds: OnceCell<ShareBounds>,
     bounds_past_min_run_time: OnceCell<ShareBounds>,
 }
 
 impl RankedBorrowers {
     /// The borrowers other than the preemptor's side.
-    pub fn beside(&self, side: NodeId) -> impl Iterator<Item = NodeId> {
+    pub fn beside(&self, side: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> {
         self.ranked.iter().map(|(_, borrower)| *borrower).filter(move |borrower| *borrower != side)
     }
 }
@@ -44,9 +44,9 @@ impl RankedBorrowers {
 /// Ranks a cohort's borrowers when a search first asks for them. Every call must be given the cycle's base usage.
 pub(in crate::scheduler) struct BorrowerIndex<'a> {
     view: TreeView<'a>,
-    known: FxHashMap<NodeId, FxHashMap<SmallVec<[PairId; 4]>, Rc<RankedBorrowers>>>,
+    known: FxHashMap<QuotaNodeId, FxHashMap<SmallVec<[FlavorResourceId; 4]>, Rc<RankedBorrowers>>>,
     /// A copy of the base usage, from which one workload at a time is taken out.
-    trial_usage: Option<Usage>,
+    trial_usage: Option<TreeUsage>,
 }
 
 impl<'a> BorrowerIndex<'a> {
@@ -54,24 +54,29 @@ impl<'a> BorrowerIndex<'a> {
         Self { view, known: FxHashMap::default(), trial_usage: None }
     }
 
-    pub fn under(&mut self, base: &Usage, cohort: NodeId, contested: &[PairId]) -> Rc<RankedBorrowers> {
+    pub fn under(
+        &mut self,
+        base: &TreeUsage,
+        cohort: QuotaNodeId,
+        contested: &[FlavorResourceId],
+    ) -> Rc<RankedBorrowers> {
         if let Some(borrowers) = self.known.get(&cohort).and_then(|known| known.get(contested)) {
             return borrowers.clone();
         }
-        let TreeView { tree, book, policy, .. } = self.view;
+        let TreeView { tree, tree_state, policy, .. } = self.view;
         let mut ranked = Vec::new();
         let mut lowest_priority = i32::MAX;
         for &child in &tree[cohort].children {
             if !base.over_quota(tree, child, contested.iter().copied()) {
                 continue;
             }
-            let (first, lowest) = match (&tree[child].queue, book.queue(child).running.keys().next()) {
+            let (first, lowest) = match (&tree[child].queue, tree_state.queue(child).running.keys().next()) {
                 (None, _) => (None, self.under(base, child, contested).lowest_priority),
                 (Some(queue), Some(first)) if queue.inactive.is_none() => (Some((false, *first)), first.priority),
                 (Some(_), _) => continue,
             };
             lowest_priority = lowest_priority.min(lowest);
-            let share = if policy.fair_sharing { book.share(base, child, policy.present) } else { Share::ZERO };
+            let share = if policy.fair_sharing { tree_state.share(base, child, policy.present) } else { Share::ZERO };
             ranked.push((TargetRank { share, is_cohort: first.is_none(), first: Reverse(first) }, child));
         }
         ranked.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
@@ -87,7 +92,13 @@ impl<'a> BorrowerIndex<'a> {
     }
 
     /// Adds the queues at or below a borrower whose workloads are exposed (rule CP1).
-    pub fn exposed_queues(&mut self, base: &Usage, borrower: NodeId, contested: &[PairId], queues: &mut Vec<NodeId>) {
+    pub fn exposed_queues(
+        &mut self,
+        base: &TreeUsage,
+        borrower: QuotaNodeId,
+        contested: &[FlavorResourceId],
+        queues: &mut Vec<QuotaNodeId>,
+    ) {
         if self.view.tree[borrower].queue.is_some() {
             return queues.push(borrower);
         }
@@ -99,7 +110,7 @@ impl<'a> BorrowerIndex<'a> {
     /// The first place from `from` on whose borrower may have a candidate that passes, or else the end of the list.
     pub fn next_reachable(
         &mut self,
-        base: &Usage,
+        base: &TreeUsage,
         borrowers: &RankedBorrowers,
         from: usize,
         strategy: PreemptionStrategy,
@@ -127,7 +138,7 @@ impl<'a> BorrowerIndex<'a> {
 
     fn bounds(
         &mut self,
-        base: &Usage,
+        base: &TreeUsage,
         borrowers: &RankedBorrowers,
         min_run_time: MinRunTime,
         recheck: &mut Recheck,
@@ -138,8 +149,8 @@ impl<'a> BorrowerIndex<'a> {
         for (_, borrower) in &borrowers.ranked {
             queues.clear();
             self.exposed_queues(base, *borrower, &borrowers.contested, &mut queues);
-            let classes = queues.iter().flat_map(|queue| &self.view.book.queue(*queue).sizes);
-            let classes = classes.filter(|(charge, _)| charge.uses_any(&borrowers.contested));
+            let classes = queues.iter().flat_map(|queue| &self.view.tree_state.queue(*queue).sizes);
+            let classes = classes.filter(|(resources, _)| resources.uses_any(&borrowers.contested));
             bounds.push(BorrowerBound::new(&self.view, &mut usage, *borrower, classes, min_run_time, recheck));
         }
         self.trial_usage = Some(usage);

@@ -7,7 +7,7 @@ use super::next_greater::NextGreaterIndex;
 use crate::{
     model::{Millis, PreemptionStrategy, Time},
     scheduler::view::{Recheck, TreeView},
-    state::{Charge, NodeId, Share, SizeClass, Usage},
+    state::{QuotaNodeId, ResourceVector, Share, SizeClass, TreeUsage},
 };
 
 /// The bounds and the rules round differently, so a bound leaves this much room.
@@ -37,7 +37,7 @@ pub(in crate::scheduler) enum WorkLimit {
 #[derive(Debug, Clone, Copy)]
 pub(in crate::scheduler) struct ShareThreshold {
     /// The child of the cohort that is or contains the preemptor's queue.
-    pub side: NodeId,
+    pub side: QuotaNodeId,
     /// That side's share. `None` if rule FP6 may let a candidate pass whatever the shares.
     pub present: Option<Share>,
     /// That side's share for the look-ahead guard, if the guard applies (rule H8).
@@ -69,17 +69,17 @@ impl BorrowerBound {
     /// `usage` is the cycle's base usage, and is left as it was.
     pub fn new<'a>(
         view: &TreeView<'_>,
-        usage: &mut Usage,
-        borrower: NodeId,
-        classes: impl Iterator<Item = (&'a Charge, &'a SizeClass)>,
+        usage: &mut TreeUsage,
+        borrower: QuotaNodeId,
+        classes: impl Iterator<Item = (&'a ResourceVector, &'a SizeClass)>,
         min_run_time: MinRunTime,
         recheck: &mut Recheck,
     ) -> Self {
-        let TreeView { tree, book, policy, now, .. } = *view;
+        let TreeView { tree, tree_state, policy, now, .. } = *view;
         let mut bound = Self { present: None, projected: None, affordable: -1.0, least_unsaved_time: Millis::MAX };
         // Losing more leaves no higher share, so the share after a smaller loss bounds that after a larger one.
-        let mut smaller_loss = None::<(&Charge, Share)>;
-        for (charge, class) in classes {
+        let mut smaller_loss = None::<(&ResourceVector, Share)>;
+        for (resources, class) in classes {
             if min_run_time == MinRunTime::Honoured
                 && let Some(end) = class.first_admission().and_then(|first| view.min_run_time_end(first))
             {
@@ -87,13 +87,14 @@ impl BorrowerBound {
                 continue;
             }
             let kept = match smaller_loss {
-                Some((smaller, kept)) if smaller.is_within(charge) => kept,
-                _ => usage.without(tree, charge, |usage| {
+                Some((smaller, kept)) if smaller.is_within(resources) => kept,
+                _ => usage.without(tree, resources, |usage| {
                     if policy.historical {
-                        bound.projected = bound.projected.max(Some(book.share(usage, borrower, policy.projected)));
+                        bound.projected =
+                            bound.projected.max(Some(tree_state.share(usage, borrower, policy.projected)));
                     }
-                    let kept = book.share(usage, borrower, policy.present);
-                    smaller_loss = Some((charge, kept));
+                    let kept = tree_state.share(usage, borrower, policy.present);
+                    smaller_loss = Some((resources, kept));
                     kept
                 }),
             };

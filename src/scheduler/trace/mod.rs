@@ -2,7 +2,9 @@
 
 mod steps;
 
-pub use steps::{CandidateStep, CandidateVerdict, FlavorTrial, FlavorVerdict, Mode, Noted, Step, TurnOutcome};
+pub use steps::{
+    AssignmentMode, CandidateStep, CandidateVerdict, FlavorTrial, FlavorVerdict, RecordedStep, TraceStep, TurnOutcome,
+};
 
 use crate::model::{Cycle, WorkloadKey};
 
@@ -12,17 +14,17 @@ const MAX_STEPS: usize = 200_000;
 /// Collects the scheduler's steps. The default one notes nothing, and costs one branch for each step.
 #[derive(Debug, Default)]
 pub struct DecisionTrace {
-    focus: Option<Focus>,
+    focus: Option<TraceFocus>,
     cycle: Cycle,
     /// Whether the workload that is being judged is in focus.
     detailed: bool,
-    steps: Vec<Noted>,
+    steps: Vec<RecordedStep>,
     truncated: bool,
 }
 
 /// Which steps to note. A field that is `None` takes in everything.
 #[derive(Debug, Clone, Default)]
-pub struct Focus {
+pub struct TraceFocus {
     /// The workload whose flavors and candidates are noted. The turns of all heads are noted in any case.
     pub workload: Option<WorkloadKey>,
     /// The only cycle of which anything is noted.
@@ -31,12 +33,12 @@ pub struct Focus {
 
 impl DecisionTrace {
     /// A trace that notes the steps in focus.
-    pub fn new(focus: Focus) -> Self {
+    pub fn new(focus: TraceFocus) -> Self {
         Self { focus: Some(focus), ..Self::default() }
     }
 
     /// The steps, and whether more were left out.
-    pub fn into_steps(self) -> (Vec<Noted>, bool) {
+    pub fn into_steps(self) -> (Vec<RecordedStep>, bool) {
         (self.steps, self.truncated)
     }
 
@@ -60,7 +62,7 @@ impl DecisionTrace {
 
     /// Notes a step about the workload that is being judged.
     #[inline]
-    pub(super) fn detail(&mut self, step: impl FnOnce() -> Step) {
+    pub(super) fn detail(&mut self, step: impl FnOnce() -> TraceStep) {
         if self.detailed {
             self.push(step());
         }
@@ -68,17 +70,17 @@ impl DecisionTrace {
 
     /// Notes a step of the cycle as a whole.
     #[inline]
-    pub(super) fn note(&mut self, step: impl FnOnce() -> Step) {
+    pub(super) fn note(&mut self, step: impl FnOnce() -> TraceStep) {
         if self.is_on() {
             self.push(step());
         }
     }
 
     #[cold]
-    fn push(&mut self, step: Step) {
-        let limit = if matches!(step, Step::Candidate(_)) { MAX_STEPS / 2 } else { MAX_STEPS };
+    fn push(&mut self, step: TraceStep) {
+        let limit = if matches!(step, TraceStep::Candidate(_)) { MAX_STEPS / 2 } else { MAX_STEPS };
         if self.steps.len() < limit {
-            self.steps.push(Noted { cycle: self.cycle, step });
+            self.steps.push(RecordedStep { cycle: self.cycle, step });
         } else {
             self.truncated = true;
         }

@@ -2,27 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
     model::{
-        Amount, Cycle, Figure, FlavorName, LocalQueueKey, Millis, NodeKey, Pair, PodSetName, PreemptionPolicy,
-        PreemptionStrategy, QueueName, ResourceName, Time, WorkloadKey, keywords,
+        Amount, Cycle, Figure, FlavorName, FlavorResource, LocalQueueKey, Millis, PodSetName, PreemptionPolicy,
+        PreemptionStrategy, QueueName, QuotaNodeKey, ResourceName, Time, WorkloadKey, keywords,
     },
-    state::Mismatch,
+    state::FlavorMismatch,
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
-pub struct Noted {
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RecordedStep {
     pub cycle: Cycle,
     #[serde(flatten)]
-    pub step: Step,
+    pub step: TraceStep,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "step")]
-pub enum Step {
+pub enum TraceStep {
     /// A line is ordered by the usage of the LocalQueues that are in it (rule A5).
     #[serde(rename_all = "camelCase")]
     LineOrdered {
@@ -47,7 +47,7 @@ pub enum Step {
     FlavorNotEligible {
         pod_set: PodSetName,
         flavor: FlavorName,
-        because: Mismatch,
+        because: FlavorMismatch,
     },
     FlavorTried(FlavorTrial),
     /// A pod set got no flavor, so the assignment is tried once more with that pod set first (rule F12).
@@ -60,7 +60,7 @@ pub enum Step {
     SearchBegan {
         /// A trial only ranks a flavor (rule F7), and its victims are forgotten.
         trial: bool,
-        contested: Vec<Pair>,
+        contested: Vec<FlavorResource>,
         /// Rule V7.
         within_nominal: bool,
         /// The highest cost of a candidate, where the search is repeated to find cheaper victims (rule W2).
@@ -78,7 +78,7 @@ pub enum Step {
     #[serde(rename_all = "camelCase")]
     Nominated {
         workload: WorkloadKey,
-        mode: Mode,
+        mode: AssignmentMode,
         borrowing_height: u32,
         victims: Vec<WorkloadKey>,
     },
@@ -92,12 +92,12 @@ pub enum Step {
 }
 
 /// One resource of one flavor, for one pod set (rule F5).
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FlavorTrial {
     pub pod_set: PodSetName,
     #[serde(flatten)]
-    pub pair: Pair,
+    pub flavor_resource: FlavorResource,
     pub requested: Figure,
     /// The request in the resource's stored unit, which is exact.
     #[serde(skip)]
@@ -109,7 +109,7 @@ pub struct FlavorTrial {
     pub borrowing_height: u32,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CandidateStep {
     pub workload: WorkloadKey,
@@ -122,7 +122,7 @@ pub struct CandidateStep {
 
 keywords!(
     /// Rule F11.
-    Mode { NoFit, Preempt, Fit }
+    AssignmentMode { NoFit, Preempt, Fit }
 );
 
 keywords!(
@@ -135,7 +135,7 @@ keywords!(
     TurnOutcome { NoFit, Waits, HoldsCapacity, HoldsUntilProtectionsEnd, VictimAlreadyTaken, NoLongerFits, Chosen }
 );
 
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "verdict")]
 pub enum CandidateVerdict {
     /// It may be taken. If no other verdict follows, the search did not reach it.
@@ -186,17 +186,17 @@ pub enum CandidateVerdict {
     #[serde(rename_all = "camelCase")]
     ShareTooLow {
         strategy: PreemptionStrategy,
-        ours: NodeKey,
+        ours: QuotaNodeKey,
         our_share: Figure,
-        theirs: NodeKey,
+        theirs: QuotaNodeKey,
         their_share: Figure,
     },
     /// Rule H8: the shares at the end of the projection horizon.
     #[serde(rename_all = "camelCase")]
     LookAheadGuard {
-        ours: NodeKey,
+        ours: QuotaNodeKey,
         our_share: Figure,
-        theirs: NodeKey,
+        theirs: QuotaNodeKey,
         their_share: Figure,
     },
 }

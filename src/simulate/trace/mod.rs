@@ -27,7 +27,7 @@ pub enum Format {
 }
 
 #[derive(Debug, Clone)]
-pub struct Options {
+pub struct TraceOptions {
     /// Without it, the text decides.
     pub format: Option<Format>,
     /// The names of the columns, for a file that has none.
@@ -67,13 +67,13 @@ struct Row {
 
 impl Trace {
     /// `objects` are the manifests that it will be played under, which say what resources matter.
-    pub fn read(text: &str, options: &Options, objects: &[Object]) -> Result<Self, Invalid> {
+    pub fn read(text: &str, options: &TraceOptions, objects: &[Object]) -> Result<Self, Invalid> {
         let groups = objects.iter().filter_map(|object| match &object.spec {
             Spec::ClusterQueue(queue) => Some(&queue.resource_groups),
             _ => None,
         });
         let mut covered: BTreeSet<ResourceName> =
-            groups.flat_map(|groups| quotas(groups)).map(|(pair, _)| pair.resource).collect();
+            groups.flat_map(|groups| quotas(groups)).map(|(flavor_resource, _)| flavor_resource.resource).collect();
         covered.extend(options.capacity.iter().map(|capacity| capacity.resource.clone()));
         if covered.is_empty() {
             let fix = "add --capacity RESOURCE=AMOUNT, such as --capacity nvidia.com/gpu=64, or define queues with -f";

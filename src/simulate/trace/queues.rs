@@ -14,7 +14,7 @@ use crate::{
         PreemptionPolicy, Quantity, QueueName, QueueSpec, ResourceGroup, ResourceName, ResourceQuota, Spec, Submission,
         WorkloadKey, quoted,
     },
-    simulate::script::{Job, Script, Step, nth_uid},
+    simulate::script::{Script, ScriptStep, SimulatedJob, nth_uid},
 };
 
 /// The name of the cohort that holds `--capacity`, and of its flavor.
@@ -129,7 +129,7 @@ pub(super) fn script(rows: &[Row], capacity: &[Capacity], given: &[Object]) -> R
         .map(|name| (name, local_queue(&mut objects, existing.get(name).map_or(&[], Vec::as_slice), name)))
         .collect();
 
-    let (mut steps, mut names) = (Vec::<Step>::new(), HashSet::new());
+    let (mut steps, mut names) = (Vec::<ScriptStep>::new(), HashSet::new());
     for (index, row) in rows.iter().enumerate() {
         let local = &local_queues[&row.queue];
         let named = |name: String| WorkloadKey::new(local.namespace(), &LocalName::trusted(name));
@@ -140,10 +140,10 @@ pub(super) fn script(rows: &[Row], capacity: &[Capacity], given: &[Object]) -> R
         let pod_sets = [PodSet::simple(1, row.requests.clone())];
         let plain = Submission::plain(key, nth_uid(index), LocalName::trusted(local.name()), pod_sets.into());
         let submission = Submission { priority: row.priority, grace_period: Some(Millis::ZERO), ..plain };
-        let job = Job { submission: Arc::new(submission), run_for: Some(row.duration) };
+        let job = SimulatedJob { submission: Arc::new(submission), run_for: Some(row.duration) };
         match steps.last_mut().filter(|step| step.time == row.submit) {
             Some(step) => step.submit.push(job),
-            None => steps.push(Step { time: row.submit, submit: vec![job], ..Step::default() }),
+            None => steps.push(ScriptStep { time: row.submit, submit: vec![job], ..ScriptStep::default() }),
         }
     }
     Ok(Script { start: rows[0].submit, until: None, setup: objects.iter().cloned().collect(), steps })

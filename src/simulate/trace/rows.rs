@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use csv::StringRecord;
 
 use super::{
-    DecimalMark, Format, Options, Row,
+    DecimalMark, Format, Row, TraceOptions,
     columns::{Length, Source},
     numbers::tres,
     table::Table,
@@ -44,7 +44,7 @@ fn is_unknown(cell: &str) -> bool {
     ["", "unknown", "none", "null", "n/a", "na", "nan", "-"].iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
-pub(super) fn read(table: &Table, options: &Options) -> Result<Rows, Invalid> {
+pub(super) fn read(table: &Table, options: &TraceOptions) -> Result<Rows, Invalid> {
     let columns = &table.columns;
     let cells = |column: usize| {
         table

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use super::{Format, MAX_TRACE_ROWS, Options, columns::Columns};
+use super::{Format, MAX_TRACE_ROWS, TraceOptions, columns::Columns};
 use crate::{
     model::{Invalid, ResourceName, Time},
     simulate::script::DEFAULT_START,
@@ -46,7 +46,7 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub fn read(text: &str, options: &Options, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
+    pub fn read(text: &str, options: &TraceOptions, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
         let first = text.lines().map(str::trim).find(|line| !line.is_empty()).ok_or(Invalid("it is empty".into()))?;
         let is_swf = |line: &str| {
             line.split_whitespace().filter(|field| field.parse::<f64>().is_ok()).count() == SWF_FIELDS.len()
@@ -64,7 +64,7 @@ impl Table {
         Ok(table)
     }
 
-    fn swf(text: &str, options: &Options, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
+    fn swf(text: &str, options: &TraceOptions, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
         let header: StringRecord = SWF_FIELDS.into_iter().collect();
         let columns = Columns::find(&header, Format::Swf, &options.map, covered)?;
         let start =
@@ -78,7 +78,7 @@ impl Table {
         Ok(Self { format: Format::Swf, separator: b' ', columns, header, epoch, records })
     }
 
-    fn separated(text: &str, options: &Options, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
+    fn separated(text: &str, options: &TraceOptions, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
         // The separator that gives the most cells is the likeliest, and the one to complain about.
         let mut separators = SEPARATORS;
         separators.sort_by_cached_key(|separator| {

@@ -9,21 +9,21 @@ use std::{
 };
 
 use super::{
-    Divergence, Trial,
+    Divergence, PolicyOutcome,
     changes::Plan,
     record::{End, Record},
 };
 use crate::{
-    engine::{Change, Command, Decided, Engine, Origin, Target},
+    engine::{Change, Command, Decided, Engine, Origin, WorkloadTarget},
     model::{
         Configuration, Entry, Event, LocalName, Millis, Object, ObjectKey, Phase, Seq, Spec, Submission, Time,
         WorkloadKey,
     },
     review::{
         Review,
-        ledger::{Dimension, Keeps, Ledger},
+        ledger::{Dimension, Ledger, WorkKept},
     },
-    simulate::{Result, SimulateError, Summary, player::MAX_SAMPLES},
+    simulate::{Result, SimulateError, SimulationSummary, player::MAX_SAMPLES},
     state::{PhaseChange, Refold, State, Transition, Workload},
 };
 
@@ -88,12 +88,12 @@ impl<'a> Fork<'a> {
             Some(refold) => review.refolded(start, refold)?.under_current_rules(),
             None => start.under_current_rules(),
         };
-        if matches!(record.penalty.keeps, Keeps::Checkpoints(_)) {
-            let mut image = state.image();
-            for workload in &mut image.workloads {
+        if matches!(record.penalty.keeps, WorkKept::Checkpoints(_)) {
+            let mut snapshot = state.snapshot();
+            for workload in &mut snapshot.workloads {
                 workload.submission = record.penalty.declared_by(workload.submission.clone());
             }
-            state = image.into();
+            state = snapshot.into();
         }
         let mut fork = Self {
             review,
@@ -115,7 +115,7 @@ impl<'a> Fork<'a> {
             },
         };
         for workload in start.workloads().iter() {
-            let job = fork.add_job(workload.age, workload.key(), workload.key().clone());
+            let job = fork.add_job(workload.submitted_seq, workload.key(), workload.key().clone());
             job.is_running = workload.phase() == Phase::Admitted;
             job.evictions = usize::from(workload.phase() == Phase::Stopping);
         }
@@ -133,11 +133,11 @@ impl<'a> Fork<'a> {
         Ok(fork)
     }
 
-    fn add_job(&mut self, age: Seq, recorded_name: &WorkloadKey, own_name: WorkloadKey) -> &mut Job {
-        self.recorded_names.insert(recorded_name.clone(), age);
-        self.own_names.insert(own_name.clone(), age);
+    fn add_job(&mut self, submitted_seq: Seq, recorded_name: &WorkloadKey, own_name: WorkloadKey) -> &mut Job {
+        self.recorded_names.insert(recorded_name.clone(), submitted_seq);
+        self.own_names.insert(own_name.clone(), submitted_seq);
         let (recorded_name, done) = (recorded_name.clone(), Millis::ZERO);
-        self.jobs.entry(age).or_insert(Job {
+        self.jobs.entry(submitted_seq).or_insert(Job {
             recorded_name,
             own_name,
             diverged: false,
@@ -170,14 +170,14 @@ impl<'a> Fork<'a> {
     /// Plays the inputs of a recorded entry. `actual` is the record's state after it.
     pub fn follow(&mut self, recorded: &Entry, actual: &State) {
         let mut commands = self.own_commands(recorded.time);
-        let mut ages = recorded
+        let mut submitted_seqs = recorded
             .numbered()
             .filter(|(_, event)| matches!(event, Event::WorkloadSubmitted { .. }))
             .map(|(seq, _)| seq);
         commands.extend(
             Command::of_entry(recorded)
                 .into_iter()
-                .filter_map(|command| self.translate(command, (recorded, actual), &mut ages)),
+                .filter_map(|command| self.translate(command, (recorded, actual), &mut submitted_seqs)),
         );
         let decided = self.engine.decide(recorded.time, &Origin::of(recorded), commands);
         for refusal in decided.results.iter().filter_map(|result| result.as_ref().err()) {
@@ -199,9 +199,9 @@ impl<'a> Fork<'a> {
     /// The finishes and releases of diverged workloads.
     fn own_commands(&mut self, now: Time) -> Vec<Command> {
         let later = self.timers.split_off(&(now + Millis(1), Seq(0)));
-        let due = std::mem::replace(&mut self.timers, later).into_iter().filter_map(|(_, age)| {
-            let job = self.jobs.get(&age)?;
-            Some(match self.record.nature(age).end {
+        let due = std::mem::replace(&mut self.timers, later).into_iter().filter_map(|(_, submitted_seq)| {
+            let job = self.jobs.get(&submitted_seq)?;
+            Some(match self.record.nature(submitted_seq).end {
                 End::Completed(outcome) if job.is_running => {
                     Command::Finish { target: job.own_name.clone().into(), outcome }
                 }
@@ -216,13 +216,13 @@ impl<'a> Fork<'a> {
         &mut self,
         command: Command,
         (recorded, actual): (&Entry, &State),
-        ages: &mut impl Iterator<Item = Seq>,
+        submitted_seqs: &mut impl Iterator<Item = Seq>,
     ) -> Option<Command> {
         let job = command
             .workload()
             .and_then(|key| self.recorded_names.get(key))
-            .and_then(|age| Some((*age, self.jobs.get(age)?)));
-        let target = job.map(|(_, job)| Target::from(job.own_name.clone()));
+            .and_then(|submitted_seq| Some((*submitted_seq, self.jobs.get(submitted_seq)?)));
+        let target = job.map(|(_, job)| WorkloadTarget::from(job.own_name.clone()));
         match command {
             Command::Change(change) => Some(Command::Change(self.amended(change, recorded))),
             Command::Sample { pool, mut demands } => {
@@ -232,16 +232,16 @@ impl<'a> Fork<'a> {
                 Some(Command::Sample { pool, demands })
             }
             Command::Submit(submission) => {
-                let age = ages.next()?;
+                let submitted_seq = submitted_seqs.next()?;
                 // Here, the earlier workload of that name may not have finished yet.
                 let renamed = || {
                     WorkloadKey::new(
                         submission.key.namespace(),
-                        &LocalName::trusted(format!("{}.event-{age}", submission.key.name())),
+                        &LocalName::trusted(format!("{}.event-{submitted_seq}", submission.key.name())),
                     )
                 };
                 let key = if self.own_names.contains_key(&submission.key) { renamed() } else { submission.key.clone() };
-                self.add_job(age, &submission.key, key.clone());
+                self.add_job(submitted_seq, &submission.key, key.clone());
                 let mut submission = Submission { key, ..(*submission).clone() };
                 if self.review.is_observed() {
                     // Kueue has copied the class's value, which the what-if may change, or the record may lack.
@@ -261,11 +261,12 @@ impl<'a> Fork<'a> {
                 target.filter(|_| job.is_some_and(|(_, job)| !job.diverged)).map(Command::Checkpoint)
             }
             Command::Finish { outcome, .. } => {
-                let (age, job) =
-                    job.filter(|(age, job)| !job.diverged || self.record.nature(*age).end == End::Withdrawn)?;
+                let (submitted_seq, job) = job.filter(|(submitted_seq, job)| {
+                    !job.diverged || self.record.nature(*submitted_seq).end == End::Withdrawn
+                })?;
                 // Its name is free at once, for a submission of the same entry.
                 let own_name = job.own_name.clone();
-                self.forget(age);
+                self.forget(submitted_seq);
                 Some(Command::Finish { target: own_name.into(), outcome })
             }
             other => Some(other),
@@ -294,11 +295,11 @@ impl<'a> Fork<'a> {
         change
     }
 
-    fn forget(&mut self, age: Seq) {
-        let Some(job) = self.jobs.remove(&age) else { return };
-        job.timer.map(|time| self.timers.remove(&(time, age)));
+    fn forget(&mut self, submitted_seq: Seq) {
+        let Some(job) = self.jobs.remove(&submitted_seq) else { return };
+        job.timer.map(|time| self.timers.remove(&(time, submitted_seq)));
         self.own_names.remove(&job.own_name);
-        if self.recorded_names.get(&job.recorded_name) == Some(&age) {
+        if self.recorded_names.get(&job.recorded_name) == Some(&submitted_seq) {
             self.recorded_names.remove(&job.recorded_name);
         }
     }
@@ -310,14 +311,14 @@ impl<'a> Fork<'a> {
             self.ledger.observe(entry, &decided.transitions, self.engine.state());
         }
         for Transition { submission, elapsed, change, .. } in &decided.transitions {
-            let Some(age) = self.own_names.get(&submission.key).copied() else { continue };
-            let Some(job) = self.jobs.get_mut(&age) else { continue };
-            touched.insert(age);
+            let Some(submitted_seq) = self.own_names.get(&submission.key).copied() else { continue };
+            let Some(job) = self.jobs.get_mut(&submitted_seq) else { continue };
+            touched.insert(submitted_seq);
             match change {
                 PhaseChange::Admitted { attempt, .. } => {
                     job.is_running = true;
                     if *attempt == 1 {
-                        self.first_waits.insert(age, *elapsed);
+                        self.first_waits.insert(submitted_seq, *elapsed);
                     }
                 }
                 PhaseChange::Preempted(work) => job.stop(*elapsed - self.record.penalty.lost(submission, *work)),
@@ -325,14 +326,14 @@ impl<'a> Fork<'a> {
                 PhaseChange::Submitted | PhaseChange::Released(_) | PhaseChange::Finished(_) => {}
             }
         }
-        for age in touched {
-            self.compare(age, now, actual);
+        for submitted_seq in touched {
+            self.compare(submitted_seq, now, actual);
         }
     }
 
-    fn compare(&mut self, age: Seq, now: Time, actual: &State) {
-        let Some(job) = self.jobs.get_mut(&age) else { return };
-        let Some(own) = self.engine.state().workload(&job.own_name) else { return self.forget(age) };
+    fn compare(&mut self, submitted_seq: Seq, now: Time, actual: &State) {
+        let Some(job) = self.jobs.get_mut(&submitted_seq) else { return };
+        let Some(own) = self.engine.state().workload(&job.own_name) else { return self.forget(submitted_seq) };
         let standing =
             |workload: &Workload| (workload.phase(), workload.attempt, workload.since, workload.held().cloned());
         if !job.diverged && actual.workload(&job.recorded_name).map(standing) != Some(standing(own)) {
@@ -340,24 +341,32 @@ impl<'a> Fork<'a> {
             self.divergence.diverged_workloads += 1;
             self.divergence.first_divergence.get_or_insert(now);
         }
-        let nature = self.record.nature(age);
+        let nature = self.record.nature(submitted_seq);
         let timer = match (own.phase(), nature.end) {
             _ if !job.diverged => None,
             (Phase::Admitted, End::Completed(_)) => Some(own.since + (nature.work - job.done)),
             (Phase::Stopping, _) => {
                 // Without a grace period, nothing else would ever end the stop.
                 let endless = own.submission.grace_period.is_none().then_some(Millis::ZERO);
-                self.record.stop(age, job.evictions.saturating_sub(1)).or(endless).map(|delay| own.since + delay)
+                self.record
+                    .stop(submitted_seq, job.evictions.saturating_sub(1))
+                    .or(endless)
+                    .map(|delay| own.since + delay)
             }
             _ => None,
         };
-        std::mem::replace(&mut job.timer, timer.map(|time| time.max(now))).map(|time| self.timers.remove(&(time, age)));
-        self.timers.extend(job.timer.map(|time| (time, age)));
+        std::mem::replace(&mut job.timer, timer.map(|time| time.max(now)))
+            .map(|time| self.timers.remove(&(time, submitted_seq)));
+        self.timers.extend(job.timer.map(|time| (time, submitted_seq)));
     }
 
-    pub fn finish(self, to: Time) -> Trial {
-        Trial {
-            summary: Summary::new(&self.plan.name, self.ledger.finish(to, self.engine.state()), self.engine.state()),
+    pub fn finish(self, to: Time) -> PolicyOutcome {
+        PolicyOutcome {
+            summary: SimulationSummary::new(
+                &self.plan.name,
+                self.ledger.finish(to, self.engine.state()),
+                self.engine.state(),
+            ),
             changes: self.plan.changes.clone(),
             divergence: self.divergence,
         }

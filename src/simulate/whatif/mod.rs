@@ -9,14 +9,14 @@ mod record;
 use changes::Plan;
 use fork::Fork;
 pub use observed::{Agreement, Baseline};
-pub use question::{Alternative, MAX_ALTERNATIVES, Question};
+pub use question::{Alternative, MAX_ALTERNATIVES, WhatIfRequest};
 use record::Record;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Result, Summary};
+use super::{Result, SimulationSummary};
 use crate::{
-    model::{Entry, Event, LogMode, Millis, RulesVersion, Seq, Time, read::Problem},
+    model::{Entry, Event, LogMode, Millis, RulesVersion, Seq, Time, parse::Problem},
     review::{
         Gap, ObjectAction, Point, Review, ReviewError,
         ledger::{Dimension, Ledger},
@@ -32,12 +32,12 @@ pub struct WhatIf {
     pub from: Point,
     pub to: Point,
     /// What happened.
-    pub actual: Summary,
+    pub actual: SimulationSummary,
     /// If Kueue took the decisions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,
     /// What would have happened under each policy.
-    pub policies: Vec<Trial>,
+    pub policies: Vec<PolicyOutcome>,
     /// Workloads that had not finished by the end of the log. Once started, they run to the end of the span.
     pub unknown_lengths: usize,
     /// What the changes say that fairlog does not honour.
@@ -49,9 +49,9 @@ pub struct WhatIf {
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-pub struct Trial {
+pub struct PolicyOutcome {
     #[serde(flatten)]
-    pub summary: Summary,
+    pub summary: SimulationSummary,
     /// What the policy's manifests change at the start of the span, field by field.
     pub changes: Vec<ObjectAction>,
     #[serde(flatten)]
@@ -71,7 +71,7 @@ pub struct Divergence {
     pub notes: Vec<String>,
 }
 
-pub fn what_if(review: &Review<'_>, question: &Question) -> Result<WhatIf> {
+pub fn what_if(review: &Review<'_>, question: &WhatIfRequest) -> Result<WhatIf> {
     let (from, to) = span(review, question)?;
     let start = review.view.state_at(from.seq)?;
     let record = Record::read(review, &start, to.seq, question.penalty)?;
@@ -115,7 +115,7 @@ pub fn what_if(review: &Review<'_>, question: &Question) -> Result<WhatIf> {
         let end = if following.is_some_and(|entry| entry.time == to.time) { to.time } else { Time(to.time.0 + 1) };
         forks.iter_mut().try_for_each(|fork| fork.run_until(end, &actual))?;
     }
-    let actual = Summary::new(
+    let actual = SimulationSummary::new(
         if review.is_observed() { "observed" } else { "actual" },
         ledger.finish(to.time, &actual),
         &actual,
@@ -144,7 +144,7 @@ fn first_entry_has_older_rules(review: &Review<'_>, before: Seq) -> Result<bool>
 }
 
 /// Without `from`, it begins just before the first change that is left out, or else with the log.
-fn span(review: &Review<'_>, question: &Question) -> Result<(Point, Point)> {
+fn span(review: &Review<'_>, question: &WhatIfRequest) -> Result<(Point, Point)> {
     let (mut from, to) = review.whole_span(question.from.as_ref(), question.to.as_ref())?;
     let mut left_out: Vec<Seq> =
         question.alternatives.iter().flat_map(|alternative| &alternative.without).copied().collect();

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{changes::Plan, record::Record};
 use crate::{
     model::{Millis, ResourceName, Seq, Spec, is_default},
-    simulate::Summary,
+    simulate::SimulationSummary,
 };
 
 /// Waits agree if they differ by at most this, or by a tenth.
@@ -18,7 +18,7 @@ const WAIT_TOLERANCE: Millis = Millis::SECOND.times(5);
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Baseline {
-    pub unchanged: Summary,
+    pub unchanged: SimulationSummary,
     pub agreement: Agreement,
     /// What the cluster uses, and the simulation leaves out.
     pub not_modelled: Vec<String>,
@@ -37,10 +37,10 @@ pub struct Agreement {
 }
 
 impl Agreement {
-    pub(super) fn of(record: &Record, first_waits: &HashMap<Seq, Millis>, both: [&Summary; 2]) -> Self {
+    pub(super) fn of(record: &Record, first_waits: &HashMap<Seq, Millis>, both: [&SimulationSummary; 2]) -> Self {
         let (mut started, mut close) = (0.0, 0.0);
-        for (age, nature) in record.natures() {
-            let waits = [nature.first_wait, first_waits.get(age).copied()];
+        for (submitted_seq, nature) in record.natures() {
+            let waits = [nature.first_wait, first_waits.get(submitted_seq).copied()];
             started += f64::from(waits != [None; 2]);
             if let [Some(observed), Some(simulated)] = waits {
                 close += f64::from((observed - simulated).0.abs() <= WAIT_TOLERANCE.0.max(observed.0 / 10));
@@ -49,7 +49,8 @@ impl Agreement {
         let queues: BTreeSet<&String> = both.iter().flat_map(|summary| summary.queues.keys()).collect();
         let overlap = |resource: &ResourceName| {
             let (least, most) = queues.iter().fold((0.0, 0.0), |(least, most), queue| {
-                let hours = |summary: &Summary| Some(summary.queues.get(*queue)?.resource_hours.get(resource)?.0);
+                let hours =
+                    |summary: &SimulationSummary| Some(summary.queues.get(*queue)?.resource_hours.get(resource)?.0);
                 let [observed, simulated] = both.map(|summary| hours(summary).unwrap_or(0.0));
                 (least + observed.min(simulated), most + observed.max(simulated))
             });

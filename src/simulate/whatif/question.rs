@@ -3,11 +3,11 @@
 use crate::{
     model::{
         Millis, Object, Seq,
-        read::{ConfigurationPatch, Fields, Manifests},
+        parse::{ConfigurationPatch, Fields, Manifests},
     },
     review::{
         When,
-        ledger::{Keeps, Penalty},
+        ledger::{PreemptionCost, WorkKept},
     },
 };
 
@@ -15,11 +15,11 @@ pub const MAX_ALTERNATIVES: usize = 8;
 const MAX_LEFT_OUT: usize = 10_000;
 
 #[derive(Debug, Clone, Default)]
-pub struct Question {
+pub struct WhatIfRequest {
     pub from: Option<When>,
     pub to: Option<When>,
     pub alternatives: Vec<Alternative>,
-    pub penalty: Penalty,
+    pub penalty: PreemptionCost,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -33,7 +33,7 @@ pub struct Alternative {
     pub without: Vec<Seq>,
 }
 
-impl Question {
+impl WhatIfRequest {
     /// `changes` and `without` at the top hold for every policy.
     pub fn read(fields: &mut Fields<'_, '_>) -> Option<Self> {
         let common = Alternative { name: "what-if".into(), ..Alternative::default() }.extended(fields);
@@ -47,15 +47,15 @@ impl Question {
         let (checkpoint, overhead) = (span("checkpoint"), span("restartCost").unwrap_or_default());
         let keeps = match (fields.get("restart").filter(|field| field.boolean() == Some(true)), checkpoint) {
             (Some(field), Some(_)) => field.refuse("a job either restarts or has checkpoints; give one of the two")?,
-            (Some(_), None) => Keeps::Nothing,
-            (None, checkpoint) => checkpoint.map_or(Keeps::Everything, Keeps::Checkpoints),
+            (Some(_), None) => WorkKept::Nothing,
+            (None, checkpoint) => checkpoint.map_or(WorkKept::Everything, WorkKept::Checkpoints),
         };
         let alternatives = if policies.is_empty() { vec![common] } else { policies };
         Some(Self {
             from: fields.parse("from"),
             to: fields.parse("to"),
             alternatives,
-            penalty: Penalty { keeps, overhead },
+            penalty: PreemptionCost { keeps, overhead },
         })
     }
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use crate::{
     model::{Event, Millis, Outcome, Phase, ReleaseCause, Seq, WorkloadKey},
-    review::{Result, Review, ledger::Penalty},
-    state::{EventPosition, PhaseChange, Stamp, State, Transition, Workload},
+    review::{Result, Review, ledger::PreemptionCost},
+    state::{CycleId, EventPosition, PhaseChange, State, Transition, Workload},
 };
 
 pub(super) struct Record {
@@ -13,7 +13,7 @@ pub(super) struct Record {
     natures: HashMap<Seq, Nature>,
     /// The median over all stops, for a workload that was never seen to stop. `None` is the whole grace period.
     usual_stop: Option<Millis>,
-    pub penalty: Penalty,
+    pub penalty: PreemptionCost,
 }
 
 #[derive(Default)]
@@ -42,10 +42,10 @@ pub(super) enum End {
 
 impl Record {
     /// Reads on past `last`, until every workload of the span has finished or the log ends.
-    pub fn read(review: &Review<'_>, start: &State, last: Seq, penalty: Penalty) -> Result<Self> {
+    pub fn read(review: &Review<'_>, start: &State, last: Seq, penalty: PreemptionCost) -> Result<Self> {
         let mut live: HashMap<WorkloadKey, Workload> =
             start.workloads().iter().map(|it| (it.key().clone(), it.clone())).collect();
-        let mut natures: HashMap<Seq, Nature> = live.values().map(|it| (it.age, Nature::default())).collect();
+        let mut natures: HashMap<Seq, Nature> = live.values().map(|it| (it.submitted_seq, Nature::default())).collect();
         for entry in review.entries(start.seq().next(), Seq(u64::MAX)) {
             let entry = entry?;
             if entry.first > last && live.is_empty() {
@@ -59,11 +59,11 @@ impl Record {
                     live.insert(key.clone(), Workload::new(submission.clone(), *priority, seq, entry.time));
                     natures.insert(seq, Nature::default());
                 }
-                let at = EventPosition { seq, time: entry.time, stamp: Stamp { entry: entry.first, cycle: *cycle } };
+                let at = EventPosition { seq, time: entry.time, stamp: CycleId { entry: entry.first, cycle: *cycle } };
                 let Some(transition) = live.get_mut(key).and_then(|workload| workload.apply(event, at)) else {
                     continue;
                 };
-                let nature = natures.entry(transition.age).or_default();
+                let nature = natures.entry(transition.submitted_seq).or_default();
                 nature.follow(&transition, penalty);
                 match transition.change {
                     PhaseChange::Admitted { attempt: 1, .. } if seq <= last => {
@@ -79,7 +79,7 @@ impl Record {
         Ok(Self { natures, usual_stop: stops.get(stops.len() / 2).copied().flatten(), penalty })
     }
 
-    pub fn nature(&self, age: Seq) -> &Nature {
+    pub fn nature(&self, submitted_seq: Seq) -> &Nature {
         static UNSEEN: Nature = Nature {
             end: End::Unknown,
             work: Millis::ZERO,
@@ -87,12 +87,12 @@ impl Record {
             stops: Vec::new(),
             last_loss: Millis::ZERO,
         };
-        self.natures.get(&age).unwrap_or(&UNSEEN)
+        self.natures.get(&submitted_seq).unwrap_or(&UNSEEN)
     }
 
     /// How long a workload takes to stop at its nth eviction, from 0.
-    pub fn stop(&self, age: Seq, nth: usize) -> Option<Millis> {
-        let stops = &self.nature(age).stops;
+    pub fn stop(&self, submitted_seq: Seq, nth: usize) -> Option<Millis> {
+        let stops = &self.nature(submitted_seq).stops;
         stops.get(nth).or(stops.last()).copied().unwrap_or(self.usual_stop)
     }
 
@@ -106,7 +106,7 @@ impl Record {
 }
 
 impl Nature {
-    fn follow(&mut self, Transition { submission, was, elapsed, change, .. }: &Transition, penalty: Penalty) {
+    fn follow(&mut self, Transition { submission, was, elapsed, change, .. }: &Transition, penalty: PreemptionCost) {
         if *was == Phase::Admitted {
             self.work += *elapsed;
         }

@@ -8,7 +8,7 @@ use std::{
 
 use uuid::Uuid;
 
-use super::Head;
+use super::LogHead;
 use crate::{
     model::Seq,
     store::{Result, StoreError, error::At, format::Chain},
@@ -54,8 +54,8 @@ impl Marker {
     pub fn create(dir: &Path, id: Uuid) -> Result<()> {
         File::create(path(dir)).at(&path(dir))?;
         let mut marker = Self::open(dir, id)?;
-        marker.write(Head::default())?;
-        marker.write(Head::default())?;
+        marker.write(LogHead::default())?;
+        marker.write(LogHead::default())?;
         marker.sync()
     }
 
@@ -76,7 +76,7 @@ impl Marker {
         Self::read(dir).map_or_else(|_| !super::recent::path(dir).exists(), |mark| mark.seq == Seq(0))
     }
 
-    pub fn write(&mut self, head: Head) -> Result<()> {
+    pub fn write(&mut self, head: LogHead) -> Result<()> {
         let (mark, slot) = (Mark { id: self.id, seq: head.seq, chain: head.chain }, self.writes % 2);
         self.writes += 1;
         self.file.write_all_at(&mark.to_bytes(), (slot * SLOT_SPACING) as u64).at(&self.path)

@@ -34,13 +34,13 @@ const TAIL_BATCH: usize = 256;
 
 /// The last durable entry.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Head {
+pub struct LogHead {
     pub seq: Seq,
     pub time: Time,
     pub chain: Chain,
 }
 
-impl Head {
+impl LogHead {
     pub fn after(self, records: &[Record]) -> Self {
         records.last().map_or(self, |last| Self {
             seq: last.last,
@@ -63,7 +63,7 @@ struct Shelf {
     segments: Vec<Segment>,
     /// Everything after the last segment.
     tail: Vec<Record>,
-    head: Head,
+    head: LogHead,
 }
 
 impl Log {
@@ -85,7 +85,7 @@ impl Log {
         &self.dir
     }
 
-    pub fn head(&self) -> Head {
+    pub fn head(&self) -> LogHead {
         self.shelf.read().head
     }
 

@@ -10,7 +10,7 @@ use std::{
 use bincode::{BorrowDecode, Encode};
 
 use super::{
-    Head, Shelf,
+    LogHead, Shelf,
     folder::{self, Folder},
     handle::{Handle, prepare},
     marker::{self, Marker},
@@ -82,7 +82,7 @@ impl Recent {
     }
 
     /// Stores records, which must not be empty. `head` is the head after them.
-    pub fn append(&self, records: &[Record], head: Head) -> Result<()> {
+    pub fn append(&self, records: &[Record], head: LogHead) -> Result<()> {
         let (first, bytes, mut batch) = (records[0].first.0, format::join(records), sled::Batch::default());
         let (count, parts) = (head.seq.0 + 1 - first, bytes.len().div_ceil(BLOCK_PAYLOAD_BYTES) as u32);
         let block = |payload| {
@@ -186,8 +186,9 @@ fn check_against_marker(folder: &Folder, shelf: &Shelf) -> Result<()> {
     Err(StoreError::damaged(&path(&folder.path), cause))
 }
 
-fn sealed_head(segments: &[Segment]) -> Head {
-    let head = |segment: &Segment| Head { seq: Seq(segment.last), time: Time(segment.last_time), chain: segment.chain };
+fn sealed_head(segments: &[Segment]) -> LogHead {
+    let head =
+        |segment: &Segment| LogHead { seq: Seq(segment.last), time: Time(segment.last_time), chain: segment.chain };
     segments.last().map(head).unwrap_or_default()
 }
 

@@ -7,10 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Head, folder, marker::Marker, recent, sealed};
+use super::{LogHead, folder, marker::Marker, recent, sealed};
 use crate::{
     model::Seq,
-    store::{Keyring, Recording, Result, StoreError, error::At, export::write_line, format::Record, write_whole},
+    store::{BulkLoader, Keyring, Result, StoreError, error::At, export::write_line, format::Record, write_whole},
 };
 
 const UNLINKED: &str = "unlinked.jsonl";
@@ -18,7 +18,7 @@ const UNLINKED: &str = "unlinked.jsonl";
 #[derive(Debug, Default)]
 pub struct Salvaged {
     /// Of the new store, which has everything before the first gap.
-    pub head: Head,
+    pub head: LogHead,
     pub missing: Vec<RangeInclusive<Seq>>,
     /// Intact entries after a gap. No state can be made from them, so they are kept in a file, for people.
     pub unlinked: Option<(PathBuf, Vec<RangeInclusive<Seq>>)>,
@@ -33,7 +33,7 @@ pub fn salvage(dir: &Path, into: &Path) -> Result<Salvaged> {
     if !recent::path(dir).exists() && !sealed::folder(dir).exists() {
         return Err(StoreError::Missing(dir.into()));
     }
-    let (mut new, mut salvaged) = (Recording::<Record>::new(into)?, Salvaged::default());
+    let (mut new, mut salvaged) = (BulkLoader::<Record>::new(into)?, Salvaged::default());
     let (mut spare, mut stretches) =
         (BufWriter::new(tempfile::tempfile().at(into)?), Vec::<RangeInclusive<Seq>>::new());
     let (tail, catalogued) = recent::remains(dir).map_err(|error| salvaged.damage.push(error)).unwrap_or_default();

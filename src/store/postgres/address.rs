@@ -32,7 +32,9 @@ impl FromStr for Address {
         ensure!(url.starts_with("postgres://") || url.starts_with("postgresql://"), "--log is not a URL; {form}");
         ensure!(url.matches('@').count() <= 1, "--log has more than one @; write the others as %40");
         let (base, query) = url.rsplit_once('?').filter(|(_, query)| !query.contains('@')).unwrap_or((url, ""));
-        let is_ours = |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
+        let is_ours = |flavor_resource: &&str| {
+            flavor_resource.starts_with("sslmode=") || flavor_resource.starts_with("sslrootcert=")
+        };
         let (ours, others): (Vec<_>, Vec<_>) = query.split('&').partition(is_ours);
         let ours = ours.join("&");
         let option = |name: &str| {

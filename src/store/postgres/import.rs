@@ -1,14 +1,14 @@
 //! Fills an empty log in one transaction, so that it appears whole or not at all.
 
 use super::{Address, Database, PATIENCE};
-use crate::store::{Keyring, Result, StoreError, format::Record, log::Head};
+use crate::store::{Keyring, Result, StoreError, format::Record, log::LogHead};
 
 const BATCH_RECORDS: usize = 4096;
 
 /// Dropping it closes the connection, which undoes everything.
 pub struct Import {
     database: Database,
-    head: Head,
+    head: LogHead,
     batch: Vec<Record>,
 }
 
@@ -20,7 +20,7 @@ impl Import {
         if look.seq.0 > 0 || !database.take_the_lead(&look, "")? {
             return Err(StoreError::HasLog(database.session.address.to_string()));
         }
-        Ok(Self { database, head: Head::default(), batch: Vec::new() })
+        Ok(Self { database, head: LogHead::default(), batch: Vec::new() })
     }
 
     pub fn add(&mut self, record: Record) -> Result<()> {

@@ -16,7 +16,7 @@ use tokio_postgres::{Error, Row, types::Type};
 use super::{
     Keyring, Result, StoreError,
     format::{Chain, Record, STORE_FORMAT},
-    log::Head,
+    log::LogHead,
 };
 use crate::model::Seq;
 
@@ -49,7 +49,7 @@ pub struct Database {
 }
 
 /// The head of the log, and who writes it.
-pub struct Look {
+pub struct HeadStatus {
     /// The oldest format of a store that may hold the log.
     pub format: u64,
     pub seq: Seq,
@@ -90,32 +90,34 @@ impl Database {
         StoreError::damaged(self.session.address.to_string().as_ref(), cause)
     }
 
-    pub fn look(&mut self) -> Result<Look> {
+    pub fn look(&mut self) -> Result<HeadStatus> {
         let (known, own) = (self.tokens_seq, self.term);
-        let (look, tokens_seq, tokens): (Look, _, Option<String>) = self.session.call(PATIENCE, async |client| {
-            let row =
-                client.query_typed_one(LOOK, &[(&known, Type::INT8), (&SILENCE.as_secs_f64(), Type::FLOAT8)]).await?;
-            let (seq, term, is_silent) =
-                (Seq(row.try_get::<_, i64>(1)? as u64), row.try_get(3)?, row.try_get::<_, bool>(5)?);
-            let leader = Some(row.try_get(4)?).filter(|_| !is_silent && own != Some(term));
-            let format = row.try_get::<_, i64>(0)?.unsigned_abs();
-            Ok((
-                Look { format, seq, chain: chain(&row, 2)?, term, leader, keyring: None },
-                row.try_get(6)?,
-                row.try_get(7)?,
-            ))
-        })?;
+        let (look, tokens_seq, tokens): (HeadStatus, _, Option<String>) =
+            self.session.call(PATIENCE, async |client| {
+                let row = client
+                    .query_typed_one(LOOK, &[(&known, Type::INT8), (&SILENCE.as_secs_f64(), Type::FLOAT8)])
+                    .await?;
+                let (seq, term, is_silent) =
+                    (Seq(row.try_get::<_, i64>(1)? as u64), row.try_get(3)?, row.try_get::<_, bool>(5)?);
+                let leader = Some(row.try_get(4)?).filter(|_| !is_silent && own != Some(term));
+                let format = row.try_get::<_, i64>(0)?.unsigned_abs();
+                Ok((
+                    HeadStatus { format, seq, chain: chain(&row, 2)?, term, leader, keyring: None },
+                    row.try_get(6)?,
+                    row.try_get(7)?,
+                ))
+            })?;
         if look.format > STORE_FORMAT {
             return Err(StoreError::NewerFormat { path: self.session.address.to_string().into(), found: look.format });
         }
         let keyring =
             tokens.map(|text| serde_json::from_str(&text)).transpose().map_err(|error| self.damaged(error))?;
         self.tokens_seq = tokens_seq;
-        Ok(Look { keyring, ..look })
+        Ok(HeadStatus { keyring, ..look })
     }
 
     /// The next records after `head`, up to what a look found. None once that is reached. It fails unless they go on from `head`.
-    pub fn records(&mut self, mut head: Head, look: &Look) -> Result<Vec<Record>> {
+    pub fn records(&mut self, mut head: LogHead, look: &HeadStatus) -> Result<Vec<Record>> {
         let (database, seen, found) = (self.session.address.to_string(), head.seq, look.seq);
         let behind = || StoreError::Behind { database: database.clone(), seen, found };
         if found <= seen {
@@ -148,7 +150,7 @@ impl Database {
     }
 
     /// Begins a new term, unless anything has changed since the look. Returns whether it did.
-    pub fn take_the_lead(&mut self, look: &Look, own_address: &str) -> Result<bool> {
+    pub fn take_the_lead(&mut self, look: &HeadStatus, own_address: &str) -> Result<bool> {
         let (seq, is_own, silence) = (look.seq.0 as i64, self.term == Some(look.term), SILENCE.as_secs_f64());
         let won = self.session.call(PATIENCE, async |client| {
             let rows = client
@@ -170,7 +172,7 @@ impl Database {
     }
 
     /// Appends directly after `head` and in this daemon's term, or not at all. Without records, it confirms both.
-    pub fn append(&mut self, head: Head, records: &[Record], keyring: Option<&Keyring>) -> Result<()> {
+    pub fn append(&mut self, head: LogHead, records: &[Record], keyring: Option<&Keyring>) -> Result<()> {
         let (term, tokens) = (self.term.unwrap_or(-1), keyring.map(|keyring| serde_json::json!(keyring).to_string()));
         let (mut chain, mut chains) = (head.chain, Vec::new());
         for record in records {
@@ -215,9 +217,9 @@ impl Database {
     }
 
     /// The format and the head as they are now, and every record up to it.
-    pub fn whole_log(&mut self) -> Result<(u64, Head, impl Iterator<Item = Result<Record>>)> {
-        let (look, mut read) = (self.look()?, Some(Head::default()));
-        let head = Head { seq: look.seq, chain: look.chain, ..Head::default() };
+    pub fn whole_log(&mut self) -> Result<(u64, LogHead, impl Iterator<Item = Result<Record>>)> {
+        let (look, mut read) = (self.look()?, Some(LogHead::default()));
+        let head = LogHead { seq: look.seq, chain: look.chain, ..LogHead::default() };
         let format = look.format;
         let batches = std::iter::from_fn(move || {
             let from = read.take().filter(|read| read.seq < look.seq)?;

@@ -4,8 +4,8 @@ use bincode::{BorrowDecode, Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AdmissionEvidence, EvictionReason, GapCause, Grant, Kind, LapseReason, LogMode, Node, Object, Outcome, Pair,
-    PoolRule, PreemptionReason, ReleaseCause, Role, ShareChange, Submission, UpdateCause, VictimRule,
+    Admission, AdmissionEvidence, EvictionReason, FlavorResource, GapCause, Kind, LapseReason, LogMode, Node, Object,
+    Outcome, PoolRule, PreemptionReason, ReleaseCause, Role, ShareChange, Submission, UpdateCause, VictimRule,
 };
 use crate::store::format::json;
 
@@ -34,12 +34,14 @@ pub enum Event<'a> {
     Admitted {
         workload: &'a str,
         attempt: u32,
-        grant: Grant<'a>,
+        #[serde(rename = "grant")]
+        admission: Admission<'a>,
         evidence: Option<AdmissionEvidence<'a>>,
     },
     Claimed {
         workload: &'a str,
-        grant: Grant<'a>,
+        #[serde(rename = "grant")]
+        admission: Admission<'a>,
         evidence: AdmissionEvidence<'a>,
     },
     ClaimLapsed {
@@ -68,7 +70,7 @@ pub enum Event<'a> {
     /// Nodes have areas of usage and of borrowing, and LocalQueues a resource and an area of usage.
     Sampled {
         elapsed: i64,
-        nodes: Vec<(Node<'a>, Pair<'a>, Wide, Wide)>,
+        nodes: Vec<(Node<'a>, FlavorResource<'a>, Wide, Wide)>,
         local_queues: Vec<(&'a str, &'a str, Wide)>,
     },
     /// Each level has its high watermark, its mean and its deviation.

@@ -225,16 +225,16 @@ impl<'a> Submission<'a> {
 
 #[derive(Encode, BorrowDecode, Serialize, Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
-pub struct Pair<'a>(&'a str, &'a str);
+pub struct FlavorResource<'a>(&'a str, &'a str);
 
-impl<'a> From<&'a model::Pair> for Pair<'a> {
-    fn from(pair: &'a model::Pair) -> Self {
-        Self(pair.flavor.as_str(), pair.resource.as_str())
+impl<'a> From<&'a model::FlavorResource> for FlavorResource<'a> {
+    fn from(flavor_resource: &'a model::FlavorResource) -> Self {
+        Self(flavor_resource.flavor.as_str(), flavor_resource.resource.as_str())
     }
 }
 
-impl From<Pair<'_>> for model::Pair {
-    fn from(Pair(flavor, resource): Pair<'_>) -> Self {
+impl From<FlavorResource<'_>> for model::FlavorResource {
+    fn from(FlavorResource(flavor, resource): FlavorResource<'_>) -> Self {
         Self { flavor: FlavorName::trusted(flavor), resource: ResourceName::trusted(resource) }
     }
 }
@@ -246,16 +246,16 @@ pub enum Node<'a> {
     Queue(&'a str),
 }
 
-impl<'a> From<&'a model::NodeKey> for Node<'a> {
-    fn from(node: &'a model::NodeKey) -> Self {
+impl<'a> From<&'a model::QuotaNodeKey> for Node<'a> {
+    fn from(node: &'a model::QuotaNodeKey) -> Self {
         match node {
-            model::NodeKey::Cohort(name) => Self::Cohort(name.as_str()),
-            model::NodeKey::Queue(name) => Self::Queue(name.as_str()),
+            model::QuotaNodeKey::Cohort(name) => Self::Cohort(name.as_str()),
+            model::QuotaNodeKey::Queue(name) => Self::Queue(name.as_str()),
         }
     }
 }
 
-impl From<Node<'_>> for model::NodeKey {
+impl From<Node<'_>> for model::QuotaNodeKey {
     fn from(node: Node<'_>) -> Self {
         match node {
             Node::Cohort(name) => Self::Cohort(CohortName::trusted(name)),
@@ -266,38 +266,41 @@ impl From<Node<'_>> for model::NodeKey {
 
 #[derive(Encode, BorrowDecode, Serialize, Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
-pub struct Grant<'a> {
+pub struct Admission<'a> {
     cluster_queue: &'a str,
-    pod_sets: Vec<PodSetGrant<'a>>,
+    pod_sets: Vec<PodSetAssignment<'a>>,
 }
 
 #[derive(Encode, BorrowDecode, Serialize, Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
-struct PodSetGrant<'a> {
+struct PodSetAssignment<'a> {
     name: &'a str,
     count: u32,
-    usage: Vec<(Pair<'a>, i64)>,
+    usage: Vec<(FlavorResource<'a>, i64)>,
 }
 
-impl<'a> From<&'a Arc<model::Grant>> for Grant<'a> {
-    fn from(grant: &'a Arc<model::Grant>) -> Self {
-        let pod_set = |model::PodSetGrant { name, count, usage }: &'a model::PodSetGrant| PodSetGrant {
+impl<'a> From<&'a Arc<model::Admission>> for Admission<'a> {
+    fn from(admission: &'a Arc<model::Admission>) -> Self {
+        let pod_set = |model::PodSetAssignment { name, count, usage }: &'a model::PodSetAssignment| PodSetAssignment {
             name: name.as_str(),
             count: *count,
-            usage: usage.iter().map(|(pair, amount)| (pair.into(), *amount)).collect(),
+            usage: usage.iter().map(|(flavor_resource, amount)| (flavor_resource.into(), *amount)).collect(),
         };
-        Self { cluster_queue: grant.cluster_queue.as_str(), pod_sets: grant.pod_sets.iter().map(pod_set).collect() }
+        Self {
+            cluster_queue: admission.cluster_queue.as_str(),
+            pod_sets: admission.pod_sets.iter().map(pod_set).collect(),
+        }
     }
 }
 
-impl From<Grant<'_>> for Arc<model::Grant> {
-    fn from(Grant { cluster_queue, pod_sets }: Grant<'_>) -> Self {
-        let pod_set = |PodSetGrant { name, count, usage }: PodSetGrant<'_>| model::PodSetGrant {
+impl From<Admission<'_>> for Arc<model::Admission> {
+    fn from(Admission { cluster_queue, pod_sets }: Admission<'_>) -> Self {
+        let pod_set = |PodSetAssignment { name, count, usage }: PodSetAssignment<'_>| model::PodSetAssignment {
             name: PodSetName::trusted(name),
             count,
-            usage: usage.into_iter().map(|(pair, amount)| (pair.into(), amount)).collect(),
+            usage: usage.into_iter().map(|(flavor_resource, amount)| (flavor_resource.into(), amount)).collect(),
         };
-        Self::new(model::Grant {
+        Self::new(model::Admission {
             cluster_queue: QueueName::trusted(cluster_queue),
             pod_sets: pod_sets.into_iter().map(pod_set).collect(),
         })
@@ -347,7 +350,7 @@ impl<'a> From<&'a model::AdmissionEvidence> for AdmissionEvidence<'a> {
 impl From<AdmissionEvidence<'_>> for Box<model::AdmissionEvidence> {
     fn from(AdmissionEvidence { rule, borrowing_height, ours, rival }: AdmissionEvidence<'_>) -> Self {
         let rival = rival
-            .map(|(workload, share)| model::Rival { workload: WorkloadKey::trusted(workload), share: share.into() });
+            .map(|(workload, share)| model::RunnerUp { workload: WorkloadKey::trusted(workload), share: share.into() });
         Self::new(model::AdmissionEvidence { rule: rule.into(), borrowing_height, ours: ours.map(Into::into), rival })
     }
 }

@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use super::{LapseReason, SubmissionOption, VictimWork};
 use crate::{
     model::{
-        self, Area, Demand, LevelName, LocalQueueKey, Millis, ObjectKey, PoolName, QueueName, ResourceName,
-        RulesVersion, Seq, Time, TokenName, VictimEvidence, WorkloadKey,
+        self, LevelDemand, LevelName, LocalQueueKey, Millis, ObjectKey, PoolName, QueueName, ResourceName,
+        RulesVersion, Seq, Time, TokenName, UsageIntegral, VictimEvidence, WorkloadKey,
     },
     store::format::{
         Undecodable,
         v1::{
-            AdmissionEvidence, EvictionReason, GapCause, Grant, Kind, LogMode, Node, Object, Outcome, Pair, PoolRule,
-            Preempted, ReleaseCause, Role, Submission, UpdateCause, Wide,
+            Admission, AdmissionEvidence, EvictionReason, FlavorResource, GapCause, Kind, LogMode, Node, Object,
+            Outcome, PoolRule, Preempted, ReleaseCause, Role, Submission, UpdateCause, Wide,
         },
     },
 };
@@ -44,12 +44,14 @@ pub enum Event<'a> {
     Admitted {
         workload: &'a str,
         attempt: u32,
-        grant: Grant<'a>,
+        #[serde(rename = "grant")]
+        admission: Admission<'a>,
         evidence: Option<AdmissionEvidence<'a>>,
     },
     Claimed {
         workload: &'a str,
-        grant: Grant<'a>,
+        #[serde(rename = "grant")]
+        admission: Admission<'a>,
         evidence: AdmissionEvidence<'a>,
     },
     ClaimLapsed {
@@ -81,7 +83,7 @@ pub enum Event<'a> {
     /// Nodes have areas of usage and of borrowing, and LocalQueues a resource and an area of usage.
     Sampled {
         elapsed: i64,
-        nodes: Vec<(Node<'a>, Pair<'a>, Wide, Wide)>,
+        nodes: Vec<(Node<'a>, FlavorResource<'a>, Wide, Wide)>,
         local_queues: Vec<(&'a str, &'a str, Wide)>,
     },
     /// Each level has its high watermark, its mean and its deviation.
@@ -138,14 +140,14 @@ impl<'a> From<&'a model::Event> for Event<'a> {
             &Model::WorkloadUpdated { priority, active, cause, .. } => {
                 Self::Updated { workload, priority, active, cause: cause.into() }
             }
-            Model::WorkloadAdmitted { attempt, grant, evidence, .. } => Self::Admitted {
+            Model::WorkloadAdmitted { attempt, admission, evidence, .. } => Self::Admitted {
                 workload,
                 attempt: *attempt,
-                grant: grant.into(),
+                admission: admission.into(),
                 evidence: evidence.as_deref().map(Into::into),
             },
-            Model::QuotaClaimed { grant, evidence, .. } => {
-                Self::Claimed { workload, grant: grant.into(), evidence: (&**evidence).into() }
+            Model::QuotaClaimed { admission, evidence, .. } => {
+                Self::Claimed { workload, admission: admission.into(), evidence: (&**evidence).into() }
             }
             Model::ClaimLapsed { reason, .. } => Self::ClaimLapsed { workload, reason: (*reason).into() },
             Model::WorkloadPreempted(preempted) => {
@@ -198,7 +200,9 @@ impl<'a> From<&'a model::Event> for Event<'a> {
                 elapsed: elapsed.0,
                 nodes: nodes
                     .iter()
-                    .map(|(node, pair, area)| (node.into(), pair.into(), Wide(area.usage), Wide(area.borrowing)))
+                    .map(|(node, flavor_resource, area)| {
+                        (node.into(), flavor_resource.into(), Wide(area.usage), Wide(area.borrowing))
+                    })
                     .collect(),
             },
         }
@@ -234,14 +238,14 @@ impl TryFrom<Event<'_>> for model::Event {
             Event::Updated { workload, priority, active, cause } => {
                 Self::WorkloadUpdated { workload: key(workload), priority, active, cause: cause.into() }
             }
-            Event::Admitted { workload, attempt, grant, evidence } => Self::WorkloadAdmitted {
+            Event::Admitted { workload, attempt, admission, evidence } => Self::WorkloadAdmitted {
                 workload: key(workload),
                 attempt,
-                grant: grant.into(),
+                admission: admission.into(),
                 evidence: evidence.map(Into::into),
             },
-            Event::Claimed { workload, grant, evidence } => {
-                Self::QuotaClaimed { workload: key(workload), grant: grant.into(), evidence: evidence.into() }
+            Event::Claimed { workload, admission, evidence } => {
+                Self::QuotaClaimed { workload: key(workload), admission: admission.into(), evidence: evidence.into() }
             }
             Event::ClaimLapsed { workload, reason } => {
                 Self::ClaimLapsed { workload: key(workload), reason: reason.into() }
@@ -284,7 +288,7 @@ impl TryFrom<Event<'_>> for model::Event {
                 pool: PoolName::trusted(pool),
                 levels: levels
                     .into_iter()
-                    .map(|(level, [high, mean, stdev])| (LevelName::trusted(level), Demand { high, mean, stdev }))
+                    .map(|(level, [high, mean, stdev])| (LevelName::trusted(level), LevelDemand { high, mean, stdev }))
                     .collect(),
             },
             Event::LimitsSet { pool, rule, limits } => Self::LimitsSet {
@@ -302,8 +306,8 @@ impl TryFrom<Event<'_>> for model::Event {
                 elapsed: Millis(elapsed),
                 nodes: nodes
                     .into_iter()
-                    .map(|(node, pair, Wide(usage), Wide(borrowing))| {
-                        (node.into(), pair.into(), Area { usage, borrowing })
+                    .map(|(node, flavor_resource, Wide(usage), Wide(borrowing))| {
+                        (node.into(), flavor_resource.into(), UsageIntegral { usage, borrowing })
                     })
                     .collect(),
             }),

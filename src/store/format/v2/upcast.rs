@@ -23,10 +23,10 @@ impl<'a> From<v1::Event<'a>> for Event<'a> {
             Old::ObjectApplied(object) => Self::ObjectApplied(object),
             Old::ObjectDeleted { kind, name } => Self::ObjectDeleted { kind, name },
             Old::Updated { workload, priority, active, cause } => Self::Updated { workload, priority, active, cause },
-            Old::Admitted { workload, attempt, grant, evidence } => {
-                Self::Admitted { workload, attempt, grant, evidence }
+            Old::Admitted { workload, attempt, admission, evidence } => {
+                Self::Admitted { workload, attempt, admission, evidence }
             }
-            Old::Claimed { workload, grant, evidence } => Self::Claimed { workload, grant, evidence },
+            Old::Claimed { workload, admission, evidence } => Self::Claimed { workload, admission, evidence },
             Old::Evicted { workload, attempt, queue, reason, stop_by } => {
                 Self::Evicted { workload, attempt, queue, reason, stop_by }
             }

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Consumption, Memory, PoolState, State, Workload, Workloads};
-use crate::model::{LogMode, NodeKey, Objects, Pair, PoolName, RulesVersion, Seq, Time};
+use super::{BorrowingHistory, LocalQueueHistory, State, Workload, Workloads};
+use crate::model::{FlavorResource, LogMode, Objects, PoolName, QuotaNodeKey, RulesVersion, Seq, Time};
+use crate::pools::PoolState;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Image {
+pub struct Snapshot {
     pub seq: Seq,
     pub time: Time,
     pub started: Time,
@@ -16,16 +17,16 @@ pub struct Image {
     pub objects: Arc<Objects>,
     /// In order of key.
     pub workloads: Vec<Workload>,
-    pub memories: BTreeMap<(NodeKey, Pair), Memory>,
-    pub consumption: Consumption,
+    pub memories: BTreeMap<(QuotaNodeKey, FlavorResource), BorrowingHistory>,
+    pub consumption: LocalQueueHistory,
     pub pools: BTreeMap<PoolName, PoolState>,
 }
 
 impl State {
-    pub fn image(&self) -> Image {
+    pub fn snapshot(&self) -> Snapshot {
         let Self { seq, time, started, sampled, mode, rules, .. } = *self;
         let (objects, workloads) = (self.objects.clone(), self.workloads.iter().cloned().collect());
-        Image {
+        Snapshot {
             seq,
             time,
             started,
@@ -41,9 +42,9 @@ impl State {
     }
 }
 
-impl From<Image> for State {
+impl From<Snapshot> for State {
     fn from(
-        Image { seq, time, started, sampled, mode, rules, objects, workloads, memories, consumption, pools }: Image,
+        Snapshot { seq, time, started, sampled, mode, rules, objects, workloads, memories, consumption, pools }: Snapshot,
     ) -> Self {
         let workloads = Workloads::from(workloads);
         let tried = workloads.slots().filter(|slot| workloads[*slot].tries > 0).collect();

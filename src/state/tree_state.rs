@@ -7,23 +7,24 @@ use std::{
 };
 
 use super::{
-    Blend, Borrowing, CellId, Charge, Line, Node, NodeId, Place, Policy, Queue, Share, ShareParts, Slot, Stamp, Total,
-    Tree, Usage, figure, memory::Meter, to_float,
+    Borrowing, CellId, CycleId, NodeLocation, PendingQueue, QueueNode, QuotaNode, QuotaNodeId, QuotaTree,
+    ResourceVector, SchedulingPolicy, Share, ShareParts, Slot, Smoothing, TreeUsage, WideAmount, figure, memory::Meter,
+    to_float,
 };
-use crate::model::{Area, Figures, Millis, NodeKey, Pair, Seq, Time};
+use crate::model::{Figures, FlavorResource, Millis, QuotaNodeKey, Seq, Time, UsageIntegral};
 
 #[derive(Debug, Clone)]
-pub struct TreeBook {
-    pub tree: Arc<Tree>,
+pub struct TreeState {
+    pub tree: Arc<QuotaTree>,
     /// Admitted workloads and claims (rule K1).
-    pub planned: Usage,
+    pub planned: TreeUsage,
     /// Admitted and Stopping workloads.
-    pub present: Usage,
+    pub present: TreeUsage,
     /// By cell (rule H3).
     pub history: Vec<f64>,
     pub(super) meters: Vec<Meter>,
     /// By node. Those of cohorts stay empty.
-    pub(super) queues: Vec<QueueBook>,
+    pub(super) queues: Vec<QueueState>,
     /// The earliest first.
     pub claims: BTreeMap<Seq, Slot>,
     /// The Stopping workloads, by the event that evicted each.
@@ -31,19 +32,19 @@ pub struct TreeBook {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct QueueBook {
-    pub line: Line,
+pub struct QueueState {
+    pub line: PendingQueue,
     /// The Admitted workloads, kept in the order in which they would be victims.
     pub running: BTreeMap<VictimOrder, Candidate>,
     /// The same workloads by what they use. Bounds over these classes spare a search most of its candidates.
-    pub sizes: BTreeMap<Charge, SizeClass>,
+    pub sizes: BTreeMap<ResourceVector, SizeClass>,
     pub claims: usize,
     pub stopping: usize,
     /// Pending workloads that have no claim and are in no line.
     pub withheld: usize,
 }
 
-impl QueueBook {
+impl QueueState {
     pub fn pending(&self) -> usize {
         self.line.len() + self.claims + self.withheld
     }
@@ -53,18 +54,18 @@ impl QueueBook {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct VictimOrder {
     pub priority: i32,
-    pub admitted: Reverse<Stamp>,
-    pub age: Seq,
+    pub admitted: Reverse<CycleId>,
+    pub submitted_seq: Seq,
 }
 
 /// An Admitted workload, with all that a search for victims reads.
 #[derive(Debug, Clone)]
 pub struct Candidate {
     pub slot: Slot,
-    pub queue: NodeId,
+    pub queue: QuotaNodeId,
     pub order: VictimOrder,
     pub admitted_at: Time,
-    pub charge: Charge,
+    pub resources: ResourceVector,
     /// When it was admitted, or last reported a checkpoint.
     pub saved_at: Time,
     /// Its own `checkpointInterval`, or else its queue's default.
@@ -104,28 +105,28 @@ impl SizeClass {
     }
 }
 
-impl QueueBook {
+impl QueueState {
     pub(super) fn add_running(&mut self, candidate: Candidate) {
-        let class = self.sizes.entry(candidate.charge.clone()).or_default();
-        let age = candidate.order.age;
-        class.admissions.insert((candidate.admitted_at, age));
+        let class = self.sizes.entry(candidate.resources.clone()).or_default();
+        let submitted_seq = candidate.order.submitted_seq;
+        class.admissions.insert((candidate.admitted_at, submitted_seq));
         if candidate.saved_at > candidate.admitted_at {
-            class.checkpoints.insert((candidate.saved_at, age));
+            class.checkpoints.insert((candidate.saved_at, submitted_seq));
         }
         if let Some(interval) = candidate.checkpoint_interval {
-            class.intervals.insert((interval, age));
+            class.intervals.insert((interval, submitted_seq));
         }
         self.running.insert(candidate.order, candidate);
     }
 
     pub(super) fn remove_running(&mut self, order: VictimOrder) {
         let Some(candidate) = self.running.remove(&order) else { return };
-        let Entry::Occupied(mut class) = self.sizes.entry(candidate.charge) else { return };
+        let Entry::Occupied(mut class) = self.sizes.entry(candidate.resources) else { return };
         let SizeClass { admissions, checkpoints, intervals } = class.get_mut();
-        admissions.remove(&(candidate.admitted_at, order.age));
-        checkpoints.remove(&(candidate.saved_at, order.age));
+        admissions.remove(&(candidate.admitted_at, order.submitted_seq));
+        checkpoints.remove(&(candidate.saved_at, order.submitted_seq));
         if let Some(interval) = candidate.checkpoint_interval {
-            intervals.remove(&(interval, order.age));
+            intervals.remove(&(interval, order.submitted_seq));
         }
         if admissions.is_empty() {
             class.remove();
@@ -133,33 +134,33 @@ impl QueueBook {
     }
 }
 
-impl TreeBook {
-    pub(super) fn new(tree: Tree, now: Time) -> Self {
+impl TreeState {
+    pub(super) fn new(tree: QuotaTree, now: Time) -> Self {
         Self {
-            planned: Usage::idle(&tree),
-            present: Usage::idle(&tree),
+            planned: TreeUsage::idle(&tree),
+            present: TreeUsage::idle(&tree),
             history: vec![0.0; tree.cells.len()],
-            meters: vec![Meter { area: Area::default(), until: now }; tree.cells.len()],
-            queues: vec![QueueBook::default(); tree.nodes.len()],
+            meters: vec![Meter { area: UsageIntegral::default(), until: now }; tree.cells.len()],
+            queues: vec![QueueState::default(); tree.nodes.len()],
             claims: BTreeMap::new(),
             stopping: BTreeMap::new(),
             tree: Arc::new(tree),
         }
     }
 
-    pub fn queue(&self, node: NodeId) -> &QueueBook {
+    pub fn queue(&self, node: QuotaNodeId) -> &QueueState {
         &self.queues[node.index()]
     }
 
-    pub fn share(&self, usage: &Usage, node: NodeId, blend: Blend) -> Share {
+    pub fn share(&self, usage: &TreeUsage, node: QuotaNodeId, blend: Smoothing) -> Share {
         self.tree[node].formula.share(blend, self.borrowing(usage, node))
     }
 
-    pub fn share_parts(&self, usage: &Usage, node: NodeId, blend: Blend) -> ShareParts<'_> {
+    pub fn share_parts(&self, usage: &TreeUsage, node: QuotaNodeId, blend: Smoothing) -> ShareParts<'_> {
         self.tree[node].formula.parts(blend, self.borrowing(usage, node))
     }
 
-    fn borrowing(&self, usage: &Usage, node: NodeId) -> impl Fn(usize) -> Borrowing {
+    fn borrowing(&self, usage: &TreeUsage, node: QuotaNodeId) -> impl Fn(usize) -> Borrowing {
         let first = self.tree[node].cells.start;
         move |offset| {
             let cell = CellId::new(first + offset);
@@ -170,27 +171,27 @@ impl TreeBook {
 
 /// A node as reports show it, by present usage.
 #[derive(Debug, Clone, Copy)]
-pub struct NodeRef<'a> {
-    pub book: &'a TreeBook,
-    pub(super) policy: &'a Policy,
-    pub place: Place,
+pub struct QuotaNodeRef<'a> {
+    pub tree_state: &'a TreeState,
+    pub(super) policy: &'a SchedulingPolicy,
+    pub place: NodeLocation,
 }
 
-impl<'a> NodeRef<'a> {
-    pub fn node(self) -> &'a Node {
-        &self.book.tree[self.place.node]
+impl<'a> QuotaNodeRef<'a> {
+    pub fn node(self) -> &'a QuotaNode {
+        &self.tree_state.tree[self.place.node]
     }
 
-    pub fn key(self) -> &'a NodeKey {
+    pub fn key(self) -> &'a QuotaNodeKey {
         &self.node().key
     }
 
-    pub fn queue(self) -> Option<&'a Queue> {
+    pub fn queue(self) -> Option<&'a QueueNode> {
         self.node().queue.as_ref()
     }
 
-    pub fn workloads(self) -> &'a QueueBook {
-        self.book.queue(self.place.node)
+    pub fn workloads(self) -> &'a QueueState {
+        self.tree_state.queue(self.place.node)
     }
 
     pub fn parent(self) -> Option<Self> {
@@ -211,24 +212,27 @@ impl<'a> NodeRef<'a> {
         if self.queue().is_some() { vec![self] } else { self.children().flat_map(Self::queues).collect() }
     }
 
-    fn at(self, node: NodeId) -> Self {
-        Self { place: Place { node, ..self.place }, ..self }
+    fn at(self, node: QuotaNodeId) -> Self {
+        Self { place: NodeLocation { node, ..self.place }, ..self }
     }
 
     pub fn share(self) -> ShareParts<'a> {
-        self.book.share_parts(&self.book.present, self.place.node, self.policy.present)
+        self.tree_state.share_parts(&self.tree_state.present, self.place.node, self.policy.present)
     }
 
     /// The cells that are listed or in use.
     pub fn cells(self) -> impl Iterator<Item = CellId> {
-        let book = self.book;
-        book.tree.cell_ids(self.place.node).filter(|cell| book.tree[*cell].listed || book.present[*cell] > 0)
+        let tree_state = self.tree_state;
+        tree_state
+            .tree
+            .cell_ids(self.place.node)
+            .filter(|cell| tree_state.tree[*cell].listed || tree_state.present[*cell] > 0)
     }
 
     /// The pairs in which this node holds more than its quota and its borrowing limit allow, each with the amount held
     /// and that limit. A root borrows from nobody, and a queue may hold nothing of a pair that it no longer lists.
-    pub fn usage_above_limit(self) -> impl Iterator<Item = (&'a Pair, Total, Total)> {
-        let tree = &*self.book.tree;
+    pub fn usage_above_limit(self) -> impl Iterator<Item = (&'a FlavorResource, WideAmount, WideAmount)> {
+        let tree = &*self.tree_state.tree;
         self.cells().filter_map(move |id| {
             let cell = &tree[id];
             let limit = match cell.parent {
@@ -236,16 +240,16 @@ impl<'a> NodeRef<'a> {
                 Some(_) if cell.listed => cell.total + cell.borrowing_limit,
                 _ => cell.total,
             };
-            let used = self.book.present[id];
-            (used > limit).then(|| (tree.pair_of(id), used, limit))
+            let used = self.tree_state.present[id];
+            (used > limit).then(|| (tree.flavor_resource_of(id), used, limit))
         })
     }
 
     /// A figure of each cell, summed over the flavors of each resource.
-    pub fn by_resource(self, total: impl Fn(CellId) -> Total) -> Figures {
-        let mut totals = BTreeMap::<_, Total>::new();
+    pub fn by_resource(self, total: impl Fn(CellId) -> WideAmount) -> Figures {
+        let mut totals = BTreeMap::<_, WideAmount>::new();
         for cell in self.cells() {
-            *totals.entry(&self.book.tree.pair_of(cell).resource).or_default() += total(cell);
+            *totals.entry(&self.tree_state.tree.flavor_resource_of(cell).resource).or_default() += total(cell);
         }
         totals.into_iter().map(|(resource, total)| (resource.clone(), figure(resource, total))).collect()
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json};
 
-use super::{Node, Problems, document::Value, read_manifests};
+use super::{DocumentNode, Problems, document::Value, read_manifests};
 use crate::model::{Configuration, Object, Spec};
 
 /// The top-level keys of a Configuration's manifest that fairlog honours.
@@ -15,7 +15,7 @@ pub struct ConfigurationPatch(Json);
 
 impl ConfigurationPatch {
     /// `configuration` is what `manifest` reads as. Its values are taken, since they are checked and in one spelling.
-    pub(super) fn new(manifest: &Node, configuration: &Object) -> Self {
+    pub(super) fn new(manifest: &DocumentNode, configuration: &Object) -> Self {
         let complete = configuration.manifest();
         let mut patch = named_in(manifest, &complete);
         if let Json::Object(fields) = &mut patch {
@@ -47,7 +47,7 @@ impl ConfigurationPatch {
 }
 
 /// The parts of `complete` that were written out. A setting that was written and is not in `complete` has its default.
-fn named_in(written: &Node, complete: &Json) -> Json {
+fn named_in(written: &DocumentNode, complete: &Json) -> Json {
     match &written.value {
         Value::Null => Json::Null,
         Value::Scalar(_) | Value::List(_) => complete.clone(),

@@ -3,19 +3,19 @@
 use std::{ops::RangeInclusive, path::PathBuf, sync::Arc};
 
 use super::{
-    Archive, Front, Passage, Term,
-    chapter::{Chapter, OpenChapter},
+    IndexTerm, Passage, Projections, Tip,
+    chunk::{Chunk, OpenChunk},
     series::Playback,
 };
 use crate::{
-    model::{Cycle, Entry, Event, Millis, NodeKey, Seq, Time},
+    model::{Cycle, Entry, Event, Millis, QuotaNodeKey, Seq, Time},
     state::State,
     store::{Result, StoreError, log::Log},
 };
 
-pub struct View<'a> {
-    pub(super) archive: &'a Archive,
-    pub(super) front: Front,
+pub struct LogReader<'a> {
+    pub(super) projections: &'a Projections,
+    pub(super) front: Tip,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,12 +26,12 @@ pub enum Direction {
 
 /// An event in its entry.
 #[derive(Debug, Clone)]
-pub struct Found {
+pub struct LoggedEvent {
     entry: Arc<Entry>,
     index: usize,
 }
 
-impl Found {
+impl LoggedEvent {
     pub fn new(entry: Arc<Entry>, seq: Seq) -> Option<Self> {
         entry.get(seq)?;
         Some(Self { index: (seq.0 - entry.first.0) as usize, entry })
@@ -63,9 +63,9 @@ impl Found {
     }
 }
 
-impl<'a> View<'a> {
+impl<'a> LogReader<'a> {
     pub fn log(&self) -> &'a Log {
-        &self.archive.log
+        &self.projections.log
     }
 
     pub fn latest(&self) -> &Arc<State> {
@@ -90,17 +90,18 @@ impl<'a> View<'a> {
     /// The next question may go on from this state, which must be the log's at the end of an entry.
     pub fn remember(&self, state: Arc<State>) {
         // Dropping a state takes a while, so the lock goes first.
-        let earlier = self.archive.recent_past.lock().replace(state);
+        let earlier = self.projections.recent_past.lock().replace(state);
         drop(earlier);
     }
 
     fn past_state(&self, seq: Seq) -> Result<Arc<State>> {
-        let finished = self.front.chapters.partition_point(|chapter| chapter.meta.last <= seq.0);
-        let snapshot_seq = self.front.chapters[..finished].last().map_or(0, |chapter| chapter.meta.last);
-        let nearby = self.archive.recent_past.lock().take_if(|state| (snapshot_seq..=seq.0).contains(&state.seq().0));
+        let finished = self.front.chunks.partition_point(|chunk| chunk.meta.last <= seq.0);
+        let snapshot_seq = self.front.chunks[..finished].last().map_or(0, |chunk| chunk.meta.last);
+        let nearby =
+            self.projections.recent_past.lock().take_if(|state| (snapshot_seq..=seq.0).contains(&state.seq().0));
         let mut state = match (nearby, finished.checked_sub(1)) {
             (Some(state), _) => state,
-            (None, Some(chapter)) => Arc::new(self.read(chapter, Chapter::snapshot)?),
+            (None, Some(chunk)) => Arc::new(self.read(chunk, Chunk::snapshot)?),
             (None, None) => Arc::default(),
         };
         for entry in self.log().entries(state.seq().next(), seq) {
@@ -110,10 +111,10 @@ impl<'a> View<'a> {
     }
 
     /// Reads from a chapter's file, which is made again if that fails.
-    fn read<T>(&self, index: usize, read: impl Fn(&Chapter) -> Result<T>) -> Result<T> {
-        read(&self.front.chapters[index]).or_else(|error| {
+    fn read<T>(&self, index: usize, read: impl Fn(&Chunk) -> Result<T>) -> Result<T> {
+        read(&self.front.chunks[index]).or_else(|error| {
             tracing::warn!(%error, "making a chapter again from the log");
-            read(&self.archive.repair(index)?)
+            read(&self.projections.repair(index)?)
         })
     }
 
@@ -123,10 +124,10 @@ impl<'a> View<'a> {
         go_on: impl Fn() -> std::result::Result<(), E>,
     ) -> std::result::Result<Option<PathBuf>, E> {
         let mut state = State::default();
-        for chapter in self.front.chapters.iter() {
+        for chunk in self.front.chunks.iter() {
             go_on()?;
-            if !OpenChapter::fold(self.log(), &mut state, Seq(chapter.meta.last))?.agrees_with(chapter, &state) {
-                return Ok(Some(chapter.path.to_path_buf()));
+            if !OpenChunk::fold(self.log(), &mut state, Seq(chunk.meta.last))?.agrees_with(chunk, &state) {
+                return Ok(Some(chunk.path.to_path_buf()));
             }
         }
         Ok(None)
@@ -135,16 +136,16 @@ impl<'a> View<'a> {
     /// The events in a range that a term matches.
     pub fn find<'v>(
         &'v self,
-        term: Term<'v>,
+        term: IndexTerm<'v>,
         range: RangeInclusive<Seq>,
         direction: Direction,
-    ) -> impl Iterator<Item = Result<Found>> + 'v {
+    ) -> impl Iterator<Item = Result<LoggedEvent>> + 'v {
         let (mut cursor, mut last) = (self.log().cursor(), None::<Arc<Entry>>);
-        let mut fetch = move |seq: Seq| -> Result<Option<Found>> {
+        let mut fetch = move |seq: Seq| -> Result<Option<LoggedEvent>> {
             if last.as_ref().is_none_or(|entry| entry.get(seq).is_none()) {
                 last = cursor.entry(seq)?.map(Arc::new);
             }
-            Ok(last.clone().and_then(|entry| Found::new(entry, seq)).filter(|found| term.matches(found.event())))
+            Ok(last.clone().and_then(|entry| LoggedEvent::new(entry, seq)).filter(|found| term.matches(found.event())))
         };
         self.postings(term, range, direction).filter_map(move |seq| seq.and_then(&mut fetch).transpose())
     }
@@ -152,16 +153,16 @@ impl<'a> View<'a> {
     /// Where the index says that a term occurs. It holds hashes, so very rarely one is another term's.
     pub fn postings<'v>(
         &'v self,
-        term: Term<'v>,
+        term: IndexTerm<'v>,
         range: RangeInclusive<Seq>,
         direction: Direction,
     ) -> impl Iterator<Item = Result<Seq>> + 'v {
-        let Front { chapters, open, .. } = &self.front;
-        let holding = |seq: &Seq| chapters.partition_point(|chapter| chapter.meta.last < seq.0);
+        let Tip { chunks, open, .. } = &self.front;
+        let holding = |seq: &Seq| chunks.partition_point(|chunk| chunk.meta.last < seq.0);
         let indexes = directed((holding(range.start())..=holding(range.end())).collect(), direction);
         indexes.into_iter().flat_map(move |index| {
-            let (first, offsets) = match chapters.get(index) {
-                Some(chapter) => (chapter.meta.first, self.read(index, |chapter| term.look_up(chapter))),
+            let (first, offsets) = match chunks.get(index) {
+                Some(chunk) => (chunk.meta.first, self.read(index, |chunk| term.look_up(chunk))),
                 None => (open.first.0, Ok(open.postings.look_up(term))),
             };
             let seqs = |offsets: Vec<u64>| {
@@ -180,21 +181,20 @@ impl<'a> View<'a> {
     /// is asked between chapters.
     pub fn play_series<E: From<StoreError>>(
         &self,
-        nodes: &[NodeKey],
+        nodes: &[QuotaNodeKey],
         times: &[Time],
         half_life: Option<Millis>,
         show: impl FnMut(usize, Passage<'_>),
         go_on: impl Fn() -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let Front { chapters, open, .. } = &self.front;
-        let holding =
-            |time: Option<&Time>| chapters.partition_point(|chapter| Some(&Time(chapter.meta.last_time)) <= time);
+        let Tip { chunks, open, .. } = &self.front;
+        let holding = |time: Option<&Time>| chunks.partition_point(|chunk| Some(&Time(chunk.meta.last_time)) <= time);
         let (first, last) = (holding(times.first().filter(|_| half_life.is_none())), holding(times.last()));
         let mut playback = Playback::new(nodes, times, half_life, show);
-        for (index, chapter) in chapters.iter().enumerate().take(last + 1).skip(first) {
+        for (index, chunk) in chunks.iter().enumerate().take(last + 1).skip(first) {
             go_on()?;
-            let excerpt = self.read(index, |chapter| playback.read(&chapter.open()?))?;
-            playback.play(excerpt, &chapter.path)?;
+            let excerpt = self.read(index, |chunk| playback.read(&chunk.open()?))?;
+            playback.play(excerpt, &chunk.path)?;
         }
         Ok(playback.finish(&open.series, self.log().dir())?)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Field, Fields, Problem, Problems, queues::once, read_one};
 use crate::model::{
-    DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, Demand, Demands, Invalid, Level, LevelName, LevelTerms, PoolSpec,
+    DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, Demands, Invalid, Level, LevelDemand, LevelName, LevelTerms, PoolSpec,
     PriorityLevelSpec, not_one_of, quoted,
 };
 
@@ -95,7 +95,7 @@ pub fn read_demands(text: &str) -> Result<Demands, Problems> {
         field.fields(|fields| {
             let [high, mean, stdev] =
                 ["high", "mean", "stdev"].map(|key| fields.get(key).and_then(seats).unwrap_or(0.0));
-            Some(Demand { high, mean, stdev })
+            Some(LevelDemand { high, mean, stdev })
         })
     };
     read_one(text, |root| root.fields(|fields| Some(fields.require("levels")?.map(MAX_LEVELS, demand))))

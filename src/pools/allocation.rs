@@ -1,9 +1,7 @@
 //! Divides the seats of a pool among its levels (rules PL1 and PL3 to PL7).
 
-use crate::{
-    model::{Level, Limits, PoolName, PoolRule},
-    state::{LevelState, PoolState, State},
-};
+use super::{LevelState, PoolState};
+use crate::model::{Level, Limits, PoolRule};
 
 const LEAST_TARGET: f64 = 0.001;
 /// Keeps a limit that is exactly a half from being rounded down for an error in its last bit.
@@ -32,11 +30,6 @@ pub struct Seats {
 }
 
 impl Allocation {
-    pub fn of(state: &State, pool: &PoolName) -> Option<Self> {
-        let spec = state.objects().pool(pool)?;
-        Some(Self::new(spec.seats, state.objects().levels(spec), state.pools().get(pool)))
-    }
-
     pub fn new(seats: u32, levels: Vec<Level>, state: Option<&PoolState>) -> Self {
         let shares = levels.iter().map(|level| u64::from(level.terms.nominal_concurrency_shares)).sum();
         let demand = |level: &Level| state.and_then(|state| state.levels.get(&level.name)).copied().unwrap_or_default();

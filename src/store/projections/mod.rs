@@ -3,7 +3,7 @@
 //! The log is cut into *chapters*. Each finished one has a file with the state at its end, its index and its
 //! series. A file that is missing or damaged is made again from the log. The writer never waits for any of this.
 
-mod chapter;
+mod chunk;
 mod index;
 mod series;
 mod slice;
@@ -17,13 +17,13 @@ use std::{
     sync::Arc,
 };
 
-use chapter::{CHAPTER_WEIGHT, Chapter, OpenChapter};
-pub use index::Term;
+use chunk::{CHAPTER_WEIGHT, Chunk, OpenChunk};
+pub use index::IndexTerm;
 use parking_lot::{Mutex, MutexGuard};
 pub use series::Passage;
 use tempfile::TempDir;
-pub use track::{NodeSeries, PairSeries};
-pub use view::{Direction, Found, View};
+pub use track::{FlavorResourceSeries, QuotaNodeSeries};
+pub use view::{Direction, LogReader, LoggedEvent};
 
 use super::{
     Result,
@@ -32,33 +32,33 @@ use super::{
 };
 use crate::{model::Seq, state::State};
 
-pub struct Archive {
+pub struct Projections {
     log: Arc<Log>,
     /// Where new chapters are written: the store's own folder for them, or else a temporary one.
     folder: PathBuf,
     _temporary: Option<TempDir>,
     /// About how many events a chapter holds.
-    pub chapter_weight: usize,
-    front: Mutex<Front>,
+    pub chunk_weight: usize,
+    front: Mutex<Tip>,
     /// The past state that was last asked for. The next question is often about a moment just after it.
     recent_past: Mutex<Option<Arc<State>>>,
 }
 
 /// Everything as of the last entry folded. A reader's copy costs three counts, and is copied on write.
 #[derive(Clone)]
-struct Front {
+struct Tip {
     state: Arc<State>,
-    chapters: Arc<Vec<Chapter>>,
-    open: Arc<OpenChapter>,
+    chunks: Arc<Vec<Chunk>>,
+    open: Arc<OpenChunk>,
 }
 
-impl Archive {
+impl Projections {
     pub fn open(log: Arc<Log>) -> Result<Self> {
         let folder = stored_folder(&log);
         private_folder(&folder)?;
-        let archive = Self::resume(log, folder, None)?;
-        archive.remove_strays();
-        Ok(archive)
+        let projections = Self::resume(log, folder, None)?;
+        projections.remove_strays();
+        Ok(projections)
     }
 
     /// Reads the chapters that the store has, and keeps any that it lacks in a temporary folder.
@@ -68,36 +68,33 @@ impl Archive {
     }
 
     fn resume(log: Arc<Log>, folder: PathBuf, temporary: Option<TempDir>) -> Result<Self> {
-        let mut chapters = Chapter::list(&stored_folder(&log), &log);
+        let mut chunks = Chunk::list(&stored_folder(&log), &log);
         let mut state = loop {
-            match chapters.last().map(|chapter| chapter.resume(&log)) {
+            match chunks.last().map(|chunk| chunk.resume(&log)) {
                 None => break State::default(),
                 Some(Some(state)) => break state,
-                Some(None) => drop(chapters.pop()),
+                Some(None) => drop(chunks.pop()),
             }
         };
-        let front = Front {
-            open: Arc::new(OpenChapter::after(&mut state)),
-            state: Arc::new(state),
-            chapters: Arc::new(chapters),
-        };
-        let archive = Self {
+        let front =
+            Tip { open: Arc::new(OpenChunk::after(&mut state)), state: Arc::new(state), chunks: Arc::new(chunks) };
+        let projections = Self {
             log,
             folder,
             _temporary: temporary,
-            chapter_weight: CHAPTER_WEIGHT,
+            chunk_weight: CHAPTER_WEIGHT,
             front: Mutex::new(front),
             recent_past: Mutex::default(),
         };
-        archive.catch_up()?;
-        Ok(archive)
+        projections.catch_up()?;
+        Ok(projections)
     }
 
     /// Files of chapters that the log no longer has, as after a restore.
     fn remove_strays(&self) {
-        let chapters = self.front.lock().chapters.clone();
-        let in_use: std::collections::BTreeSet<&Path> = chapters.iter().map(|chapter| &*chapter.path).collect();
-        for path in chapter::files(&self.folder).filter(|path| !in_use.contains(&**path)) {
+        let chunks = self.front.lock().chunks.clone();
+        let in_use: std::collections::BTreeSet<&Path> = chunks.iter().map(|chunk| &*chunk.path).collect();
+        for path in chunk::files(&self.folder).filter(|path| !in_use.contains(&**path)) {
             let _ = fs::remove_file(path);
         }
     }
@@ -111,8 +108,8 @@ impl Archive {
     }
 
     /// A consistent view of the whole log, as of now.
-    pub fn view(&self) -> Result<View<'_>> {
-        Ok(View { archive: self, front: self.front()?.clone() })
+    pub fn view(&self) -> Result<LogReader<'_>> {
+        Ok(LogReader { projections: self, front: self.front()?.clone() })
     }
 
     /// A quick look at the latest state. Unlike a view, it never makes the fold copy the state.
@@ -120,17 +117,17 @@ impl Archive {
         Ok(look(&self.front()?.state))
     }
 
-    fn front(&self) -> Result<MutexGuard<'_, Front>> {
+    fn front(&self) -> Result<MutexGuard<'_, Tip>> {
         let mut front = self.front.lock();
         for entry in self.log.entries(front.state.seq().next(), self.log.head().seq) {
-            let (entry, Front { state, chapters, open }) = (entry?, &mut *front);
+            let (entry, Tip { state, chunks, open }) = (entry?, &mut *front);
             Arc::make_mut(state).apply_entry(&entry);
             Arc::make_mut(open).record(&entry, state);
-            if open.is_full(state, self.chapter_weight) {
+            if open.is_full(state, self.chunk_weight) {
                 match open.close(&self.folder, &self.log, state) {
-                    Ok(chapter) => {
-                        Arc::make_mut(chapters).push(chapter);
-                        *open = Arc::new(OpenChapter::after(Arc::make_mut(state)));
+                    Ok(chunk) => {
+                        Arc::make_mut(chunks).push(chunk);
+                        *open = Arc::new(OpenChunk::after(Arc::make_mut(state)));
                     }
                     Err(error) => {
                         tracing::warn!(%error, "a chapter could not be written, and stays in memory for now");
@@ -143,16 +140,16 @@ impl Archive {
     }
 
     /// Makes a chapter's file again, from the nearest whole snapshot before it.
-    fn repair(&self, index: usize) -> Result<Chapter> {
+    fn repair(&self, index: usize) -> Result<Chunk> {
         let mut front = self.front.lock();
-        let chapters = Arc::make_mut(&mut front.chapters);
-        let whole = (0..index).rev().find_map(|earlier| Some((earlier + 1, chapters[earlier].snapshot().ok()?)));
+        let chunks = Arc::make_mut(&mut front.chunks);
+        let whole = (0..index).rev().find_map(|earlier| Some((earlier + 1, chunks[earlier].snapshot().ok()?)));
         let (start, mut state) = whole.unwrap_or_default();
-        for chapter in &mut chapters[start..=index] {
-            let open = OpenChapter::fold(&self.log, &mut state, Seq(chapter.meta.last))?;
-            *chapter = open.close(&self.folder, &self.log, &state)?;
+        for chunk in &mut chunks[start..=index] {
+            let open = OpenChunk::fold(&self.log, &mut state, Seq(chunk.meta.last))?;
+            *chunk = open.close(&self.folder, &self.log, &state)?;
         }
-        Ok(chapters[index].clone())
+        Ok(chunks[index].clone())
     }
 }
 

@@ -19,7 +19,7 @@ const MAX_DEPTH: usize = 64;
 const MAX_ALIASED_VALUES: usize = 1_000_000;
 
 #[derive(Debug, Clone)]
-pub struct Node {
+pub struct DocumentNode {
     pub line: u32,
     pub(super) value: Value,
 }
@@ -28,7 +28,7 @@ pub struct Node {
 pub(super) enum Value {
     Null,
     Scalar(Rc<str>),
-    List(Rc<[Node]>),
+    List(Rc<[DocumentNode]>),
     Map(Rc<[Member]>),
 }
 
@@ -36,11 +36,11 @@ pub(super) enum Value {
 pub(super) struct Member {
     pub key: Rc<str>,
     /// Its line is that of the key.
-    pub node: Node,
+    pub node: DocumentNode,
 }
 
 /// The documents of a text, without the empty ones.
-pub fn documents(text: &str) -> Result<Vec<Node>, Problem> {
+pub fn documents(text: &str) -> Result<Vec<DocumentNode>, Problem> {
     let mut builder = Builder::default();
     for part in json_stream(text)?.unwrap_or_else(|| vec![text]) {
         builder.read(part)?;
@@ -74,7 +74,7 @@ fn json_stream(text: &str) -> Result<Option<Vec<&str>>, Problem> {
 /// A node with what it would take to write it out, aliases and all.
 #[derive(Clone)]
 struct Built {
-    node: Node,
+    node: DocumentNode,
     values: usize,
     depth: usize,
 }
@@ -88,7 +88,7 @@ struct Open {
 
 #[derive(Default)]
 struct Builder {
-    documents: Vec<Node>,
+    documents: Vec<DocumentNode>,
     open: Vec<Open>,
     anchors: HashMap<usize, Built>,
     aliased_values: usize,
@@ -108,7 +108,7 @@ impl Builder {
                     let null = matches!(style, ScalarStyle::Plain { .. })
                         && matches!(&*value, "" | "~" | "null" | "Null" | "NULL");
                     let value = if null { Value::Null } else { Value::Scalar(value.into()) };
-                    self.add(Built { node: Node { line, value }, values: 1, depth: 0 }, anchor_id)?;
+                    self.add(Built { node: DocumentNode { line, value }, values: 1, depth: 0 }, anchor_id)?;
                 }
                 Event::SequenceStart { anchor_id, .. } => self.start(false, anchor_id, line)?,
                 Event::MappingStart { anchor_id, .. } => self.start(true, anchor_id, line)?,
@@ -131,7 +131,7 @@ impl Builder {
         let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
         let nodes = children.into_iter().map(|child| child.node);
         let value = if is_map { Value::Map(members(nodes)?.into()) } else { Value::List(nodes.collect()) };
-        self.add(Built { node: Node { line, value }, values, depth }, anchor)
+        self.add(Built { node: DocumentNode { line, value }, values, depth }, anchor)
     }
 
     fn alias(&mut self, anchor: usize, line: u32) -> Result<(), Problem> {
@@ -170,16 +170,17 @@ impl Builder {
 }
 
 /// Pairs keys with values, and resolves YAML's merge key `<<`.
-fn members(mut nodes: impl Iterator<Item = Node>) -> Result<Vec<Member>, Problem> {
+fn members(mut nodes: impl Iterator<Item = DocumentNode>) -> Result<Vec<Member>, Problem> {
     let (mut members, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-    while let (Some(Node { line, value: key }), Some(Node { value, .. })) = (nodes.next(), nodes.next()) {
+    while let (Some(DocumentNode { line, value: key }), Some(DocumentNode { value, .. })) = (nodes.next(), nodes.next())
+    {
         let Value::Scalar(key) = key else {
             return Err(Problem::at_line(line, "a key must be plain text; is this an unfilled {{ template }}?"));
         };
         match (&*key, value) {
             ("<<", Value::List(maps)) => merged.extend(maps.iter().cloned()),
-            ("<<", value) => merged.push(Node { line, value }),
-            (_, value) if seen.insert(key.clone()) => members.push(Member { key, node: Node { line, value } }),
+            ("<<", value) => merged.push(DocumentNode { line, value }),
+            (_, value) if seen.insert(key.clone()) => members.push(Member { key, node: DocumentNode { line, value } }),
             _ => {
                 let fix = "remove one, or put `---` between two documents";
                 return Err(Problem::at_line(line, format!("the key {} is given twice; {fix}", quoted(&key))));

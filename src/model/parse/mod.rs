@@ -14,14 +14,14 @@ mod submission;
 mod template;
 
 pub use configuration::OPERATIONAL_FIELDS;
-pub use document::{MAX_TEXT_BYTES, Node, documents};
+pub use document::{DocumentNode, MAX_TEXT_BYTES, documents};
 pub use field::{Field, Fields};
 pub use manifest::{Manifests, read_manifests};
 pub use patch::ConfigurationPatch;
 pub use pools::{MAX_LEVELS, read_demands};
 pub use references::dangling;
 pub use report::{Checked, Problem, Problems, Report};
-pub use submission::{Defaults, MAX_POD_SETS, read_submission};
+pub use submission::{MAX_POD_SETS, SubmissionDefaults, read_submission};
 pub use template::{PodTemplate, read_labels};
 
 /// UTF-8, or what a byte order mark says.

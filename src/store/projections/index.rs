@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use smallvec::{SmallVec, smallvec};
 use uuid::Uuid;
 
-use super::chapter::{Chapter, FILTER, FIRST_BUCKET};
+use super::chunk::{Chunk, FILTER, FIRST_BUCKET};
 use crate::{
     model::{Event, EventType, ObjectKey, PreemptionReason, QueueName, WorkloadKey},
     store::{
@@ -20,7 +20,7 @@ pub(super) const BUCKETS: usize = 32;
 
 /// Something by which events can be found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Term<'a> {
+pub enum IndexTerm<'a> {
     Type(EventType),
     Workload(&'a WorkloadKey),
     /// The submission with this uid.
@@ -34,7 +34,7 @@ pub enum Term<'a> {
     Reason(PreemptionReason),
 }
 
-impl<'a> Term<'a> {
+impl<'a> IndexTerm<'a> {
     fn of(event: &'a Event) -> SmallVec<[Self; 6]> {
         let mut terms: SmallVec<_> = smallvec![Self::Type(event.event_type())];
         terms.extend(event.workload().map(Self::Workload).into_iter().chain(event.object().map(Self::Object)));
@@ -55,7 +55,7 @@ impl<'a> Term<'a> {
     }
 
     pub fn matches(self, event: &Event) -> bool {
-        Term::of(event).contains(&self)
+        IndexTerm::of(event).contains(&self)
     }
 
     fn hash(self) -> u32 {
@@ -76,16 +76,16 @@ impl<'a> Term<'a> {
     }
 
     /// The offsets of its events from the start of a finished chapter.
-    pub(super) fn look_up(self, chapter: &Chapter) -> Result<Vec<u64>> {
-        let filter = match chapter.filter.get() {
+    pub(super) fn look_up(self, chunk: &Chunk) -> Result<Vec<u64>> {
+        let filter = match chunk.filter.get() {
             Some(filter) => filter,
-            None => chapter.open()?.section(FILTER).map(|filter| chapter.filter.get_or_init(|| filter))?,
+            None => chunk.open()?.section(FILTER).map(|filter| chunk.filter.get_or_init(|| filter))?,
         };
         let hash = self.hash();
         if !bits(hash, filter.len()).all(|(byte, bit)| filter.get(byte).is_some_and(|byte| byte & bit != 0)) {
             return Ok(Vec::new());
         }
-        let pack = chapter.open()?;
+        let pack = chunk.open()?;
         let bytes = pack.section(FIRST_BUCKET + hash as usize % BUCKETS)?;
         let (hashes, lists): (&[u8], &[u8]) = decode_borrowed(&bytes).at(pack.path())?;
         let Some(place) = hashes.as_chunks().0.iter().position(|other| *other == hash.to_le_bytes()) else {
@@ -112,7 +112,7 @@ pub(super) struct Postings(BTreeMap<u32, SmallVec<[u64; 3]>>);
 
 impl Postings {
     pub fn add(&mut self, offset: u64, event: &Event) {
-        for term in Term::of(event) {
+        for term in IndexTerm::of(event) {
             let offsets = self.0.entry(term.hash()).or_default();
             if offsets.last() != Some(&offset) {
                 offsets.push(offset);
@@ -120,7 +120,7 @@ impl Postings {
         }
     }
 
-    pub fn look_up(&self, term: Term<'_>) -> Vec<u64> {
+    pub fn look_up(&self, term: IndexTerm<'_>) -> Vec<u64> {
         self.0.get(&term.hash()).map(|offsets| offsets.to_vec()).unwrap_or_default()
     }
 

@@ -6,14 +6,16 @@ use bincode::{BorrowDecode, Encode};
 
 use crate::{
     model::{
-        Area, Demand, Grant, LevelName, LocalQueueKey, Millis, PodSet, PoolName, ResourceName, RulesVersion, Seq, Time,
+        Admission, LevelDemand, LevelName, LocalQueueKey, Millis, PodSet, PoolName, ResourceName, RulesVersion, Seq,
+        Time, UsageIntegral,
     },
-    state::{self, Consumed, Image, LevelState, Memory, PoolState, Stamp},
+    pools::{LevelState, PoolState},
+    state::{self, BorrowingHistory, Consumed, CycleId, Snapshot},
     store::format::{self, Undecodable, v1, v2::SubmissionOption},
 };
 
 #[derive(Encode, BorrowDecode)]
-struct Snapshot<'a> {
+struct StoredSnapshot<'a> {
     seq: u64,
     time: i64,
     started: i64,
@@ -23,10 +25,10 @@ struct Snapshot<'a> {
     objects: Vec<v1::Object<'a>>,
     /// Workloads name these by their place.
     pod_sets: Vec<Vec<v1::PodSet<'a>>>,
-    grants: Vec<v1::Grant<'a>>,
+    grants: Vec<v1::Admission<'a>>,
     workloads: Vec<Workload<'a>>,
     /// With the history, and the areas of usage and of borrowing.
-    memories: Vec<(v1::Node<'a>, v1::Pair<'a>, f64, u128, u128)>,
+    memories: Vec<(v1::Node<'a>, v1::FlavorResource<'a>, f64, u128, u128)>,
     /// A LocalQueue, a resource, the average and the area.
     consumption: Vec<(&'a str, &'a str, f64, u128)>,
     pools: Vec<Pool<'a>>,
@@ -47,7 +49,7 @@ struct Workload<'a> {
     submission: v1::Submission<'a>,
     options: Vec<SubmissionOption>,
     pod_sets: usize,
-    age: u64,
+    submitted_seq: u64,
     submitted_at: i64,
     priority: i32,
     active: bool,
@@ -57,15 +59,15 @@ struct Workload<'a> {
     since: i64,
     checkpointed_at: Option<i64>,
     loss: i64,
-    status: Status,
+    status: StoredStatus,
 }
 
 #[derive(Encode, BorrowDecode)]
-enum Status {
+enum StoredStatus {
     Waiting,
-    Claiming { grant: usize, decision: u64 },
-    Admitted { grant: usize, decision: u64, entry: u64, cycle: u32 },
-    Stopping { grant: usize, eviction: u64, stop_by: Option<i64> },
+    Claiming { admission: usize, decision: u64 },
+    Admitted { admission: usize, decision: u64, entry: u64, cycle: u32 },
+    Stopping { admission: usize, eviction: u64, stop_by: Option<i64> },
 }
 
 /// Numbers the distinct values in the order in which they first come.
@@ -91,44 +93,44 @@ fn shared<T: Clone>(values: &[T], place: usize) -> Result<T, Undecodable> {
     values.get(place).cloned().ok_or_else(|| Undecodable::Malformed("a workload names what the snapshot lacks".into()))
 }
 
-pub(super) fn encode(image: &Image) -> Vec<u8> {
+pub(super) fn encode(snapshot: &Snapshot) -> Vec<u8> {
     let (mut pod_sets, mut grants) = (Distinct::new(), Distinct::new());
-    let workloads = image.workloads.iter().map(|it| Workload::new(it, &mut pod_sets, &mut grants)).collect();
-    let memories = image.memories.iter().map(|((node, pair), memory)| {
-        (node.into(), pair.into(), memory.history, memory.area.usage, memory.area.borrowing)
+    let workloads = snapshot.workloads.iter().map(|it| Workload::new(it, &mut pod_sets, &mut grants)).collect();
+    let memories = snapshot.memories.iter().map(|((node, flavor_resource), memory)| {
+        (node.into(), flavor_resource.into(), memory.history, memory.area.usage, memory.area.borrowing)
     });
-    format::encode(&Snapshot {
-        seq: image.seq.0,
-        time: image.time.0,
-        started: image.started.0,
-        sampled: image.sampled.map(|time| time.0),
-        mode: image.mode.into(),
-        rules: image.rules.0,
-        objects: image.objects.iter().map(Into::into).collect(),
+    format::encode(&StoredSnapshot {
+        seq: snapshot.seq.0,
+        time: snapshot.time.0,
+        started: snapshot.started.0,
+        sampled: snapshot.sampled.map(|time| time.0),
+        mode: snapshot.mode.into(),
+        rules: snapshot.rules.0,
+        objects: snapshot.objects.iter().map(Into::into).collect(),
         pod_sets: pod_sets.values.into_iter().map(|each| each.iter().map(Into::into).collect()).collect(),
         grants: grants.values.into_iter().map(Into::into).collect(),
         workloads,
         memories: memories.collect(),
-        consumption: image
+        consumption: snapshot
             .consumption
             .iter()
             .map(|((local, resource), it)| (local.as_str(), resource.as_str(), it.average, it.area))
             .collect(),
-        pools: image.pools.iter().map(Into::into).collect(),
+        pools: snapshot.pools.iter().map(Into::into).collect(),
     })
 }
 
-pub(super) fn decode(bytes: &[u8]) -> Result<Image, Undecodable> {
-    let snapshot: Snapshot<'_> = format::decode_borrowed(bytes)?;
-    let memories = snapshot.memories.into_iter().map(|(node, pair, history, usage, borrowing)| {
-        ((node.into(), pair.into()), Memory { history, area: Area { usage, borrowing } })
+pub(super) fn decode(bytes: &[u8]) -> Result<Snapshot, Undecodable> {
+    let snapshot: StoredSnapshot<'_> = format::decode_borrowed(bytes)?;
+    let memories = snapshot.memories.into_iter().map(|(node, flavor_resource, history, usage, borrowing)| {
+        ((node.into(), flavor_resource.into()), BorrowingHistory { history, area: UsageIntegral { usage, borrowing } })
     });
     let consumption = snapshot.consumption.into_iter().map(|(local, resource, average, area)| {
         ((LocalQueueKey::trusted(local), ResourceName::trusted(resource)), Consumed { average, area })
     });
     let pod_sets: Vec<_> = snapshot.pod_sets.iter().map(|each| v1::pod_sets(each)).collect::<Result<_, _>>()?;
     let grants: Vec<_> = snapshot.grants.into_iter().map(Into::into).collect();
-    Ok(Image {
+    Ok(Snapshot {
         seq: Seq(snapshot.seq),
         time: Time(snapshot.time),
         started: Time(snapshot.started),
@@ -162,7 +164,7 @@ impl<'a> From<(&'a PoolName, &'a PoolState)> for Pool<'a> {
 impl From<Pool<'_>> for (PoolName, PoolState) {
     fn from(Pool { name, sampled_at, levels, rule, limits }: Pool<'_>) -> Self {
         let levels = levels.into_iter().map(|(level, [high, mean, stdev, smoothed])| {
-            (LevelName::trusted(level), LevelState { demand: Demand { high, mean, stdev }, smoothed })
+            (LevelName::trusted(level), LevelState { demand: LevelDemand { high, mean, stdev }, smoothed })
         });
         let limits = limits.into_iter().map(|(level, limit)| (LevelName::trusted(level), limit)).collect();
         (
@@ -176,22 +178,22 @@ impl<'a> Workload<'a> {
     fn new(
         workload: &'a state::Workload,
         pod_sets: &mut Distinct<'a, Arc<[PodSet]>>,
-        grants: &mut Distinct<'a, Arc<Grant>>,
+        grants: &mut Distinct<'a, Arc<Admission>>,
     ) -> Self {
         let state::Workload { priority, active, attempt, tries, .. } = *workload;
         let status = match &workload.status {
-            state::Status::Waiting => Status::Waiting,
-            state::Status::Claiming { grant, decision } => {
-                Status::Claiming { grant: grants.place(grant), decision: decision.0 }
+            state::WorkloadStatus::Waiting => StoredStatus::Waiting,
+            state::WorkloadStatus::Claiming { admission, decision } => {
+                StoredStatus::Claiming { admission: grants.place(admission), decision: decision.0 }
             }
-            state::Status::Admitted { grant, decision, stamp } => Status::Admitted {
-                grant: grants.place(grant),
+            state::WorkloadStatus::Admitted { admission, decision, stamp } => StoredStatus::Admitted {
+                admission: grants.place(admission),
                 decision: decision.0,
                 entry: stamp.entry.0,
                 cycle: stamp.cycle,
             },
-            state::Status::Stopping { grant, eviction, stop_by } => Status::Stopping {
-                grant: grants.place(grant),
+            state::WorkloadStatus::Stopping { admission, eviction, stop_by } => StoredStatus::Stopping {
+                admission: grants.place(admission),
                 eviction: eviction.0,
                 stop_by: stop_by.map(|time| time.0),
             },
@@ -200,13 +202,13 @@ impl<'a> Workload<'a> {
             submission: v1::Submission::without_pod_sets(&workload.submission),
             options: SubmissionOption::all_of(&workload.submission),
             pod_sets: pod_sets.place(&workload.submission.pod_sets),
-            age: workload.age.0,
+            submitted_seq: workload.submitted_seq.0,
             submitted_at: workload.submitted_at.0,
             priority,
             active,
             attempt,
             tries,
-            preempted_by: workload.preempted_by.map(|age| age.0),
+            preempted_by: workload.preempted_by.map(|submitted_seq| submitted_seq.0),
             since: workload.since.0,
             checkpointed_at: workload.checkpointed_at.map(|time| time.0),
             loss: workload.loss.0,
@@ -214,20 +216,20 @@ impl<'a> Workload<'a> {
         }
     }
 
-    fn restore(&self, pod_sets: &[Arc<[PodSet]>], grants: &[Arc<Grant>]) -> Result<state::Workload, Undecodable> {
+    fn restore(&self, pod_sets: &[Arc<[PodSet]>], grants: &[Arc<Admission>]) -> Result<state::Workload, Undecodable> {
         let Self { priority, active, attempt, tries, .. } = *self;
         let status = match self.status {
-            Status::Waiting => state::Status::Waiting,
-            Status::Claiming { grant, decision } => {
-                state::Status::Claiming { grant: shared(grants, grant)?, decision: Seq(decision) }
+            StoredStatus::Waiting => state::WorkloadStatus::Waiting,
+            StoredStatus::Claiming { admission, decision } => {
+                state::WorkloadStatus::Claiming { admission: shared(grants, admission)?, decision: Seq(decision) }
             }
-            Status::Admitted { grant, decision, entry, cycle } => state::Status::Admitted {
-                grant: shared(grants, grant)?,
+            StoredStatus::Admitted { admission, decision, entry, cycle } => state::WorkloadStatus::Admitted {
+                admission: shared(grants, admission)?,
                 decision: Seq(decision),
-                stamp: Stamp { entry: Seq(entry), cycle },
+                stamp: CycleId { entry: Seq(entry), cycle },
             },
-            Status::Stopping { grant, eviction, stop_by } => state::Status::Stopping {
-                grant: shared(grants, grant)?,
+            StoredStatus::Stopping { admission, eviction, stop_by } => state::WorkloadStatus::Stopping {
+                admission: shared(grants, admission)?,
                 eviction: Seq(eviction),
                 stop_by: stop_by.map(Time),
             },
@@ -235,7 +237,7 @@ impl<'a> Workload<'a> {
         let submission = self.submission.with_pod_sets(shared(pod_sets, self.pod_sets)?);
         Ok(state::Workload {
             submission: SubmissionOption::complete(submission, &self.options),
-            age: Seq(self.age),
+            submitted_seq: Seq(self.submitted_seq),
             submitted_at: Time(self.submitted_at),
             priority,
             active,

@@ -7,21 +7,21 @@ use std::{collections::BTreeMap, fmt::Display, rc::Rc, str::FromStr};
 use smallvec::SmallVec;
 
 use super::{
-    Node, Problem, Report,
+    DocumentNode, Problem, Report,
     document::{Member, Value},
 };
 use crate::model::{Invalid, closest, quoted};
 
 #[derive(Clone)]
 pub struct Field<'a> {
-    node: &'a Node,
+    node: &'a DocumentNode,
     object: Option<Rc<str>>,
     path: String,
     report: &'a Report,
 }
 
 impl<'a> Field<'a> {
-    pub fn root(node: &'a Node, report: &'a Report) -> Self {
+    pub fn root(node: &'a DocumentNode, report: &'a Report) -> Self {
         Self { node, object: None, path: String::new(), report }
     }
 
@@ -30,7 +30,7 @@ impl<'a> Field<'a> {
         Self { object: Some(object.escape_debug().take(350).collect::<String>().into()), path: String::new(), ..self }
     }
 
-    pub fn node(&self) -> &'a Node {
+    pub fn node(&self) -> &'a DocumentNode {
         self.node
     }
 
@@ -60,7 +60,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    fn member(&self, key: &str, node: &'a Node) -> Self {
+    fn member(&self, key: &str, node: &'a DocumentNode) -> Self {
         let path = if self.path.is_empty() { key.into() } else { [&self.path, ".", key].concat() };
         Self { node, object: self.object.clone(), path, report: self.report }
     }
@@ -75,7 +75,7 @@ impl<'a> Field<'a> {
         self.refuse(format_args!("found {found}, but this must be {wanted}"))
     }
 
-    fn node_below(&self, path: &[&str]) -> Option<&'a Node> {
+    fn node_below(&self, path: &[&str]) -> Option<&'a DocumentNode> {
         path.iter().try_fold(self.node, |node, key| match &node.value {
             Value::Map(members) => members.iter().find(|member| *member.key == **key).map(|member| &member.node),
             _ => None,

@@ -16,12 +16,12 @@ const MAX_COUNT: u32 = i32::MAX as u32;
 
 /// What a submission gets where it is silent. The core makes no uid of its own: that would be random.
 #[derive(Debug, Clone, Copy)]
-pub struct Defaults {
+pub struct SubmissionDefaults {
     pub uid: Uuid,
     pub grace_period: Millis,
 }
 
-pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: Defaults) -> Option<Submission> {
+pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: SubmissionDefaults) -> Option<Submission> {
     let (name, queue) = (fields.required("name"), fields.required("queue"));
     let namespace = fields.parse::<NamespaceName>("namespace");
     let uid = fields.non_empty("uid").and_then(|field| field.uid());

@@ -6,12 +6,12 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 use bincode::{Decode, Encode};
 
 use super::{
-    chapter::{Meta, SERIES},
+    chunk::{Meta, SERIES},
     slice::Slice,
-    track::{NodeSeries, Tick, Track},
+    track::{QuotaNodeSeries, Tick, Track},
 };
 use crate::{
-    model::{Entry, Millis, NodeKey, Time},
+    model::{Entry, Millis, QuotaNodeKey, Time},
     state::State,
     store::{
         Result,
@@ -28,7 +28,7 @@ const SLICE_EVENTS_PER_NODE: usize = 4;
 #[derive(Clone)]
 pub(super) struct Series {
     /// Each node's place in the lists of every slice.
-    places: BTreeMap<NodeKey, usize>,
+    places: BTreeMap<QuotaNodeKey, usize>,
     /// Each with its ticks and tracks, encoded.
     closed: Vec<Arc<(Outline, Vec<u8>)>>,
     open: Slice,
@@ -46,7 +46,7 @@ struct Outline {
 /// What a node went through.
 pub enum Passage<'a> {
     /// A condition, which held until just before that time.
-    Held(Time, &'a NodeSeries),
+    Held(Time, &'a QuotaNodeSeries),
     /// Its lowest and highest share, rounded, in a stretch that holds no point.
     Between(i64, i64),
 }
@@ -75,7 +75,7 @@ impl Series {
     }
 }
 
-fn close(slice: &Slice, places: &mut BTreeMap<NodeKey, usize>) -> (Outline, Vec<u8>) {
+fn close(slice: &Slice, places: &mut BTreeMap<QuotaNodeKey, usize>) -> (Outline, Vec<u8>) {
     for (node, _) in slice.tracks() {
         let next = places.len();
         places.entry(node.clone()).or_insert(next);
@@ -84,7 +84,7 @@ fn close(slice: &Slice, places: &mut BTreeMap<NodeKey, usize>) -> (Outline, Vec<
     let ticks = Tick::blended(&slice.ticks, None);
     for (node, track) in slice.tracks() {
         let mut seen = None;
-        NodeSeries::new(None).play(slice.start..=slice.end(), &ticks, track.clone(), |_, node| {
+        QuotaNodeSeries::new(None).play(slice.start..=slice.end(), &ticks, track.clone(), |_, node| {
             let share = node.exists().then(|| node.share().rounded().unsigned_abs());
             seen =
                 share.map(|share| seen.map_or((share, share), |(min, max)| (share.min(min), share.max(max)))).or(seen);
@@ -96,12 +96,12 @@ fn close(slice: &Slice, places: &mut BTreeMap<NodeKey, usize>) -> (Outline, Vec<
 
 /// Plays some nodes through the chapters, in order.
 pub(super) struct Playback<'a, Show> {
-    nodes: &'a [NodeKey],
+    nodes: &'a [QuotaNodeKey],
     names: Vec<String>,
     /// The points, in order.
     times: &'a [Time],
     half_life: Option<Millis>,
-    players: Vec<NodeSeries>,
+    players: Vec<QuotaNodeSeries>,
     show: Show,
 }
 
@@ -113,9 +113,9 @@ pub(super) struct Excerpt {
 }
 
 impl<'a, Show: FnMut(usize, Passage<'_>)> Playback<'a, Show> {
-    pub fn new(nodes: &'a [NodeKey], times: &'a [Time], half_life: Option<Millis>, show: Show) -> Self {
-        let players = nodes.iter().map(|_| NodeSeries::new(half_life)).collect();
-        Self { nodes, names: nodes.iter().map(NodeKey::to_string).collect(), times, half_life, players, show }
+    pub fn new(nodes: &'a [QuotaNodeKey], times: &'a [Time], half_life: Option<Millis>, show: Show) -> Self {
+        let players = nodes.iter().map(|_| QuotaNodeSeries::new(half_life)).collect();
+        Self { nodes, names: nodes.iter().map(QuotaNodeKey::to_string).collect(), times, half_life, players, show }
     }
 
     /// The points before a slice, and those up to its end.

@@ -48,7 +48,7 @@ pub(super) struct Meta {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Chapter {
+pub(super) struct Chunk {
     pub path: Arc<Path>,
     pub meta: Meta,
     /// It is read at the first look-up, and spares most later ones the file.
@@ -64,7 +64,7 @@ fn crc_of_entry(log: &Log, seq: u64) -> Result<u32> {
     Ok(log.cursor().record(Seq(seq))?.map_or(0, |record| crc32fast::hash(&record.bytes)))
 }
 
-impl Chapter {
+impl Chunk {
     /// The chapters that follow each other from the start of this log.
     pub fn list(folder: &Path, log: &Log) -> Vec<Self> {
         let read = |path: PathBuf| {
@@ -78,9 +78,9 @@ impl Chapter {
             meta.version == VERSION && meta.store == log.id().into_bytes() && meta.last <= log.head().seq.0
         };
         let mut by_first: BTreeMap<u64, Self> =
-            files(folder).filter_map(read).filter(usable).map(|chapter| (chapter.meta.first, chapter)).collect();
+            files(folder).filter_map(read).filter(usable).map(|chunk| (chunk.meta.first, chunk)).collect();
         let first = by_first.remove(&Seq::FIRST.0);
-        std::iter::successors(first, |chapter| by_first.remove(&(chapter.meta.last + 1))).collect()
+        std::iter::successors(first, |chunk| by_first.remove(&(chunk.meta.last + 1))).collect()
     }
 
     pub fn open(&self) -> Result<Pack<Meta>> {
@@ -100,14 +100,14 @@ impl Chapter {
 
 /// The projections of the entries since the last finished chapter.
 #[derive(Clone)]
-pub(super) struct OpenChapter {
+pub(super) struct OpenChunk {
     pub first: Seq,
     pub postings: Postings,
     pub series: Series,
     weight: usize,
 }
 
-impl OpenChapter {
+impl OpenChunk {
     pub fn after(state: &mut State) -> Self {
         state.tidy();
         Self { first: state.seq().next(), postings: Postings::default(), series: Series::after(state), weight: 0 }
@@ -150,10 +150,10 @@ impl OpenChapter {
     }
 
     fn sections(&self, state: &State) -> impl Iterator<Item = Vec<u8>> {
-        [snapshot::encode(&state.image())].into_iter().chain(self.postings.sections()).chain(self.series.sections())
+        [snapshot::encode(&state.snapshot())].into_iter().chain(self.postings.sections()).chain(self.series.sections())
     }
 
-    pub fn close(&self, folder: &Path, log: &Log, state: &State) -> Result<Chapter> {
+    pub fn close(&self, folder: &Path, log: &Log, state: &State) -> Result<Chunk> {
         let (first, last) = (self.first.0, state.seq().0);
         let meta = Meta {
             version: VERSION,
@@ -165,12 +165,12 @@ impl OpenChapter {
         };
         let path = folder.join(format!("{first:016}.{EXTENSION}"));
         pack::write(&path, &meta, self.sections(state), false)?;
-        Ok(Chapter { path: path.into(), meta, filter: Arc::default() })
+        Ok(Chunk { path: path.into(), meta, filter: Arc::default() })
     }
 
     /// A section that fails its checksum is not held against the file: it is made again when it is needed.
-    pub fn agrees_with(&self, chapter: &Chapter, state: &State) -> bool {
-        let Ok(pack) = chapter.open() else { return true };
+    pub fn agrees_with(&self, chunk: &Chunk, state: &State) -> bool {
+        let Ok(pack) = chunk.open() else { return true };
         self.sections(state)
             .enumerate()
             .all(|(index, made)| pack.section(index).ok().is_none_or(|stored| stored == made))

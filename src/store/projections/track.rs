@@ -5,8 +5,11 @@ use std::ops::RangeInclusive;
 use bincode::{Decode, Encode};
 
 use crate::{
-    model::{FlavorName, Millis, Pair, ResourceName, RulesVersion, Time},
-    state::{AverageStep, Blend, Borrowing, Formula, NodeRef, Policy, Share, ShareParts, Term, Total, to_float},
+    model::{FlavorName, FlavorResource, Millis, ResourceName, RulesVersion, Time},
+    state::{
+        AverageStep, Borrowing, QuotaNodeRef, ResourceTerm, SchedulingPolicy, Share, ShareFormula, ShareParts,
+        Smoothing, WideAmount, to_float,
+    },
 };
 
 /// A usage sample, which every node has.
@@ -33,7 +36,7 @@ impl Tick {
 #[derive(Clone, Default, Encode, Decode)]
 pub(super) struct Track {
     /// Flavors and resources. Changes refer to them by their place.
-    pub pairs: Vec<(String, String)>,
+    pub flavor_resources: Vec<(String, String)>,
     /// Those at entry 0 give the node as the slice finds it.
     pub changes: Vec<Change>,
 }
@@ -50,7 +53,7 @@ pub(super) enum What {
     /// `None` while the node does not exist. All usage returns to 0.
     Terms(Option<Box<Terms>>),
     /// By the place in the terms' cells.
-    Usage(usize, Total),
+    Usage(usize, WideAmount),
     /// A pair's area of borrowing in this entry's sample.
     Borrowed(usize, u128),
     History(usize, f64),
@@ -77,10 +80,10 @@ enum PresentWeight {
 
 #[derive(Clone, PartialEq, Encode, Decode)]
 pub(super) struct CellTerms {
-    pair: usize,
+    flavor_resource: usize,
     listed: bool,
     /// The quota beyond which usage is borrowed, if any can be.
-    borrows_beyond: Option<Total>,
+    borrows_beyond: Option<WideAmount>,
 }
 
 #[derive(Clone, PartialEq, Encode, Decode)]
@@ -91,14 +94,18 @@ struct ResourceTerms {
 }
 
 impl Terms {
-    pub fn of(node: NodeRef<'_>, policy: &Policy, mut place_of: impl FnMut(&Pair) -> usize) -> Self {
-        let (tree, formula) = (&node.book.tree, &node.node().formula);
+    pub fn of(
+        node: QuotaNodeRef<'_>,
+        policy: &SchedulingPolicy,
+        mut place_of: impl FnMut(&FlavorResource) -> usize,
+    ) -> Self {
+        let (tree, formula) = (&node.tree_state.tree, &node.node().formula);
         let cells = tree.cell_ids(node.place.node).map(|id| CellTerms {
-            pair: place_of(tree.pair_of(id)),
+            flavor_resource: place_of(tree.flavor_resource_of(id)),
             listed: tree[id].listed,
             borrows_beyond: tree[id].borrows_beyond(),
         });
-        let term = |Term { resource, lendable, flavors }: &Term| ResourceTerms {
+        let term = |ResourceTerm { resource, lendable, flavors }: &ResourceTerm| ResourceTerms {
             resource: resource.to_string(),
             lendable: *lendable,
             flavors: flavors.to_vec(),
@@ -118,28 +125,36 @@ impl Terms {
 }
 
 /// A node while its track is played.
-pub struct NodeSeries {
+pub struct QuotaNodeSeries {
     /// In place of the configured one.
     half_life: Option<Millis>,
-    pairs: Vec<Pair>,
+    flavor_resources: Vec<FlavorResource>,
     history: Vec<f64>,
     exists: bool,
-    cells: Vec<(CellTerms, Total)>,
-    formula: Formula,
-    blend: Blend,
+    cells: Vec<(CellTerms, WideAmount)>,
+    formula: ShareFormula,
+    blend: Smoothing,
 }
 
-pub struct PairSeries<'a> {
-    pub pair: &'a Pair,
-    pub usage: Total,
-    pub borrowing: Total,
+pub struct FlavorResourceSeries<'a> {
+    pub flavor_resource: &'a FlavorResource,
+    pub usage: WideAmount,
+    pub borrowing: WideAmount,
     pub history: f64,
 }
 
-impl NodeSeries {
+impl QuotaNodeSeries {
     pub(super) fn new(half_life: Option<Millis>) -> Self {
-        let (formula, blend) = (Formula::default(), Blend::NO_MEMORY);
-        Self { half_life, pairs: Vec::new(), history: Vec::new(), exists: false, cells: Vec::new(), formula, blend }
+        let (formula, blend) = (ShareFormula::default(), Smoothing::NO_MEMORY);
+        Self {
+            half_life,
+            flavor_resources: Vec::new(),
+            history: Vec::new(),
+            exists: false,
+            cells: Vec::new(),
+            formula,
+            blend,
+        }
     }
 
     pub fn exists(&self) -> bool {
@@ -155,18 +170,18 @@ impl NodeSeries {
     }
 
     /// The pairs that are listed or in use.
-    pub fn pairs(&self) -> impl Iterator<Item = PairSeries<'_>> {
-        self.cells.iter().filter(|(cell, used)| cell.listed || *used > 0).map(|(cell, used)| PairSeries {
-            pair: &self.pairs[cell.pair],
+    pub fn flavor_resources(&self) -> impl Iterator<Item = FlavorResourceSeries<'_>> {
+        self.cells.iter().filter(|(cell, used)| cell.listed || *used > 0).map(|(cell, used)| FlavorResourceSeries {
+            flavor_resource: &self.flavor_resources[cell.flavor_resource],
             usage: *used,
             borrowing: cell.borrowed(*used),
-            history: self.history[cell.pair],
+            history: self.history[cell.flavor_resource],
         })
     }
 
     fn borrowing(&self, place: usize) -> Borrowing {
         let (cell, used) = &self.cells[place];
-        Borrowing { now: to_float(cell.borrowed(*used)), history: self.history[cell.pair] }
+        Borrowing { now: to_float(cell.borrowed(*used)), history: self.history[cell.flavor_resource] }
     }
 
     /// Plays one slice. `held_until` sees the node before each entry that changes it, with that entry's time, and at the end.
@@ -178,7 +193,7 @@ impl NodeSeries {
         mut held_until: impl FnMut(Time, &Self),
     ) {
         let (start, end) = span.into_inner();
-        self.begin(track.pairs);
+        self.begin(track.flavor_resources);
         let mut ticks = ticks.iter().peekable();
         // A sample first decays every history. Those of the pairs that it found borrowed are then worked out anew.
         let mut last_step = None;
@@ -204,12 +219,14 @@ impl NodeSeries {
             match what {
                 What::Terms(terms) => self.set_terms(terms),
                 What::Usage(place, used) => self.cells[place].1 = used,
-                What::Borrowed(pair, area) => {
+                What::Borrowed(flavor_resource, area) => {
                     if let Some(step) = last_step {
-                        self.history[pair] = step.next(before_sample[pair], area);
+                        self.history[flavor_resource] = step.next(before_sample[flavor_resource], area);
                     }
                 }
-                What::History(pair, history) if self.half_life.is_none() => self.history[pair] = history,
+                What::History(flavor_resource, history) if self.half_life.is_none() => {
+                    self.history[flavor_resource] = history
+                }
                 What::History(..) => {}
             }
         }
@@ -217,17 +234,17 @@ impl NodeSeries {
 
     /// Takes on a slice's list of pairs. Only a refolded history is carried over from the slice before.
     fn begin(&mut self, names: Vec<(String, String)>) {
-        let pair = |(flavor, resource)| Pair {
+        let flavor_resource = |(flavor, resource)| FlavorResource {
             flavor: FlavorName::trusted(flavor),
             resource: ResourceName::trusted(resource),
         };
-        let earlier = std::mem::replace(&mut self.pairs, names.into_iter().map(pair).collect());
-        let remembered = std::mem::replace(&mut self.history, vec![0.0; self.pairs.len()]);
-        for (pair, history) in earlier.into_iter().zip(remembered).filter(|_| self.half_life.is_some()) {
-            match self.pairs.iter().position(|other| *other == pair) {
+        let earlier = std::mem::replace(&mut self.flavor_resources, names.into_iter().map(flavor_resource).collect());
+        let remembered = std::mem::replace(&mut self.history, vec![0.0; self.flavor_resources.len()]);
+        for (flavor_resource, history) in earlier.into_iter().zip(remembered).filter(|_| self.half_life.is_some()) {
+            match self.flavor_resources.iter().position(|other| *other == flavor_resource) {
                 Some(place) => self.history[place] = history,
                 None => {
-                    self.pairs.push(pair);
+                    self.flavor_resources.push(flavor_resource);
                     self.history.push(history);
                 }
             }
@@ -236,26 +253,26 @@ impl NodeSeries {
     }
 
     fn set_terms(&mut self, terms: Option<Box<Terms>>) {
-        (self.exists, self.cells, self.formula) = (terms.is_some(), Vec::new(), Formula::default());
+        (self.exists, self.cells, self.formula) = (terms.is_some(), Vec::new(), ShareFormula::default());
         let Some(Terms { present_weight, cells, weight, terms }) = terms.map(|terms| *terms) else { return };
-        let term = |ResourceTerms { resource, lendable, flavors }| Term {
+        let term = |ResourceTerms { resource, lendable, flavors }| ResourceTerm {
             resource: ResourceName::trusted(resource),
             lendable,
             flavors: flavors.into(),
         };
         self.cells = cells.into_iter().map(|cell| (cell, 0)).collect();
-        self.formula = Formula { weight, terms: terms.into_iter().map(term).collect() };
+        self.formula = ShareFormula { weight, terms: terms.into_iter().map(term).collect() };
         self.blend = match present_weight {
-            PresentWeight::Fixed(weight) => Blend::new(weight),
+            PresentWeight::Fixed(weight) => Smoothing::new(weight),
             PresentWeight::OfOneSample { interval, half_life } => {
-                Blend::after(Millis(interval), self.half_life.unwrap_or(Millis(half_life)))
+                Smoothing::after(Millis(interval), self.half_life.unwrap_or(Millis(half_life)))
             }
         };
     }
 }
 
 impl CellTerms {
-    fn borrowed(&self, used: Total) -> Total {
+    fn borrowed(&self, used: WideAmount) -> WideAmount {
         self.borrows_beyond.map_or(0, |quota| (used - quota).max(0))
     }
 }
