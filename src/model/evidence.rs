@@ -1,6 +1,6 @@
 //! Why a decision was taken, as data. The words are put on at the edge.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Figure, Millis, QuotaNodeKey, WorkloadKey, is_default, keywords};
@@ -50,7 +50,7 @@ keywords!(
 );
 
 /// The share of one node, unrounded, without and with a decision. `null` is an infinite share.
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ShareChange {
     pub node: QuotaNodeKey,
@@ -61,7 +61,7 @@ pub struct ShareChange {
 }
 
 /// The head that came second in the last contest that an admitted workload won.
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RunnerUp {
     pub workload: WorkloadKey,
     /// `after` is the share that it would have had.
@@ -69,7 +69,7 @@ pub struct RunnerUp {
     pub share: ShareChange,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AdmissionEvidence {
     pub rule: AdmissionRule,
@@ -82,7 +82,7 @@ pub struct AdmissionEvidence {
     pub rival: Option<RunnerUp>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct VictimEvidence {
     pub rule: VictimRule,
     /// The preemptor's side, without and with the preemptor.
@@ -95,7 +95,7 @@ pub struct VictimEvidence {
 }
 
 /// The work that a preemption puts at risk, and how much of that the rules allowed (rules W1 and W3).
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VictimWork {
     /// How long the victim may have run without saving its work.

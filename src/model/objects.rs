@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::{Value, json};
 
 use super::{
     CohortName, CohortSpec, Configuration, FlavorName, FlavorSpec, Invalid, LabelValue, Labels, LocalQueueKey,
     LocalQueueSpec, NamespaceName, PoolName, PoolSpec, PriorityClassName, PriorityClassSpec, PriorityLevelSpec,
-    QueueName, QueueSpec, QuotaNodeKey, as_string, keywords, quoted,
+    QueueName, QueueSpec, QuotaNodeKey, as_string, keywords,
+    parse::{Field, Manifests, Problems, Report, documents},
+    quoted,
 };
 
 keywords!(Kind {
@@ -158,6 +160,21 @@ impl Object {
 impl Serialize for Object {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.manifest().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Object {
+    /// Reads a manifest that fairlog wrote. A broken rule does not refuse it, because an object that was recorded from
+    /// a live cluster, or applied under older rules, is in the log all the same. Input from users goes through
+    /// [`read_manifests`](crate::model::parse::read_manifests) instead.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = serde_json::Map::deserialize(deserializer).map(Value::Object)?.to_string();
+        let report = Report::default();
+        let mut manifests = Manifests::default();
+        for document in documents(&text).map_err(D::Error::custom)? {
+            manifests.read(Field::root(&document, &report));
+        }
+        manifests.into_objects().pop().ok_or_else(|| D::Error::custom(Problems(report.take_problems())))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Kind, LevelName, Objects, PoolName, Spec, is_default, keywords};
@@ -69,7 +69,7 @@ impl Objects {
 }
 
 /// The seats that a level's requests wanted over one period, running or waiting.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LevelDemand {
     /// The most at any instant.
     pub high: f64,

@@ -62,6 +62,11 @@ impl ResourceName {
     pub fn natural(&self, amount: f64) -> Figure {
         Figure(if self.as_str() == "cpu" { amount / 1000.0 } else { amount })
     }
+
+    /// Converts a figure in cores, bytes or devices to a count. It is the inverse of [`Self::natural`].
+    pub(super) fn counted(&self, figure: Figure) -> f64 {
+        if self.as_str() == "cpu" { figure.0 * 1000.0 } else { figure.0 }
+    }
 }
 
 impl FromStr for Quantity {

@@ -2,18 +2,18 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{
-    Amount, FlavorName, FlavorResource, Labels, LocalName, LocalQueueKey, Millis, Owner, Placement, PodSetName,
-    PriorityClassName, Quantity, QueueName, ResourceName, WorkloadKey, is_default, keywords,
+    Amount, FlavorName, FlavorResource, Invalid, Labels, LocalName, LocalQueueKey, Millis, Owner, Placement,
+    PodSetName, PriorityClassName, Quantity, QueueName, ResourceName, WorkloadKey, is_default, keywords,
 };
 
 /// A workload as it was submitted. It never changes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Submission {
     #[serde(rename = "workload")]
@@ -27,7 +27,7 @@ pub struct Submission {
     #[serde(skip_serializing_if = "is_default")]
     pub priority_class_name: Option<PriorityClassName>,
     pub active: bool,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     #[schema(value_type = BTreeMap<String, String>, required = false)]
     pub labels: Labels,
     #[serde(skip_serializing_if = "is_default")]
@@ -93,7 +93,7 @@ impl Submission {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSet {
     #[schema(required = false)]
@@ -104,7 +104,7 @@ pub struct PodSet {
     #[serde(skip_serializing_if = "is_default")]
     pub min_count: Option<u32>,
     /// For each pod, in order of name.
-    #[serde(serialize_with = "as_quantities")]
+    #[serde(serialize_with = "as_quantities", deserialize_with = "from_quantities")]
     #[schema(value_type = BTreeMap<String, Quantity>, required = false)]
     pub requests: Vec<(ResourceName, Amount)>,
     #[serde(flatten)]
@@ -128,8 +128,13 @@ fn as_quantities<S: Serializer>(amounts: &[(ResourceName, Amount)], serializer: 
     serializer.collect_map(amounts.iter().map(|(resource, amount)| (resource, Quantity::of(resource, *amount))))
 }
 
+fn from_quantities<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(ResourceName, Amount)>, D::Error> {
+    let quantities = BTreeMap::<ResourceName, Quantity>::deserialize(deserializer)?;
+    Ok(quantities.iter().map(|(resource, quantity)| (resource.clone(), quantity.amount(resource))).collect())
+}
+
 /// The quota that a workload holds or claims.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Admission {
     pub cluster_queue: QueueName,
@@ -144,8 +149,8 @@ impl Admission {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(into = "PodSetAssignment")]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "PodSetAssignmentJson", try_from = "PodSetAssignmentJson")]
 pub struct PodSetAssignment {
     pub name: PodSetName,
     pub count: u32,
@@ -154,8 +159,9 @@ pub struct PodSetAssignment {
 }
 
 /// The flavors and the number of pods that a pod set was given.
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
+#[schema(as = PodSetAssignment)]
 struct PodSetAssignmentJson {
     name: PodSetName,
     count: u32,
@@ -177,6 +183,23 @@ impl From<PodSetAssignment> for PodSetAssignmentJson {
                 .collect(),
             resource_usage: usage.iter().map(quantity).collect(),
         }
+    }
+}
+
+impl TryFrom<PodSetAssignmentJson> for PodSetAssignment {
+    type Error = Invalid;
+
+    /// The usage comes back in order of resource name, because the JSON keeps no other order.
+    fn try_from(mut json: PodSetAssignmentJson) -> Result<Self, Invalid> {
+        let mut usage = SmallVec::new();
+        for (resource, quantity) in json.resource_usage {
+            let Some(flavor) = json.flavors.remove(&resource) else {
+                return Err(Invalid(format!("the pod set {} uses {resource}, but has no flavor for it", json.name)));
+            };
+            let amount = quantity.amount(&resource);
+            usage.push((FlavorResource { flavor, resource }, amount));
+        }
+        Ok(Self { name: json.name, count: json.count, usage })
     }
 }
 
