@@ -1,46 +1,57 @@
-//! Who may do what.
+//! What the holder of a token may do.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Millis, NamespaceName, TokenName, keywords};
+use crate::model::{Millis, NamespaceName, TokenName, keywords};
 
-keywords!(Role {
-    /// Asks any question.
-    Viewer,
-    /// Also submits and ends workloads, within its bounds.
-    Submitter,
-    Admin,
-});
+keywords! {
+    /// What a token may do. A Viewer reads, a Submitter also manages workloads, and an Admin may do everything.
+    Role {
+        /// Reads the state and its history, and changes nothing.
+        Viewer,
+        /// Also submits and ends workloads, within the token's bounds.
+        Submitter,
+        /// May do everything, which includes applying manifests and managing tokens.
+        Admin,
+    }
+}
 
-/// What a token allows.
+/// The name of a token, and what the token allows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TokenGrant {
-    /// The actor of all that it does.
+    /// The token's name, which the log records as the actor of everything that is done with the token.
     pub name: TokenName,
+    /// What the token may do.
     pub role: Role,
-    /// Of a submitter.
+    /// The limits on a Submitter's workloads. Other roles have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bounds: Option<SubmitterLimits>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct SubmitterLimits {
-    pub namespaces: BTreeSet<NamespaceName>,
-    pub max_priority: i32,
-    pub max_grace_period: Millis,
-}
-
 impl TokenGrant {
+    /// The name of the built-in administrator's token.
     pub const ADMIN: &str = "admin";
-    /// Actors that are no named token's.
+    /// The actors that fairlog itself uses, which no new token may take as its name.
     pub const RESERVED: [&str; 4] = [Self::ADMIN, "fairlog", "kubernetes", "simulation"];
 
+    /// What the built-in administrator's token allows.
     pub fn admin() -> Self {
         Self { name: TokenName::trusted(Self::ADMIN), role: Role::Admin, bounds: None }
     }
+}
+
+/// The limits on the workloads that a Submitter's token may submit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SubmitterLimits {
+    /// The namespaces in which the token may submit and end workloads.
+    pub namespaces: BTreeSet<NamespaceName>,
+    /// The highest priority that the token may give a workload.
+    pub max_priority: i32,
+    /// The longest `gracePeriod` that the token may give a workload.
+    pub max_grace_period: Millis,
 }

@@ -8,10 +8,11 @@ use utoipa::ToSchema;
 /// A version of the scheduling rules. It goes up whenever the same state and commands could be decided differently.
 ///
 /// There is only one scheduler, and it follows the current version. Applying events follows the version that was in
-/// force when they were logged, so that an upgrade changes no past state. The methods below list those differences.
+/// force when they were logged, so that an upgrade changes no past state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct RulesVersion(pub u32);
 
+/// The methods list the ways in which applying an event differs between versions.
 impl RulesVersion {
     /// The version that this build decides by.
     pub const CURRENT: Self = Self(2);

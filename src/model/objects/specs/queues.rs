@@ -1,0 +1,114 @@
+//! The specs of ClusterQueues, LocalQueues and priority classes (rules M5 and M6).
+
+use serde::Serialize;
+
+use crate::model::{
+    CohortName, FlavorFungibility, LabelSelector, Millis, Preemption, QueueName, ResourceGroup, Weighting, is_default,
+    keywords,
+};
+
+/// A ClusterQueue: a team's quota, and the policies by which workloads are admitted to it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QueueSpec {
+    /// The Cohort in which the queue lends and borrows, if any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cohort_name: Option<CohortName>,
+    /// The namespaces whose workloads the queue admits. Without a selector, it admits none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace_selector: Option<LabelSelector>,
+    /// The queue's quota.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resource_groups: Vec<ResourceGroup>,
+    /// The queue's weight beside its siblings.
+    pub fair_sharing: Weighting,
+    /// Whether a workload that cannot be admitted blocks those behind it.
+    pub queueing_strategy: QueueingStrategy,
+    /// Whom the queue's workloads may preempt.
+    pub preemption: Preemption,
+    /// How the queue chooses among its flavors.
+    pub flavor_fungibility: FlavorFungibility,
+    /// Whether the queue is stopped.
+    pub stop_policy: StopPolicy,
+    /// Whether pending workloads are ordered by the past usage of their LocalQueues.
+    #[serde(skip_serializing_if = "is_default")]
+    pub admission_scope: Option<AdmissionScope>,
+    /// The settings for workloads whose submissions leave them out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub workload_defaults: WorkloadDefaults,
+}
+
+keywords! {
+    /// Whether a workload that cannot be admitted blocks those behind it (rule P2).
+    #[derive(Default)]
+    QueueingStrategy {
+        /// Later workloads may pass it.
+        #[default]
+        BestEffortFIFO,
+        /// Later workloads wait for it.
+        StrictFIFO,
+    }
+}
+
+keywords! {
+    /// Whether a queue is stopped, and what becomes of its admitted workloads (rules I3 and I4).
+    #[derive(Default)]
+    StopPolicy {
+        /// The queue is not stopped.
+        #[default]
+        None,
+        /// The queue admits nothing, and its admitted workloads run on.
+        Hold,
+        /// The queue admits nothing, and its admitted workloads are evicted.
+        HoldAndDrain,
+    }
+}
+
+/// The `admissionScope` block of a ClusterQueue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AdmissionScope {
+    /// Whether pending workloads are ordered by the past usage of their LocalQueues.
+    pub admission_mode: AdmissionMode,
+}
+
+keywords! {
+    /// Whether a ClusterQueue orders its pending workloads by the past usage of their LocalQueues.
+    AdmissionMode {
+        /// The LocalQueue that has used least goes first, whatever the priorities (rule A5).
+        UsageBasedAdmissionFairSharing,
+        /// Past usage does not affect the order.
+        NoAdmissionFairSharing,
+    }
+}
+
+/// The settings for a ClusterQueue's workloads whose submissions leave them out. Kueue has no such field.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadDefaults {
+    /// The longest time for which a workload runs without saving its work (rule W1).
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint_interval: Option<Millis>,
+}
+
+/// A LocalQueue, through which the workloads of one namespace reach a ClusterQueue.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LocalQueueSpec {
+    /// The ClusterQueue whose quota the workloads use.
+    pub cluster_queue: QueueName,
+    /// Whether the LocalQueue is stopped.
+    pub stop_policy: StopPolicy,
+    /// The LocalQueue's weight beside the others of its ClusterQueue (rule A4).
+    pub fair_sharing: Weighting,
+}
+
+/// A WorkloadPriorityClass, which gives a priority a name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct PriorityClassSpec {
+    /// The priority of the workloads that name the class. A higher one goes first.
+    pub value: i32,
+    /// A note for people.
+    #[serde(skip_serializing_if = "is_default")]
+    pub description: String,
+}

@@ -1,0 +1,9 @@
+//! Workloads: what one asks for, what it is given, and the phases that it goes through.
+
+mod admission;
+mod lifecycle;
+mod submission;
+
+pub use admission::{Admission, PodSetAssignment};
+pub use lifecycle::{Outcome, Phase};
+pub use submission::{DEFAULT_GRACE_PERIOD, PodSet, Submission, lease_with_margin};

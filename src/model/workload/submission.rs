@@ -1,0 +1,150 @@
+//! What a workload asks for.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::model::{
+    Amount, Labels, LocalName, LocalQueueKey, Millis, Owner, Placement, PodSetName, PriorityClassName, Quantity,
+    ResourceName, WorkloadKey, is_default,
+};
+
+/// How long an evicted workload keeps its quota, unless its submission says otherwise.
+pub const DEFAULT_GRACE_PERIOD: Millis = Millis::SECOND.times(30);
+
+/// A workload as it was submitted. A workload is a job that is given all of its quota at once, or none. A submission
+/// never changes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Submission {
+    /// The workload's namespace and name.
+    #[serde(rename = "workload")]
+    pub key: WorkloadKey,
+    /// An identifier that tells this workload from earlier and later ones of the same name.
+    pub uid: Uuid,
+    /// The LocalQueue to which the workload was submitted, in the workload's namespace.
+    pub queue: LocalName,
+    /// The priority that the submitter asked for, which overrides that of the priority class. It is not in the JSON,
+    /// where an event gives the resulting priority instead, so it is `None` after reading JSON back.
+    #[serde(skip)]
+    pub priority: Option<i32>,
+    /// The WorkloadPriorityClass from which the workload takes its priority, unless it has one of its own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub priority_class_name: Option<PriorityClassName>,
+    /// Whether the workload may be admitted. An inactive workload waits until it is activated.
+    pub active: bool,
+    /// Labels by which the workload can be found.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schema(value_type = BTreeMap<String, String>, required = false)]
+    pub labels: Labels,
+    /// Who or what the workload belongs to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owner: Option<Owner>,
+    /// How long the workload keeps its quota after it is preempted or evicted, so that it can stop. With `null`, it
+    /// keeps the quota until its owner releases it.
+    pub grace_period: Option<Millis>,
+    /// How often the workload's owner must renew it. A workload that is not renewed in time ends.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lease: Option<Millis>,
+    /// The owner's promise that the workload saves its work at least this often.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint_interval: Option<Millis>,
+    /// The groups of identical pods that make up the workload.
+    #[schema(value_type = Vec<PodSet>)]
+    pub pod_sets: Arc<[PodSet]>,
+}
+
+impl Submission {
+    /// A submission with every optional field at its default.
+    pub fn plain(key: WorkloadKey, uid: Uuid, queue: LocalName, pod_sets: Arc<[PodSet]>) -> Self {
+        Self {
+            key,
+            uid,
+            queue,
+            priority: None,
+            priority_class_name: None,
+            active: true,
+            labels: Labels::new(),
+            owner: None,
+            grace_period: Some(DEFAULT_GRACE_PERIOD),
+            lease: None,
+            checkpoint_interval: None,
+            pod_sets,
+        }
+    }
+
+    /// The full name of the LocalQueue to which the workload was submitted.
+    pub fn local_queue(&self) -> LocalQueueKey {
+        LocalQueueKey::new(self.key.namespace(), &self.queue)
+    }
+
+    /// Whether two submissions are the same but for their uids.
+    pub fn same_body(&self, other: &Self) -> bool {
+        *self == Self { uid: self.uid, ..other.clone() }
+    }
+
+    /// What all the workload's pods ask for together.
+    pub fn total_requests(&self) -> BTreeMap<ResourceName, Amount> {
+        let mut total = BTreeMap::<_, Amount>::new();
+        for pod_set in self.pod_sets.iter() {
+            for (resource, per_pod) in &pod_set.requests {
+                let sum = total.entry(resource.clone()).or_default();
+                *sum = sum.saturating_add(per_pod.saturating_mul(pod_set.count.into()));
+            }
+        }
+        total
+    }
+}
+
+/// How long the daemon waits for the renewal of a lease. The extra quarter gives the owner time to stop its job once
+/// the lease has run out.
+pub fn lease_with_margin(lease: Millis) -> Duration {
+    lease.duration() * 5 / 4
+}
+
+/// A group of identical pods within a workload. A pod is one unit of work that runs on one machine.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodSet {
+    /// The name of the pod set within its workload.
+    #[schema(required = false)]
+    pub name: PodSetName,
+    /// The number of pods.
+    #[schema(required = false)]
+    pub count: u32,
+    /// The fewest pods with which the workload can run. If it is set, the workload may be admitted with fewer than
+    /// `count`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub min_count: Option<u32>,
+    /// The resources that each pod needs, in order of name.
+    #[serde(serialize_with = "as_quantities", deserialize_with = "from_quantities")]
+    #[schema(value_type = BTreeMap<String, Quantity>, required = false)]
+    pub requests: Vec<(ResourceName, Amount)>,
+    /// Which machines the pods can run on.
+    #[serde(flatten)]
+    pub placement: Placement,
+}
+
+impl PodSet {
+    /// The fewest pods with which the pod set can run.
+    pub fn fewest(&self) -> u32 {
+        self.min_count.unwrap_or(self.count)
+    }
+
+    /// A pod set named `main` that can run anywhere.
+    pub fn simple(count: u32, mut requests: Vec<(ResourceName, Amount)>) -> Self {
+        requests.sort();
+        Self { name: PodSetName::trusted("main"), count, min_count: None, requests, placement: Placement::default() }
+    }
+}
+
+fn as_quantities<S: Serializer>(amounts: &[(ResourceName, Amount)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(amounts.iter().map(|(resource, amount)| (resource, Quantity::of(resource, *amount))))
+}
+
+fn from_quantities<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(ResourceName, Amount)>, D::Error> {
+    let quantities = BTreeMap::<ResourceName, Quantity>::deserialize(deserializer)?;
+    Ok(quantities.iter().map(|(resource, quantity)| (resource.clone(), quantity.amount(resource))).collect())
+}
