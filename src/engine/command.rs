@@ -1,60 +1,76 @@
-//! What can be asked of the engine.
+//! What can be asked of the engine, and how the commands of a logged entry are recovered from its events.
 
 use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{Refusal, objects, pools, workloads};
-use crate::{
-    model::{
-        Demands, Entry, Event, Object, ObjectKey, Outcome, PoolName, ReleaseCause, RulesVersion, Submission,
-        UpdateCause, WorkloadKey,
-    },
-    state::EntryBuilder,
+use crate::model::{
+    Cycle, Demands, Entry, Event, Object, ObjectKey, Outcome, PoolName, ReleaseCause, Submission, UpdateCause,
+    WorkloadKey,
 };
 
+/// The cycle of the events that commands and timers cause, before the scheduler runs.
+const COMMAND_CYCLE: Cycle = 0;
+
+/// A request to the engine. Commands are not logged: only the events that they cause are.
 #[derive(Debug, Clone)]
 pub enum Command {
     /// A daemon of this version has started. A log that followed older rules follows the current ones from here on.
     Start(String),
-    /// A batch may hold only one, for all that an entry does to objects takes effect together.
+    /// Applies and deletes objects. A batch may hold only one, because an entry's changes to objects take effect together.
     Change(Change),
+    /// Adds a workload. Repeating a submission changes nothing.
     Submit(Arc<Submission>),
+    /// Changes a live workload.
     Update {
+        /// The workload to change.
         target: WorkloadTarget,
+        /// The new priority, or `None` to keep the present one.
         priority: Option<i32>,
+        /// Whether the workload may be admitted, or `None` to leave that as it is. `false` evicts a running workload.
         active: Option<bool>,
     },
+    /// Ends a workload, in any phase.
     Finish {
+        /// The workload to end.
         target: WorkloadTarget,
+        /// How the workload ended.
         outcome: Outcome,
     },
+    /// Reports that an evicted workload has stopped, so that its quota is free before its grace period ends.
     Release(WorkloadTarget),
-    /// The workload has just saved its work.
+    /// Reports that a workload has just saved its work.
     Checkpoint(WorkloadTarget),
-    /// One period's demand in a concurrency pool.
+    /// Reports one period's demand in a concurrency pool.
     Sample {
+        /// The pool that was sampled.
         pool: PoolName,
+        /// The demand of each level.
         demands: Demands,
     },
-    /// Remarks, or what another scheduler did. They are logged as they are.
+    /// Logs events as they are: remarks, or what another scheduler did.
     Log(Vec<Event>),
 }
 
 /// Objects to apply and to delete, all or none.
 #[derive(Debug, Clone, Default)]
 pub struct Change {
+    /// The objects to create or to replace.
     pub apply: Vec<Object>,
+    /// The objects to delete, each of which must exist.
     pub delete: Vec<ObjectKey>,
-    /// Also deletes every object that `apply` does not name.
+    /// Whether to also delete every object that `apply` does not name.
     pub prune: bool,
 }
 
-/// A workload. If the uid or the attempt is given and is not the present one, the command changes nothing.
+/// The workload that a command is about, with optional guards that make a late or repeated command harmless.
 #[derive(Debug, Clone)]
 pub struct WorkloadTarget {
+    /// The workload's namespace and name.
     pub key: WorkloadKey,
+    /// If this is given and the workload has another uid, the command changes nothing.
     pub uid: Option<Uuid>,
+    /// If this is given and is not the workload's latest attempt, the command changes nothing.
     pub attempt: Option<u32>,
 }
 
@@ -65,15 +81,17 @@ impl From<WorkloadKey> for WorkloadTarget {
 }
 
 impl Command {
+    /// A command that applies objects and deletes none.
     pub fn apply(objects: Vec<Object>) -> Self {
         Self::Change(Change { apply: objects, ..Change::default() })
     }
 
+    /// A command that ends a workload as succeeded.
     pub fn finish(key: WorkloadKey) -> Self {
         Self::Finish { target: key.into(), outcome: Outcome::Succeeded }
     }
 
-    /// The workload that it is about.
+    /// The workload that the command is about, if it is about one.
     pub fn workload(&self) -> Option<&WorkloadKey> {
         match self {
             Self::Submit(submission) => Some(&submission.key),
@@ -81,65 +99,66 @@ impl Command {
             | Self::Finish { target, .. }
             | Self::Release(target)
             | Self::Checkpoint(target) => Some(&target.key),
-            _ => None,
+            Self::Start(_) | Self::Change(_) | Self::Sample { .. } | Self::Log(_) => None,
         }
     }
 
-    /// The commands that an entry answered, without those that changed nothing.
+    /// The commands that an entry answered, without those that changed nothing. Deciding them again gives the entry.
     pub fn of_entry(entry: &Entry) -> Vec<Self> {
         let mut commands = Vec::new();
-        for (_, event) in entry.events.iter().take_while(|(cycle, _)| *cycle == 0) {
-            if event.object().is_some() && !matches!(commands.last(), Some(Self::Change(_))) {
-                commands.push(Self::Change(Change::default()));
-            }
-            match (event, commands.last_mut()) {
-                (Event::ObjectApplied { manifest, .. }, Some(Self::Change(change))) => {
-                    change.apply.push(manifest.clone())
+        for (_, event) in entry.events.iter().take_while(|(cycle, _)| *cycle == COMMAND_CYCLE) {
+            let Some(command) = Self::of_event(event) else { continue };
+            match (commands.last_mut(), command) {
+                // One change to the objects causes one event for each object.
+                (Some(Self::Change(change)), Self::Change(more)) => {
+                    change.apply.extend(more.apply);
+                    change.delete.extend(more.delete);
                 }
-                (Event::ObjectDeleted { object }, Some(Self::Change(change))) => change.delete.push(object.clone()),
-                _ => commands.extend(Self::of_event(event)),
+                (_, command) => commands.push(command),
             }
         }
         commands
     }
 
+    /// The command that asks for an event, or `None` for an event that the engine derives by itself.
     fn of_event(event: &Event) -> Option<Self> {
-        let target = || event.workload().cloned().map(WorkloadTarget::from);
-        Some(match event {
-            Event::DaemonStarted { version } => Self::Start(version.clone()),
-            Event::WorkloadSubmitted { submission, .. } => Self::Submit(submission.clone()),
-            Event::WorkloadUpdated { priority, active, cause: UpdateCause::Owner, .. } => {
-                Self::Update { target: target()?, priority: Some(*priority), active: Some(*active) }
+        let target = |workload: &WorkloadKey| WorkloadTarget::from(workload.clone());
+        match event {
+            Event::DaemonStarted { version } => Some(Self::Start(version.clone())),
+            Event::ObjectApplied { manifest, .. } => Some(Self::apply(vec![manifest.clone()])),
+            Event::ObjectDeleted { object } => {
+                Some(Self::Change(Change { delete: vec![object.clone()], ..Change::default() }))
             }
-            Event::DemandSampled { pool, levels } => Self::Sample { pool: pool.clone(), demands: levels.clone() },
-            Event::WorkloadFinished { outcome, .. } => Self::Finish { target: target()?, outcome: *outcome },
-            Event::WorkloadReleased { cause: ReleaseCause::Owner, .. } => Self::Release(target()?),
-            Event::WorkloadCheckpointed { .. } => Self::Checkpoint(target()?),
-            _ if event.is_remark() => Self::Log(vec![event.clone()]),
-            _ => return None,
-        })
-    }
+            Event::WorkloadSubmitted { submission, .. } => Some(Self::Submit(submission.clone())),
+            Event::WorkloadUpdated { workload, priority, active, cause: UpdateCause::Owner } => {
+                Some(Self::Update { target: target(workload), priority: Some(*priority), active: Some(*active) })
+            }
+            Event::WorkloadFinished { workload, outcome, .. } => {
+                Some(Self::Finish { target: target(workload), outcome: *outcome })
+            }
+            Event::WorkloadReleased { workload, cause: ReleaseCause::Owner, .. } => {
+                Some(Self::Release(target(workload)))
+            }
+            Event::WorkloadCheckpointed { workload, .. } => Some(Self::Checkpoint(target(workload))),
+            Event::DemandSampled { pool, levels } => Some(Self::Sample { pool: pool.clone(), demands: levels.clone() }),
+            Event::GapRecorded { .. }
+            | Event::FeatureNotModelled { .. }
+            | Event::TokenCreated { .. }
+            | Event::TokenRevoked { .. } => Some(Self::Log(vec![event.clone()])),
 
-    pub(super) fn run(self, builder: &mut EntryBuilder<'_>) -> Result<(), Refusal> {
-        let (state, now) = (builder.state(), builder.now());
-        let events = match self {
-            Self::Start(version) => {
-                let mut events = vec![Event::DaemonStarted { version }];
-                if state.rules() < RulesVersion::CURRENT {
-                    events.push(Event::RulesUpgraded { rules: RulesVersion::CURRENT });
-                }
-                events
-            }
-            Self::Log(events) => events,
-            Self::Change(change) => return objects::change(builder, change),
-            Self::Sample { pool, demands } => return pools::sample(builder, pool, demands),
-            Self::Submit(submission) => workloads::submit(state, submission)?,
-            Self::Update { target, priority, active } => workloads::update(state, now, &target, priority, active)?,
-            Self::Finish { target, outcome } => workloads::finish(state, &target, outcome)?,
-            Self::Release(target) => workloads::release_by_owner(state, &target)?,
-            Self::Checkpoint(target) => workloads::checkpoint(state, &target)?,
-        };
-        builder.record_all(events);
-        Ok(())
+            // What follows from another command.
+            Event::LogStarted { .. }
+            | Event::RulesUpgraded { .. }
+            | Event::WorkloadUpdated { cause: UpdateCause::PriorityClassChanged, .. }
+            | Event::WorkloadEvicted { .. }
+            | Event::LimitsSet { .. } => None,
+            // What timers cause.
+            Event::UsageSampled(_) | Event::WorkloadReleased { cause: ReleaseCause::GracePeriodEnded, .. } => None,
+            // What the scheduler decides.
+            Event::WorkloadAdmitted { .. }
+            | Event::QuotaClaimed { .. }
+            | Event::ClaimLapsed { .. }
+            | Event::WorkloadPreempted(_) => None,
+        }
     }
 }

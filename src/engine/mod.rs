@@ -1,6 +1,9 @@
 //! Commands in, events out. The daemon, the simulator, replay and what-if all run this one core.
 //!
 //! It has no clock, no I/O and no randomness: the time and every uid come in as arguments.
+//!
+//! [`Engine::decide`] turns a batch of [`Command`]s into one entry of the log. `workloads`, `objects` and `pools` each
+//! decide one family of commands: they read the state, and either give a [`Refusal`] or the events to record.
 
 mod command;
 mod objects;
@@ -12,34 +15,42 @@ mod workloads;
 use std::sync::Arc;
 
 pub use command::{Change, Command, WorkloadTarget};
-pub use objects::{MAX_OBJECTS, check_objects};
+pub use objects::check_objects;
 pub use observed::ObservedEvents;
 pub use refusal::Refusal;
-pub use workloads::MAX_LIVE_WORKLOADS;
 
 use crate::{
-    model::{Actor, Entry, Event, LogMode, ReleaseCause, Seq, Time},
+    model::{Actor, Entry, Event, LogMode, ReleaseCause, RulesVersion, Seq, Time},
     scheduler::{self, DecisionTrace, Pruning},
     state::{EntryBuilder, State, Transition},
 };
 
+/// How many objects there may be, of all kinds together.
+pub const MAX_OBJECTS: usize = 100_000;
+/// How many workloads there may be that have not finished.
+pub const MAX_LIVE_WORKLOADS: usize = 2_000_000;
+
 /// Who gives a batch of commands, and why.
 #[derive(Debug, Clone)]
 pub struct Origin {
+    /// The user or program that the entry is attributed to.
     pub actor: Actor,
+    /// A note for the log, such as a commit.
     pub message: Option<Arc<str>>,
 }
 
 impl Origin {
+    /// An origin without a message. The actor's name is not checked, so it must not come from a user.
     pub fn new(actor: &str) -> Self {
         Self { actor: Actor::trusted(actor), message: None }
     }
 
+    /// The origin that an entry records.
     pub fn of(entry: &Entry) -> Self {
         Self { actor: entry.actor.clone(), message: entry.message.clone() }
     }
 
-    /// Samples, the ends of grace periods, and whatever else nobody asked for.
+    /// The origin of samples, the ends of grace periods, and whatever else nobody asked for.
     pub fn fairlog() -> Self {
         Self::new("fairlog")
     }
@@ -48,32 +59,35 @@ impl Origin {
 /// What came of a batch of commands.
 #[derive(Debug)]
 pub struct Decided {
-    /// `None` if nothing changed.
+    /// The entry to append to the log, or `None` if nothing changed.
     pub entry: Option<Entry>,
     /// The changes of phase that the entry made, in order.
     pub transitions: Vec<Transition>,
-    /// One for each command. A refused command has changed nothing.
+    /// The result of each command, in order. A refused command has changed nothing.
     pub results: Vec<Result<(), Refusal>>,
 }
 
+/// Owns a state, and advances it by deciding the next entries of its log.
 #[derive(Debug, Clone)]
 pub struct Engine {
     state: State,
-    /// Not the state's: a what-if schedules on a fork of an observed log.
+    /// Whether the scheduler runs. It may differ from the state's mode: a what-if schedules on a fork of an observed log.
     mode: LogMode,
-    /// The last time at which it looked. Looking again at an earlier timer would find nothing to do.
-    looked: Time,
+    /// The time of the last batch, even if that logged nothing. A timer up to this time would find nothing to do.
+    last_decided_at: Time,
     pruning: Pruning,
 }
 
 impl Engine {
+    /// An engine that schedules, and continues from `state`.
     pub fn new(state: State) -> Self {
         Self::in_mode(state, LogMode::Scheduling)
     }
 
+    /// An engine that continues from `state`, and either schedules or only records.
     pub fn in_mode(mut state: State, mode: LogMode) -> Self {
         state.unsettle_all();
-        Self { looked: state.time(), mode, state, pruning: Pruning::On }
+        Self { last_decided_at: state.time(), mode, state, pruning: Pruning::On }
     }
 
     /// Sets whether the scheduler skips work that cannot change a decision.
@@ -81,26 +95,29 @@ impl Engine {
         Self { pruning, ..self }
     }
 
+    /// The state after every entry that has been decided, whether or not that is stored yet.
     pub fn state(&self) -> &State {
         &self.state
     }
 
+    /// Ends the engine, and gives its state.
     pub fn into_state(self) -> State {
         self.state
     }
 
     /// When time alone may next change something: a sample, or the end of a grace period or of a protection.
     pub fn next_timer(&self) -> Time {
-        let grace = self.state.deadlines().next().map(|(time, _)| time);
-        let protection = self.state.next_protection_end(self.looked);
-        grace.into_iter().chain(protection).fold(self.state.next_sample(), Time::min)
+        let grace_period_end = self.state.deadlines().next().map(|(time, _)| time);
+        let protection_end = self.state.next_protection_end(self.last_decided_at);
+        [grace_period_end, protection_end].into_iter().flatten().fold(self.state.next_sample(), Time::min)
     }
 
+    /// Takes the commands, fires the timers that are due, and runs cycles until the state is settled (rule C10).
     pub fn decide(&mut self, now: Time, origin: &Origin, commands: Vec<Command>) -> Decided {
         self.decide_traced(now, origin, commands, &mut DecisionTrace::default())
     }
 
-    /// Takes the commands, fires the timers that are due, and runs cycles until the state is settled (rule C10).
+    /// Like [`Self::decide`], and notes the scheduler's reasoning in `trace`.
     pub fn decide_traced(
         &mut self,
         now: Time,
@@ -110,29 +127,30 @@ impl Engine {
     ) -> Decided {
         self.state.unsettle_by_time(now.max(self.state.time()));
         let first = self.state.seq().next();
-        let sample_due = first != Seq::FIRST && self.state.next_sample() <= now;
+        let is_new_log = first == Seq::FIRST;
+        let is_sample_due = !is_new_log && self.state.next_sample() <= now;
+
         let mut builder = EntryBuilder::new(&mut self.state, now);
         let time = builder.now();
-        if first == Seq::FIRST {
+        if is_new_log {
             builder.record(Event::LogStarted { mode: self.mode });
         }
-        let results = commands.into_iter().map(|command| command.run(&mut builder)).collect();
-        if sample_due {
+        let results = commands.into_iter().map(|command| run_command(&mut builder, command)).collect();
+        if is_sample_due {
             builder.record(Event::UsageSampled(builder.state().sample(time)));
         }
         if self.mode == LogMode::Scheduling {
             settle(&mut builder, self.pruning, trace);
         }
-
-        self.looked = time;
         let (events, transitions) = builder.finish();
-        let Origin { actor, message } = origin.clone();
-        let entry = (!events.is_empty()).then_some(Entry {
+
+        self.last_decided_at = time;
+        let entry = (!events.is_empty()).then(|| Entry {
             first,
             time,
             source_time: None,
-            actor,
-            message,
+            actor: origin.actor.clone(),
+            message: origin.message.clone(),
             rules: self.state.rules(),
             events,
         });
@@ -140,24 +158,160 @@ impl Engine {
     }
 }
 
-/// It ends by rule L3, so there is no cap on cycles.
+/// Records the events of one command, or none if it is refused.
+fn run_command(builder: &mut EntryBuilder<'_>, command: Command) -> Result<(), Refusal> {
+    let state = builder.state();
+    let events = match command {
+        Command::Start(version) => start_events(state, version),
+        Command::Log(events) => events,
+        Command::Submit(submission) => workloads::submit(state, submission)?,
+        Command::Update { target, priority, active } => {
+            workloads::update(state, builder.now(), &target, priority, active)?
+        }
+        Command::Finish { target, outcome } => workloads::finish(state, &target, outcome)?,
+        Command::Release(target) => workloads::release(state, &target)?,
+        Command::Checkpoint(target) => workloads::checkpoint(state, &target)?,
+        // These two record as they go, because their later events depend on the state after the earlier ones.
+        Command::Change(change) => return objects::change(builder, change),
+        Command::Sample { pool, demands } => return pools::sample(builder, pool, demands),
+    };
+    builder.record_all(events);
+    Ok(())
+}
+
+fn start_events(state: &State, version: String) -> Vec<Event> {
+    let mut events = vec![Event::DaemonStarted { version }];
+    if state.rules() < RulesVersion::CURRENT {
+        events.push(Event::RulesUpgraded { rules: RulesVersion::CURRENT });
+    }
+    events
+}
+
+/// Runs scheduling cycles until one records nothing. Rule L3 makes sure of that, so their number needs no cap.
 fn settle(builder: &mut EntryBuilder<'_>, pruning: Pruning, trace: &mut DecisionTrace) {
     loop {
-        let overdue = builder.state().deadlines().take_while(|(time, _)| *time <= builder.now());
-        let releases = overdue.filter_map(|(_, slot)| {
-            workloads::release(&builder.state().workloads()[slot], ReleaseCause::GracePeriodEnded)
-        });
-        builder.record_all(releases.collect::<Vec<_>>());
+        builder.record_all(overdue_releases(builder.state(), builder.now()));
 
-        let recorded = builder.events().len();
+        let events_before_cycle = builder.events().len();
         if pruning == Pruning::Off {
             builder.unsettle_all();
         }
         for tree in builder.next_cycle() {
             scheduler::run_cycle(builder, tree, pruning, trace);
         }
-        if builder.events().len() == recorded {
+        if builder.events().len() == events_before_cycle {
             return;
+        }
+    }
+}
+
+/// Takes back the quota of the workloads whose grace periods have ended.
+fn overdue_releases(state: &State, now: Time) -> Vec<Event> {
+    state
+        .deadlines()
+        .take_while(|(deadline, _)| *deadline <= now)
+        .filter_map(|(_, slot)| workloads::release_event(&state.workloads()[slot], ReleaseCause::GracePeriodEnded))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::model::{
+        EventType, Millis, Object, Outcome, WorkloadKey,
+        parse::{SubmissionDefaults, read_manifests, read_one, read_submission},
+    };
+
+    const CLUSTER: &str = "
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: std}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: main}, spec: {clusterQueue: team}}
+- apiVersion: kueue.x-k8s.io/v1beta2
+  kind: ClusterQueue
+  metadata: {name: team}
+  spec:
+    namespaceSelector: {}
+    resourceGroups: [{coveredResources: [cpu], flavors: [{name: std, resources: [{name: cpu, nominalQuota: 1}]}]}]
+";
+    const START: Time = Time(0);
+    const GRACE_PERIOD: Millis = Millis::SECOND.times(30);
+
+    fn cluster() -> Vec<Object> {
+        read_manifests(CLUSTER).unwrap().value.into_objects()
+    }
+
+    fn key() -> WorkloadKey {
+        WorkloadKey::or_default_namespace("train").unwrap()
+    }
+
+    fn submit(cpu: u32) -> Command {
+        let defaults = SubmissionDefaults { uid: Uuid::from_u128(cpu.into()), grace_period: GRACE_PERIOD };
+        let text = format!("{{name: train, queue: main, podSets: [{{requests: {{cpu: {cpu}}}}}]}}");
+        Command::Submit(Arc::new(
+            read_one(&text, |root| root.fields(|body| read_submission(body, defaults))).unwrap().value,
+        ))
+    }
+
+    fn deactivate() -> Command {
+        Command::Update { target: key().into(), priority: None, active: Some(false) }
+    }
+
+    fn running() -> Engine {
+        let mut engine = Engine::new(State::default());
+        engine.decide(START, &Origin::fairlog(), vec![Command::apply(cluster()), submit(1)]);
+        engine
+    }
+
+    fn event_types(decided: Decided) -> Vec<EventType> {
+        decided.entry.iter().flat_map(|entry| &entry.events).map(|(_, event)| event.event_type()).collect()
+    }
+
+    #[test]
+    fn refused_repeated_and_stale_commands_log_nothing() {
+        let stale = WorkloadTarget { key: key(), uid: Some(Uuid::max()), attempt: None };
+        let flavor = cluster()[0].key.clone();
+        for (command, result) in [
+            (submit(1), Ok(())),
+            (Command::apply(cluster()), Ok(())),
+            (Command::Finish { target: stale, outcome: Outcome::Failed }, Ok(())),
+            (submit(2), Err(Refusal::NameTaken(key()))),
+            (Command::Release(key().into()), Err(Refusal::NotStopping(key()))),
+            (
+                Command::Change(Change { delete: vec![flavor.clone()], ..Change::default() }),
+                Err(Refusal::HoldsQuota { object: flavor, holder: key() }),
+            ),
+        ] {
+            let decided = running().decide(START, &Origin::fairlog(), vec![command]);
+            assert_eq!(decided.results, [result]);
+            assert_eq!(decided.entry, None);
+        }
+    }
+
+    #[test]
+    fn an_evicted_workload_keeps_its_quota_until_its_grace_period_ends() {
+        let mut engine = running();
+        let evicted = engine.decide(START, &Origin::fairlog(), vec![deactivate()]);
+        assert_eq!(event_types(evicted), [EventType::WorkloadUpdated, EventType::WorkloadEvicted]);
+        assert_eq!(engine.next_timer(), START + GRACE_PERIOD);
+
+        let released = engine.decide(START + GRACE_PERIOD, &Origin::fairlog(), Vec::new());
+        assert_eq!(event_types(released), [EventType::WorkloadReleased]);
+    }
+
+    #[test]
+    fn the_commands_that_are_inferred_from_an_entry_decide_the_same_entry() {
+        let mut engine = Engine::new(State::default());
+        for commands in [
+            vec![Command::Start("1.0.0".into()), Command::apply(cluster()), submit(1)],
+            vec![Command::Checkpoint(key().into()), deactivate()],
+            vec![Command::Release(key().into())],
+            vec![Command::finish(key()), Command::Change(Change { prune: true, ..Change::default() })],
+        ] {
+            let mut replaying = engine.clone();
+            let entry = engine.decide(START, &Origin::new("ada"), commands).entry.unwrap();
+            let replayed = replaying.decide(entry.time, &Origin::of(&entry), Command::of_entry(&entry));
+            assert_eq!(replayed.entry, Some(entry));
         }
     }
 }

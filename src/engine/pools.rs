@@ -6,33 +6,33 @@ use crate::{
     state::{EntryBuilder, State},
 };
 
+/// Records a sample of a pool's demand, and the limits that follow from it.
 pub(super) fn sample(builder: &mut EntryBuilder<'_>, pool: PoolName, demands: Demands) -> Result<(), Refusal> {
     let objects = builder.state().objects();
-    let levels = objects.levels(objects.pool(&pool).ok_or_else(|| Refusal::UnknownPool(pool.clone()))?);
-    if let Some(level) = demands.keys().find(|name| levels.iter().all(|level| level.name != **name)) {
-        return Err(Refusal::UnknownLevel {
-            pool,
-            level: level.clone(),
-            known: levels.into_iter().map(|level| level.name).collect(),
-        });
+    let Some(spec) = objects.pool(&pool) else { return Err(Refusal::UnknownPool(pool)) };
+    let levels = objects.levels(spec);
+    if let Some(unknown) = demands.keys().find(|name| !levels.iter().any(|level| level.name == **name)) {
+        let known = levels.into_iter().map(|level| level.name).collect();
+        return Err(Refusal::UnknownLevel { pool, level: unknown.clone(), known });
     }
     builder.record(Event::DemandSampled { pool: pool.clone(), levels: demands });
-    builder.record_all(limits(builder.state(), pool));
+    builder.record_all(limits_event(builder.state(), pool));
     Ok(())
 }
 
-/// A change to a pool recomputes its limits from the last sample (rule PL7).
-pub(super) fn after_change(state: &State, before: &Objects) -> Vec<Event> {
-    let terms = |objects: &Objects, pool: &PoolName| objects.pool(pool).map(|spec| (spec.seats, objects.levels(spec)));
-    let changed = state
-        .objects()
+/// Recomputes, from its last sample, the limits of each pool whose seats or levels differ from `before` (rule PL7).
+pub(super) fn limits_after_change(state: &State, before: &Objects) -> Vec<Event> {
+    let seats_and_levels =
+        |objects: &Objects, pool: &PoolName| objects.pool(pool).map(|spec| (spec.seats, objects.levels(spec)));
+    let after = state.objects();
+    after
         .pools()
-        .map(|(pool, _)| pool)
-        .filter(|pool| terms(before, pool) != terms(state.objects(), pool));
-    changed.filter_map(|pool| limits(state, pool)).collect()
+        .filter(|(pool, _)| seats_and_levels(before, pool) != seats_and_levels(after, pool))
+        .filter_map(|(pool, _)| limits_event(state, pool))
+        .collect()
 }
 
-fn limits(state: &State, pool: PoolName) -> Option<Event> {
+fn limits_event(state: &State, pool: PoolName) -> Option<Event> {
     let allocation = state.allocation(&pool)?;
     Some(Event::LimitsSet { pool, rule: allocation.rule, limits: allocation.limits() })
 }

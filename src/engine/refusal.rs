@@ -10,38 +10,76 @@ use crate::{
     state::MAX_TREE_DEPTH,
 };
 
+/// Why the engine refused a command. Each message names the cause and the way out.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
+    /// The workload was never submitted, or has finished.
     #[error("there is no live workload {0}; list them with `fairlog get workloads`")]
     UnknownWorkload(WorkloadKey),
+    /// A live workload has the submitted name, but was submitted differently.
     #[error("{0} exists with a different body or uid; finish it first, or choose another name")]
     NameTaken(WorkloadKey),
+    /// A workload has the submitted uid, but was submitted differently.
     #[error("the uid {uid} belongs to {workload}, which was submitted with a different body; use a new uid")]
-    UidTaken { uid: Uuid, workload: WorkloadKey },
+    UidTaken {
+        /// The uid that was submitted.
+        uid: Uuid,
+        /// The workload that has the uid.
+        workload: WorkloadKey,
+    },
+    /// A submission names a priority class that does not exist.
     #[error("there is no WorkloadPriorityClass {0}; apply it first, or give a priority instead")]
     UnknownPriorityClass(PriorityClassName),
+    /// A workload that has not been evicted cannot be released.
     #[error("{0} is Admitted, and nobody has asked it to stop; finish it, or set active to false")]
     NotStopping(WorkloadKey),
+    /// The limit on live workloads has been reached.
     #[error("there are already {MAX_LIVE_WORKLOADS} live workloads; try again when some have finished")]
     TooManyWorkloads,
+    /// An object to delete does not exist.
     #[error("there is no {0}")]
     UnknownObject(ObjectKey),
+    /// An object to delete is in use.
     #[error(
         "{object} cannot be deleted while {holder} holds quota through it; finish its workloads, or drain them with `stopPolicy: HoldAndDrain`"
     )]
-    HoldsQuota { object: ObjectKey, holder: WorkloadKey },
+    HoldsQuota {
+        /// The queue, cohort or flavor that was to be deleted.
+        object: ObjectKey,
+        /// One of the workloads that hold quota through the object.
+        holder: WorkloadKey,
+    },
+    /// A change would point a LocalQueue at another ClusterQueue.
     #[error("{object} points to {was}, and that cannot change; delete the LocalQueue and apply it again")]
-    ClusterQueueIsFixed { object: ObjectKey, was: QueueName },
+    ClusterQueueIsFixed {
+        /// The LocalQueue.
+        object: ObjectKey,
+        /// The ClusterQueue that the LocalQueue points to.
+        was: QueueName,
+    },
+    /// A change would put too many cohorts above a ClusterQueue or a Cohort.
     #[error("{0} would have more than {MAX_TREE_DEPTH} cohorts above it; flatten the tree")]
     TooDeep(QuotaNodeKey),
+    /// A change would exceed the limit on objects.
     #[error("there would be more than {MAX_OBJECTS} objects; delete some first")]
     TooManyObjects,
+    /// A change would exceed the limit on priority levels.
     #[error("there would be more than {MAX_LEVELS} PriorityLevelConfigurations; delete some first")]
     TooManyLevels,
+    /// A sample is of a pool that does not exist.
     #[error("there is no ConcurrencyPool/{0}; apply it first")]
     UnknownPool(PoolName),
+    /// A sample names a level that its pool does not have.
     #[error("the pool {pool} has no level {level}; its levels are {}", known.iter().map(LevelName::as_str).collect::<Vec<_>>().join(", "))]
-    UnknownLevel { pool: PoolName, level: LevelName, known: Vec<LevelName> },
+    UnknownLevel {
+        /// The pool that was sampled.
+        pool: PoolName,
+        /// The level that the sample names.
+        level: LevelName,
+        /// The levels that the pool has.
+        known: Vec<LevelName>,
+    },
+    /// A change to the objects has more than one fault.
     #[error("{}", .0.iter().map(Self::to_string).collect::<Vec<_>>().join("\n"))]
     Several(Vec<Self>),
 }

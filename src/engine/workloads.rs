@@ -1,104 +1,121 @@
-//! Decides the commands about one workload. Each reads the state, and may refuse.
+//! Decides the commands about one workload. Each reads the state, and gives either its events or a refusal.
 
 use std::sync::Arc;
 
-use super::{Refusal, WorkloadTarget};
+use super::{MAX_LIVE_WORKLOADS, Refusal, WorkloadTarget};
 use crate::{
     model::{Event, EvictionReason, Outcome, Phase, ReleaseCause, Submission, Time, UpdateCause},
     state::{State, Workload},
 };
 
-pub const MAX_LIVE_WORKLOADS: usize = 2_000_000;
-
-type Decision = Result<Vec<Event>, Refusal>;
-
-pub(super) fn submit(state: &State, submission: Arc<Submission>) -> Decision {
+/// Adds a workload. A repeat of a live workload's submission gives no events, so that a client can safely retry.
+pub(super) fn submit(state: &State, submission: Arc<Submission>) -> Result<Vec<Event>, Refusal> {
     let workloads = state.workloads();
-    if let Some(known) = workloads.find_uid(submission.uid).map(|slot| &workloads[slot]) {
-        let taken = || Refusal::UidTaken { uid: submission.uid, workload: known.key().clone() };
-        return if known.submission == submission { Ok(Vec::new()) } else { Err(taken()) };
+    if let Some(slot) = workloads.find_uid(submission.uid) {
+        let same_uid = &workloads[slot];
+        if same_uid.submission != submission {
+            return Err(Refusal::UidTaken { uid: submission.uid, workload: same_uid.key().clone() });
+        }
+        return Ok(Vec::new());
     }
-    if let Some(live) = state.workload(&submission.key) {
-        return if live.submission.same_body(&submission) {
-            Ok(Vec::new())
-        } else {
-            Err(Refusal::NameTaken(live.key().clone()))
-        };
+    if let Some(same_name) = state.workload(&submission.key) {
+        if !same_name.submission.same_body(&submission) {
+            return Err(Refusal::NameTaken(same_name.key().clone()));
+        }
+        return Ok(Vec::new());
     }
     if workloads.len() >= MAX_LIVE_WORKLOADS {
         return Err(Refusal::TooManyWorkloads);
     }
-    let of_class = submission.priority_class_name.as_ref().map(|name| {
-        state
-            .objects()
-            .priority_class(name)
-            .map(|class| class.value)
-            .ok_or_else(|| Refusal::UnknownPriorityClass(name.clone()))
-    });
-    let priority = submission.priority.or(of_class.transpose()?).unwrap_or(0);
+    let priority = initial_priority(state, &submission)?;
     Ok(vec![Event::WorkloadSubmitted { submission, priority }])
 }
 
-/// The workload, or `None` if the target is stale.
-fn find<'a>(state: &'a State, target: &WorkloadTarget) -> Result<Option<&'a Workload>, Refusal> {
-    let workload = state.workload(&target.key).ok_or_else(|| Refusal::UnknownWorkload(target.key.clone()))?;
-    let current = target.uid.is_none_or(|uid| uid == workload.submission.uid)
-        && target.attempt.is_none_or(|attempt| attempt == workload.attempt);
-    Ok(current.then_some(workload))
+/// The submission's own priority, or else that of its class, or else 0. A class that is named must exist either way.
+fn initial_priority(state: &State, submission: &Submission) -> Result<i32, Refusal> {
+    let default = match &submission.priority_class_name {
+        Some(name) => match state.objects().priority_class(name) {
+            Some(class) => class.value,
+            None => return Err(Refusal::UnknownPriorityClass(name.clone())),
+        },
+        None => 0,
+    };
+    Ok(submission.priority.unwrap_or(default))
 }
 
+/// Changes a workload's priority or whether it is active, and evicts a running workload that becomes inactive.
 pub(super) fn update(
     state: &State,
     now: Time,
     target: &WorkloadTarget,
     priority: Option<i32>,
     active: Option<bool>,
-) -> Decision {
-    let Some(workload) = find(state, target)? else { return Ok(Vec::new()) };
-    let (priority, active) = (priority.unwrap_or(workload.priority), active.unwrap_or(workload.active));
-    if (priority, active) == (workload.priority, workload.active) {
+) -> Result<Vec<Event>, Refusal> {
+    let Some(workload) = find_target(state, target)? else { return Ok(Vec::new()) };
+    let priority = priority.unwrap_or(workload.priority);
+    let active = active.unwrap_or(workload.active);
+    if priority == workload.priority && active == workload.active {
         return Ok(Vec::new());
     }
-    let updated = Event::WorkloadUpdated { workload: target.key.clone(), priority, active, cause: UpdateCause::Owner };
-    let evicted = evict(workload, now, EvictionReason::Deactivated).filter(|_| !active);
-    Ok([updated].into_iter().chain(evicted).collect())
-}
-
-pub(super) fn finish(state: &State, target: &WorkloadTarget, outcome: Outcome) -> Decision {
-    let finished = |workload: &Workload| Event::WorkloadFinished {
-        workload: target.key.clone(),
-        outcome,
-        cluster_queue: workload.held().map(|admission| admission.cluster_queue.clone()),
-    };
-    Ok(find(state, target)?.map(finished).into_iter().collect())
-}
-
-pub(super) fn release_by_owner(state: &State, target: &WorkloadTarget) -> Decision {
-    match find(state, target)? {
-        Some(workload) if workload.phase() == Phase::Admitted => Err(Refusal::NotStopping(target.key.clone())),
-        // The grace period may have ended first, so a late release is harmless.
-        workload => Ok(workload.and_then(|workload| release(workload, ReleaseCause::Owner)).into_iter().collect()),
+    let mut events =
+        vec![Event::WorkloadUpdated { workload: target.key.clone(), priority, active, cause: UpdateCause::Owner }];
+    if !active {
+        events.extend(eviction_event(workload, now, EvictionReason::Deactivated));
     }
+    Ok(events)
 }
 
-/// A report may cross a preemption on its way, so one for a workload that no longer runs changes nothing.
-pub(super) fn checkpoint(state: &State, target: &WorkloadTarget) -> Decision {
-    Ok(match find(state, target)? {
-        Some(workload) if workload.phase() == Phase::Admitted => {
-            vec![Event::WorkloadCheckpointed { workload: target.key.clone(), attempt: workload.attempt }]
-        }
-        _ => Vec::new(),
-    })
+/// Ends a workload, in any phase.
+pub(super) fn finish(state: &State, target: &WorkloadTarget, outcome: Outcome) -> Result<Vec<Event>, Refusal> {
+    let Some(workload) = find_target(state, target)? else { return Ok(Vec::new()) };
+    let cluster_queue = workload.held().map(|admission| admission.cluster_queue.clone());
+    Ok(vec![Event::WorkloadFinished { workload: target.key.clone(), outcome, cluster_queue }])
 }
 
-pub(super) fn release(workload: &Workload, cause: ReleaseCause) -> Option<Event> {
+/// Takes back the quota of an evicted workload whose owner says that it has stopped.
+pub(super) fn release(state: &State, target: &WorkloadTarget) -> Result<Vec<Event>, Refusal> {
+    let Some(workload) = find_target(state, target)? else { return Ok(Vec::new()) };
+    if workload.phase() == Phase::Admitted {
+        return Err(Refusal::NotStopping(target.key.clone()));
+    }
+    // The grace period may have ended first, so a release of a workload that holds nothing is no error.
+    Ok(Vec::from_iter(release_event(workload, ReleaseCause::Owner)))
+}
+
+/// Notes that a running workload has saved its work.
+pub(super) fn checkpoint(state: &State, target: &WorkloadTarget) -> Result<Vec<Event>, Refusal> {
+    let Some(workload) = find_target(state, target)? else { return Ok(Vec::new()) };
+    if workload.phase() != Phase::Admitted {
+        // The report may have crossed a preemption on its way, so this is no error.
+        return Ok(Vec::new());
+    }
+    Ok(vec![Event::WorkloadCheckpointed { workload: target.key.clone(), attempt: workload.attempt }])
+}
+
+/// The live workload that a target names, or `None` if the target's uid or attempt is out of date.
+fn find_target<'a>(state: &'a State, target: &WorkloadTarget) -> Result<Option<&'a Workload>, Refusal> {
+    let workload = state.workload(&target.key).ok_or_else(|| Refusal::UnknownWorkload(target.key.clone()))?;
+    let is_current = target.uid.is_none_or(|uid| uid == workload.submission.uid)
+        && target.attempt.is_none_or(|attempt| attempt == workload.attempt);
+    Ok(is_current.then_some(workload))
+}
+
+/// The event that takes a workload's quota back, or `None` if the workload holds none.
+pub(super) fn release_event(workload: &Workload, cause: ReleaseCause) -> Option<Event> {
     let cluster_queue = workload.held()?.cluster_queue.clone();
     Some(Event::WorkloadReleased { workload: workload.key().clone(), attempt: workload.attempt, cluster_queue, cause })
 }
 
-/// `None` unless the workload is Admitted.
-pub(super) fn evict(workload: &Workload, now: Time, reason: EvictionReason) -> Option<Event> {
-    let cluster_queue = workload.held().filter(|_| workload.phase() == Phase::Admitted)?.cluster_queue.clone();
-    let (attempt, stop_by) = (workload.attempt, workload.stop_by(now));
-    Some(Event::WorkloadEvicted { workload: workload.key().clone(), attempt, cluster_queue, reason, stop_by })
+/// The event that tells a workload to stop, or `None` unless the workload is Admitted.
+pub(super) fn eviction_event(workload: &Workload, now: Time, reason: EvictionReason) -> Option<Event> {
+    if workload.phase() != Phase::Admitted {
+        return None;
+    }
+    Some(Event::WorkloadEvicted {
+        workload: workload.key().clone(),
+        attempt: workload.attempt,
+        cluster_queue: workload.held()?.cluster_queue.clone(),
+        reason,
+        stop_by: workload.stop_by(now),
+    })
 }

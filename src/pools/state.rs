@@ -4,22 +4,30 @@ use std::collections::BTreeMap;
 
 use crate::model::{Demands, Level, LevelDemand, LevelName, Limits, PoolRule, Time};
 
-/// How much of the smoothed demand is kept each period, and how much of the new is let in (rule PL2).
-const SMOOTHING: (f64, f64) = (0.977, 0.023);
+/// The part of the smoothed demand that is kept each period (rule PL2).
+const OLD_DEMAND_WEIGHT: f64 = 0.977;
+/// The part of a period's demand that enters the smoothed demand. It is written out, because `1.0 - 0.977` has other bits.
+const NEW_DEMAND_WEIGHT: f64 = 0.023;
 
+/// The demand and the limits of one concurrency pool.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PoolState {
+    /// The time of the last sample, or `None` before the first.
     pub sampled_at: Option<Time>,
-    /// A level that is missing has had no demand.
+    /// The demand of each level. A level that is missing has had no demand.
     pub levels: BTreeMap<LevelName, LevelState>,
+    /// The rule that set the present limits.
     pub rule: PoolRule,
+    /// The seats that each level may use at present.
     pub limits: Limits,
 }
 
+/// What is remembered of one priority level's demand.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct LevelState {
-    /// Of the last sample.
+    /// The demand in the last sample.
     pub demand: LevelDemand,
+    /// The demand in seats, averaged so that it rises at once and falls slowly (rule PL2).
     pub smoothed: f64,
 }
 
@@ -33,12 +41,31 @@ impl PoolState {
         for (name, level) in &mut self.levels {
             level.demand = demands.get(name).copied().unwrap_or_default();
             let envelope = level.demand.mean + level.demand.stdev;
-            level.smoothed = envelope.max(SMOOTHING.0 * level.smoothed + SMOOTHING.1 * envelope);
+            level.smoothed = envelope.max(OLD_DEMAND_WEIGHT * level.smoothed + NEW_DEMAND_WEIGHT * envelope);
         }
     }
 
-    /// Forgets every other level, so that one which is applied again later starts with no demand (rule PL7).
+    /// Forgets all levels but these, so that a level that is applied again later starts with no demand (rule PL7).
     pub fn keep_only(&mut self, levels: &[Level]) {
         self.levels.retain(|name, _| levels.iter().any(|level| level.name == *name));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn smoothed_demand_rises_at_once_and_falls_slowly_by_rule_pl2() {
+        let name = LevelName::trusted("low");
+        let mut pool = PoolState::default();
+        pool.fold_sample(
+            &Demands::from([(name.clone(), LevelDemand { high: 200.0, mean: 80.0, stdev: 20.0 })]),
+            Time(0),
+        );
+        assert_eq!(pool.levels[&name].smoothed, 100.0);
+
+        pool.fold_sample(&Demands::new(), Time(10_000));
+        assert_eq!(pool.levels[&name], LevelState { demand: LevelDemand::default(), smoothed: 0.977 * 100.0 });
     }
 }
