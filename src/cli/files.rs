@@ -42,7 +42,7 @@ pub fn text(path: &Path, limit: usize) -> Result<String> {
             bail!("it holds more than {} MiB; split it", limit >> 20);
         }
         outcome?;
-        Ok(parse::text(&bytes).into_owned())
+        Ok(parse::decode_text(&bytes).map_err(Problems::from)?.into_owned())
     };
     read().with_context(|| path.display().to_string())
 }
@@ -63,11 +63,15 @@ pub fn checked<T>(path: &Path, read: Result<Checked<T>, Problems>) -> Result<T, 
 
 /// The objects of some files and folders. The errors of all of them are reported together.
 pub fn manifests(paths: &[PathBuf]) -> Result<Vec<Object>> {
-    Ok(read_all(paths)?.into_objects())
+    Ok(read_files(paths, read_manifests)?.into_objects())
 }
 
-/// The manifests of some files and folders.
+/// The manifests of some files and folders, as the changes of a what-if.
 pub fn read_all(paths: &[PathBuf]) -> Result<Manifests> {
+    read_files(paths, parse::read_what_if_manifests)
+}
+
+fn read_files(paths: &[PathBuf], read: fn(&str) -> Result<Checked<Manifests>, Problems>) -> Result<Manifests> {
     let (mut all, mut problems) = (Manifests::default(), Vec::<Problem>::new());
     for given in paths {
         let files = expand(given, 0)?;
@@ -75,7 +79,7 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Manifests> {
             bail!("{} holds no .yaml, .yml or .json file", given.display());
         }
         for path in files {
-            match checked(&path, read_manifests(&text(&path, MAX_TEXT_BYTES)?)) {
+            match checked(&path, read(&text(&path, MAX_TEXT_BYTES)?)) {
                 Err(Problems(more)) => problems.extend(more),
                 Ok(manifests) => {
                     for key in all.append(manifests) {

@@ -49,7 +49,8 @@ impl<const LIMIT: usize, S: Sync> FromRequest<S> for Text<LIMIT> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
-        Ok(Self(parse::text(&upload(request.into_body(), LIMIT).await?).into_owned()))
+        let bytes = upload(request.into_body(), LIMIT).await?;
+        Ok(Self(parse::decode_text(&bytes).map_err(parse::Problems::from)?.into_owned()))
     }
 }
 

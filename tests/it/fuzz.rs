@@ -3,7 +3,7 @@
 use fairlog::{
     model::{
         Millis, Quantity, ResourceName,
-        parse::{read_demands, read_manifests},
+        parse::{documents, read_demands, read_manifests},
     },
     review::When,
     simulate::{
@@ -16,7 +16,8 @@ use fastrand::Rng;
 
 use crate::{properties::seeds, support::*};
 
-const SPICE: [&str; 26] = [
+/// Pieces of text that parsers tend to trip over.
+const TRICKY_TOKENS: [&str; 26] = [
     "9223372036854775807",
     "340282366920938463463374607431768211456",
     "e",
@@ -45,6 +46,7 @@ const SPICE: [&str; 26] = [
     "{",
 ];
 
+/// A copy of `good` in which a few short stretches are deleted, randomised, repeated or replaced.
 fn mutated(rng: &mut Rng, good: &[u8]) -> Vec<u8> {
     let mut bytes = good.to_vec();
     for _ in 0..rng.usize(1..5) {
@@ -54,28 +56,32 @@ fn mutated(rng: &mut Rng, good: &[u8]) -> Vec<u8> {
             0 => Vec::new(),
             1 => (start..end).map(|_| rng.u8(..)).collect(),
             2 => bytes[start..end].repeat(rng.usize(2..40)),
-            _ => SPICE[rng.usize(..SPICE.len())].into(),
+            _ => TRICKY_TOKENS[rng.usize(..TRICKY_TOKENS.len())].into(),
         };
         bytes.splice(start..end, new);
     }
     bytes
 }
 
-/// `accepts` says whether it took the input. Some must get through, or the mutations reach nothing.
+/// Feeds mutations of the corpus to `accepts`, which says whether it took its input, and fails if that panics.
+///
+/// Some mutations must be accepted, or none has reached past the first check.
 fn fuzz(
     corpus: &[impl AsRef<[u8]>],
-    inputs_a_seed: usize,
+    inputs_per_seed: usize,
     accepts: impl Fn(&[u8]) -> bool + std::panic::RefUnwindSafe,
 ) {
     assert!(corpus.iter().all(|good| accepts(good.as_ref())));
     let mut accepted = 0;
     for seed in seeds(20) {
         let mut rng = Rng::with_seed(seed);
-        for good in corpus.iter().cycle().take(inputs_a_seed) {
+        for good in corpus.iter().cycle().take(inputs_per_seed) {
             let input = mutated(&mut rng, good.as_ref());
-            let answer = std::panic::catch_unwind(|| accepts(&input));
-            accepted +=
-                usize::from(answer.unwrap_or_else(|_| panic!("seed {seed}: {:?}", String::from_utf8_lossy(&input))));
+            match std::panic::catch_unwind(|| accepts(&input)) {
+                Ok(true) => accepted += 1,
+                Ok(false) => {}
+                Err(_) => panic!("seed {seed}: {:?}", text(&input)),
+            }
         }
     }
     assert!(accepted > 0);
@@ -90,7 +96,10 @@ fn a_quantity_that_is_read_is_written_back_the_same() {
     fuzz(&["4", "500m", "1.5Gi", "12e6", "0.000000001", "7Ei"], 2000, |input| {
         let Ok(quantity) = text(input).parse::<Quantity>() else { return false };
         assert_eq!(quantity.to_string().parse(), Ok(quantity));
-        ["cpu", "memory"].iter().all(|name| quantity.amount(&ResourceName::trusted(*name)) >= 0)
+        for resource in ["cpu", "memory"] {
+            assert!(quantity.amount(&ResourceName::trusted(resource)) >= 0);
+        }
+        true
     });
 }
 
@@ -113,14 +122,13 @@ fn traces_are_read_or_refused() {
         "; UnixStartTime: 749458803\n1 0 -1 1451 128 -1 -1 -1 -1 -1 -1 1 1 -1 -1 -1 -1 -1\n2 1460 -1 3726 8 -1 -1 -1 -1 -1 -1 2 1 -1 -1 -1 -1 -1\n",
     ];
     fuzz(&corpus, 300, |input| {
-        let (capacity, zone) = (vec!["cpu=8".parse().unwrap()], jiff::tz::TimeZone::UTC);
         let options = TraceOptions {
             format: None,
             header: None,
             map: Vec::new(),
-            capacity,
+            capacity: vec!["cpu=8".parse().unwrap()],
             time_format: None,
-            zone,
+            zone: jiff::tz::TimeZone::UTC,
             decimal_mark: None,
         };
         Trace::read(&text(input), &options, &[]).and_then(|trace| trace.script(&[])).is_ok()
@@ -133,6 +141,18 @@ fn manifests_scenarios_and_samples_are_read_or_refused() {
     fuzz(&[example("cluster.yaml"), example("pool.yaml")], 30, |input| read_manifests(&text(input)).is_ok());
     fuzz(&[example("scenario.yaml"), example("flood.yaml")], 30, |input| read_scenario(&text(input)).is_ok());
     fuzz(&["levels: {a: {high: 3, mean: 1.5}}"], 100, |input| read_demands(&text(input)).is_ok());
+}
+
+#[test]
+fn whatever_is_valid_json_is_read() {
+    let corpus =
+        [r#"{"name": "é\u00e9\n", "podSets": [{"count": 12, "requests": {"cpu": 1.5e3}}], "active": [true, null]}"#];
+    fuzz(&corpus, 1000, |input| {
+        let is_json = serde_json::from_str::<serde_json::Value>(&text(input)).is_ok();
+        let Err(problem) = documents(&text(input)) else { return true };
+        assert!(!is_json || problem.message.contains("given twice") || problem.message.contains("nested"), "{problem}");
+        false
+    });
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! Reading manifests.
 
-use fairlog::model::{Object, parse::read_manifests};
+use fairlog::model::{
+    Object,
+    parse::{decode_text, read_manifests},
+};
 use serde_json::json;
 
 use crate::support::*;
@@ -61,9 +64,10 @@ fn invalid_values_are_refused() {
     };
     let sharing =
         |block: &str| format!("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nfairSharing: {block}");
-    let bomb = (1..12).fold("a0: &a0 [x, x]\n".to_owned(), |text, n| {
-        format!("{text}a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))
-    });
+    let mut alias_bomb = "a0: &a0 [x, x]\n".to_owned();
+    for level in 1..12 {
+        alias_bomb += &format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9));
+    }
     for (text, message) in [
         (group("{name: memory, nominalQuota: 1}, {name: cpu, nominalQuota: 1}"), "in their order: cpu, memory"),
         (group("{name: cpu, nominalQuota: -1}, {name: memory, nominalQuota: 1}"), "is negative"),
@@ -95,10 +99,12 @@ fn invalid_values_are_refused() {
             sharing("{historicalBorrowing: {borrowingHalfLifeTime: 1h, borrowingSamplingInterval: 15m}}"),
             "use at least 1h15m",
         ),
+        (sharing("{strategy: HistoricalBorrowing, minAdmitDuration: -1m}"), "use at least 1m"),
+        (format!("{QUEUE}  workloadDefaults: {{checkpointInterval: -1m}}"), "use at least 1ms"),
         (sharing("{historicalBorrowing: {borrowingHalfLifeTime: 1d}}"), "no unit for days"),
         (sharing("{preemptionStrategies: [LessThanInitialShare, LessThanOrEqualToFinalShare]}"), "both in that order"),
         (format!("{}{}", "[".repeat(100), "]".repeat(100)), "nested more than 64 deep"),
-        (bomb, "aliases add more than"),
+        (alias_bomb, "aliases add more than"),
         ("# nothing".into(), "no manifests"),
     ] {
         says(&read_manifests(&text).unwrap_err().to_string(), &[message]);
@@ -155,7 +161,7 @@ fn every_form_of_a_file_gives_the_same_objects() {
     }
     let utf16: Vec<u8> = format!("\u{feff}{yaml}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [format!("\u{feff}{yaml}").into_bytes(), utf16] {
-        assert_eq!(objects(&fairlog::model::parse::text(&bytes)), clean);
+        assert_eq!(objects(&decode_text(&bytes).unwrap()), clean);
     }
     assert_eq!(&*objects(&QUEUE.replace("name: q", "name: 6214e9"))[0].key.name, "6214e9");
 }
@@ -182,4 +188,92 @@ fn a_name_that_leads_nowhere_is_warned_of_and_a_dry_run_shows_the_fields() {
     says(&ran.stderr(), &["ClusterQueue/a: it names the Cohort lba, which has no manifest; did you mean lab?"]);
     says(&ran.ok(), &["spec.cohortName: lab -> lba"]);
     says(&daemon.cli(&["submit", "a/x", "--queue", "main", "-r", "cpu=1"]).ok(), &["can never fit", "cpu"]);
+}
+
+#[test]
+fn a_body_is_json_if_it_can_be_and_its_strings_stay_strings() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&lab(0, &[("a", 4)], &[]));
+    for (more, message) in [
+        (json!({"active": "off"}), "true or false, without quotes"),
+        (json!({"priority": "7"}), "a whole number, without quotes"),
+        (json!({"checkpointInterval": "1ns"}), "use at least 1ms"),
+        (json!({"lease": "-1s"}), "a lease is from 1s to 24h"),
+    ] {
+        daemon.call("POST", "/v1/workloads", job("a/x", 1, more)).refused(400, &[message]);
+    }
+    let no_comma = "{\"name\": \"x\",\n\"queue\": \"main\"\n\"podSets\": []}";
+    daemon.call("POST", "/v1/workloads", no_comma).refused(400, &["line 3", "expected `,`"]);
+
+    let yaml = "{name: x, namespace: a, queue: main, podSets: [{requests: {nvidia.com/gpu: 1}}]}";
+    daemon.call("POST", "/v1/workloads", yaml).expect(201);
+    assert_eq!(daemon.phase("a/x"), "Admitted");
+}
+
+#[test]
+fn text_that_is_not_utf8_is_refused_with_its_line_and_the_fix() {
+    let latin1 = b"name: x\nowner: Zo\xeb\n";
+    let parts = ["line 2", "not valid UTF-8", "iconv -f latin1 -t utf-8"];
+    let sandbox = Sandbox::new();
+    sandbox.write("input.yaml", latin1).write("input.csv", latin1);
+    for command in [["validate", "input.yaml"], ["simulate", "input.yaml"], ["simulate", "input.csv"]] {
+        let ran = sandbox.run(&command);
+        ran.fails_with(&parts);
+        says(&ran.stderr(), &[command[1]]);
+    }
+
+    let daemon = sandbox.serve(&[]);
+    let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
+    let request = agent.post(format!("{}/v1/workloads", daemon.url));
+    let mut response = request.header("authorization", format!("Bearer {}", daemon.token)).send(latin1).unwrap();
+    assert_eq!(response.status(), 400);
+    says(&response.body_mut().read_to_string().unwrap(), &parts);
+}
+
+/// A ClusterQueue with one GPU quota, whose fields other than its name are `quota`.
+fn gpu_queue(quota: serde_json::Value) -> serde_json::Value {
+    let resources = [merged(json!({"name": GPU}), quota)];
+    let group = json!({"coveredResources": [GPU], "flavors": [{"name": "f", "resources": resources}]});
+    kueue("ClusterQueue", "q", json!({"cohortName": "lab", "namespaceSelector": {}, "resourceGroups": [group]}))
+}
+
+#[test]
+fn a_fraction_of_a_device_is_refused_by_name() {
+    let refusal = "\"500m\" is a fraction, but nvidia.com/gpu cannot be divided; use a whole number, such as 1";
+    for key in ["nominalQuota", "borrowingLimit", "lendingLimit"] {
+        let manifest = gpu_queue(merged(json!({"nominalQuota": 2}), json!({key: "500m"})));
+        says(&read_manifests(&manifest.to_string()).unwrap_err().to_string(), &[key, refusal]);
+    }
+    let half = json!({"name": "half", "queue": "main", "podSets": [{"requests": {GPU: "500m"}}]});
+    simulate(&json!({"steps": [{"at": "0s", "submit": [half]}]}), &[]).fails_with(&[refusal]);
+
+    let sandbox = Sandbox::new();
+    let submitted = sandbox.serve(&[]).cli(&["submit", "half", "--queue", "main", "-r", "nvidia.com/gpu=500m"]);
+    submitted.fails_with(&[refusal]);
+}
+
+#[test]
+fn what_is_in_force_in_a_cluster_is_recorded_even_with_fractions_and_control_characters() {
+    let container = json!({"resources": {"requests": {GPU: "500m"}}, "env": [{"name": "X", "value": "a\u{80}b"}]});
+    let workload = merged(
+        kueue("Workload", "odd", json!({"podSets": [{"template": {"spec": {"containers": [container]}}}]})),
+        json!({"metadata": {"uid": uuid::Uuid::nil(), "creationTimestamp": "2026-01-01T00:00:00Z"}}),
+    );
+    let dump = json!({"items": [gpu_queue(json!({"nominalQuota": "1.5"})), workload]});
+    let sandbox = Sandbox::new();
+    sandbox.write("dump.json", dump.to_string());
+    sandbox.run(&["kube", "record", "--from-file", "dump.json", "--data", "data"]).ok();
+    let export = sandbox.run(&["export", "--data", "data"]).ok();
+    says(&export, &["default/odd", "\"nominalQuota\":\"1.5\""]);
+    assert!(!export.contains("NotModelled"), "{export}");
+}
+
+#[test]
+fn settings_that_undercut_work_protection_are_warned_of() {
+    let mut manifest =
+        configuration(json!({"fairSharing": {"strategy": "HistoricalBorrowing", "minAdmitDuration": "1h"}}));
+    manifest["workProtection"] = json!(null);
+    let ran = Sandbox::new().write("m.json", manifest.to_string()).run(&["validate", "-f", "m.json"]);
+    assert_eq!(ran.ok(), "1 object valid\n");
+    says(&ran.stderr(), &["`workProtection: {}` turns work protection on", "minAdmitDuration", "best removed"]);
 }

@@ -49,14 +49,16 @@ fn durations_are_those_of_go() {
 
 #[test]
 fn whatever_parses_as_a_value_prints_as_the_same_value() {
-    let (mut rng, pieces) = (
-        fastrand::Rng::with_seed(1),
-        ["0", "1", "9", "99999999999", ".", "e", "E", "-", "+", "Gi", "m", "s", "h", "µ", "n"],
-    );
+    let mut rng = fastrand::Rng::with_seed(1);
+    let pieces = ["0", "1", "9", "99999999999", ".", "e", "E", "-", "+", "Gi", "m", "s", "h", "µ", "n"];
     for _ in 0..50_000 {
         let text: String = (0..rng.usize(..9)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
-        assert!(text.parse::<Quantity>().ok().is_none_or(|value| value.to_string().parse() == Ok(value)), "{text}");
-        assert!(text.parse::<Millis>().ok().is_none_or(|value| value.to_string().parse() == Ok(value)), "{text}");
+        if let Ok(quantity) = text.parse::<Quantity>() {
+            assert_eq!(quantity.to_string().parse(), Ok(quantity), "{text}");
+        }
+        if let Ok(duration) = text.parse::<Millis>() {
+            assert_eq!(duration.to_string().parse(), Ok(duration), "{text}");
+        }
     }
 }
 
@@ -74,7 +76,8 @@ fn decay_has_the_same_bits_on_every_platform() {
 #[test]
 fn log_time_follows_a_jump_of_the_wall_clock_only_gradually() {
     for (jump_seconds, advance_millis) in [(3600, 110_000), (-3600, 90_000), (2, 102_000)] {
-        let (clock, start) = (Clock::starting_at(Time(1_000_000_000)), Instant::now());
+        let clock = Clock::starting_at(Time(1_000_000_000));
+        let start = Instant::now();
         let wall = jiff::Timestamp::from_second(1_000_100 + jump_seconds).unwrap();
         let advanced = clock.at(start + Duration::from_secs(100), wall) - Time(1_000_000_000);
         assert!((advanced.0 - advance_millis).abs() < 1000, "{advanced}");

@@ -1,44 +1,54 @@
 //! Reads YAML and JSON into the model, and reports every problem with its place and its fix.
+//!
+//! Input passes through three stages:
+//!
+//! 1. [`decode_text`] turns bytes into text.
+//! 2. [`documents`] turns text into trees of [`DocumentNode`], which remember their lines.
+//! 3. A reader walks a tree with a [`Field`], builds values of the model, and notes each [`Problem`] in a [`Report`].
+//!    The readers are in `manifests`, `submission`, `template` and `demands`; `labels` and `values` have the parts that
+//!    they share.
 
-mod configuration;
+mod demands;
 mod document;
+mod encoding;
 mod field;
 mod labels;
-mod manifest;
-mod patch;
-mod pools;
-mod queues;
-mod references;
+mod manifests;
 mod report;
 mod submission;
 mod template;
+mod values;
 
-pub use configuration::OPERATIONAL_FIELDS;
+pub use demands::read_demands;
 pub use document::{DocumentNode, MAX_TEXT_BYTES, documents};
+pub use encoding::decode_text;
 pub use field::{Field, Fields};
-pub use manifest::{Manifests, read_manifests};
-pub use patch::ConfigurationPatch;
-pub use pools::{MAX_LEVELS, read_demands};
-pub use references::dangling;
+pub use manifests::{
+    ConfigurationPatch, MAX_LEVELS, Manifests, OPERATIONAL_FIELDS, dangling, read_manifests, read_what_if_manifests,
+};
 pub use report::{Checked, Problem, Problems, Report};
 pub use submission::{MAX_POD_SETS, SubmissionDefaults, read_submission};
 pub use template::{PodTemplate, read_labels};
 
-/// UTF-8, or what a byte order mark says.
-pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
+/// Reads a text that must hold exactly one document, with the reader `read`.
+pub fn read_one<T>(text: &str, read: impl FnOnce(Field<'_>) -> Option<T>) -> Result<Checked<T>, Problems> {
+    let problem = match documents(text)?.as_slice() {
+        [document] => return read_document(document, read),
+        [] => Problem::at_line(1, "there is nothing to read; give one YAML or JSON document"),
+        [first, _, ..] if first.child("kind").is_some_and(|kind| kind.scalar_text().is_some()) => {
+            Problem::at_line(first.line, "these are manifests; apply them, or pass them with -f")
+        }
+        [_, second, ..] => Problem::at_line(second.line, "this is a second document; give only one"),
+    };
+    Err(problem.into())
 }
 
-/// Reads a text that holds one document.
-pub fn read_one<T>(text: &str, read: impl FnOnce(Field<'_>) -> Option<T>) -> Result<Checked<T>, Problems> {
+/// Reads a document that is already a tree, such as one made from a [`serde_json::Value`], with the reader `read`.
+pub fn read_document<T>(
+    document: &DocumentNode,
+    read: impl FnOnce(Field<'_>) -> Option<T>,
+) -> Result<Checked<T>, Problems> {
     let report = Report::default();
-    let value = match documents(text)?.as_slice() {
-        [node] => read(Field::root(node, &report)),
-        [] => return Err(Problem::at_line(1, "there is nothing to read; give one YAML or JSON document").into()),
-        [first, _, ..] if Field::root(first, &report).peek(&["kind"]).is_some() => {
-            return Err(Problem::at_line(first.line, "these are manifests; apply them, or pass them with -f").into());
-        }
-        [_, second, ..] => return Err(Problem::at_line(second.line, "this is a second document; give only one").into()),
-    };
+    let value = read(Field::root(document, &report));
     report.finish(value)
 }
