@@ -10,20 +10,21 @@
 
 mod context;
 mod cycle;
-mod examine;
-mod exposure;
 mod nomination;
 mod preemption;
 mod prefilter;
 mod pruning;
+mod queries;
 mod trace;
 mod view;
 
 pub use cycle::run_cycle;
-pub use examine::{ProspectiveAdmission, could_act, examine, examine_idle, would_get};
-pub use exposure::{ClaimBlockers, Exposure};
 pub use preemption::MAX_TRIES;
 pub use pruning::Pruning;
+pub use queries::{
+    ClaimBlockers, Examination, Exposure, ProspectiveAdmission, WaitAnomaly, could_act, examine, examine_idle,
+    reclaimable_workloads, wait_anomalies, would_get,
+};
 pub use trace::{
     AssignmentMode, CandidateStep, CandidateVerdict, DecisionTrace, FlavorTrial, FlavorVerdict, RecordedStep,
     TraceFocus, TraceStep, TurnOutcome,

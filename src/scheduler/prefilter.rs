@@ -23,7 +23,7 @@ pub(super) fn cannot_act<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a
             .options
             .0
             .iter()
-            .any(|pod_set| pod_set.groups.iter().any(|group| has_no_flavor(context, nominee, group, pod_set.fewest)))
+            .any(|pod_set| pod_set.groups.iter().any(|group| has_no_flavor(context, nominee, group, pod_set.min_count)))
 }
 
 fn has_no_flavor<'a>(

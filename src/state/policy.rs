@@ -1,7 +1,7 @@
 //! The Configuration with its defaults filled in, as the scheduler needs it.
 
-use super::{AdmissionSharingPolicy, Smoothing};
-use crate::model::{Configuration, IMPLICIT_PREFERENCE_GATE, Millis, PreemptionStrategy, RulesVersion};
+use super::history::{AdmissionSharingPolicy, Smoothing};
+use crate::model::{Configuration, IMPLICIT_PREFERENCE_GATE, Millis, PreemptionStrategy, ResourceName, RulesVersion};
 
 /// The `presentWeight` under work protection, unless one is set (rule H4).
 const DEFAULT_PRESENT_WEIGHT: f64 = 0.2;
@@ -14,10 +14,10 @@ pub struct SchedulingPolicy {
     /// Whether shares count history.
     pub historical: bool,
     /// The tests that a victim's share may pass, in the order in which they are tried (rule FP5).
-    pub strategies: Vec<PreemptionStrategy>,
+    pub(crate) strategies: Vec<PreemptionStrategy>,
     /// How long a workload runs before fair sharing may preempt it (rule H7).
     pub min_admit_duration: Option<Millis>,
-    /// The settings of section W, if work protection is on.
+    /// The settings of work protection, if it is on (section W).
     pub protection: Option<ProtectionPolicy>,
     /// The half-life of borrowing history (rule H3).
     pub half_life: Millis,
@@ -28,13 +28,13 @@ pub struct SchedulingPolicy {
     /// The weight of present borrowing as a number. `None` where it follows from the half-life.
     pub fixed_present_weight: Option<f64>,
     /// How much present borrowing counts as far ahead as the look-ahead guard looks (rule H8).
-    pub projected: Smoothing,
-    /// The settings of section A, if the Configuration has them.
+    pub(crate) projected: Smoothing,
+    /// The settings of Admission Fair Sharing, if the Configuration has them (section A).
     pub local_sharing: Option<AdmissionSharingPolicy>,
     /// Resources whose names begin with one of these need no quota.
-    pub excluded_prefixes: Vec<String>,
+    excluded_prefixes: Vec<String>,
     /// Whether a queue that avoids borrowing prefers to preempt, unless it says otherwise (rule M8).
-    pub implicit_preference: bool,
+    pub(super) implicit_preference: bool,
 }
 
 /// The settings of work protection (section W).
@@ -54,8 +54,11 @@ impl ProtectionPolicy {
             Some(block) => block.enable.unwrap_or(true),
             None => configuration.is_historical() && rules.protects_work_by_default(),
         };
+        if !is_on {
+            return None;
+        }
         let block = configuration.work_protection.unwrap_or_default();
-        is_on.then_some(Self {
+        Some(Self {
             lost_work_allowance: block.lost_work_allowance.unwrap_or(Millis::HOUR.times(2)),
             preemption_delay: block.preemption_delay.unwrap_or(Millis::MINUTE.times(3)),
             hold_after: block.hold_after.unwrap_or(Millis::DAY),
@@ -72,7 +75,7 @@ impl SchedulingPolicy {
         let sampling_interval = configuration.sampling_interval();
         let protection = ProtectionPolicy::new(configuration, rules);
         let fixed_present_weight = if historical {
-            configuration.present_weight().or(protection.map(|_| DEFAULT_PRESENT_WEIGHT))
+            configuration.present_weight().or(protection.is_some().then_some(DEFAULT_PRESENT_WEIGHT))
         } else {
             Some(1.0)
         };
@@ -93,6 +96,16 @@ impl SchedulingPolicy {
             excluded_prefixes: configuration.resources.exclude_resource_prefixes.clone(),
             implicit_preference: configuration.feature_gates.get(IMPLICIT_PREFERENCE_GATE) == Some(&true),
         }
+    }
+
+    /// The half-life of what LocalQueues have consumed. It is 0 while nothing is recorded.
+    pub(super) fn local_queue_half_life(&self) -> Millis {
+        self.local_sharing.as_ref().map_or(Millis::ZERO, |sharing| sharing.half_life)
+    }
+
+    /// Whether a resource needs no quota.
+    pub(super) fn excludes(&self, resource: &ResourceName) -> bool {
+        self.excluded_prefixes.iter().any(|prefix| resource.as_str().starts_with(prefix.as_str()))
     }
 }
 

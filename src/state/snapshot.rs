@@ -1,57 +1,82 @@
-//! The state without its indexes: what a snapshot keeps, and what two states are compared by.
+//! The state without its indexes: what is stored, and what two states are compared by.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{BorrowingHistory, LocalQueueHistory, State, Workload, Workloads};
-use crate::model::{FlavorResource, LogMode, Objects, PoolName, QuotaNodeKey, RulesVersion, Seq, Time};
-use crate::pools::PoolState;
+use super::{
+    State,
+    history::{BorrowingHistories, LocalQueueHistory, LocalQueueMeters},
+    workloads::{Workload, Workloads},
+};
+use crate::{
+    model::{LogMode, Objects, PoolName, RulesVersion, Seq, Time},
+    pools::PoolState,
+};
 
+/// The facts of a [`State`], from which it can be built again.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Snapshot {
+    /// The last event applied, or 0.
     pub seq: Seq,
+    /// The time of the last event applied.
     pub time: Time,
+    /// The time of the log's first event.
     pub started: Time,
+    /// When the last usage sample was taken.
     pub sampled: Option<Time>,
+    /// Whether fairlog takes the log's decisions, or records those of another scheduler.
     pub mode: LogMode,
+    /// The version of the rules that is in force.
     pub rules: RulesVersion,
+    /// The objects that have been applied, and not deleted.
     pub objects: Arc<Objects>,
-    /// In order of key.
+    /// The live workloads, in order of key.
     pub workloads: Vec<Workload>,
-    pub memories: BTreeMap<(QuotaNodeKey, FlavorResource), BorrowingHistory>,
+    /// The borrowing history of the quota nodes.
+    pub memories: BorrowingHistories,
+    /// What the LocalQueues have consumed.
     pub consumption: LocalQueueHistory,
+    /// What the log has said of each concurrency pool.
     pub pools: BTreeMap<PoolName, PoolState>,
 }
 
-impl State {
-    pub fn snapshot(&self) -> Snapshot {
-        let Self { seq, time, started, sampled, mode, rules, .. } = *self;
-        let (objects, workloads) = (self.objects.clone(), self.workloads.iter().cloned().collect());
-        Snapshot {
-            seq,
-            time,
-            started,
-            sampled,
-            mode,
-            rules,
-            objects,
-            workloads,
-            memories: self.memories(),
-            consumption: self.consumption(time),
-            pools: self.pools.clone(),
+impl Snapshot {
+    /// The facts of a state.
+    pub(super) fn of(state: &State) -> Self {
+        Self {
+            seq: state.seq,
+            time: state.time,
+            started: state.started,
+            sampled: state.sampled,
+            mode: state.mode,
+            rules: state.rules,
+            objects: state.objects.clone(),
+            workloads: state.workloads.iter().cloned().collect(),
+            memories: state.forest.histories(state.time),
+            consumption: state.local_queue_meters.history(state.time),
+            pools: state.pools.clone(),
         }
     }
 }
 
 impl From<Snapshot> for State {
-    fn from(
-        Snapshot { seq, time, started, sampled, mode, rules, objects, workloads, memories, consumption, pools }: Snapshot,
-    ) -> Self {
-        let workloads = Workloads::from(workloads);
-        let tried = workloads.slots().filter(|slot| workloads[*slot].tries > 0).collect();
-        let mut state =
-            Self { seq, time, started, sampled, mode, rules, objects, pools, workloads, tried, ..Self::default() };
-        state.reset_tabs(consumption);
-        state.rebuild(memories);
+    fn from(snapshot: Snapshot) -> Self {
+        let workloads = Workloads::from(snapshot.workloads);
+        let with_used_tries = workloads.slots().filter(|slot| workloads[*slot].tries > 0).collect();
+        let mut state = Self {
+            seq: snapshot.seq,
+            time: snapshot.time,
+            started: snapshot.started,
+            sampled: snapshot.sampled,
+            mode: snapshot.mode,
+            rules: snapshot.rules,
+            objects: snapshot.objects,
+            pools: snapshot.pools,
+            local_queue_meters: LocalQueueMeters::from_history(snapshot.consumption, snapshot.time),
+            workloads,
+            with_used_tries,
+            ..Self::default()
+        };
+        state.build_indexes(snapshot.memories);
         state
     }
 }

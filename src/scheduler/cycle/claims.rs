@@ -20,7 +20,7 @@ fn claimants(builder: &EntryBuilder<'_>, tree: TreeId) -> Vec<Slot> {
 }
 
 fn view<'a>(builder: &'a EntryBuilder<'_>, tree: TreeId) -> TreeView<'a> {
-    TreeView::new(builder.state(), tree, builder.now(), builder.stamp())
+    TreeView::new(builder.state(), tree, builder.now(), builder.cycle_id())
 }
 
 fn planned_without(view: &TreeView<'_>, claim: &ResourceVector) -> TreeUsage {

@@ -129,11 +129,11 @@ fn order_by_usage<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> Vec
     context.trace.note(|| {
         let waiting = line.firsts().map(|first| view.workload(first.slot));
         let usage = waiting.map(|workload| {
-            (workload.submission.local_queue(), Figure(view.state.rank_of_local_queue(workload).value()))
+            (workload.submission.local_queue(), Figure(view.state.local_queue_usage_of(workload).value()))
         });
         TraceStep::LineOrdered { cluster_queue: view.queue_name(queue), usage: usage.collect() }
     });
-    view.state.firsts_by_usage(line)
+    line.class_heads_by_usage(view.state.workloads(), |workload| view.state.local_queue_usage_of(workload))
 }
 
 /// A waiting workload that can act and may preempt the head. It goes first, because otherwise the head would be admitted
@@ -153,7 +153,7 @@ fn would_be_preemptor<'a>(
         // Workloads of one priority cannot preempt each other, so usage still orders them.
         preemptors.sort_by_cached_key(|first| {
             let workload = view.workload(first.slot);
-            (Reverse(workload.priority), view.state.rank_of_local_queue(workload))
+            (Reverse(workload.priority), view.state.local_queue_usage_of(workload))
         });
     }
     preemptors.into_iter().find_map(|first| nomination_if_able(context, nominee(context, queue, first)))

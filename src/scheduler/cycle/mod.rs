@@ -30,7 +30,7 @@ pub fn run_cycle(builder: &mut EntryBuilder<'_>, tree: TreeId, pruning: Pruning,
     let served = claims::serve(builder, tree, &mut run);
     // Rule C11.
     if served.is_empty() || !builder.state().policy().fair_sharing {
-        let view = TreeView::new(builder.state(), tree, builder.now(), builder.stamp());
+        let view = TreeView::new(builder.state(), tree, builder.now(), builder.cycle_id());
         for choice in choose(view, &served, &mut run) {
             take_effect(builder, tree, choice);
         }

@@ -19,7 +19,7 @@ struct Contender {
     height: u32,
     over_quota: bool,
     share: Share,
-    seniority: QueueOrder,
+    queue_order: QueueOrder,
     /// The cohort's child that the head came through.
     child: QuotaNodeId,
     queue: QuotaNodeId,
@@ -89,9 +89,9 @@ impl<'a> Tournament<'a> {
             None => self.contests.get(&child).and_then(BinaryHeap::peek).map(|Reverse(winner)| winner.queue),
         };
         let Some(QueueHead { nomination, .. }) = queue.and_then(|queue| self.heads.get(&queue)) else { return };
-        let seniority = nomination.workload.seniority();
+        let queue_order = nomination.workload.queue_order();
         let mut contender =
-            Contender { height: 0, over_quota: false, share: Share::ZERO, seniority, child, queue: nomination.queue };
+            Contender { height: 0, over_quota: false, share: Share::ZERO, queue_order, child, queue: nomination.queue };
         if view.policy.fair_sharing {
             usage.with(view.tree, &nomination.usage, |usage| {
                 contender.over_quota =

@@ -115,7 +115,7 @@ pub(super) struct OpenSide {
 /// The preemptor's sides, without those whose siblings a classical search can take nothing from.
 pub(super) fn open_sides(search: &mut Search<'_, '_>) -> SmallVec<[OpenSide; 4]> {
     let tree = search.view.tree;
-    let cover = search.context.base.cover(tree, search.request.queue, search.request.need);
+    let cover = search.context.base.covering_node(tree, search.request.queue, search.request.need);
     let guarded_may_fall =
         search.within_nominal || ((search.may_outrank() || !search.is_queue_full()) && could_avoid_borrowing(search));
     let mut sides = SmallVec::new();

@@ -179,8 +179,9 @@ impl<'a, 's> Search<'a, 's> {
             let view = self.view;
             let places = self.candidates(queue).map(|candidate| candidate.order);
             let mut candidates: Vec<&Candidate> = self.candidates(queue).collect();
-            candidates
-                .sort_by_cached_key(|candidate| Reverse(view.state.rank_of_local_queue(view.workload(candidate.slot))));
+            candidates.sort_by_cached_key(|candidate| {
+                Reverse(view.state.local_queue_usage_of(view.workload(candidate.slot)))
+            });
             Box::new(places.zip(candidates))
         } else {
             Box::new(self.candidates(queue).map(|candidate| (candidate.order, candidate)))

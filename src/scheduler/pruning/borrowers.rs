@@ -149,7 +149,7 @@ impl<'a> BorrowerIndex<'a> {
         for (_, borrower) in &borrowers.ranked {
             queues.clear();
             self.exposed_queues(base, *borrower, &borrowers.contested, &mut queues);
-            let classes = queues.iter().flat_map(|queue| &self.view.tree_state.queue(*queue).sizes);
+            let classes = queues.iter().flat_map(|queue| &self.view.tree_state.queue(*queue).size_classes);
             let classes = classes.filter(|(resources, _)| resources.uses_any(&borrowers.contested));
             bounds.push(BorrowerBound::new(&self.view, &mut usage, *borrower, classes, min_run_time, recheck));
         }

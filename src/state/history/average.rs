@@ -1,6 +1,9 @@
 //! The moving average in which borrowing history and the usage of LocalQueues are kept (rules H3 and A2).
 
-use crate::model::{Millis, RulesVersion};
+use crate::{
+    model::{Millis, RulesVersion},
+    state::amount::WideAmount,
+};
 
 /// An average below this, in the resource's stored unit, counts as forgotten.
 const NEGLIGIBLE: f64 = 0.001;
@@ -40,7 +43,7 @@ impl Smoothing {
 /// What one usage sample does to a moving average. Every fold of samples uses this, so that all agree to the bit.
 #[derive(Debug, Clone, Copy)]
 pub struct AverageStep {
-    blend: Smoothing,
+    smoothing: Smoothing,
     elapsed: Millis,
     floor: f64,
 }
@@ -48,19 +51,25 @@ pub struct AverageStep {
 impl AverageStep {
     /// The step for a sample that covers `elapsed`, and was logged under `rules`. A half-life of 0 remembers nothing.
     pub fn new(elapsed: Millis, half_life: Millis, rules: RulesVersion) -> Self {
-        let blend = if half_life == Millis::ZERO { Smoothing::NO_MEMORY } else { Smoothing::after(elapsed, half_life) };
+        let smoothing =
+            if half_life == Millis::ZERO { Smoothing::NO_MEMORY } else { Smoothing::after(elapsed, half_life) };
         let floor = if rules.drops_negligible_history() { NEGLIGIBLE } else { 0.0 };
-        Self { blend, elapsed, floor }
+        Self { smoothing, elapsed, floor }
     }
 
-    /// The average after the sample. `area` is the sampled amount multiplied by the milliseconds for which it was held.
-    pub fn next(self, average: f64, area: u128) -> f64 {
-        if area > 0 {
-            return self.blend.mix(average, area as f64 / self.elapsed.0 as f64);
+    /// The average after the sample. `integral` is the sampled amount times the milliseconds for which it was held.
+    pub fn next(self, average: f64, integral: u128) -> f64 {
+        if integral > 0 {
+            return self.smoothing.mix(average, integral as f64 / self.elapsed.0 as f64);
         }
-        let decayed = self.blend.mix(average, 0.0);
+        let decayed = self.smoothing.mix(average, 0.0);
         if decayed < self.floor { 0.0 } else { decayed }
     }
+}
+
+/// Adds an amount that was held for a span of time to an integral of amount times milliseconds.
+pub(super) fn integrate(integral: u128, amount: WideAmount, held_for: Millis) -> u128 {
+    integral.saturating_add(amount.unsigned_abs().saturating_mul(held_for.0.max(0) as u128))
 }
 
 #[cfg(test)]

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{CycleId, Workload, WorkloadStatus};
-use crate::model::{Admission, AdmissionRule, Event, Millis, Outcome, Phase, ReleaseCause, Seq, Submission, Time};
+use super::workload::{CycleId, Workload, WorkloadStatus};
+use crate::model::{
+    Admission, AdmissionRule, Event, Millis, Outcome, Phase, Preempted, ReleaseCause, Seq, Submission, Time,
+};
 
 /// Where and when an event stands in the log.
 #[derive(Debug, Clone, Copy)]
@@ -36,17 +38,22 @@ pub struct Transition {
 /// What happened to a workload in a [`Transition`].
 #[derive(Debug, Clone)]
 pub enum PhaseChange {
-    /// It is new, and Pending.
+    /// The workload is new, and Pending.
     Submitted,
-    /// It holds quota, for the `attempt`th time.
-    Admitted { admission: Arc<Admission>, attempt: u32 },
-    /// It must stop, to make room for another workload.
+    /// The workload holds quota, and may run.
+    Admitted {
+        /// The flavors and counts that the workload holds.
+        admission: Arc<Admission>,
+        /// How often the workload has been admitted, this time included.
+        attempt: u32,
+    },
+    /// The workload must stop, to make room for another workload.
     Preempted(UnsavedWork),
-    /// It must stop for any other reason, such as a drained queue.
+    /// The workload must stop for any other reason, such as a drained queue.
     Evicted,
-    /// It has stopped, and is Pending again.
+    /// The workload has stopped, and is Pending again.
     Released(ReleaseCause),
-    /// It has ended, and leaves the state.
+    /// The workload has ended, and leaves the state.
     Finished(Outcome),
 }
 
@@ -88,7 +95,9 @@ impl Workload {
             }
             Event::QuotaClaimed { admission, evidence, .. } => {
                 self.status = WorkloadStatus::Claiming { admission: admission.clone(), decision: at.seq };
-                self.tries += u32::from(evidence.rule == AdmissionRule::Preemption);
+                if evidence.rule == AdmissionRule::Preemption {
+                    self.tries += 1;
+                }
                 return None;
             }
             Event::ClaimLapsed { .. } => {
@@ -107,15 +116,13 @@ impl Workload {
                 PhaseChange::Admitted { admission: admission.clone(), attempt: *attempt }
             }
             Event::WorkloadPreempted(preempted) => {
-                let since_checkpoint = if was == Phase::Admitted { at.time - self.saved_at() } else { Millis::ZERO };
-                let logged = preempted.evidence.as_ref().and_then(|evidence| evidence.work);
-                let unsaved_time = logged.map_or(since_checkpoint, |work| work.unsaved_time);
-                self.stop(at.seq, preempted.stop_by)?;
-                self.loss += unsaved_time;
-                PhaseChange::Preempted(UnsavedWork { since_checkpoint, unsaved_time })
+                let unsaved_work = self.unsaved_work(preempted, at.time);
+                self.status = self.stopping(at.seq, preempted.stop_by)?;
+                self.loss += unsaved_work.unsaved_time;
+                PhaseChange::Preempted(unsaved_work)
             }
             Event::WorkloadEvicted { stop_by, .. } => {
-                self.stop(at.seq, *stop_by)?;
+                self.status = self.stopping(at.seq, *stop_by)?;
                 PhaseChange::Evicted
             }
             Event::WorkloadReleased { cause, .. } => {
@@ -150,9 +157,74 @@ impl Workload {
         })
     }
 
-    /// Returns `None` if the workload holds no quota. A record of Kueue that was filled in can lack an eviction's run.
-    fn stop(&mut self, eviction: Seq, stop_by: Option<Time>) -> Option<()> {
-        self.status = WorkloadStatus::Stopping { admission: self.held()?.clone(), eviction, stop_by };
-        Some(())
+    /// What a preemption puts at risk. The logged evidence counts, where there is any, because it knows the checkpoint
+    /// interval of the victim's queue.
+    fn unsaved_work(&self, preempted: &Preempted, now: Time) -> UnsavedWork {
+        let since_checkpoint = if self.phase() == Phase::Admitted { now - self.saved_at() } else { Millis::ZERO };
+        let logged = preempted.evidence.as_ref().and_then(|evidence| evidence.work);
+        UnsavedWork { since_checkpoint, unsaved_time: logged.map_or(since_checkpoint, |work| work.unsaved_time) }
+    }
+
+    /// The status after an eviction. It is `None` if the workload holds no quota, as happens where a record of Kueue
+    /// has missed the admission.
+    fn stopping(&self, eviction: Seq, stop_by: Option<Time>) -> Option<WorkloadStatus> {
+        Some(WorkloadStatus::Stopping { admission: self.held()?.clone(), eviction, stop_by })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::fixtures::{admitted, checkpointed, minute, preempted, released, workload};
+
+    fn apply_at(workload: &mut Workload, minutes: i64, event: Event) -> Option<Transition> {
+        let stamp = CycleId { entry: Seq::FIRST, cycle: 1 };
+        workload.apply(&event, EventPosition { seq: Seq::FIRST, time: minute(minutes), stamp })
+    }
+
+    #[test]
+    fn k2_a_victim_holds_its_quota_until_it_is_released() {
+        let mut victim = workload("w", 0, 1, 4);
+        apply_at(&mut victim, 0, admitted("w", "a", 4));
+        apply_at(&mut victim, 10, preempted("w", Some(minute(12))));
+        assert_eq!(victim.phase(), Phase::Stopping);
+        assert_eq!(victim.deadline(), Some(minute(12)));
+        assert!(victim.held().is_some());
+
+        let transition = apply_at(&mut victim, 11, released("w")).unwrap();
+        assert_eq!((transition.was, transition.elapsed), (Phase::Stopping, Millis::MINUTE));
+        assert_eq!(victim.status, WorkloadStatus::Waiting);
+        assert_eq!(victim.since, minute(11));
+    }
+
+    #[test]
+    fn w1_unsaved_time_runs_from_the_last_checkpoint_of_this_run() {
+        let mut victim = workload("w", 0, 1, 4);
+        apply_at(&mut victim, 5, admitted("w", "a", 4));
+        assert_eq!(victim.saved_at(), minute(5));
+        assert!(apply_at(&mut victim, 20, checkpointed("w")).is_none());
+        assert_eq!(victim.saved_at(), minute(20));
+
+        apply_at(&mut victim, 30, preempted("w", None));
+        apply_at(&mut victim, 31, released("w"));
+        apply_at(&mut victim, 40, admitted("w", "a", 4));
+        assert_eq!(victim.saved_at(), minute(40));
+    }
+
+    #[test]
+    fn w5_loss_adds_up_the_unsaved_times_of_all_preemptions() {
+        let mut victim = workload("w", 0, 1, 4);
+        let story = [
+            (0, admitted("w", "a", 4)),
+            (30, preempted("w", None)),
+            (31, released("w")),
+            (40, admitted("w", "a", 4)),
+            (90, checkpointed("w")),
+            (95, preempted("w", None)),
+        ];
+        for (minutes, event) in story {
+            apply_at(&mut victim, minutes, event);
+        }
+        assert_eq!(victim.loss, Millis::MINUTE.times(35));
     }
 }

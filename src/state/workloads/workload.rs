@@ -1,0 +1,178 @@
+//! One live workload: one that has been submitted, and has not finished.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use crate::model::{Admission, Cycle, Millis, Phase, Seq, Submission, Time, WorkloadKey};
+
+/// One scheduling cycle among all those of the log. A later cycle is greater.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CycleId {
+    /// The first event of the cycle's entry.
+    pub entry: Seq,
+    /// The cycle's number within that entry.
+    pub cycle: Cycle,
+}
+
+/// A workload that has been submitted, and has not finished.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Workload {
+    /// What the workload asks for.
+    pub submission: Arc<Submission>,
+    /// The event that submitted the workload. A workload with a smaller one is older.
+    pub submitted_seq: Seq,
+    /// When the workload was submitted.
+    pub submitted_at: Time,
+    /// The workload's priority now. A higher one goes first.
+    pub priority: i32,
+    /// Whether the workload may be admitted (rule I6).
+    pub active: bool,
+    /// How often the workload has been admitted.
+    pub attempt: u32,
+    /// How often the workload has preempted others since an outside change last gave its tries back (rule L1).
+    pub tries: u32,
+    /// The `submitted_seq` of the workload that last preempted this one (rule L2).
+    pub preempted_by: Option<Seq>,
+    /// When the workload entered its phase.
+    pub since: Time,
+    /// When the workload last reported a checkpoint, if it has done so since its last admission.
+    pub checkpointed_at: Option<Time>,
+    /// The sum of the workload's unsaved times at all its preemptions (rule W5).
+    pub loss: Millis,
+    /// Where the workload is in its life cycle.
+    pub status: WorkloadStatus,
+}
+
+/// A workload's phase, with the quota that goes with it.
+#[derive(Debug, Clone, PartialEq)]
+pub enum WorkloadStatus {
+    /// The workload is Pending, and has no claim.
+    Waiting,
+    /// The workload is Pending, and quota is set aside for it until others have stopped (rule K3).
+    Claiming {
+        /// The flavors and counts that are set aside.
+        admission: Arc<Admission>,
+        /// The event that made the claim.
+        decision: Seq,
+    },
+    /// The workload holds quota, and may run.
+    Admitted {
+        /// The flavors and counts that the workload holds.
+        admission: Arc<Admission>,
+        /// The event that admitted the workload.
+        decision: Seq,
+        /// The cycle that admitted the workload.
+        stamp: CycleId,
+    },
+    /// The workload has been evicted, and holds its quota until it has stopped (rule K2).
+    Stopping {
+        /// The flavors and counts that the workload still holds.
+        admission: Arc<Admission>,
+        /// The event that evicted or preempted the workload.
+        eviction: Seq,
+        /// The end of the workload's grace period, if that has one.
+        stop_by: Option<Time>,
+    },
+}
+
+/// The order of pending workloads: higher priority first, then older (rule P1).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QueueOrder {
+    priority: Reverse<i32>,
+    submitted_seq: Seq,
+}
+
+/// The order in which Admitted workloads become victims: lower priority first, then admitted later, then older
+/// (rule V3).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct VictimOrder {
+    /// The workload's priority.
+    pub priority: i32,
+    pub(crate) admitted: Reverse<CycleId>,
+    pub(crate) submitted_seq: Seq,
+}
+
+impl Workload {
+    /// A workload that has just been submitted.
+    pub fn new(submission: Arc<Submission>, priority: i32, submitted_seq: Seq, now: Time) -> Self {
+        Self {
+            active: submission.active,
+            submission,
+            submitted_seq,
+            submitted_at: now,
+            priority,
+            attempt: 0,
+            tries: 0,
+            preempted_by: None,
+            since: now,
+            checkpointed_at: None,
+            loss: Millis::ZERO,
+            status: WorkloadStatus::Waiting,
+        }
+    }
+
+    /// The workload's namespace and name.
+    pub fn key(&self) -> &WorkloadKey {
+        &self.submission.key
+    }
+
+    /// The phase that users see.
+    pub fn phase(&self) -> Phase {
+        match self.status {
+            WorkloadStatus::Waiting | WorkloadStatus::Claiming { .. } => Phase::Pending,
+            WorkloadStatus::Admitted { .. } => Phase::Admitted,
+            WorkloadStatus::Stopping { .. } => Phase::Stopping,
+        }
+    }
+
+    /// The quota that the workload holds or claims.
+    pub fn admission(&self) -> Option<&Arc<Admission>> {
+        match &self.status {
+            WorkloadStatus::Waiting => None,
+            WorkloadStatus::Claiming { admission, .. }
+            | WorkloadStatus::Admitted { admission, .. }
+            | WorkloadStatus::Stopping { admission, .. } => Some(admission),
+        }
+    }
+
+    /// The quota that the workload holds. A claim does not count.
+    pub fn held(&self) -> Option<&Arc<Admission>> {
+        match &self.status {
+            WorkloadStatus::Waiting | WorkloadStatus::Claiming { .. } => None,
+            WorkloadStatus::Admitted { admission, .. } | WorkloadStatus::Stopping { admission, .. } => Some(admission),
+        }
+    }
+
+    /// The latest time up to which the work of an Admitted workload is known to be saved.
+    pub fn saved_at(&self) -> Time {
+        self.checkpointed_at.unwrap_or(self.since)
+    }
+
+    /// The end of the grace period of a Stopping workload, if that has one.
+    pub fn deadline(&self) -> Option<Time> {
+        match self.status {
+            WorkloadStatus::Stopping { stop_by, .. } => stop_by,
+            _ => None,
+        }
+    }
+
+    /// When the workload would have to stop, were it evicted at `now`.
+    pub fn stop_by(&self, now: Time) -> Option<Time> {
+        self.submission.grace_period.map(|grace_period| now + grace_period)
+    }
+
+    /// The workload's rank among pending workloads.
+    pub fn queue_order(&self) -> QueueOrder {
+        QueueOrder { priority: Reverse(self.priority), submitted_seq: self.submitted_seq }
+    }
+
+    /// The same as [`Self::queue_order`].
+    pub fn seniority(&self) -> QueueOrder {
+        self.queue_order()
+    }
+
+    /// The workload's rank as a victim, if it is Admitted.
+    pub(in crate::state) fn victim_order(&self) -> Option<VictimOrder> {
+        let WorkloadStatus::Admitted { stamp, .. } = self.status else { return None };
+        Some(VictimOrder { priority: self.priority, admitted: Reverse(stamp), submitted_seq: self.submitted_seq })
+    }
+}
