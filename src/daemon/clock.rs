@@ -1,4 +1,4 @@
-//! Log time. It runs with the monotonic clock and follows the wall clock only gradually.
+//! The source of log time, which never goes back.
 
 use std::time::Instant;
 
@@ -7,47 +7,101 @@ use parking_lot::Mutex;
 use crate::model::Time;
 
 /// Log time runs at most a tenth faster or slower than real time, so a jump neither fires nor freezes timers.
-const SLEW_DIVISOR: i64 = 10;
+const SLEW_DIVISOR: i128 = 10;
 const NANOS_PER_MILLI: i128 = 1_000_000;
 
+/// The time on the machine's wall clock, which may jump either way.
 pub fn wall() -> Time {
     jiff::Timestamp::now().into()
 }
 
+/// A clock that runs with the monotonic clock, and slews gradually towards the wall clock.
 #[derive(Debug)]
-pub struct Clock(Mutex<Reading>);
+pub struct Clock(Mutex<LastTick>);
 
+/// The log time that the clock last gave, and when.
 #[derive(Debug)]
-struct Reading {
-    taken: Instant,
-    nanos: i128,
+struct LastTick {
+    monotonic: Instant,
+    log_nanos: i128,
 }
 
 impl Clock {
+    /// A clock that now shows `time`.
     pub fn starting_at(time: Time) -> Self {
-        Self(Mutex::new(Reading { taken: Instant::now(), nanos: i128::from(time.0) * NANOS_PER_MILLI }))
+        Self(Mutex::new(LastTick { monotonic: Instant::now(), log_nanos: to_nanos(time) }))
     }
 
-    /// Another daemon's clock may have been ahead.
-    pub fn not_before(&self, time: Time) {
-        let _ = self.now();
-        let mut reading = self.0.lock();
-        reading.nanos = reading.nanos.max(i128::from(time.0) * NANOS_PER_MILLI);
+    /// Jumps forward to `time` if the clock is behind it, as when another replica's clock was ahead of this one.
+    pub(super) fn advance_to(&self, time: Time) {
+        // Tick first, or the time since the last tick would be added on top of `time`.
+        self.now();
+        let mut last = self.0.lock();
+        last.log_nanos = last.log_nanos.max(to_nanos(time));
     }
 
+    /// The present log time.
     pub fn now(&self) -> Time {
         self.at(Instant::now(), jiff::Timestamp::now())
     }
 
-    /// The log time when the two clocks of the machine read so.
+    /// Advances the clock to the given readings of the machine's two clocks, and returns the log time.
     pub fn at(&self, monotonic: Instant, wall: jiff::Timestamp) -> Time {
-        let mut reading = self.0.lock();
-        let elapsed = monotonic.saturating_duration_since(reading.taken).as_nanos() as i128;
-        let (unslewed, most) = (reading.nanos + elapsed, elapsed / i128::from(SLEW_DIVISOR));
-        *reading = Reading {
-            taken: monotonic.max(reading.taken),
-            nanos: wall.as_nanosecond().clamp(unslewed - most, unslewed + most),
-        };
-        Time(reading.nanos.div_euclid(NANOS_PER_MILLI) as i64)
+        let mut last = self.0.lock();
+        let elapsed = monotonic.saturating_duration_since(last.monotonic).as_nanos() as i128;
+        let unslewed = last.log_nanos + elapsed;
+        let max_slew = elapsed / SLEW_DIVISOR;
+        last.log_nanos = wall.as_nanosecond().clamp(unslewed - max_slew, unslewed + max_slew);
+        last.monotonic = last.monotonic.max(monotonic);
+        Time(last.log_nanos.div_euclid(NANOS_PER_MILLI) as i64)
+    }
+}
+
+fn to_nanos(time: Time) -> i128 {
+    i128::from(time.0) * NANOS_PER_MILLI
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::model::Millis;
+
+    const START: Time = Time(1_000_000_000_000);
+
+    /// The seconds of log time since `START`, for each pair of monotonic and wall seconds since then.
+    fn log_seconds<const N: usize>(readings: [(u64, i64); N]) -> [i64; N] {
+        let began = Instant::now();
+        let clock = Clock(Mutex::new(LastTick { monotonic: began, log_nanos: to_nanos(START) }));
+        readings.map(|(monotonic, wall)| {
+            let wall = (START + Millis::SECOND.times(wall)).timestamp();
+            (clock.at(began + Duration::from_secs(monotonic), wall) - START).0 / 1000
+        })
+    }
+
+    #[test]
+    fn log_time_follows_a_wall_clock_that_drifts_a_little() {
+        assert_eq!(log_seconds([(100, 100), (200, 205), (300, 297)]), [100, 205, 297]);
+    }
+
+    #[test]
+    fn a_jump_of_the_wall_clock_is_made_up_at_a_tenth_of_real_time() {
+        assert_eq!(log_seconds([(100, 125), (200, 225), (300, 325)]), [110, 220, 325]);
+        assert_eq!(log_seconds([(100, -3600), (200, -3500)]), [90, 180]);
+    }
+
+    #[test]
+    fn readings_that_arrive_out_of_order_do_not_set_log_time_back() {
+        assert_eq!(log_seconds([(100, 100), (50, 50), (110, 110)]), [100, 100, 110]);
+    }
+
+    #[test]
+    fn another_replicas_time_moves_the_clock_only_forward() {
+        let clock = Clock::starting_at(wall());
+        let ahead = wall() + Millis::HOUR;
+        clock.advance_to(ahead);
+        clock.advance_to(START);
+        assert!(clock.now() >= ahead);
     }
 }

@@ -1,4 +1,4 @@
-//! What the writer counts since the daemon started.
+//! The metrics that are counted from the daemon's start.
 
 use std::sync::atomic::AtomicU64;
 
@@ -10,19 +10,25 @@ use prometheus_client::metrics::{
 };
 
 use crate::{
-    model::{Entry, Event},
+    model::{Entry, Event, Preempted},
     state::State,
 };
 
-pub type Labels = Vec<(&'static str, String)>;
+/// The labels of one Prometheus series, as names and values.
+pub type MetricLabels = Vec<(&'static str, String)>;
 
-/// A clone counts into the same figures.
+/// The daemon's counters and histograms. Clones share the same figures.
 #[derive(Debug, Clone)]
 pub struct Counters {
-    pub admissions: Family<Labels, Counter>,
-    pub preemptions: Family<Labels, Counter>,
-    pub preempted_resources: Family<Labels, Counter<f64, AtomicU64>>,
+    /// Admissions, by ClusterQueue.
+    pub admissions: Family<MetricLabels, Counter>,
+    /// Preemptions, by the victim's ClusterQueue and the reason.
+    pub preemptions: Family<MetricLabels, Counter>,
+    /// The requests of preempted workloads, by ClusterQueue and resource.
+    pub preempted_resources: Family<MetricLabels, Counter<f64, AtomicU64>>,
+    /// How long the engine takes to decide one entry.
     pub decide_seconds: Histogram,
+    /// How long a group of entries takes to become durable.
     pub commit_seconds: Histogram,
     /// For how long a watch on Kubernetes has been broken.
     pub lag_seconds: Gauge,
@@ -43,27 +49,24 @@ impl Default for Counters {
 }
 
 impl Counters {
-    /// `state` is one soon after the entry.
+    /// Counts the admissions and preemptions of a committed entry. `state` is from soon after the entry.
     pub(super) fn count(&self, entry: &Entry, state: &State) {
         for (_, event) in &entry.events {
-            match event {
-                Event::WorkloadAdmitted { admission, .. } => {
-                    self.admissions.get_or_create(&vec![("cluster_queue", admission.cluster_queue.to_string())]).inc();
-                }
-                Event::WorkloadPreempted(preempted) => {
-                    let labels = vec![
-                        ("cluster_queue", preempted.cluster_queue.to_string()),
-                        ("reason", preempted.reason.to_string()),
-                    ];
-                    self.preemptions.get_or_create(&labels).inc();
-                    let victim = state.workload(&preempted.workload);
-                    for (resource, amount) in victim.into_iter().flat_map(|victim| victim.submission.total_requests()) {
-                        let labels = vec![labels[0].clone(), ("resource", resource.to_string())];
-                        self.preempted_resources.get_or_create(&labels).inc_by(resource.natural(amount as f64).0);
-                    }
-                }
-                _ => {}
+            if let Event::WorkloadAdmitted { admission, .. } = event {
+                self.admissions.get_or_create(&vec![("cluster_queue", admission.cluster_queue.to_string())]).inc();
+            } else if let Event::WorkloadPreempted(preempted) = event {
+                self.count_preemption(preempted, state);
             }
+        }
+    }
+
+    fn count_preemption(&self, preempted: &Preempted, state: &State) {
+        let queue_label = || ("cluster_queue", preempted.cluster_queue.to_string());
+        self.preemptions.get_or_create(&vec![queue_label(), ("reason", preempted.reason.to_string())]).inc();
+        let Some(victim) = state.workload(&preempted.workload) else { return };
+        for (resource, amount) in victim.submission.total_requests() {
+            let labels = vec![queue_label(), ("resource", resource.to_string())];
+            self.preempted_resources.get_or_create(&labels).inc_by(resource.natural(amount as f64).0);
         }
     }
 }

@@ -1,161 +1,165 @@
-//! One of several daemons on a log in PostgreSQL. It follows until the leader falls silent, and leads until a commit fails.
+//! The writer thread of a daemon that shares its log in PostgreSQL with others.
+//!
+//! A replica follows until the leader falls silent and it wins the lead. It then leads until a commit fails.
 
 use std::{
-    fmt,
     sync::mpsc::{Receiver, RecvTimeoutError},
     time::{Duration, Instant},
 };
 
 use super::{
-    MAX_QUEUED_WRITES, StartError, WriteError,
-    desk::WriterResources,
-    writer::{Message, Writer},
+    MAX_QUEUED_WRITES, ReplicaRole, StartError, WriteError,
+    writer::{Writer, WriterRequest, WriterResources},
 };
 use crate::{
     engine::Engine,
     model::Object,
-    store::{
-        Result, StoreError,
-        postgres::{Address, HeadStatus},
-        projections::Projections,
-    },
+    store::{Result, StoreError, postgres::HeadStatus, projections::Projections},
 };
 
-const POLL: Duration = Duration::from_millis(100);
-/// So many entries at once are a backlog, and are sealed without passing through sled.
-const BULK: usize = 4096;
+/// How often an idle follower asks the database for new entries.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// This many entries at once are a backlog, and are sealed without passing through sled.
+const BACKLOG_ENTRIES: usize = 4096;
 
-pub struct ReplicationConfig {
-    pub database: Address,
-    /// At which the other daemons reach this one.
-    pub own_url: String,
+/// Why a replica has ceased to follow.
+#[derive(PartialEq)]
+enum FollowerExit {
+    WonLead,
+    ToldToStop,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum ReplicaRole {
-    Leader,
-    /// With the leader's term and address, while there is one.
-    Follower(Option<(i64, String)>),
-    /// It cannot reach the database.
-    CutOff,
-}
-
-#[derive(Debug, Clone)]
-pub struct ReplicaStatus {
-    pub part: ReplicaRole,
-    /// When it last knew that it had the whole log.
-    pub checked: Instant,
-}
-
-impl fmt::Display for ReplicaRole {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Leader => f.write_str("leads"),
-            Self::Follower(Some((term, leader))) => write!(f, "follows {leader}, in term {term}"),
-            Self::Follower(None) => f.write_str("waits for a leader"),
-            Self::CutOff => f.write_str("is cut off from the database"),
-        }
-    }
-}
-
-/// Brings the copy up to the database's head.
-pub(super) fn catch_up(desk: &mut WriterResources) -> Result<HeadStatus> {
-    let mut look = desk.database.as_mut().ok_or(StoreError::Fenced)?.look()?;
-    let mut keyring = look.keyring.take();
-    while let Some(database) = &mut desk.database {
-        let records = match database.records(desk.appender.log().head(), &look) {
-            // A database that has lost events must not also cost the folder its tokens.
-            Err(error @ (StoreError::Behind { .. } | StoreError::Diverged { .. })) => return Err(error),
-            read => desk.keep(keyring.take()).and(read)?,
-        };
-        match records.len() {
-            0 => break,
-            1..BULK => desk.appender.append(&records)?,
-            _ => desk.appender.append_sealed(&records)?,
-        }
-        desk.appender.maintain(true)?;
-        desk.watchers.0.announce(records.iter().filter_map(|record| record.entry().ok()));
-    }
-    desk.clock.not_before(desk.appender.log().head().time);
-    Ok(look)
-}
-
-/// `objects` are applied when it first leads, but for those that have changed since now. A failover must undo nothing.
+/// Follows and leads by turns, until the daemon is told to stop or its store fails.
+///
+/// `objects` are applied when this replica first leads. Those that have changed in the log since the replica started
+/// are left out, because a failover must undo nothing.
 pub(super) fn run(
-    mut desk: WriterResources,
+    mut resources: WriterResources,
     projections: &Projections,
     own_url: &str,
     mut objects: Vec<Object>,
-    inbox: &Receiver<Message>,
+    inbox: &Receiver<WriterRequest>,
 ) -> Result<()> {
-    let at_start = projections.peek(|state| state.shared_objects())?;
-    while follow(&mut desk, own_url, inbox)? {
+    let objects_at_start = projections.peek(|state| state.shared_objects())?;
+    while follow(&mut resources, own_url, inbox)? == FollowerExit::WonLead {
         let state = projections.peek(Clone::clone)?;
-        objects.retain(|object| state.objects().get(&object.key) == at_start.get(&object.key));
-        let mut writer = Writer::new(Engine::new(state), desk);
-        let led = match writer.begin(Vec::new(), objects.clone()) {
-            Err(StartError::Store(error)) => Err(error),
-            begun => {
-                begun.unwrap_or_else(|error| tracing::error!(%error, "it leads without them"));
-                objects.clear();
-                writer.run(inbox)
-            }
-        };
-        let is_stopping = writer.is_stopping;
-        // Those who wait for the writer learn from its end that their writes may or may not be in the log.
-        desk = writer.into_desk();
-        match led {
+        objects.retain(|object| state.objects().get(&object.key) == objects_at_start.get(&object.key));
+        let mut writer = Writer::new(Engine::new(state), resources);
+        let outcome = lead(&mut writer, &mut objects, inbox);
+        let is_stopping = writer.is_stopping();
+        // This drops the unsent replies, which tells their callers that their writes may or may not be in the log.
+        resources = writer.into_resources();
+        match outcome {
             Err(error @ (StoreError::Away { .. } | StoreError::Fenced)) if !is_stopping => {
-                tracing::warn!(%error, "it drops its state, and resumes from the log")
+                tracing::warn!(%error, "it drops its state, and resumes from the log");
+                resources.publish_role(ReplicaRole::Follower(None), None);
             }
-            led => {
-                desk.database.iter_mut().for_each(|database| database.step_down());
-                return led.and_then(|()| desk.appender.close());
+            outcome => {
+                if let Some(database) = &mut resources.database {
+                    database.step_down();
+                }
+                outcome?;
+                break;
             }
         }
-        desk.stand(ReplicaRole::Follower(None), None);
     }
-    desk.appender.close()
+    resources.appender.close()
 }
 
-/// Returns true when it has won the lead, and false when it is told to stop.
-fn follow(desk: &mut WriterResources, own_url: &str, inbox: &Receiver<Message>) -> Result<bool> {
-    let mut waiting = Vec::<Message>::new();
+/// Runs the writer for one term. Empties `objects` once they have been applied or refused.
+fn lead(writer: &mut Writer, objects: &mut Vec<Object>, inbox: &Receiver<WriterRequest>) -> Result<()> {
+    match writer.log_start(Vec::new(), objects.clone()) {
+        Ok(()) => {}
+        Err(StartError::Store(error)) => return Err(error),
+        Err(error) => tracing::error!(%error, "it leads without them"),
+    }
+    objects.clear();
+    writer.run(inbox)
+}
+
+/// Copies the leader's entries, and refuses all requests.
+///
+/// A request is refused only after a poll that began once it had arrived. `Daemon::catch_up` relies on that.
+fn follow(resources: &mut WriterResources, own_url: &str, inbox: &Receiver<WriterRequest>) -> Result<FollowerExit> {
+    let mut requests = Vec::<WriterRequest>::new();
     loop {
-        let began = Instant::now();
-        let looked = catch_up(desk).and_then(|look| match (look.leader.clone(), &mut desk.database) {
-            (None, Some(database)) => Ok(if database.take_the_lead(&look, own_url)? {
-                ReplicaRole::Leader
-            } else {
-                ReplicaRole::Follower(None)
-            }),
-            (leader, _) => Ok(ReplicaRole::Follower(leader.map(|leader| (look.term, leader)))),
-        });
-        let has_won = matches!(looked, Ok(ReplicaRole::Leader));
-        match looked {
-            // It leads only from its first commit on.
-            Ok(ReplicaRole::Leader) => desk.stand(ReplicaRole::Follower(None), Some(began)),
-            Ok(part) => desk.stand(part, Some(began)),
-            Err(error @ StoreError::Away { .. }) => {
-                if desk.standing.borrow().part != ReplicaRole::CutOff {
-                    tracing::warn!(%error, "writes are refused, and reads go on");
-                }
-                desk.stand(ReplicaRole::CutOff, None);
-            }
-            Err(error) => return Err(error),
+        let has_won = poll_database(resources, own_url)?;
+        for request in requests.drain(..) {
+            request.refuse(WriteError::NotLeader);
         }
-        waiting.drain(..).filter_map(Message::into_reply).for_each(|reply| _ = reply.send(Err(WriteError::NotLeader)));
         if has_won {
-            return Ok(true);
+            return Ok(FollowerExit::WonLead);
         }
-        desk.appender.maintain(true)?;
-        match inbox.recv_timeout(POLL) {
+        resources.appender.maintain(true)?;
+        match inbox.recv_timeout(POLL_INTERVAL) {
+            Ok(first) => {
+                requests.push(first);
+                requests.extend(inbox.try_iter().take(MAX_QUEUED_WRITES));
+            }
             Err(RecvTimeoutError::Timeout) => {}
-            first => waiting
-                .extend([first.unwrap_or(Message::Stop)].into_iter().chain(inbox.try_iter().take(MAX_QUEUED_WRITES))),
+            Err(RecvTimeoutError::Disconnected) => return Ok(FollowerExit::ToldToStop),
         }
-        if waiting.iter().any(|message| matches!(message, Message::Stop)) {
-            return Ok(false);
+        if requests.iter().any(|request| matches!(request, WriterRequest::Stop)) {
+            return Ok(FollowerExit::ToldToStop);
         }
     }
+}
+
+/// Catches up, and publishes the role that results. Returns whether this replica has won the lead.
+fn poll_database(resources: &mut WriterResources, own_url: &str) -> Result<bool> {
+    let began = Instant::now();
+    match catch_up_and_campaign(resources, own_url) {
+        Ok(ReplicaRole::Leader) => {
+            // The winner shows itself as the leader only from its first commit on.
+            resources.publish_role(ReplicaRole::Follower(None), Some(began));
+            return Ok(true);
+        }
+        Ok(role) => resources.publish_role(role, Some(began)),
+        Err(error @ StoreError::Away { .. }) => {
+            if resources.replica_status.borrow().part != ReplicaRole::CutOff {
+                tracing::warn!(%error, "writes are refused, and reads go on");
+            }
+            resources.publish_role(ReplicaRole::CutOff, None);
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(false)
+}
+
+/// Copies the new entries, and tries to take the lead if nobody has it.
+fn catch_up_and_campaign(resources: &mut WriterResources, own_url: &str) -> Result<ReplicaRole> {
+    let head = copy_new_entries(resources)?;
+    if let Some(leader) = head.leader {
+        return Ok(ReplicaRole::Follower(Some((head.term, leader))));
+    }
+    if let Some(database) = &mut resources.database
+        && database.take_the_lead(&head, own_url)?
+    {
+        return Ok(ReplicaRole::Leader);
+    }
+    Ok(ReplicaRole::Follower(None))
+}
+
+/// Brings the local copy of the log and of the tokens up to the database's head, which it returns.
+pub(super) fn copy_new_entries(resources: &mut WriterResources) -> Result<HeadStatus> {
+    let mut head = resources.database.as_mut().ok_or(StoreError::Fenced)?.look()?;
+    let mut new_keyring = head.keyring.take();
+    while let Some(database) = &mut resources.database {
+        let fetched = database.records(resources.appender.log().head(), &head);
+        // A database that has lost events must not also cost the folder its tokens.
+        let has_lost_events = matches!(fetched, Err(StoreError::Behind { .. } | StoreError::Diverged { .. }));
+        if !has_lost_events && let Some(keyring) = new_keyring.take() {
+            resources.install_keyring(keyring)?;
+        }
+        let records = fetched?;
+        match records.len() {
+            0 => break,
+            1..BACKLOG_ENTRIES => resources.appender.append(&records)?,
+            _ => resources.appender.append_sealed(&records)?,
+        }
+        resources.appender.maintain(true)?;
+        resources.watchers.notify(records.iter().filter_map(|record| record.entry().ok()));
+    }
+    resources.clock.advance_to(resources.appender.log().head().time);
+    Ok(head)
 }

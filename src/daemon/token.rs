@@ -1,4 +1,4 @@
-//! Tokens, and how a client on the same machine finds it.
+//! Bearer tokens, and how a client finds the token of a daemon on the same machine.
 
 use std::{
     fmt, fs,
@@ -11,10 +11,11 @@ use uuid::Uuid;
 
 use crate::model::Invalid;
 
+/// The environment variable from which the daemon and its clients take a token.
 pub const TOKEN_VARIABLE: &str = "FAIRLOG_TOKEN";
 const TOKEN_FILE: &str = "token";
 
-/// It has no `Display`, and its `Debug` shows nothing, so that it cannot slip into a log.
+/// A secret bearer token. It has no `Display`, and its `Debug` shows nothing, so that it cannot slip into a log.
 #[derive(Clone)]
 pub struct Token(String);
 
@@ -25,6 +26,7 @@ impl fmt::Debug for Token {
 }
 
 impl Token {
+    /// Checks that `text`, without the whitespace around it, can be sent in an HTTP header.
     pub fn new(text: &str) -> Result<Self, Invalid> {
         let text = text.trim();
         if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -33,57 +35,65 @@ impl Token {
         Ok(Self(text.into()))
     }
 
+    /// The token in [`TOKEN_VARIABLE`], unless that is unset or empty.
     pub fn from_environment() -> Result<Option<Self>, Invalid> {
-        let set = std::env::var_os(TOKEN_VARIABLE).filter(|text| !text.is_empty());
-        set.map(|text| {
-            Self::new(&text.to_string_lossy()).map_err(|invalid| Invalid(format!("{TOKEN_VARIABLE}: {invalid}")))
-        })
-        .transpose()
+        let Some(text) = std::env::var_os(TOKEN_VARIABLE).filter(|text| !text.is_empty()) else { return Ok(None) };
+        match Self::new(&text.to_string_lossy()) {
+            Ok(token) => Ok(Some(token)),
+            Err(invalid) => Err(Invalid(format!("{TOKEN_VARIABLE}: {invalid}"))),
+        }
     }
 
+    /// Reads a token from a file.
     pub fn read(path: &Path) -> io::Result<Self> {
         Self::new(&fs::read_to_string(path)?).map_err(io::Error::other)
     }
 
-    /// The token of a folder, which is made if there is none, in a file that only its owner can read.
+    /// The token of a store's folder. If there is none, one is made, in a file that only its owner can read.
     pub fn of_folder(dir: &Path) -> io::Result<Self> {
-        match Self::read(&file(dir)) {
+        let path = file(dir);
+        match Self::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 let token = Self::random();
-                write_private(&file(dir), format!("{}\n", token.0).as_bytes()).map(|()| token)
+                write_private(&path, format!("{}\n", token.0).as_bytes())?;
+                Ok(token)
             }
-            read => read,
+            result => result,
         }
     }
 
+    /// A new token of 64 hexadecimal digits.
     pub fn random() -> Self {
         Self(format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple()))
     }
 
-    /// Tokens are long and random, so a quick hash will do.
+    /// The hash by which a token is stored and compared. Tokens are long and random, so a fast hash will do.
     pub fn hash(&self) -> blake3::Hash {
         blake3::hash(self.0.as_bytes())
     }
 
+    /// The secret itself.
     pub fn reveal(&self) -> &str {
         &self.0
     }
 }
 
+/// The path of the token file in a store's folder.
 pub fn file(dir: &Path) -> PathBuf {
     dir.join(TOKEN_FILE)
 }
 
+/// Replaces a file atomically with one that only its owner can read, as temporary files are.
 fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    draft.write_all(contents)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
+    let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    temporary.write_all(contents)?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-/// A note in the user's own state folder that says where the token of the daemon on a local port is.
+/// A file in the user's state folder that holds the path of the token of the daemon on a local port.
 ///
-/// The daemon locks it. A note that is not locked is stale, and the port may now be somebody else's.
+/// The daemon keeps the file locked. An unlocked one is stale, and the port may now be somebody else's.
 pub struct TokenLocator {
     path: PathBuf,
     _lock: fs::File,
@@ -94,6 +104,7 @@ impl TokenLocator {
         Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("fairlog").join(format!("port-{port}")))
     }
 
+    /// Writes and locks the locator for `port`. Dropping the result removes the file.
     pub fn put_up(port: u16, token_file: &Path) -> io::Result<Self> {
         let path = Self::path(port).ok_or_else(|| io::Error::other("there is no home folder"))?;
         fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
@@ -103,10 +114,15 @@ impl TokenLocator {
         Ok(Self { path, _lock: lock })
     }
 
+    /// The token of the daemon that this user is running on `port`, if there is one.
     pub fn follow(port: u16) -> Option<Token> {
-        let note = fs::File::open(Self::path(port)?).ok()?;
-        note.try_lock_shared().err()?;
-        Token::read(Path::new(&io::read_to_string(note).ok()?)).ok()
+        let locator = fs::File::open(Self::path(port)?).ok()?;
+        let is_stale = locator.try_lock_shared().is_ok();
+        if is_stale {
+            return None;
+        }
+        let token_file = io::read_to_string(locator).ok()?;
+        Token::read(Path::new(&token_file)).ok()
     }
 }
 

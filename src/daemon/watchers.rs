@@ -1,12 +1,15 @@
-//! Wakes those who wait for news. They read it from the log themselves, so a slow one costs no memory.
+//! Wakes the tasks that wait for new entries.
+//!
+//! A notification carries no data. Each task reads the entries from the log itself, so a slow one costs no memory.
 
-use std::{borrow::Borrow, collections::HashMap, sync::Arc};
+use std::{borrow::Borrow, collections::HashMap, ops::Deref, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::model::{Entry, WorkloadKey};
 
+/// The subscriptions to the whole log, to single workloads, and to the daemon's end.
 #[derive(Debug, Default)]
 pub struct Watchers {
     log: watch::Sender<()>,
@@ -14,55 +17,90 @@ pub struct Watchers {
     closed: watch::Sender<bool>,
 }
 
-/// Hears of the events of one workload only, however busy the log is.
-pub struct WorkloadWatch {
-    watchers: Arc<Watchers>,
-    key: WorkloadKey,
-    pub news: watch::Receiver<()>,
-}
-
 impl Watchers {
+    /// Subscribes to all new entries.
     pub fn log(&self) -> watch::Receiver<()> {
         self.log.subscribe()
     }
 
+    /// Subscribes to the events of one workload.
     pub fn workload(self: &Arc<Self>, key: &WorkloadKey) -> WorkloadWatch {
         let news = self.workloads.lock().entry(key.clone()).or_default().subscribe();
         WorkloadWatch { watchers: self.clone(), key: key.clone(), news }
     }
 
-    /// The entries are not asked for while nobody watches a workload, for a follower would have to decode them.
-    pub(super) fn announce(&self, entries: impl IntoIterator<Item = impl Borrow<Entry>>) {
+    /// Wakes the subscribers to the log, and to the workloads that these durable entries are about.
+    pub(super) fn notify(&self, entries: impl IntoIterator<Item = impl Borrow<Entry>>) {
         self.log.send_replace(());
+        // A follower decodes its entries as they are iterated, and is spared that while no workload is watched.
         if self.workloads.lock().is_empty() {
             return;
         }
         for entry in entries {
             let workloads = self.workloads.lock();
-            let keys = entry.borrow().events.iter().filter_map(|(_, event)| event.workload());
-            keys.filter_map(|key| workloads.get(key)).for_each(|news| news.send_replace(()));
+            for (_, event) in &entry.borrow().events {
+                if let Some(subscribers) = event.workload().and_then(|key| workloads.get(key)) {
+                    subscribers.send_replace(());
+                }
+            }
         }
     }
 
-    /// Tells everyone that there will be no more news.
+    /// Announces that the daemon is stopping, and that no more entries will come.
     pub fn close(&self) {
         self.closed.send_replace(true);
     }
 
+    /// Whether [`Self::close`] has been called.
     pub fn is_closed(&self) -> bool {
         *self.closed.borrow()
     }
 
+    /// Waits until [`Self::close`] has been called.
     pub async fn closed(&self) {
         let _ = self.closed.subscribe().wait_for(|closed| *closed).await;
     }
 }
 
+/// A subscription to the events of one workload, which sleeps through the rest of the log.
+pub struct WorkloadWatch {
+    watchers: Arc<Watchers>,
+    key: WorkloadKey,
+    /// Marked as changed whenever an event about the workload becomes durable.
+    pub news: watch::Receiver<()>,
+}
+
 impl Drop for WorkloadWatch {
     fn drop(&mut self) {
         let mut workloads = self.watchers.workloads.lock();
-        if workloads.get(&self.key).is_some_and(|news| news.receiver_count() == 1) {
+        let is_last = workloads.get(&self.key).is_some_and(|subscribers| subscribers.receiver_count() == 1);
+        if is_last {
             workloads.remove(&self.key);
         }
+    }
+}
+
+/// The writer thread's handle on the watchers. However that thread ends, this closes them, and the daemon stops.
+#[derive(Default)]
+pub(super) struct WatchersGuard(Arc<Watchers>);
+
+impl WatchersGuard {
+    /// A handle on the same watchers that does not close them.
+    pub fn share(&self) -> Arc<Watchers> {
+        self.0.clone()
+    }
+}
+
+impl Deref for WatchersGuard {
+    type Target = Watchers;
+
+    fn deref(&self) -> &Watchers {
+        &self.0
+    }
+}
+
+impl Drop for WatchersGuard {
+    fn drop(&mut self) {
+        self.0.close();
     }
 }

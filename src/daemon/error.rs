@@ -1,0 +1,81 @@
+//! Why a write or a start fails.
+
+use super::{MAX_QUEUED_WRITES, MAX_TOKENS, MIN_FREE_BYTES};
+use crate::{
+    engine::Refusal,
+    model::{Time, TokenName},
+    review::ReviewError,
+    store::StoreError,
+};
+
+/// Why a write was not acknowledged. Only after [`Self::Stopping`] may it be in the log all the same.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum WriteError {
+    /// The engine refused the command.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// The submission has the uid of a workload that finished recently.
+    #[error("this uid belongs to a workload that has finished")]
+    UidJustFinished,
+    /// The daemon has no writer.
+    #[error("this daemon is read-only; start it without --read-only to change anything")]
+    ReadOnly,
+    /// The daemon records another scheduler, and takes no commands.
+    #[error("this daemon only records what Kueue does; make the change on the cluster")]
+    Observing,
+    /// The ClusterQueue has this many pending workloads, and takes no more.
+    #[error("{0} workloads are already pending there; try again when some have started")]
+    QueueFull(usize),
+    /// The name of the token to create is taken.
+    #[error("there is already a token named {0}; revoke it first, or choose another name")]
+    TokenExists(TokenName),
+    /// The token to revoke does not exist.
+    #[error("there is no token named {0}; list them with `fairlog token list`")]
+    UnknownToken(TokenName),
+    /// There are [`MAX_TOKENS`] tokens.
+    #[error("there are already {MAX_TOKENS} tokens; revoke some first")]
+    TooManyTokens,
+    /// The writer's inbox is full.
+    #[error("{MAX_QUEUED_WRITES} writes are already waiting; try again shortly")]
+    Busy,
+    /// The disk has less than [`MIN_FREE_BYTES`] free.
+    #[error("the store's disk has less than {} MiB free; make room, and writes resume", MIN_FREE_BYTES >> 20)]
+    DiskFull,
+    /// The writer ended before it replied.
+    #[error("the daemon is stopping or has lost the lead, and this may or may not have been logged; ask again shortly")]
+    Stopping,
+    /// The log is shared, and this daemon is not its leader.
+    #[error("this daemon does not lead just now, and nothing was changed; try again shortly")]
+    NotLeader,
+}
+
+/// Why a daemon did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The store could not be opened or written.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The engine refused the manifests that were given at the start.
+    #[error("the manifests are refused: {0}")]
+    Refused(#[from] Refusal),
+    /// The wall clock is implausibly far ahead of the log.
+    #[error(
+        "the log ends at {last}, and the clock says {now}. Log time never goes back, so a wrong clock would do lasting \
+         harm. Use --read-only to look at the log, or --allow-time-jump if the clock is right"
+    )]
+    TimeJump {
+        /// The time of the log's last entry.
+        last: Time,
+        /// The wall clock's time.
+        now: Time,
+    },
+    /// The daemon was to schedule on a log that records another scheduler.
+    #[error("this log records another scheduler, so fairlog cannot schedule on it; use --read-only")]
+    Observed,
+    /// The daemon was to record another scheduler in a log of fairlog's own decisions.
+    #[error("fairlog took the decisions in this log, so it cannot record Kueue's; choose another folder")]
+    NotObserved,
+    /// A query failed while the recorder worked out what it had missed.
+    #[error(transparent)]
+    Review(#[from] ReviewError),
+}

@@ -1,0 +1,210 @@
+//! Starts a daemon: opens the store, checks that it is safe to write to, and spawns the threads.
+
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, RecvTimeoutError},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{
+    Clock, Counters, Daemon, MAX_PENDING_PER_QUEUE, MAX_QUEUED_WRITES, ReplicaRole, ReplicaStatus, StartError,
+    WriterHandle, replica, wall,
+    watchers::WatchersGuard,
+    writer::{Writer, WriterResources},
+};
+use crate::{
+    engine::{Command, Engine, ObservedEvents, Origin},
+    model::{LogMode, Millis, Object, Seq, Time},
+    review::{Cancel, Review, ReviewError},
+    store::{
+        Keyring, StoreError,
+        log::{Appender, Log, SEAL_EVENTS},
+        postgres::{Address, Database},
+        projections::Projections,
+        write_whole,
+    },
+};
+
+/// How far the wall clock may be ahead of the log's end without `--allow-time-jump`.
+const MAX_TIME_JUMP: Millis = Millis::DAY.times(366);
+/// The file that marks a folder as holding only a copy of a log in PostgreSQL.
+const COPY_MARKER_FILE: &str = "copy";
+const PROJECTOR_INTERVAL: Duration = Duration::from_millis(250);
+
+/// The settings of a daemon that writes.
+pub struct DaemonOptions {
+    /// Where the shared log is. With `None`, the store in the daemon's folder is the log.
+    pub sharing: Option<ReplicationConfig>,
+    /// Objects to apply at the start, like any other manifests.
+    pub objects: Vec<Object>,
+    /// Whether to start even if the wall clock is more than a year ahead of the log.
+    pub allow_time_jump: bool,
+    /// How many workloads may be pending in one ClusterQueue.
+    pub max_pending_per_queue: usize,
+    /// How many events a sealed file holds. A chunk of the projections holds a quarter as many.
+    pub seal_events: u64,
+}
+
+impl Default for DaemonOptions {
+    fn default() -> Self {
+        Self {
+            sharing: None,
+            objects: Vec::new(),
+            allow_time_jump: false,
+            max_pending_per_queue: MAX_PENDING_PER_QUEUE,
+            seal_events: SEAL_EVENTS,
+        }
+    }
+}
+
+/// The settings of one of several daemons that share a log in PostgreSQL.
+pub struct ReplicationConfig {
+    /// The database that holds the log.
+    pub database: Address,
+    /// The URL at which the other daemons reach this one.
+    pub own_url: String,
+}
+
+/// The body of [`Daemon::start_in`].
+pub(super) fn start_daemon(
+    dir: &Path,
+    mode: LogMode,
+    options: DaemonOptions,
+    missed_events: impl FnOnce(&Review<'_>) -> Result<Vec<ObservedEvents>, ReviewError>,
+) -> Result<Daemon, StartError> {
+    let DaemonOptions { sharing, objects, allow_time_jump, max_pending_per_queue, seal_events } = options;
+    let (database, own_url) = match sharing {
+        Some(ReplicationConfig { database, own_url }) => (Some(database), Some(own_url)),
+        None => (None, None),
+    };
+
+    // 1. Open the store, and check that this daemon may continue its log.
+    let resources = open_store(dir, database, seal_events, max_pending_per_queue)?;
+    let log = resources.appender.log().clone();
+    let now = wall();
+    if !allow_time_jump {
+        check_wall_clock(&log, now)?;
+    }
+
+    // 2. Fold the log. The engine starts from a copy of the readers' state.
+    let mut projections = Projections::open(log)?;
+    projections.chunk_weight = seal_events as usize / 4;
+    let projections = Arc::new(projections);
+    let mut engine = resume_engine(&projections, mode)?;
+
+    // 3. Keep the ends of what is shared with the writer, before its thread takes the resources.
+    let watchers = resources.watchers.share();
+    let counters = resources.counters.clone();
+    let keyring = resources.keyring.subscribe();
+    let clock = resources.clock.clone();
+    let replica_status = own_url.is_some().then(|| resources.replica_status.subscribe());
+    let (inbox, requests) = mpsc::sync_channel(MAX_QUEUED_WRITES);
+
+    // 4. Spawn the threads.
+    let thread = if let Some(own_url) = own_url {
+        // A replica applies the manifests only once it leads, which is too late to refuse to start. So try them now.
+        let dry_run = engine.decide(now, &Origin::fairlog(), vec![Command::apply(objects.clone())]);
+        dry_run.results.into_iter().collect::<Result<(), _>>()?;
+        spawn_threads(projections.clone(), move |projections| {
+            replica::run(resources, projections, &own_url, objects, &requests)
+        })
+    } else {
+        let mut writer = Writer::new(engine, resources);
+        let missed = missed_events(&Review::new(projections.view()?, Some(now), Cancel::default()))?;
+        writer.log_start(missed, objects)?;
+        spawn_threads(projections.clone(), move |_| {
+            writer.run(&requests)?;
+            writer.into_resources().appender.close()
+        })
+    };
+    let writer = WriterHandle { mode, clock, replica_status, inbox, thread: Mutex::new(Some(thread)) };
+    Ok(Daemon { projections, watchers, counters, keyring, writer: Some(writer) })
+}
+
+/// Opens the store in `dir`. With a database, the store is a copy of the shared log, and is brought up to date.
+fn open_store(
+    dir: &Path,
+    database: Option<Address>,
+    seal_events: u64,
+    max_pending_per_queue: usize,
+) -> Result<WriterResources, StoreError> {
+    let copy_marker = dir.join(COPY_MARKER_FILE);
+    if database.is_none() && copy_marker.exists() {
+        return Err(StoreError::IsCopy(dir.into()));
+    }
+    let database = database.map(Database::open_or_create).transpose()?;
+    let mut appender = Appender::open(dir)?;
+    appender.seal_events = seal_events;
+    let keyring = Keyring::load(dir)?;
+    let clock = Clock::starting_at(wall().max(appender.log().head().time));
+    let status = ReplicaStatus { part: ReplicaRole::Follower(None), checked: Instant::now() };
+    let mut resources = WriterResources {
+        appender,
+        database,
+        replica_status: watch::Sender::new(status),
+        clock: Arc::new(clock),
+        watchers: WatchersGuard::default(),
+        counters: Counters::default(),
+        keyring: watch::Sender::new(Arc::new(keyring)),
+        max_pending_per_queue,
+    };
+    if resources.database.is_some() {
+        replica::copy_new_entries(&mut resources)?;
+        write_whole(&copy_marker, true, |file, _| writeln!(file, "The log itself is in PostgreSQL."))?;
+    }
+    Ok(resources)
+}
+
+/// Refuses a wall clock that is far ahead of the log, since log time could never be set back.
+fn check_wall_clock(log: &Log, now: Time) -> Result<(), StartError> {
+    let head = log.head();
+    if head.seq > Seq(0) && now - head.time > MAX_TIME_JUMP {
+        return Err(StartError::TimeJump { last: head.time, now });
+    }
+    Ok(())
+}
+
+/// An engine at the end of the log. A log that has entries keeps the mode in which it was begun.
+fn resume_engine(projections: &Projections, mode: LogMode) -> Result<Engine, StartError> {
+    let state = projections.peek(Clone::clone)?;
+    if state.seq() > Seq(0) && state.mode() != mode {
+        return Err(match mode {
+            LogMode::Scheduling => StartError::Observed,
+            LogMode::Observing => StartError::NotObserved,
+        });
+    }
+    Ok(Engine::in_mode(state, mode))
+}
+
+/// Spawns the writer thread, which runs `write`, and the projector thread, which ends with it.
+fn spawn_threads(
+    projections: Arc<Projections>,
+    write: impl FnOnce(&Projections) -> Result<(), StoreError> + Send + 'static,
+) -> JoinHandle<Result<(), StoreError>> {
+    thread::spawn(move || {
+        let (writer_alive, writer_ended) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            scope.spawn(|| run_projector(&projections, writer_ended));
+            // Dropped when `write` returns or panics, which ends the projector.
+            let _writer_alive = writer_alive;
+            write(&projections)
+        })
+    })
+}
+
+/// Folds new entries even while nobody reads, so that the next query and the next start are quick.
+fn run_projector(projections: &Projections, writer_ended: Receiver<()>) {
+    while writer_ended.recv_timeout(PROJECTOR_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        if let Err(error) = projections.catch_up() {
+            tracing::error!(%error, "the readers cannot follow the log");
+            return;
+        }
+    }
+}

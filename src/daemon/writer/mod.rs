@@ -1,0 +1,321 @@
+//! The writer: the one loop that changes the log, by group commit.
+//!
+//! Each round of [`Writer::run`] does this:
+//!
+//! 1. Sleep until a request arrives or a timer is due.
+//! 2. Fire the timers that are due.
+//! 3. Decide a group of requests, each as an entry of its own. The engine's state changes at once, so each request sees
+//!    the ones before it. The entries and the replies stay in memory.
+//! 4. Finish the workloads whose leases have expired.
+//! 5. Commit all the entries with one sync ([`WriterResources::commit`]). This is the moment of durability.
+//! 6. Send the replies.
+//!
+//! Between steps 2 and 5 the engine is ahead of the log. Nobody can tell, since readers fold the log for themselves.
+
+mod leases;
+mod limits;
+mod receipts;
+mod request;
+mod resources;
+mod tokens;
+
+use std::{
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError},
+    },
+    time::{Duration, Instant},
+};
+
+use leases::Leases;
+use limits::{DiskSpace, FinishedUids, check_pending_limit};
+use receipts::never_fits;
+pub(super) use receipts::{Applied, PoolView, WorkloadView};
+pub use receipts::{Receipt, WorkloadReceipt};
+use request::HeldReply;
+pub use request::WorkloadChange;
+pub(super) use request::{ReplySender, WriterRequest};
+use resources::LeaderCheck;
+pub(super) use resources::WriterResources;
+pub use tokens::TokenChange;
+
+use super::{StartError, WriteError};
+use crate::{
+    engine::{Change, Command, Engine, ObservedEvents, Origin, Refusal, WorkloadTarget},
+    model::{Demands, Entry, Millis, Object, Outcome, Phase, PoolName, Submission, Time, WorkloadKey},
+    store::{Keyring, StoreError},
+};
+
+const MAX_GROUP_REQUESTS: usize = 1024;
+/// A group is committed after this long, even if more requests wait.
+const MAX_GROUP_TIME: Duration = Duration::from_millis(10);
+/// Heartbeats, leases and the store's upkeep have no timers, and rely on a round this often.
+const MAX_SLEEP: Millis = Millis(250);
+/// A timer that is overdue by this much fires at the present time, not at its own.
+const MAX_TIMER_DELAY: Millis = Millis::SECOND;
+
+/// The engine, and all that it has decided but not yet committed.
+pub(super) struct Writer {
+    engine: Engine,
+    resources: WriterResources,
+    leases: Leases,
+    finished_uids: FinishedUids,
+    disk: DiskSpace,
+    is_stopping: bool,
+    uncommitted_entries: Vec<Entry>,
+    /// The tokens as the uncommitted entries leave them, if those change any.
+    uncommitted_keyring: Option<Keyring>,
+    held_replies: Vec<HeldReply>,
+}
+
+/// The loop.
+impl Writer {
+    /// A writer whose `engine` is at the end of the log in `resources`.
+    pub fn new(engine: Engine, resources: WriterResources) -> Self {
+        Self {
+            leases: Leases::all_renewed(engine.state(), Instant::now()),
+            engine,
+            resources,
+            finished_uids: FinishedUids::default(),
+            disk: DiskSpace::default(),
+            is_stopping: false,
+            uncommitted_entries: Vec::new(),
+            uncommitted_keyring: None,
+            held_replies: Vec::new(),
+        }
+    }
+
+    /// Drops the engine and all that is uncommitted, and hands back the store.
+    pub fn into_resources(self) -> WriterResources {
+        self.resources
+    }
+
+    /// Whether the writer was told to stop. It is told only once, so this must outlast a failure of its last commit.
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping
+    }
+
+    /// Commits the observed events that were missed, the daemon's start, and the manifests, in that order.
+    ///
+    /// Overdue timers fire once, with the start. If the manifests are refused, nothing is committed.
+    pub fn log_start(&mut self, missed: Vec<ObservedEvents>, objects: Vec<Object>) -> Result<(), StartError> {
+        self.observe(missed);
+        let now = self.resources.clock.now();
+        self.decide(now, &Origin::fairlog(), vec![Command::Start(env!("CARGO_PKG_VERSION").into())])?;
+        self.decide(now, &Origin::new("serve -f"), vec![Command::apply(objects)])?;
+        Ok(self.commit()?)
+    }
+
+    /// Serves requests until told to stop. After an error the engine may be ahead of the log, and must not be used.
+    pub fn run(&mut self, inbox: &Receiver<WriterRequest>) -> Result<(), StoreError> {
+        loop {
+            let first_request = self.wait_for_work(inbox);
+            self.disk.refresh(self.resources.appender.log())?;
+            self.fire_timers();
+            self.decide_group(first_request.into_iter().chain(inbox.try_iter()));
+            self.expire_leases();
+            self.commit()?;
+            self.send_replies();
+            if self.is_stopping {
+                return Ok(());
+            }
+            self.resources.appender.maintain(self.disk.has_room())?;
+        }
+    }
+
+    /// Step 1. Returns the request that ended the sleep, if one did.
+    fn wait_for_work(&self, inbox: &Receiver<WriterRequest>) -> Option<WriterRequest> {
+        // On a full disk timers do not fire, and an overdue one would make the loop spin.
+        let min_sleep = if self.disk.has_reserve() { Millis::ZERO } else { MAX_SLEEP };
+        let sleep = (self.engine.next_timer() - self.resources.clock.now()).clamp(min_sleep, MAX_SLEEP);
+        match inbox.recv_timeout(sleep.duration()) {
+            Ok(request) => Some(request),
+            Err(RecvTimeoutError::Timeout) => None,
+            Err(RecvTimeoutError::Disconnected) => Some(WriterRequest::Stop),
+        }
+    }
+
+    /// Step 2, which is repeated before each command. Returns the present time, up to which the timers have fired.
+    fn fire_timers(&mut self) -> Time {
+        let now = self.resources.clock.now();
+        while self.engine.next_timer() <= now && self.disk.has_reserve() {
+            let due = self.engine.next_timer();
+            let time = if now - due < MAX_TIMER_DELAY { due } else { now };
+            // With no command, there is nothing to refuse.
+            let _ = self.decide(time, &Origin::fairlog(), Vec::new());
+        }
+        now
+    }
+
+    /// Step 3. Even a refusal is held until the commit, because it may rest on an entry of the same group.
+    fn decide_group(&mut self, requests: impl Iterator<Item = WriterRequest>) {
+        let began = Instant::now();
+        for request in requests.take(MAX_GROUP_REQUESTS) {
+            let Some(reply) = self.handle(request) else { continue };
+            self.held_replies.push(reply);
+            if began.elapsed() > MAX_GROUP_TIME {
+                break;
+            }
+        }
+    }
+
+    /// Step 4.
+    fn expire_leases(&mut self) {
+        if !self.disk.has_reserve() {
+            return;
+        }
+        for key in self.leases.expired(Instant::now()) {
+            let _ = self.change_workload(&Origin::fairlog(), key.into(), WorkloadChange::Finish(Outcome::LeaseExpired));
+        }
+    }
+
+    /// Step 5.
+    fn commit(&mut self) -> Result<(), StoreError> {
+        let check = if self.held_replies.is_empty() { LeaderCheck::OnHeartbeat } else { LeaderCheck::Now };
+        self.resources.commit(&self.uncommitted_entries, self.uncommitted_keyring.take(), check)?;
+        for entry in self.uncommitted_entries.drain(..) {
+            self.resources.counters.count(&entry, self.engine.state());
+        }
+        Ok(())
+    }
+
+    /// Step 6.
+    fn send_replies(&mut self) {
+        for reply in self.held_replies.drain(..) {
+            reply.send();
+        }
+    }
+}
+
+/// The requests. Nothing here touches the store.
+impl Writer {
+    /// Carries a request out in memory, and returns its reply. Only `Stop` has none.
+    fn handle(&mut self, request: WriterRequest) -> Option<HeldReply> {
+        let room = if self.disk.has_room() { Ok(()) } else { Err(WriteError::DiskFull) };
+        Some(match request {
+            WriterRequest::Submit { origin, submission, reply } => {
+                HeldReply::Workload(reply, room.and_then(|()| self.submit(&origin, submission)))
+            }
+            WriterRequest::ChangeWorkload { origin, target, change, reply } => {
+                HeldReply::Workload(reply, room.and_then(|()| self.change_workload(&origin, target, change)))
+            }
+            WriterRequest::ChangeObjects { origin, change, reply } => {
+                HeldReply::Objects(reply, room.and_then(|()| self.change_objects(&origin, change)))
+            }
+            WriterRequest::SamplePool { origin, pool, demands, reply } => {
+                HeldReply::Pool(reply, room.and_then(|()| self.sample_pool(&origin, pool, demands)))
+            }
+            WriterRequest::Observe { events, reply } => HeldReply::Empty(reply, room.map(|()| self.observe(events))),
+            WriterRequest::ChangeTokens { origin, change, reply } => {
+                HeldReply::Empty(reply, self.change_tokens(&origin, change))
+            }
+            WriterRequest::RenewLease { target, reply } => HeldReply::Renewal(reply, self.renew_lease(target)),
+            // Like any reply, this one is sent only after a commit, which only the leader can make.
+            WriterRequest::ConfirmLeadership { reply } => HeldReply::Empty(reply, Ok(())),
+            WriterRequest::Stop => {
+                self.is_stopping = true;
+                return None;
+            }
+        })
+    }
+
+    fn submit(&mut self, origin: &Origin, submission: Arc<Submission>) -> Result<WorkloadReceipt, WriteError> {
+        let now = self.fire_timers();
+        if self.finished_uids.contains(&submission.uid) {
+            return Err(WriteError::UidJustFinished);
+        }
+        check_pending_limit(self.engine.state(), &submission, self.resources.max_pending_per_queue)?;
+        let key = submission.key.clone();
+        let changed = self.decide(now, origin, vec![Command::Submit(submission)])?;
+        let state = self.engine.state();
+        let workload = state.workload(&key).ok_or(Refusal::UnknownWorkload(key))?;
+        let view = WorkloadView { never_fits: never_fits(state, workload), ..WorkloadView::live(state, workload) };
+        Ok(WorkloadReceipt { view, changed })
+    }
+
+    fn change_workload(
+        &mut self,
+        origin: &Origin,
+        target: WorkloadTarget,
+        change: WorkloadChange,
+    ) -> Result<WorkloadReceipt, WriteError> {
+        let now = self.fire_timers();
+        let key = target.key.clone();
+        // A workload that finishes leaves the state, so its last view must be made beforehand.
+        let final_view = match change {
+            WorkloadChange::Finish(outcome) => self.live_view(&key).map(|view| view.ended(outcome, now)),
+            WorkloadChange::Update { .. } | WorkloadChange::Release | WorkloadChange::Checkpoint => None,
+        };
+        let changed = self.decide(now, origin, vec![change.into_command(target)])?;
+        let view = self.live_view(&key).or(final_view).ok_or(Refusal::UnknownWorkload(key))?;
+        if view.phase == Phase::Finished {
+            self.finished_uids.insert(view.uid);
+        }
+        Ok(WorkloadReceipt { view, changed })
+    }
+
+    fn change_objects(&mut self, origin: &Origin, change: Change) -> Result<Applied, WriteError> {
+        let now = self.fire_timers();
+        let named = change.named();
+        let objects_before = self.engine.state().shared_objects();
+        let changed = self.decide(now, origin, vec![Command::Change(change)])?;
+        let entry = if changed { self.uncommitted_entries.last() } else { None };
+        Ok(Applied::new(named, &objects_before, entry, self.engine.state()))
+    }
+
+    fn sample_pool(&mut self, origin: &Origin, pool: PoolName, demands: Demands) -> Result<PoolView, WriteError> {
+        let now = self.fire_timers();
+        self.decide(now, origin, vec![Command::Sample { pool: pool.clone(), demands }])?;
+        Ok(PoolView::of(self.engine.state(), &pool).ok_or(Refusal::UnknownPool(pool))?)
+    }
+
+    fn observe(&mut self, observations: Vec<ObservedEvents>) {
+        let now = self.resources.clock.now();
+        for events in observations {
+            self.uncommitted_entries.extend(self.engine.observe(now, events));
+        }
+    }
+
+    fn change_tokens(&mut self, origin: &Origin, change: TokenChange) -> Result<(), WriteError> {
+        // A leaked token can be revoked even while ordinary writes are refused for want of room.
+        if !self.disk.has_reserve() {
+            return Err(WriteError::DiskFull);
+        }
+        let mut keyring = match &self.uncommitted_keyring {
+            Some(keyring) => keyring.clone(),
+            None => Keyring::clone(&self.resources.keyring.borrow()),
+        };
+        let event = change.apply_to(&mut keyring)?;
+        let now = self.fire_timers();
+        self.decide(now, origin, vec![Command::Log(vec![event])])?;
+        self.uncommitted_keyring = Some(keyring);
+        Ok(())
+    }
+
+    fn renew_lease(&mut self, WorkloadTarget { key, uid, .. }: WorkloadTarget) -> Result<WorkloadView, WriteError> {
+        let state = self.engine.state();
+        let workload = state.workload(&key).filter(|workload| uid.is_none_or(|uid| uid == workload.submission.uid));
+        let workload = workload.ok_or(Refusal::UnknownWorkload(key))?;
+        self.leases.renew(&workload.submission, Instant::now());
+        Ok(WorkloadView::live(state, workload))
+    }
+
+    /// Runs the engine, and keeps its entry for the next commit. Returns whether there was an entry.
+    fn decide(&mut self, now: Time, origin: &Origin, commands: Vec<Command>) -> Result<bool, Refusal> {
+        let began = Instant::now();
+        let decided = self.engine.decide(now, origin, commands);
+        self.resources.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
+        let changed = decided.entry.is_some();
+        if let Some(entry) = decided.entry {
+            self.leases.track(&entry, Instant::now());
+            self.uncommitted_entries.push(entry);
+        }
+        decided.results.into_iter().collect::<Result<(), _>>()?;
+        Ok(changed)
+    }
+
+    fn live_view(&self, key: &WorkloadKey) -> Option<WorkloadView> {
+        let state = self.engine.state();
+        state.workload(key).map(|workload| WorkloadView::live(state, workload))
+    }
+}

@@ -1,0 +1,134 @@
+//! The requests in the writer's inbox, and the replies that wait for a commit.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::{
+    receipts::{Applied, PoolView, WorkloadReceipt, WorkloadView},
+    tokens::TokenChange,
+};
+use crate::{
+    daemon::WriteError,
+    engine::{Change, Command, ObservedEvents, Origin, WorkloadTarget},
+    model::{Demands, Outcome, PoolName, Submission},
+};
+
+/// The channel on which the writer answers one request.
+pub(in crate::daemon) type ReplySender<T> = oneshot::Sender<Result<T, WriteError>>;
+
+/// A request to the writer thread. Each comes from a method of `Daemon`, which documents it.
+pub(in crate::daemon) enum WriterRequest {
+    Submit {
+        origin: Origin,
+        submission: Arc<Submission>,
+        reply: ReplySender<WorkloadReceipt>,
+    },
+    ChangeWorkload {
+        origin: Origin,
+        target: WorkloadTarget,
+        change: WorkloadChange,
+        reply: ReplySender<WorkloadReceipt>,
+    },
+    ChangeObjects {
+        origin: Origin,
+        change: Change,
+        reply: ReplySender<Applied>,
+    },
+    SamplePool {
+        origin: Origin,
+        pool: PoolName,
+        demands: Demands,
+        reply: ReplySender<PoolView>,
+    },
+    RenewLease {
+        target: WorkloadTarget,
+        reply: ReplySender<WorkloadView>,
+    },
+    Observe {
+        events: Vec<ObservedEvents>,
+        reply: ReplySender<()>,
+    },
+    ChangeTokens {
+        origin: Origin,
+        change: TokenChange,
+        reply: ReplySender<()>,
+    },
+    ConfirmLeadership {
+        reply: ReplySender<()>,
+    },
+    Stop,
+}
+
+impl WriterRequest {
+    /// Answers at once with an error, without carrying the request out.
+    pub fn refuse(self, error: WriteError) {
+        match self {
+            Self::Submit { reply, .. } | Self::ChangeWorkload { reply, .. } => send(reply, Err(error)),
+            Self::ChangeObjects { reply, .. } => send(reply, Err(error)),
+            Self::SamplePool { reply, .. } => send(reply, Err(error)),
+            Self::RenewLease { reply, .. } => send(reply, Err(error)),
+            Self::Observe { reply, .. } | Self::ChangeTokens { reply, .. } | Self::ConfirmLeadership { reply } => {
+                send(reply, Err(error));
+            }
+            Self::Stop => {}
+        }
+    }
+}
+
+/// What can be done to a live workload.
+#[derive(Debug, Clone, Copy)]
+pub enum WorkloadChange {
+    /// Sets the fields that are given.
+    Update {
+        /// The new priority.
+        priority: Option<i32>,
+        /// Whether the workload may run.
+        active: Option<bool>,
+    },
+    /// Ends the workload for good.
+    Finish(Outcome),
+    /// Reports that an evicted workload has stopped, which frees its quota.
+    Release,
+    /// Reports that the workload has just saved its work.
+    Checkpoint,
+}
+
+impl WorkloadChange {
+    /// The engine's command for this change.
+    pub(super) fn into_command(self, target: WorkloadTarget) -> Command {
+        match self {
+            Self::Update { priority, active } => Command::Update { target, priority, active },
+            Self::Finish(outcome) => Command::Finish { target, outcome },
+            Self::Release => Command::Release(target),
+            Self::Checkpoint => Command::Checkpoint(target),
+        }
+    }
+}
+
+/// A result and its channel, held back until the group is committed.
+pub(super) enum HeldReply {
+    Workload(ReplySender<WorkloadReceipt>, Result<WorkloadReceipt, WriteError>),
+    Objects(ReplySender<Applied>, Result<Applied, WriteError>),
+    Pool(ReplySender<PoolView>, Result<PoolView, WriteError>),
+    Renewal(ReplySender<WorkloadView>, Result<WorkloadView, WriteError>),
+    Empty(ReplySender<()>, Result<(), WriteError>),
+}
+
+impl HeldReply {
+    /// Sends the result to the caller.
+    pub fn send(self) {
+        match self {
+            Self::Workload(reply, result) => send(reply, result),
+            Self::Objects(reply, result) => send(reply, result),
+            Self::Pool(reply, result) => send(reply, result),
+            Self::Renewal(reply, result) => send(reply, result),
+            Self::Empty(reply, result) => send(reply, result),
+        }
+    }
+}
+
+fn send<T>(reply: ReplySender<T>, result: Result<T, WriteError>) {
+    // The caller may have gone, as when a client hangs up.
+    let _ = reply.send(result);
+}
