@@ -1,4 +1,4 @@
-//! Reads scenario files.
+//! Reads a scenario: a YAML or JSON file of timed steps.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -8,51 +8,46 @@ use crate::model::{
     parse::{Checked, Field, Fields, Manifests, Problems, SubmissionDefaults, read_one, read_submission},
 };
 
+/// The most steps in a scenario, and the most submissions or finishes in a step.
 const MAX_ITEMS: usize = 2_000_000;
 
+/// Reads a scenario into a script, or reports all of its problems.
 pub fn read_scenario(text: &str) -> Result<Checked<Script>, Problems> {
     read_one(text, |root| {
         if root.peek(&["kind"]).is_some() {
             return root.refuse("this is a manifest; give a scenario or a trace, and pass manifests with -f");
         }
-        root.fields(script)
+        root.fields(read_script)
     })
 }
 
-fn script(fields: &mut Fields<'_, '_>) -> Option<Script> {
+fn read_script(fields: &mut Fields<'_, '_>) -> Option<Script> {
     let start = fields.parse("start").unwrap_or(DEFAULT_START);
-    let mut reader = Reader { start, latest: start, submitted: HashSet::new(), count: 0 };
-    let steps =
-        fields.require("steps").map(|steps| steps.list(0, MAX_ITEMS, |step| step.fields(|fields| reader.step(fields))));
-    let until = fields.get("until").and_then(|field| match start + field.parse::<Millis>()? {
-        until if until >= reader.latest => Some(until),
-        _ => field
-            .refuse(format_args!("this is before the last step, at {}; raise it, or remove it", reader.latest - start)),
-    });
+    let mut reader = StepReader { start, last_step_time: start, submitted: HashSet::new(), submission_count: 0 };
+    let steps = fields
+        .require("steps")
+        .map(|steps| steps.list(0, MAX_ITEMS, |step| step.fields(|fields| reader.read_step(fields))));
+    let until = fields.get("until").and_then(|field| reader.read_until(&field));
     Some(Script { start, until, setup: Vec::new(), steps: steps? })
 }
 
-struct Reader {
+/// Reads the steps in order, and checks each against the ones before it.
+struct StepReader {
     start: Time,
-    latest: Time,
+    last_step_time: Time,
     submitted: HashSet<WorkloadKey>,
-    count: usize,
+    submission_count: usize,
 }
 
-impl Reader {
-    fn step(&mut self, fields: &mut Fields<'_, '_>) -> Option<ScriptStep> {
-        let time = fields.require("at").and_then(|field| match self.start + field.parse::<Millis>()? {
-            time if time >= self.latest => Some(time),
-            _ => field.refuse(format_args!(
-                "this is before the step above, at {}; put the steps in order",
-                self.latest - self.start
-            )),
-        });
-        self.latest = time.unwrap_or(self.latest);
+impl StepReader {
+    fn read_step(&mut self, fields: &mut Fields<'_, '_>) -> Option<ScriptStep> {
+        let time = fields.require("at").and_then(|field| self.read_step_time(&field));
         let mut manifests = Manifests::default();
-        fields.get("apply").into_iter().for_each(|field| manifests.read(field));
-        let finish = fields.list("finish", MAX_ITEMS, |field| self.finish(&field));
-        let submit = fields.list("submit", MAX_ITEMS, |field| self.job(&field));
+        if let Some(field) = fields.get("apply") {
+            manifests.read(field);
+        }
+        let finish = fields.list("finish", MAX_ITEMS, |field| self.read_finish(&field));
+        let submit = fields.list("submit", MAX_ITEMS, |field| self.read_job(&field));
         Some(ScriptStep {
             time: time?,
             line: Some(fields.whole().line()),
@@ -63,24 +58,52 @@ impl Reader {
         })
     }
 
-    fn finish(&self, field: &Field<'_>) -> Option<WorkloadKey> {
-        match field.parse_with(WorkloadKey::or_default_namespace)? {
-            key if self.submitted.contains(&key) => Some(key),
-            key => field.refuse(format_args!("no earlier step submits {key}; check its namespace and name")),
+    fn read_step_time(&mut self, field: &Field<'_>) -> Option<Time> {
+        let time = self.start + field.parse::<Millis>()?;
+        if time < self.last_step_time {
+            let previous = self.last_step_time - self.start;
+            return field.refuse(format_args!("this is before the step above, at {previous}; put the steps in order"));
         }
+        self.last_step_time = time;
+        Some(time)
     }
 
-    fn job(&mut self, field: &Field<'_>) -> Option<SimulatedJob> {
-        self.count += 1;
-        // Noted even if the body is wrong, so that its finish is not reported too.
-        let key = [field.peek(&["namespace"]).filter(|namespace| !namespace.is_empty()), field.peek(&["name"])];
-        self.submitted
-            .extend(WorkloadKey::or_default_namespace(&key.into_iter().flatten().collect::<Vec<_>>().join("/")));
+    fn read_until(&self, field: &Field<'_>) -> Option<Time> {
+        let until = self.start + field.parse::<Millis>()?;
+        if until < self.last_step_time {
+            let last = self.last_step_time - self.start;
+            return field.refuse(format_args!("this is before the last step, at {last}; raise it, or remove it"));
+        }
+        Some(until)
+    }
+
+    fn read_finish(&self, field: &Field<'_>) -> Option<WorkloadKey> {
+        let key = field.parse_with(WorkloadKey::or_default_namespace)?;
+        if !self.submitted.contains(&key) {
+            return field.refuse(format_args!("no earlier step submits {key}; check its namespace and name"));
+        }
+        Some(key)
+    }
+
+    fn read_job(&mut self, field: &Field<'_>) -> Option<SimulatedJob> {
+        self.submission_count += 1;
+        // The key is noted even if the rest is wrong, so that a later finish is not reported as a second problem.
+        if let Some(key) = peek_workload_key(field) {
+            self.submitted.insert(key);
+        }
+        let defaults = SubmissionDefaults { uid: nth_uid(self.submission_count), grace_period: Millis::ZERO };
         field.fields(|fields| {
             let run_for = fields.parse("runFor");
-            let submission =
-                read_submission(fields, SubmissionDefaults { uid: nth_uid(self.count), grace_period: Millis::ZERO })?;
+            let submission = read_submission(fields, defaults)?;
             Some(SimulatedJob { submission: Arc::new(submission), run_for })
         })
     }
+}
+
+/// The key that a submission names, read without reporting any problem.
+fn peek_workload_key(submission: &Field<'_>) -> Option<WorkloadKey> {
+    let namespace = submission.peek(&["namespace"]).filter(|namespace| !namespace.is_empty());
+    let name = submission.peek(&["name"]);
+    let segments: Vec<_> = namespace.into_iter().chain(name).collect();
+    WorkloadKey::or_default_namespace(&segments.join("/")).ok()
 }

@@ -9,52 +9,63 @@ use crate::{
     model::{Millis, Object, Submission, Time, WorkloadKey},
 };
 
-/// 2026-01-01T00:00:00Z.
+/// When a script starts if its source does not say: 2026-01-01T00:00:00Z.
 pub(super) const DEFAULT_START: Time = Time(1_767_225_600_000);
 
+/// All the input of one simulation.
 #[derive(Debug, Clone)]
 pub struct Script {
+    /// When the simulation begins.
     pub start: Time,
-    /// Without it, play goes on until no step, timed run or grace period is left.
+    /// When the simulation ends. With `None`, it goes on until no step, timed run or grace period is left.
     pub until: Option<Time>,
-    /// Applied at the start, before the first step.
+    /// The objects that are applied at the start, before the first step.
     pub setup: Vec<Object>,
-    /// In order of time.
+    /// The steps, in order of time.
     pub steps: Vec<ScriptStep>,
 }
 
-/// Its three parts are taken in order, with no scheduling between them.
+/// The input at one moment. `apply`, `finish` and `submit` take effect in that order, with no scheduling between them.
 #[derive(Debug, Clone, Default)]
 pub struct ScriptStep {
+    /// When the step happens.
     pub time: Time,
-    /// Where it stands in its file.
+    /// The step's line in its scenario file, for error messages.
     pub line: Option<u32>,
-    /// By default, `simulation`.
+    /// Who the log says took the step. By default, `simulation`.
     pub origin: Option<Origin>,
+    /// The objects to apply.
     pub apply: Vec<Object>,
+    /// The workloads to finish.
     pub finish: Vec<WorkloadKey>,
+    /// The workloads to submit.
     pub submit: Vec<SimulatedJob>,
 }
 
+/// A workload to submit, and how long it runs.
 #[derive(Debug, Clone)]
 pub struct SimulatedJob {
+    /// The workload.
     pub submission: Arc<Submission>,
-    /// It finishes by itself after this much running time.
+    /// The running time after which the workload finishes by itself. With `None`, only a step finishes it.
     pub run_for: Option<Millis>,
 }
 
 impl Script {
     /// Adds objects to the setup. They replace those of the same name that the script applies at its start.
     pub fn with_objects(mut self, objects: &[Object]) -> Self {
-        let keys: BTreeSet<_> = objects.iter().map(|object| &object.key).collect();
-        let opening = self.steps.iter_mut().take_while(|step| step.time == self.start).map(|step| &mut step.apply);
-        opening.chain([&mut self.setup]).for_each(|applied| applied.retain(|object| !keys.contains(&object.key)));
+        let replaced: BTreeSet<_> = objects.iter().map(|object| &object.key).collect();
+        let is_kept = |object: &Object| !replaced.contains(&object.key);
+        for step in self.steps.iter_mut().take_while(|step| step.time == self.start) {
+            step.apply.retain(is_kept);
+        }
+        self.setup.retain(is_kept);
         self.setup.extend_from_slice(objects);
         self
     }
 }
 
-/// The uid of a script's nth workload. It looks random, and is the same in every run.
+/// The uid of a script's nth workload, which looks random and is the same in every run.
 pub(super) fn nth_uid(n: usize) -> Uuid {
     let mut bytes = [0; 16];
     blake3::Hasher::new().update(&(n as u64).to_le_bytes()).finalize_xof().fill(&mut bytes);

@@ -1,127 +1,232 @@
-//! Numbers and durations as spreadsheets and Slurm write them.
+//! Reads numbers, amounts and durations as spreadsheets and Slurm write them.
 
+use super::TraceCell;
 use crate::model::{Invalid, Millis, Quantity, quoted};
 
+/// The character before a number's fraction. The other of the two may group thousands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DecimalMark {
+    /// As in `1,234.5`.
     Point,
+    /// As in `1.234,5`.
     Comma,
 }
 
-fn is_spacing(c: char) -> bool {
-    c.is_whitespace() || matches!(c, '\'' | '’')
-}
-
-/// What a cell shows about its file.
-enum Sign {
+/// What one cell reveals about its file's decimal mark.
+enum MarkEvidence {
     None,
-    Shows(DecimalMark),
-    /// Like `1,234`: this mark, followed by three digits.
-    Either(DecimalMark),
-}
-
-fn sign(cell: &str) -> Sign {
-    let numeric = cell.chars().all(|c| c.is_ascii_digit() || matches!(c, '.' | ',' | '+' | '-') || is_spacing(c));
-    let Some(last) = cell.rfind(['.', ',']).filter(|_| numeric) else { return Sign::None };
-    let (whole, fraction) = (&cell[..last], &cell[last + 1..]);
-    let (mark, other) = if cell[last..].starts_with('.') {
-        (DecimalMark::Point, DecimalMark::Comma)
-    } else {
-        (DecimalMark::Comma, DecimalMark::Point)
-    };
-    if whole.contains(mark.character()) {
-        if fraction.len() == 3 { Sign::Shows(other) } else { Sign::None }
-    } else if fraction.len() == 3 && (1..=3).contains(&whole.len()) && !whole.starts_with('0') {
-        Sign::Either(mark)
-    } else {
-        Sign::Shows(mark)
-    }
+    Proves(DecimalMark),
+    /// This mark is followed by three digits, as in `1,234`, so it may also group thousands.
+    Ambiguous(DecimalMark),
 }
 
 impl DecimalMark {
-    fn character(self) -> char {
-        if self == Self::Point { '.' } else { ',' }
-    }
-
-    /// The mark that most of a file's numbers show. `cells` come with their lines.
-    pub(super) fn of_file<'a>(cells: impl Iterator<Item = (u64, &'a str)>, separator: u8) -> Result<Self, Invalid> {
-        let (mut lead_of_comma, mut shown, mut doubtful) = (0i64, false, None);
-        for (line, cell) in cells {
-            match sign(cell) {
-                Sign::Shows(mark) => {
-                    (lead_of_comma, shown) = (lead_of_comma + if mark == Self::Comma { 1 } else { -1 }, true)
-                }
-                // Where commas part the cells, a point is a decimal point.
-                Sign::Either(mark) if mark == Self::Comma || separator == b';' => {
-                    doubtful = doubtful.or(Some((line, cell)))
-                }
-                _ => {}
+    /// The mark that most of a file's numbers prove. Fails if none proves any, and one could be read both ways.
+    pub(super) fn detect<'a>(cells: impl Iterator<Item = TraceCell<'a>>, separator: u8) -> Result<Self, Invalid> {
+        let mut points = 0_u64;
+        let mut commas = 0_u64;
+        let mut first_ambiguous = None;
+        for cell in cells {
+            match mark_evidence(cell.text) {
+                MarkEvidence::Proves(Self::Point) => points += 1,
+                MarkEvidence::Proves(Self::Comma) => commas += 1,
+                // Programs that group thousands with points separate their cells with semicolons.
+                MarkEvidence::Ambiguous(Self::Point) if separator != b';' => {}
+                MarkEvidence::Ambiguous(_) => first_ambiguous = first_ambiguous.or(Some(cell)),
+                MarkEvidence::None => {}
             }
         }
-        match doubtful.filter(|_| !shown) {
-            Some((line, cell)) => Err(Invalid(format!(
-                "line {line}: {} could have a decimal mark or a thousands mark; add --decimal-mark point, or --decimal-mark comma",
-                quoted(cell)
-            ))),
-            None => Ok(if lead_of_comma > 0 { Self::Comma } else { Self::Point }),
+        if points + commas == 0
+            && let Some(TraceCell { line, text }) = first_ambiguous
+        {
+            let fix = "add --decimal-mark point, or --decimal-mark comma";
+            let text = quoted(text);
+            return Err(Invalid(format!("line {line}: {text} could have a decimal mark or a thousands mark; {fix}")));
         }
+        Ok(if commas > points { Self::Comma } else { Self::Point })
+    }
+
+    /// Reads a finite number.
+    pub(super) fn number(self, cell: &str) -> Option<f64> {
+        self.normalize(cell)?.parse().ok().filter(|number: &f64| number.is_finite())
+    }
+
+    /// Reads a Kubernetes quantity, such as `1.5` or `64Gi`.
+    pub(super) fn quantity(self, cell: &str) -> Option<Quantity> {
+        self.normalize(cell)?.parse().ok()
+    }
+
+    /// Reads seconds, Slurm's `[D-][HH:]MM:SS`, or a duration such as `1h30m`.
+    pub(super) fn duration(self, cell: &str) -> Option<Millis> {
+        let duration = match self.number(cell).or_else(|| slurm_seconds(cell)) {
+            Some(seconds) => Millis((seconds * 1000.0).round() as i64),
+            None => Millis::parse_with_days(cell).ok()?,
+        };
+        (Millis::ZERO..=Millis::MAX).contains(&duration).then_some(duration)
     }
 
     /// Rewrites a number with a decimal point and no grouping. `None` if its groups are not thousands.
-    pub(super) fn plain(self, cell: &str) -> Option<String> {
-        let (whole, fraction) =
-            cell.split_once(self.character()).map_or((cell, None), |(whole, fraction)| (whole, Some(fraction)));
-        let mut groups = whole.split(|c| matches!(c, '.' | ',') || is_spacing(c));
-        let mut plain = groups.next()?.to_owned();
-        for group in groups {
-            plain += (group.len() == 3).then_some(group)?;
-        }
-        Some(fraction.map_or(plain.clone(), |fraction| format!("{plain}.{fraction}")))
-    }
-
-    pub(super) fn number(self, cell: &str) -> Option<f64> {
-        self.plain(cell)?.parse().ok().filter(|number: &f64| number.is_finite())
-    }
-
-    pub(super) fn quantity(self, cell: &str) -> Option<Quantity> {
-        self.plain(cell)?.parse().ok()
-    }
-
-    /// Seconds, Slurm's `[D-][HH:]MM:SS`, or a duration such as `1h30m`.
-    pub(super) fn duration(self, cell: &str) -> Option<Millis> {
-        let seconds = self.number(cell).or_else(|| self.clock(cell));
-        let millis = seconds
-            .map(|seconds| Millis((seconds * 1000.0).round() as i64))
-            .or_else(|| Millis::parse_with_days(cell).ok());
-        millis.filter(|millis| (Millis::ZERO..=Millis::MAX).contains(millis))
-    }
-
-    fn clock(self, cell: &str) -> Option<f64> {
-        let (days, clock) =
-            cell.split_once('-').map_or(Some((0, cell)), |(days, clock)| Some((days.parse::<u32>().ok()?, clock)))?;
-        let parts: Vec<f64> = clock
-            .split(':')
-            .map(|part| part.replace(',', ".").parse().ok().filter(|part| *part >= 0.0))
-            .collect::<Option<_>>()?;
-        let [hours, minutes, seconds] = match (&parts[..], cell.contains('-')) {
-            (&[hours, minutes, seconds], _) => [hours, minutes, seconds],
-            (&[hours, minutes], true) => [hours, minutes, 0.0],
-            (&[minutes, seconds], false) => [0.0, minutes, seconds],
-            _ => return None,
+    fn normalize(self, cell: &str) -> Option<String> {
+        let (whole, fraction) = match cell.split_once(self.character()) {
+            Some((whole, fraction)) => (whole, Some(fraction)),
+            None => (cell, None),
         };
-        Some(((f64::from(days) * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)
+        let mut groups = whole.split(|c| matches!(c, '.' | ',') || is_group_spacing(c));
+        let mut normalized = groups.next()?.to_owned();
+        for group in groups {
+            if group.len() != 3 {
+                return None;
+            }
+            normalized.push_str(group);
+        }
+        if let Some(fraction) = fraction {
+            normalized.push('.');
+            normalized.push_str(fraction);
+        }
+        Some(normalized)
+    }
+
+    fn character(self) -> char {
+        match self {
+            Self::Point => '.',
+            Self::Comma => ',',
+        }
+    }
+
+    fn opposite(self) -> Self {
+        match self {
+            Self::Point => Self::Comma,
+            Self::Comma => Self::Point,
+        }
     }
 }
 
-/// One entry of a list such as `cpu=8,mem=64G,gres/gpu=2`. An entry that is missing is 0.
-pub(super) fn tres(list: &str, key: &str) -> Option<Quantity> {
+/// Whether a character groups thousands without ever being a decimal mark, as in `1 234` and `1'234`.
+fn is_group_spacing(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\'' | '’')
+}
+
+fn mark_evidence(cell: &str) -> MarkEvidence {
+    if !cell.chars().all(|c| c.is_ascii_digit() || matches!(c, '.' | ',' | '+' | '-') || is_group_spacing(c)) {
+        return MarkEvidence::None;
+    }
+    let Some((before, after)) = cell.rsplit_once(['.', ',']) else { return MarkEvidence::None };
+    let last_mark = if cell[before.len()..].starts_with('.') { DecimalMark::Point } else { DecimalMark::Comma };
+    let ends_in_thousands = after.len() == 3;
+    // A mark that occurs twice is no decimal mark.
+    if before.contains(last_mark.character()) {
+        return if ends_in_thousands { MarkEvidence::Proves(last_mark.opposite()) } else { MarkEvidence::None };
+    }
+    if ends_in_thousands && (1..=3).contains(&before.len()) && !before.starts_with('0') {
+        return MarkEvidence::Ambiguous(last_mark);
+    }
+    MarkEvidence::Proves(last_mark)
+}
+
+/// The seconds in Slurm's `[D-]HH:MM:SS`, `D-HH:MM` or `MM:SS`.
+fn slurm_seconds(cell: &str) -> Option<f64> {
+    let (days, clock) = match cell.split_once('-') {
+        Some((days, clock)) => (Some(days.parse::<u32>().ok()?), clock),
+        None => (None, cell),
+    };
+    let read_field = |field: &str| field.replace(',', ".").parse().ok().filter(|number| *number >= 0.0);
+    let fields: Vec<f64> = clock.split(':').map(read_field).collect::<Option<_>>()?;
+    let [hours, minutes, seconds] = match fields[..] {
+        [hours, minutes, seconds] => [hours, minutes, seconds],
+        [hours, minutes] if days.is_some() => [hours, minutes, 0.0],
+        [minutes, seconds] => [0.0, minutes, seconds],
+        _ => return None,
+    };
+    Some(((f64::from(days.unwrap_or(0)) * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)
+}
+
+/// Reads one entry of a Slurm TRES list, such as `cpu=8,mem=64G,gres/gpu=2`. A missing entry is 0.
+pub(super) fn tres_amount(list: &str, key: &str) -> Option<Quantity> {
     let entries = || list.split(',').filter_map(|entry| entry.split_once('='));
     if let Some((_, value)) = entries().find(|(name, _)| name.eq_ignore_ascii_case(key)) {
-        // Slurm's sizes are binary.
-        return if value.ends_with(['K', 'M', 'G', 'T', 'P']) { format!("{value}i").parse() } else { value.parse() }
-            .ok();
+        return slurm_quantity(value);
     }
     // Some clusters track only typed devices, as in `gres/gpu:a100=2`.
-    let typed = entries().filter(|(name, _)| name.strip_prefix(key).is_some_and(|rest| rest.starts_with(':')));
-    typed.map(|(_, count)| count.parse::<u32>().ok().map(u64::from)).sum::<Option<u64>>()?.to_string().parse().ok()
+    let mut total = 0;
+    for (name, count) in entries() {
+        if name.strip_prefix(key).is_some_and(|rest| rest.starts_with(':')) {
+            total += u64::from(count.parse::<u32>().ok()?);
+        }
+    }
+    total.to_string().parse().ok()
+}
+
+/// Slurm's sizes are binary: its `64G` is Kubernetes' `64Gi`.
+fn slurm_quantity(value: &str) -> Option<Quantity> {
+    if value.ends_with(['K', 'M', 'G', 'T', 'P']) { format!("{value}i").parse().ok() } else { value.parse().ok() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{
+        DecimalMark::{Comma, Point},
+        *,
+    };
+
+    #[test]
+    fn the_decimal_mark_is_what_most_cells_prove_and_is_never_guessed() {
+        let cases: [(&[&str], u8, Option<DecimalMark>); 8] = [
+            (&["1", "2"], b',', Some(Point)),
+            (&["1,5", "2,5", "3.5"], b';', Some(Comma)),
+            (&["0,125"], b';', Some(Comma)),
+            (&["1.234.567"], b';', Some(Comma)),
+            (&["1,234", "2.5"], b',', Some(Point)),
+            (&["1.234"], b',', Some(Point)),
+            (&["1.234"], b';', None),
+            (&["1,234"], b',', None),
+        ];
+        for (cells, separator, expected) in cases {
+            let detected = DecimalMark::detect(cells.iter().map(|text| TraceCell { line: 1, text }), separator);
+            assert_eq!(detected.ok(), expected, "{cells:?}");
+        }
+    }
+
+    #[test]
+    fn digits_may_be_grouped_only_in_thousands() {
+        for (mark, cell, expected) in [
+            (Point, "1,234.5", Some(1234.5)),
+            (Comma, "1.234,5", Some(1234.5)),
+            (Comma, "1 234,5", Some(1234.5)),
+            (Point, "1'234", Some(1234.0)),
+            (Point, "1,5", None),
+            (Point, "inf", None),
+        ] {
+            assert_eq!(mark.number(cell), expected, "{cell}");
+        }
+    }
+
+    #[test]
+    fn a_duration_is_seconds_or_slurms_clock_or_has_units() {
+        for (cell, expected) in [
+            ("1.5", Some(1500)),
+            ("02:03", Some(123_000)),
+            ("01:02:03", Some(3_723_000)),
+            ("1-02:03", Some(93_780_000)),
+            ("1-00:00:01", Some(86_401_000)),
+            ("1h30m", Some(5_400_000)),
+            ("-5", None),
+            ("1:2:3:4", None),
+            ("1e300", None),
+        ] {
+            assert_eq!(Point.duration(cell), expected.map(Millis), "{cell}");
+        }
+    }
+
+    #[test]
+    fn tres_sizes_are_binary_and_typed_devices_count_only_without_a_total() {
+        for (list, key, expected) in [
+            ("cpu=8,mem=64G", "mem", Some("64Gi")),
+            ("cpu=8", "gres/gpu", Some("0")),
+            ("gres/gpu:a100=2,gres/gpu:h100=1,gres/gpumem=9", "gres/gpu", Some("3")),
+            ("gres/gpu:a100=2,gres/gpu=2", "gres/gpu", Some("2")),
+            ("cpu=many", "cpu", None),
+        ] {
+            assert_eq!(tres_amount(list, key), expected.map(|text| text.parse().unwrap()), "{list}");
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Makes the queues that a trace needs, and its script.
+//! Turns a trace's jobs into a script, and makes the queues that the manifests lack.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::Row;
+use super::TraceJob;
 use crate::{
     model::{
         CohortName, CohortSpec, DEFAULT_NAMESPACE, FlavorName, FlavorQuotas, Invalid, Kind, LabelSelector, LocalName,
@@ -18,12 +18,14 @@ use crate::{
 };
 
 /// The name of the cohort that holds `--capacity`, and of its flavor.
-pub const POOL: &str = "pool";
+const CAPACITY_COHORT: &str = "pool";
 
-/// `RESOURCE=AMOUNT`.
+/// One `--capacity RESOURCE=AMOUNT`.
 #[derive(Debug, Clone)]
 pub struct Capacity {
+    /// The resource.
     pub resource: ResourceName,
+    /// How much of the resource the queues share.
     pub amount: Quantity,
 }
 
@@ -37,114 +39,135 @@ impl FromStr for Capacity {
     }
 }
 
-fn key(kind: Kind, name: &str) -> ObjectKey {
-    ObjectKey { kind, name: name.into() }
-}
-
-fn groups(capacity: &[Capacity], quota: impl Fn(Quantity) -> Quantity) -> Vec<ResourceGroup> {
-    let amounts: BTreeMap<ResourceName, Quantity> =
-        capacity.iter().map(|it| (it.resource.clone(), quota(it.amount))).collect();
-    let covered_resources = amounts.keys().cloned().collect();
-    let resources = amounts.into_iter().map(|(name, nominal_quota)| ResourceQuota {
-        name,
-        nominal_quota,
-        borrowing_limit: None,
-        lending_limit: None,
-    });
-    vec![ResourceGroup {
-        covered_resources,
-        flavors: vec![FlavorQuotas { name: FlavorName::trusted(POOL), resources: resources.collect() }],
-    }]
-}
-
-/// The manifests, with the pool and a queue in it for every name that they do not define.
-fn with_pool(given: &[Object], capacity: &[Capacity], queues: &BTreeSet<&QueueName>) -> Result<Objects, Invalid> {
-    let mut objects: Objects = given.iter().cloned().collect();
-    if capacity.is_empty() {
-        return Ok(objects);
+/// The script that submits `jobs`, which are in order of time and not empty.
+pub(super) fn script(jobs: &[TraceJob], capacity: &[Capacity], manifests: &[Object]) -> Result<Script, Invalid> {
+    let queues: BTreeSet<&QueueName> = jobs.iter().map(|job| &job.queue).collect();
+    let mut objects: Objects = manifests.iter().cloned().collect();
+    if !capacity.is_empty() {
+        add_capacity_cohort(&mut objects, capacity, &queues)?;
     }
-    if objects.get(&key(Kind::Cohort, POOL)).is_some() {
+    let local_queues = choose_local_queues(&mut objects, queues);
+
+    let mut steps = Vec::<ScriptStep>::new();
+    let mut used_keys = HashSet::new();
+    for (index, job) in jobs.iter().enumerate() {
+        let local_queue = &local_queues[&job.queue];
+        let key = unique_workload_key(job, local_queue.namespace(), &mut used_keys);
+        let pod_sets = [PodSet::simple(1, job.requests.clone())];
+        let plain = Submission::plain(key, nth_uid(index), LocalName::trusted(local_queue.name()), pod_sets.into());
+        let submission = Submission { priority: job.priority, grace_period: Some(Millis::ZERO), ..plain };
+        let simulated = SimulatedJob { submission: Arc::new(submission), run_for: Some(job.duration) };
+        match steps.last_mut() {
+            Some(step) if step.time == job.submit => step.submit.push(simulated),
+            _ => steps.push(ScriptStep { time: job.submit, submit: vec![simulated], ..ScriptStep::default() }),
+        }
+    }
+    Ok(Script { start: jobs[0].submit, until: None, setup: objects.iter().cloned().collect(), steps })
+}
+
+/// The job's name, with its line added if the name is missing or taken.
+fn unique_workload_key(job: &TraceJob, namespace: &str, used_keys: &mut HashSet<WorkloadKey>) -> WorkloadKey {
+    let key_of = |name: String| WorkloadKey::new(namespace, &LocalName::trusted(name));
+    let mut key = key_of(job.name.clone().unwrap_or_else(|| format!("line-{}", job.line)));
+    while !used_keys.insert(key.clone()) {
+        key = key_of(format!("{}-line-{}", key.name(), job.line));
+    }
+    key
+}
+
+/// Adds a cohort that owns the capacity, and for each undefined queue a ClusterQueue that borrows from the cohort.
+fn add_capacity_cohort(
+    objects: &mut Objects,
+    capacity: &[Capacity],
+    queues: &BTreeSet<&QueueName>,
+) -> Result<(), Invalid> {
+    if objects.get(&object_key(Kind::Cohort, CAPACITY_COHORT)).is_some() {
         return Err(Invalid(format!(
-            "--capacity makes Cohort/{POOL}, and a manifest defines it too; keep one of the two"
+            "--capacity makes Cohort/{CAPACITY_COHORT}, and a manifest defines it too; keep one of the two"
         )));
     }
-    let cohort = CohortSpec { resource_groups: groups(capacity, |amount| amount), ..CohortSpec::default() };
+    let cohort = CohortSpec { resource_groups: resource_groups(capacity, |amount| amount), ..CohortSpec::default() };
     let queue = Arc::new(QueueSpec {
-        cohort_name: Some(CohortName::trusted(POOL)),
+        cohort_name: Some(CohortName::trusted(CAPACITY_COHORT)),
         namespace_selector: Some(LabelSelector::default()),
-        resource_groups: groups(capacity, |_| Quantity::ZERO),
+        resource_groups: resource_groups(capacity, |_| Quantity::ZERO),
         preemption: Preemption { reclaim_within_cohort: PreemptionPolicy::Any, ..Preemption::default() },
         ..QueueSpec::default()
     });
-    let made =
-        queues.iter().map(|name| (key(Kind::ClusterQueue, name.as_str()), Spec::ClusterQueue(queue.clone()))).chain([
-            (key(Kind::Cohort, POOL), Spec::Cohort(Arc::new(cohort))),
-            (key(Kind::ResourceFlavor, POOL), Spec::ResourceFlavor(Arc::default())),
-        ]);
-    for (key, spec) in made {
+    let mut add_if_missing = |kind: Kind, name: &str, spec: Spec| {
+        let key = object_key(kind, name);
         if objects.get(&key).is_none() {
             objects.insert(Object { key, spec });
         }
+    };
+    for name in queues {
+        add_if_missing(Kind::ClusterQueue, name.as_str(), Spec::ClusterQueue(queue.clone()));
     }
-    Ok(objects)
+    add_if_missing(Kind::Cohort, CAPACITY_COHORT, Spec::Cohort(Arc::new(cohort)));
+    add_if_missing(Kind::ResourceFlavor, CAPACITY_COHORT, Spec::ResourceFlavor(Arc::default()));
+    Ok(())
 }
 
-/// A LocalQueue that leads to the queue: one of the manifests, or else a new one in a namespace that it selects.
-fn local_queue(objects: &mut Objects, existing: &[LocalQueueKey], name: &QueueName) -> LocalQueueKey {
-    let selected = |namespace: &str| objects.queue(name).is_some_and(|queue| objects.selects(queue, namespace));
-    if let Some(found) = existing.iter().find(|key| selected(key.namespace())) {
-        return found.clone();
+/// One group with one flavor, which covers the capacity's resources. `quota` turns an amount into a nominal quota.
+fn resource_groups(capacity: &[Capacity], quota: impl Fn(Quantity) -> Quantity) -> Vec<ResourceGroup> {
+    let quotas: BTreeMap<ResourceName, Quantity> =
+        capacity.iter().map(|Capacity { resource, amount }| (resource.clone(), quota(*amount))).collect();
+    let covered_resources = quotas.keys().cloned().collect();
+    let resources = quotas
+        .into_iter()
+        .map(|(name, nominal_quota)| ResourceQuota { name, nominal_quota, borrowing_limit: None, lending_limit: None })
+        .collect();
+    let flavor = FlavorQuotas { name: FlavorName::trusted(CAPACITY_COHORT), resources };
+    vec![ResourceGroup { covered_resources, flavors: vec![flavor] }]
+}
+
+/// The LocalQueue through which each ClusterQueue gets its jobs: a usable one of the manifests, or else a new one.
+fn choose_local_queues<'a>(
+    objects: &mut Objects,
+    queues: BTreeSet<&'a QueueName>,
+) -> BTreeMap<&'a QueueName, LocalQueueKey> {
+    let mut usable = BTreeMap::<QueueName, LocalQueueKey>::new();
+    for object in objects.of_kind(Kind::LocalQueue) {
+        let Spec::LocalQueue(spec) = &object.spec else { continue };
+        let key = LocalQueueKey::trusted(object.key.name.clone());
+        if selects_namespace(objects, &spec.cluster_queue, key.namespace()) {
+            usable.entry(spec.cluster_queue.clone()).or_insert(key);
+        }
     }
+    let mut chosen = BTreeMap::new();
+    for queue in queues {
+        chosen.insert(queue, usable.remove(queue).unwrap_or_else(|| add_local_queue(objects, queue)));
+    }
+    chosen
+}
+
+/// Adds a LocalQueue that is named after its ClusterQueue, with a number if that name is taken.
+fn add_local_queue(objects: &mut Objects, queue: &QueueName) -> LocalQueueKey {
+    let namesake = queue.as_str().parse::<NamespaceName>().ok();
     let declared = objects.of_kind(Kind::Namespace).map(|namespace| &*namespace.key.name);
-    let own = name.as_str().parse::<NamespaceName>().ok();
-    let namespaces = own.iter().map(|own| own.as_str()).chain([DEFAULT_NAMESPACE]).chain(declared);
-    let namespace = namespaces.into_iter().find(|namespace| selected(namespace)).unwrap_or(DEFAULT_NAMESPACE);
-    let names = (1..).map(|n| if n == 1 { name.to_string() } else { format!("{name}-{n}") });
-    let mut keys = names.map(|name| LocalQueueKey::new(namespace, &LocalName::trusted(name)));
-    let made = keys.find(|key| objects.local_queue(key).is_none()).expect("the names never run out");
+    let namespace = (namesake.iter().map(NamespaceName::as_str).chain([DEFAULT_NAMESPACE]).chain(declared))
+        .find(|namespace| selects_namespace(objects, queue, namespace))
+        .unwrap_or(DEFAULT_NAMESPACE);
+
+    let mut key = LocalQueueKey::new(namespace, &LocalName::trusted(queue.as_str()));
+    let mut number = 1;
+    while objects.local_queue(&key).is_some() {
+        number += 1;
+        key = LocalQueueKey::new(namespace, &LocalName::trusted(format!("{queue}-{number}")));
+    }
     let spec = LocalQueueSpec {
-        cluster_queue: name.clone(),
+        cluster_queue: queue.clone(),
         stop_policy: Default::default(),
         fair_sharing: Default::default(),
     };
-    objects.insert(Object { key: key(Kind::LocalQueue, made.as_str()), spec: Spec::LocalQueue(Arc::new(spec)) });
-    made
+    objects.insert(Object { key: object_key(Kind::LocalQueue, key.as_str()), spec: Spec::LocalQueue(Arc::new(spec)) });
+    key
 }
 
-/// `rows` must not be empty, and are in order of time.
-pub(super) fn script(rows: &[Row], capacity: &[Capacity], given: &[Object]) -> Result<Script, Invalid> {
-    let queues: BTreeSet<&QueueName> = rows.iter().map(|row| &row.queue).collect();
-    let mut objects = with_pool(given, capacity, &queues)?;
-    let mut existing = BTreeMap::<QueueName, Vec<LocalQueueKey>>::new();
-    for object in objects.of_kind(Kind::LocalQueue) {
-        if let Spec::LocalQueue(spec) = &object.spec {
-            existing
-                .entry(spec.cluster_queue.clone())
-                .or_default()
-                .push(LocalQueueKey::trusted(object.key.name.clone()));
-        }
-    }
-    let local_queues: BTreeMap<&QueueName, LocalQueueKey> = queues
-        .into_iter()
-        .map(|name| (name, local_queue(&mut objects, existing.get(name).map_or(&[], Vec::as_slice), name)))
-        .collect();
+fn selects_namespace(objects: &Objects, queue: &QueueName, namespace: &str) -> bool {
+    objects.queue(queue).is_some_and(|queue| objects.selects(queue, namespace))
+}
 
-    let (mut steps, mut names) = (Vec::<ScriptStep>::new(), HashSet::new());
-    for (index, row) in rows.iter().enumerate() {
-        let local = &local_queues[&row.queue];
-        let named = |name: String| WorkloadKey::new(local.namespace(), &LocalName::trusted(name));
-        let mut key = named(row.name.clone().unwrap_or_else(|| format!("line-{}", row.line)));
-        while !names.insert(key.clone()) {
-            key = named(format!("{}-line-{}", key.name(), row.line));
-        }
-        let pod_sets = [PodSet::simple(1, row.requests.clone())];
-        let plain = Submission::plain(key, nth_uid(index), LocalName::trusted(local.name()), pod_sets.into());
-        let submission = Submission { priority: row.priority, grace_period: Some(Millis::ZERO), ..plain };
-        let job = SimulatedJob { submission: Arc::new(submission), run_for: Some(row.duration) };
-        match steps.last_mut().filter(|step| step.time == row.submit) {
-            Some(step) => step.submit.push(job),
-            None => steps.push(ScriptStep { time: row.submit, submit: vec![job], ..ScriptStep::default() }),
-        }
-    }
-    Ok(Script { start: rows[0].submit, until: None, setup: objects.iter().cloned().collect(), steps })
+fn object_key(kind: Kind, name: &str) -> ObjectKey {
+    ObjectKey { kind, name: name.into() }
 }

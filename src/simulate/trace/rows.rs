@@ -1,41 +1,188 @@
-//! Turns records into jobs, or into the reason why one is none.
+//! Turns each record of a trace into a job, or into the reason why it is left out.
 
 use std::collections::HashMap;
 
 use csv::StringRecord;
 
 use super::{
-    DecimalMark, Format, Row, TraceOptions,
-    columns::{Length, Source},
-    numbers::tres,
-    table::Table,
+    DecimalMark, Format, TraceCell, TraceJob, TraceOptions,
+    columns::{AmountColumn, DurationColumns},
+    numbers::tres_amount,
+    table::TraceTable,
     times::TimeReader,
 };
-use crate::model::{Invalid, Millis, Quantity, QueueName, Time, quoted};
+use crate::model::{Amount, Invalid, Millis, Quantity, QueueName, ResourceName, Time, quoted};
 
-/// The queue of rows that name none.
+/// The queue of the rows that name none.
 const NO_QUEUE: &str = "none";
+/// Leaves room for the suffix that makes a name unique.
+const MAX_NAME_BYTES: usize = 200;
 
-pub(super) struct Rows {
-    pub jobs: Vec<Row>,
-    /// Each with a reason and a place.
+/// The rows of a trace, sorted by what became of them. A row that is left out is a reason and a place in the file.
+#[derive(Default)]
+pub(super) struct ParsedRows {
+    pub jobs: Vec<TraceJob>,
     pub skipped: Vec<(String, String)>,
     pub unreadable: Vec<(String, String)>,
 }
 
-enum Skip {
-    NoJob(&'static str),
-    Unreadable { column: usize, wanted: &'static str },
-    Ragged,
+/// Why a row yields no job.
+enum SkipReason {
+    NotAJob(&'static str),
+    UnreadableCell { column: usize, expected: &'static str },
+    TooManyCells,
 }
 
-struct Reader<'a> {
-    table: &'a Table,
+/// Reads every record. Fails only if the file's numbers or times could be read in two ways.
+pub(super) fn read(table: &TraceTable, options: &TraceOptions) -> Result<ParsedRows, Invalid> {
+    let mark = match options.decimal_mark {
+        Some(mark) => mark,
+        None => detect_decimal_mark(table)?,
+    };
+    let submit_times: Vec<_> = known_cells(table, table.columns.submit).collect();
+    let times = TimeReader::new(&submit_times, options.time_format.as_deref(), &options.zone, mark, table.epoch)?;
+    drop(submit_times);
+
+    let mut reader = RowReader { table, mark, times, queue_names: HashMap::new() };
+    let mut rows = ParsedRows::default();
+    for (line, record) in &table.records {
+        match reader.read_job(*line, record) {
+            Ok(job) => rows.jobs.push(job),
+            Err(SkipReason::NotAJob(reason)) => rows.skipped.push((reason.into(), format!("line {line}"))),
+            Err(SkipReason::TooManyCells) => {
+                rows.unreadable.push(("it has more cells than the header".into(), format!("line {line}")));
+            }
+            Err(SkipReason::UnreadableCell { column, expected }) => {
+                let reason = format!("its {} is not {expected}", quoted(cell(&table.header, column)));
+                rows.unreadable.push((reason, format!("line {line}: {}", quoted(cell(record, column)))));
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// Judges the decimal mark by all the columns that may hold numbers.
+fn detect_decimal_mark(table: &TraceTable) -> Result<DecimalMark, Invalid> {
+    let mut numeric_columns = Vec::new();
+    for (_, columns) in &table.columns.resources {
+        numeric_columns.extend(columns.iter().map(|column| column.index));
+    }
+    if let DurationColumns::Elapsed(column) = table.columns.duration {
+        numeric_columns.push(column);
+    }
+    numeric_columns.push(table.columns.submit);
+    DecimalMark::detect(numeric_columns.into_iter().flat_map(|column| known_cells(table, column)), table.separator)
+}
+
+/// The cells of a column that have a value.
+fn known_cells(table: &TraceTable, column: usize) -> impl Iterator<Item = TraceCell<'_>> {
+    let cells = table.records.iter().map(move |(line, record)| TraceCell { line: *line, text: cell(record, column) });
+    cells.filter(|cell| !is_unknown(cell.text))
+}
+
+/// Reads the records of one table, once the forms of its numbers and times are settled.
+struct RowReader<'a> {
+    table: &'a TraceTable,
     mark: DecimalMark,
     times: TimeReader,
-    queues: HashMap<&'a str, Option<QueueName>>,
+    /// A cache of `to_valid_name`, by the text of the cell.
+    queue_names: HashMap<&'a str, Option<QueueName>>,
 }
 
+impl<'a> RowReader<'a> {
+    fn read_job(&mut self, line: u64, record: &'a StringRecord) -> Result<TraceJob, SkipReason> {
+        let TraceTable { columns, header, format, .. } = self.table;
+        // An unquoted separator in one cell has moved all the cells after it.
+        if *format == Format::Csv && record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+            return Err(SkipReason::TooManyCells);
+        }
+        if columns.job_id.is_some_and(|column| cell(record, column).contains('.')) {
+            return Err(SkipReason::NotAJob("it is a step of a job"));
+        }
+        let Some(submit) = self.time(record, columns.submit)? else {
+            return Err(SkipReason::NotAJob("it has no time of submission"));
+        };
+        let Some(duration) = self.duration(record)?.filter(|duration| *duration > Millis::ZERO) else {
+            return Err(SkipReason::NotAJob("it has no running time"));
+        };
+        let requests = self.requests(record)?;
+        if requests.is_empty() {
+            return Err(SkipReason::NotAJob("it asks for none of the resources that have quota"));
+        }
+        let priority = self.priority(record)?;
+        let queue = self.queue(record)?;
+        let name = columns.name.and_then(|column| to_valid_name(cell(record, column)));
+        Ok(TraceJob { line, submit, duration, queue, name, priority, requests })
+    }
+
+    fn time(&self, record: &StringRecord, column: usize) -> Result<Option<Time>, SkipReason> {
+        let expected = "a time in the form that was found or that --time-format gives";
+        read_cell(record, column, expected, |cell| self.times.read(cell))
+    }
+
+    fn duration(&self, record: &StringRecord) -> Result<Option<Millis>, SkipReason> {
+        match self.table.columns.duration {
+            DurationColumns::Elapsed(column) => {
+                read_cell(record, column, "a duration", |cell| self.mark.duration(cell))
+            }
+            DurationColumns::Between { start, end } => match (self.time(record, start)?, self.time(record, end)?) {
+                (Some(start), Some(end)) => Ok(Some(end - start)),
+                _ => Ok(None),
+            },
+        }
+    }
+
+    fn requests(&self, record: &StringRecord) -> Result<Vec<(ResourceName, Amount)>, SkipReason> {
+        let mut requests = Vec::new();
+        for (resource, columns) in &self.table.columns.resources {
+            let amount = self.quantity(record, columns)?.amount(resource);
+            if amount > 0 {
+                requests.push((resource.clone(), amount));
+            }
+        }
+        Ok(requests)
+    }
+
+    /// The quantity in the first of the columns that has a value, or else zero.
+    fn quantity(&self, record: &StringRecord, columns: &[AmountColumn]) -> Result<Quantity, SkipReason> {
+        for AmountColumn { index, tres_key } in columns {
+            let read = |cell: &str| {
+                if cell.contains('=') {
+                    tres_amount(cell, tres_key)
+                } else if self.table.format == Format::Sacct {
+                    // sacct shortens 2048 to 2K, as it does in a TRES list.
+                    tres_amount(&format!("{tres_key}={cell}"), tres_key)
+                } else {
+                    self.mark.quantity(cell)
+                }
+            };
+            if let Some(quantity) = read_cell(record, *index, "an amount", read)? {
+                return Ok(quantity);
+            }
+        }
+        Ok(Quantity::ZERO)
+    }
+
+    fn priority(&self, record: &StringRecord) -> Result<Option<i32>, SkipReason> {
+        let Some(column) = self.table.columns.priority else { return Ok(None) };
+        read_cell(record, column, "a 32-bit whole number", |cell| {
+            let number = self.mark.number(cell)?;
+            let priority = number as i32;
+            (f64::from(priority) == number).then_some(priority)
+        })
+    }
+
+    fn queue(&mut self, record: &'a StringRecord) -> Result<QueueName, SkipReason> {
+        let Some(column) = self.table.columns.queue.filter(|column| !cell(record, *column).is_empty()) else {
+            return Ok(QueueName::trusted(NO_QUEUE));
+        };
+        let text = cell(record, column);
+        let name = self.queue_names.entry(text).or_insert_with(|| to_valid_name(text).map(QueueName::trusted));
+        name.clone().ok_or(SkipReason::UnreadableCell { column, expected: "a name" })
+    }
+}
+
+/// The text of a cell. A short record has empty cells at its end.
 fn cell(record: &StringRecord, column: usize) -> &str {
     record.get(column).unwrap_or("")
 }
@@ -44,140 +191,46 @@ fn is_unknown(cell: &str) -> bool {
     ["", "unknown", "none", "null", "n/a", "na", "nan", "-"].iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
-pub(super) fn read(table: &Table, options: &TraceOptions) -> Result<Rows, Invalid> {
-    let columns = &table.columns;
-    let cells = |column: usize| {
-        table
-            .records
-            .iter()
-            .map(move |(line, record)| (*line, cell(record, column)))
-            .filter(|(_, cell)| !is_unknown(cell))
-    };
-    let duration = match columns.duration {
-        Length::Column(column) => Some(column),
-        Length::Between { .. } => None,
-    };
-    let numeric = columns
-        .resources
-        .iter()
-        .flat_map(|(_, sources)| sources)
-        .map(|source| source.column)
-        .chain(duration)
-        .chain([columns.submit]);
-    let mark =
-        options.decimal_mark.map_or_else(|| DecimalMark::of_file(numeric.flat_map(cells), table.separator), Ok)?;
-    let times = TimeReader::new(
-        &cells(columns.submit).collect::<Vec<_>>(),
-        options.time_format.as_deref(),
-        &options.zone,
-        mark,
-        table.epoch,
-    )?;
-
-    let mut reader = Reader { table, mark, times, queues: HashMap::new() };
-    let mut rows = Rows { jobs: Vec::new(), skipped: Vec::new(), unreadable: Vec::new() };
-    for (line, record) in &table.records {
-        match reader.row(*line, record) {
-            Ok(job) => rows.jobs.push(job),
-            Err(Skip::NoJob(reason)) => rows.skipped.push((reason.into(), format!("line {line}"))),
-            Err(Skip::Ragged) => {
-                rows.unreadable.push(("it has more cells than the header".into(), format!("line {line}")));
-            }
-            Err(Skip::Unreadable { column, wanted }) => {
-                let reason = format!("its {} is not {wanted}", quoted(cell(&table.header, column)));
-                rows.unreadable.push((reason, format!("line {line}: {}", quoted(cell(record, column)))));
-            }
-        }
-    }
-    Ok(rows)
-}
-
-impl<'a> Reader<'a> {
-    fn row(&mut self, line: u64, record: &'a StringRecord) -> Result<Row, Skip> {
-        let Table { columns, header, format, .. } = self.table;
-        // An unquoted separator in one cell has moved all the others.
-        if *format == Format::Csv && record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
-            return Err(Skip::Ragged);
-        }
-        if columns.job_id.is_some_and(|column| cell(record, column).contains('.')) {
-            return Err(Skip::NoJob("it is a step of a job"));
-        }
-        let submit = self.time(record, columns.submit)?.ok_or(Skip::NoJob("it has no time of submission"))?;
-        let duration = match columns.duration {
-            Length::Column(column) => parse(record, column, "a duration", |cell| self.mark.duration(cell))?,
-            Length::Between { start, end } => {
-                self.time(record, start)?.zip(self.time(record, end)?).map(|(start, end)| end - start)
-            }
-        };
-        let duration =
-            duration.filter(|duration| *duration > Millis::ZERO).ok_or(Skip::NoJob("it has no running time"))?;
-        let mut requests = Vec::new();
-        for (resource, sources) in &columns.resources {
-            let amount = self.quantity(record, sources)?.amount(resource);
-            requests.extend((amount > 0).then(|| (resource.clone(), amount)));
-        }
-        if requests.is_empty() {
-            return Err(Skip::NoJob("it asks for none of the resources that have quota"));
-        }
-        let whole = |cell: &str| {
-            self.mark.number(cell).filter(|number| f64::from(*number as i32) == *number).map(|number| number as i32)
-        };
-        let priority =
-            columns.priority.map(|column| parse(record, column, "a 32-bit whole number", whole)).transpose()?.flatten();
-        let name = columns.name.and_then(|column| as_name(cell(record, column)));
-        Ok(Row { line, submit, duration, queue: self.queue(record)?, name, priority, requests })
-    }
-
-    fn time(&self, record: &StringRecord, column: usize) -> Result<Option<Time>, Skip> {
-        parse(record, column, "a time in the form that was found or that --time-format gives", |cell| {
-            self.times.read(cell)
-        })
-    }
-
-    fn quantity(&self, record: &StringRecord, sources: &[Source]) -> Result<Quantity, Skip> {
-        let Some(Source { column, key }) = sources.iter().find(|source| !is_unknown(cell(record, source.column)))
-        else {
-            return Ok(Quantity::ZERO);
-        };
-        let read = |cell: &str| match self.table.format {
-            _ if cell.contains('=') => tres(cell, key),
-            // sacct shortens 2048 to 2K.
-            Format::Sacct => tres(&format!("{key}={cell}"), key),
-            _ => self.mark.quantity(cell),
-        };
-        Ok(parse(record, *column, "an amount", read)?.unwrap_or_default())
-    }
-
-    fn queue(&mut self, record: &'a StringRecord) -> Result<QueueName, Skip> {
-        let Some(column) = self.table.columns.queue.filter(|column| !cell(record, *column).is_empty()) else {
-            return Ok(QueueName::trusted(NO_QUEUE));
-        };
-        let name =
-            self.queues.entry(cell(record, column)).or_insert_with_key(|text| as_name(text).map(QueueName::trusted));
-        name.clone().ok_or(Skip::Unreadable { column, wanted: "a name" })
-    }
-}
-
-/// `None` for a cell that says that its value is unknown.
-fn parse<T>(
+/// Reads a cell with `read`. `Ok(None)` if the cell says that its value is unknown.
+fn read_cell<T>(
     record: &StringRecord,
     column: usize,
-    wanted: &'static str,
+    expected: &'static str,
     read: impl FnOnce(&str) -> Option<T>,
-) -> Result<Option<T>, Skip> {
-    let cell = cell(record, column);
-    if is_unknown(cell) { Ok(None) } else { read(cell).map(Some).ok_or(Skip::Unreadable { column, wanted }) }
+) -> Result<Option<T>, SkipReason> {
+    let text = cell(record, column);
+    if is_unknown(text) {
+        return Ok(None);
+    }
+    read(text).map(Some).ok_or(SkipReason::UnreadableCell { column, expected })
 }
 
-/// The nearest valid name: `Team_A` becomes `team-a`. Letters beyond ASCII become their code, so names stay apart.
-fn as_name(text: &str) -> Option<String> {
+/// The nearest valid name: `Team_A` becomes `team-a`. Letters beyond ASCII become their code, so names stay distinct.
+fn to_valid_name(text: &str) -> Option<String> {
     let lower = text.to_lowercase();
-    if lower.len() <= 200 && lower.parse::<QueueName>().is_ok() {
+    if lower.len() <= MAX_NAME_BYTES && lower.parse::<QueueName>().is_ok() {
         return Some(lower);
     }
     let spell = |c: char| if c.is_ascii() { c.to_string() } else { format!("u{:x}", u32::from(c)) };
     let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    let mut name = words.map(|word| word.chars().map(spell).collect::<String>()).collect::<Vec<_>>().join("-");
-    name.truncate(200);
-    Some(name.trim_end_matches('-').to_owned()).filter(|name| !name.is_empty())
+    let ascii_words: Vec<String> = words.map(|word| word.chars().map(spell).collect()).collect();
+    let mut name = ascii_words.join("-");
+    name.truncate(MAX_NAME_BYTES);
+    let name = name.trim_end_matches('-');
+    (!name.is_empty()).then(|| name.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_with_a_letter_or_a_digit_becomes_a_valid_name() {
+        for (text, expected) in
+            [("team.a", Some("team.a")), (" Team_A!", Some("team-a")), ("Zoë", Some("zoueb")), ("***", None)]
+        {
+            assert_eq!(to_valid_name(text).as_deref(), expected);
+        }
+        assert_eq!(to_valid_name(&"x".repeat(300)), Some("x".repeat(MAX_NAME_BYTES)));
+    }
 }
