@@ -1,17 +1,24 @@
-//! `fairlog run`.
+//! `fairlog run`: submits a workload, and runs a command whenever the workload is admitted.
+//!
+//! - `runner` waits for each admission, and finishes the workload at the end.
+//! - `attempt` supervises the command from one start to its end.
+//! - `events` renews the workload's lease and listens for signals, on threads of their own.
+//! - `process_group` and `processes` make sure that no process of the command outlives its quota.
 
-mod contact;
-mod group;
-mod members;
-mod turns;
+mod attempt;
+mod events;
+mod process_group;
+mod processes;
+mod runner;
 
 use std::{ffi::OsString, path::Path, process::ExitCode, sync::mpsc};
 
 use anyhow::Result;
+use attempt::LeaseTiming;
 use clap::Args;
-pub use group::guard;
+pub use process_group::guard;
+use runner::Runner;
 use serde_json::json;
-use turns::Runner;
 use uuid::Uuid;
 
 use super::{
@@ -21,9 +28,10 @@ use super::{
 };
 use crate::model::{Millis, lease_with_margin};
 
-/// As `timeout` and `docker run` have it, so that it is not taken for the command's.
-const OWN_FAILURE: u8 = 125;
+/// The exit status when `run` itself fails. `timeout` and `docker run` use it too, since commands rarely do.
+const EXIT_OWN_FAILURE: u8 = 125;
 
+/// The arguments of `fairlog run`.
 #[derive(Args)]
 pub struct Run {
     /// A LocalQueue of the namespace
@@ -51,40 +59,60 @@ pub struct Run {
 }
 
 impl Run {
+    /// Runs the command under the daemon's quota, and returns the status with which to exit.
     pub fn run(self, connection: &Connection) -> ExitCode {
-        self.until_it_ends(connection)
-            .inspect_err(|error| note("error", format!("{error:#}")))
-            .unwrap_or(OWN_FAILURE)
-            .into()
+        match self.submit_and_supervise(connection) {
+            Ok(status) => status.into(),
+            Err(error) => {
+                note("error", format!("{error:#}"));
+                EXIT_OWN_FAILURE.into()
+            }
+        }
     }
 
-    fn until_it_ends(self, connection: &Connection) -> Result<u8> {
-        let (client, uid, (tell, news)) = (connection.connect()?, Uuid::new_v4(), mpsc::channel());
-        let key = key(&self.name.unwrap_or_else(|| name_for(&self.command[0], uid)), self.traits.namespace.as_deref())?;
+    fn submit_and_supervise(self, connection: &Connection) -> Result<u8> {
+        let client = connection.connect()?;
+        let uid = Uuid::new_v4();
+        let name = self.name.unwrap_or_else(|| default_name(&self.command[0], uid));
+        let key = key(&name, self.traits.namespace.as_deref())?;
         // A command that is cut off hears of no preemption. So its quota must stay until its lease has stopped it.
-        let kept = self.grace_period.max(Millis(lease_with_margin(self.lease.min(Millis::DAY)).as_millis() as i64));
+        let lease_expiry = Millis(lease_with_margin(self.lease.min(Millis::DAY)).as_millis() as i64);
+        let submitted_grace = self.grace_period.max(lease_expiry);
         let mut body = self.traits.body(&key, &self.queue, self.requests)?;
-        (body["uid"], body["lease"], body["gracePeriod"]) = (json!(uid), json!(self.lease), json!(kept));
+        body["uid"] = json!(uid);
+        body["lease"] = json!(self.lease);
+        body["gracePeriod"] = json!(submitted_grace);
 
-        let (path, own) = (path(&key), Query::default().with("uid", Some(uid)));
-        let [lease, grace, kept] = [self.lease, self.grace_period, kept].map(Millis::duration);
-        let runner =
-            Runner { client, path, own, lease, grace, kept, news, command: self.command, requeue: !self.no_requeue };
+        let (event_sender, events) = mpsc::channel();
+        let runner = Runner {
+            client,
+            path: path(&key),
+            uid_query: Query::default().with("uid", Some(uid)),
+            timing: LeaseTiming {
+                lease: self.lease.duration(),
+                command_grace: self.grace_period.duration(),
+                submitted_grace: submitted_grace.duration(),
+            },
+            events,
+            command: self.command,
+            requeue: !self.no_requeue,
+        };
         let workload = runner.submit(&body)?;
-        contact::hear_signals(tell.clone())?;
-        // Such a wait would have no end. A queue that is there, and only stopped, is worth waiting for.
+        events::forward_signals(event_sender.clone())?;
+        // Waiting for a workload that never fits would have no end. A queue that is only stopped is worth waiting for.
         if workload["neverFits"].is_string() && (workload["withheld"].is_null() || workload["clusterQueue"].is_null()) {
             runner.finish("Deleted")?;
             anyhow::bail!("{key} can never start: {}", workload["neverFits"].text());
         }
-        contact::keep_renewing(&runner.client, &runner.path, &runner.own, lease, tell);
-        runner.take_turns()
+        events::keep_renewing(&runner.client, &runner.path, &runner.uid_query, runner.timing.lease, event_sender);
+        runner.run_until_done()
     }
 }
 
-fn name_for(program: &OsString, uid: Uuid) -> String {
+/// A workload name from the first words of the program's name and the start of the uid, such as `train-1a2b3c4d`.
+fn default_name(program: &OsString, uid: Uuid) -> String {
     let program = Path::new(program).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let words = program.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let ending = &uid.simple().to_string()[..8];
-    words.take(4).map(|word| &word[..word.len().min(20)]).chain([ending]).collect::<Vec<_>>().join("-")
+    let suffix = &uid.simple().to_string()[..8];
+    words.take(4).map(|word| &word[..word.len().min(20)]).chain([suffix]).collect::<Vec<_>>().join("-")
 }
