@@ -1,60 +1,73 @@
-//! One submission or finish in a full tree whose every queue has 100 pending workloads.
+//! The time that the engine takes for one submission or finish, in a full tree whose every queue has 100 pending workloads.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fairlog::{
     engine::{Command, Engine, Origin},
-    model::{Millis, Time},
+    model::{Millis, Time, WorkloadKey},
     state::State,
 };
+use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::{inputs, measure::Times};
+use crate::{inputs, measure::Latencies};
 
-const PER_QUEUE: usize = 108;
-/// One a second, so the minimum run time of the first admissions ends half way.
+/// About 8 of them run, and the rest are pending.
+const WORKLOADS_PER_QUEUE: usize = 108;
+/// There is one round a second, so the minimum run time of the first admissions ends half way.
 const ROUNDS: usize = 3600;
 
+/// Measures each size of tree under each kind of sharing.
 pub fn run() -> Result<()> {
     for (queues, cohorts) in [(100, 1), (1000, 1), (1000, 10)] {
-        for (name, sharing) in
+        for (name, fair_sharing) in
             [("classical", Value::Null), ("Borrowing", json!({})), ("HistoricalBorrowing", inputs::historical())]
         {
-            let (mut engine, mut rng, origin) =
-                (Engine::new(State::default()), fastrand::Rng::with_seed(1), Origin::new("bench"));
-            let submit =
-                |n: usize, rng: &mut fastrand::Rng| inputs::submit(n, n % queues, [1, 1, 2, 4][rng.usize(..4)]);
-            let mut commands = vec![inputs::apply(&inputs::departments(cohorts, queues, 8, sharing))?];
-            commands.extend((0..queues * PER_QUEUE).map(|n| submit(n, &mut rng)));
-            engine.decide(Time(0), &origin, commands);
-
-            let (mut submissions, mut finishes, mut timers) = (Vec::new(), Vec::new(), Vec::new());
-            for round in 0..ROUNDS {
-                let now = Time(0) + Millis::SECOND.times(round as i64);
-                let time = |engine: &mut Engine, times: &mut Vec<_>, now, command: Option<Command>| {
-                    let began = Instant::now();
-                    engine.decide(now, &origin, command.into_iter().collect());
-                    times.push(began.elapsed());
-                };
-                // As in the daemon, a timer is an entry of its own.
-                while let due = engine.next_timer()
-                    && due <= now
-                {
-                    time(&mut engine, &mut timers, due, None);
-                }
-                time(&mut engine, &mut submissions, now, Some(submit(queues * PER_QUEUE + round, &mut rng)));
-                let running = engine.state().nodes().flat_map(|node| node.workloads().running.values());
-                let chosen =
-                    rng.choice(running.collect::<Vec<_>>()).map(|it| engine.state().workloads()[it.slot].key().clone());
-                time(&mut engine, &mut finishes, now, chosen.map(Command::finish));
-            }
-            let [submissions, finishes, timers] = [submissions, finishes, timers].map(Times::from);
-            println!(
-                "{queues} queues in {cohorts} cohorts, {name}: submission {submissions}; finish {finishes}; slowest timer {:.2?}",
-                timers.at(100)
-            );
+            let figures = measure(queues, &inputs::departments(cohorts, queues, 8, fair_sharing))?;
+            println!("{queues} queues in {cohorts} cohorts, {name}: {figures}");
         }
     }
     Ok(())
+}
+
+/// Fills the queues. Then, in each round, submits one workload and finishes one that is running.
+fn measure(queues: usize, objects: &Value) -> Result<String> {
+    let mut engine = Engine::new(State::default());
+    let mut rng = Rng::with_seed(1);
+    let submit = |n: usize, rng: &mut Rng| inputs::submit(n, n % queues, inputs::draw_gpus(rng).into());
+    let initial_workloads = queues * WORKLOADS_PER_QUEUE;
+    let mut setup = vec![inputs::apply(objects)?];
+    setup.extend((0..initial_workloads).map(|n| submit(n, &mut rng)));
+    time_decision(&mut engine, Time(0), setup);
+
+    let mut submissions = Vec::new();
+    let mut finishes = Vec::new();
+    let mut timers = Vec::new();
+    for round in 0..ROUNDS {
+        let now = Time(0) + Millis::SECOND.times(round as i64);
+        // As in the daemon, a timer is an entry of its own.
+        while let due = engine.next_timer()
+            && due <= now
+        {
+            timers.push(time_decision(&mut engine, due, Vec::new()));
+        }
+        submissions.push(time_decision(&mut engine, now, vec![submit(initial_workloads + round, &mut rng)]));
+        let finish = draw_running_workload(engine.state(), &mut rng).map(Command::finish);
+        finishes.push(time_decision(&mut engine, now, Vec::from_iter(finish)));
+    }
+    let [submissions, finishes, timers] = [submissions, finishes, timers].map(Latencies::from);
+    Ok(format!("submission {submissions}; finish {finishes}; slowest timer {:.2?}", timers.percentile(100)))
+}
+
+fn time_decision(engine: &mut Engine, now: Time, commands: Vec<Command>) -> Duration {
+    let origin = Origin::new("bench");
+    let began = Instant::now();
+    engine.decide(now, &origin, commands);
+    began.elapsed()
+}
+
+fn draw_running_workload(state: &State, rng: &mut Rng) -> Option<WorkloadKey> {
+    let running: Vec<_> = state.nodes().flat_map(|node| node.workloads().running.values()).collect();
+    rng.choice(running).map(|chosen| state.workloads()[chosen.slot].key().clone())
 }

@@ -1,4 +1,4 @@
-//! Manifests and submissions.
+//! The manifests and submissions that the benchmarks share.
 
 use std::sync::Arc;
 
@@ -10,14 +10,17 @@ use fairlog::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+/// A manifest of one of Kueue's kinds.
 pub fn kueue(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
+/// The `resourceGroups` that hold one resource's quota, in the flavor `f`.
 pub fn quota(resource: Value) -> Value {
     json!([{"coveredResources": [resource["name"]], "flavors": [{"name": "f", "resources": [resource]}]}])
 }
 
+/// The `fairSharing` setting that counts past borrowing.
 pub fn historical() -> Value {
     json!({"strategy": "HistoricalBorrowing"})
 }
@@ -37,15 +40,18 @@ pub fn flat_cohort(queues: usize, gpus: usize, fair_sharing: Value) -> Value {
         kueue("ResourceFlavor", "f", json!({})),
         kueue("Cohort", "all", json!({"resourceGroups": gpus_of(gpus * queues)})),
     ];
-    let each =
+    let members =
         (0..queues).flat_map(|n| queue(&format!("q{n}"), "all", gpus_of(gpus), json!({"reclaimWithinCohort": "Any"})));
-    base.into_iter().chain(each).collect()
+    base.into_iter().chain(members).collect()
 }
 
-/// The same, with the queues spread over cohorts below that one.
+/// Like [`flat_cohort`], with the queues spread over `count` child cohorts if that is more than one.
 pub fn departments(count: usize, queues: usize, gpus: usize, fair_sharing: Value) -> Value {
     let mut objects = flat_cohort(queues, gpus, fair_sharing);
-    let Some(list) = objects.as_array_mut().filter(|_| count > 1) else { return objects };
+    if count <= 1 {
+        return objects;
+    }
+    let Some(list) = objects.as_array_mut() else { return objects };
     for (n, queue) in list.iter_mut().filter(|object| object["kind"] == "ClusterQueue").enumerate() {
         queue["spec"]["cohortName"] = format!("d{}", n % count).into();
     }
@@ -53,14 +59,17 @@ pub fn departments(count: usize, queues: usize, gpus: usize, fair_sharing: Value
     objects
 }
 
+/// The command that applies a list of manifests.
 pub fn apply(objects: &Value) -> Result<Command> {
     Ok(Command::apply(read_manifests(&objects.to_string())?.value.into_objects()))
 }
 
+/// The key of the nth workload.
 pub fn key(n: usize) -> WorkloadKey {
     WorkloadKey::trusted(format!("default/w{n}"))
 }
 
+/// The command that submits the nth workload to the queue of this number.
 pub fn submit(n: usize, queue: usize, gpus: i64) -> Command {
     let pod_sets = [PodSet::simple(1, vec![(ResourceName::trusted("gpu"), gpus)])].into();
     let uid = Uuid::from_u128(fastrand::Rng::with_seed(n as u64).u128(..));
@@ -68,6 +77,12 @@ pub fn submit(n: usize, queue: usize, gpus: i64) -> Command {
     Command::Submit(Arc::new(Submission { grace_period: Some(Millis::ZERO), ..plain }))
 }
 
+/// A random size for a workload, which is most often small.
+pub fn draw_gpus(rng: &mut fastrand::Rng) -> u32 {
+    [1, 1, 2, 4][rng.usize(..4)]
+}
+
+/// The body of a submission over REST, to the queue of this number.
 pub fn body(name: &str, queue: usize, resource: &str, amount: u32) -> Value {
     json!({"name": name, "queue": format!("q{queue}"), "gracePeriod": "0s", "podSets": [{"requests": {resource: amount}}]})
 }

@@ -2,6 +2,8 @@
 //!
 //! `cargo bench` runs them all, and `cargo bench -- NAME...` some.
 
+mod baseline;
+mod daemon;
 mod decide;
 mod history;
 mod inputs;
@@ -9,7 +11,7 @@ mod measure;
 mod simulate;
 mod writes;
 
-/// As in the binary.
+/// The same allocator as in the binary.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -18,17 +20,18 @@ type Bench = fn() -> anyhow::Result<()>;
 const BENCHES: [(&str, Bench); 5] = [
     ("contention", simulate::contention),
     ("decide", decide::run),
-    ("writes", writes::durable),
-    ("baseline", writes::kueue_baseline),
+    ("writes", writes::run),
+    ("baseline", baseline::run),
     ("history", history::run),
 ];
 
 fn main() -> anyhow::Result<()> {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, bench) in BENCHES.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|it| it == name))
-    {
-        println!("\n## {name}");
-        bench()?;
+    for (name, bench) in BENCHES {
+        if wanted.is_empty() || wanted.iter().any(|argument| argument == name) {
+            println!("\n## {name}");
+            bench()?;
+        }
     }
     Ok(())
 }

@@ -10,11 +10,11 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    inputs::{body, flat_cohort},
-    measure::FAIRLOG,
+    daemon::FAIRLOG,
+    inputs::{body, draw_gpus, flat_cohort},
 };
 
-/// The summary, and the time that the whole command took.
+/// Simulates a scenario of these steps. Returns the summary, and the time that the whole command took.
 pub fn play(steps: Vec<Value>, flags: &[&str]) -> Result<(Value, Duration)> {
     let mut file = tempfile::Builder::new().suffix(".json").tempfile()?;
     file.write_all(json!({"steps": steps}).to_string().as_bytes())?;
@@ -28,15 +28,18 @@ pub fn play(steps: Vec<Value>, flags: &[&str]) -> Result<(Value, Duration)> {
 pub fn contention() -> Result<()> {
     for queues in [30, 300] {
         let mut rng = fastrand::Rng::with_seed(1);
-        let wave = |day: usize| {
-            let arriving = (0..queues).filter(|queue| day == if *queue < queues / 2 { 1 } else { 2 + queue % 5 });
-            let jobs = arriving.flat_map(|queue| (0..30).map(move |n| (queue, format!("q{queue}-{n}"))));
-            let jobs: Vec<Value> =
-                jobs.map(|(queue, name)| body(&name, queue, "gpu", [1, 1, 2, 4][rng.usize(..4)])).collect();
-            json!({"at": format!("{}h", 24 * day), "submit": jobs})
-        };
-        let setup = json!({"at": "0s", "apply": flat_cohort(queues, 8, json!({}))});
-        let (summary, time) = play([setup].into_iter().chain((1..=6).map(wave)).collect(), &[])?;
+        let arrival_day = |queue: usize| if queue < queues / 2 { 1 } else { 2 + queue % 5 };
+        let mut steps = vec![json!({"at": "0s", "apply": flat_cohort(queues, 8, json!({}))})];
+        for day in 1..=6 {
+            let mut jobs = Vec::new();
+            for queue in (0..queues).filter(|queue| arrival_day(*queue) == day) {
+                for n in 0..30 {
+                    jobs.push(body(&format!("q{queue}-{n}"), queue, "gpu", draw_gpus(&mut rng)));
+                }
+            }
+            steps.push(json!({"at": format!("{}h", 24 * day), "submit": jobs}));
+        }
+        let (summary, time) = play(steps, &[])?;
         println!("{queues} queues, {} preemptions: {time:.2?}", summary["preemptions"]);
     }
     Ok(())
