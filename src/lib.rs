@@ -4,6 +4,7 @@
 
 #![warn(missing_docs)]
 
+pub mod api;
 pub mod cli;
 pub mod daemon;
 pub mod engine;
@@ -11,6 +12,7 @@ pub mod http;
 pub mod kube;
 pub mod model;
 pub mod pools;
+pub mod render;
 pub mod review;
 pub mod scheduler;
 pub mod simulate;

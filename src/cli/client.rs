@@ -20,8 +20,8 @@ use ureq::{
 };
 
 use crate::{
+    api::MAX_LIMIT,
     daemon::token::{TOKEN_VARIABLE, Token, TokenLocator},
-    review::MAX_LIMIT,
 };
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::Seq,
-    review::words::{count, listed},
+    render::words::{count, listed},
     store::{
         BulkLoader, Keyring,
         export::{self, Header},

@@ -9,7 +9,7 @@ use super::{client::DEFAULT_ADDRESS, output::say, serve::Listening};
 use crate::{
     daemon::{Daemon, DaemonOptions, token::Token},
     model::{Entry, Event, Millis, Time, WorkloadKey},
-    review::ledger::PreemptionCost,
+    review::PreemptionCost,
     simulate::{DemoIncident, Player, demo_week},
     store::BulkLoader,
 };

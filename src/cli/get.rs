@@ -14,8 +14,9 @@ use super::{
     pools, shares, workloads,
 };
 use crate::{
+    api::When,
     model::{Figure, Invalid, Kind, ObjectKey, Phase, PoolName, Quantity, ResourceName, Time},
-    review::{When, words},
+    render::words,
 };
 
 #[derive(Args)]

@@ -18,7 +18,7 @@ use crate::{
         EventType, LogMode, WorkloadKey,
         parse::{MAX_TEXT_BYTES, Problems},
     },
-    review::words::count,
+    render::words::count,
     store::BulkLoader,
 };
 

@@ -10,10 +10,7 @@ use super::{
     client::{Client, Query},
     output::{Output, Shown, note, print, say, table},
 };
-use crate::{
-    model::Figure,
-    review::{When, words},
-};
+use crate::{api::When, model::Figure, render::words};
 
 pub const DEFAULT_ROWS: usize = 50;
 

@@ -15,9 +15,8 @@ use super::{
     workloads,
 };
 use crate::{
-    model::parse::dangling,
-    model::{Kind, ObjectKey},
-    review::words::count,
+    model::{Kind, ObjectKey, parse::dangling},
+    render::words::count,
 };
 
 #[derive(Args)]

@@ -10,7 +10,7 @@ use super::{
     output::{Format, Output, Shown, say, table, wrapped},
     workloads::Subject,
 };
-use crate::review::When;
+use crate::api::When;
 
 /// The two ends of a question.
 #[derive(Args)]

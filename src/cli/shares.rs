@@ -11,8 +11,9 @@ use super::{
     output::{Output, Shown, table},
 };
 use crate::{
+    api::When,
     model::{Figure, QuotaNodeKey},
-    review::{When, words},
+    render::words,
 };
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -18,16 +18,13 @@ use super::{
     summary,
 };
 use crate::{
+    api::{EventView, SimulationSummary, time_zone},
     daemon::token::Token,
     model::{Entry, Millis, Object, Time, parse::MAX_TEXT_BYTES},
-    review::{
-        EventView,
-        ledger::{Dimension, Ledger, PreemptionCost, WorkKept},
-        time_zone,
-        words::count,
-    },
+    render::{AddSentences, words::count},
+    review::{Dimension, Ledger, PreemptionCost, WorkKept},
     simulate::{
-        self, Player, Script, SimulationSummary, Sink, StepPreemption, StepReport, read_scenario,
+        self, Player, Script, Sink, StepPreemption, StepReport, read_scenario, summarize,
         trace::{self, Capacity, DecimalMark, Mapping, Trace},
     },
     state::{State, Transition},
@@ -243,7 +240,7 @@ impl Simulate {
             recording.finish()?;
             Token::of_folder(dir)?;
         }
-        Ok(sinks.ledger.map(|ledger| SimulationSummary::new(name, ledger.finish(end, &state), &state)))
+        Ok(sinks.ledger.map(|ledger| summarize(name, ledger.finish(end, &state), &state)))
     }
 }
 
@@ -272,7 +269,7 @@ impl Sink for Sinks<'_> {
             self.preempted.extend(StepPreemption::of(&entry));
         }
         if self.flags.events {
-            EventView::all(&entry).try_for_each(|event| self.line(&event))?;
+            EventView::all(&entry).try_for_each(|event| self.line(&event.with_sentences()))?;
         }
         Ok(self.recording.as_mut().map_or(Ok(()), |recording| recording.add(entry))?)
     }

@@ -9,7 +9,7 @@ use super::{
     pools,
 };
 use crate::{
-    review::words::{count, listed},
+    render::words::{count, listed},
     simulate::StepReport,
 };
 
@@ -30,7 +30,7 @@ pub fn step(report: &StepReport<'_>) -> String {
 }
 
 pub fn hours(resource: &str, hours: &Value) -> String {
-    hours.as_f64().map(|hours| crate::review::words::hours(resource, hours)).unwrap_or_default()
+    hours.as_f64().map(|hours| crate::render::words::hours(resource, hours)).unwrap_or_default()
 }
 
 /// The wait at a percentile, where anybody waited.

@@ -12,8 +12,10 @@ use super::{
     review::difference,
 };
 use crate::{
+    api::VerifyQuery,
     daemon::Daemon,
-    review::{Cancel, VerifyQuery},
+    render::AddSentences,
+    review::{self, Cancel},
 };
 
 #[derive(Args)]
@@ -32,7 +34,11 @@ impl Verify {
     pub fn run(self, connection: &Connection) -> Result<ExitCode> {
         let verification = match &self.data {
             Some(dir) => {
-                json!(Daemon::open_read_only(dir)?.review(Cancel::default())?.verify(&VerifyQuery { head: self.head })?)
+                let daemon = Daemon::open_read_only(dir)?;
+                json!(
+                    review::verify(&daemon.review(Cancel::default())?, &VerifyQuery { head: self.head })?
+                        .with_sentences()
+                )
             }
             None => connection.connect()?.get("/v1/verify", &Query::default().with("head", self.head))?,
         };

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::Object,
-    review::words::{count, listed},
+    render::words::{count, listed},
 };
 
 #[derive(Args)]

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{Invalid, WorkloadKey, parse::MAX_TEXT_BYTES},
-    review::words::listed,
+    render::words::listed,
 };
 
 pub fn key(name: &str, namespace: Option<&str>) -> Result<WorkloadKey, Invalid> {

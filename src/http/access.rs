@@ -85,7 +85,7 @@ impl Caller {
 
     pub fn may_touch(&self, key: &WorkloadKey) -> ApiResult<()> {
         let own = |bounds: &SubmitterLimits| {
-            format!("may change workloads only in {}", crate::review::words::listed(&bounds.namespaces))
+            format!("may change workloads only in {}", crate::render::words::listed(&bounds.namespaces))
         };
         self.require(|bounds| bounds.namespaces.contains(key.namespace()), own)
     }

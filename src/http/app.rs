@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Json,
     body::HttpBody,
     extract::Request,
     response::{IntoResponse, Response},
@@ -13,11 +12,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{
     Access,
+    answer::Answer,
     extract::MAX_MANIFEST_BYTES,
     problem::{ApiError, ApiResult},
 };
 use crate::{
     daemon::Daemon,
+    render::AddSentences,
     review::{Cancel, Review, ReviewError},
     state::State,
     store::pace::{be_nice, give_way},
@@ -139,11 +140,11 @@ impl App {
     }
 
     /// Answers a question with JSON.
-    pub async fn read<T: Serialize>(
+    pub async fn read<T: AddSentences + Serialize>(
         &self,
         question: impl FnOnce(&Review<'_>) -> Result<T, ReviewError> + Send + 'static,
     ) -> ApiResult<Response> {
-        self.ask(|review| Ok(Json(question(review)?).into_response())).await
+        self.ask(|review| Ok(Answer(question(review)?).into_response())).await
     }
 
     /// Answers a long question, in a thread of its own with a lower priority.

@@ -5,10 +5,7 @@ use axum::{
     http::HeaderMap,
     response::Response,
 };
-use serde::Serialize;
-use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
-use uuid::Uuid;
 
 use super::{
     App,
@@ -17,8 +14,9 @@ use super::{
     streams,
 };
 use crate::{
-    model::{LogMode, Seq, Time},
-    review::{DecisionView, EventView, EventsQuery, Page, PreemptionView, PreemptionsQuery},
+    api::{DecisionView, EventView, EventsQuery, LogView, Page, PreemptionView, PreemptionsQuery},
+    model::Seq,
+    review,
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -29,29 +27,12 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(get_decision))
 }
 
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-struct LogView {
-    id: Uuid,
-    mode: LogMode,
-    read_only: bool,
-    started: Time,
-    /// The last event.
-    seq: Seq,
-    /// The time of the last event.
-    time: Time,
-    /// The hash of everything up to it.
-    chain: String,
-    /// What `now` and `2h ago` count from.
-    now: Time,
-}
-
 /// Describes the log
 #[utoipa::path(get, path = "/v1/log", tag = "log", responses((status = OK, description = "Its two ends", body = LogView)))]
 async fn describe_log(State(app): State<App>) -> ApiResult<Response> {
     let read_only = app.daemon.is_read_only();
     app.read(move |review| {
-        let (log, state) = (review.view.log(), review.view.latest());
+        let (log, state) = (review.reader.log(), review.latest());
         let (head, mode, started) = (log.head(), state.mode(), state.started());
         Ok(LogView {
             id: log.id(),
@@ -77,7 +58,7 @@ async fn list_events(
     headers: HeaderMap,
 ) -> ApiResult<Response> {
     if !accepts(&headers, streams::MEDIA_TYPE) {
-        return app.read(move |review| review.events(&query)).await;
+        return app.read(move |review| review::events(review, &query)).await;
     }
     if let Some(id) = headers.get("last-event-id") {
         let seq = id.to_str().ok().and_then(|id| id.parse().ok());
@@ -90,12 +71,12 @@ async fn list_events(
 #[utoipa::path(get, path = "/v1/preemptions", tag = "log", params(PreemptionsQuery),
     responses((status = OK, description = "Those that match every filter", body = Page<PreemptionView>)))]
 async fn list_preemptions(State(app): State<App>, Params(query): Params<PreemptionsQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.preemptions(&query)).await
+    app.read(move |review| review::preemptions(review, &query)).await
 }
 
 /// Gives the evidence for a decision
 #[utoipa::path(get, path = "/v1/decisions/{id}", tag = "log", params(("id" = u64, Path)),
     responses((status = OK, description = "As it was logged", body = DecisionView)))]
 async fn get_decision(State(app): State<App>, Path(id): Path<u64>) -> ApiResult<Response> {
-    app.read(move |review| review.decision(Seq(id))).await
+    app.read(move |review| review::decision(review, Seq(id))).await
 }

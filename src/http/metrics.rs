@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     daemon::{Counters, Labels, ReplicaRole, ReplicaStatus},
-    review::{PoolView, QuotaNodeView, Review, waits_within_quota},
+    review::{self, Review, waits_within_quota},
 };
 
 const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -119,11 +119,11 @@ impl Gauges {
 
 /// They are read from the state at each scrape, so that a deleted queue leaves nothing behind.
 fn gauges(review: &Review<'_>) -> Gauges {
-    let (state, mut gauges) = (review.view.latest(), Gauges::default());
+    let (state, mut gauges) = (review.latest(), Gauges::default());
     gauges.set(("log_events", "The events in the log"), &Labels::new(), state.seq().0 as f64);
-    let free = review.view.log().free_bytes().unwrap_or(0);
+    let free = review.reader.log().free_bytes().unwrap_or(0);
     gauges.set(("disk_free_bytes", "What is free on the store's disk"), &Labels::new(), free as f64);
-    for pool in PoolView::all(state) {
+    for pool in state.pools().keys().filter_map(|name| review::pool_view(state, name)) {
         for level in pool.levels {
             let labels = vec![("pool", pool.name.to_string()), ("level", level.name.to_string())];
             gauges.set(("pool_limit_seats", "What a level may use now"), &labels, level.limit as f64);
@@ -136,9 +136,9 @@ fn gauges(review: &Review<'_>) -> Gauges {
             );
         }
     }
-    let node_view = QuotaNodeView::maker(state);
+    let node_view = review::QuotaNodeViews::new(state);
     for node in state.nodes() {
-        let (view, labels) = (node_view(node), vec![("node", node.key().to_string())]);
+        let (view, labels) = (node_view.of(node), vec![("node", node.key().to_string())]);
         gauges.set(
             ("weighted_share", "The share, with history if the strategy counts it"),
             &labels,

@@ -1,6 +1,7 @@
 //! The REST API.
 
 mod access;
+mod answer;
 mod app;
 mod connections;
 mod console;
@@ -51,7 +52,7 @@ pub struct Access {
     info(title = "fairlog", description = "A fair-share scheduler that remembers. Errors are RFC 9457 problem documents."),
     security(("token" = [])),
     components(schemas(
-        problem::ApiError, crate::review::When, crate::review::Span, crate::review::Order, crate::model::Kind, crate::review::Period, crate::review::UsageFormat, crate::review::AuditFormat, crate::review::Continue
+        problem::ApiError, crate::api::When, crate::api::Span, crate::api::ListOrder, crate::model::Kind, crate::api::Period, crate::api::UsageFormat, crate::api::AuditFormat, crate::api::ContinueToken
     ))
 )]
 struct Api;

@@ -1,7 +1,7 @@
 //! Applies, lists and deletes objects.
 
 use axum::{
-    Extension, Json,
+    Extension,
     extract::{Path, State},
     response::Response,
 };
@@ -11,17 +11,19 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     App,
+    answer::Answer,
     extract::{MAX_MANIFEST_BYTES, Params, Text},
     problem::{ApiError, ApiResult},
 };
 use crate::{
+    api::{Applied, Manifest, ObjectsQuery, Page, When},
     daemon::Receipt,
     engine::{Change, Command, Origin},
     model::{
         Actor, Kind, Object, ObjectKey,
         parse::{Checked, read_manifests},
     },
-    review::{Applied, Manifest, ObjectsQuery, Page, When},
+    review,
 };
 
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -87,7 +89,7 @@ async fn change(
     }
     let origin = Origin { actor, message: message.map(Into::into) };
     if dry_run == Some(true) {
-        return app.ask(move |review| Ok(review.dry_run(change, &origin)?)).await;
+        return app.ask(move |review| Ok(review::dry_run(review, change, &origin)?)).await;
     }
     match app.daemon.write(origin, Command::Change(change)).await? {
         Receipt::Objects(applied) => Ok(applied),
@@ -111,7 +113,7 @@ async fn apply(
     Extension(actor): Extension<Actor>,
     Params(query): Params<ApplyQuery>,
     Text(text): Text<MAX_MANIFEST_BYTES>,
-) -> ApiResult<Json<Applied>> {
+) -> ApiResult<Answer<Applied>> {
     let (Checked { value: apply, warnings }, prune) = (read(&app, text).await?, query.prune == Some(true));
     if prune && apply.is_empty() {
         return Err(ApiError::in_field(
@@ -121,7 +123,7 @@ async fn apply(
     }
     let applied =
         change(&app, actor, query.message, query.dry_run, Change { apply, delete: Vec::new(), prune }).await?;
-    Ok(Json(Applied { warnings: [warnings, applied.warnings].concat(), ..applied }))
+    Ok(Answer(Applied { warnings: [warnings, applied.warnings].concat(), ..applied }))
 }
 
 /// Deletes the objects that some manifests name, all or none
@@ -133,16 +135,16 @@ async fn delete_all(
     Extension(actor): Extension<Actor>,
     Params(query): Params<DeleteQuery>,
     Text(text): Text<MAX_MANIFEST_BYTES>,
-) -> ApiResult<Json<Applied>> {
+) -> ApiResult<Answer<Applied>> {
     let delete = read(&app, text).await?.value.into_iter().map(|object| object.key).collect();
-    change(&app, actor, query.message, query.dry_run, Change { delete, ..Change::default() }).await.map(Json)
+    change(&app, actor, query.message, query.dry_run, Change { delete, ..Change::default() }).await.map(Answer)
 }
 
 /// Lists objects as manifests
 #[utoipa::path(get, path = "/v1/objects", tag = "objects", params(ObjectsQuery),
     responses((status = OK, description = "By kind and name", body = Page<Manifest>)))]
 async fn list_objects(State(app): State<App>, Params(query): Params<ObjectsQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.objects(&query)).await
+    app.read(move |review| review::objects(review, &query)).await
 }
 
 /// Gives one object as a manifest. The Configuration answers to any name
@@ -155,7 +157,7 @@ async fn get_object(
     Params(query): Params<GetQuery>,
 ) -> ApiResult<Response> {
     let key = key(&kind, &name, query.namespace.as_deref())?;
-    app.read(move |review| review.object(&key, query.at.as_ref())).await
+    app.read(move |review| review::object(review, &key, query.at.as_ref())).await
 }
 
 /// Deletes one object, unless a workload holds quota through it
@@ -167,7 +169,7 @@ async fn delete_object(
     Extension(actor): Extension<Actor>,
     Path((kind, name)): Path<(String, String)>,
     Params(query): Params<DeleteQuery>,
-) -> ApiResult<Json<Applied>> {
+) -> ApiResult<Answer<Applied>> {
     let delete = vec![key(&kind, &name, query.namespace.as_deref())?];
-    change(&app, actor, query.message, query.dry_run, Change { delete, ..Change::default() }).await.map(Json)
+    change(&app, actor, query.message, query.dry_run, Change { delete, ..Change::default() }).await.map(Answer)
 }

@@ -1,7 +1,7 @@
 //! Concurrency pools.
 
 use axum::{
-    Extension, Json,
+    Extension,
     extract::{Path, State},
     response::Response,
 };
@@ -9,14 +9,16 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     App,
+    answer::Answer,
     extract::{MAX_MANIFEST_BYTES, Params, Text},
     problem::{ApiError, ApiResult},
 };
 use crate::{
+    api::{AtQuery, Page, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery},
     daemon::Receipt,
     engine::{Command, Origin},
     model::{Actor, LevelDemand, PoolName, parse::read_demands},
-    review::{AtQuery, Page, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery},
+    review,
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -43,7 +45,7 @@ fn pool(name: &str) -> ApiResult<PoolName> {
 #[utoipa::path(get, path = "/v1/pools", tag = "pools", params(PoolsQuery),
     responses((status = OK, description = "By name", body = Page<PoolView>)))]
 async fn list_pools(State(app): State<App>, Params(query): Params<PoolsQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.pools(&query)).await
+    app.read(move |review| review::pools(review, &query)).await
 }
 
 /// Gives a pool's levels, with their bounds, demand and limits
@@ -55,7 +57,7 @@ async fn get_pool(
     Params(query): Params<AtQuery>,
 ) -> ApiResult<Response> {
     let name = pool(&name)?;
-    app.read(move |review| review.pool(&name, query.at.as_ref())).await
+    app.read(move |review| review::pool(review, &name, query.at.as_ref())).await
 }
 
 /// Gives a pool's demand and limits over time
@@ -67,7 +69,7 @@ async fn pool_history(
     Params(query): Params<PoolHistoryQuery>,
 ) -> ApiResult<Response> {
     let name = pool(&name)?;
-    app.study(move |review| Ok(Json(review.pool_history(&name, &query)?))).await
+    app.study(move |review| Ok(Answer(review::pool_history(review, &name, &query)?))).await
 }
 
 /// Reports one period's demand, as JSON or as a kube-apiserver's `/metrics`
@@ -79,10 +81,10 @@ async fn sample(
     Extension(actor): Extension<Actor>,
     Path(name): Path<String>,
     Text(text): Text<MAX_MANIFEST_BYTES>,
-) -> ApiResult<Json<PoolView>> {
+) -> ApiResult<Answer<PoolView>> {
     let (pool, demands) = (pool(&name)?, app.compute(move || Ok(read_demands(&text)?)).await?);
     match app.daemon.write(Origin { actor, message: None }, Command::Sample { pool, demands }).await? {
-        Receipt::Pool(view) => Ok(Json(*view)),
+        Receipt::Pool(view) => Ok(Answer(*view)),
         _ => Err(ApiError::bug()),
     }
 }

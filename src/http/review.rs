@@ -1,7 +1,6 @@
 //! Incident review: explain, replay, diff, audit, usage, what-if and verify.
 
 use axum::{
-    Json,
     extract::{Path, State},
     http::{HeaderMap, header},
     response::{IntoResponse, Response},
@@ -10,16 +9,19 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     App,
+    answer::Answer,
     extract::{MAX_MANIFEST_BYTES, Named, Params, Text, accepts},
     problem::{ApiError, ApiResult},
 };
 use crate::{
-    model::{Seq, parse::read_one},
-    review::{
-        AtQuery, Audit, AuditFormat, AuditQuery, Diff, DiffQuery, Explanation, Replay, ReplayQuery, Usage, UsageFormat,
-        UsageQuery, Verification, VerifyQuery,
+    api::{
+        AtQuery, Audit, AuditFormat, AuditQuery, Diff, DiffQuery, Explanation, Replay, ReplayQuery, UsageFormat,
+        UsageQuery, UsageReport, Verification, VerifyQuery, WhatIfAnswer,
     },
-    simulate::{WhatIf, WhatIfRequest, what_if},
+    model::{Seq, parse::read_one},
+    render::{AddSentences, audit_markdown, usage_csv},
+    review,
+    simulate::{WhatIfRequest, what_if},
     store::pace,
 };
 
@@ -39,7 +41,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 mod bodies {
     use utoipa::ToSchema;
 
-    use crate::review::{Manifest, Span, When};
+    use crate::api::{Manifest, Span, When};
 
     #[derive(ToSchema)]
     #[schema(rename_all = "camelCase")]
@@ -75,7 +77,7 @@ mod bodies {
     params(("namespace" = String, Path), ("name" = String, Path), AtQuery),
     responses((status = OK, description = "In sentences, and as data", body = Explanation)))]
 async fn explain(State(app): State<App>, Named(key): Named, Params(query): Params<AtQuery>) -> ApiResult<Response> {
-    app.study(move |review| Ok(Json(review.explain(&key, query.at.as_ref())?))).await
+    app.study(move |review| Ok(Answer(review::explain(review, &key, query.at.as_ref())?))).await
 }
 
 /// Decides a decision's whole entry again, on the state before it
@@ -86,14 +88,14 @@ async fn replay(
     Path(id): Path<u64>,
     Params(query): Params<ReplayQuery>,
 ) -> ApiResult<Response> {
-    app.study(move |review| Ok(Json(review.replay(Seq(id), &query)?))).await
+    app.study(move |review| Ok(Answer(review::replay(review, Seq(id), &query)?))).await
 }
 
 /// Compares two moments
 #[utoipa::path(get, path = "/v1/diff", tag = "review", params(DiffQuery),
     responses((status = OK, description = "Objects, shares and workloads", body = Diff)))]
 async fn diff(State(app): State<App>, Params(query): Params<DiffQuery>) -> ApiResult<Response> {
-    app.study(move |review| Ok(Json(review.diff(&query)?))).await
+    app.study(move |review| Ok(Answer(review::diff(review, &query)?))).await
 }
 
 /// Checks that the guarantees held over a span
@@ -101,39 +103,40 @@ async fn diff(State(app): State<App>, Params(query): Params<DiffQuery>) -> ApiRe
     responses((status = OK, description = "Checks and findings", content((Audit = "application/json"), (String = "text/markdown")))))]
 async fn audit(State(app): State<App>, Params(query): Params<AuditQuery>, headers: HeaderMap) -> ApiResult<Response> {
     let markdown = query.format.map_or(accepts(&headers, "text/markdown"), |format| format == AuditFormat::Markdown);
-    app.study(move |review| match review.audit(&query)? {
+    app.study(move |review| match review::audit(review, &query)? {
         audit if markdown => {
-            Ok(([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], audit.to_markdown()).into_response())
+            Ok(([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], audit_markdown(&audit.with_sentences()))
+                .into_response())
         }
-        audit => Ok(Json(audit).into_response()),
+        audit => Ok(Answer(audit).into_response()),
     })
     .await
 }
 
 /// Reports what each team got beside what it pays for
 #[utoipa::path(get, path = "/v1/usage", tag = "review", params(UsageQuery),
-    responses((status = OK, description = "Exact resource-hours, waits and fairness", content((Usage = "application/json"), (String = "text/csv")))))]
+    responses((status = OK, description = "Exact resource-hours, waits and fairness", content((UsageReport = "application/json"), (String = "text/csv")))))]
 async fn usage(State(app): State<App>, Params(query): Params<UsageQuery>, headers: HeaderMap) -> ApiResult<Response> {
     let csv = query.format.map_or(accepts(&headers, "text/csv"), |format| format == UsageFormat::Csv);
-    app.study(move |review| match review.usage(&query)? {
+    app.study(move |review| match review::usage(review, &query)? {
         usage if csv => {
-            Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], usage.to_csv().map_err(|_| ApiError::bug())?)
+            Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], usage_csv(&usage).map_err(|_| ApiError::bug())?)
                 .into_response())
         }
-        usage => Ok(Json(usage).into_response()),
+        usage => Ok(Answer(usage).into_response()),
     })
     .await
 }
 
 /// Plays a span again under other manifests. The log is untouched
 #[utoipa::path(post, path = "/v1/whatif", tag = "review", request_body = bodies::WhatIfQuestion,
-    responses((status = OK, description = "What happened, beside what would have", body = WhatIf)))]
+    responses((status = OK, description = "What happened, beside what would have", body = WhatIfAnswer)))]
 async fn whatif(State(app): State<App>, Text(text): Text<MAX_MANIFEST_BYTES>) -> ApiResult<Response> {
     app.study(move |review| {
         pace::give_way();
         let question =
             read_one(if text.trim().is_empty() { "{}" } else { &text }, |root| root.fields(WhatIfRequest::read))?;
-        Ok(Json(WhatIf { warnings: question.warnings, ..what_if(review, &question.value)? }))
+        Ok(Answer(WhatIfAnswer { warnings: question.warnings, ..what_if(review, &question.value)? }))
     })
     .await
 }
@@ -144,7 +147,7 @@ async fn whatif(State(app): State<App>, Text(text): Text<MAX_MANIFEST_BYTES>) ->
 async fn verify(State(app): State<App>, Params(query): Params<VerifyQuery>) -> ApiResult<Response> {
     app.study(move |review| {
         pace::give_way();
-        Ok(Json(review.verify(&query)?))
+        Ok(Answer(review::verify(review, &query)?))
     })
     .await
 }

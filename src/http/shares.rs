@@ -1,7 +1,6 @@
 //! The state, its queues and cohorts, and their shares.
 
 use axum::{
-    Json,
     extract::{Path, State},
     response::Response,
 };
@@ -9,12 +8,14 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
     App,
+    answer::Answer,
     extract::Params,
     problem::{ApiError, ApiResult},
 };
 use crate::{
+    api::{AtQuery, HistoryQuery, Page, QuotaNodeView, QuotaNodesQuery, ShareHistory, StateView},
     model::{Invalid, QuotaNodeKey},
-    review::{AtQuery, History, HistoryQuery, NodesQuery, Page, QuotaNodeView, StateView},
+    review,
 };
 
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -32,35 +33,35 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 #[utoipa::path(get, path = "/v1/state", tag = "state", params(AtQuery),
     responses((status = OK, description = "Objects, usage and live workloads", body = StateView)))]
 async fn get_state(State(app): State<App>, Params(query): Params<AtQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.state(query.at.as_ref())).await
+    app.read(move |review| review::state(review, query.at.as_ref())).await
 }
 
 /// Lists the shares of all cohorts and queues
-#[utoipa::path(get, path = "/v1/shares", tag = "state", params(NodesQuery),
+#[utoipa::path(get, path = "/v1/shares", tag = "state", params(QuotaNodesQuery),
     responses((status = OK, description = "Cohorts first, by name", body = Page<QuotaNodeView>)))]
-async fn list_shares(State(app): State<App>, Params(query): Params<NodesQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.nodes(&query, |_| true)).await
+async fn list_shares(State(app): State<App>, Params(query): Params<QuotaNodesQuery>) -> ApiResult<Response> {
+    app.read(move |review| review::quota_nodes(review, &query, |_| true)).await
 }
 
 /// Gives shares over time
 #[utoipa::path(get, path = "/v1/shares/history", tag = "state", params(HistoryQuery),
-    responses((status = OK, description = "A series for each node", body = History)))]
+    responses((status = OK, description = "A series for each node", body = ShareHistory)))]
 async fn share_history(State(app): State<App>, Params(query): Params<HistoryQuery>) -> ApiResult<Response> {
-    app.study(move |review| Ok(Json(review.history(&query)?))).await
+    app.study(move |review| Ok(Answer(review::share_history(review, &query)?))).await
 }
 
 /// Lists ClusterQueues
-#[utoipa::path(get, path = "/v1/queues", tag = "state", params(NodesQuery),
+#[utoipa::path(get, path = "/v1/queues", tag = "state", params(QuotaNodesQuery),
     responses((status = OK, description = "By name", body = Page<QuotaNodeView>)))]
-async fn list_queues(State(app): State<App>, Params(query): Params<NodesQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.nodes(&query, |node| matches!(node, QuotaNodeKey::Queue(_)))).await
+async fn list_queues(State(app): State<App>, Params(query): Params<QuotaNodesQuery>) -> ApiResult<Response> {
+    app.read(move |review| review::quota_nodes(review, &query, |node| matches!(node, QuotaNodeKey::Queue(_)))).await
 }
 
 /// Lists cohorts, those without a manifest too
-#[utoipa::path(get, path = "/v1/cohorts", tag = "state", params(NodesQuery),
+#[utoipa::path(get, path = "/v1/cohorts", tag = "state", params(QuotaNodesQuery),
     responses((status = OK, description = "By name", body = Page<QuotaNodeView>)))]
-async fn list_cohorts(State(app): State<App>, Params(query): Params<NodesQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.nodes(&query, |node| matches!(node, QuotaNodeKey::Cohort(_)))).await
+async fn list_cohorts(State(app): State<App>, Params(query): Params<QuotaNodesQuery>) -> ApiResult<Response> {
+    app.read(move |review| review::quota_nodes(review, &query, |node| matches!(node, QuotaNodeKey::Cohort(_)))).await
 }
 
 /// Gives one ClusterQueue
@@ -87,5 +88,5 @@ async fn get_cohort(
 
 async fn node(app: &App, key: Result<QuotaNodeKey, Invalid>, query: AtQuery) -> ApiResult<Response> {
     let key = key.map_err(|invalid| ApiError::in_field("name", invalid))?;
-    app.read(move |review| review.node(&key, query.at.as_ref())).await
+    app.read(move |review| review::quota_node(review, &key, query.at.as_ref())).await
 }

@@ -12,8 +12,10 @@ use tokio::sync::watch::Receiver;
 
 use super::{App, problem::ApiResult, workloads::present};
 use crate::{
+    api::{EventView, EventsQuery, Page, WorkloadView},
     model::{Phase, WorkloadKey},
-    review::{EventView, EventsQuery, Page, WorkloadView},
+    render::AddSentences,
+    review,
 };
 
 pub(super) const MEDIA_TYPE: &str = "text/event-stream";
@@ -47,7 +49,7 @@ async fn wait(app: &App, news: &mut Receiver<()>) -> Option<()> {
 
 async fn batch(app: &App, query: &EventsQuery) -> ApiResult<Page<EventView>> {
     let query = EventsQuery { limit: Some(BATCH), order: None, next: None, ..query.clone() };
-    app.ask(move |review| Ok(review.events(&query)?)).await
+    app.ask(move |review| Ok(review::events(review, &query)?.with_sentences())).await
 }
 
 pub(super) async fn events(app: App, query: EventsQuery) -> ApiResult<Response> {
@@ -79,7 +81,7 @@ pub(super) async fn events(app: App, query: EventsQuery) -> ApiResult<Response> 
 pub(super) async fn workload(app: App, key: WorkloadKey) -> ApiResult<Response> {
     let (permit, watch) = (app.watcher()?, app.daemon.watchers.workload(&key));
     let first = present(&app, key).await?;
-    let opening = stream::iter([message(&first)]);
+    let opening = stream::iter([message(&first.clone().with_sentences())]);
     let changes = stream::unfold((app, watch, first, permit), |(app, mut watch, last, permit)| async move {
         if last.phase == Phase::Finished {
             return None;
@@ -88,7 +90,7 @@ pub(super) async fn workload(app: App, key: WorkloadKey) -> ApiResult<Response> 
             wait(&app, &mut watch.news).await?;
             let next = follow(&app, &last).await?;
             if next != last {
-                return Some((message(&next), (app, watch, next, permit)));
+                return Some((message(&next.clone().with_sentences()), (app, watch, next, permit)));
             }
         }
     });
@@ -100,6 +102,6 @@ async fn follow(app: &App, last: &WorkloadView) -> Option<WorkloadView> {
     let uid = last.uid;
     match present(app, last.workload.clone()).await.ok()? {
         view if view.uid == uid => Some(view),
-        _ => app.ask(move |review| Ok(review.workload_by_uid(uid)?)).await.ok()?.map(|(_, view)| view),
+        _ => app.ask(move |review| Ok(review::workload_by_uid(review, uid)?)).await.ok()?.map(|(_, view)| view),
     }
 }

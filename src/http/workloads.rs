@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
-    Extension, Json,
+    Extension,
     extract::State,
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
@@ -16,18 +16,20 @@ use uuid::Uuid;
 use super::{
     App,
     access::Caller,
+    answer::Answer,
     extract::{MAX_WORKLOAD_BYTES, Named, Params, Text, accepts},
     problem::{ApiError, ApiResult},
     streams,
 };
 use crate::{
+    api::{Page, When, WorkloadView, WorkloadsQuery},
     daemon::{Receipt, WriteError},
     engine::{Command, Origin, Refusal, WorkloadTarget},
     model::{
         DEFAULT_GRACE_PERIOD, Millis, Outcome, PodSet, Submission, WorkloadKey,
         parse::{Fields, SubmissionDefaults, read_one, read_submission},
     },
-    review::{Page, When, WorkloadView, WorkloadsQuery},
+    review,
 };
 
 type Body = Text<MAX_WORKLOAD_BYTES>;
@@ -124,24 +126,24 @@ async fn submit(
     State(app): State<App>,
     Extension(caller): Extension<Caller>,
     Text(text): Body,
-) -> ApiResult<(StatusCode, Json<WorkloadView>)> {
+) -> ApiResult<(StatusCode, Answer<WorkloadView>)> {
     let longest = caller.permit.bounds.as_ref().map_or(Millis::MAX, |bounds| bounds.max_grace_period);
     let defaults = SubmissionDefaults { uid: Uuid::new_v4(), grace_period: DEFAULT_GRACE_PERIOD.min(longest) };
     let submission = Arc::new(read_one(&text, |root| root.fields(|fields| read_submission(fields, defaults)))?.value);
     check_bounds(&app, &caller, &submission).await?;
     let chose_uid = submission.uid != defaults.uid;
     if chose_uid && let Some(known) = known(&app, submission.clone()).await? {
-        return Ok((StatusCode::OK, Json(known)));
+        return Ok((StatusCode::OK, Answer(known)));
     }
     match app.daemon.write(Origin { actor: caller.actor(), message: None }, Command::Submit(submission.clone())).await {
         Ok(Receipt::Workload { view, .. }) if chose_uid && view.uid != submission.uid => {
             Err(Refusal::NameTaken(view.workload).into())
         }
         Ok(Receipt::Workload { view, changed }) => {
-            Ok((if changed { StatusCode::CREATED } else { StatusCode::OK }, Json(*view)))
+            Ok((if changed { StatusCode::CREATED } else { StatusCode::OK }, Answer(*view)))
         }
         Err(WriteError::UidJustFinished) => {
-            Ok((StatusCode::OK, Json(known(&app, submission).await?.ok_or_else(ApiError::bug)?)))
+            Ok((StatusCode::OK, Answer(known(&app, submission).await?.ok_or_else(ApiError::bug)?)))
         }
         Err(error) => Err(error.into()),
         Ok(_) => Err(ApiError::bug()),
@@ -161,7 +163,7 @@ async fn check_bounds(app: &App, caller: &Caller, submission: &Submission) -> Ap
 
 /// The workload that already has a submission's uid. It may have left the state long ago.
 async fn known(app: &App, submission: Arc<Submission>) -> ApiResult<Option<WorkloadView>> {
-    app.ask(move |review| match review.workload_by_uid(submission.uid)? {
+    app.ask(move |review| match review::workload_by_uid(review, submission.uid)? {
         Some((earlier, view)) if earlier != submission => {
             Err(Refusal::UidTaken { uid: view.uid, workload: view.workload }.into())
         }
@@ -174,7 +176,7 @@ async fn known(app: &App, submission: Arc<Submission>) -> ApiResult<Option<Workl
 #[utoipa::path(get, path = "/v1/workloads", tag = "workloads", params(WorkloadsQuery),
     responses((status = OK, description = "Those that match every filter", body = Page<WorkloadView>)))]
 async fn list_workloads(State(app): State<App>, Params(query): Params<WorkloadsQuery>) -> ApiResult<Response> {
-    app.read(move |review| review.workloads(&query)).await
+    app.read(move |review| review::workloads(review, &query)).await
 }
 
 /// Gives the workload that last had this name, or watches it until it finishes
@@ -190,17 +192,17 @@ async fn get_workload(
 ) -> ApiResult<Response> {
     match (query.at, query.watch.unwrap_or(accepts(&headers, streams::MEDIA_TYPE))) {
         (Some(_), true) => Err(ApiError::in_field("at", "the past cannot be watched; leave `at` out")),
-        (Some(at), false) => app.read(move |review| review.workload(&key, Some(&at))).await,
+        (Some(at), false) => app.read(move |review| review::workload(review, &key, Some(&at))).await,
         (None, true) => streams::workload(app, key).await,
-        (None, false) => Ok(Json(present(&app, key).await?).into_response()),
+        (None, false) => Ok(Answer(present(&app, key).await?).into_response()),
     }
 }
 
 pub(super) async fn present(app: &App, key: WorkloadKey) -> ApiResult<WorkloadView> {
     let wanted = key.clone();
-    match app.peek(move |state| state.workload(&wanted).map(|workload| WorkloadView::live(state, workload))).await? {
+    match app.peek(move |state| state.workload(&wanted).map(|workload| review::workload_view(state, workload))).await? {
         Some(live) => Ok(live),
-        None => app.ask(move |review| Ok(review.workload(&key, None)?)).await,
+        None => app.ask(move |review| Ok(review::workload(review, &key, None)?)).await,
     }
 }
 
@@ -210,7 +212,7 @@ async fn command(
     caller: Caller,
     (key, query, text): (WorkloadKey, Precondition, String),
     read: impl FnOnce(WorkloadTarget, &mut Fields<'_, '_>) -> Command,
-) -> ApiResult<Json<WorkloadView>> {
+) -> ApiResult<Answer<WorkloadView>> {
     caller.may_touch(&key)?;
     let read = |fields: &mut Fields<'_, '_>| {
         let uid = fields.get("uid").and_then(|field| field.uid()).or(query.uid);
@@ -223,9 +225,9 @@ async fn command(
     }
     let may_be_late = !matches!(command, Command::Update { .. });
     match app.daemon.write(Origin { actor: caller.actor(), message: None }, command).await {
-        Ok(Receipt::Workload { view, .. }) => Ok(Json(*view)),
+        Ok(Receipt::Workload { view, .. }) => Ok(Answer(*view)),
         // A retry finds the workload already finished, which is no error.
-        Err(WriteError::Refused(Refusal::UnknownWorkload(key))) if may_be_late => present(&app, key).await.map(Json),
+        Err(WriteError::Refused(Refusal::UnknownWorkload(key))) if may_be_late => present(&app, key).await.map(Answer),
         Err(error) => Err(error.into()),
         Ok(_) => Err(ApiError::bug()),
     }
@@ -241,7 +243,7 @@ async fn patch_workload(
     Named(key): Named,
     Params(query): Params<Precondition>,
     Text(text): Body,
-) -> ApiResult<Json<WorkloadView>> {
+) -> ApiResult<Answer<WorkloadView>> {
     let update = |target, fields: &mut Fields<'_, '_>| Command::Update {
         target,
         priority: fields.get("priority").and_then(|field| field.int32()),
@@ -259,7 +261,7 @@ async fn delete_workload(
     Extension(caller): Extension<Caller>,
     Named(key): Named,
     Params(query): Params<Precondition>,
-) -> ApiResult<Json<WorkloadView>> {
+) -> ApiResult<Answer<WorkloadView>> {
     command(app, caller, (key, query, String::new()), |target, _| Command::Finish { target, outcome: Outcome::Deleted })
         .await
 }
@@ -274,7 +276,7 @@ async fn finish(
     Named(key): Named,
     Params(query): Params<Precondition>,
     Text(text): Body,
-) -> ApiResult<Json<WorkloadView>> {
+) -> ApiResult<Answer<WorkloadView>> {
     command(app, caller, (key, query, text), |target, fields| Command::Finish {
         target,
         outcome: fields
@@ -298,7 +300,7 @@ async fn release(
     Named(key): Named,
     Params(query): Params<Precondition>,
     Text(text): Body,
-) -> ApiResult<Json<WorkloadView>> {
+) -> ApiResult<Answer<WorkloadView>> {
     command(app, caller, (key, query, text), |target, _| Command::Release(target)).await
 }
 
@@ -312,7 +314,7 @@ async fn checkpoint(
     Named(key): Named,
     Params(query): Params<Precondition>,
     Text(text): Body,
-) -> ApiResult<Json<WorkloadView>> {
+) -> ApiResult<Answer<WorkloadView>> {
     command(app, caller, (key, query, text), |target, _| Command::Checkpoint(target)).await
 }
 
@@ -333,15 +335,15 @@ async fn renew(
     Extension(caller): Extension<Caller>,
     Named(key): Named,
     Params(RenewQuery { uid }): Params<RenewQuery>,
-) -> ApiResult<Json<WorkloadView>> {
+) -> ApiResult<Answer<WorkloadView>> {
     caller.may_touch(&key)?;
     match (app.daemon.renew(WorkloadTarget { key, uid, attempt: None }).await, uid) {
-        (Ok(Receipt::Workload { view, .. }), _) => Ok(Json(*view)),
-        (Err(WriteError::Refused(Refusal::UnknownWorkload(key))), None) => present(&app, key).await.map(Json),
+        (Ok(Receipt::Workload { view, .. }), _) => Ok(Answer(*view)),
+        (Err(WriteError::Refused(Refusal::UnknownWorkload(key))), None) => present(&app, key).await.map(Answer),
         (Err(WriteError::Refused(Refusal::UnknownWorkload(key))), Some(uid)) => {
-            let known = app.ask(move |review| Ok(review.workload_by_uid(uid)?)).await?;
+            let known = app.ask(move |review| Ok(review::workload_by_uid(review, uid)?)).await?;
             let known = known.filter(|(_, view)| view.workload == key).ok_or(Refusal::UnknownWorkload(key))?;
-            Ok(Json(known.1))
+            Ok(Answer(known.1))
         }
         (Err(error), _) => Err(error.into()),
         (Ok(_), _) => Err(ApiError::bug()),

@@ -1,120 +1,42 @@
-//! Questions about the log: any past state, history, events and usage. Its answers are the API's JSON.
+//! Questions about the log: any past state, history, events, explanations and reports.
+//!
+//! Each question is a function that takes a [`Review`], which is the log as that one question sees it. The answers are the
+//! types of `api`, with all their data and none of their sentences. `render` adds those.
 
-mod applied;
 mod audit;
-mod changes;
 mod diff;
-mod events;
+mod error;
 mod explain;
 mod history;
-mod landmarks;
-pub mod ledger;
-mod local_queues;
-mod moment;
-mod nodes;
-mod observed;
-mod older_rules;
-mod page;
-mod plot;
-mod pools;
+mod moments;
+mod paging;
+mod query;
+mod reader;
 mod replay;
-mod steps;
 mod usage;
-mod verify;
-pub mod words;
-mod workloads;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+pub use audit::{audit, waits_within_quota};
+pub use diff::diff;
+pub use error::{Cancel, Result, ReviewError};
+pub use explain::{explain, explain_wait, never_fits};
+pub use history::{MAX_POINTS, pool_history, refolded, share_history};
+pub use moments::Moment;
+pub use query::{
+    applied::{applied, dry_run},
+    changes::object_action,
+    events::{decision, events, preemptions},
+    objects::{object, objects, state},
+    pools::{pool, pool_view, pools},
+    quota::{QuotaNodeViews, quota_node, quota_nodes},
+    search::{SEARCH_DEPTH, search_workloads},
+    timeline::{capacity, decision_beside, latest_changes, next_change, preemption_counts},
+    workloads::{no_such_workload, workload, workload_by_uid, workload_events, workload_view, workloads},
 };
-
-pub use applied::{Action, Applied, ObjectAction};
-pub use audit::{Audit, AuditFormat, AuditQuery, Check, Finding, FindingKind, waits_within_quota};
-pub use changes::{FieldChange, ObjectChange};
-pub use diff::{Diff, DiffQuery, Happenings, ObjectDiff, ShareDiff};
-pub use events::{DecisionView, EventView, EventsQuery, PreemptionView, PreemptionsQuery};
-pub use explain::{Explanation, Overtaken, Precedence, PreemptionStory, Remedy, Waiting};
-pub use history::{History, HistoryPoint, HistoryQuery, Series};
-pub use landmarks::{SEARCH_DEPTH, reclaimable};
-pub use local_queues::{LocalFigures, LocalPoint, LocalQueueView, LocalSeries};
-pub use moment::{Moment, Point, Span, When};
-pub use nodes::{
-    AtQuery, Counts, FlavorResourceView, Manifest, NodesQuery, ObjectsQuery, QuotaNodeView, ShareFigures, StateView,
+pub use reader::Review;
+pub use replay::{replay, verify};
+pub use usage::{
+    cost::{PreemptionCost, WorkKept},
+    dimension::Dimension,
+    ledger::{Ledger, LedgerReport},
+    usage,
 };
-pub use observed::{Gap, Opinion};
-pub use page::{Continue, DEFAULT_LIMIT, MAX_LIMIT, Order, Page};
-pub use plot::MAX_POINTS;
-pub use pools::{
-    LevelPoint, LevelSeries, LevelView, LimitDiff, Loan, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery,
-};
-pub use replay::{Difference, Replay, ReplayQuery, StepView};
-pub use steps::candidate as candidate_verdict;
-pub use usage::{Period, Usage, UsageFormat, UsageItem, UsageQuery, time_zone};
-pub use verify::{Verdict, Verification, VerifyQuery};
-pub use workloads::{WorkloadView, WorkloadsQuery, never_fits, no_such_workload};
-
-use crate::{
-    model::{Entry, Seq, Time},
-    store::{StoreError, projections::LogReader},
-};
-
-pub type Result<T> = std::result::Result<T, ReviewError>;
-
-#[derive(Debug, thiserror::Error)]
-pub enum ReviewError {
-    #[error("{0}")]
-    NotFound(String),
-    #[error("{field}: {message}")]
-    Invalid { field: &'static str, message: String },
-    #[error("the question was withdrawn, or took too long; ask about a shorter span")]
-    Cancelled,
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
-
-impl ReviewError {
-    pub fn invalid(field: &'static str, message: impl ToString) -> Self {
-        Self::Invalid { field, message: message.to_string() }
-    }
-}
-
-/// Stops a long question when nobody waits for it any more.
-#[derive(Debug, Clone, Default)]
-pub struct Cancel(Arc<AtomicBool>);
-
-impl Cancel {
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    pub fn check(&self) -> Result<()> {
-        if self.0.load(Ordering::Relaxed) { Err(ReviewError::Cancelled) } else { Ok(()) }
-    }
-}
-
-/// The log as one question sees it.
-pub struct Review<'a> {
-    pub view: LogReader<'a>,
-    /// The daemon's time, or the last entry's where nothing writes.
-    pub now: Time,
-    /// Whether anything writes the log.
-    pub is_live: bool,
-    pub cancel: Cancel,
-}
-
-impl<'a> Review<'a> {
-    pub fn new(view: LogReader<'a>, now: Option<Time>, cancel: Cancel) -> Self {
-        let last = view.latest().time();
-        Self { now: now.map_or(last, |now| now.max(last)), is_live: now.is_some(), view, cancel }
-    }
-
-    /// The entries that hold the events `from` to `to`, for as long as the question stands.
-    pub fn entries(&self, from: Seq, to: Seq) -> impl Iterator<Item = Result<Entry>> {
-        self.checked(self.view.log().entries(from, to.min(self.view.latest().seq())))
-    }
-
-    fn checked<T>(&self, items: impl Iterator<Item = crate::store::Result<T>>) -> impl Iterator<Item = Result<T>> {
-        items.map(|item| self.cancel.check().and_then(|()| Ok(item?)))
-    }
-}

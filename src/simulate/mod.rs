@@ -12,11 +12,8 @@ pub use demo::{DemoIncident, demo_week};
 pub use player::{Player, Sink};
 pub use scenario::read_scenario;
 pub use script::{Script, ScriptStep, SimulatedJob};
-pub use summary::{Counted, Outcomes, SimulationSummary, StepPreemption, StepReport};
-pub use whatif::{
-    Agreement, Alternative, Baseline, Divergence, MAX_ALTERNATIVES, MAX_WHATIF_EVENTS, PolicyOutcome, WhatIf,
-    WhatIfRequest, what_if,
-};
+pub use summary::{StepPreemption, StepReport, summarize};
+pub use whatif::{Alternative, MAX_ALTERNATIVES, MAX_WHATIF_EVENTS, WhatIfRequest, what_if};
 
 use crate::{engine::Refusal, model::Time, review::ReviewError, store::StoreError};
 

@@ -8,7 +8,7 @@ use super::{Result, Script, ScriptStep, SimulateError, SimulatedJob};
 use crate::{
     engine::{Command, Decided, Engine, Origin, Refusal},
     model::{Entry, Millis, Seq, Time, WorkloadKey},
-    review::ledger::PreemptionCost,
+    review::PreemptionCost,
     state::{PhaseChange, State, Transition},
 };
 

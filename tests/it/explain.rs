@@ -128,12 +128,17 @@ fn what_no_waiting_can_cure_is_told() {
 
 #[test]
 fn every_waiting_workload_of_random_histories_gets_a_definite_cause() {
-    use fairlog::{model::Phase, review::Waiting, state::State};
+    use fairlog::{
+        model::Phase,
+        render::{AddSentences, sentences::wait_cause},
+        review::explain_wait,
+        state::State,
+    };
     for seed in crate::properties::seeds(60) {
         for (entry, snapshot) in crate::properties::history(seed, 30).0.into_iter().step_by(9) {
             let state = State::from(snapshot);
             for workload in state.workloads().iter().filter(|workload| workload.phase() == Phase::Pending) {
-                let cause = Waiting::of(&state, entry.time, workload).cause;
+                let cause = wait_cause(&explain_wait(&state, entry.time, workload).with_sentences());
                 assert!(
                     !cause.is_empty() && !cause.contains("when the scheduler next runs"),
                     "seed {seed}, {} at {}: {cause}",

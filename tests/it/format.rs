@@ -3,12 +3,12 @@
 use std::{collections::BTreeSet, fs, path::Path, sync::Arc};
 
 use fairlog::{
+    api::EventView,
     engine::{Change, Command, Engine, ObservedEvents, Origin, WorkloadTarget},
     model::{
         Entry, Event, EventType, GapCause, Millis, Role, RulesVersion, Time, TokenGrant,
         parse::{SubmissionDefaults, read_demands, read_manifests, read_one, read_submission},
     },
-    review::EventView,
     state::State,
     store::{
         Keyring, TokenRecord,

@@ -1,11 +1,11 @@
 //! Seeded mutations of good input, for each parser that is ours. Any answer will do but a panic.
 
 use fairlog::{
+    api::When,
     model::{
         Millis, Quantity, ResourceName,
         parse::{documents, read_demands, read_manifests},
     },
-    review::When,
     simulate::{
         read_scenario,
         trace::{Trace, TraceOptions},

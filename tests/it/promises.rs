@@ -5,7 +5,8 @@ use std::sync::Arc;
 use fairlog::{
     engine::{Command, Engine, Origin},
     model::{Event, Phase, PreemptionPolicy, PreemptionReason, Submission, Time, VictimRule, WorkloadKey},
-    review::Waiting,
+    render::{AddSentences, sentences::wait_cause},
+    review::explain_wait,
     scheduler::Exposure,
     state::{State, Workload},
 };
@@ -39,8 +40,8 @@ fn a_claimant_starts_by_the_time_given_and_waits_for_nobody_who_is_not_named() {
     for (seed, state) in moments(60) {
         let pending = state.workloads().iter().filter(|workload| workload.phase() == Phase::Pending);
         for claimant in pending.filter(|workload| workload.admission().is_some()) {
-            let waiting = Waiting::of(&state, state.time(), claimant);
-            let place = format!("seed {seed}, {} at event {}: {}", claimant.key(), state.seq(), waiting.cause);
+            let waiting = explain_wait(&state, state.time(), claimant).with_sentences();
+            let place = format!("seed {seed}, {} at event {}: {}", claimant.key(), state.seq(), wait_cause(&waiting));
             assert!(!waiting.waits_for.is_empty(), "{place}");
 
             let events = fork(&state, Vec::new(), waiting.starts_by.unwrap());

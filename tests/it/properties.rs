@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fairlog::{
     engine::{Command, Engine, Origin},
     model::{Admission, Entry, Event, FlavorResource, Objects, QuotaNodeKey, ResourceQuota, Seq, WorkloadKey, quotas},
-    review::ledger::PreemptionCost,
+    review::PreemptionCost,
     scheduler::Pruning,
     simulate::{Player, Sink, read_scenario},
     state::{Snapshot, State, Transition},

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fairlog::{
     model::{Event, Millis, Time, WorkloadKey},
-    review::ledger::{PreemptionCost, WorkKept},
+    review::{PreemptionCost, WorkKept},
     simulate::{Player, read_scenario},
 };
 use fastrand::Rng;

@@ -5,9 +5,10 @@
 use std::sync::Arc;
 
 use fairlog::{
+    api::VerifyVerdict,
     engine::{Change, Command, Engine, Origin, WorkloadTarget},
     model::{Entry, Millis, Outcome, Seq, Time},
-    review::{Cancel, Review, Verdict},
+    review::{self, Cancel, Review},
     scheduler::Pruning,
     simulate::read_scenario,
     state::{Snapshot, State},
@@ -152,10 +153,10 @@ fn play(seed: u64) -> usize {
     world.commit();
     let projections = &world.store.as_ref().unwrap().1;
     let review = Review::new(projections.view().unwrap(), None, Cancel::default());
-    assert_eq!(review.verify(&Default::default()).unwrap().verdict, Verdict::Intact, "seed {seed}");
+    assert_eq!(review::verify(&review, &Default::default()).unwrap().verdict, VerifyVerdict::Intact, "seed {seed}");
     for snapshot in world.past.iter().filter(|snapshot| snapshot.seq > Seq(0)) {
         assert!(
-            review.view.state_at(snapshot.seq).unwrap().snapshot() == *snapshot,
+            review.reader.state_at(snapshot.seq).unwrap().snapshot() == *snapshot,
             "seed {seed}: the state at event {}",
             snapshot.seq
         );

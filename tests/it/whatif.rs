@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use fairlog::{
+    api::When,
     engine::{Command, Engine, Origin},
     model::{Entry, Millis, Outcome, Phase, Seq},
-    review::{
-        Cancel, Review, When,
-        ledger::{PreemptionCost, WorkKept},
-    },
+    review::{self, Cancel, PreemptionCost, Review, WorkKept},
     simulate::{Alternative, WhatIfRequest, read_scenario, what_if},
     state::State,
     store::{log::Appender, projections::Projections},
@@ -60,7 +58,7 @@ fn with_no_changes_a_what_if_reproduces_exactly_what_happened() {
             appender.append(&entries).unwrap();
             let projections = Projections::open(appender.log().clone()).unwrap();
             let review = Review::new(projections.view().unwrap(), None, Cancel::default());
-            assert_eq!(review.verify(&Default::default()).unwrap().verdict.as_str(), "Intact", "seed {seed}");
+            assert_eq!(review::verify(&review, &Default::default()).unwrap().verdict.as_str(), "Intact", "seed {seed}");
             let [third, later] = [1, 2].map(|thirds| &entries[entries.len() * thirds / 3]);
             let spans = [
                 (None, None),

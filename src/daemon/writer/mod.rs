@@ -29,7 +29,6 @@ use std::{
 
 use leases::Leases;
 use limits::{DiskSpace, FinishedUids, check_pending_limit};
-use receipts::never_fits;
 pub(super) use receipts::{Applied, PoolView, WorkloadView};
 pub use receipts::{Receipt, WorkloadReceipt};
 use request::HeldReply;
@@ -43,6 +42,7 @@ use super::{StartError, WriteError};
 use crate::{
     engine::{Change, Command, Engine, ObservedEvents, Origin, Refusal, WorkloadTarget},
     model::{Demands, Entry, Millis, Object, Outcome, Phase, PoolName, Submission, Time, WorkloadKey},
+    review,
     store::{Keyring, StoreError},
 };
 
@@ -229,7 +229,10 @@ impl Writer {
         let changed = self.decide(now, origin, vec![Command::Submit(submission)])?;
         let state = self.engine.state();
         let workload = state.workload(&key).ok_or(Refusal::UnknownWorkload(key))?;
-        let view = WorkloadView { never_fits: never_fits(state, workload), ..WorkloadView::live(state, workload) };
+        let view = WorkloadView {
+            never_fits_because: review::never_fits(state, workload),
+            ..review::workload_view(state, workload)
+        };
         Ok(WorkloadReceipt { view, changed })
     }
 
@@ -256,17 +259,17 @@ impl Writer {
 
     fn change_objects(&mut self, origin: &Origin, change: Change) -> Result<Applied, WriteError> {
         let now = self.fire_timers();
-        let named = change.named();
+        let named = change.apply.iter().map(|object| object.key.clone()).collect();
         let objects_before = self.engine.state().shared_objects();
         let changed = self.decide(now, origin, vec![Command::Change(change)])?;
         let entry = if changed { self.uncommitted_entries.last() } else { None };
-        Ok(Applied::new(named, &objects_before, entry, self.engine.state()))
+        Ok(review::applied(named, &objects_before, entry, self.engine.state()))
     }
 
     fn sample_pool(&mut self, origin: &Origin, pool: PoolName, demands: Demands) -> Result<PoolView, WriteError> {
         let now = self.fire_timers();
         self.decide(now, origin, vec![Command::Sample { pool: pool.clone(), demands }])?;
-        Ok(PoolView::of(self.engine.state(), &pool).ok_or(Refusal::UnknownPool(pool))?)
+        Ok(review::pool_view(self.engine.state(), &pool).ok_or(Refusal::UnknownPool(pool))?)
     }
 
     fn observe(&mut self, observations: Vec<ObservedEvents>) {
@@ -297,7 +300,7 @@ impl Writer {
         let workload = state.workload(&key).filter(|workload| uid.is_none_or(|uid| uid == workload.submission.uid));
         let workload = workload.ok_or(Refusal::UnknownWorkload(key))?;
         self.leases.renew(&workload.submission, Instant::now());
-        Ok(WorkloadView::live(state, workload))
+        Ok(review::workload_view(state, workload))
     }
 
     /// Runs the engine, and keeps its entry for the next commit. Returns whether there was an entry.
@@ -316,6 +319,6 @@ impl Writer {
 
     fn live_view(&self, key: &WorkloadKey) -> Option<WorkloadView> {
         let state = self.engine.state();
-        state.workload(key).map(|workload| WorkloadView::live(state, workload))
+        state.workload(key).map(|workload| review::workload_view(state, workload))
     }
 }

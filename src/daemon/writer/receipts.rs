@@ -1,6 +1,6 @@
 //! What the writer tells a caller about a write. All views are as of the write's own entry.
 
-pub(in crate::daemon) use crate::review::{Applied, PoolView, WorkloadView, never_fits};
+pub(in crate::daemon) use crate::api::{Applied, PoolView, WorkloadView};
 
 /// The result of submitting or changing a workload.
 #[derive(Debug)]

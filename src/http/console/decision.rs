@@ -4,9 +4,15 @@ use maud::{Markup, html};
 
 use super::{parts, view::View};
 use crate::{
+    api::{DecisionView, Replay, ReplayQuery, StepView},
     http::problem::ApiResult,
     model::{Seq, ShareChange},
-    review::{DecisionView, Replay, ReplayQuery, StepView, candidate_verdict, words},
+    render::{
+        AddSentences,
+        sentences::{self, candidate_verdict},
+        words,
+    },
+    review,
     scheduler::{CandidateStep, CandidateVerdict, TraceStep},
 };
 
@@ -14,7 +20,7 @@ const CANDIDATES_SHOWN: usize = 200;
 const STEPS_SHOWN: usize = 2000;
 
 pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
-    let replay = view.review.replay(Seq(view.named("id")?), &ReplayQuery::default())?;
+    let replay = review::replay(view.review, Seq(view.named("id")?), &ReplayQuery::default())?.with_sentences();
     let it = &replay.decision;
     let (look, verdict) = badge(&replay);
     Ok(html! {
@@ -37,8 +43,8 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
             ul { @for victim in &it.victims { li {
                 (parts::workload(view, &victim.preempted.workload)) " (" (victim.preempted.reason) ")"
                 @if let Some(evidence) = &victim.preempted.evidence {
-                    ": " (words::victim_rule(evidence)) "."
-                    @if let Some(work) = evidence.work { " It had " (words::work_at_risk(work.unsaved_time, work.cost)) "." }
+                    ": " (sentences::victim_rule(evidence)) "."
+                    @if let Some(work) = evidence.work { " It had " (sentences::work_at_risk(work.unsaved_time, work.cost)) "." }
                 }
             } } }
         }
@@ -93,12 +99,12 @@ fn shares(view: &View<'_>, it: &DecisionView) -> Markup {
 /// The candidates of the search that stood, each with its last verdict.
 fn candidates(view: &View<'_>, replay: &Replay) -> Markup {
     let found_victims =
-        |step: &StepView| matches!(&step.noted.step, TraceStep::SearchEnded { victims } if !victims.is_empty());
+        |step: &StepView| matches!(&step.recorded.step, TraceStep::SearchEnded { victims } if !victims.is_empty());
     let end = replay.steps.iter().rposition(found_victims).unwrap_or(replay.steps.len());
     let steps = replay.steps[..end]
         .iter()
         .rev()
-        .map(|step| &step.noted.step)
+        .map(|step| &step.recorded.step)
         .take_while(|step| !matches!(step, TraceStep::SearchBegan { .. }));
     let mut seen = std::collections::BTreeSet::new();
     let candidates =

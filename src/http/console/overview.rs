@@ -6,10 +6,12 @@ use maud::{Markup, html};
 
 use super::{chart::percent, parts, view::View};
 use crate::{
+    api::{ListOrder, PreemptionsQuery, QuotaNodeView},
     http::problem::ApiResult,
     model::{Figure, Figures, Phase, QuotaNodeKey, ResourceName},
-    review::{Order, PreemptionsQuery, QuotaNodeView, reclaimable, words},
-    scheduler::Exposure,
+    render::{AddSentences, words},
+    review,
+    scheduler::{Exposure, reclaimable_workloads},
     state::{QuotaNodeRef, figure},
 };
 
@@ -59,11 +61,12 @@ fn add_rows<'a>(
 }
 
 pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
+    let views = review::QuotaNodeViews::new(view.state());
     let (state, resource, mut rows) = (view.state(), view.resource()?, Vec::new());
     add_rows(
         state.nodes().filter(|node| node.parent().is_none()).collect(),
         0,
-        &QuotaNodeView::maker(state),
+        &|node| views.of(node).with_sentences(),
         &mut rows,
     );
     if rows.is_empty() {
@@ -77,11 +80,14 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
     let query = PreemptionsQuery {
         from,
         to: until,
-        order: Some(Order::Newest),
+        order: Some(ListOrder::Newest),
         limit: Some(LATEST_SHOWN),
         ..Default::default()
     };
-    let (changes, latest) = (view.review.changes(view.from, view.to, LATEST_SHOWN)?, view.review.preemptions(&query)?);
+    let (changes, latest) = (
+        review::latest_changes(view.review, view.from, view.to, LATEST_SHOWN)?.with_sentences(),
+        review::preemptions(view.review, &query)?.with_sentences(),
+    );
     let (listed, matching) = listed(&rows, view.text("q").unwrap_or_default(), &resource);
     Ok(html! {
         h1 { "Overview" }
@@ -210,8 +216,7 @@ fn tree(view: &View<'_>, rows: &[&Row<'_>], resource: &ResourceName) -> Markup {
 }
 
 fn at_risk(view: &View<'_>, rows: &[&Row<'_>]) -> Markup {
-    let queues =
-        rows.iter().map(|row| (row, reclaimable(view.state(), row.node))).filter(|(_, taken)| !taken.is_empty());
+    let queues = rows.iter().map(|row| (row, reclaimable_workloads(row.node))).filter(|(_, taken)| !taken.is_empty());
     let list = html! {
         @for (index, (row, taken)) in queues.enumerate() {
             details open[index == 0] {

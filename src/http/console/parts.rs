@@ -6,9 +6,10 @@ use maud::{Markup, html};
 
 use super::view::View;
 use crate::{
+    api::{DurationStats, ObjectChange, PreemptionView, RecordGap},
     http::problem::ApiResult,
     model::{Figure, Millis, QuotaNodeKey, ResourceName, Time, WorkloadKey},
-    review::{Gap, ObjectChange, PreemptionView, ledger::Waits},
+    review,
 };
 
 pub(super) fn clock(time: Time) -> String {
@@ -44,7 +45,7 @@ pub(super) fn part(part: Option<f64>) -> String {
     part.map_or("–".into(), |part| format!("{:.1}%", (part * 1000.0).round() / 10.0 + 0.0))
 }
 
-pub(super) fn wait(waits: &Waits, seconds: Figure) -> String {
+pub(super) fn wait(waits: &DurationStats, seconds: Figure) -> String {
     if waits.count == 0 { "–".into() } else { Millis((seconds.0 * 1000.0) as i64).rounded() }
 }
 
@@ -60,7 +61,7 @@ pub(super) fn cut_short(shown: usize, all: usize, which: &str) -> Markup {
     html! { @if all > shown { p.hint { "The " (shown) " " (which) ", of " (all) "." } } }
 }
 
-pub(super) fn gaps(gaps: &[Gap]) -> Markup {
+pub(super) fn gaps(gaps: &[RecordGap]) -> Markup {
     html! { @for gap in gaps { p.notice { (gap.summary) "." } } }
 }
 
@@ -120,7 +121,7 @@ pub(super) fn sentence(view: &View<'_>, text: &str) -> Markup {
 
 /// A link to what would have happened until the object next changed.
 pub(super) fn without(view: &View<'_>, change: &ObjectChange) -> ApiResult<Markup> {
-    let until = view.review.next_change(change)?.unwrap_or(view.to.time.max(change.time));
+    let until = review::next_change(view.review, change)?.unwrap_or(view.to.time.max(change.time));
     let link = view.link("/whatif", &[("without", &change.seq), ("from", &change.time), ("to", &until), ("at", &"")]);
     Ok(html! { a.button href=(link) { "What if not?" } })
 }
@@ -133,7 +134,7 @@ pub(super) fn changes<'a>(view: &View<'_>, changes: impl IntoIterator<Item = &'a
                 td { (change.object) }
                 td.words {
                     @if change.fields.is_empty() { (format!("{:?}", change.action).to_lowercase()) }
-                    @for field in &change.fields { div { code { (field) } } }
+                    @for field in &change.fields { div { code { (crate::render::sentences::field_change(field)) } } }
                 }
                 td.words { strong { (change.actor) } @if let Some(message) = &change.message { div.hint { "“" (message) "”" } } }
                 td { (without(view, change)?) }

@@ -8,11 +8,7 @@ use super::{
     shares::step,
     view::View,
 };
-use crate::{
-    http::problem::ApiResult,
-    model::PoolName,
-    review::{PoolHistoryQuery, words::listed},
-};
+use crate::{api::PoolHistoryQuery, http::problem::ApiResult, model::PoolName, render::words::listed, review};
 
 const LEVELS_CHARTED: usize = 24;
 
@@ -24,9 +20,9 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
             p.empty { "There is none at this moment. A pool shares a server's seats between priority levels. Make one with " code { "fairlog apply -f examples/pool.yaml" } "." }
         });
     };
-    let (pool, (from, to)) = (view.review.pool(&name, view.at().as_ref())?, view.span());
+    let (pool, (from, to)) = (review::pool(view.review, &name, view.at().as_ref())?, view.span());
     let history =
-        view.review.pool_history(&name, &PoolHistoryQuery { from, to, step: step(view, pool.levels.len()) })?;
+        review::pool_history(view.review, &name, &PoolHistoryQuery { from, to, step: step(view, pool.levels.len()) })?;
     let rows = html! {
         @for level in &pool.levels { tr {
             th scope="row" { (level.name) @if level.exempt { " " span.badge { "exempt" } } }

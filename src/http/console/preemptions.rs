@@ -6,9 +6,10 @@ use maud::{Markup, html};
 
 use super::{parts, view::View};
 use crate::{
+    api::{ListOrder, MAX_LIMIT, Page, PreemptionView, PreemptionsQuery},
     http::problem::ApiResult,
     model::{PreemptionReason, QueueName},
-    review::{MAX_LIMIT, Order, Page, PreemptionView, PreemptionsQuery},
+    review,
 };
 
 const PAGE: usize = 50;
@@ -19,19 +20,11 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
     let ((from, to), reason) = (view.span(), view.get("reason")?);
     let ask = |limit, next| {
         let [queue, by_queue, workload] = ["queue", "byQueue", "workload"].map(|key| view.text(key).map(Into::into));
-        let (from, to, order, limit) = (from.clone(), to.clone(), Some(Order::Newest), Some(limit));
-        view.review.preemptions(&PreemptionsQuery {
-            from,
-            to,
-            queue,
-            by_queue,
-            workload,
-            by: None,
-            reason,
-            order,
-            limit,
-            next,
-        })
+        let (from, to, order, limit) = (from.clone(), to.clone(), Some(ListOrder::Newest), Some(limit));
+        review::preemptions(
+            view.review,
+            &PreemptionsQuery { from, to, queue, by_queue, workload, by: None, reason, order, limit, next },
+        )
     };
     let reasons = [""].into_iter().chain(PreemptionReason::ALL.iter().map(|reason| reason.as_str()));
     let answers = ask(MAX_LIMIT, None).and_then(|all| Ok((all, ask(PAGE, view.get("continue").ok().flatten())?)));

@@ -4,9 +4,11 @@ use maud::{Markup, html};
 
 use super::{parts, view::View};
 use crate::{
+    api::{AuditQuery, DiffQuery, Finding, ShareDiff, ShareFigures, UsageQuery, UsageRow},
     http::problem::ApiResult,
     model::{Figure, ResourceName},
-    review::{AuditQuery, DiffQuery, Finding, ShareDiff, ShareFigures, UsageQuery, ledger::UsageRow},
+    render::AddSentences,
+    review,
 };
 
 const ROWS_SHOWN: usize = 50;
@@ -17,11 +19,11 @@ fn form(view: &View<'_>, own: &[&str], fields: &Markup) -> Markup {
 }
 
 pub(super) fn diff(view: &View<'_>) -> ApiResult<Markup> {
-    let (resource, from) = (view.resource()?, Some(crate::review::When::Seq(view.from.seq)));
-    let mut diff = view.review.diff(&DiffQuery { from, to: view.span().1, limit: Some(1) })?;
+    let (resource, from) = (view.resource()?, Some(crate::api::When::Seq(view.from.seq)));
+    let mut diff = review::diff(view.review, &DiffQuery { from, to: view.span().1, limit: Some(1) })?.with_sentences();
     let mut changes: Vec<_> = diff.objects.iter().flat_map(|object| &object.changes).collect();
     // The objects that a log begins with are its setting.
-    changes.retain(|change| change.time > view.review.view.latest().started());
+    changes.retain(|change| change.time > view.review.latest().started());
     changes.sort_by_key(|change| std::cmp::Reverse(change.seq));
     let share = |side: &Option<ShareFigures>| side.as_ref().map_or(0, |it| it.weighted_share);
     diff.shares.sort_by_key(|it| std::cmp::Reverse(share(&it.from).abs_diff(share(&it.to))));
@@ -66,7 +68,8 @@ pub(super) fn diff(view: &View<'_>) -> ApiResult<Markup> {
 pub(super) fn audit(view: &View<'_>) -> ApiResult<Markup> {
     let (from, to) = view.span();
     let mut audit =
-        view.review.audit(&AuditQuery { from, to, limit: Some(FINDINGS_SHOWN), ..AuditQuery::default() })?;
+        review::audit(view.review, &AuditQuery { from, to, limit: Some(FINDINGS_SHOWN), ..AuditQuery::default() })?
+            .with_sentences();
     audit.checks.sort_by_key(|check| check.held);
     let finding = |it: &Finding| -> ApiResult<Markup> {
         Ok(html! { tr {
@@ -115,7 +118,9 @@ pub(super) fn used_hours(row: &UsageRow, resource: &ResourceName) -> Figure {
 pub(super) fn usage(view: &View<'_>) -> ApiResult<Markup> {
     let ((from, to), resource) = (view.span(), view.resource()?);
     let by = view.text("label").map_or(view.text("by").unwrap_or("queue").into(), |key| format!("label:{key}"));
-    let mut usage = view.review.usage(&UsageQuery { from, to, by: Some(by.clone()), ..UsageQuery::default() })?;
+    let mut usage =
+        review::usage(view.review, &UsageQuery { from, to, by: Some(by.clone()), ..UsageQuery::default() })?
+            .with_sentences();
     usage
         .items
         .sort_by(|left, right| used_hours(&right.row, &resource).0.total_cmp(&used_hours(&left.row, &resource).0));

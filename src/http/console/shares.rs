@@ -10,9 +10,11 @@ use super::{
     view::View,
 };
 use crate::{
+    api::{HistoryQuery, MAX_LIMIT, ShareFigures, SharePoint, ShareSeries, Span},
     http::problem::ApiResult,
     model::{Figures, Millis, QuotaNodeKey, ResourceName, Time},
-    review::{HistoryPoint, HistoryQuery, MAX_LIMIT, Series, ShareFigures, Span},
+    render::AddSentences,
+    review,
 };
 
 const POINTS: i64 = 280;
@@ -26,21 +28,22 @@ pub(super) fn step(view: &View<'_>, series: usize) -> Option<Span> {
     Some(Span(if step > Millis::MINUTE { Millis::MINUTE.times(step.0 / Millis::MINUTE.0 + 1) } else { step }))
 }
 
-fn amounts(series: &Series, resource: &ResourceName, which: fn(&ShareFigures) -> &Figures) -> Vec<(Time, f64)> {
+fn amounts(series: &ShareSeries, resource: &ResourceName, which: fn(&ShareFigures) -> &Figures) -> Vec<(Time, f64)> {
     series.points.iter().map(|point| (point.time, which(&point.share).get(resource).map_or(0.0, |it| it.0))).collect()
 }
 
 pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
-    let (resource, (from, to), nodes) = (view.resource()?, view.span(), view.review.view.latest().nodes().count());
+    let (resource, (from, to), nodes) = (view.resource()?, view.span(), view.review.latest().nodes().count());
     let query = HistoryQuery { from, to, step: step(view, nodes), limit: Some(MAX_LIMIT), ..HistoryQuery::default() };
-    let mut history = view.review.history(&query)?;
-    let used = |series: &Series| amounts(series, &resource, |it| &it.usage).iter().map(|(_, used)| used).sum::<f64>();
+    let mut history = review::share_history(view.review, &query)?.with_sentences();
+    let used =
+        |series: &ShareSeries| amounts(series, &resource, |it| &it.usage).iter().map(|(_, used)| used).sum::<f64>();
     history.series.sort_by_cached_key(|series| std::cmp::Reverse(used(series).abs().to_bits()));
-    let (queues, cohorts): (Vec<&Series>, Vec<&Series>) =
+    let (queues, cohorts): (Vec<&ShareSeries>, Vec<&ShareSeries>) =
         history.series.iter().partition(|it| matches!(it.node, QuotaNodeKey::Queue(_)));
 
     let (of_cohorts, typed) = (view.text("of") == Some("cohorts"), view.text("node").map(str::to_lowercase));
-    let is_named = |series: &&Series, exactly: bool| {
+    let is_named = |series: &&ShareSeries, exactly: bool| {
         let mut names = typed.iter().flat_map(|typed| typed.split(',')).map(str::trim);
         let (key, own) = (series.node.to_string().to_lowercase(), series.node.name());
         names.any(|name| name == key || name == own || (!exactly && !name.is_empty() && own.contains(name)))
@@ -52,12 +55,12 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
         None => queues.clone(),
     };
     let chosen = &candidates[..candidates.len().min(COLOURS)];
-    let share = |point: &HistoryPoint| match point.max_weighted_share {
+    let share = |point: &SharePoint| match point.max_weighted_share {
         i64::MAX => (point.time, f64::INFINITY),
         share => (point.time, share as f64),
     };
-    let shares = |title: &str, nodes: &[&Series]| {
-        let line = |(colour, it): (usize, &&Series)| {
+    let shares = |title: &str, nodes: &[&ShareSeries]| {
+        let line = |(colour, it): (usize, &&ShareSeries)| {
             Line::new(it.node.name(), colour, Style::Solid, it.points.iter().map(share))
         };
         let lines: Vec<Line> = nodes.iter().take(COLOURS).enumerate().map(line).collect();
@@ -94,12 +97,17 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
 }
 
 /// The chosen queues, or else the top ones, with all others in one band.
-fn stack(view: &View<'_>, queues: &[&Series], chosen: &[&Series], resource: &ResourceName) -> ApiResult<Vec<Line>> {
+fn stack(
+    view: &View<'_>,
+    queues: &[&ShareSeries],
+    chosen: &[&ShareSeries],
+    resource: &ResourceName,
+) -> ApiResult<Vec<Line>> {
     let are_queues = chosen.iter().all(|series| matches!(series.node, QuotaNodeKey::Queue(_)));
     let named = if are_queues { chosen } else { &queues[..queues.len().min(COLOURS)] };
     let times: BTreeMap<Time, f64> =
         queues.iter().flat_map(|series| &series.points).map(|point| (point.time, 0.0)).collect();
-    let band = |members: &mut dyn Iterator<Item = &&Series>| {
+    let band = |members: &mut dyn Iterator<Item = &&ShareSeries>| {
         let mut sums = times.clone();
         members
             .flat_map(|series| amounts(series, resource, |it| &it.usage))
@@ -113,7 +121,7 @@ fn stack(view: &View<'_>, queues: &[&Series], chosen: &[&Series], resource: &Res
     let mut lines: Vec<Line> = own.collect();
     let mut others = queues.iter().filter(|series| named.iter().all(|own| own.node != series.node));
     lines.extend((queues.len() > named.len()).then(|| Line::new("others", COLOURS, Style::Stacked, band(&mut others))));
-    let steps = view.review.capacity(resource, view.from, view.to)?;
+    let steps = review::capacity(view.review, resource, view.from, view.to)?;
     let ends = steps.iter().skip(1).map(|(time, _)| *time).chain([view.to.time]);
     let corners = steps.iter().zip(ends).flat_map(|((start, level), end)| [(*start, level.0), (end, level.0)]);
     lines.push(Line::new("capacity", 0, Style::Limit, corners));

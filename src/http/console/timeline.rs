@@ -7,7 +7,13 @@ use super::{
     parts::clock,
     view::View,
 };
-use crate::{http::problem::ApiResult, model::Millis, review::words::count, store::projections::Direction};
+use crate::{
+    http::problem::ApiResult,
+    model::Millis,
+    render::{AddSentences, words::count},
+    review,
+    store::projections::Direction,
+};
 
 const BARS: usize = 120;
 const MARKS: usize = 60;
@@ -16,14 +22,18 @@ const RANGES: [(&str, Millis); 4] =
 
 pub(super) fn control(view: &View<'_>) -> ApiResult<Markup> {
     let (review, time, (from, to)) = (view.review, view.moment.time, (view.from.time, view.to.time));
-    let last = review.decision_beside(view.state().seq(), Direction::NewestFirst)?;
+    let last = review::decision_beside(review, view.state().seq(), Direction::NewestFirst)?.with_sentences();
     // A moment is the end of an entry. If that entry took a decision, the step back goes past it.
     let own = last.as_ref().filter(|decision| view.is_past && decision.time == time);
     let previous = match own {
-        Some(own) => review.decision_beside(own.entry.previous(), Direction::NewestFirst)?.map(|it| it.id),
+        Some(own) => review::decision_beside(review, own.entry.previous(), Direction::NewestFirst)?
+            .with_sentences()
+            .map(|it| it.id),
         None => last.as_ref().map(|decision| decision.id),
     };
-    let next = review.decision_beside(view.state().seq(), Direction::OldestFirst)?.map(|decision| decision.id);
+    let next = review::decision_beside(review, view.state().seq(), Direction::OldestFirst)?
+        .with_sentences()
+        .map(|decision| decision.id);
     let step = |to: Option<_>, key: &str, text: &str| {
         html! {
             @match to {
@@ -56,8 +66,8 @@ pub(super) fn control(view: &View<'_>) -> ApiResult<Markup> {
                 }
                 span.ranges {
                     @for (name, length) in RANGES { a href=(range(length)) { (name) } }
-                    a href=(view.here(&[("from", &review.view.latest().started()), ("to", &"")])) { "All" }
-                    a href=(view.here(&[("at", &view.at().filter(|at| matches!(at, crate::review::When::Seq(_))).unwrap_or(time.into())), ("from", &from), ("to", &to)]))
+                    a href=(view.here(&[("from", &review.latest().started()), ("to", &"")])) { "All" }
+                    a href=(view.here(&[("at", &view.at().filter(|at| matches!(at, crate::api::When::Seq(_))).unwrap_or(time.into())), ("from", &from), ("to", &to)]))
                         title="An address that will always show this view" { "Permalink" }
                 }
             }
@@ -71,9 +81,12 @@ pub(super) fn control(view: &View<'_>) -> ApiResult<Markup> {
 
 fn track(view: &View<'_>) -> ApiResult<Markup> {
     let (review, (from, to)) = (view.review, (view.from.time, view.to.time));
-    let counts = review.preemption_counts(view.from, view.to, BARS)?;
+    let counts = review::preemption_counts(review, view.from, view.to, BARS)?;
     let (most, width) = (counts.iter().copied().max().unwrap_or(0).max(1) as f64, 1.0 / BARS as f64);
-    let (changes, gaps) = (review.changes(view.from, view.to, MARKS)?, review.gaps(from, to)?);
+    let (changes, gaps) = (
+        review::latest_changes(review, view.from, view.to, MARKS)?.with_sentences(),
+        review.gaps(from, to)?.with_sentences(),
+    );
     Ok(html! {
         .track {
             svg aria-label="Preemptions and changes over the range" {

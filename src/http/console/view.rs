@@ -5,9 +5,10 @@ use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 use maud::{Markup, html};
 
 use crate::{
+    api::{LogPoint, When},
     http::problem::{ApiError, ApiResult},
     model::{Millis, ResourceName, Time},
-    review::{Moment, Point, Review, When},
+    review::{Moment, Review},
     state::{State, to_float},
 };
 
@@ -22,8 +23,8 @@ pub(super) struct View<'a> {
     query: BTreeMap<String, String>,
     pub moment: Moment,
     pub is_past: bool,
-    pub from: Point,
-    pub to: Point,
+    pub from: LogPoint,
+    pub to: LogPoint,
 }
 
 impl<'a> View<'a> {
@@ -37,7 +38,7 @@ impl<'a> View<'a> {
         let (at, from, to) = (at?.filter(|at| *at != When::Ago(Millis::ZERO)), from?, to?);
         let moment = review.moment(at.as_ref())?;
         let (started, is_future) = (
-            review.view.latest().started(),
+            review.latest().started(),
             |at: &When| matches!(at, When::Typed(text) if text.parse().ok() > Some(review.now)),
         );
         if moment.time < started {
@@ -82,7 +83,7 @@ impl<'a> View<'a> {
     /// The resources that have quota at either end, the scarcest first.
     pub fn resources(&self) -> Vec<ResourceName> {
         let mut pressure = BTreeMap::<&ResourceName, (f64, f64)>::new();
-        for node in [self.state(), self.review.view.latest()].into_iter().flat_map(State::nodes) {
+        for node in [self.state(), self.review.latest()].into_iter().flat_map(State::nodes) {
             for cell in node.cells() {
                 let (used, quota) =
                     pressure.entry(&node.tree_state.tree.flavor_resource_of(cell).resource).or_default();

@@ -6,14 +6,15 @@ use maud::{Markup, html};
 
 use super::{parts, reports::used_hours, view::View};
 use crate::{
+    api::{Baseline, SimulationSummary, Span, UsageRow, WhatIfAnswer},
     http::problem::{ApiError, ApiResult},
     model::{ResourceName, Seq, parse::read_manifests},
-    review::{
-        Span,
-        ledger::{PreemptionCost, UsageRow, WorkKept},
+    render::{
+        AddSentences,
         words::{count, listed},
     },
-    simulate::{Alternative, Baseline, SimulationSummary, WhatIf, WhatIfRequest, what_if},
+    review::{self, PreemptionCost, WorkKept},
+    simulate::{Alternative, WhatIfRequest, what_if},
 };
 
 const CHANGES_OFFERED: usize = 12;
@@ -28,7 +29,7 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
     let without: Vec<Seq> = left_out
         .map(|seq| seq.parse().map(Seq).map_err(|error| ApiError::in_field("without", error)))
         .collect::<Result<_, _>>()?;
-    let mut changes = view.review.changes(view.from, view.to, CHANGES_OFFERED)?;
+    let mut changes = review::latest_changes(view.review, view.from, view.to, CHANGES_OFFERED)?.with_sentences();
     changes.reverse();
     let is_asked = !without.is_empty() || view.text("manifests").is_some() || view.text("play").is_some();
     Ok(html! {
@@ -65,8 +66,9 @@ fn answer(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
     let answer = what_if(
         view.review,
         &WhatIfRequest { from, to, alternatives, penalty: PreemptionCost { keeps, ..PreemptionCost::default() } },
-    )?;
-    let (WhatIf { actual, baseline, policies, gaps, .. }, resource) = (&answer, view.resource()?);
+    )?
+    .with_sentences();
+    let (WhatIfAnswer { actual, baseline, policies, gaps, .. }, resource) = (&answer, view.resource()?);
     let outcome = policies.first().ok_or_else(ApiError::bug)?;
     let unchanged = baseline.as_ref().map(|it| &it.unchanged).or(policies.get(1).map(|it| &it.summary));
     let columns: Vec<&SimulationSummary> = [actual].into_iter().chain(unchanged).chain([&outcome.summary]).collect();
@@ -76,7 +78,7 @@ fn answer(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
         @for warning in &warnings { p.notice { (warning) } }
         @for note in &outcome.divergence.notes { p.notice { (note) "." } }
         @for change in outcome.changes.iter().filter(|change| !change.fields.is_empty()) {
-            p { "The what-if changes " (change.object) ": " (listed(&change.fields)) "." }
+            p { "The what-if changes " (change.object) ": " (listed(change.fields.iter().map(crate::render::sentences::field_change))) "." }
         }
         p.lead {
             @if outcome.divergence.diverged_workloads == 0 { "No workload would have fared differently." } @else {

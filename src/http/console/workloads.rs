@@ -8,9 +8,11 @@ use super::{
     view::View,
 };
 use crate::{
+    api::{Explanation, WorkloadView, WorkloadsQuery},
     http::problem::ApiResult,
     model::{Event, NamespaceName, Phase, Time, WorkloadKey},
-    review::{Explanation, SEARCH_DEPTH, WorkloadView, WorkloadsQuery, words},
+    render::{AddSentences, words},
+    review::{self, SEARCH_DEPTH},
 };
 
 const PAGE: usize = 50;
@@ -23,19 +25,21 @@ pub(super) fn search(view: &View<'_>) -> ApiResult<Markup> {
     let (at, review) = (view.at(), view.review);
     let (items, next) = match view.text("name") {
         Some(text) => {
-            let keys = review.search(text, view.state(), PAGE)?;
-            (keys.iter().map(|key| review.workload(key, at.as_ref())).collect::<Result<_, _>>()?, None)
+            let keys = review::search_workloads(review, text, view.state(), PAGE)?;
+            (
+                keys.iter()
+                    .map(|key| review::workload(review, key, at.as_ref()).map(AddSentences::with_sentences))
+                    .collect::<Result<_, _>>()?,
+                None,
+            )
         }
         None => {
             let (queue, phase, next) = (view.text("queue").map(Into::into), view.get("phase")?, view.get("continue")?);
-            let page = review.workloads(&WorkloadsQuery {
-                at,
-                queue,
-                phase,
-                limit: Some(PAGE),
-                next,
-                ..Default::default()
-            })?;
+            let page = review::workloads(
+                review,
+                &WorkloadsQuery { at, queue, phase, limit: Some(PAGE), next, ..Default::default() },
+            )?
+            .with_sentences();
             (page.items, page.next)
         }
     };
@@ -76,7 +80,7 @@ pub(super) fn search(view: &View<'_>) -> ApiResult<Markup> {
 
 pub(super) fn story(view: &View<'_>) -> ApiResult<Markup> {
     let key = WorkloadKey::new(view.named::<NamespaceName>("namespace")?.as_str(), &view.named("name")?);
-    let it = view.review.explain(&key, view.at().as_ref())?;
+    let it = review::explain(view.review, &key, view.at().as_ref())?.with_sentences();
     let cause = it.preemptions.iter().find_map(|preemption| preemption.recent_changes.first());
     let rows = html! {
         @for event in &it.events {

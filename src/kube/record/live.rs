@@ -79,7 +79,7 @@ impl Recorder {
 
     /// The facts that bring a log up to the first lists.
     pub fn catch_up(&mut self, review: &Review<'_>) -> review::Result<Vec<ObservedEvents>> {
-        let (listed, state) = (std::mem::take(&mut self.listed), review.view.latest());
+        let (listed, state) = (std::mem::take(&mut self.listed), review.latest());
         let title = listed.iter().find_map(cluster_title);
         let mut facts = match review.event(Seq::FIRST)? {
             None => self.tracker.first_facts(listed, review.now, title),

@@ -139,7 +139,7 @@ impl Saved {
         }
         for event in facts.iter().flat_map(|fact| &fact.events) {
             if let Event::FeatureNotModelled { .. } = event {
-                warnings.push(crate::review::words::event(event));
+                warnings.push(crate::render::sentences::event(event));
             }
         }
         let end = facts.iter().filter_map(|fact| fact.at).max().unwrap_or(began);

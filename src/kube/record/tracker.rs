@@ -18,7 +18,7 @@ use crate::{
         Event, GapCause, Kind, LocalName, Object, ObjectKey, Objects, Outcome, Phase, QueueName, Submission, Time,
         WorkloadKey,
     },
-    review::{Result, Review},
+    review::{self, Result, Review},
 };
 
 const MAX_FEATURES: usize = 100;
@@ -47,10 +47,10 @@ impl Tracker {
 
     /// Takes up where a log ends.
     pub fn resume(&mut self, review: &Review<'_>) -> Result<()> {
-        let state = review.view.latest();
+        let state = review.latest();
         (self.objects, self.not_modelled) = (state.objects().clone(), review.not_modelled()?.into_iter().collect());
         for workload in state.workloads().iter() {
-            let story = Story::resume(workload, &review.story(workload.key(), state.seq())?);
+            let story = Story::resume(workload, &review::workload_events(review, workload.key(), state.seq())?);
             self.names.insert(workload.key().clone(), workload.submission.uid);
             self.stories.insert(workload.submission.uid, story);
         }
@@ -62,7 +62,10 @@ impl Tracker {
         for Observation { item, .. } in listed {
             let Item::Workload(seen) = item else { continue };
             let uid = seen.submission.uid;
-            if seen.finished.is_some() && !self.stories.contains_key(&uid) && review.workload_by_uid(uid)?.is_some() {
+            if seen.finished.is_some()
+                && !self.stories.contains_key(&uid)
+                && review::workload_by_uid(review, uid)?.is_some()
+            {
                 self.stories.insert(uid, Story::finished(seen.submission.clone()));
             }
         }

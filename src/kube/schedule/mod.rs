@@ -209,7 +209,7 @@ impl Controller {
             return Ok(());
         }
         let review = daemon.review(Cancel::default())?;
-        let state = review.view.latest();
+        let state = review.latest();
         let Some(seen) = self.seen.replace(state.seq()) else {
             self.touched.jobs.extend(
                 state.workloads().iter().map(|workload| workload.key()).chain(self.mirror.jobs.keys()).cloned(),

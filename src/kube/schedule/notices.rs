@@ -14,7 +14,8 @@ use crate::{
         cluster::{PATIENCE, Source},
     },
     model::{Event, Millis, Seq, Time},
-    review::{Cancel, Review, never_fits, words},
+    render::sentences,
+    review::{Cancel, Review, never_fits},
 };
 
 /// A crash may have come between a decision and its Event, so a start goes back this far.
@@ -36,11 +37,13 @@ impl Notice {
     }
 
     fn of(review: &Review<'_>, seq: Seq, time: Time, event: &Event) -> Option<Self> {
-        let (state, key) = (review.view.latest(), event.workload()?);
+        let (state, key) = (review.latest(), event.workload()?);
         let workload = state.workload(key).filter(|workload| workload.submitted_seq <= seq)?;
         let (reason, is_warning, detail) = match event {
             Event::WorkloadSubmitted { .. } => match never_fits(state, workload) {
-                Some(why) => ("Inadmissible", true, format!(" It cannot start as things are: {why}.")),
+                Some(why) => {
+                    ("Inadmissible", true, format!(" It cannot start as things are: {}.", sentences::never_fits(&why)))
+                }
                 None => ("Queued", false, String::new()),
             },
             Event::QuotaClaimed { .. } => ("QuotaClaimed", false, String::new()),
@@ -50,7 +53,7 @@ impl Notice {
             Event::WorkloadPreempted(_) => ("Preempted", true, String::new()),
             _ => return None,
         };
-        let message = format!("{}.{detail} More: fairlog explain {key} --at {seq}", words::event(event));
+        let message = format!("{}.{detail} More: fairlog explain {key} --at {seq}", sentences::event(event));
         Some(Self { job: Identity::of_workload(&workload.submission)?, is_warning, reason, message, time })
     }
 

@@ -43,7 +43,7 @@ async fn attempt(daemon: &Daemon, change: Change) -> Result<Option<WriteError>> 
 
 fn difference(daemon: &Daemon, mirror: &Mirror, supplied: &BTreeSet<ObjectKey>) -> Result<Change> {
     let (review, mut change) = (daemon.review(Cancel::default())?, Change::default());
-    let state = review.view.latest();
+    let state = review.latest();
     for object in mirror.objects.iter().filter(|object| !supplied.contains(&object.key)) {
         // A LocalQueue cannot be pointed elsewhere, so one that is was deleted and made again.
         let points_to =
@@ -59,7 +59,7 @@ fn difference(daemon: &Daemon, mirror: &Mirror, supplied: &BTreeSet<ObjectKey>) 
     for key in absent.filter(|key| mirror.kinds.contains(&key.kind) && !supplied.contains(key)) {
         // What was applied over the API was never the cluster's to delete.
         let last = review
-            .view
+            .reader
             .find(IndexTerm::Object(key), Seq::FIRST..=state.seq(), Direction::NewestFirst)
             .next()
             .transpose()?;

@@ -3,36 +3,41 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
-use super::{Finding, FindingKind, Findings};
+use super::findings::{Findings, finding};
 use crate::{
+    api::{Finding, FindingDetails, FindingKind},
     model::{Entry, Event, Preempted, Seq, Time, WorkloadKey},
-    review::words::listed,
 };
 
-/// Once round is an ordinary change of turns.
+/// How often a loop must go round to be a finding. Once round is an ordinary change of turns.
 const MIN_TURNS: u64 = 2;
 /// How many workloads a search for a ring looks at, and how many of each workload's preemptors are remembered.
 const MAX_VISITED: usize = 64;
 
-/// A loop is found however long each turn takes. It ends when one of its workloads finishes.
+/// Watches for loops. A loop is found however long each turn takes. It ends when one of its workloads finishes.
 #[derive(Default)]
-pub(super) struct Loops {
+pub(super) struct LoopCheck {
     /// Who has preempted each live workload, each with the event in which it last did.
     preemptors: HashMap<WorkloadKey, BTreeMap<WorkloadKey, Seq>>,
     /// Whom each workload has preempted since it last started.
     victims: HashMap<WorkloadKey, BTreeSet<WorkloadKey>>,
-    /// By their members. Their counts grow while they go on.
+    /// The loops that have not ended, by their members. Their counts grow while they go on.
     open: BTreeMap<BTreeSet<WorkloadKey>, Finding>,
     /// The event that submitted each live workload that came within the span. Earlier preemptions were a namesake's.
     submitted: HashMap<WorkloadKey, Seq>,
 }
 
-impl Loops {
+impl LoopCheck {
+    /// Takes in the next entry.
     pub fn observe(&mut self, entry: &Entry, findings: &mut Findings) {
         for (seq, event) in entry.numbered() {
             match event {
-                Event::WorkloadSubmitted { submission, .. } => _ = self.submitted.insert(submission.key.clone(), seq),
-                Event::WorkloadAdmitted { workload, .. } => _ = self.victims.remove(workload),
+                Event::WorkloadSubmitted { submission, .. } => {
+                    self.submitted.insert(submission.key.clone(), seq);
+                }
+                Event::WorkloadAdmitted { workload, .. } => {
+                    self.victims.remove(workload);
+                }
                 Event::WorkloadFinished { workload, .. } => self.forget(workload, findings),
                 Event::WorkloadPreempted(preemption) => self.preempted(preemption, entry.time, seq),
                 _ => {}
@@ -40,9 +45,10 @@ impl Loops {
         }
     }
 
+    /// Reports the loops that last to the end of the span.
     pub fn finish(self, findings: &mut Findings) {
-        for finding in self.open.into_values() {
-            report(finding, findings);
+        for ended in self.open.into_values() {
+            report(ended, findings);
         }
     }
 
@@ -51,28 +57,29 @@ impl Loops {
         let was_preemptor = self.victims.remove(workload).is_some();
         let was_victim = self.preemptors.remove(workload).is_some();
         if was_preemptor || was_victim {
-            for (_, finding) in self.open.extract_if(.., |members, _| members.contains(workload)) {
-                report(finding, findings);
+            for (_, ended) in self.open.extract_if(.., |members, _| members.contains(workload)) {
+                report(ended, findings);
             }
         }
     }
 
     fn preempted(&mut self, preemption: &Preempted, time: Time, seq: Seq) {
         let Preempted { workload, by, cluster_queue, .. } = preemption;
-        let in_vain = !self.victims.entry(by.clone()).or_default().insert(workload.clone());
+        let is_new_victim = self.victims.entry(by.clone()).or_default().insert(workload.clone());
         let found = match self.ring(preemption) {
-            Some(ring) => Some((format!("{} preempted each other in a ring", listed(&ring)), ring)),
-            None if in_vain => Some((
-                format!("{by} kept preempting {workload} without starting"),
-                [by.clone(), workload.clone()].into(),
-            )),
-            None => None,
+            Some(ring) => Some((FindingDetails::Ring(ring.iter().cloned().collect()), ring)),
+            None if is_new_victim => None,
+            None => Some((FindingDetails::PreemptsInVain(by.clone()), [by.clone(), workload.clone()].into())),
         };
-        if let Some((summary, members)) = found {
-            let first = Finding::new(FindingKind::PreemptionLoop, (time, time), seq, summary);
-            let finding = self.open.entry(members).or_insert(first.about(Some(cluster_queue), workload));
-            finding.to = time;
-            finding.count = Some(finding.count.unwrap_or(0) + 1);
+        if let Some((details, members)) = found {
+            let open = self.open.entry(members).or_insert_with(|| Finding {
+                cluster_queue: Some(cluster_queue.clone()),
+                workload: Some(workload.clone()),
+                details,
+                ..finding(FindingKind::PreemptionLoop, time..time, seq)
+            });
+            open.to = time;
+            *open.count.get_or_insert(0) += 1;
         }
         let preemptors = self.preemptors.entry(workload.clone()).or_default();
         preemptors.insert(by.clone(), seq);
@@ -104,9 +111,8 @@ impl Loops {
     }
 }
 
-fn report(mut finding: Finding, findings: &mut Findings) {
-    if let Some(turns) = finding.count.filter(|turns| *turns >= MIN_TURNS) {
-        finding.summary += &format!(", {turns} times in {}", (finding.to - finding.from).rounded());
-        findings.add(finding);
+fn report(ended: Finding, findings: &mut Findings) {
+    if ended.count >= Some(MIN_TURNS) {
+        findings.add(ended);
     }
 }

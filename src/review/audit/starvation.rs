@@ -1,138 +1,149 @@
 //! Large workloads that wait while small ones pass.
 //!
-//! Admissions are counted by tree, resource and power of two, so a wait costs two readings, however long it is.
+//! Admissions are counted by tree, resource and class of size. So a wait costs two readings of those counts, however long it is.
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Finding, FindingKind, Findings};
+use super::findings::{Findings, finding};
 use crate::{
-    model::{Amount, Entry, Event, Millis, Phase, QueueName, QuotaNodeKey, ResourceName, Seq, Time, WorkloadKey},
-    review::{never_fits, words},
+    api::{AuditThresholds, Finding, FindingDetails, FindingKind, WaitEnd},
+    model::{
+        Admission, Amount, Entry, Event, Millis, Phase, QueueName, QuotaNodeKey, ResourceName, Seq, Time, WorkloadKey,
+    },
+    review::explain::never_fits,
     state::{QuotaNodeRef, State, Workload},
 };
 
-pub(super) const MIN_PASSED: u64 = 10;
-
-/// The root of a tree, and a resource.
-type Market = (QuotaNodeKey, ResourceName);
-
-pub(super) struct Starvation {
-    threshold: Millis,
-    admitted: HashMap<Market, [u64; 64]>,
-    waiting: BTreeMap<WorkloadKey, Wait>,
+/// One resource in one quota tree, which is named by its root.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct TreeResource {
+    root: QuotaNodeKey,
+    resource: ResourceName,
 }
 
-struct Wait {
+/// Watches how many smaller workloads are admitted during each wait.
+pub(super) struct StarvationCheck {
+    /// The shortest wait that counts as starving.
+    min_wait: Millis,
+    /// How many workloads of each class of size have been admitted.
+    admitted: HashMap<TreeResource, [u64; 64]>,
+    waits: BTreeMap<WorkloadKey, OpenWait>,
+}
+
+struct OpenWait {
     began: Time,
     seq: Seq,
     queue: QueueName,
-    /// In the resource of which it needs the largest part.
-    market: Market,
+    /// The resource of which the workload needs the largest part of its tree.
+    dominant: TreeResource,
     size: Amount,
-    passed_before: u64,
+    /// How many smaller workloads had been admitted when the wait began.
+    smaller_before: u64,
 }
 
-fn root(queue: QuotaNodeRef<'_>) -> QuotaNodeRef<'_> {
-    queue.path().last().unwrap_or(queue)
-}
-
-/// Sizes of 1, 2, 3 to 4, 5 to 8 and so on.
-fn class(size: Amount) -> usize {
-    size.unsigned_abs().next_power_of_two().ilog2() as usize
-}
-
-impl Starvation {
-    pub fn new(state: &State, from: Time, threshold: Millis) -> Self {
-        let mut starvation = Self { threshold, admitted: HashMap::new(), waiting: BTreeMap::new() };
-        state.workloads().iter().for_each(|workload| _ = starvation.begin(state, workload, from));
-        starvation
+impl StarvationCheck {
+    /// Begins with the state at the start of the span.
+    pub fn new(state: &State, from: Time, min_wait: Millis) -> Self {
+        let mut check = Self { min_wait, admitted: HashMap::new(), waits: BTreeMap::new() };
+        for workload in state.workloads().iter() {
+            check.begin_wait(state, workload, from);
+        }
+        check
     }
 
-    /// `state` is that after the entry.
+    /// Takes in the next entry, with the state after it.
     pub fn observe(&mut self, entry: &Entry, state: &State, findings: &mut Findings) {
         for (_, event) in &entry.events {
             match event {
                 Event::WorkloadSubmitted { .. }
                 | Event::WorkloadReleased { .. }
                 | Event::WorkloadUpdated { active: true, .. } => {
-                    event.workload().and_then(|key| self.begin(state, state.workload(key)?, entry.time));
-                }
-                Event::WorkloadAdmitted { workload, admission, .. } => {
-                    self.end(workload, entry.time, "", findings);
-                    let Some(tree) = state.queue(&admission.cluster_queue).map(root) else { continue };
-                    let mut sizes = BTreeMap::<&ResourceName, Amount>::new();
-                    admission.usage().for_each(|(flavor_resource, amount)| {
-                        _ = sizes
-                            .entry(&flavor_resource.resource)
-                            .and_modify(|size| *size = size.saturating_add(*amount))
-                            .or_insert(*amount)
-                    });
-                    for (resource, size) in sizes.into_iter().filter(|(_, size)| *size > 0) {
-                        self.admitted.entry((tree.key().clone(), resource.clone())).or_insert([0; 64])[class(size)] +=
-                            1;
+                    if let Some(workload) = event.workload().and_then(|key| state.workload(key)) {
+                        self.begin_wait(state, workload, entry.time);
                     }
                 }
-                Event::WorkloadFinished { workload, .. } | Event::WorkloadUpdated { workload, .. } => {
-                    self.end(workload, entry.time, " and was then withdrawn", findings)
+                Event::WorkloadAdmitted { workload, admission, .. } => {
+                    self.end_wait(workload, entry.time, WaitEnd::Admitted, findings);
+                    self.count_admission(state, admission);
+                }
+                Event::WorkloadFinished { workload, .. } | Event::WorkloadUpdated { workload, active: false, .. } => {
+                    self.end_wait(workload, entry.time, WaitEnd::Withdrawn, findings);
                 }
                 _ => {}
             }
         }
     }
 
+    /// Reports the workloads that still starve at the end of the span.
     pub fn finish(mut self, to: Time, state: &State, findings: &mut Findings) {
-        // One that can never fit is not starved by anybody.
-        self.waiting.retain(|key, wait| {
-            to - wait.began >= self.threshold && state.workload(key).is_some_and(|it| never_fits(state, it).is_none())
-        });
-        self.waiting
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>()
-            .iter()
-            .for_each(|key| self.end(key, to, " and still waits", findings));
+        let long_waits = self.waits.iter().filter(|(_, wait)| to - wait.began >= self.min_wait);
+        for key in long_waits.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            // A workload that can never fit is not starved by anybody.
+            if state.workload(&key).is_some_and(|workload| never_fits(state, workload).is_none()) {
+                self.end_wait(&key, to, WaitEnd::StillWaiting, findings);
+            }
+        }
     }
 
-    fn begin(&mut self, state: &State, workload: &Workload, now: Time) -> Option<()> {
-        let (Some(queue), None) = state.queueing(Some(workload).filter(|it| it.phase() == Phase::Pending)?) else {
-            return None;
-        };
-        let tree = root(queue);
-        let capacity = tree.by_resource(|cell| tree.tree_state.tree[cell].total);
-        let part = |(resource, size): &(ResourceName, Amount)| {
-            capacity.get(resource).map_or(0.0, |all| resource.natural(*size as f64).0 / all.0)
-        };
-        let requests = workload.submission.total_requests().into_iter().filter(|(_, size)| *size > 0);
-        let (resource, size) = requests.max_by(|left, right| part(left).total_cmp(&part(right)))?;
-        let market = (tree.key().clone(), resource);
-        let wait = Wait {
-            began: now,
-            seq: state.seq(),
-            queue: queue.queue()?.name.clone(),
-            passed_before: self.smaller(&market, size),
-            market,
-            size,
-        };
-        self.waiting.entry(workload.key().clone()).or_insert(wait);
-        Some(())
+    fn count_admission(&mut self, state: &State, admission: &Admission) {
+        let Some(queue) = state.queue(&admission.cluster_queue) else { return };
+        let mut sizes = BTreeMap::<&ResourceName, Amount>::new();
+        for (flavor_resource, amount) in admission.usage() {
+            let size = sizes.entry(&flavor_resource.resource).or_default();
+            *size = size.saturating_add(*amount);
+        }
+        for (resource, size) in sizes.into_iter().filter(|(_, size)| *size > 0) {
+            let key = TreeResource { root: queue.root().key().clone(), resource: resource.clone() };
+            self.admitted.entry(key).or_insert([0; 64])[size_class(size)] += 1;
+        }
     }
 
-    fn smaller(&self, market: &Market, size: Amount) -> u64 {
-        self.admitted.get(market).map_or(0, |counts| counts[..class(size)].iter().sum())
+    fn begin_wait(&mut self, state: &State, workload: &Workload, now: Time) {
+        if workload.phase() != Phase::Pending || self.waits.contains_key(workload.key()) {
+            return;
+        }
+        let (Some(queue), None) = state.queueing(workload) else { return };
+        let (Some(name), Some((resource, size))) = (queue.queue_name(), dominant_request(workload, queue.root()))
+        else {
+            return;
+        };
+        let dominant = TreeResource { root: queue.root().key().clone(), resource };
+        let smaller_before = self.admitted_smaller(&dominant, size);
+        let wait = OpenWait { began: now, seq: state.seq(), queue: name.clone(), dominant, size, smaller_before };
+        self.waits.insert(workload.key().clone(), wait);
     }
 
-    fn end(&mut self, key: &WorkloadKey, now: Time, ending: &str, findings: &mut Findings) {
-        let Some(Wait { began, seq, queue, market, size, passed_before }) = self.waiting.remove(key) else { return };
-        let passed = self.smaller(&market, size) - passed_before;
-        if now - began >= self.threshold && passed >= MIN_PASSED {
-            let (needs, length) = (words::amount(&market.1, size), (now - began).rounded());
-            let summary = format!(
-                "{key}, which needs {needs}, waited {length}{ending}, while {passed} smaller workloads were admitted"
-            );
+    fn end_wait(&mut self, key: &WorkloadKey, now: Time, end: WaitEnd, findings: &mut Findings) {
+        let Some(wait) = self.waits.remove(key) else { return };
+        let passed = self.admitted_smaller(&wait.dominant, wait.size) - wait.smaller_before;
+        if now - wait.began >= self.min_wait && passed >= AuditThresholds::MIN_PASSED {
             findings.add(Finding {
                 count: Some(passed),
-                ..Finding::new(FindingKind::Starvation, (began, now), seq, summary).about(Some(&queue), key)
+                cluster_queue: Some(wait.queue),
+                workload: Some(key.clone()),
+                details: FindingDetails::Starvation { resource: wait.dominant.resource, size: wait.size, end },
+                ..finding(FindingKind::Starvation, wait.began..now, wait.seq)
             });
         }
     }
+
+    /// How many workloads of a smaller class than `size` have been admitted so far.
+    fn admitted_smaller(&self, key: &TreeResource, size: Amount) -> u64 {
+        self.admitted.get(key).map_or(0, |counts| counts[..size_class(size)].iter().sum())
+    }
+}
+
+/// The classes are the sizes 1, 2, 3 to 4, 5 to 8, and so on.
+fn size_class(size: Amount) -> usize {
+    size.unsigned_abs().next_power_of_two().ilog2() as usize
+}
+
+/// The request with which a workload asks for the largest part of its tree's quota.
+fn dominant_request(workload: &Workload, root: QuotaNodeRef<'_>) -> Option<(ResourceName, Amount)> {
+    let capacity = root.subtree_quota_by_resource();
+    let part = |(resource, size): &(ResourceName, Amount)| {
+        capacity.get(resource).map_or(0.0, |all| resource.natural(*size as f64).0 / all.0)
+    };
+    let requests = workload.submission.total_requests().into_iter().filter(|(_, size)| *size > 0);
+    requests.max_by(|left, right| part(left).total_cmp(&part(right)))
 }

@@ -21,7 +21,8 @@ pub use numbers::DecimalMark;
 pub use queues::Capacity;
 use table::TraceTable;
 
-use super::{Counted, Script};
+use super::Script;
+use crate::api::ReasonCount;
 use crate::model::{Amount, Invalid, Millis, Object, QueueName, ResourceName, Spec, Time, quotas};
 
 /// The most rows that a trace may have.
@@ -66,9 +67,9 @@ pub struct Trace {
     /// The number of lines that are not a header, a comment or blank.
     pub rows: usize,
     /// The rows that hold no job, such as Slurm's job steps and jobs that never ran, by reason.
-    pub skipped: Vec<Counted>,
+    pub skipped: Vec<ReasonCount>,
     /// The rows that are left out because a cell cannot be read, by reason.
-    pub unreadable: Vec<Counted>,
+    pub unreadable: Vec<ReasonCount>,
 }
 
 /// One job, as its row describes it.
@@ -104,8 +105,8 @@ impl Trace {
             jobs: parsed.jobs,
             capacity: options.capacity.clone(),
             rows: table.records.len(),
-            skipped: Counted::tally(parsed.skipped),
-            unreadable: Counted::tally(parsed.unreadable),
+            skipped: ReasonCount::tally(parsed.skipped),
+            unreadable: ReasonCount::tally(parsed.unreadable),
         };
         if trace.jobs.is_empty() {
             return Err(trace.no_jobs_error());

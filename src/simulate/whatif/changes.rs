@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::Alternative;
 use crate::{
+    api::ObjectAction,
     model::{Event, Object, ObjectKey, Seq, Time},
-    review::{ObjectAction, Review, ReviewError},
+    review::{self, Review, ReviewError},
     simulate::Result,
     state::State,
 };
@@ -29,7 +30,7 @@ impl Plan {
         let Alternative { name, changes: mut objects, patches, without } = alternative;
         let mut recorded = start.objects().clone();
         let mut applied_at_start = BTreeSet::new();
-        for entry in review.entries(start.seq().next(), review.view.log().seq_at(from)?.min(last)) {
+        for entry in review.entries(start.seq().next(), review.reader.log().seq_at(from)?.min(last)) {
             for (seq, event) in entry?.numbered() {
                 if let Event::ObjectApplied { object, manifest } = event
                     && !without.contains(&seq)
@@ -54,7 +55,7 @@ impl Plan {
         }
         let changes = objects
             .iter()
-            .map(|object| ObjectAction::between(object.key.clone(), recorded.get(&object.key), Some(object)));
+            .map(|object| review::object_action(object.key.clone(), recorded.get(&object.key), Some(object)));
         Ok(Self { name, changes: changes.collect(), objects, applied_at_start, without })
     }
 }

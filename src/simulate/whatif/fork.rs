@@ -9,21 +9,18 @@ use std::{
 };
 
 use super::{
-    Divergence, PolicyOutcome,
     changes::Plan,
     record::{End, Record},
 };
 use crate::{
+    api::{Divergence, PolicyOutcome},
     engine::{Change, Command, Decided, Engine, Origin, WorkloadTarget},
     model::{
         Configuration, Entry, Event, LocalName, Millis, Object, ObjectKey, Phase, Seq, Spec, Submission, Time,
         WorkloadKey,
     },
-    review::{
-        Review,
-        ledger::{Dimension, Ledger, WorkKept},
-    },
-    simulate::{Result, SimulateError, SimulationSummary, player::MAX_SAMPLES},
+    review::{self, Dimension, Ledger, Review, WorkKept},
+    simulate::{Result, SimulateError, player::MAX_SAMPLES, summarize},
     state::{PhaseChange, Refold, State, Transition, Workload},
 };
 
@@ -85,7 +82,7 @@ impl<'a> Fork<'a> {
             )
         });
         let mut state = match refold {
-            Some(refold) => review.refolded(start, refold)?.under_current_rules(),
+            Some(refold) => review::refolded(review, start, refold)?.under_current_rules(),
             None => start.under_current_rules(),
         };
         if matches!(record.penalty.keeps, WorkKept::Checkpoints(_)) {
@@ -362,11 +359,7 @@ impl<'a> Fork<'a> {
 
     pub fn finish(self, to: Time) -> PolicyOutcome {
         PolicyOutcome {
-            summary: SimulationSummary::new(
-                &self.plan.name,
-                self.ledger.finish(to, self.engine.state()),
-                self.engine.state(),
-            ),
+            summary: summarize(&self.plan.name, self.ledger.finish(to, self.engine.state()), self.engine.state()),
             changes: self.plan.changes.clone(),
             divergence: self.divergence,
         }

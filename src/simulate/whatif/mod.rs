@@ -8,72 +8,22 @@ mod record;
 
 use changes::Plan;
 use fork::Fork;
-pub use observed::{Agreement, Baseline};
 pub use question::{Alternative, MAX_ALTERNATIVES, WhatIfRequest};
 use record::Record;
-use serde::Serialize;
-use utoipa::ToSchema;
 
-use super::{Result, SimulationSummary};
+use super::{Result, summarize};
 use crate::{
-    model::{Entry, Event, LogMode, Millis, RulesVersion, Seq, Time, parse::Problem},
-    review::{
-        Gap, ObjectAction, Point, Review, ReviewError,
-        ledger::{Dimension, Ledger},
-    },
+    api::{Baseline, LogPoint, WhatIfAnswer},
+    model::{Entry, Event, LogMode, Millis, RulesVersion, Seq, Time},
+    review::{Dimension, Ledger, Review, ReviewError},
     state::State,
 };
 
 pub const MAX_WHATIF_EVENTS: u64 = 20_000_000;
 
-#[derive(Debug, Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct WhatIf {
-    pub from: Point,
-    pub to: Point,
-    /// What happened.
-    pub actual: SimulationSummary,
-    /// If Kueue took the decisions.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub baseline: Option<Baseline>,
-    /// What would have happened under each policy.
-    pub policies: Vec<PolicyOutcome>,
-    /// Workloads that had not finished by the end of the log. Once started, they run to the end of the span.
-    pub unknown_lengths: usize,
-    /// What the changes say that fairlog does not honour.
-    pub warnings: Vec<Problem>,
-    /// Where the record of Kueue may be incomplete.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(required = false)]
-    pub gaps: Vec<Gap>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct PolicyOutcome {
-    #[serde(flatten)]
-    pub summary: SimulationSummary,
-    /// What the policy's manifests change at the start of the span, field by field.
-    pub changes: Vec<ObjectAction>,
-    #[serde(flatten)]
-    pub divergence: Divergence,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Divergence {
-    /// Whether it gave exactly the events of the log.
-    pub identical: bool,
-    /// How many workloads were admitted or evicted otherwise than in the log.
-    pub diverged_workloads: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub first_divergence: Option<Time>,
-    /// Recorded inputs that undid a change, or that could not be played.
-    pub notes: Vec<String>,
-}
-
-pub fn what_if(review: &Review<'_>, question: &WhatIfRequest) -> Result<WhatIf> {
+pub fn what_if(review: &Review<'_>, question: &WhatIfRequest) -> Result<WhatIfAnswer> {
     let (from, to) = span(review, question)?;
-    let start = review.view.state_at(from.seq)?;
+    let start = review.reader.state_at(from.seq)?;
     let record = Record::read(review, &start, to.seq, question.penalty)?;
     // It shows whether the daemon was away at the end of the span.
     let following = review.entries(to.seq.next(), to.seq.next()).next().transpose()?;
@@ -115,18 +65,15 @@ pub fn what_if(review: &Review<'_>, question: &WhatIfRequest) -> Result<WhatIf> 
         let end = if following.is_some_and(|entry| entry.time == to.time) { to.time } else { Time(to.time.0 + 1) };
         forks.iter_mut().try_for_each(|fork| fork.run_until(end, &actual))?;
     }
-    let actual = SimulationSummary::new(
-        if review.is_observed() { "observed" } else { "actual" },
-        ledger.finish(to.time, &actual),
-        &actual,
-    );
+    let actual =
+        summarize(if review.is_observed() { "observed" } else { "actual" }, ledger.finish(to.time, &actual), &actual);
     let not_modelled = review.not_modelled()?;
     let baseline = forks.pop_if(|_| review.is_observed()).map(|mut fork| {
         let (first_waits, unchanged) = (std::mem::take(&mut fork.first_waits), fork.finish(to.time).summary);
-        let agreement = Agreement::of(&record, &first_waits, [&actual, &unchanged]);
+        let agreement = observed::agreement(&record, &first_waits, [&actual, &unchanged]);
         Baseline { unchanged, agreement, not_modelled, not_in_kueue: observed::not_in_kueue(&plans) }
     });
-    Ok(WhatIf {
+    Ok(WhatIfAnswer {
         from,
         to,
         actual,
@@ -144,7 +91,7 @@ fn first_entry_has_older_rules(review: &Review<'_>, before: Seq) -> Result<bool>
 }
 
 /// Without `from`, it begins just before the first change that is left out, or else with the log.
-fn span(review: &Review<'_>, question: &WhatIfRequest) -> Result<(Point, Point)> {
+fn span(review: &Review<'_>, question: &WhatIfRequest) -> Result<(LogPoint, LogPoint)> {
     let (mut from, to) = review.whole_span(question.from.as_ref(), question.to.as_ref())?;
     let mut left_out: Vec<Seq> =
         question.alternatives.iter().flat_map(|alternative| &alternative.without).copied().collect();
@@ -155,7 +102,7 @@ fn span(review: &Review<'_>, question: &WhatIfRequest) -> Result<(Point, Point)>
         let found =
             found.ok_or_else(|| invalid("is not a change to an object; `fairlog diff` gives the numbers of those"))?;
         if index == 0 && question.from.is_none() {
-            from = Point { time: found.time(), seq: found.entry().first.previous() };
+            from = LogPoint { time: found.time(), seq: found.entry().first.previous() };
         }
         if seq <= from.seq || seq > to.seq {
             return Err(invalid("is outside the span; widen it with from and to").into());

@@ -1,65 +1,41 @@
 //! A what-if on Kueue's decisions: how good the model is, and where it is not Kueue.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
-use serde::Serialize;
-use utoipa::ToSchema;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{changes::Plan, record::Record};
 use crate::{
+    api::{Agreement, SimulationSummary},
     model::{Millis, ResourceName, Seq, Spec, is_default},
-    simulate::SimulationSummary,
 };
 
 /// Waits agree if they differ by at most this, or by a tenth.
 const WAIT_TOLERANCE: Millis = Millis::SECOND.times(5);
 
-/// The record played through fairlog's rules with no change. How far it is from the record is the model's error.
-#[derive(Debug, Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Baseline {
-    pub unchanged: SimulationSummary,
-    pub agreement: Agreement,
-    /// What the cluster uses, and the simulation leaves out.
-    pub not_modelled: Vec<String>,
-    /// Settings of the what-if that Kueue lacks.
-    pub not_in_kueue: BTreeSet<String>,
-}
-
-/// From 0 to 1.
-#[derive(Debug, Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Agreement {
-    /// Of the workloads that first started in either, those whose waits differ by at most 5s or a tenth.
-    pub waits: Option<f64>,
-    /// For each resource, the lesser of each queue's two figures over the greater, both summed.
-    pub hours: BTreeMap<ResourceName, f64>,
-}
-
-impl Agreement {
-    pub(super) fn of(record: &Record, first_waits: &HashMap<Seq, Millis>, both: [&SimulationSummary; 2]) -> Self {
-        let (mut started, mut close) = (0.0, 0.0);
-        for (submitted_seq, nature) in record.natures() {
-            let waits = [nature.first_wait, first_waits.get(submitted_seq).copied()];
-            started += f64::from(waits != [None; 2]);
-            if let [Some(observed), Some(simulated)] = waits {
-                close += f64::from((observed - simulated).0.abs() <= WAIT_TOLERANCE.0.max(observed.0 / 10));
-            }
+pub(super) fn agreement(
+    record: &Record,
+    first_waits: &HashMap<Seq, Millis>,
+    both: [&SimulationSummary; 2],
+) -> Agreement {
+    let (mut started, mut close) = (0.0, 0.0);
+    for (submitted_seq, nature) in record.natures() {
+        let waits = [nature.first_wait, first_waits.get(submitted_seq).copied()];
+        started += f64::from(waits != [None; 2]);
+        if let [Some(observed), Some(simulated)] = waits {
+            close += f64::from((observed - simulated).0.abs() <= WAIT_TOLERANCE.0.max(observed.0 / 10));
         }
-        let queues: BTreeSet<&String> = both.iter().flat_map(|summary| summary.queues.keys()).collect();
-        let overlap = |resource: &ResourceName| {
-            let (least, most) = queues.iter().fold((0.0, 0.0), |(least, most), queue| {
-                let hours =
-                    |summary: &SimulationSummary| Some(summary.queues.get(*queue)?.resource_hours.get(resource)?.0);
-                let [observed, simulated] = both.map(|summary| hours(summary).unwrap_or(0.0));
-                (least + observed.min(simulated), most + observed.max(simulated))
-            });
-            (most > 0.0).then(|| (resource.clone(), least / most))
-        };
-        Self {
-            waits: (started > 0.0).then(|| close / started),
-            hours: both.iter().flat_map(|summary| summary.total.resource_hours.keys()).filter_map(overlap).collect(),
-        }
+    }
+    let queues: BTreeSet<&String> = both.iter().flat_map(|summary| summary.queues.keys()).collect();
+    let overlap = |resource: &ResourceName| {
+        let (least, most) = queues.iter().fold((0.0, 0.0), |(least, most), queue| {
+            let hours = |summary: &SimulationSummary| Some(summary.queues.get(*queue)?.resource_hours.get(resource)?.0);
+            let [observed, simulated] = both.map(|summary| hours(summary).unwrap_or(0.0));
+            (least + observed.min(simulated), most + observed.max(simulated))
+        });
+        (most > 0.0).then(|| (resource.clone(), least / most))
+    };
+    Agreement {
+        waits: (started > 0.0).then(|| close / started),
+        hours: both.iter().flat_map(|summary| summary.total.resource_hours.keys()).filter_map(overlap).collect(),
     }
 }
 

@@ -1,14 +1,12 @@
 //! Reads a what-if.
 
 use crate::{
+    api::When,
     model::{
         Millis, Object, Seq,
         parse::{ConfigurationPatch, Fields, Manifests},
     },
-    review::{
-        When,
-        ledger::{PreemptionCost, WorkKept},
-    },
+    review::{PreemptionCost, WorkKept},
 };
 
 pub const MAX_ALTERNATIVES: usize = 8;

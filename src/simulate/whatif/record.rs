@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     model::{Event, Millis, Outcome, Phase, ReleaseCause, Seq, WorkloadKey},
-    review::{Result, Review, ledger::PreemptionCost},
+    review::{PreemptionCost, Result, Review},
     state::{CycleId, EventPosition, PhaseChange, State, Transition, Workload},
 };
 

@@ -1,0 +1,75 @@
+//! A usage report as CSV.
+
+use crate::{
+    api::{DurationStats, ResourceUsage, UsageItem, UsageReport},
+    model::Figure,
+};
+
+/// The columns after those of the period and of the report's dimensions. New ones go at the end, so that formulas keep working.
+const COLUMNS: [&str; 16] = [
+    "resource",
+    "nominalHours",
+    "usedHours",
+    "unusedHours",
+    "borrowedHours",
+    "preemptedHours",
+    "fairnessError",
+    "started",
+    "medianWaitSeconds",
+    "p95WaitSeconds",
+    "longestWaitSeconds",
+    "preemptions",
+    "incomplete",
+    "unsavedHours",
+    "medianTurnaroundSeconds",
+    "p95TurnaroundSeconds",
+];
+
+/// A line for each row and resource. Its texts are validated names, so none can begin a spreadsheet's formula.
+pub fn usage_csv(report: &UsageReport) -> std::io::Result<Vec<u8>> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    csv.write_record(["from", "to"].into_iter().chain(report.by.iter().map(String::as_str)).chain(COLUMNS))?;
+    for item in &report.items {
+        for (resource, usage) in &item.row.resources {
+            let mut cells = vec![item.from.clone(), item.to.clone()];
+            cells.extend(report.by.iter().map(|dimension| item.row.group.get(dimension).cloned().unwrap_or_default()));
+            cells.push(resource.to_string());
+            cells.extend(figures(item, usage));
+            csv.write_record(cells)?;
+        }
+    }
+    csv.into_inner().map_err(|error| error.into_error())
+}
+
+fn figures(UsageItem { row, incomplete, .. }: &UsageItem, usage: &ResourceUsage) -> [String; COLUMNS.len() - 1] {
+    [
+        number(usage.nominal_hours),
+        number(Some(usage.used_hours)),
+        number(usage.unused_hours),
+        number(usage.borrowed_hours),
+        number(Some(usage.preempted_hours)),
+        number(usage.fairness_error.map(Figure)),
+        row.first_waits.count.to_string(),
+        seconds(&row.waits, row.waits.median_seconds),
+        seconds(&row.waits, row.waits.p95_seconds),
+        seconds(&row.waits, row.waits.longest_seconds),
+        row.preemptions.to_string(),
+        incomplete.to_string(),
+        number(Some(usage.unsaved_hours)),
+        seconds(&row.turnaround, row.turnaround.median_seconds),
+        seconds(&row.turnaround, row.turnaround.p95_seconds),
+    ]
+}
+
+/// A missing or unlimited figure is an empty cell.
+fn number(figure: Option<Figure>) -> String {
+    match figure {
+        Some(Figure(value)) if value.is_finite() => value.to_string(),
+        _ => String::new(),
+    }
+}
+
+/// A percentile of nothing is an empty cell.
+fn seconds(stats: &DurationStats, figure: Figure) -> String {
+    if stats.count > 0 { number(Some(figure)) } else { String::new() }
+}

@@ -1,0 +1,12 @@
+//! Turns the API's data into words, tables, CSV and Markdown, for the server, the CLI and the console alike.
+//!
+//! Nothing here reads the log or the state. So whatever is taken out of an answer before it gets here is in no sentence.
+
+mod csv;
+mod markdown;
+pub mod sentences;
+pub mod words;
+
+pub use csv::usage_csv;
+pub use markdown::audit_markdown;
+pub use sentences::AddSentences;

@@ -1,0 +1,128 @@
+//! A workload's explanation, as paragraphs of sentences.
+
+mod opinion;
+mod preempted;
+mod remedies;
+mod running;
+mod verdicts;
+mod waiting;
+
+pub use waiting::wait_cause;
+
+use super::{AddSentences, events::event};
+use crate::{
+    api::{Explanation, Milestones, Overtaken, WorkloadView},
+    model::{Event, Phase, Time},
+    render::words::{self, count},
+};
+
+impl AddSentences for Explanation {
+    fn add_sentences(&mut self) {
+        self.workload.add_sentences();
+        self.waiting.add_sentences();
+        self.remedies.add_sentences();
+        self.opinion.add_sentences();
+        self.preemptions.add_sentences();
+        self.events.add_sentences();
+        self.gaps.add_sentences();
+        self.paragraphs = paragraphs(self);
+    }
+}
+
+fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
+    let Explanation { workload, milestones, .. } = explanation;
+    let mut opening = vec![status(workload, explanation.time)];
+    opening.extend(past(workload, milestones));
+    if let Some(exposure) = &explanation.exposure {
+        opening.extend(running::sentences(exposure, workload, explanation.protection));
+    }
+    if let Some(precedence) = &explanation.went_before {
+        opening.push(waiting::why_ahead(precedence));
+    }
+    let mut paragraphs = vec![opening];
+
+    if let (Some(admitted), Some(opinion)) = (&milestones.last_admitted, &explanation.opinion) {
+        let admission = format!("At {}, {}.", admitted.time.whole_seconds(), event(&admitted.event));
+        paragraphs.push(vec![admission, opinion.summary.clone()]);
+    }
+    if let Some(wait) = &explanation.waiting {
+        let mut sentences = Vec::new();
+        if explanation.kueue_decides {
+            sentences.push("Kueue decides when it starts. By fairlog's rules:".into());
+        }
+        sentences.extend(waiting::sentences(wait));
+        sentences.extend(explanation.overtaken.and_then(overtaken));
+        paragraphs.push(sentences);
+        if !wait.could_start && !wait.has_claim {
+            paragraphs.push(remedies::sentences(&explanation.remedies));
+        }
+    }
+    paragraphs.extend(explanation.preemptions.iter().map(preempted::sentences));
+    if let Some(seq) = milestones.earlier_preemption {
+        let times = count(explanation.times_preempted - explanation.preemptions.len(), "time");
+        paragraphs.push(vec![format!("It was preempted {times} before that. For those, ask at event {seq}.")]);
+    }
+    paragraphs
+}
+
+/// Where the workload stands now.
+fn status(workload: &WorkloadView, now: Time) -> String {
+    let WorkloadView { workload: key, since, attempt, .. } = workload;
+    let length = (now - *since).rounded();
+    let held = match &workload.admission {
+        Some(admission) => format!("{} in {}", words::usage(admission.usage()), admission.cluster_queue),
+        None => String::new(),
+    };
+    match (workload.phase, workload.stop_by) {
+        (Phase::Pending, _) => format!("{key} is Pending, and has waited for {length}."),
+        (Phase::Admitted, _) => format!("{key} is Admitted, and has run for {length} with {held} (attempt {attempt})."),
+        (Phase::Stopping, None) => format!("{key} is Stopping, and holds {held} until it releases them."),
+        (Phase::Stopping, Some(time)) => {
+            format!("{key} is Stopping, and holds {held} until it releases them, or until {time}.")
+        }
+        (Phase::Finished, _) => format!(
+            "{key} is Finished ({}) since {}, after {}.",
+            workload.outcome.unwrap_or_default(),
+            since.whole_seconds(),
+            count(*attempt as usize, "attempt")
+        ),
+    }
+}
+
+/// The workload's submission, its first start and its last eviction.
+fn past(workload: &WorkloadView, milestones: &Milestones) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if let Some(submitted) = &milestones.submitted
+        && let Event::WorkloadSubmitted { submission, .. } = &submitted.event
+    {
+        sentences.push(format!(
+            "It was submitted to the LocalQueue {} at {}, asking for {}; its priority is {}.",
+            workload.queue,
+            submitted.time.whole_seconds(),
+            words::requests(submission),
+            workload.priority
+        ));
+    }
+    if let Some(owner) = &workload.owner {
+        sentences.push(format!("It belongs to {owner}."));
+    }
+    if let Some(time) = milestones.first_admitted_at {
+        sentences.push(format!("It first started after a wait of {}.", (time - workload.submitted_at).rounded()));
+    }
+    if let Some(evicted) = &milestones.last_evicted {
+        let note = evicted.message.as_ref().map(|message| format!(" ({message})")).unwrap_or_default();
+        sentences.push(format!("At {}, {}{note}.", evicted.time.whole_seconds(), event(&evicted.event)));
+    }
+    sentences
+}
+
+fn overtaken(Overtaken { in_its_queue, in_other_queues }: Overtaken) -> Option<String> {
+    let times = in_its_queue + in_other_queues;
+    if times == 0 {
+        return None;
+    }
+    Some(format!(
+        "Younger workloads have overtaken it {}: {in_its_queue} in its queue and {in_other_queues} in others.",
+        count(times, "time")
+    ))
+}

@@ -1,0 +1,120 @@
+//! What a timeline of the log shows: when objects changed, when there were preemptions, and the decisions around a moment.
+
+use std::ops::RangeInclusive;
+
+use super::{changes::last_change, events::decision_view};
+use crate::{
+    api::{DecisionView, LogPoint, ObjectChange},
+    model::{Event, EventType, Figure, Millis, ObjectKey, Objects, ResourceName, Seq, Spec, Time, quotas},
+    review::{error::Result, reader::Review},
+    store::projections::{Direction, IndexTerm, LoggedEvent},
+};
+
+const OBJECT_EVENTS: [EventType; 2] = [EventType::ObjectApplied, EventType::ObjectDeleted];
+
+/// The first `limit` events of some types, from one end of a range.
+pub(in crate::review) fn first_of_types(
+    review: &Review<'_>,
+    types: &[EventType],
+    range: RangeInclusive<Seq>,
+    direction: Direction,
+    limit: usize,
+) -> Result<Vec<LoggedEvent>> {
+    let mut events = Vec::new();
+    for kind in types {
+        for logged in review.find(IndexTerm::Type(*kind), range.clone(), direction).take(limit) {
+            events.push(logged?);
+        }
+    }
+    events.sort_by_key(LoggedEvent::seq);
+    if direction == Direction::NewestFirst {
+        events.reverse();
+    }
+    events.truncate(limit);
+    Ok(events)
+}
+
+/// The last changes to objects in a span, newest first. The objects that a log begins with are not counted as changes.
+pub fn latest_changes(review: &Review<'_>, from: LogPoint, to: LogPoint, limit: usize) -> Result<Vec<ObjectChange>> {
+    let first = from.seq.max(review.seq_at(review.latest().started())?).next();
+    let mut changes = Vec::new();
+    for logged in first_of_types(review, &OBJECT_EVENTS, first..=to.seq, Direction::NewestFirst, limit)? {
+        if let Some(key) = logged.event().object() {
+            changes.extend(last_change(review, key, logged.seq())?);
+        }
+    }
+    Ok(changes)
+}
+
+/// When the object of a change was next changed.
+pub fn next_change(review: &Review<'_>, change: &ObjectChange) -> Result<Option<Time>> {
+    let later = change.seq.next()..=review.latest().seq();
+    let next = review.find(IndexTerm::Object(&change.object), later, Direction::OldestFirst).next();
+    Ok(next.transpose()?.map(|logged| logged.time()))
+}
+
+/// How many preemptions there were in each of some equal parts of a span.
+pub fn preemption_counts(review: &Review<'_>, from: LogPoint, to: LogPoint, parts: usize) -> Result<Vec<usize>> {
+    let term = IndexTerm::Type(EventType::WorkloadPreempted);
+    let postings = review.reader.postings(term, from.seq.next()..=to.seq, Direction::OldestFirst);
+    let preemptions: Vec<Seq> = review.cancellable(postings).collect::<Result<_>>()?;
+    if preemptions.is_empty() {
+        return Ok(vec![0; parts]);
+    }
+    let mut counts = Vec::with_capacity(parts);
+    let mut counted = 0;
+    for part in 1..=parts as i64 {
+        let end = review.seq_at(from.time + Millis((to.time - from.time).0 * part / parts as i64))?;
+        let reached = preemptions.partition_point(|seq| *seq <= end);
+        counts.push(reached - counted);
+        counted = reached;
+    }
+    Ok(counts)
+}
+
+/// The last decision up to an event, or the first decision after it.
+pub fn decision_beside(review: &Review<'_>, seq: Seq, direction: Direction) -> Result<Option<DecisionView>> {
+    let preempting = if review.is_observed() { EventType::WorkloadPreempted } else { EventType::QuotaClaimed };
+    let range = match direction {
+        Direction::NewestFirst => Seq::FIRST..=seq,
+        Direction::OldestFirst => seq.next()..=review.latest().seq(),
+    };
+    let nearest = first_of_types(review, &[EventType::WorkloadAdmitted, preempting], range, direction, 1)?;
+    Ok(nearest.first().and_then(decision_view))
+}
+
+/// All nominal quota of a resource at the start of a span, and after each change within the span.
+pub fn capacity(
+    review: &Review<'_>,
+    resource: &ResourceName,
+    from: LogPoint,
+    to: LogPoint,
+) -> Result<Vec<(Time, Figure)>> {
+    let mut objects = review.reader.state_at(from.seq)?.objects().clone();
+    let mut total: f64 = objects.iter().map(|object| nominal_quota(&objects, &object.key, resource)).sum();
+    let mut steps = vec![(from.time, resource.natural(total))];
+    for logged in first_of_types(review, &OBJECT_EVENTS, from.seq.next()..=to.seq, Direction::OldestFirst, usize::MAX)?
+    {
+        let Some(key) = logged.event().object() else { continue };
+        total -= nominal_quota(&objects, key, resource);
+        match logged.event() {
+            Event::ObjectApplied { manifest, .. } => objects.insert(manifest.clone()),
+            _ => objects.remove(key),
+        }
+        total += nominal_quota(&objects, key, resource);
+        steps.pop_if(|(time, _)| *time == logged.time());
+        steps.push((logged.time(), resource.natural(total)));
+    }
+    Ok(steps)
+}
+
+/// What one object owns of a resource, over all flavors. An unlimited quota counts as nothing.
+fn nominal_quota(objects: &Objects, key: &ObjectKey, resource: &ResourceName) -> f64 {
+    let groups = match objects.get(key).map(|object| &object.spec) {
+        Some(Spec::ClusterQueue(spec)) => &spec.resource_groups[..],
+        Some(Spec::Cohort(spec)) => &spec.resource_groups[..],
+        _ => &[],
+    };
+    let listed = quotas(groups).filter(|(flavor_resource, _)| flavor_resource.resource == *resource);
+    listed.filter_map(|(_, quota)| quota.nominal_quota.quota(resource)).map(|amount| amount as f64).sum()
+}
