@@ -6,6 +6,7 @@ mod cli;
 mod conformance;
 mod console;
 mod copies;
+mod docs;
 mod durability;
 mod explain;
 mod faults;
