@@ -2,98 +2,159 @@
 
 use std::{
     fs::File,
-    io::{BufWriter, Seek, Write},
+    io::{self, BufWriter, Seek, Write},
     ops::RangeInclusive,
     path::{Path, PathBuf},
 };
 
-use super::{LogHead, folder, marker::Marker, recent, sealed};
+use super::{LogHead, head_marker::HeadMarker, segment, wal::Wal};
 use crate::{
     model::Seq,
-    store::{BulkLoader, Keyring, Result, StoreError, error::At, export::write_line, format::Record, write_whole},
+    store::{
+        BulkLoader, Keyring, Result, StoreError,
+        backup::write_json_line,
+        disk::{
+            Durability,
+            identity::StoreIdentity,
+            layout,
+            lock::{FileLock, LockMode},
+            write_atomically,
+        },
+        error::AtPath,
+        format::Record,
+    },
 };
 
-const UNLINKED: &str = "unlinked.jsonl";
+const UNLINKED_FILE: &str = "unlinked.jsonl";
 
+/// What [`salvage`] saved, and what it found to be lost.
 #[derive(Debug, Default)]
 pub struct Salvaged {
-    /// Of the new store, which has everything before the first gap.
+    /// The head of the new store, which has everything before the first gap.
     pub head: LogHead,
+    /// The gaps: events that the store once had, and that could not be read.
     pub missing: Vec<RangeInclusive<Seq>>,
-    /// Intact entries after a gap. No state can be made from them, so they are kept in a file, for people.
+    /// The file of the intact entries after the first gap, and their events. No state can be made from them, so they
+    /// are only kept for people to read.
     pub unlinked: Option<(PathBuf, Vec<RangeInclusive<Seq>>)>,
-    /// Whether the marker still tells how far the log went.
+    /// Whether the head marker still tells how far the log went.
     pub knows_end: bool,
+    /// Every error that was met in reading the damaged store.
     pub damage: Vec<StoreError>,
 }
 
+/// Makes a new store in `into` from what can still be read of the store in `dir`.
 pub fn salvage(dir: &Path, into: &Path) -> Result<Salvaged> {
-    let _lock = folder::lock(dir, File::try_lock_shared)?;
-    folder::refuse_newer(dir)?;
-    if !recent::path(dir).exists() && !sealed::folder(dir).exists() {
+    let _lock = FileLock::acquire(dir, LockMode::Shared)?;
+    // A newer store would only look damaged. Anything else that is wrong with the identity does not matter here.
+    if let Err(error @ StoreError::NewerFormat { .. }) = StoreIdentity::read(dir) {
+        return Err(error);
+    }
+    if !layout::wal_folder(dir).exists() && !layout::segment_folder(dir).exists() {
         return Err(StoreError::Missing(dir.into()));
     }
-    let (mut new, mut salvaged) = (BulkLoader::<Record>::new(into)?, Salvaged::default());
-    let (mut spare, mut stretches) =
-        (BufWriter::new(tempfile::tempfile().at(into)?), Vec::<RangeInclusive<Seq>>::new());
-    let (tail, catalogued) = recent::remains(dir).map_err(|error| salvaged.damage.push(error)).unwrap_or_default();
-    let (files, mut reached) = (sealed::files(dir), Seq(0));
-    let frames = files.iter().flat_map(|path| {
-        let (frames, error) =
-            sealed::frames(path).map_or_else(|error| (None, Some(Err(error))), |frames| (Some(frames), None));
-        frames.into_iter().flatten().chain(error)
-    });
-    for frame in frames.chain([Ok(tail)]) {
-        // A crash while sealing leaves entries both in a file and in sled.
-        for record in frame.map_err(|error| salvaged.damage.push(error)).unwrap_or_default() {
-            if record.first <= reached {
-                continue;
-            }
-            salvaged.missing.extend((record.first > reached.next()).then(|| reached.next()..=record.first.previous()));
-            reached = record.last;
-            if salvaged.missing.is_empty() {
-                salvaged.head = salvaged.head.after(std::slice::from_ref(&record));
-                new.add(record)?;
-            } else {
-                let start = stretches
-                    .pop_if(|last| last.end().next() == record.first)
-                    .map_or(record.first, |last| *last.start());
-                stretches.push(start..=record.last);
-                write_line(&mut spare, &record.exported().at(dir)?).at(into)?;
+
+    let mut salvager = Salvager::new(dir, into)?;
+    let wal = salvager.tolerate(Wal::remains(dir)).unwrap_or_default();
+    for path in segment::files(dir) {
+        let Some(frames) = salvager.tolerate(segment::frames(&path)) else { continue };
+        for frame in frames {
+            if let Some(records) = salvager.tolerate(frame) {
+                salvager.save(records)?;
             }
         }
     }
-    let marked = Marker::read(dir).map_err(|error| salvaged.damage.push(error)).ok().map(|mark| mark.seq);
-    let end = marked.unwrap_or_default().max(catalogued);
-    salvaged.missing.extend((end > reached).then(|| reached.next()..=end));
-    salvaged.knows_end = marked.is_some();
-    new.keep_tokens(&Keyring::load(dir).map_err(|error| salvaged.damage.push(error)).unwrap_or_default())?;
-    new.finish()?;
-    if !stretches.is_empty() {
-        let path = into.join(UNLINKED);
-        write_whole(&path, true, |file, _| {
-            spare.flush().and(spare.rewind()).and_then(|()| std::io::copy(spare.get_mut(), file))
-        })?;
-        salvaged.unlinked = Some((path, stretches));
-    }
-    Ok(salvaged)
+    salvager.save(wal.records)?;
+    salvager.finish(wal.last_sealed)
 }
 
-/// Adds to the reason why a store does not open which events are at stake, and the way out.
-pub(super) fn explained(dir: &Path, error: StoreError) -> StoreError {
-    let path = match &error {
-        StoreError::Damaged { path, .. } => path,
-        StoreError::Io { path, cause } if cause.kind() == std::io::ErrorKind::NotFound => path,
-        _ => return error,
-    };
-    let last_sealed = || Some(sealed::frames(sealed::files(dir).last()?).ok()?.next_back()?.ok()?.last()?.last);
-    let at_stake = match Marker::read(dir).map(|mark| (last_sealed().unwrap_or_default().next(), mark.seq)) {
-        Ok((first, last)) if path.starts_with(recent::path(dir)) && first <= last => {
-            format!("It held events {first} to {last}")
+/// Sorts the intact records of a store: those before the first gap go into a new store, and the rest into a file.
+struct Salvager<'a> {
+    dir: &'a Path,
+    into: &'a Path,
+    new_store: BulkLoader<Record>,
+    /// The entries after the first gap, in a temporary file until the new store's folder exists.
+    unlinked_entries: BufWriter<File>,
+    unlinked_events: Vec<RangeInclusive<Seq>>,
+    last_seen: Seq,
+    report: Salvaged,
+}
+
+impl<'a> Salvager<'a> {
+    fn new(dir: &'a Path, into: &'a Path) -> Result<Self> {
+        Ok(Self {
+            dir,
+            into,
+            new_store: BulkLoader::new(into)?,
+            unlinked_entries: BufWriter::new(tempfile::tempfile().at(into)?),
+            unlinked_events: Vec::new(),
+            last_seen: Seq(0),
+            report: Salvaged::default(),
+        })
+    }
+
+    /// Notes a failed read as damage, so that the salvage can go on.
+    fn tolerate<T>(&mut self, read: Result<T>) -> Option<T> {
+        match read {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.report.damage.push(error);
+                None
+            }
         }
-        Ok((_, Seq(0))) => "The store had no events".into(),
-        Ok((_, last)) => format!("The store had events 1 to {last}"),
-        Err(_) => "It vouches for all events from 1 on, and holds none".into(),
-    };
-    StoreError::Unopened { error: Box::new(error), at_stake }
+    }
+
+    fn save(&mut self, records: Vec<Record>) -> Result<()> {
+        for record in records {
+            // A crash while sealing leaves entries both in a segment and in the write-ahead log.
+            if record.first <= self.last_seen {
+                continue;
+            }
+            self.note_missing_up_to(record.first.previous());
+            self.last_seen = record.last;
+            if self.report.missing.is_empty() {
+                self.report.head = self.report.head.after(std::slice::from_ref(&record));
+                self.new_store.add(record)?;
+            } else {
+                self.save_unlinked(&record)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_missing_up_to(&mut self, last: Seq) {
+        if last > self.last_seen {
+            self.report.missing.push(self.last_seen.next()..=last);
+        }
+    }
+
+    fn save_unlinked(&mut self, record: &Record) -> Result<()> {
+        match self.unlinked_events.last_mut() {
+            Some(range) if range.end().next() == record.first => *range = *range.start()..=record.last,
+            _ => self.unlinked_events.push(record.first..=record.last),
+        }
+        write_json_line(&mut self.unlinked_entries, &record.exported().at(self.dir)?).at(self.into)
+    }
+
+    /// Completes the new store. `last_sealed` is the last event that the damaged store's catalogue knows.
+    fn finish(mut self, last_sealed: Seq) -> Result<Salvaged> {
+        let acknowledged = self.tolerate(HeadMarker::read(self.dir)).map(|head| head.seq);
+        self.report.knows_end = acknowledged.is_some();
+        self.note_missing_up_to(acknowledged.unwrap_or_default().max(last_sealed));
+
+        let keyring = self.tolerate(Keyring::load(self.dir)).unwrap_or_default();
+        self.new_store.keep_tokens(&keyring)?;
+        self.new_store.finish()?;
+
+        if !self.unlinked_events.is_empty() {
+            let path = self.into.join(UNLINKED_FILE);
+            write_atomically(&path, Durability::Synced, |file, _| {
+                self.unlinked_entries.flush()?;
+                self.unlinked_entries.rewind()?;
+                io::copy(self.unlinked_entries.get_mut(), file)
+            })?;
+            self.report.unlinked = Some((path, self.unlinked_events));
+        }
+        Ok(self.report)
+    }
 }

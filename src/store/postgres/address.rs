@@ -1,162 +1,139 @@
-//! A `postgres://` URL, with TLS as libpq understands it. No error here repeats the URL, for it may hold a password.
+//! A `postgres://` URL. No error here repeats the URL, because it may hold a password.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{env, fmt, str::FromStr, time::Duration};
 
-use anyhow::{Context, bail, ensure};
-use rustls::{
-    CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-    client::{
-        WebPkiServerVerifier,
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    },
-    crypto::{self, CryptoProvider},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
-};
+use anyhow::{Context, ensure};
 use tokio_postgres::{
     Config,
-    config::{Host, SslMode, TargetSessionAttrs},
+    config::{Host, TargetSessionAttrs},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::tls;
+
+const URL_ADVICE: &str = "write it like postgres://USER@HOST:5432/DATABASE?sslmode=verify-full";
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Where a database is, and how to connect to it. Displaying it gives a description without the password.
+///
+/// As with libpq, `PGPASSWORD`, `PGSSLMODE` and `PGSSLROOTCERT` supply what the URL leaves out.
 #[derive(Clone)]
 pub struct Address {
     pub(super) config: Config,
     pub(super) tls: MakeRustlsConnect,
 }
 
+/// A URL with its TLS options set apart, since the driver understands only some of their values.
+struct ParsedUrl {
+    config: Config,
+    ssl_mode: Option<String>,
+    ssl_root_cert: Option<String>,
+}
+
+impl ParsedUrl {
+    fn parse(url: &str) -> anyhow::Result<Self> {
+        ensure!(url.starts_with("postgres://") || url.starts_with("postgresql://"), "--log is not a URL; {URL_ADVICE}");
+        ensure!(url.matches('@').count() <= 1, "--log has more than one @; write the others as %40");
+        // A question mark before the @ is part of the password.
+        let (base, query) = url.rsplit_once('?').filter(|(_, query)| !query.contains('@')).unwrap_or((url, ""));
+
+        let mut ssl_mode = None;
+        let mut ssl_root_cert = None;
+        let mut driver_options = Vec::new();
+        for option in query.split('&') {
+            let value = || form_urlencoded::parse(option.as_bytes()).next().map(|(_, value)| value.into_owned());
+            match option.split_once('=') {
+                Some(("sslmode", _)) => ssl_mode = value(),
+                Some(("sslrootcert", _)) => ssl_root_cert = value(),
+                _ => driver_options.push(option),
+            }
+        }
+
+        // The driver's own error is dropped, since it could quote the URL.
+        let config = format!("{base}?{}", driver_options.join("&"))
+            .parse::<Config>()
+            .ok()
+            .filter(|config| !config.get_hosts().is_empty())
+            .with_context(|| format!("--log is malformed, or has an unknown option; {URL_ADVICE}"))?;
+        Ok(Self { config, ssl_mode, ssl_root_cert })
+    }
+}
+
 impl FromStr for Address {
     type Err = anyhow::Error;
 
     fn from_str(url: &str) -> anyhow::Result<Self> {
-        let form = "write it like postgres://USER@HOST:5432/DATABASE?sslmode=verify-full";
-        ensure!(url.starts_with("postgres://") || url.starts_with("postgresql://"), "--log is not a URL; {form}");
-        ensure!(url.matches('@').count() <= 1, "--log has more than one @; write the others as %40");
-        let (base, query) = url.rsplit_once('?').filter(|(_, query)| !query.contains('@')).unwrap_or((url, ""));
-        let is_ours = |flavor_resource: &&str| {
-            flavor_resource.starts_with("sslmode=") || flavor_resource.starts_with("sslrootcert=")
-        };
-        let (ours, others): (Vec<_>, Vec<_>) = query.split('&').partition(is_ours);
-        let ours = ours.join("&");
-        let option = |name: &str| {
-            form_urlencoded::parse(ours.as_bytes()).filter(|(key, _)| key == name).last().map(|(_, value)| value)
-        };
-        let config = format!("{base}?{}", others.join("&"))
-            .parse::<Config>()
-            .ok()
-            .filter(|config| !config.get_hosts().is_empty());
-        let mut config = config.with_context(|| format!("--log is malformed, or has an unknown option; {form}"))?;
+        let ParsedUrl { mut config, ssl_mode, ssl_root_cert } = ParsedUrl::parse(url)?;
+        let mode = ssl_mode.or_else(|| env::var("PGSSLMODE").ok());
+        let roots = ssl_root_cert.or_else(|| env::var("PGSSLROOTCERT").ok()).or_else(default_root_cert);
+        let (ssl_mode, check) = tls::requirements(mode.as_deref(), roots.as_deref())?;
 
-        let setting = |name, variable| option(name).map(String::from).or(std::env::var(variable).ok());
-        let usual = dirs::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|file| file.exists());
-        let roots = setting("sslrootcert", "PGSSLROOTCERT").or(usual.map(|file| file.display().to_string()));
-        let mode = setting("sslmode", "PGSSLMODE");
-        let (ssl_mode, checks_issuer, checks_name) = match mode.as_deref().unwrap_or("prefer") {
-            "disable" => (SslMode::Disable, false, false),
-            "verify-full" => (SslMode::Require, true, true),
-            // Anybody can get a certificate from a public authority, so there only the name says anything.
-            "verify-ca" => (SslMode::Require, true, roots.as_deref().is_none_or(|roots| roots == "system")),
-            _ if roots.as_deref() == Some("system") => (SslMode::Require, true, true),
-            "allow" | "prefer" => (SslMode::Prefer, roots.is_some(), false),
-            "require" => (SslMode::Require, roots.is_some(), false),
-            _ => bail!("sslmode must be disable, prefer, require, verify-ca or verify-full"),
-        };
-        if let Some(password) = std::env::var("PGPASSWORD").ok().filter(|_| config.get_password().is_none()) {
+        if config.get_password().is_none()
+            && let Ok(password) = env::var("PGPASSWORD")
+        {
             config.password(password);
         }
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(DEFAULT_CONNECT_TIMEOUT);
+        }
+        config.ssl_mode(ssl_mode).application_name("fairlog");
         // A standby may be behind, which would look like a loss.
-        config.ssl_mode(ssl_mode).target_session_attrs(TargetSessionAttrs::ReadWrite).application_name("fairlog");
-        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(std::time::Duration::from_secs(2)));
-
-        let provider = CryptoProvider::get_default().context("no cryptography is installed")?.clone();
-        let issuers = checks_issuer.then(|| issuers(roots.as_deref(), provider.clone())).transpose()?;
-        let verifier = Arc::new(Verifier { issuers, checks_name, provider: provider.clone() });
-        let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-        Ok(Self {
-            config,
-            tls: MakeRustlsConnect::new(
-                tls.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth(),
-            ),
-        })
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        Ok(Self { config, tls: tls::connector(check, roots.as_deref())? })
     }
+}
+
+/// The file in which libpq looks for authorities by default, if it exists.
+fn default_root_cert() -> Option<String> {
+    let file = dirs::home_dir()?.join(".postgresql/root.crt");
+    file.exists().then(|| file.display().to_string())
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let host = |host: &Host| match host {
+        let host_name = |host: &Host| match host {
             Host::Tcp(name) => name.clone(),
             Host::Unix(path) => path.display().to_string(),
         };
-        let hosts: Vec<String> = self.config.get_hosts().iter().map(host).collect();
-        write!(
-            f,
-            "the database {} at {}",
-            self.config.get_dbname().or(self.config.get_user()).unwrap_or_default(),
-            hosts.join(",")
-        )
+        let hosts: Vec<String> = self.config.get_hosts().iter().map(host_name).collect();
+        let database = self.config.get_dbname().or(self.config.get_user()).unwrap_or_default();
+        write!(f, "the database {database} at {}", hosts.join(","))
     }
 }
 
-fn issuers(file: Option<&str>, provider: Arc<CryptoProvider>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
-    let Some(file) = file.filter(|file| *file != "system") else {
-        return Ok(Arc::new(rustls_platform_verifier::Verifier::new(provider)?));
-    };
-    let read = || {
-        let mut roots = RootCertStore::empty();
-        CertificateDer::pem_file_iter(file)?.try_for_each(|root| anyhow::Ok(roots.add(root?)?))?;
-        anyhow::Ok(WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build()?)
-    };
-    Ok(read().with_context(|| format!("sslrootcert: {file} is not a certificate in PEM"))?)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Checks as much as `sslmode` asks for.
-#[derive(Debug)]
-struct Verifier {
-    issuers: Option<Arc<dyn ServerCertVerifier>>,
-    checks_name: bool,
-    provider: Arc<CryptoProvider>,
-}
+    #[test]
+    fn tls_options_are_set_apart_and_the_last_of_each_counts() {
+        let url =
+            "postgres://ann@db.invalid/log?sslmode=disable&connect_timeout=9&sslrootcert=%2Fca.pem&sslmode=verify-ca";
+        let parsed = ParsedUrl::parse(url).unwrap();
+        assert_eq!(parsed.ssl_mode.as_deref(), Some("verify-ca"));
+        assert_eq!(parsed.ssl_root_cert.as_deref(), Some("/ca.pem"));
+        assert_eq!(parsed.config.get_dbname(), Some("log"));
+        assert_eq!(parsed.config.get_connect_timeout(), Some(&Duration::from_secs(9)));
+    }
 
-type Signed = Result<HandshakeSignatureValid, Error>;
+    #[test]
+    fn a_password_may_hold_a_question_mark() {
+        let parsed = ParsedUrl::parse("postgresql://ann:what?sslmode=x@db.invalid/log").unwrap();
+        assert_eq!(parsed.config.get_password(), Some(&b"what?sslmode=x"[..]));
+        assert_eq!(parsed.ssl_mode, None);
+    }
 
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        use CertificateError::{NotValidForName, NotValidForNameContext};
-        match self.issuers.as_ref().map(|issuers| issuers.verify_server_cert(own, chain, name, ocsp, now)) {
-            Some(Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })))
-                if !self.checks_name =>
-            {
-                Ok(ServerCertVerified::assertion())
-            }
-            verdict => verdict.unwrap_or(Ok(ServerCertVerified::assertion())),
+    #[test]
+    fn a_refusal_says_why_and_never_repeats_the_password() {
+        let rows = [
+            ("host=db.invalid password=hunter2", "is not a URL"),
+            ("postgres://ann:hunter2@x@db.invalid/log", "more than one @"),
+            ("postgres://ann:hunter2@db.invalid/log?colour=red", "unknown option"),
+            ("postgres://ann:hunter2@db.invalid:port/log", "malformed"),
+        ];
+        for (url, reason) in rows {
+            let message = format!("{:#}", ParsedUrl::parse(url).err().unwrap());
+            assert!(message.contains(reason) && !message.contains("hunter2"), "{message}");
         }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Signed {
-        crypto::verify_tls12_signature(message, own, signed, &self.provider.signature_verification_algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        own: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Signed {
-        crypto::verify_tls13_signature(message, own, signed, &self.provider.signature_verification_algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
     }
 }

@@ -1,43 +1,55 @@
-//! Fills an empty log in one transaction, so that it appears whole or not at all.
+//! Fills an empty database in one transaction, so that the log appears whole or not at all.
 
-use super::{Address, Database, PATIENCE};
+use std::time::Duration;
+
+use super::{Address, Database, connection::CALL_TIMEOUT};
 use crate::store::{Keyring, Result, StoreError, format::Record, log::LogHead};
 
+/// How many records one statement inserts.
 const BATCH_RECORDS: usize = 4096;
+/// How long the commit of a whole log may take.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Dropping it closes the connection, which undoes everything.
+/// An import in progress. Dropping it closes the connection, which undoes everything.
 pub struct Import {
     database: Database,
+    /// The head after the records that have been sent.
     head: LogHead,
     batch: Vec<Record>,
 }
 
 impl Import {
+    /// Begins an import, unless the database already has events or a leader.
     pub fn begin(address: Address) -> Result<Self> {
         let mut database = Database::open_or_create(address)?;
-        let look = database.look()?;
-        database.session.call(PATIENCE, async |client| client.batch_execute("BEGIN").await)?;
-        if look.seq.0 > 0 || !database.take_the_lead(&look, "")? {
-            return Err(StoreError::HasLog(database.session.address.to_string()));
+        let status = database.look()?;
+        database.connection.call(CALL_TIMEOUT, async |client| client.batch_execute("BEGIN").await)?;
+        if status.seq.0 > 0 || !database.take_the_lead(&status, "")? {
+            return Err(StoreError::HasLog(database.connection.description()));
         }
         Ok(Self { database, head: LogHead::default(), batch: Vec::new() })
     }
 
+    /// Adds the next record of the log.
     pub fn add(&mut self, record: Record) -> Result<()> {
         self.batch.push(record);
-        if self.batch.len() >= BATCH_RECORDS { self.flush(None) } else { Ok(()) }
-    }
-
-    fn flush(&mut self, keyring: Option<&Keyring>) -> Result<()> {
-        self.database.append(self.head, &self.batch, keyring)?;
-        self.head = self.head.after(&std::mem::take(&mut self.batch));
+        if self.batch.len() >= BATCH_RECORDS {
+            self.send_batch(None)?;
+        }
         Ok(())
     }
 
+    /// Stores the named tokens, gives up the lead, and commits.
     pub fn finish(mut self, keyring: &Keyring) -> Result<()> {
-        self.flush(Some(keyring))?;
-        self.database.session.call(PATIENCE * 60, async |client| {
-            client.batch_execute("UPDATE fairlog_head SET beat = NULL; COMMIT").await
-        })
+        self.send_batch(Some(keyring))?;
+        let commit = "UPDATE fairlog_head SET beat = NULL; COMMIT";
+        self.database.connection.call(COMMIT_TIMEOUT, async |client| client.batch_execute(commit).await)
+    }
+
+    fn send_batch(&mut self, keyring: Option<&Keyring>) -> Result<()> {
+        self.database.append(self.head, &self.batch, keyring)?;
+        self.head = self.head.after(&self.batch);
+        self.batch.clear();
+        Ok(())
     }
 }

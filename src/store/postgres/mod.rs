@@ -1,17 +1,24 @@
 //! The log in PostgreSQL, which several daemons share. `migrations/0001/postgres.sql` has its tables.
 //!
-//! Each call is one statement that commits by itself, so a daemon that is paused holds no lock.
+//! One row holds the log's head, its leader, and a *term* that goes up with each new leader. An append succeeds only in the
+//! present term and directly after the present head, so a daemon that has lost the lead cannot write. Each call is one
+//! statement that commits by itself, so a daemon that is paused holds no lock.
 
 mod address;
+mod connection;
 mod import;
-mod session;
+mod sql;
+mod tls;
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 pub use address::Address;
+use connection::{BlockingConnection, CALL_TIMEOUT};
 pub use import::Import;
-use session::{PATIENCE, Session};
-use tokio_postgres::{Error, Row, types::Type};
+use tokio_postgres::{
+    Error, Row,
+    types::{ToSql, Type},
+};
 
 use super::{
     Keyring, Result, StoreError,
@@ -23,214 +30,224 @@ use crate::model::Seq;
 /// A leader that has not written for this long, by the database's clock, may be replaced.
 pub const SILENCE: Duration = Duration::from_secs(4);
 /// How many events one read takes.
-const BATCH: u64 = 32_768;
-/// The slowest link that a deadline allows for.
-const BYTES_PER_MILLI: usize = 1000;
+const READ_BATCH_EVENTS: u64 = 32_768;
+/// The speed of the slowest link that an append's deadline allows for.
+const SLOWEST_BYTES_PER_MILLI: usize = 1000;
+const STEP_DOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
-const SCHEMA: &str = include_str!("../../../migrations/0001/postgres.sql");
-const LOOK: &str =
-    "SELECT format, seq, chain, term, leader, coalesce(beat < clock_timestamp() - $2 * interval '1s', true),
-    tokens_seq, CASE WHEN tokens_seq <> $1 THEN tokens END FROM fairlog_head";
-const LEAD: &str = "UPDATE fairlog_head SET term = term + 1, leader = $1, beat = clock_timestamp()
-    WHERE term = $2 AND seq = $3 AND ($4 OR coalesce(beat < clock_timestamp() - $5 * interval '1s', true)) RETURNING term";
-const APPEND: &str = "WITH fence AS (
-        UPDATE fairlog_head SET seq = $4, chain = $5, beat = clock_timestamp(), format = greatest(format, $10),
-            tokens = coalesce($6, tokens), tokens_seq = CASE WHEN $6 IS NULL THEN tokens_seq ELSE $4 END
-        WHERE term = $1 AND seq = $2 AND chain = $3 RETURNING 1
-    ), added AS (INSERT INTO fairlog_entries SELECT new.* FROM fence, unnest($7, $8, $9) AS new)
-    SELECT 1 FROM fence";
+/// The values for a statement's `$1`, `$2` and so on.
+type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 
+/// One daemon's access to a shared log.
 pub struct Database {
-    session: Session,
-    /// The last that this daemon has won.
+    connection: BlockingConnection,
+    /// The last term that this daemon has won.
     term: Option<i64>,
-    /// As of which the tokens were last given out.
+    /// The event as of which [`Self::look`] last returned the tokens, or -1 if it never has.
     tokens_seq: i64,
 }
 
-/// The head of the log, and who writes it.
+/// The head of a shared log, and who writes it.
 pub struct HeadStatus {
     /// The oldest format of a store that may hold the log.
     pub format: u64,
+    /// The number of the last event.
     pub seq: Seq,
+    /// The hash chain after the last entry.
     pub chain: Chain,
+    /// The present term.
     pub term: i64,
-    /// Its address. `None` if it has been silent for too long, or is this daemon.
+    /// The leader's address. `None` if the leader has been silent for too long, or is this daemon.
     pub leader: Option<String>,
-    /// If they have changed since the last look.
+    /// The named tokens, if they have changed since the last [`Database::look`].
     pub keyring: Option<Keyring>,
 }
 
-fn chain(row: &Row, column: usize) -> std::result::Result<Chain, Error> {
-    Ok(Chain(row.try_get::<_, &[u8]>(column)?.try_into().unwrap_or_default()))
+/// The result of [`sql::READ_HEAD`].
+struct HeadRow {
+    format: u64,
+    seq: Seq,
+    chain: Chain,
+    term: i64,
+    leader: String,
+    is_silent: bool,
+    tokens_seq: i64,
+    changed_tokens: Option<String>,
+}
+
+impl HeadRow {
+    fn read(row: &Row) -> std::result::Result<Self, Error> {
+        Ok(Self {
+            format: row.try_get::<_, i64>("format")?.unsigned_abs(),
+            seq: Seq(row.try_get::<_, i64>("seq")? as u64),
+            chain: chain_of(row)?,
+            term: row.try_get("term")?,
+            leader: row.try_get("leader")?,
+            is_silent: row.try_get("is_silent")?,
+            tokens_seq: row.try_get("tokens_seq")?,
+            changed_tokens: row.try_get("changed_tokens")?,
+        })
+    }
+}
+
+/// A row's `chain` column. A value of the wrong length reads as zeros, which no entry hashes to.
+fn chain_of(row: &Row) -> std::result::Result<Chain, Error> {
+    Ok(Chain(row.try_get::<_, &[u8]>("chain")?.try_into().unwrap_or_default()))
 }
 
 impl Database {
-    /// It makes no tables, so that a reader needs no right to.
+    /// Prepares access to an existing log. No tables are created, so a reader needs no right to create any.
     pub fn open(address: Address) -> Self {
-        Self { session: Session::new(address), term: None, tokens_seq: -1 }
+        Self { connection: BlockingConnection::new(address), term: None, tokens_seq: -1 }
     }
 
+    /// Connects, and creates the tables if the database lacks them.
     pub fn open_or_create(address: Address) -> Result<Self> {
         let mut database = Self::open(address);
-        let is_unsafe = database.session.call(PATIENCE * 2, async |client| {
+        let fsync_is_off = database.connection.call(CALL_TIMEOUT * 2, async |client| {
+            // The lock keeps two daemons that start together from both creating the tables.
             client.batch_execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('fairlog'))").await?;
-            let find = "SELECT EXISTS (SELECT FROM pg_tables WHERE tablename = 'fairlog_head' AND schemaname = ANY (current_schemas(false))), current_setting('fsync') = 'off'";
-            let found = client.query_one(find, &[]).await?;
-            client.batch_execute(&format!("{} COMMIT", if found.try_get(0)? { "" } else { SCHEMA })).await?;
-            found.try_get(1)
+            let server = client.query_one(sql::INSPECT_SERVER, &[]).await?;
+            let has_tables: bool = server.try_get(0)?;
+            let create_tables = if has_tables { "" } else { sql::SCHEMA };
+            client.batch_execute(&format!("{create_tables} COMMIT")).await?;
+            server.try_get(1)
         })?;
-        if is_unsafe {
+        if fsync_is_off {
             tracing::warn!("PostgreSQL runs with fsync off, so a power cut there can lose what was acknowledged");
         }
         Ok(database)
     }
 
-    fn damaged(&self, cause: impl ToString) -> StoreError {
-        StoreError::damaged(self.session.address.to_string().as_ref(), cause)
-    }
-
+    /// Reads the log's head and leader, and refuses a log of a newer format.
     pub fn look(&mut self) -> Result<HeadStatus> {
-        let (known, own) = (self.tokens_seq, self.term);
-        let (look, tokens_seq, tokens): (HeadStatus, _, Option<String>) =
-            self.session.call(PATIENCE, async |client| {
-                let row = client
-                    .query_typed_one(LOOK, &[(&known, Type::INT8), (&SILENCE.as_secs_f64(), Type::FLOAT8)])
-                    .await?;
-                let (seq, term, is_silent) =
-                    (Seq(row.try_get::<_, i64>(1)? as u64), row.try_get(3)?, row.try_get::<_, bool>(5)?);
-                let leader = Some(row.try_get(4)?).filter(|_| !is_silent && own != Some(term));
-                let format = row.try_get::<_, i64>(0)?.unsigned_abs();
-                Ok((
-                    HeadStatus { format, seq, chain: chain(&row, 2)?, term, leader, keyring: None },
-                    row.try_get(6)?,
-                    row.try_get(7)?,
-                ))
-            })?;
-        if look.format > STORE_FORMAT {
-            return Err(StoreError::NewerFormat { path: self.session.address.to_string().into(), found: look.format });
-        }
-        let keyring =
-            tokens.map(|text| serde_json::from_str(&text)).transpose().map_err(|error| self.damaged(error))?;
-        self.tokens_seq = tokens_seq;
-        Ok(HeadStatus { keyring, ..look })
-    }
-
-    /// The next records after `head`, up to what a look found. None once that is reached. It fails unless they go on from `head`.
-    pub fn records(&mut self, mut head: LogHead, look: &HeadStatus) -> Result<Vec<Record>> {
-        let (database, seen, found) = (self.session.address.to_string(), head.seq, look.seq);
-        let behind = || StoreError::Behind { database: database.clone(), seen, found };
-        if found <= seen {
-            return if (found, look.chain) == (seen, head.chain) { Ok(Vec::new()) } else { Err(behind()) };
-        }
-        let range = [seen.0, found.0.min(seen.0 + BATCH)].map(|seq| seq as i64);
-        let patience = PATIENCE + Duration::from_millis((range[1] - range[0]) as u64);
-        let rows = self.session.call(patience, async |client| {
-            let query = "SELECT chain, bytes FROM fairlog_entries WHERE first > $1 AND first <= $2 ORDER BY first";
-            let rows = client.query_typed(query, &[(&range[0], Type::INT8), (&range[1], Type::INT8)]).await?;
-            rows.iter()
-                .map(|row| Ok((chain(row, 0)?, Record::from_bytes(row.try_get(1)?))))
-                .collect::<std::result::Result<Vec<_>, _>>()
+        let parameters: Parameters<'_> = &[(&self.tokens_seq, Type::INT8), (&SILENCE.as_secs_f64(), Type::FLOAT8)];
+        let row = self.connection.call(CALL_TIMEOUT, async |client| {
+            HeadRow::read(&client.query_typed_one(sql::READ_HEAD, parameters).await?)
         })?;
-        let mut records = Vec::new();
-        for (chain, record) in rows {
-            let Some(record) =
-                record.ok().filter(|record| record.first == head.seq.next() && head.chain.link(record) == chain)
-            else {
-                break;
-            };
-            head = head.after(std::slice::from_ref(&record));
-            records.push(record);
+        if row.format > STORE_FORMAT {
+            return Err(StoreError::NewerFormat { path: self.connection.description().into(), found: row.format });
         }
-        // A row that is missing or altered further on comes first in the next call.
-        match records.is_empty() {
-            false => Ok(records),
-            true => Err(StoreError::Diverged { database, after: seen }),
-        }
+        let keyring = row.changed_tokens.as_deref().map(serde_json::from_str).transpose();
+        let keyring = keyring.map_err(|error| StoreError::damaged(Path::new(&self.connection.description()), error))?;
+        self.tokens_seq = row.tokens_seq;
+        let another_leads = !row.is_silent && self.term != Some(row.term);
+        let leader = another_leads.then_some(row.leader);
+        Ok(HeadStatus { format: row.format, seq: row.seq, chain: row.chain, term: row.term, leader, keyring })
     }
 
-    /// Begins a new term, unless anything has changed since the look. Returns whether it did.
-    pub fn take_the_lead(&mut self, look: &HeadStatus, own_address: &str) -> Result<bool> {
-        let (seq, is_own, silence) = (look.seq.0 as i64, self.term == Some(look.term), SILENCE.as_secs_f64());
-        let won = self.session.call(PATIENCE, async |client| {
-            let rows = client
-                .query_typed(
-                    LEAD,
-                    &[
-                        (&own_address, Type::TEXT),
-                        (&look.term, Type::INT8),
-                        (&seq, Type::INT8),
-                        (&is_own, Type::BOOL),
-                        (&silence, Type::FLOAT8),
-                    ],
-                )
-                .await?;
-            rows.first().map(|row| row.try_get(0)).transpose()
+    /// The next batch of records after `head`, which is empty once `status` is reached.
+    ///
+    /// It fails unless the database's log continues `head`.
+    pub fn records(&mut self, mut head: LogHead, status: &HeadStatus) -> Result<Vec<Record>> {
+        let seen = head.seq;
+        if status.seq == seen && status.chain == head.chain {
+            return Ok(Vec::new());
+        }
+        if status.seq <= seen {
+            return Err(StoreError::Behind { database: self.connection.description(), seen, found: status.seq });
+        }
+
+        let after = seen.0 as i64;
+        let up_to = status.seq.0.min(seen.0 + READ_BATCH_EVENTS) as i64;
+        let time_limit = CALL_TIMEOUT + Duration::from_millis((up_to - after) as u64);
+        let records = self.connection.call(time_limit, async |client| {
+            let mut records = Vec::new();
+            for row in client.query_typed(sql::READ_ENTRIES, &[(&after, Type::INT8), (&up_to, Type::INT8)]).await? {
+                // A row that is missing or altered ends the batch. It then comes first in the next call, which fails.
+                let Ok(record) = Record::from_bytes(row.try_get("bytes")?) else { break };
+                let next_head = head.after(std::slice::from_ref(&record));
+                if record.first != head.seq.next() || next_head.chain != chain_of(&row)? {
+                    break;
+                }
+                head = next_head;
+                records.push(record);
+            }
+            Ok(records)
         })?;
-        self.term = won;
-        Ok(won.is_some())
+        if records.is_empty() {
+            return Err(StoreError::Diverged { database: self.connection.description(), after: seen });
+        }
+        Ok(records)
     }
 
-    /// Appends directly after `head` and in this daemon's term, or not at all. Without records, it confirms both.
+    /// Begins a new term with this daemon as leader, unless anything has changed since `status`. Returns whether it did.
+    pub fn take_the_lead(&mut self, status: &HeadStatus, own_address: &str) -> Result<bool> {
+        let is_own_term = self.term == Some(status.term);
+        let parameters: Parameters<'_> = &[
+            (&own_address, Type::TEXT),
+            (&status.term, Type::INT8),
+            (&(status.seq.0 as i64), Type::INT8),
+            (&is_own_term, Type::BOOL),
+            (&SILENCE.as_secs_f64(), Type::FLOAT8),
+        ];
+        self.term = self.connection.call(CALL_TIMEOUT, async |client| {
+            let rows = client.query_typed(sql::TAKE_THE_LEAD, parameters).await?;
+            rows.first().map(|row| row.try_get("term")).transpose()
+        })?;
+        Ok(self.term.is_some())
+    }
+
+    /// Durably appends records, and any new tokens, directly after `head` and in this daemon's term, or not at all.
+    ///
+    /// Without records it is a heartbeat, which confirms the head and the term.
     pub fn append(&mut self, head: LogHead, records: &[Record], keyring: Option<&Keyring>) -> Result<()> {
-        let (term, tokens) = (self.term.unwrap_or(-1), keyring.map(|keyring| serde_json::json!(keyring).to_string()));
-        let (mut chain, mut chains) = (head.chain, Vec::new());
+        let mut new_head = head;
+        let mut chains = Vec::new();
         for record in records {
-            chain = chain.link(record);
-            chains.push(chain.0.to_vec());
+            new_head = new_head.after(std::slice::from_ref(record));
+            chains.push(new_head.chain.0.to_vec());
         }
-        let [before, after] = [head.seq, records.last().map_or(head.seq, |record| record.last)].map(|seq| seq.0 as i64);
-        let (firsts, bytes): (Vec<i64>, Vec<&[u8]>) =
-            records.iter().map(|record| (record.first.0 as i64, &*record.bytes)).unzip();
-        let patience =
-            PATIENCE + Duration::from_millis((bytes.iter().map(|it| it.len()).sum::<usize>() / BYTES_PER_MILLI) as u64);
+        let first_events: Vec<i64> = records.iter().map(|record| record.first.0 as i64).collect();
+        let entries: Vec<&[u8]> = records.iter().map(|record| &*record.bytes).collect();
+        let tokens = keyring.map(|keyring| serde_json::json!(keyring).to_string());
         // Raising the format with the append makes older daemons stop before they meet an entry that they cannot read.
         let format = records.iter().map(Record::store_format).max().unwrap_or(0) as i64;
-        let passed = self.session.call(patience, async |client| {
-            client
-                .query_typed(
-                    APPEND,
-                    &[
-                        (&term, Type::INT8),
-                        (&before, Type::INT8),
-                        (&&head.chain.0[..], Type::BYTEA),
-                        (&after, Type::INT8),
-                        (&&chain.0[..], Type::BYTEA),
-                        (&tokens, Type::TEXT),
-                        (&firsts, Type::INT8_ARRAY),
-                        (&chains, Type::BYTEA_ARRAY),
-                        (&bytes, Type::BYTEA_ARRAY),
-                        (&format, Type::INT8),
-                    ],
-                )
-                .await
-        })?;
-        if passed.is_empty() { Err(StoreError::Fenced) } else { Ok(()) }
+        let parameters: Parameters<'_> = &[
+            (&self.term.unwrap_or(-1), Type::INT8),
+            (&(head.seq.0 as i64), Type::INT8),
+            (&head.chain.0.as_slice(), Type::BYTEA),
+            (&(new_head.seq.0 as i64), Type::INT8),
+            (&new_head.chain.0.as_slice(), Type::BYTEA),
+            (&tokens, Type::TEXT),
+            (&first_events, Type::INT8_ARRAY),
+            (&chains, Type::BYTEA_ARRAY),
+            (&entries, Type::BYTEA_ARRAY),
+            (&format, Type::INT8),
+        ];
+
+        let bytes: usize = entries.iter().map(|entry| entry.len()).sum();
+        let time_limit = CALL_TIMEOUT + Duration::from_millis((bytes / SLOWEST_BYTES_PER_MILLI) as u64);
+        let rows =
+            self.connection.call(time_limit, async |client| client.query_typed(sql::APPEND, parameters).await)?;
+        if rows.is_empty() { Err(StoreError::Fenced) } else { Ok(()) }
     }
 
-    /// Lets another lead at once. If this fails, one does after the usual silence.
+    /// Lets another daemon lead at once. If this call fails, one does after the usual [`SILENCE`].
     pub fn step_down(&mut self) {
-        let (term, query) = (self.term.take(), "UPDATE fairlog_head SET beat = NULL WHERE term = $1");
+        let term = self.term.take();
+        let parameters: Parameters<'_> = &[(&term, Type::INT8)];
         let _ = self
-            .session
-            .call(Duration::from_secs(1), async |client| client.query_typed(query, &[(&term, Type::INT8)]).await);
+            .connection
+            .call(STEP_DOWN_TIMEOUT, async |client| client.query_typed(sql::STEP_DOWN, parameters).await);
     }
 
-    /// The format and the head as they are now, and every record up to it.
+    /// The log's format and head as they are now, and every record up to that head. An error is the last item.
     pub fn whole_log(&mut self) -> Result<(u64, LogHead, impl Iterator<Item = Result<Record>>)> {
-        let (look, mut read) = (self.look()?, Some(LogHead::default()));
-        let head = LogHead { seq: look.seq, chain: look.chain, ..LogHead::default() };
-        let format = look.format;
+        let status = self.look()?;
+        let format = status.format;
+        let head = LogHead { seq: status.seq, chain: status.chain, ..LogHead::default() };
+        let mut read_up_to = Some(LogHead::default());
         let batches = std::iter::from_fn(move || {
-            let from = read.take().filter(|read| read.seq < look.seq)?;
-            Some(self.records(from, &look).inspect(|records| read = Some(from.after(records))))
+            let from = read_up_to.take().filter(|from| from.seq < status.seq)?;
+            Some(match self.records(from, &status) {
+                Ok(records) => {
+                    read_up_to = Some(from.after(&records));
+                    records.into_iter().map(Ok).collect()
+                }
+                Err(error) => vec![Err(error)],
+            })
         });
-        Ok((
-            format,
-            head,
-            batches.flat_map(|batch| {
-                batch.map_or_else(|error| vec![Err(error)], |records| records.into_iter().map(Ok).collect())
-            }),
-        ))
+        Ok((format, head, batches.flatten()))
     }
 }

@@ -1,8 +1,9 @@
-//! One stretch of the log, and the file of its projections.
+//! A chunk: one stretch of the log with its projections, first in memory and then in a file.
+//!
+//! The file is a pack. Its sections are the snapshot, the index's Bloom filter, the index's buckets, and the series.
 
 use std::{
     collections::BTreeMap,
-    fs,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
@@ -10,169 +11,242 @@ use std::{
 use bincode::{Decode, Encode};
 
 use super::{
-    index::{BUCKETS, Postings},
-    series::Series,
+    index::{self, BUCKETS, ChunkIndex, IndexTerm},
+    series::{ChunkSeries, PlaybackInput, SeriesQuery},
     snapshot,
 };
 use crate::{
-    model::{Entry, Event, Seq},
+    model::{Entry, Event, Seq, Time},
     state::State,
     store::{
         Result,
-        error::At,
+        disk::{
+            Durability, files_with_extension,
+            layout::CHUNK_EXTENSION,
+            pack::{self, Pack},
+        },
+        error::AtPath,
         log::Log,
-        pack::{self, Pack},
     },
 };
 
-/// Goes up whenever the layout or the meaning of a chapter's file changes. Older files are then made again.
+/// The version of a chunk's file. Raise it whenever the layout or the meaning changes, and older files are made again.
 const VERSION: u32 = 3;
-/// About how many events lie between two snapshots, which is the most that a past state must fold.
-pub(super) const CHAPTER_WEIGHT: usize = 8192;
-const EXTENSION: &str = "chapter";
 
-const SNAPSHOT: usize = 0;
-pub(super) const FILTER: usize = 1;
-pub(super) const FIRST_BUCKET: usize = 2;
-pub(super) const SERIES: usize = FIRST_BUCKET + BUCKETS;
+const SNAPSHOT_SECTION: usize = 0;
+const FILTER_SECTION: usize = 1;
+const FIRST_BUCKET_SECTION: usize = 2;
+const FIRST_SERIES_SECTION: usize = FIRST_BUCKET_SECTION + BUCKETS;
 
+/// How many rows of a usage sample weigh as much as one event.
+const SAMPLE_ROWS_PER_EVENT: usize = 8;
+
+/// Which stretch of which log a chunk's file belongs to.
 #[derive(Debug, Clone, Encode, Decode)]
-pub(super) struct Meta {
+struct ChunkMetadata {
     version: u32,
-    store: [u8; 16],
-    pub first: u64,
-    pub last: u64,
-    pub last_time: i64,
-    /// Of its last entry. It tells this log from one that was restored and then went another way.
+    store_id: [u8; 16],
+    first: u64,
+    last: u64,
+    last_time: i64,
+    /// The checksum of the last entry, which tells this log from one that was restored and then went another way.
     last_crc: u32,
 }
 
+/// A finished chunk, whose projections are in a file.
 #[derive(Debug, Clone)]
 pub(super) struct Chunk {
-    pub path: Arc<Path>,
-    pub meta: Meta,
-    /// It is read at the first look-up, and spares most later ones the file.
-    pub filter: Arc<OnceLock<Vec<u8>>>,
+    path: Arc<Path>,
+    metadata: ChunkMetadata,
+    /// The index's Bloom filter. It is read at the first look-up, and spares most later ones opening the file.
+    filter: Arc<OnceLock<Vec<u8>>>,
 }
 
-pub(super) fn files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|item| item.path());
-    paths.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION))
+/// The chunks' files in a folder, whatever log they belong to.
+pub(super) fn files(folder: &Path) -> Vec<PathBuf> {
+    files_with_extension(folder, CHUNK_EXTENSION)
 }
 
-fn crc_of_entry(log: &Log, seq: u64) -> Result<u32> {
-    Ok(log.cursor().record(Seq(seq))?.map_or(0, |record| crc32fast::hash(&record.bytes)))
+fn crc_of_entry(log: &Log, seq: Seq) -> Result<u32> {
+    Ok(log.cursor().record(seq)?.map_or(0, |record| crc32fast::hash(&record.bytes)))
 }
 
 impl Chunk {
-    /// The chapters that follow each other from the start of this log.
-    pub fn list(folder: &Path, log: &Log) -> Vec<Self> {
-        let read = |path: PathBuf| {
-            Some(Self {
-                meta: Pack::<Meta>::open(&path).ok()?.meta().clone(),
-                path: path.into(),
-                filter: Arc::default(),
-            })
-        };
-        let usable = |Self { meta, .. }: &Self| {
-            meta.version == VERSION && meta.store == log.id().into_bytes() && meta.last <= log.head().seq.0
-        };
-        let mut by_first: BTreeMap<u64, Self> =
-            files(folder).filter_map(read).filter(usable).map(|chunk| (chunk.meta.first, chunk)).collect();
-        let first = by_first.remove(&Seq::FIRST.0);
-        std::iter::successors(first, |chunk| by_first.remove(&(chunk.meta.last + 1))).collect()
+    fn new(path: PathBuf, metadata: ChunkMetadata) -> Self {
+        Self { path: path.into(), metadata, filter: Arc::default() }
     }
 
-    pub fn open(&self) -> Result<Pack<Meta>> {
+    /// The chunks in a folder that belong to `log`, and follow each other without a gap from its start.
+    pub fn list(folder: &Path, log: &Log) -> Vec<Self> {
+        let mut by_first_event = BTreeMap::new();
+        for path in files(folder) {
+            let Ok(pack) = Pack::<ChunkMetadata>::open(&path) else { continue };
+            let metadata = pack.metadata();
+            if metadata.version == VERSION
+                && metadata.store_id == log.id().into_bytes()
+                && metadata.last <= log.head().seq.0
+            {
+                by_first_event.insert(Seq(metadata.first), Self::new(path, metadata.clone()));
+            }
+        }
+        let mut chunks = Vec::new();
+        let mut next = Seq::FIRST;
+        while let Some(chunk) = by_first_event.remove(&next) {
+            next = chunk.last().next();
+            chunks.push(chunk);
+        }
+        chunks
+    }
+
+    /// The path of the chunk's file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The chunk's last event.
+    pub fn last(&self) -> Seq {
+        Seq(self.metadata.last)
+    }
+
+    /// The time of the chunk's last entry.
+    pub fn last_time(&self) -> Time {
+        Time(self.metadata.last_time)
+    }
+
+    /// Loads the state at the chunk's end.
+    pub fn snapshot(&self) -> Result<State> {
+        let bytes = self.open()?.section(SNAPSHOT_SECTION)?;
+        Ok(State::from(snapshot::decode(&bytes).at(&self.path)?))
+    }
+
+    /// The state at the chunk's end, if it can be loaded and the chunk ends with the entry that `log` has there.
+    pub fn state_to_resume(&self, log: &Log) -> Option<State> {
+        if crc_of_entry(log, self.last()).ok()? != self.metadata.last_crc {
+            return None;
+        }
+        self.snapshot().ok()
+    }
+
+    /// The events that the chunk's index lists for a term, oldest first.
+    pub fn look_up(&self, term: IndexTerm<'_>) -> Result<Vec<Seq>> {
+        let hash = term.hash();
+        if !index::may_contain(self.filter()?, hash) {
+            return Ok(Vec::new());
+        }
+        let bucket = self.open()?.section(FIRST_BUCKET_SECTION + index::bucket_of(hash))?;
+        index::look_up_in_bucket(&bucket, hash, Seq(self.metadata.first)).at(&self.path)
+    }
+
+    /// Reads the parts of the chunk's series that a query needs.
+    pub fn read_series(&self, query: &SeriesQuery<'_>) -> Result<PlaybackInput> {
+        let pack = self.open()?;
+        query.read(|section| pack.section(FIRST_SERIES_SECTION + section), pack.path())
+    }
+
+    fn open(&self) -> Result<Pack<ChunkMetadata>> {
         Pack::open(&self.path)
     }
 
-    /// The state at its end.
-    pub fn snapshot(&self) -> Result<State> {
-        snapshot::decode(&self.open()?.section(SNAPSHOT)?).at(&self.path).map(State::from)
-    }
-
-    /// The state at its end, if the fold can go on from there.
-    pub fn resume(&self, log: &Log) -> Option<State> {
-        (crc_of_entry(log, self.meta.last).ok()? == self.meta.last_crc).then(|| self.snapshot().ok())?
+    fn filter(&self) -> Result<&[u8]> {
+        if let Some(filter) = self.filter.get() {
+            return Ok(filter);
+        }
+        let filter = self.open()?.section(FILTER_SECTION)?;
+        Ok(self.filter.get_or_init(|| filter))
     }
 }
 
-/// The projections of the entries since the last finished chapter.
+/// The projections of the entries since the last finished chunk, in memory.
 #[derive(Clone)]
 pub(super) struct OpenChunk {
-    pub first: Seq,
-    pub postings: Postings,
-    pub series: Series,
+    first: Seq,
+    index: ChunkIndex,
+    series: ChunkSeries,
+    /// The cost of applying the chunk's entries, in units of one ordinary event.
     weight: usize,
 }
 
 impl OpenChunk {
+    /// An empty chunk that begins after `state`, which is tidied first.
     pub fn after(state: &mut State) -> Self {
         state.tidy();
-        Self { first: state.seq().next(), postings: Postings::default(), series: Series::after(state), weight: 0 }
+        Self { first: state.seq().next(), index: ChunkIndex::default(), series: ChunkSeries::after(state), weight: 0 }
     }
 
-    /// Brings a state up to `last`, and returns the chapter in between.
-    pub fn fold(log: &Log, state: &mut State, last: Seq) -> Result<Self> {
-        let mut open = Self::after(state);
-        for entry in log.entries(open.first, last) {
+    /// Applies the log to `state` up to the event `last`, and returns the chunk of the entries that were applied.
+    pub fn rebuild(log: &Log, state: &mut State, last: Seq) -> Result<Self> {
+        let mut chunk = Self::after(state);
+        for entry in log.entries(chunk.first, last) {
             let entry = entry?;
             state.apply_entry(&entry);
-            open.record(&entry, state);
+            chunk.record(&entry, state);
         }
-        Ok(open)
+        Ok(chunk)
     }
 
-    /// `state` is that after the entry.
+    /// Adds an entry to the index and the series. `state` is the state after the entry.
     pub fn record(&mut self, entry: &Entry, state: &State) {
         for (seq, event) in entry.numbered() {
-            self.postings.add(seq.0 - self.first.0, event);
-            self.weight += match event {
-                Event::UsageSampled(sample) => 1 + (sample.nodes.len() + sample.local_queues.len()) / 8,
-                _ => 1,
-            };
+            self.index.add(seq.0 - self.first.0, event);
+            self.weight += 1;
+            if let Event::UsageSampled(sample) = event {
+                self.weight += (sample.nodes.len() + sample.local_queues.len()) / SAMPLE_ROWS_PER_EVENT;
+            }
         }
         if entry.events.iter().any(|(_, event)| event.object().is_some()) {
-            // Folding it builds the trees again, which costs about as much as loading a snapshot.
+            // A change of objects builds the quota trees again, which costs about as much as loading a snapshot.
             self.weight += (state.workloads().len() + state.nodes().count()) / 2;
         }
         self.series.record(entry, state);
     }
 
-    /// Chapters grow with the state, so that snapshots never take more room than the events between them.
-    pub fn is_full(&self, state: &State, weight: usize) -> bool {
-        self.weight >= weight.max(2 * state.workloads().len())
+    /// Whether the chunk should be written. Chunks grow with the state, so snapshots never take more room than events.
+    pub fn is_full(&self, state: &State, least_weight: usize) -> bool {
+        self.weight >= least_weight.max(2 * state.workloads().len())
     }
 
-    pub fn postpone(&mut self) {
+    /// Puts off the next try at writing the chunk until as many events have come again.
+    pub fn postpone_writing(&mut self) {
         self.weight = 0;
     }
 
-    fn sections(&self, state: &State) -> impl Iterator<Item = Vec<u8>> {
-        [snapshot::encode(&state.snapshot())].into_iter().chain(self.postings.sections()).chain(self.series.sections())
+    /// The events that the chunk's index lists for a term, oldest first.
+    pub fn look_up(&self, term: IndexTerm<'_>) -> Vec<Seq> {
+        self.index.offsets(term.hash()).iter().map(|offset| Seq(self.first.0 + offset)).collect()
     }
 
-    pub fn close(&self, folder: &Path, log: &Log, state: &State) -> Result<Chunk> {
-        let (first, last) = (self.first.0, state.seq().0);
-        let meta = Meta {
+    /// The share series of the chunk so far.
+    pub fn series(&self) -> &ChunkSeries {
+        &self.series
+    }
+
+    /// Writes the chunk's file, with `state` as its snapshot. The file is not synced, because it can be made again.
+    pub fn write(&self, folder: &Path, log: &Log, state: &State) -> Result<Chunk> {
+        let metadata = ChunkMetadata {
             version: VERSION,
-            store: log.id().into_bytes(),
-            first,
-            last,
+            store_id: log.id().into_bytes(),
+            first: self.first.0,
+            last: state.seq().0,
             last_time: state.time().0,
-            last_crc: crc_of_entry(log, last)?,
+            last_crc: crc_of_entry(log, state.seq())?,
         };
-        let path = folder.join(format!("{first:016}.{EXTENSION}"));
-        pack::write(&path, &meta, self.sections(state), false)?;
-        Ok(Chunk { path: path.into(), meta, filter: Arc::default() })
+        let path = folder.join(format!("{:016}.{CHUNK_EXTENSION}", metadata.first));
+        pack::write(&path, &metadata, self.sections(state), Durability::Unsynced)?;
+        Ok(Chunk::new(path, metadata))
     }
 
-    /// A section that fails its checksum is not held against the file: it is made again when it is needed.
-    pub fn agrees_with(&self, chunk: &Chunk, state: &State) -> bool {
-        let Ok(pack) = chunk.open() else { return true };
-        self.sections(state)
-            .enumerate()
-            .all(|(index, made)| pack.section(index).ok().is_none_or(|stored| stored == made))
+    /// Whether a stored chunk holds what this one would write.
+    ///
+    /// A file or a section that cannot be read does not count as a difference, since it is made again when it is needed.
+    pub fn agrees_with(&self, stored: &Chunk, state: &State) -> bool {
+        let Ok(pack) = stored.open() else { return true };
+        self.sections(state).enumerate().all(|(index, expected)| match pack.section(index) {
+            Ok(found) => found == expected,
+            Err(_) => true,
+        })
+    }
+
+    fn sections(&self, state: &State) -> impl Iterator<Item = Vec<u8>> {
+        std::iter::once(snapshot::encode(&state.snapshot())).chain(self.index.sections()).chain(self.series.sections())
     }
 }

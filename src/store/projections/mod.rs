@@ -1,158 +1,197 @@
-//! The readers' side of a log: their own fold, snapshots, an index and share series.
+//! The readers' side of a log: their own copy of the state, snapshots, an index of events, and share series.
 //!
-//! The log is cut into *chapters*. Each finished one has a file with the state at its end, its index and its
-//! series. A file that is missing or damaged is made again from the log. The writer never waits for any of this.
+//! The log is cut into *chunks* of about 8,000 events. A finished chunk has a file in `cache/` with three projections:
+//!
+//! | projection | holds | answers |
+//! | --- | --- | --- |
+//! | `snapshot` | the state at the chunk's end | [`LogReader::state_at`] |
+//! | `index` | which of the chunk's events mention what | [`LogReader::find`] |
+//! | `series` | what each quota node's share depended on | [`LogReader::play_series`] |
+//!
+//! The newest chunk is still open, and is only in memory. [`Projections::catch_up`] feeds it the entries that have become
+//! durable, and so does every read, so the writer never waits for any of this.
+//!
+//! # How a past state is rebuilt
+//!
+//! 1. Find the last chunk that ends at or before the event that is asked for.
+//! 2. Load its snapshot. If that file is missing or damaged, it is first made again from the log.
+//! 3. Apply the log's entries from there up to the event, which is at most one chunk of them.
 
 mod chunk;
 mod index;
+mod logged_event;
+mod reader;
 mod series;
-mod slice;
 mod snapshot;
-mod track;
-mod view;
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use chunk::{CHAPTER_WEIGHT, Chunk, OpenChunk};
+use chunk::{Chunk, OpenChunk};
 pub use index::IndexTerm;
+pub use logged_event::LoggedEvent;
 use parking_lot::{Mutex, MutexGuard};
-pub use series::Passage;
+pub use reader::{Direction, LogReader};
+pub use series::{FlavorResourceSeries, QuotaNodeSeries, SeriesSpan, SeriesSpan as Passage};
 use tempfile::TempDir;
-pub use track::{FlavorResourceSeries, QuotaNodeSeries};
-pub use view::{Direction, LogReader, LoggedEvent};
 
 use super::{
     Result,
-    error::At,
-    log::{Log, private_folder},
+    disk::{create_private_folder, layout, temporary_folder},
+    log::Log,
 };
-use crate::{model::Seq, state::State};
+use crate::state::State;
 
+/// About how many events lie between two snapshots, which is the most that a past state must apply.
+const DEFAULT_CHUNK_WEIGHT: usize = 8192;
+
+/// The projections of one log, shared by all its readers.
 pub struct Projections {
     log: Arc<Log>,
-    /// Where new chapters are written: the store's own folder for them, or else a temporary one.
+    /// Where new chunks are written: the store's `cache/`, or a temporary folder if the store is read-only.
     folder: PathBuf,
     _temporary: Option<TempDir>,
-    /// About how many events a chapter holds.
+    /// About how many events a chunk holds.
     pub chunk_weight: usize,
-    front: Mutex<Tip>,
+    tip: Mutex<Tip>,
     /// The past state that was last asked for. The next question is often about a moment just after it.
     recent_past: Mutex<Option<Arc<State>>>,
 }
 
-/// Everything as of the last entry folded. A reader's copy costs three counts, and is copied on write.
+/// The projections as of the last entry that was applied to them.
+///
+/// A reader takes a clone, which only copies three pointers. A part is copied only if it changes while a reader holds it.
 #[derive(Clone)]
 struct Tip {
     state: Arc<State>,
+    /// The finished chunks, oldest first.
     chunks: Arc<Vec<Chunk>>,
     open: Arc<OpenChunk>,
 }
 
 impl Projections {
+    /// Opens the projections in the store's `cache/`, and brings them up to the log's head.
     pub fn open(log: Arc<Log>) -> Result<Self> {
-        let folder = stored_folder(&log);
-        private_folder(&folder)?;
+        let folder = layout::cache_folder(log.dir());
+        create_private_folder(&folder)?;
         let projections = Self::resume(log, folder, None)?;
-        projections.remove_strays();
+        projections.remove_stray_files();
         Ok(projections)
     }
 
-    /// Reads the chapters that the store has, and keeps any that it lacks in a temporary folder.
+    /// Opens the projections without writing in the store. Any chunks that it lacks are kept in a temporary folder.
     pub fn open_read_only(log: Arc<Log>) -> Result<Self> {
-        let temporary = tempfile::Builder::new().prefix("fairlog-").tempdir().at(&std::env::temp_dir())?;
+        let temporary = temporary_folder()?;
         Self::resume(log, temporary.path().into(), Some(temporary))
     }
 
+    /// The log that is projected.
+    pub fn log(&self) -> &Arc<Log> {
+        &self.log
+    }
+
+    /// Applies the entries that have become durable, so that the next read need not.
+    pub fn catch_up(&self) -> Result<()> {
+        self.current_tip().map(drop)
+    }
+
+    /// A consistent view of the whole log, as of now.
+    pub fn view(&self) -> Result<LogReader<'_>> {
+        Ok(LogReader::new(self, self.current_tip()?.clone()))
+    }
+
+    /// Runs `look` on the latest state. Unlike a view, this never causes a copy of the state, but other readers wait for it.
+    pub fn peek<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
+        Ok(look(&self.current_tip()?.state))
+    }
+
+    /// Goes on from the newest stored chunk that is intact and belongs to this log.
     fn resume(log: Arc<Log>, folder: PathBuf, temporary: Option<TempDir>) -> Result<Self> {
-        let mut chunks = Chunk::list(&stored_folder(&log), &log);
-        let mut state = loop {
-            match chunks.last().map(|chunk| chunk.resume(&log)) {
-                None => break State::default(),
-                Some(Some(state)) => break state,
-                Some(None) => drop(chunks.pop()),
+        let mut chunks = Chunk::list(&layout::cache_folder(log.dir()), &log);
+        let mut state = State::default();
+        while let Some(newest) = chunks.last() {
+            if let Some(snapshot) = newest.state_to_resume(&log) {
+                state = snapshot;
+                break;
             }
-        };
-        let front =
-            Tip { open: Arc::new(OpenChunk::after(&mut state)), state: Arc::new(state), chunks: Arc::new(chunks) };
+            chunks.pop();
+        }
+        let open = OpenChunk::after(&mut state);
         let projections = Self {
             log,
             folder,
             _temporary: temporary,
-            chunk_weight: CHAPTER_WEIGHT,
-            front: Mutex::new(front),
+            chunk_weight: DEFAULT_CHUNK_WEIGHT,
+            tip: Mutex::new(Tip { state: Arc::new(state), chunks: Arc::new(chunks), open: Arc::new(open) }),
             recent_past: Mutex::default(),
         };
         projections.catch_up()?;
         Ok(projections)
     }
 
-    /// Files of chapters that the log no longer has, as after a restore.
-    fn remove_strays(&self) {
-        let chunks = self.front.lock().chunks.clone();
-        let in_use: std::collections::BTreeSet<&Path> = chunks.iter().map(|chunk| &*chunk.path).collect();
-        for path in chunk::files(&self.folder).filter(|path| !in_use.contains(&**path)) {
-            let _ = fs::remove_file(path);
-        }
-    }
-
-    pub fn log(&self) -> &Arc<Log> {
-        &self.log
-    }
-
-    pub fn catch_up(&self) -> Result<()> {
-        self.front().map(drop)
-    }
-
-    /// A consistent view of the whole log, as of now.
-    pub fn view(&self) -> Result<LogReader<'_>> {
-        Ok(LogReader { projections: self, front: self.front()?.clone() })
-    }
-
-    /// A quick look at the latest state. Unlike a view, it never makes the fold copy the state.
-    pub fn peek<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
-        Ok(look(&self.front()?.state))
-    }
-
-    fn front(&self) -> Result<MutexGuard<'_, Tip>> {
-        let mut front = self.front.lock();
-        for entry in self.log.entries(front.state.seq().next(), self.log.head().seq) {
-            let (entry, Tip { state, chunks, open }) = (entry?, &mut *front);
-            Arc::make_mut(state).apply_entry(&entry);
-            Arc::make_mut(open).record(&entry, state);
-            if open.is_full(state, self.chunk_weight) {
-                match open.close(&self.folder, &self.log, state) {
-                    Ok(chunk) => {
-                        Arc::make_mut(chunks).push(chunk);
-                        *open = Arc::new(OpenChunk::after(Arc::make_mut(state)));
-                    }
-                    Err(error) => {
-                        tracing::warn!(%error, "a chapter could not be written, and stays in memory for now");
-                        Arc::make_mut(open).postpone();
-                    }
-                }
+    /// Removes the files of chunks that the log no longer has, as after a restore.
+    fn remove_stray_files(&self) {
+        let chunks = self.tip.lock().chunks.clone();
+        let in_use: BTreeSet<&Path> = chunks.iter().map(Chunk::path).collect();
+        for path in chunk::files(&self.folder) {
+            if !in_use.contains(path.as_path()) {
+                let _ = fs::remove_file(path);
             }
         }
-        Ok(front)
     }
 
-    /// Makes a chapter's file again, from the nearest whole snapshot before it.
+    /// Locks the tip, and brings it up to the log's head.
+    fn current_tip(&self) -> Result<MutexGuard<'_, Tip>> {
+        let mut guard = self.tip.lock();
+        let tip = &mut *guard;
+        for entry in self.log.entries(tip.state.seq().next(), self.log.head().seq) {
+            let entry = entry?;
+            // 1. Apply the entry to the state.
+            Arc::make_mut(&mut tip.state).apply_entry(&entry);
+            // 2. Add it to the open chunk's index and series.
+            Arc::make_mut(&mut tip.open).record(&entry, &tip.state);
+            // 3. Write a full chunk to its file, with a snapshot of the state.
+            if tip.open.is_full(&tip.state, self.chunk_weight) {
+                self.finish_chunk(tip);
+            }
+        }
+        Ok(guard)
+    }
+
+    fn finish_chunk(&self, tip: &mut Tip) {
+        match tip.open.write(&self.folder, &self.log, &tip.state) {
+            Ok(chunk) => {
+                Arc::make_mut(&mut tip.chunks).push(chunk);
+                tip.open = Arc::new(OpenChunk::after(Arc::make_mut(&mut tip.state)));
+            }
+            Err(error) => {
+                tracing::warn!(%error, "a file of cache/ could not be written, so its contents stay in memory for now");
+                Arc::make_mut(&mut tip.open).postpone_writing();
+            }
+        }
+    }
+
+    /// Makes a chunk's file again, by applying the log to the nearest intact snapshot before it.
     fn repair(&self, index: usize) -> Result<Chunk> {
-        let mut front = self.front.lock();
-        let chunks = Arc::make_mut(&mut front.chunks);
-        let whole = (0..index).rev().find_map(|earlier| Some((earlier + 1, chunks[earlier].snapshot().ok()?)));
-        let (start, mut state) = whole.unwrap_or_default();
-        for chunk in &mut chunks[start..=index] {
-            let open = OpenChunk::fold(&self.log, &mut state, Seq(chunk.meta.last))?;
-            *chunk = open.close(&self.folder, &self.log, &state)?;
+        let mut tip = self.tip.lock();
+        let chunks = Arc::make_mut(&mut tip.chunks);
+        let mut state = State::default();
+        let mut first_to_rebuild = 0;
+        for earlier in (0..index).rev() {
+            if let Ok(snapshot) = chunks[earlier].snapshot() {
+                state = snapshot;
+                first_to_rebuild = earlier + 1;
+                break;
+            }
+        }
+        for chunk in &mut chunks[first_to_rebuild..=index] {
+            let last = chunk.last();
+            *chunk = OpenChunk::rebuild(&self.log, &mut state, last)?.write(&self.folder, &self.log, &state)?;
         }
         Ok(chunks[index].clone())
     }
-}
-
-fn stored_folder(log: &Log) -> PathBuf {
-    log.dir().join("cache")
 }

@@ -1,4 +1,4 @@
-//! The bytes of a state. They are a projection, so they may change with the chapters' version.
+//! The bytes of a snapshot of the state. They are no part of the store's format, and may change with the chunks' version.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -23,29 +23,45 @@ struct StoredSnapshot<'a> {
     mode: v1::LogMode,
     rules: u32,
     objects: Vec<v1::Object<'a>>,
-    /// Workloads name these by their place.
+    /// The distinct lists of pod sets, which workloads refer to by index.
     pod_sets: Vec<Vec<v1::PodSet<'a>>>,
-    grants: Vec<v1::Admission<'a>>,
-    workloads: Vec<Workload<'a>>,
-    /// With the history, and the areas of usage and of borrowing.
-    memories: Vec<(v1::Node<'a>, v1::FlavorResource<'a>, f64, u128, u128)>,
-    /// A LocalQueue, a resource, the average and the area.
-    consumption: Vec<(&'a str, &'a str, f64, u128)>,
-    pools: Vec<Pool<'a>>,
+    /// The distinct admissions, which workloads refer to by index.
+    admissions: Vec<v1::Admission<'a>>,
+    workloads: Vec<StoredWorkload<'a>>,
+    borrowing_histories: Vec<StoredBorrowingHistory<'a>>,
+    local_queue_usage: Vec<StoredLocalQueueUsage<'a>>,
+    pools: Vec<StoredPool<'a>>,
 }
 
 #[derive(Encode, BorrowDecode)]
-struct Pool<'a> {
+struct StoredBorrowingHistory<'a> {
+    node: v1::QuotaNodeKey<'a>,
+    flavor_resource: v1::FlavorResource<'a>,
+    history: f64,
+    usage_integral: u128,
+    borrowing_integral: u128,
+}
+
+#[derive(Encode, BorrowDecode)]
+struct StoredLocalQueueUsage<'a> {
+    local_queue: &'a str,
+    resource: &'a str,
+    average: f64,
+    integral: u128,
+}
+
+#[derive(Encode, BorrowDecode)]
+struct StoredPool<'a> {
     name: &'a str,
     sampled_at: Option<i64>,
-    /// The last demand, and then the smoothed one.
+    /// Each level with the high watermark, the mean and the deviation of its last demand, and its smoothed demand.
     levels: Vec<(&'a str, [f64; 4])>,
     rule: v1::PoolRule,
     limits: Vec<(&'a str, u64)>,
 }
 
 #[derive(Encode, BorrowDecode)]
-struct Workload<'a> {
+struct StoredWorkload<'a> {
     submission: v1::Submission<'a>,
     options: Vec<SubmissionOption>,
     pod_sets: usize,
@@ -70,35 +86,54 @@ enum StoredStatus {
     Stopping { admission: usize, eviction: u64, stop_by: Option<i64> },
 }
 
-/// Numbers the distinct values in the order in which they first come.
-struct Distinct<'a, T> {
-    places: BTreeMap<&'a T, usize>,
+/// Numbers distinct values in the order in which they first come, so that each is stored only once.
+struct ValueTable<'a, T> {
+    indexes: BTreeMap<&'a T, usize>,
     values: Vec<&'a T>,
 }
 
-impl<'a, T: Ord> Distinct<'a, T> {
+impl<'a, T: Ord> ValueTable<'a, T> {
     fn new() -> Self {
-        Self { places: BTreeMap::new(), values: Vec::new() }
+        Self { indexes: BTreeMap::new(), values: Vec::new() }
     }
 
-    fn place(&mut self, value: &'a T) -> usize {
-        *self.places.entry(value).or_insert_with(|| {
+    fn index_of(&mut self, value: &'a T) -> usize {
+        *self.indexes.entry(value).or_insert_with(|| {
             self.values.push(value);
             self.values.len() - 1
         })
     }
 }
 
-fn shared<T: Clone>(values: &[T], place: usize) -> Result<T, Undecodable> {
-    values.get(place).cloned().ok_or_else(|| Undecodable::Malformed("a workload names what the snapshot lacks".into()))
+/// The value that a [`ValueTable`] gave an index.
+fn look_up<T: Clone>(values: &[T], index: usize) -> Result<T, Undecodable> {
+    values.get(index).cloned().ok_or_else(|| Undecodable::Malformed("a workload names what the snapshot lacks".into()))
 }
 
+/// Encodes a snapshot. Equal snapshots give equal bytes, which `verify` relies on.
 pub(super) fn encode(snapshot: &Snapshot) -> Vec<u8> {
-    let (mut pod_sets, mut grants) = (Distinct::new(), Distinct::new());
-    let workloads = snapshot.workloads.iter().map(|it| Workload::new(it, &mut pod_sets, &mut grants)).collect();
-    let memories = snapshot.memories.iter().map(|((node, flavor_resource), memory)| {
-        (node.into(), flavor_resource.into(), memory.history, memory.area.usage, memory.area.borrowing)
-    });
+    let mut pod_sets = ValueTable::new();
+    let mut admissions = ValueTable::new();
+    let workloads = snapshot
+        .workloads
+        .iter()
+        .map(|workload| StoredWorkload::new(workload, &mut pod_sets, &mut admissions))
+        .collect();
+    let borrowing_histories =
+        snapshot.memories.iter().map(|((node, flavor_resource), borrowed)| StoredBorrowingHistory {
+            node: node.into(),
+            flavor_resource: flavor_resource.into(),
+            history: borrowed.history,
+            usage_integral: borrowed.area.usage,
+            borrowing_integral: borrowed.area.borrowing,
+        });
+    let local_queue_usage =
+        snapshot.consumption.iter().map(|((local_queue, resource), consumed)| StoredLocalQueueUsage {
+            local_queue: local_queue.as_str(),
+            resource: resource.as_str(),
+            average: consumed.average,
+            integral: consumed.area,
+        });
     format::encode(&StoredSnapshot {
         seq: snapshot.seq.0,
         time: snapshot.time.0,
@@ -107,29 +142,32 @@ pub(super) fn encode(snapshot: &Snapshot) -> Vec<u8> {
         mode: snapshot.mode.into(),
         rules: snapshot.rules.0,
         objects: snapshot.objects.iter().map(Into::into).collect(),
-        pod_sets: pod_sets.values.into_iter().map(|each| each.iter().map(Into::into).collect()).collect(),
-        grants: grants.values.into_iter().map(Into::into).collect(),
+        pod_sets: pod_sets.values.into_iter().map(|list| list.iter().map(Into::into).collect()).collect(),
+        admissions: admissions.values.into_iter().map(Into::into).collect(),
         workloads,
-        memories: memories.collect(),
-        consumption: snapshot
-            .consumption
-            .iter()
-            .map(|((local, resource), it)| (local.as_str(), resource.as_str(), it.average, it.area))
-            .collect(),
+        borrowing_histories: borrowing_histories.collect(),
+        local_queue_usage: local_queue_usage.collect(),
         pools: snapshot.pools.iter().map(Into::into).collect(),
     })
 }
 
+/// Decodes what [`encode`] gives.
 pub(super) fn decode(bytes: &[u8]) -> Result<Snapshot, Undecodable> {
     let snapshot: StoredSnapshot<'_> = format::decode_borrowed(bytes)?;
-    let memories = snapshot.memories.into_iter().map(|(node, flavor_resource, history, usage, borrowing)| {
-        ((node.into(), flavor_resource.into()), BorrowingHistory { history, area: UsageIntegral { usage, borrowing } })
+    let borrowing_histories = snapshot.borrowing_histories.into_iter().map(|stored| {
+        let integral = UsageIntegral { usage: stored.usage_integral, borrowing: stored.borrowing_integral };
+        (
+            (stored.node.into(), stored.flavor_resource.into()),
+            BorrowingHistory { history: stored.history, area: integral },
+        )
     });
-    let consumption = snapshot.consumption.into_iter().map(|(local, resource, average, area)| {
-        ((LocalQueueKey::trusted(local), ResourceName::trusted(resource)), Consumed { average, area })
+    let local_queue_usage = snapshot.local_queue_usage.into_iter().map(|stored| {
+        let key = (LocalQueueKey::trusted(stored.local_queue), ResourceName::trusted(stored.resource));
+        (key, Consumed { average: stored.average, area: stored.integral })
     });
-    let pod_sets: Vec<_> = snapshot.pod_sets.iter().map(|each| v1::pod_sets(each)).collect::<Result<_, _>>()?;
-    let grants: Vec<_> = snapshot.grants.into_iter().map(Into::into).collect();
+    let pod_sets: Vec<_> =
+        snapshot.pod_sets.iter().map(|stored| v1::decode_pod_sets(stored)).collect::<Result<_, _>>()?;
+    let admissions: Vec<_> = snapshot.admissions.into_iter().map(Into::into).collect();
     Ok(Snapshot {
         seq: Seq(snapshot.seq),
         time: Time(snapshot.time),
@@ -138,14 +176,18 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Snapshot, Undecodable> {
         mode: snapshot.mode.into(),
         rules: RulesVersion(snapshot.rules),
         objects: Arc::new(snapshot.objects.into_iter().map(TryInto::try_into).collect::<Result<_, _>>()?),
-        workloads: snapshot.workloads.iter().map(|it| it.restore(&pod_sets, &grants)).collect::<Result<_, _>>()?,
-        memories: memories.collect(),
-        consumption: consumption.collect(),
+        workloads: snapshot
+            .workloads
+            .iter()
+            .map(|stored| stored.restore(&pod_sets, &admissions))
+            .collect::<Result<_, _>>()?,
+        memories: borrowing_histories.collect(),
+        consumption: local_queue_usage.collect(),
         pools: snapshot.pools.into_iter().map(Into::into).collect(),
     })
 }
 
-impl<'a> From<(&'a PoolName, &'a PoolState)> for Pool<'a> {
+impl<'a> From<(&'a PoolName, &'a PoolState)> for StoredPool<'a> {
     fn from((name, pool): (&'a PoolName, &'a PoolState)) -> Self {
         let levels = pool.levels.iter().map(|(level, LevelState { demand, smoothed })| {
             (level.as_str(), [demand.high, demand.mean, demand.stdev, *smoothed])
@@ -161,8 +203,8 @@ impl<'a> From<(&'a PoolName, &'a PoolState)> for Pool<'a> {
     }
 }
 
-impl From<Pool<'_>> for (PoolName, PoolState) {
-    fn from(Pool { name, sampled_at, levels, rule, limits }: Pool<'_>) -> Self {
+impl From<StoredPool<'_>> for (PoolName, PoolState) {
+    fn from(StoredPool { name, sampled_at, levels, rule, limits }: StoredPool<'_>) -> Self {
         let levels = levels.into_iter().map(|(level, [high, mean, stdev, smoothed])| {
             (LevelName::trusted(level), LevelState { demand: LevelDemand { high, mean, stdev }, smoothed })
         });
@@ -174,26 +216,26 @@ impl From<Pool<'_>> for (PoolName, PoolState) {
     }
 }
 
-impl<'a> Workload<'a> {
+impl<'a> StoredWorkload<'a> {
     fn new(
         workload: &'a state::Workload,
-        pod_sets: &mut Distinct<'a, Arc<[PodSet]>>,
-        grants: &mut Distinct<'a, Arc<Admission>>,
+        pod_sets: &mut ValueTable<'a, Arc<[PodSet]>>,
+        admissions: &mut ValueTable<'a, Arc<Admission>>,
     ) -> Self {
         let state::Workload { priority, active, attempt, tries, .. } = *workload;
         let status = match &workload.status {
             state::WorkloadStatus::Waiting => StoredStatus::Waiting,
             state::WorkloadStatus::Claiming { admission, decision } => {
-                StoredStatus::Claiming { admission: grants.place(admission), decision: decision.0 }
+                StoredStatus::Claiming { admission: admissions.index_of(admission), decision: decision.0 }
             }
             state::WorkloadStatus::Admitted { admission, decision, stamp } => StoredStatus::Admitted {
-                admission: grants.place(admission),
+                admission: admissions.index_of(admission),
                 decision: decision.0,
                 entry: stamp.entry.0,
                 cycle: stamp.cycle,
             },
             state::WorkloadStatus::Stopping { admission, eviction, stop_by } => StoredStatus::Stopping {
-                admission: grants.place(admission),
+                admission: admissions.index_of(admission),
                 eviction: eviction.0,
                 stop_by: stop_by.map(|time| time.0),
             },
@@ -201,7 +243,7 @@ impl<'a> Workload<'a> {
         Self {
             submission: v1::Submission::without_pod_sets(&workload.submission),
             options: SubmissionOption::all_of(&workload.submission),
-            pod_sets: pod_sets.place(&workload.submission.pod_sets),
+            pod_sets: pod_sets.index_of(&workload.submission.pod_sets),
             submitted_seq: workload.submitted_seq.0,
             submitted_at: workload.submitted_at.0,
             priority,
@@ -216,25 +258,29 @@ impl<'a> Workload<'a> {
         }
     }
 
-    fn restore(&self, pod_sets: &[Arc<[PodSet]>], grants: &[Arc<Admission>]) -> Result<state::Workload, Undecodable> {
+    fn restore(
+        &self,
+        pod_sets: &[Arc<[PodSet]>],
+        admissions: &[Arc<Admission>],
+    ) -> Result<state::Workload, Undecodable> {
         let Self { priority, active, attempt, tries, .. } = *self;
         let status = match self.status {
             StoredStatus::Waiting => state::WorkloadStatus::Waiting,
             StoredStatus::Claiming { admission, decision } => {
-                state::WorkloadStatus::Claiming { admission: shared(grants, admission)?, decision: Seq(decision) }
+                state::WorkloadStatus::Claiming { admission: look_up(admissions, admission)?, decision: Seq(decision) }
             }
             StoredStatus::Admitted { admission, decision, entry, cycle } => state::WorkloadStatus::Admitted {
-                admission: shared(grants, admission)?,
+                admission: look_up(admissions, admission)?,
                 decision: Seq(decision),
                 stamp: CycleId { entry: Seq(entry), cycle },
             },
             StoredStatus::Stopping { admission, eviction, stop_by } => state::WorkloadStatus::Stopping {
-                admission: shared(grants, admission)?,
+                admission: look_up(admissions, admission)?,
                 eviction: Seq(eviction),
                 stop_by: stop_by.map(Time),
             },
         };
-        let submission = self.submission.with_pod_sets(shared(pod_sets, self.pod_sets)?);
+        let submission = self.submission.with_pod_sets(look_up(pod_sets, self.pod_sets)?);
         Ok(state::Workload {
             submission: SubmissionOption::complete(submission, &self.options),
             submitted_seq: Seq(self.submitted_seq),

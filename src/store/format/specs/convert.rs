@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{model::is_default, store::format::Undecodable};
 
+/// The result of converting a stored value to the model's.
 pub(super) type Loaded<T> = Result<T, Undecodable>;
 
 /// A type in which the model's type `M` is stored.
 pub(super) trait StoredAs<M>: Sized {
+    /// The stored form of a model's value.
     fn store(value: &M) -> Self;
+    /// The model's form of a stored value.
     fn load(self) -> Loaded<M>;
 }
 
@@ -64,17 +67,19 @@ macro_rules! stored_as {
     )+};
 }
 
+/// Implements [`StoredAs`] for types that are stored as themselves.
 macro_rules! stored_unchanged {
     ($($type:ty),+) => {$( stored_as!($type: $type; Clone::clone, Ok); )+};
 }
 
-/// Names were checked when they were applied, and a later check might be stricter.
+/// Stores names as strings. Loading does not check them: they were checked when applied, and a later check may be stricter.
 macro_rules! stored_names {
     ($($type:ident),+) => {$(
         stored_as!(String: model::$type; ToString::to_string, |text| Ok(model::$type::trusted(text)));
     )+};
 }
 
+/// Declares the stored twins of the model's keyword enums.
 macro_rules! stored_enums {
     ($($type:ident { $($variant:ident),+ })+) => {$(
         stored_keywords!($type { $($variant),+ });
@@ -110,6 +115,7 @@ macro_rules! stored_structs {
 
 /// A stored value that is left out while it is empty.
 pub(super) trait Emptiable: Default {
+    /// Whether the value is left out.
     fn is_empty(&self) -> bool;
 }
 

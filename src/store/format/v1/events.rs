@@ -4,11 +4,13 @@ use bincode::{BorrowDecode, Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Admission, AdmissionEvidence, EvictionReason, FlavorResource, GapCause, Kind, LapseReason, LogMode, Node, Object,
-    Outcome, PoolRule, PreemptionReason, ReleaseCause, Role, ShareChange, Submission, UpdateCause, VictimRule,
+    Admission, AdmissionEvidence, EvictionReason, FlavorResource, GapCause, Kind, LapseReason, LogMode, Object,
+    Outcome, PoolRule, PreemptionReason, QuotaNodeKey, ReleaseCause, Role, ShareChange, Submission, UpdateCause,
+    VictimRule,
 };
 use crate::store::format::json;
 
+/// An event of version 1.
 #[derive(Encode, BorrowDecode, Serialize, Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"), rename_all_fields = "camelCase")]
 pub enum Event<'a> {
@@ -67,11 +69,12 @@ pub enum Event<'a> {
         outcome: Outcome,
         queue: Option<&'a str>,
     },
-    /// Nodes have areas of usage and of borrowing, and LocalQueues a resource and an area of usage.
+    /// Each quota node has the integrals of its usage and of its borrowing. Each LocalQueue has a resource, and the
+    /// integral of its usage.
     Sampled {
         elapsed: i64,
-        nodes: Vec<(Node<'a>, FlavorResource<'a>, Wide, Wide)>,
-        local_queues: Vec<(&'a str, &'a str, Wide)>,
+        nodes: Vec<(QuotaNodeKey<'a>, FlavorResource<'a>, WideIntegral, WideIntegral)>,
+        local_queues: Vec<(&'a str, &'a str, WideIntegral)>,
     },
     /// Each level has its high watermark, its mean and its deviation.
     DemandSampled {
@@ -99,8 +102,9 @@ pub enum Event<'a> {
 
 /// An amount times milliseconds. It can be too large for a number of JSON.
 #[derive(Clone, Copy, Encode, Decode, Serialize, Deserialize)]
-pub struct Wide(#[serde(with = "json::digits")] pub u128);
+pub struct WideIntegral(#[serde(with = "json::digits")] pub u128);
 
+/// The preemption of `workload` for the workload `by`.
 #[derive(Encode, BorrowDecode, Serialize, Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"), rename_all = "camelCase")]
 pub struct Preempted<'a> {
@@ -112,6 +116,6 @@ pub struct Preempted<'a> {
     pub reason: PreemptionReason,
     pub decision: u64,
     pub stop_by: Option<i64>,
-    /// The rule, our side and theirs.
+    /// The rule that allowed it, and the change of share on the preemptor's side and on the victim's.
     pub evidence: Option<(VictimRule, ShareChange<'a>, ShareChange<'a>)>,
 }

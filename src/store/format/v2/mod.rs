@@ -3,6 +3,7 @@
 //! Golden bytes pin these types. They have room to grow: a variant may be appended to any enum, and a new field of a
 //! submission is a new [`SubmissionOption`]. `migrations/README.md` says which versions must then go up.
 
+mod convert;
 mod events;
 mod upcast;
 

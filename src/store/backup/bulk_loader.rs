@@ -1,0 +1,131 @@
+//! Writes a new store, which appears whole or not at all.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::mpsc::{Receiver, SyncSender, sync_channel},
+    thread::{self, JoinHandle},
+};
+
+use tempfile::TempDir;
+
+use crate::{
+    model::Entry,
+    store::{
+        Keyring, Result, StoreError,
+        error::AtPath,
+        format::Storable,
+        join_thread,
+        log::{Appender, SEAL_EVENTS},
+        projections::Projections,
+        sync,
+    },
+};
+
+/// How many full batches may wait for the writing thread before [`BulkLoader::add`] blocks.
+const WAITING_BATCHES: usize = 2;
+
+/// Builds a store in a staging folder, and moves it into place when it is finished. Dropping it leaves nothing behind.
+pub struct BulkLoader<T: Storable = Entry> {
+    batch: Vec<T>,
+    batch_events: u64,
+    /// `None` once the thread has ended.
+    writer: Option<BatchWriter<T>>,
+    /// A temporary folder beside the destination, so that a rename can move the store.
+    staging: TempDir,
+    destination: PathBuf,
+}
+
+/// The thread that compresses and indexes batches while the caller produces the next ones.
+struct BatchWriter<T> {
+    batches: SyncSender<Vec<T>>,
+    thread: JoinHandle<Result<()>>,
+}
+
+impl<T: Storable> BulkLoader<T> {
+    /// Begins a store that will appear at `dir`, which must be missing or an empty folder.
+    pub fn new(dir: &Path) -> Result<Self> {
+        let is_occupied = match fs::read_dir(dir) {
+            Ok(mut items) => items.next().is_some(),
+            Err(_) => dir.exists(),
+        };
+        if is_occupied {
+            return Err(StoreError::NotEmpty(dir.into()));
+        }
+        let destination = std::path::absolute(dir).at(dir)?;
+        let parent = destination.parent().unwrap_or(&destination);
+        fs::create_dir_all(parent).at(dir)?;
+        let staging = tempfile::Builder::new().prefix(".fairlog-draft-").tempdir_in(parent).at(dir)?;
+
+        let appender = Appender::open(&staged_store(&staging))?;
+        let (batches, received) = sync_channel(WAITING_BATCHES);
+        let thread = thread::spawn(move || write_batches(appender, received));
+        Ok(Self {
+            batch: Vec::new(),
+            batch_events: 0,
+            writer: Some(BatchWriter { batches, thread }),
+            staging,
+            destination,
+        })
+    }
+
+    /// Adds the next entry of the log.
+    pub fn add(&mut self, entry: T) -> Result<()> {
+        self.batch_events += entry.events();
+        self.batch.push(entry);
+        if self.batch_events >= SEAL_EVENTS {
+            self.send_batch()?;
+        }
+        Ok(())
+    }
+
+    /// Gives the new store these named tokens.
+    pub fn keep_tokens(&self, keyring: &Keyring) -> Result<()> {
+        keyring.save(&staged_store(&self.staging))
+    }
+
+    /// Writes the remaining entries, and moves the store into place durably.
+    pub fn finish(mut self) -> Result<()> {
+        self.send_batch()?;
+        self.stop_writer()?;
+        fs::rename(staged_store(&self.staging), &self.destination).at(&self.destination)?;
+        sync(&self.destination.join(".."))
+    }
+
+    fn send_batch(&mut self) -> Result<()> {
+        self.batch_events = 0;
+        let Some(writer) = &self.writer else { return Ok(()) };
+        match writer.batches.send(std::mem::take(&mut self.batch)) {
+            Ok(()) => Ok(()),
+            // The thread hangs up only when it has failed, and its result says why.
+            Err(_) => self.stop_writer(),
+        }
+    }
+
+    /// Lets the thread write what it was sent, and returns its result.
+    fn stop_writer(&mut self) -> Result<()> {
+        let Some(BatchWriter { batches, thread }) = self.writer.take() else { return Ok(()) };
+        drop(batches);
+        join_thread(thread)
+    }
+}
+
+impl<T: Storable> Drop for BulkLoader<T> {
+    fn drop(&mut self) {
+        // The thread must be gone before its folder is removed.
+        let _ = self.stop_writer();
+    }
+}
+
+fn staged_store(staging: &TempDir) -> PathBuf {
+    staging.path().join("store")
+}
+
+fn write_batches<T: Storable>(mut appender: Appender, batches: Receiver<Vec<T>>) -> Result<()> {
+    let projections = Projections::open(appender.log().clone())?;
+    for batch in batches {
+        appender.append_sealed(&batch)?;
+        projections.catch_up()?;
+    }
+    appender.close()
+}

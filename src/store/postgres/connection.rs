@@ -1,0 +1,84 @@
+//! A connection to PostgreSQL for a thread that blocks. Every call has a deadline, and any failure drops the connection.
+
+use std::time::Duration;
+
+use tokio::{
+    runtime::{Builder, Runtime},
+    time::timeout,
+};
+use tokio_postgres::{Client, Error, error::SqlState};
+
+use super::address::Address;
+use crate::store::{Result, StoreError};
+
+/// How long an ordinary call may take.
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// The settings of each connection. An acknowledged write must be on disk, and on any synchronous standby, whatever the
+/// server's default.
+const SETTINGS: &str = "SET lock_timeout = '5s'; SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') IN ('off', 'local')";
+
+/// A connection that is made at the first call, and made again at the first call after a failure.
+pub(super) struct BlockingConnection {
+    address: Address,
+    client: Option<Client>,
+    runtime: Option<Runtime>,
+}
+
+impl BlockingConnection {
+    /// A connection to `address` that is not yet made.
+    pub fn new(address: Address) -> Self {
+        Self { address, client: None, runtime: None }
+    }
+
+    /// A description of the database, for errors.
+    pub fn description(&self) -> String {
+        self.address.to_string()
+    }
+
+    /// Connects if need be, and runs `call`, all within `time_limit`. Any failure is a [`StoreError::Away`].
+    pub fn call<T>(
+        &mut self,
+        time_limit: Duration,
+        call: impl AsyncFnOnce(&Client) -> std::result::Result<T, Error>,
+    ) -> Result<T> {
+        // The runtime and the client are put back only if the call succeeds.
+        let runtime = match self.runtime.take() {
+            Some(runtime) => runtime,
+            None => Builder::new_current_thread().enable_all().build().map_err(|error| self.away(error.to_string()))?,
+        };
+        let client = self.client.take();
+        let work = async {
+            let client = match client {
+                Some(client) => client,
+                None => connect(&self.address).await?,
+            };
+            let value = call(&client).await?;
+            Ok::<_, Error>((client, value))
+        };
+        let cause = match runtime.block_on(async { timeout(time_limit, work).await }) {
+            Ok(Ok((client, value))) => {
+                self.client = Some(client);
+                self.runtime = Some(runtime);
+                return Ok(value);
+            }
+            Ok(Err(error)) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => "it holds no fairlog log".into(),
+            Ok(Err(error)) => format!("{:#}", anyhow::Error::from(error)),
+            Err(_elapsed) => format!("no answer came within {time_limit:.0?}"),
+        };
+        // This closes the socket, and does not wait for a name that is still being looked up.
+        runtime.shutdown_background();
+        Err(self.away(cause))
+    }
+
+    fn away(&self, cause: String) -> StoreError {
+        StoreError::Away { database: self.description(), cause }
+    }
+}
+
+async fn connect(address: &Address) -> std::result::Result<Client, Error> {
+    let (client, connection) = address.config.connect(address.tls.clone()).await?;
+    tokio::spawn(connection);
+    client.batch_execute(SETTINGS).await?;
+    Ok(client)
+}
