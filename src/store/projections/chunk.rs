@@ -19,7 +19,7 @@ use crate::{
     model::{Entry, Event, Seq, Time},
     state::State,
     store::{
-        Result,
+        Result, StoreError,
         disk::{
             Durability, files_with_extension,
             layout::CHUNK_EXTENSION,
@@ -65,6 +65,14 @@ pub(super) struct Chunk {
 /// The chunks' files in a folder, whatever log they belong to.
 pub(super) fn files(folder: &Path) -> Vec<PathBuf> {
     files_with_extension(folder, CHUNK_EXTENSION)
+}
+
+/// Applies an entry of `log` to a state. An impossible event means that the log is damaged, and leaves the state half changed.
+pub(super) fn apply_stored_entry(state: &mut State, entry: &Entry, log: &Log) -> Result<()> {
+    match state.try_apply_entry(entry) {
+        Ok(_transitions) => Ok(()),
+        Err(impossible) => Err(StoreError::damaged(log.dir(), impossible)),
+    }
 }
 
 fn crc_of_entry(log: &Log, seq: Seq) -> Result<u32> {
@@ -178,7 +186,7 @@ impl OpenChunk {
         let mut chunk = Self::after(state);
         for entry in log.entries(chunk.first, last) {
             let entry = entry?;
-            state.apply_entry(&entry);
+            apply_stored_entry(state, &entry, log)?;
             chunk.record(&entry, state);
         }
         Ok(chunk)

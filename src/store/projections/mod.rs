@@ -40,11 +40,11 @@ pub use series::{FlavorResourceSeries, QuotaNodeSeries, SeriesSpan, SeriesSpan a
 use tempfile::TempDir;
 
 use super::{
-    Result,
+    Result, StoreError,
     disk::{create_private_folder, layout, temporary_folder},
     log::Log,
 };
-use crate::state::State;
+use crate::state::{ImpossibleEvent, State};
 
 /// About how many events lie between two snapshots, which is the most that a past state must apply.
 const DEFAULT_CHUNK_WEIGHT: usize = 8192;
@@ -64,13 +64,15 @@ pub struct Projections {
 
 /// The projections as of the last entry that was applied to them.
 ///
-/// A reader takes a clone, which only copies three pointers. A part is copied only if it changes while a reader holds it.
+/// A reader takes a clone, which only copies pointers. A part is copied only if it changes while a reader holds it.
 #[derive(Clone)]
 struct Tip {
     state: Arc<State>,
     /// The finished chunks, oldest first.
     chunks: Arc<Vec<Chunk>>,
     open: Arc<OpenChunk>,
+    /// An event of the log that could not be applied. The state is then half changed, so every later read fails too.
+    impossible_event: Option<Arc<ImpossibleEvent>>,
 }
 
 impl Projections {
@@ -126,7 +128,12 @@ impl Projections {
             folder,
             _temporary: temporary,
             chunk_weight: DEFAULT_CHUNK_WEIGHT,
-            tip: Mutex::new(Tip { state: Arc::new(state), chunks: Arc::new(chunks), open: Arc::new(open) }),
+            tip: Mutex::new(Tip {
+                state: Arc::new(state),
+                chunks: Arc::new(chunks),
+                open: Arc::new(open),
+                impossible_event: None,
+            }),
             recent_past: Mutex::default(),
         };
         projections.catch_up()?;
@@ -148,10 +155,15 @@ impl Projections {
     fn current_tip(&self) -> Result<MutexGuard<'_, Tip>> {
         let mut guard = self.tip.lock();
         let tip = &mut *guard;
+        if let Some(impossible) = &tip.impossible_event {
+            return Err(StoreError::damaged(self.log.dir(), impossible));
+        }
         for entry in self.log.entries(tip.state.seq().next(), self.log.head().seq) {
             let entry = entry?;
             // 1. Apply the entry to the state.
-            Arc::make_mut(&mut tip.state).apply_entry(&entry);
+            if let Err(impossible) = Arc::make_mut(&mut tip.state).try_apply_entry(&entry) {
+                return Err(StoreError::damaged(self.log.dir(), tip.impossible_event.insert(Arc::new(impossible))));
+            }
             // 2. Add it to the open chunk's index and series.
             Arc::make_mut(&mut tip.open).record(&entry, &tip.state);
             // 3. Write a full chunk to its file, with a snapshot of the state.

@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, path::PathBuf, sync::Arc};
 
 use super::{
     Projections, Tip,
-    chunk::{Chunk, OpenChunk},
+    chunk::{Chunk, OpenChunk, apply_stored_entry},
     index::IndexTerm,
     logged_event::LoggedEvent,
     series::{Playback, SeriesQuery, SeriesSpan},
@@ -97,7 +97,7 @@ impl<'a> LogReader<'a> {
 
         // 3. Apply the entries from there up to the event.
         for entry in self.log().entries(state.seq().next(), seq) {
-            Arc::make_mut(&mut state).apply_entry(&entry?);
+            apply_stored_entry(Arc::make_mut(&mut state), &entry?, self.log())?;
         }
         Ok(state)
     }

@@ -1,6 +1,6 @@
 //! Records, node by node, the few things that a share depends on, over one block of entries.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use super::deltas::{
     BlockPosition, CellConfig, NodeConfig, NodeDelta, NodeDeltas, PresentWeight, ResourceConfig, SamplePoint,
@@ -8,7 +8,7 @@ use super::deltas::{
 };
 use crate::{
     model::{Entry, Event, FlavorResource, Millis, QuotaNodeKey, RulesVersion, Sample, Time},
-    state::{QuotaNodeRef, QuotaTree, SchedulingPolicy, State, WideAmount},
+    state::{QuotaNodeRef, SchedulingPolicy, State, TreeGeneration, WideAmount},
 };
 
 /// A block of a series while it is recorded.
@@ -18,8 +18,8 @@ pub(super) struct SeriesBlock {
     pub start: Time,
     pub samples: Vec<SamplePoint>,
     nodes: BTreeMap<QuotaNodeKey, NodeRecorder>,
-    /// The state's first quota tree as last seen. A change of objects replaces all trees, so it shows in this pointer.
-    first_tree: Option<Arc<QuotaTree>>,
+    /// The quota trees as last seen. A change of objects replaces them.
+    trees: TreeGeneration,
     /// The position of the last entry that was recorded.
     position: BlockPosition,
 }
@@ -28,8 +28,13 @@ impl SeriesBlock {
     /// A block that begins after `state`, and describes every quota node as it is there.
     pub fn after(state: &State) -> Self {
         let position = BlockPosition::default();
-        let mut block =
-            Self { start: state.time(), samples: Vec::new(), nodes: BTreeMap::new(), first_tree: None, position };
+        let mut block = Self {
+            start: state.time(),
+            samples: Vec::new(),
+            nodes: BTreeMap::new(),
+            trees: TreeGeneration::default(),
+            position,
+        };
         block.record_all_nodes(state);
         for ((node, flavor_resource), borrowed) in state.memories() {
             if borrowed.history > 0.0 {
@@ -44,7 +49,7 @@ impl SeriesBlock {
     /// Records what an entry changed. `state` is the state after the entry.
     pub fn record(&mut self, entry: &Entry, state: &State) {
         self.position = BlockPosition { entry: self.position.entry + 1, millis: (entry.time - self.start).0 };
-        if self.first_tree.as_ref().map(Arc::as_ptr) != first_tree(state).map(Arc::as_ptr) {
+        if self.trees != state.tree_generation() {
             self.record_all_nodes(state);
         }
         for (_, event) in &entry.events {
@@ -73,7 +78,7 @@ impl SeriesBlock {
     }
 
     fn record_all_nodes(&mut self, state: &State) {
-        self.first_tree = first_tree(state).cloned();
+        self.trees = state.tree_generation();
         for (key, recorder) in &mut self.nodes {
             if state.node(key).is_none() {
                 recorder.record_config(self.position, None);
@@ -106,10 +111,6 @@ impl SeriesBlock {
             }
         }
     }
-}
-
-fn first_tree(state: &State) -> Option<&Arc<QuotaTree>> {
-    state.trees().first().map(|tree_state| &tree_state.tree)
 }
 
 /// One quota node's deltas so far, and what they add up to, so that only differences are recorded.
@@ -150,13 +151,12 @@ impl NodeRecorder {
             Some(weight) => PresentWeight::Fixed(weight),
             None => PresentWeight::OfOneSample { interval: policy.sampling_interval.0, half_life: policy.half_life.0 },
         };
-        let tree = &node.tree_state.tree;
-        let cells = tree.cell_ids(node.place.node).map(|id| CellConfig {
-            flavor_resource: self.index_of(tree.flavor_resource_of(id)),
-            listed: tree[id].listed,
-            borrows_beyond: tree[id].borrows_beyond(),
+        let cells = node.all_flavor_resources().map(|status| CellConfig {
+            flavor_resource: self.index_of(status.flavor_resource),
+            listed: status.is_listed,
+            borrows_beyond: status.borrows_beyond,
         });
-        let formula = &node.node().formula;
+        let formula = node.share_formula();
         let resources = formula.terms.iter().map(|term| ResourceConfig {
             resource: term.resource.to_string(),
             lendable: term.lendable,
@@ -174,8 +174,8 @@ impl NodeRecorder {
     }
 
     fn record_usage(&mut self, position: BlockPosition, node: QuotaNodeRef<'_>) {
-        for (cell, id) in node.tree_state.tree.cell_ids(node.place.node).enumerate() {
-            let used = node.tree_state.present[id];
+        for (cell, status) in node.all_flavor_resources().enumerate() {
+            let used = status.present_usage;
             if used != self.used[cell] {
                 self.used[cell] = used;
                 self.push(position, NodeDelta::Usage { cell, used });
