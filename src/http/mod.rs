@@ -11,7 +11,6 @@ mod extract;
 mod layers;
 mod metrics;
 mod objects;
-mod outbound;
 mod peers;
 mod pools;
 mod problem;
@@ -26,7 +25,6 @@ use std::sync::Arc;
 use app::App;
 use axum::{Json, Router, middleware, routing::get};
 pub use connections::Tls;
-pub use outbound::{agent, tls_advice, was_not_sent};
 use tokio::net::TcpListener;
 use utoipa::{
     OpenApi,
@@ -34,6 +32,7 @@ use utoipa::{
 };
 use utoipa_axum::router::OpenApiRouter;
 
+pub use crate::client::{agent, tls_advice, was_not_sent};
 use crate::daemon::Daemon;
 
 /// Who gets in, beside the holders of named tokens, and how.
