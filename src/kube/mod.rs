@@ -1,40 +1,74 @@
-//! Kubernetes in, commands and events out.
+//! Connects fairlog to a Kubernetes cluster, in one of two roles.
+//!
+//! - `record` logs what Kueue decides, and changes nothing on the cluster.
+//! - `schedule` takes Kueue's place, and starts and stops Jobs.
+//!
+//! Both reach the API server through `client`, and read Kueue's objects through `observation`.
 
-mod cluster;
+mod client;
+mod observation;
 mod record;
 mod schedule;
-mod sighting;
-mod watch;
-mod workload;
 
-pub use cluster::Cluster;
-pub use record::{Recorder, Saved};
+pub use client::Cluster;
+pub use record::{FileRecorder as Saved, Recorder};
 pub use schedule::Controller;
 
-use crate::{daemon::WriteError, review::ReviewError, store::StoreError};
+use crate::{daemon::WriteError, model::Submission, review::ReviewError, store::StoreError};
 
+/// Whether a workload came from a Kubernetes cluster, rather than from a client of fairlog's API.
+///
+/// The log has no field for this, so the grace period tells. A workload from Kubernetes has none, because it holds its
+/// quota until its last pod is gone. The API gives every workload one, so no client can pass for a Kubernetes job.
+fn is_from_kubernetes(submission: &Submission) -> bool {
+    submission.grace_period.is_none()
+}
+
+/// Why recording or scheduling a cluster failed.
 #[derive(Debug, thiserror::Error)]
 pub enum KubeError {
+    /// No usable kubeconfig or service account was found.
     #[error("no cluster is configured ({0}); give --kubeconfig, or set KUBECONFIG")]
     NoCluster(String),
+    /// A collection could not be listed at the start.
     #[error("the API server at {url} did not list {plural}: {cause}")]
-    List { url: String, plural: &'static str, cause: String },
+    List {
+        /// The API server's address.
+        url: String,
+        /// The collection's name, such as `clusterqueues`.
+        plural: &'static str,
+        /// What went wrong.
+        cause: String,
+    },
+    /// Kueue is active on a cluster that fairlog was asked to schedule. The text gives the evidence.
     #[error(
         "Kueue schedules this cluster's Jobs ({0}), and two schedulers would fight over them; stop Kueue and delete its Workloads, or use `fairlog kube record`"
     )]
     KueueRuns(String),
+    /// A daemon with another log holds the leader lease, whose name is given.
     #[error(
         "a fairlog with another log schedules this cluster, and holds the Lease {0}; stop it and wait 30s, or share its log with --log"
     )]
     AnotherLog(String),
+    /// A request to the API server failed.
     #[error("{0}")]
     Call(String),
+    /// The store could not be read.
     #[error(transparent)]
     Store(#[from] StoreError),
+    /// The daemon could not write to the log.
     #[error(transparent)]
     Write(#[from] WriteError),
+    /// A query of the log failed.
     #[error(transparent)]
     Review(#[from] ReviewError),
 }
 
+impl From<kube::Error> for KubeError {
+    fn from(error: kube::Error) -> Self {
+        Self::Call(client::describe_error(error))
+    }
+}
+
+/// The result of recording or scheduling a cluster.
 pub type Result<T> = std::result::Result<T, KubeError>;

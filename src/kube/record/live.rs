@@ -4,160 +4,234 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::{sync::mpsc, task::block_in_place};
 
-use super::tracker::Tracker;
+use super::{cluster_tracker::ClusterTracker, gap};
 use crate::{
     daemon::{Daemon, WriteError, wall},
     engine::ObservedEvents,
     kube::{
-        Cluster, Result,
-        cluster::{Source, Unlisted},
-        sighting::{Item, Observation},
-        watch::{News, Watch},
+        Result,
+        client::{ApiKind, Cluster, Collection, CollectionWatch, ListError, WatchUpdate},
+        observation::Observation,
     },
-    model::{Event, GapCause, Kind, Millis, Object, Seq, Time},
+    model::{GapCause, Kind, Millis, Object, Seq, Time},
     review::{self, Cancel, Review, ReviewError},
 };
 
-const BATCH: usize = 1024;
+/// The most watch updates that are logged in one write.
+const MAX_BATCH: usize = 1024;
 const TICK: Duration = Duration::from_secs(1);
-/// A gap that goes on is marked this often, so that reports show it and a crash does not hide it.
-const REMARK: Millis = Millis::MINUTE;
+/// An outage that goes on is logged this often, so that reports show it and a crash does not hide it.
+const GAP_INTERVAL: Millis = Millis::MINUTE;
 
+/// Logs what Kueue does on a live cluster. Call `list`, then `catch_up`, then `follow`.
 pub struct Recorder {
     cluster: Cluster,
-    watches: Vec<Watch>,
-    /// The first lists, until they are logged.
+    watches: Vec<CollectionWatch>,
+    /// What `list` found, until `catch_up` logs it.
     listed: Vec<Observation>,
-    unreadable: Vec<String>,
-    tracker: Tracker,
-}
-
-/// The watches that are broken.
-#[derive(Default)]
-struct Outage {
-    kinds: BTreeMap<&'static str, Time>,
-    since: Option<Time>,
-    marked: Time,
-}
-
-impl Outage {
-    fn mark(&mut self, now: Time) -> Option<ObservedEvents> {
-        if self.since.is_none() {
-            (self.since, self.marked) = (self.kinds.values().min().copied(), now);
-        }
-        let since = self.since.filter(|_| self.kinds.is_empty() || now - self.marked >= REMARK)?;
-        (self.since, self.marked) = (self.since.filter(|_| !self.kinds.is_empty()), now);
-        Some(ObservedEvents::own(Event::GapRecorded { since, cause: GapCause::Disconnected }))
-    }
+    /// A phrase for each collection that RBAC forbids, until `catch_up` logs it.
+    forbidden: Vec<String>,
+    tracker: ClusterTracker,
 }
 
 impl Recorder {
-    /// Lists everything. Only the Workloads are indispensable.
+    /// Lists the cluster's Workloads and objects. Any collection but the Workloads may be missing or forbidden.
+    ///
+    /// `config_map` is the namespace and name of Kueue's ConfigMap. `supplied` objects override the cluster's.
     pub async fn list(cluster: Cluster, config_map: (&str, &str), supplied: Vec<Object>) -> Result<Self> {
-        let is_configured = supplied.iter().any(|object| object.key.kind == Kind::Configuration);
-        let sources = [Source::WORKLOADS].into_iter().chain(Source::OBJECTS);
-        let (mut watches, mut listed, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
-        for source in sources.chain((!is_configured).then(|| Source::config_map(config_map))) {
-            match cluster.list::<Observation>(&source).await {
-                Ok(listing) => {
-                    listed.extend(listing.items);
-                    watches.push(Watch { source, api: listing.api, version: listing.version });
+        let mut collections = vec![Collection::WORKLOADS];
+        collections.extend(Collection::OBJECTS);
+        if !supplied.iter().any(|object| object.key.kind == Kind::Configuration) {
+            let (namespace, name) = config_map;
+            collections.push(Collection::config_map(namespace, name));
+        }
+        let tracker = ClusterTracker::new(supplied);
+        let mut recorder = Self { cluster, watches: Vec::new(), listed: Vec::new(), forbidden: Vec::new(), tracker };
+        for collection in collections {
+            recorder.list_collection(collection).await?;
+        }
+        Ok(recorder)
+    }
+
+    async fn list_collection(&mut self, collection: Collection) -> Result<()> {
+        match self.cluster.list::<Observation>(&collection).await {
+            Ok(listing) => {
+                self.listed.extend(listing.items);
+                self.watches.push(CollectionWatch { collection, position: listing.position });
+            }
+            Err(error) => {
+                let failure = self.cluster.list_failure(&collection, &error);
+                if collection.kind == ApiKind::Workload || matches!(error, ListError::Failed(_)) {
+                    return Err(failure);
                 }
-                Err(why) if source == Source::WORKLOADS || matches!(why, Unlisted::Failed(_)) => {
-                    return Err(cluster.failed(&source, &why));
-                }
-                Err(why) => {
-                    tracing::warn!("{}. The record goes without them", cluster.failed(&source, &why));
-                    let forbidden = matches!(why, Unlisted::Forbidden);
-                    unreadable
-                        .extend(forbidden.then(|| format!("the {} that the recorder may not read", source.plural)));
+                tracing::warn!("{failure}. The record goes without them");
+                if matches!(error, ListError::Forbidden) {
+                    self.forbidden.push(format!("the {} that the recorder may not read", collection.plural));
                 }
             }
         }
-        Ok(Self { cluster, watches, listed, unreadable, tracker: Tracker::new(supplied) })
+        Ok(())
     }
 
-    /// The facts that bring a log up to the first lists.
+    /// Returns the facts that bring a new or existing log up to what `list` found.
     pub fn catch_up(&mut self, review: &Review<'_>) -> review::Result<Vec<ObservedEvents>> {
-        let (listed, state) = (std::mem::take(&mut self.listed), review.latest());
+        let listed = std::mem::take(&mut self.listed);
         let title = listed.iter().find_map(cluster_title);
         let mut facts = match review.event(Seq::FIRST)? {
-            None => self.tracker.first_facts(listed, review.now, title),
+            None => self.tracker.start_log(listed, review.now, title),
             Some(first) => {
-                if first.entry().message.as_deref().zip(title).is_some_and(|(logged, title)| logged != title) {
-                    let fix =
-                        "this log records another cluster; check the kubeconfig's context, or choose another folder";
-                    return Err(ReviewError::invalid("--data", fix));
-                }
-                self.tracker.resume(review)?;
-                self.tracker.recall_finished(review, &listed)?;
-                let covers = |kind| self.watches.iter().any(|watch| watch.source.yields() == Some(kind));
-                let gap = ObservedEvents::own(Event::GapRecorded { since: state.time(), cause: GapCause::Downtime });
-                [self.tracker.listed(listed, covers, true), vec![gap]].concat()
+                check_same_cluster(first.entry().message.as_deref(), title.as_deref())?;
+                self.resume_log(review, listed)?
             }
         };
-        facts.extend(self.tracker.note(std::mem::take(&mut self.unreadable)));
-        if !self.tracker.has(Kind::Configuration) {
+        facts.extend(self.tracker.note_not_modelled(std::mem::take(&mut self.forbidden)));
+        if !self.tracker.has_any(Kind::Configuration) {
             tracing::warn!("no Configuration was found, so fair sharing is taken to be off; give --config-map or -f");
         }
         Ok(facts)
     }
 
+    fn resume_log(&mut self, review: &Review<'_>, listed: Vec<Observation>) -> review::Result<Vec<ObservedEvents>> {
+        self.tracker.resume(review)?;
+        self.tracker.recall_finished(review, &listed)?;
+        let listed_kinds: Vec<ApiKind> = self.watches.iter().map(|watch| watch.collection.kind).collect();
+        let mut facts = self.tracker.observe_list(listed, &listed_kinds);
+        facts.push(gap(review.latest().time(), GapCause::Downtime));
+        Ok(facts)
+    }
+
+    /// Watches the cluster and logs every change. Returns only if the log can no longer be read or written.
     pub async fn follow(mut self, daemon: Arc<Daemon>) -> Result<()> {
-        let (sender, mut receiver) = mpsc::channel(BATCH);
-        let yields: BTreeMap<_, _> = self.watches.iter().map(|it| (it.source.kind, it.source.yields())).collect();
+        let (sender, mut receiver) = mpsc::channel(MAX_BATCH);
         for watch in self.watches.drain(..) {
-            tokio::spawn(watch.follow(self.cluster.clone(), sender.clone()));
+            tokio::spawn(watch.run(self.cluster.clone(), sender.clone()));
         }
-        let (mut outage, mut batch) = (Outage::default(), Vec::new());
+        let mut outage = WatchOutage::default();
+        let mut updates = Vec::new();
         loop {
-            let _ = tokio::time::timeout(TICK, receiver.recv_many(&mut batch, BATCH)).await;
+            // An outage must be logged even while no update arrives.
+            let _ = tokio::time::timeout(TICK, receiver.recv_many(&mut updates, MAX_BATCH)).await;
             let mut facts = Vec::new();
-            for (kind, news) in batch.drain(..) {
-                match news {
-                    News::Changed(sighting) => facts.extend(self.tracker.changed(sighting)),
-                    News::Deleted(sighting) => facts.extend(self.tracker.deleted(sighting)),
-                    News::Listed(listed) => {
+            for (kind, update) in updates.drain(..) {
+                match update {
+                    WatchUpdate::Changed(observation) => facts.extend(self.tracker.observe_change(observation)),
+                    WatchUpdate::Deleted(observation) => facts.extend(self.tracker.observe_deletion(observation)),
+                    WatchUpdate::Relisted(listed) => {
                         block_in_place(|| self.tracker.recall_finished(&daemon.review(Cancel::default())?, &listed))?;
-                        let covered = yields.get(kind).copied().flatten();
-                        facts.extend(self.tracker.listed(listed, |kind| Some(kind) == covered, covered.is_none()));
+                        facts.extend(self.tracker.observe_list(listed, &[kind]));
                     }
-                    News::Lost(since) => _ = outage.kinds.insert(kind, since),
-                    News::Back => _ = outage.kinds.remove(kind),
+                    WatchUpdate::Disconnected { since } => {
+                        outage.broken.insert(kind, since);
+                    }
+                    WatchUpdate::Reconnected => {
+                        outage.broken.remove(&kind);
+                    }
                 }
-                facts.extend(outage.mark(wall()));
+                facts.extend(outage.due_gap(wall()));
             }
-            facts.extend(outage.mark(wall()));
+            facts.extend(outage.due_gap(wall()));
             daemon.counters.lag_seconds.set(outage.since.map_or(0, |since| (wall() - since).seconds() as i64));
-            log(&daemon, facts).await?;
+            write_facts(&daemon, facts).await?;
         }
     }
 }
 
-/// The uid of `kube-system` is the nearest thing to a cluster's identity.
-fn cluster_title(sighting: &Observation) -> Option<String> {
-    let Item::Object(seen) = &sighting.item else { return None };
-    let is_system = seen.object.key.kind == Kind::Namespace && &*seen.object.key.name == "kube-system";
-    seen.uid.as_ref().filter(|_| is_system).map(|uid| format!("cluster {uid}"))
+/// A period in which at least one watch is broken.
+#[derive(Default)]
+struct WatchOutage {
+    /// When each broken watch last heard from the server.
+    broken: BTreeMap<ApiKind, Time>,
+    /// When the outage began, if there is one.
+    since: Option<Time>,
+    /// When the outage was noticed or last logged.
+    last_logged: Time,
 }
 
-/// The tracker has moved on, so facts that are refused for now must wait, and the watches with them.
-async fn log(daemon: &Daemon, mut facts: Vec<ObservedEvents>) -> Result<()> {
-    let (since, mut is_late) = (wall(), false);
-    while !facts.is_empty() {
+impl WatchOutage {
+    /// Returns a gap to log if the outage has just ended, or has gone on for another `GAP_INTERVAL`.
+    fn due_gap(&mut self, now: Time) -> Option<ObservedEvents> {
+        if self.since.is_none() {
+            self.since = self.broken.values().min().copied();
+            self.last_logged = now;
+        }
+        let since = self.since?;
+        if self.broken.is_empty() {
+            self.since = None;
+        } else if now - self.last_logged < GAP_INTERVAL {
+            return None;
+        }
+        self.last_logged = now;
+        Some(gap(since, GapCause::Disconnected))
+    }
+}
+
+/// Names the cluster by the uid of its `kube-system` namespace, which is the nearest thing it has to an identity.
+fn cluster_title(observation: &Observation) -> Option<String> {
+    let observed = observation.as_object()?;
+    let key = &observed.object.key;
+    if key.kind != Kind::Namespace || &*key.name != "kube-system" {
+        return None;
+    }
+    Some(format!("cluster {}", observed.uid.as_ref()?))
+}
+
+fn check_same_cluster(logged_title: Option<&str>, title: Option<&str>) -> review::Result<()> {
+    match (logged_title, title) {
+        (Some(logged_title), Some(title)) if logged_title != title => {
+            let fix = "this log records another cluster; check the kubeconfig's context, or choose another folder";
+            Err(ReviewError::invalid("--data", fix))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Logs facts, and retries while the daemon is busy or the disk is full. Any such delay is then logged as a gap.
+///
+/// The tracker will not return the same facts again, so they must not be dropped. The watches wait meanwhile.
+async fn write_facts(daemon: &Daemon, mut facts: Vec<ObservedEvents>) -> Result<()> {
+    if facts.is_empty() {
+        return Ok(());
+    }
+    let since = wall();
+    let mut was_delayed = false;
+    loop {
         match daemon.observe(facts.clone()).await {
-            Ok(()) if std::mem::take(&mut is_late) => {
-                facts = vec![ObservedEvents::own(Event::GapRecorded { since, cause: GapCause::Downtime })];
+            Ok(()) if was_delayed => {
+                was_delayed = false;
+                facts = vec![gap(since, GapCause::Downtime)];
             }
-            Ok(()) => break,
+            Ok(()) => return Ok(()),
             Err(error @ (WriteError::Busy | WriteError::DiskFull)) => {
                 tracing::warn!(%error, "the record is held up");
                 daemon.counters.lag_seconds.set((wall() - since).seconds() as i64);
-                is_late = true;
+                was_delayed = true;
                 tokio::time::sleep(TICK).await;
             }
             Err(error) => return Err(error.into()),
         }
     }
-    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_is_logged_every_minute_and_at_its_end() {
+        let second = |second| Time::default() + Millis::SECOND.times(second);
+        let due = |outage: &mut WatchOutage, at| outage.due_gap(second(at)).map(|fact| fact.events);
+        let expected = Some(gap(second(5), GapCause::Disconnected).events);
+        let mut outage = WatchOutage::default();
+        assert_eq!(due(&mut outage, 0), None);
+
+        outage.broken.insert(ApiKind::Workload, second(5));
+        assert_eq!(due(&mut outage, 10), None);
+        assert_eq!(due(&mut outage, 69), None);
+        assert_eq!(due(&mut outage, 70), expected);
+        assert_eq!(due(&mut outage, 71), None);
+
+        outage.broken.clear();
+        assert_eq!(due(&mut outage, 72), expected);
+        assert_eq!(due(&mut outage, 200), None);
+    }
 }

@@ -1,9 +1,24 @@
-//! Records what Kueue decides.
+//! Records what Kueue decides, from a live cluster or from saved files.
+//!
+//! Both recorders hand their observations to a `ClusterTracker`, which compares them with what has been logged and
+//! returns the difference as *facts*: events, each with the time and the actor that the cluster gives for it.
 
+mod cluster_tracker;
+mod files;
 mod live;
-mod saved;
-mod story;
-mod tracker;
+mod ordering;
+mod saved_objects;
+mod workload_tracker;
 
+pub use files::FileRecorder;
 pub use live::Recorder;
-pub use saved::Saved;
+
+use crate::{
+    engine::ObservedEvents,
+    model::{Event, GapCause, Time},
+};
+
+/// The fact that events may have been missed between `since` and the moment at which the fact is logged.
+fn gap(since: Time, cause: GapCause) -> ObservedEvents {
+    ObservedEvents::own(Event::GapRecorded { since, cause })
+}

@@ -1,0 +1,10 @@
+//! Access to a cluster's API server: which collections there are, and how to list and watch them.
+
+mod cluster;
+mod collection;
+mod watch;
+
+pub use cluster::Cluster;
+pub(super) use cluster::{FromApiObject, ListError, REQUEST_TIMEOUT, describe_error};
+pub(super) use collection::{ApiKind, Collection};
+pub(super) use watch::{CollectionWatch, WatchUpdate};

@@ -1,0 +1,182 @@
+//! Reads the objects and Workloads that a cluster holds into fairlog's model.
+//!
+//! They are already in force on the cluster, so a field that cannot be read is named and left out, not refused.
+
+mod conditions;
+mod workload;
+
+use std::collections::BTreeSet;
+
+pub(super) use conditions::{EvictionCause, KueueEviction};
+use kube::api::DynamicObject;
+pub(super) use workload::KueueWorkload;
+
+use super::client::FromApiObject;
+use crate::model::{
+    Actor, Kind, Object, Time,
+    parse::{DocumentNode, Field, Manifests, OPERATIONAL_FIELDS, Problem, Report, documents},
+};
+
+/// The key under which Kueue's ConfigMap holds the Configuration.
+const CONFIGURATION_KEY: &str = "controller_manager_config.yaml";
+/// The most items that are read of any list in an object.
+const MAX_ITEMS: usize = 1000;
+
+/// One object or Workload, as the cluster showed it at one moment.
+#[derive(Debug, Clone)]
+pub(super) struct Observation {
+    pub resource: ObservedResource,
+    pub created: Option<Time>,
+    /// The fields that were left out, such as `ResourceFlavor spec.topologyName`.
+    pub not_modelled: Vec<String>,
+}
+
+/// What an observation is of.
+#[derive(Debug, Clone)]
+pub(super) enum ObservedResource {
+    Object(ObservedObject),
+    Workload(Box<KueueWorkload>),
+}
+
+/// A queue, a flavor or another object that describes quota, with its metadata from the cluster.
+#[derive(Debug, Clone)]
+pub(super) struct ObservedObject {
+    pub object: Object,
+    pub uid: Option<String>,
+    pub last_write: Option<LastWrite>,
+}
+
+/// The last write to anything but an object's status.
+#[derive(Debug, Clone)]
+pub(super) struct LastWrite {
+    pub time: Time,
+    /// The field manager, which is a program's own name for itself. It does not tell who ran the program.
+    pub manager: Actor,
+}
+
+impl FromApiObject for Observation {
+    fn from_api_object(object: DynamicObject) -> Option<Self> {
+        let nodes = documents(&serde_json::to_string(&object).ok()?).ok()?;
+        match Self::read(nodes.first()?) {
+            Ok(observation) => observation,
+            Err(problems) => {
+                for problem in problems {
+                    tracing::warn!(%problem, "skipped");
+                }
+                None
+            }
+        }
+    }
+}
+
+impl Observation {
+    /// Reads a Kubernetes object. Returns `None` for a kind that says nothing about quota.
+    pub fn read(node: &DocumentNode) -> Result<Option<Self>, Vec<Problem>> {
+        let report = Report::default();
+        let root = Field::root(node, &report);
+        let mut kind = root.peek(&["kind"]).unwrap_or_default();
+        let mut manifests = Manifests::default();
+        let resource = if kind == "Workload" {
+            read_workload(&root)
+        } else if kind == "ConfigMap"
+            && let Some(text) = root.peek(&["data", CONFIGURATION_KEY])
+        {
+            kind = Kind::Configuration.as_str();
+            for node in &documents(text).map_err(|problem| vec![problem])? {
+                manifests.read(Field::root(node, &report));
+            }
+            last_object(manifests, &root)
+        } else if kind.parse::<Kind>().is_ok() {
+            manifests.read(root.clone());
+            last_object(manifests, &root)
+        } else {
+            return Ok(None);
+        };
+        let problems = report.take_problems();
+        let Some(resource) = resource else { return Err(problems) };
+        let created = time_at(&root, &["metadata", "creationTimestamp"]);
+        Ok(Some(Self { resource, created, not_modelled: fields_not_modelled(kind, problems) }))
+    }
+
+    /// Whether this is an observation of a Workload.
+    pub fn is_workload(&self) -> bool {
+        matches!(self.resource, ObservedResource::Workload(_))
+    }
+
+    /// The observed object, unless a Workload was observed.
+    pub fn as_object(&self) -> Option<&ObservedObject> {
+        match &self.resource {
+            ObservedResource::Object(object) => Some(object),
+            ObservedResource::Workload(_) => None,
+        }
+    }
+
+    /// The latest time that the object or Workload mentions.
+    pub fn latest_time(&self) -> Option<Time> {
+        match &self.resource {
+            ObservedResource::Object(object) => self.created.max(object.last_write.as_ref().map(|write| write.time)),
+            ObservedResource::Workload(workload) => Some(workload.latest_time()),
+        }
+    }
+}
+
+/// The timestamp at a path below a field, if there is a valid one.
+pub(super) fn time_at(field: &Field<'_>, path: &[&str]) -> Option<Time> {
+    field.peek(path)?.parse().ok()
+}
+
+/// The count under a key of a field, if there is a valid one.
+fn count_at(field: &Field<'_>, key: &str) -> Option<u32> {
+    field.below(&[key])?.integer(0, i32::MAX as u32)
+}
+
+fn read_workload(root: &Field<'_>) -> Option<ObservedResource> {
+    let namespace = root.peek(&["metadata", "namespace"]).unwrap_or_default();
+    let name = root.peek(&["metadata", "name"]).unwrap_or_default();
+    let workload = KueueWorkload::read(&root.clone().of_object(&format!("Workload/{namespace}/{name}")))?;
+    Some(ObservedResource::Workload(Box::new(workload)))
+}
+
+/// The last object of `manifests`, with the metadata of `root`. For a Configuration, `root` is its ConfigMap.
+fn last_object(manifests: Manifests, root: &Field<'_>) -> Option<ObservedResource> {
+    Some(ObservedResource::Object(ObservedObject {
+        object: manifests.into_objects().pop()?,
+        uid: root.peek(&["metadata", "uid"]).map(String::from),
+        last_write: last_write(root),
+    }))
+}
+
+/// Names the fields that had problems, except those that cannot affect scheduling.
+fn fields_not_modelled(kind: &str, problems: Vec<Problem>) -> Vec<String> {
+    problems
+        .into_iter()
+        .filter_map(|problem| problem.field)
+        .filter(|field| !field.starts_with("metadata") && !OPERATIONAL_FIELDS.contains(&&**field))
+        .map(|field| format!("{kind} {}", without_indexes(&field)))
+        .collect()
+}
+
+/// Turns `spec.podSets[0].name` into `spec.podSets.name`.
+fn without_indexes(path: &str) -> String {
+    path.split('[').map(|part| part.split_once(']').map_or(part, |(_, rest)| rest)).collect()
+}
+
+fn last_write(object: &Field<'_>) -> Option<LastWrite> {
+    let entries = object.below(&["metadata", "managedFields"])?.items(0, MAX_ITEMS);
+    let writes: BTreeSet<(Time, &str)> = entries
+        .iter()
+        .filter(|entry| manages_more_than_status(entry))
+        .filter_map(|entry| Some((time_at(entry, &["time"])?, entry.peek(&["manager"])?)))
+        .collect();
+    // Times are whole seconds, so several managers may have written last.
+    let &(time, _) = writes.last()?;
+    let managers: Vec<&str> = writes.range((time, "")..).map(|(_, manager)| *manager).collect();
+    let manager = format!("field manager {}", managers.join(" or ")).parse().ok()?;
+    Some(LastWrite { time, manager })
+}
+
+/// Whether an entry of `managedFields` covers any field that fairlog reads.
+fn manages_more_than_status(entry: &Field<'_>) -> bool {
+    const PATHS: [&[&str]; 4] = [&["f:spec"], &["f:data"], &["f:value"], &["f:metadata", "f:labels"]];
+    entry.below(&["fieldsV1"]).is_some_and(|fields| PATHS.iter().any(|path| fields.below(path).is_some()))
+}

@@ -1,0 +1,155 @@
+//! Reads a Kueue Workload: what it asks for, and the quota that it has been given.
+
+use std::sync::Arc;
+
+use super::{
+    MAX_ITEMS,
+    conditions::{KueueEviction, KueueFinish, WorkloadConditions},
+    count_at,
+};
+use crate::model::{
+    Admission, DEFAULT_NAMESPACE, FlavorName, FlavorResource, LocalName, NamespaceName, PodSet, PodSetAssignment,
+    PodSetName, Quantity, ResourceName, Submission, Time, WorkloadKey,
+    parse::{Field, MAX_POD_SETS, PodTemplate, read_labels},
+};
+
+/// The fields of a Workload that affect Kueue's decisions, and that fairlog has no model of.
+const NOT_MODELLED: [&[&str]; 4] = [
+    &["spec", "maximumExecutionTimeSeconds"],
+    &["spec", "preemptionGates"],
+    &["status", "admissionChecks"],
+    &["status", "reclaimablePods"],
+];
+
+/// A Kueue Workload, with as much of its past as its status still tells. All times are by Kueue's clock.
+#[derive(Debug, Clone)]
+pub(crate) struct KueueWorkload {
+    pub submission: Arc<Submission>,
+    pub created: Time,
+    pub reservation: Option<QuotaReservation>,
+    /// The Workload's last eviction.
+    pub eviction: Option<KueueEviction>,
+    /// When the Workload last gave its quota back.
+    pub released: Option<Time>,
+    pub finished: Option<KueueFinish>,
+}
+
+/// The quota that Kueue has reserved for a Workload.
+#[derive(Debug, Clone)]
+pub(crate) struct QuotaReservation {
+    /// When the quota was reserved. Some versions of Kueue lose this when the Workload finishes.
+    pub time: Option<Time>,
+    pub admission: Arc<Admission>,
+}
+
+impl KueueWorkload {
+    /// Reads a Workload. Returns `None` if it lacks a field without which it cannot be logged.
+    pub fn read(root: &Field<'_>) -> Option<Self> {
+        let namespace: NamespaceName =
+            root.peek(&["metadata", "namespace"]).unwrap_or(DEFAULT_NAMESPACE).parse().ok()?;
+        let key = WorkloadKey::new(namespace.as_str(), &required(root, &["metadata", "name"])?.parse()?);
+        let uid = required(root, &["metadata", "uid"])?.uid()?;
+        let created = required(root, &["metadata", "creationTimestamp"])?.parse()?;
+        let queue = root.peek(&["spec", "queueName"]).and_then(|name| name.parse().ok());
+        let queue = queue.unwrap_or_else(|| LocalName::trusted("none"));
+        let pod_sets = required(root, &["spec", "podSets"])?.list(0, MAX_POD_SETS, |field| read_pod_set(&field));
+        warn_of_fields_not_modelled(root);
+        let submission = Submission {
+            priority: Some(root.below(&["spec", "priority"]).and_then(|field| field.int32()).unwrap_or(0)),
+            priority_class_name: priority_class(root).and_then(|name| name.parse().ok()),
+            active: root.peek(&["spec", "active"]) != Some("false"),
+            labels: read_labels(root),
+            owner: owner(root).and_then(|owner| owner.parse().ok()),
+            // See `is_from_kubernetes`.
+            grace_period: None,
+            ..Submission::plain(key, uid, queue, pod_sets.into())
+        };
+
+        let admission = root.below(&["status", "admission"]).and_then(|field| read_admission(&field, &submission));
+        let conditions = WorkloadConditions::read(root);
+        Some(Self {
+            submission: Arc::new(submission),
+            created,
+            reservation: admission.map(|admission| QuotaReservation { time: conditions.reserved_at(), admission }),
+            eviction: conditions.eviction(),
+            released: conditions.released_at(),
+            finished: conditions.finish(),
+        })
+    }
+
+    /// The Workload's last eviction, unless the Workload has been given quota again since.
+    pub fn current_eviction(&self) -> Option<&KueueEviction> {
+        self.eviction.as_ref().filter(|eviction| eviction.is_current)
+    }
+
+    /// The latest time that the Workload mentions.
+    pub fn latest_time(&self) -> Time {
+        let reserved = self.reservation.as_ref().and_then(|reservation| reservation.time);
+        let evicted = self.eviction.as_ref().map(|eviction| eviction.time);
+        let finished = self.finished.map(|finish| finish.time);
+        [reserved, evicted, self.released, finished].into_iter().flatten().fold(self.created, Time::max)
+    }
+}
+
+fn required<'a>(root: &Field<'a>, path: &[&str]) -> Option<Field<'a>> {
+    root.below(path).or_else(|| root.refuse(format_args!("it has no {}", path.join("."))))
+}
+
+fn warn_of_fields_not_modelled(root: &Field<'_>) {
+    for field in NOT_MODELLED.iter().filter_map(|path| root.below(path)) {
+        let is_empty_list = field.is_list() && field.items(0, MAX_ITEMS).is_empty();
+        if !is_empty_list {
+            field.warn("this is not modelled");
+        }
+    }
+}
+
+/// The name of the WorkloadPriorityClass, in the spelling of v1beta2 or of v1beta1.
+fn priority_class<'a>(root: &Field<'a>) -> Option<&'a str> {
+    if root.peek(&["spec", "priorityClassRef", "kind"]) == Some("WorkloadPriorityClass") {
+        root.peek(&["spec", "priorityClassRef", "name"])
+    } else if root.peek(&["spec", "priorityClassSource"]) == Some("kueue.x-k8s.io/workloadpriorityclass") {
+        root.peek(&["spec", "priorityClassName"])
+    } else {
+        None
+    }
+}
+
+/// The controlling owner, or else the first owner, as `Kind/name`.
+fn owner(root: &Field<'_>) -> Option<String> {
+    let owners = root.below(&["metadata", "ownerReferences"])?.items(0, usize::MAX);
+    let owner = owners.iter().find(|owner| owner.peek(&["controller"]) == Some("true")).or(owners.first())?;
+    Some(format!("{}/{}", owner.peek(&["kind"])?, owner.peek(&["name"])?))
+}
+
+fn pod_set_name(field: &Field<'_>) -> Option<PodSetName> {
+    field.below(&["name"]).map_or(Some(PodSetName::trusted("main")), |name| name.parse())
+}
+
+fn read_pod_set(field: &Field<'_>) -> Option<PodSet> {
+    let template = field.below(&["template", "spec"]).map(|spec| PodTemplate::read(&spec));
+    let PodTemplate { requests, placement } = template.unwrap_or_default();
+    let count = count_at(field, "count").unwrap_or(1);
+    let min_count = count_at(field, "minCount").filter(|min| (1..=count).contains(min));
+    Some(PodSet { name: pod_set_name(field)?, count, min_count, requests, placement })
+}
+
+fn read_admission(admission: &Field<'_>, submission: &Submission) -> Option<Arc<Admission>> {
+    let assignments = admission.below(&["podSetAssignments"])?;
+    let pod_sets = assignments.list(0, MAX_POD_SETS, |field| read_assignment(&field, submission));
+    let cluster_queue = admission.below(&["clusterQueue"])?.parse()?;
+    Some(Arc::new(Admission { cluster_queue, pod_sets }))
+}
+
+fn read_assignment(field: &Field<'_>, submission: &Submission) -> Option<PodSetAssignment> {
+    let name = pod_set_name(field)?;
+    let flavors = field.below(&["flavors"]).map(|map| map.map(MAX_ITEMS, |_, flavor| flavor.parse::<FlavorName>()));
+    let requested_count = || submission.pod_sets.iter().find(|pod_set| pod_set.name == name).map(|set| set.count);
+    let count = count_at(field, "count").or_else(requested_count)?;
+    let usage = flavors.into_iter().flatten().map(|(resource, flavor): (ResourceName, FlavorName)| {
+        let used = field.below(&["resourceUsage", resource.as_str()]).and_then(|used| used.parse::<Quantity>());
+        let amount = used.map_or(0, |quantity| quantity.amount(&resource));
+        (FlavorResource { flavor, resource }, amount)
+    });
+    Some(PodSetAssignment { name, count, usage: usage.collect() })
+}
