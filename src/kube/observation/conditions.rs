@@ -189,7 +189,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::parse::{Report, documents};
+    use crate::model::parse::{DocumentNode, Report};
 
     const PREEMPTOR: &str = "11111111-2222-4333-8444-555555555555";
 
@@ -206,8 +206,8 @@ mod tests {
 
     fn read<T>(conditions: &[Value], evictions: u32, query: impl Fn(&WorkloadConditions<'_>) -> T) -> T {
         let status = json!({"conditions": conditions, "schedulingStats": {"evictions": [{"count": evictions}]}});
-        let nodes = documents(&json!({"status": status}).to_string()).unwrap();
-        query(&WorkloadConditions::read(&Field::root(&nodes[0], &Report::default())))
+        let node = DocumentNode::from(&json!({"status": status}));
+        query(&WorkloadConditions::read(&Field::root(&node, &Report::default())))
     }
 
     fn eviction(conditions: &[Value], evictions: u32) -> KueueEviction {

@@ -56,8 +56,8 @@ pub(super) struct LastWrite {
 
 impl FromApiObject for Observation {
     fn from_api_object(object: DynamicObject) -> Option<Self> {
-        let nodes = documents(&serde_json::to_string(&object).ok()?).ok()?;
-        match Self::read(nodes.first()?) {
+        let node = DocumentNode::from(&serde_json::to_value(object).ok()?);
+        match Self::read(&node) {
             Ok(observation) => observation,
             Err(problems) => {
                 for problem in problems {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::model::{
     LabelKey, LabelValue, PodSet, Submission,
-    parse::{Field, PodTemplate, read_labels, read_one},
+    parse::{DocumentNode, Field, PodTemplate, read_document, read_labels},
 };
 
 const PRIORITY_CLASS_LABEL: &str = "kueue.x-k8s.io/priority-class";
@@ -25,9 +25,9 @@ pub(super) fn for_job(job: &Value, pod_sets: &[JobPodSet], defaults: &PodDefault
         pod_sets.iter().map(|pod_set| defaults.apply(&job_ref.namespace, pod_set.pod_spec.clone())).collect();
     let pod_priority = pod_specs.first().and_then(|pod_spec| defaults.priority(pod_spec));
     let document = json!({"metadata": {"labels": job["metadata"]["labels"]}, "pods": pod_specs});
-    read_one(&document.to_string(), |root| read(&root, &job_ref, pod_sets, pod_priority))
+    read_document(&DocumentNode::from(&document), |root| read(&root, &job_ref, pod_sets, pod_priority))
         .map(|checked| checked.value)
-        .map_err(|problems| problems.to_string().replace("line 1: ", ""))
+        .map_err(|problems| problems.to_string())
 }
 
 /// Reads a document that holds the job's labels, and under `pods` the pod spec of each pod set.
