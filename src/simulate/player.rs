@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Result, Script, ScriptStep, SimulateError, SimulatedJob};
+use super::{
+    error::{MAX_SAMPLES, Result, SimulateError},
+    script::{Script, ScriptStep, SimulatedJob},
+};
 use crate::{
     engine::{Command, Decided, Engine, Origin, Refusal},
     model::{Entry, Millis, Seq, Time, WorkloadKey},
@@ -12,15 +15,12 @@ use crate::{
     state::{PhaseChange, State, Transition},
 };
 
-/// Ninety years at the default interval.
-pub(super) const MAX_SAMPLES: i64 = 10_000_000;
-
-/// Takes what a simulation does.
+/// Receives what a simulation does.
 pub trait Sink {
     /// Takes an entry, with the changes of phase that it made and the state after it.
     fn entry(&mut self, entry: Entry, transitions: &[Transition], state: &State) -> Result<()>;
 
-    /// A step of the script has been played.
+    /// Takes the settled state after a step of the script.
     fn step(&mut self, _now: Time, _state: &State) -> Result<()> {
         Ok(())
     }
@@ -33,12 +33,13 @@ impl Sink for Vec<Entry> {
     }
 }
 
+/// Plays a script through the engine in virtual time.
 pub struct Player<'a> {
     engine: Engine,
     now: Time,
-    penalty: PreemptionCost,
-    /// By the event that submitted each.
-    runs: FxHashMap<Seq, Run>,
+    cost: PreemptionCost,
+    /// The workloads that finish by themselves, by the event that submitted each.
+    runs: FxHashMap<Seq, TimedRun>,
     /// The running workloads, by when they will finish and then by the event that admitted them.
     ends: BTreeMap<(Time, Seq), WorkloadKey>,
     /// When a step was last played, or a workload last finished.
@@ -48,18 +49,19 @@ pub struct Player<'a> {
 }
 
 /// A workload that finishes by itself.
-struct Run {
+struct TimedRun {
+    /// The running time that the workload still needs, counted from the start of its present run.
     left: Millis,
-    /// Its key in the player's `ends`, while it runs.
+    /// The workload's key in the player's `ends`, while it runs.
     end: Option<(Time, Seq)>,
 }
 
 impl<'a> Player<'a> {
-    pub fn new(state: State, now: Time, penalty: PreemptionCost, sink: &'a mut dyn Sink) -> Self {
+    fn new(state: State, now: Time, cost: PreemptionCost, sink: &'a mut dyn Sink) -> Self {
         Self {
             engine: Engine::new(state),
             now,
-            penalty,
+            cost,
             runs: FxHashMap::default(),
             ends: BTreeMap::new(),
             progressed: now,
@@ -69,26 +71,25 @@ impl<'a> Player<'a> {
     }
 
     /// Plays a whole script from nothing. Returns the state at its end, and when that was.
-    pub fn play(script: &Script, penalty: PreemptionCost, sink: &'a mut dyn Sink) -> Result<(State, Time)> {
-        let mut player = Self::new(State::default(), script.start, penalty, sink);
-        player.take(&ScriptStep { time: script.start, apply: script.setup.clone(), ..ScriptStep::default() })?;
+    pub fn play(script: &Script, cost: PreemptionCost, sink: &'a mut dyn Sink) -> Result<(State, Time)> {
+        let mut player = Self::new(State::default(), script.start, cost, sink);
+        player.play_step(&ScriptStep { time: script.start, apply: script.setup.clone(), ..ScriptStep::default() })?;
         for step in &script.steps {
             player.advance(step.time)?;
-            player.take(step)?;
+            player.play_step(step)?;
             player.sink.step(player.now, player.engine.state())?;
         }
         match script.until {
             Some(until) => player.advance(until)?,
-            None => player.run_out()?,
+            None => player.play_to_the_end()?,
         }
         Ok((player.engine.into_state(), player.now))
     }
 
-    fn take(&mut self, step: &ScriptStep) -> Result<()> {
+    fn play_step(&mut self, step: &ScriptStep) -> Result<()> {
         let mut commands = vec![Command::apply(step.apply.clone())];
         commands.extend(step.finish.iter().cloned().map(Command::finish));
-        commands
-            .extend(step.submit.iter().map(|job| Command::Submit(self.penalty.declared_by(job.submission.clone()))));
+        commands.extend(step.submit.iter().map(|job| Command::Submit(self.cost.declared_by(job.submission.clone()))));
         let decided = self.engine.decide(self.now, step.origin.as_ref().unwrap_or(&self.origin), commands);
         // A workload that a step finishes may have run out by itself.
         let mut refusals = decided.results.iter().filter_map(|result| result.as_ref().err());
@@ -109,7 +110,7 @@ impl<'a> Player<'a> {
         self.ends.keys().next().map(|(end, _)| *end)
     }
 
-    /// Whatever falls due on the way, or at `until` itself, happens in order of time.
+    /// Moves the clock to `until`. Whatever falls due on the way, or at `until` itself, happens in order of time.
     fn advance(&mut self, until: Time) -> Result<()> {
         self.check_length(until)?;
         while self.next_timer() <= until {
@@ -134,10 +135,11 @@ impl<'a> Player<'a> {
         if samples > MAX_SAMPLES { Err(SimulateError::TooLong(until)) } else { Ok(()) }
     }
 
-    fn run_out(&mut self) -> Result<()> {
-        let patience = self.patience();
-        while self.now - self.progressed <= patience {
-            let grace = self.engine.state().deadlines().next().map(|(time, _)| time);
+    /// Plays on until no timed run and no grace period is left, or until nothing has finished for too long.
+    fn play_to_the_end(&mut self) -> Result<()> {
+        let longest_stall = self.longest_stall();
+        while self.now - self.progressed <= longest_stall {
+            let grace = self.engine.state().next_grace_period_end();
             let Some(next) = self.next_end().into_iter().chain(grace).min() else { break };
             self.check_length(next)?;
             self.advance(next.min(self.engine.next_timer()))?;
@@ -146,8 +148,8 @@ impl<'a> Player<'a> {
     }
 
     /// How long to play on while nothing finishes. Jobs that lose their work can keep each other from ever finishing.
-    fn patience(&self) -> Millis {
-        if self.penalty == PreemptionCost::default() {
+    fn longest_stall(&self) -> Millis {
+        if self.cost == PreemptionCost::default() {
             return Millis(i64::MAX);
         }
         let lengths = self.runs.values().map(|run| run.left);
@@ -160,6 +162,7 @@ impl<'a> Player<'a> {
         at_most + Millis::DAY.times(7)
     }
 
+    /// Follows the runs through an entry, and passes it to the sink. `jobs` are those that the entry submits.
     fn observe(&mut self, Decided { entry, transitions, .. }: Decided, jobs: &[SimulatedJob]) -> Result<()> {
         let Some(entry) = entry else { return Ok(()) };
         let mut jobs = jobs.iter();
@@ -169,7 +172,7 @@ impl<'a> Player<'a> {
                     if let Some(left) =
                         jobs.find(|job| job.submission.uid == submission.uid).and_then(|job| job.run_for)
                     {
-                        self.runs.insert(*submitted_seq, Run { left, end: None });
+                        self.runs.insert(*submitted_seq, TimedRun { left, end: None });
                     }
                 }
                 PhaseChange::Admitted { .. } => {
@@ -180,7 +183,7 @@ impl<'a> Player<'a> {
                     }
                 }
                 PhaseChange::Preempted(work) => {
-                    self.interrupt(*submitted_seq, *elapsed - self.penalty.lost(submission, *work))
+                    self.interrupt(*submitted_seq, *elapsed - self.cost.lost(submission, *work))
                 }
                 PhaseChange::Evicted => self.interrupt(*submitted_seq, *elapsed),
                 PhaseChange::Released(_) => {}

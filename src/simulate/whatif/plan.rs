@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::Alternative;
+use super::request::Alternative;
 use crate::{
     api::ObjectAction,
     model::{Event, Object, ObjectKey, Seq, Time},
     review::{self, Review, ReviewError},
-    simulate::Result,
+    simulate::error::Result,
     state::State,
 };
 
 /// One alternative, with its Configuration made whole.
 pub(super) struct Plan {
+    /// What the answer calls the policy.
     pub name: String,
     /// The objects that prevail at the start of the span.
     pub objects: Vec<Object>,
@@ -30,7 +31,7 @@ impl Plan {
         let Alternative { name, changes: mut objects, patches, without } = alternative;
         let mut recorded = start.objects().clone();
         let mut applied_at_start = BTreeSet::new();
-        for entry in review.entries(start.seq().next(), review.reader.log().seq_at(from)?.min(last)) {
+        for entry in review.entries(start.seq().next(), review.seq_at(from)?.min(last)) {
             for (seq, event) in entry?.numbered() {
                 if let Event::ObjectApplied { object, manifest } = event
                     && !without.contains(&seq)
