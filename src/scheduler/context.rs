@@ -3,7 +3,7 @@
 use super::{
     pruning::{BorrowerIndex, Pruning},
     trace::DecisionTrace,
-    view::{Recheck, TreeView},
+    view::{RecheckTime, TreeView},
 };
 use crate::state::{QuotaNodeId, Share, Smoothing, TreeUsage};
 
@@ -11,12 +11,13 @@ use crate::state::{QuotaNodeId, Share, Smoothing, TreeUsage};
 pub(super) struct CycleRun<'r> {
     pub pruning: Pruning,
     pub trace: &'r mut DecisionTrace,
-    pub recheck: Recheck,
+    pub recheck: RecheckTime,
 }
 
 impl<'r> CycleRun<'r> {
+    /// A run in which no test has read the time yet.
     pub fn new(pruning: Pruning, trace: &'r mut DecisionTrace) -> Self {
-        Self { pruning, trace, recheck: Recheck::default() }
+        Self { pruning, trace, recheck: RecheckTime::default() }
     }
 }
 
@@ -29,13 +30,14 @@ pub(super) struct CycleContext<'a> {
     pub scratch: TreeUsage,
     pub borrowers: BorrowerIndex<'a>,
     pub trace: &'a mut DecisionTrace,
-    pub recheck: &'a mut Recheck,
+    pub recheck: &'a mut RecheckTime,
     pruning: Pruning,
 }
 
 impl<'a> CycleContext<'a> {
+    /// Begins to judge workloads on the usage `base`.
     pub fn new(view: TreeView<'a>, base: TreeUsage, run: &'a mut CycleRun<'_>) -> Self {
-        run.trace.begin_cycle(view.stamp.cycle);
+        run.trace.begin_cycle(view.cycle_id.cycle);
         Self {
             view,
             scratch: base.clone(),
@@ -52,13 +54,13 @@ impl<'a> CycleContext<'a> {
         self.pruning == Pruning::On && !self.trace.is_detailed()
     }
 
-    /// A node's share by the scratch usage, with its history whether or not it borrows.
-    pub fn share(&self, node: QuotaNodeId, blend: Smoothing) -> Share {
-        self.view.tree_state.share(&self.scratch, node, blend)
+    /// A quota node's share by the scratch usage, with its history whether or not it borrows.
+    pub fn share(&self, node: QuotaNodeId, smoothing: Smoothing) -> Share {
+        self.view.tree_state.share(&self.scratch, node, smoothing)
     }
 
-    /// The share that counts against a node, by the scratch usage (rule H6).
-    pub fn effective_share(&self, node: QuotaNodeId, blend: Smoothing) -> Share {
-        self.view.effective_share(&self.scratch, node, blend)
+    /// The share that counts against a quota node, by the scratch usage (rule H6).
+    pub fn effective_share(&self, node: QuotaNodeId, smoothing: Smoothing) -> Share {
+        self.view.effective_share(&self.scratch, node, smoothing)
     }
 }

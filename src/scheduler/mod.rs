@@ -1,18 +1,29 @@
 //! Decides who is admitted and who is preempted. `docs/scheduling.md` has the rules that the comments cite.
 //!
-//! The scheduler keeps nothing between two cycles: it reads the state and the time, and records events.
+//! The scheduler keeps nothing between two cycles: it reads the state and the time, and records events. A cycle
+//! ([`run_cycle`]) runs in one quota tree, and answers these questions in turn:
 //!
-//! - `cycle` picks each queue's head, orders the heads, and lets them take effect.
-//! - `nomination` works out what one workload would get: its flavors, its number of pods and its victims.
-//! - `preemption` chooses the victims.
-//! - `pruning` and `prefilter` skip work that cannot change a decision. They hold no rule.
+//! | question | where it is answered |
+//! | --- | --- |
+//! | Which claims have their room now? | `cycle/claims.rs` |
+//! | Which workload does each ClusterQueue put forward as its *head*? | `cycle/heads.rs` |
+//! | Which flavors, and how many pods, would that workload get? | `nomination/` |
+//! | **Which running workloads are its victims?** | `preemption/`: start at `find_victims` in its `mod.rs` |
+//! | Which head goes first? | `cycle/order.rs` |
+//! | Does a head still fit after those before it? | `cycle/turns.rs` |
+//! | Which events follow? | `cycle/mod.rs` |
+//!
+//! The other modules decide nothing:
+//!
+//! - `view` and `context` hold what a cycle reads, and its working copies of the usage.
+//! - `pruning` skips work that cannot change a decision.
 //! - `trace` notes the scheduler's steps, for explanations.
+//! - `queries` tells reports what the rules say about a workload.
 
 mod context;
 mod cycle;
 mod nomination;
 mod preemption;
-mod prefilter;
 mod pruning;
 mod queries;
 mod trace;

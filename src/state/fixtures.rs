@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{State, Workload};
+use super::{Candidate, State, Workload};
 use crate::model::{
     Actor, Admission, Amount, Entry, Event, FlavorName, FlavorResource, LocalName, LogMode, Millis, PodSet,
     PodSetAssignment, PodSetName, Preempted, PreemptionReason, QueueName, ReleaseCause, ResourceName, RulesVersion,
@@ -79,6 +79,13 @@ fn submission(name: &str, queue: &str, amount: Amount) -> Arc<Submission> {
 /// A pending workload of the queue `a`, submitted at minute 0.
 pub fn workload(name: &str, priority: i32, submitted_seq: u64, amount: Amount) -> Workload {
     Workload::new(submission(name, "a", amount), priority, Seq(submitted_seq), minute(0))
+}
+
+/// A workload that was admitted at minute 0, as a search for victims sees it.
+pub fn candidate(amount: Amount) -> Candidate {
+    let mut state = cluster(&[queue("a", "lab", "nominalQuota: 100")]);
+    state.apply_entry(&entry_after(&state, vec![submitted("w", "a", amount), admitted("w", "a", amount)]));
+    state.candidate(state.workload(&key("w")).unwrap()).unwrap().clone()
 }
 
 /// The submission of a workload of one pod.

@@ -1,4 +1,6 @@
 //! The first part of a cycle: claims lapse, pass to a higher priority, or are served (rules K4 to K6).
+//!
+//! A *claim* keeps room for a pending workload while those who hold that room are still stopping.
 
 use std::sync::Arc;
 
@@ -66,6 +68,8 @@ pub(super) fn hand_over(builder: &mut EntryBuilder<'_>, tree: TreeId, run: &mut 
     }
 }
 
+/// The claim that replaces a waiting one, if the first workload of the claimant's queue has a higher priority, cannot
+/// act, and would fit in the claim's room. Otherwise the claimant might start only to be preempted by it.
 fn claim_of_higher_priority(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<'_>) -> Option<Event> {
     let IndexEntry { place, resources, .. } = view.state.workloads().index_entry(claimant)?;
     let first = view.tree_state.queue(place.node).line.firsts().next()?;
@@ -96,7 +100,7 @@ fn claim_of_higher_priority(view: TreeView<'_>, claimant: Slot, run: &mut CycleR
 pub(super) fn serve(builder: &mut EntryBuilder<'_>, tree: TreeId, run: &mut CycleRun<'_>) -> Vec<Slot> {
     let mut served = Vec::new();
     for slot in claimants(builder, tree) {
-        if let Some(admitted) = admission(view(builder, tree), slot, run) {
+        if let Some(admitted) = admission_of_claimant(view(builder, tree), slot, run) {
             builder.record(admitted);
             served.push(slot);
         }
@@ -104,7 +108,12 @@ pub(super) fn serve(builder: &mut EntryBuilder<'_>, tree: TreeId, run: &mut Cycl
     served
 }
 
-fn admission(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<'_>) -> Option<Event> {
+/// The admission of a claimant, if there is room for it now.
+///
+/// Things may have changed since the claim, so the workload is nominated afresh, and gets the fresh flavors and counts
+/// if they fit. But it may not borrow in order to grow beyond its claim, and it does not settle for fewer pods while
+/// its claim is still coming free. Otherwise it is admitted as claimed, once that fits.
+fn admission_of_claimant(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<'_>) -> Option<Event> {
     let TreeView { state, tree_state, tree, .. } = view;
     let workload = view.workload(claimant);
     let IndexEntry { place, resources: claim, .. } = state.workloads().index_entry(claimant)?;
@@ -122,8 +131,8 @@ fn admission(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<'_>) -> Opti
     let mut admitted_as = claim_fits.then(|| (claimed.clone(), claim));
     if fresh.mode == AssignmentMode::Fit && tree_state.present.fits(tree, &fresh.usage) {
         let admission = fresh.admission(&view);
-        let borrows_to_grow = pods(&admission) > pods(claimed) && fresh.height > 0;
-        let shrinks_early = pods(&admission) < pods(claimed) && !claim_fits;
+        let borrows_to_grow = pod_count(&admission) > pod_count(claimed) && fresh.height > 0;
+        let shrinks_early = pod_count(&admission) < pod_count(claimed) && !claim_fits;
         if !borrows_to_grow && !shrinks_early {
             admitted_as = Some((Arc::new(admission), &fresh.usage));
         }
@@ -143,7 +152,7 @@ fn admission(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<'_>) -> Opti
     })
 }
 
-fn pods(admission: &Admission) -> u64 {
+fn pod_count(admission: &Admission) -> u64 {
     admission.pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum()
 }
 
@@ -159,7 +168,7 @@ fn admission_evidence(
     Box::new(AdmissionEvidence {
         rule,
         borrowing_height,
-        ours: Some(evidence::gaining(view, usage, queue, resources)),
+        ours: Some(evidence::share_gain(view, usage, queue, resources)),
         rival: None,
     })
 }

@@ -4,7 +4,7 @@ use crate::{
     model::{Figure, ShareChange, VictimEvidence, VictimRule},
     scheduler::{
         nomination::Nomination,
-        preemption::{Waiver, victim_work},
+        preemption::{ProtectionWaiver, victim_work},
         view::TreeView,
     },
     state::{QuotaNodeId, ResourceVector, Share, ShareParts, TreeUsage},
@@ -14,8 +14,8 @@ fn figure(share: Share) -> Figure {
     Figure(share.value())
 }
 
-/// A node's share without and with a newcomer, as it counts against the node (rule H6).
-pub(super) fn gaining(
+/// A quota node's share before and after it gains these resources, as that share counts against it (rule H6).
+pub(super) fn share_gain(
     view: &TreeView<'_>,
     usage: &mut TreeUsage,
     node: QuotaNodeId,
@@ -46,12 +46,12 @@ pub(super) fn of_victims(
 ) -> Vec<VictimEvidence> {
     let TreeView { tree, tree_state, policy, now, .. } = *view;
     let need = nomination.need();
-    let request = nomination.request(&need, Waiver::None);
+    let request = nomination.request(&need, ProtectionWaiver::None);
     let mut evidence = Vec::new();
     for victim in &nomination.victims {
         let candidate = victim.candidate;
         let (our_side, their_side) = tree.sides(nomination.queue, candidate.queue);
-        let ours = gaining(view, usage, our_side, &nomination.usage);
+        let ours = share_gain(view, usage, our_side, &nomination.usage);
         let our_share = usage.with(tree, &need, |usage| view.effective_share(usage, our_side, policy.present));
         let before = tree_state.share_parts(usage, their_side, policy.present);
         usage.remove(tree, &candidate.resources);

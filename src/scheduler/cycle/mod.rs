@@ -9,7 +9,7 @@ mod turns;
 use std::sync::Arc;
 
 pub(super) use heads::nomination_if_due;
-use turns::Chosen;
+use turns::ChosenHead;
 
 use super::{
     context::{CycleContext, CycleRun},
@@ -28,29 +28,29 @@ pub fn run_cycle(builder: &mut EntryBuilder<'_>, tree: TreeId, pruning: Pruning,
     claims::lapse(builder, tree);
     claims::hand_over(builder, tree, &mut run);
     let served = claims::serve(builder, tree, &mut run);
-    // Rule C11.
+    // With fair sharing, shares are compared afresh after every admission, so a served claim ends the cycle (rule C11).
     if served.is_empty() || !builder.state().policy().fair_sharing {
         let view = TreeView::new(builder.state(), tree, builder.now(), builder.cycle_id());
-        for choice in choose(view, &served, &mut run) {
-            take_effect(builder, tree, choice);
+        for decision in choose(view, &served, &mut run) {
+            take_effect(builder, tree, decision);
         }
     }
     builder.set_recheck_time(tree, run.recheck.time());
 }
 
-/// A head that gets its way.
-pub(super) struct Choice {
+/// What is to be recorded for a chosen head.
+pub(super) struct HeadDecision {
     workload: WorkloadKey,
     attempt: u32,
     admission: Arc<Admission>,
     usage: ResourceVector,
     evidence: AdmissionEvidence,
-    /// Their `decision` is not yet known.
+    /// The `decision` of each is filled in once the claim has its number in the log.
     victims: Vec<Preempted>,
 }
 
-/// The heads that get their way, in order (rules C1 to C8). `served` are the claimants that this cycle has admitted.
-pub(super) fn choose(view: TreeView<'_>, served: &[Slot], run: &mut CycleRun<'_>) -> Vec<Choice> {
+/// The heads that are chosen, in order (rules C1 to C8). `served` are the claimants that this cycle has admitted.
+pub(super) fn choose(view: TreeView<'_>, served: &[Slot], run: &mut CycleRun<'_>) -> Vec<HeadDecision> {
     let TreeView { state, tree_state, tree, .. } = view;
     let served: Vec<_> = served.iter().filter_map(|slot| state.workloads().index_entry(*slot)).collect();
     let may_have_head = |node: &QuotaNodeId| {
@@ -69,10 +69,13 @@ pub(super) fn choose(view: TreeView<'_>, served: &[Slot], run: &mut CycleRun<'_>
     if heads.is_empty() {
         return Vec::new();
     }
-    turns::play(&mut context, heads).into_iter().map(|chosen| choice(&mut context, chosen)).collect()
+    turns::take_turns(&mut context, heads).into_iter().map(|chosen| decision_for(&mut context, chosen)).collect()
 }
 
-fn choice(context: &mut CycleContext<'_>, Chosen { nomination, ours, rival }: Chosen<'_>) -> Choice {
+fn decision_for(
+    context: &mut CycleContext<'_>,
+    ChosenHead { nomination, ours, rival }: ChosenHead<'_>,
+) -> HeadDecision {
     let view = context.view;
     let workload = nomination.workload;
     let admission = Arc::new(nomination.admission(&view));
@@ -91,7 +94,7 @@ fn choice(context: &mut CycleContext<'_>, Chosen { nomination, ours, rival }: Ch
             evidence: Some(evidence),
         }
     });
-    Choice {
+    HeadDecision {
         workload: workload.key().clone(),
         attempt: workload.attempt.saturating_add(1),
         usage: nomination.usage.clone(),
@@ -107,8 +110,8 @@ fn choice(context: &mut CycleContext<'_>, Chosen { nomination, ours, rival }: Ch
 }
 
 /// Admits a chosen head, or gives it a claim and preempts its victims (rule C9).
-fn take_effect(builder: &mut EntryBuilder<'_>, tree: TreeId, choice: Choice) {
-    let Choice { workload, attempt, admission, usage, evidence, victims } = choice;
+fn take_effect(builder: &mut EntryBuilder<'_>, tree: TreeId, decision: HeadDecision) {
+    let HeadDecision { workload, attempt, admission, usage, evidence, victims } = decision;
     let tree_state = builder.state().tree(tree);
     if victims.is_empty() && tree_state.present.fits(&tree_state.tree, &usage) {
         builder.record(Event::WorkloadAdmitted { workload, attempt, admission, evidence: Some(Box::new(evidence)) });
@@ -116,8 +119,8 @@ fn take_effect(builder: &mut EntryBuilder<'_>, tree: TreeId, choice: Choice) {
     }
     let rule = if victims.is_empty() { AdmissionRule::RoomComing } else { AdmissionRule::Preemption };
     let evidence = Box::new(AdmissionEvidence { rule, ..evidence });
-    let decision = builder.record(Event::QuotaClaimed { workload, admission, evidence });
+    let claim_seq = builder.record(Event::QuotaClaimed { workload, admission, evidence });
     for victim in victims {
-        builder.record(Event::WorkloadPreempted(Box::new(Preempted { decision, ..victim })));
+        builder.record(Event::WorkloadPreempted(Box::new(Preempted { decision: claim_seq, ..victim })));
     }
 }

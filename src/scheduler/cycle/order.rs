@@ -27,12 +27,16 @@ struct Contender {
 
 /// The highest cohort at which a head met another: that cohort's two children, and the other head's queue.
 #[derive(Clone, Copy)]
-pub(super) struct Match {
+pub(super) struct WonContest {
     pub ours: QuotaNodeId,
     pub theirs: QuotaNodeId,
     pub their_queue: QuotaNodeId,
 }
 
+/// Gives the heads of a tree in the order of their turns.
+///
+/// With fair sharing, each Cohort puts forward the best of its children's heads: that of the child whose share would be
+/// lowest with the head admitted (rules O2 and O3). Without it, those that borrow least go first (rule O1).
 pub(super) struct Tournament<'a> {
     view: TreeView<'a>,
     heads: FxHashMap<QuotaNodeId, QueueHead<'a>>,
@@ -41,6 +45,7 @@ pub(super) struct Tournament<'a> {
 }
 
 impl<'a> Tournament<'a> {
+    /// Enters all heads, from the leaves up. The usage is left as it was.
     pub fn new(view: TreeView<'a>, usage: &mut TreeUsage, heads: Vec<QueueHead<'a>>) -> Self {
         let heads = heads.into_iter().map(|head| (head.nomination.queue, head)).collect();
         let mut tournament = Self { view, heads, contests: FxHashMap::default() };
@@ -50,23 +55,29 @@ impl<'a> Tournament<'a> {
         tournament
     }
 
+    /// A queue's head, unless that has had its turn.
     pub fn head(&self, queue: QuotaNodeId) -> Option<&QueueHead<'a>> {
         self.heads.get(&queue)
     }
 
-    /// Takes the winner out, with the last match that it won. [`Self::replay`] must follow once its turn is over.
-    pub fn next(&mut self) -> Option<(QueueHead<'a>, Option<Match>)> {
+    /// Takes the winner out, with the last contest in which it beat another. Returns `None` only when every head has
+    /// had its turn. [`Self::replay`] must follow once the turn is over.
+    pub fn next(&mut self) -> Option<(QueueHead<'a>, Option<WonContest>)> {
         let view = self.view;
-        let Reverse(winner) = *self.contests.get(&QuotaTree::ROOT)?.peek()?;
-        let mut last_match = None;
+        if self.heads.is_empty() {
+            return None;
+        }
+        let final_contest = self.contests.get(&QuotaTree::ROOT).and_then(BinaryHeap::peek);
+        let Reverse(winner) = *final_contest.expect("while heads remain, one of them has reached the root");
+        let mut last_contest = None;
         for cohort in view.tree.path(winner.queue).filter_map(|node| contest_above(&view, node)) {
             let contest = self.contests.get_mut(&cohort).expect("a winner has entered every contest on its path");
             let Reverse(ours) = contest.pop().expect("a winner leads every contest on its path");
             if let Some(Reverse(theirs)) = contest.peek() {
-                last_match = Some(Match { ours: ours.child, theirs: theirs.child, their_queue: theirs.queue });
+                last_contest = Some(WonContest { ours: ours.child, theirs: theirs.child, their_queue: theirs.queue });
             }
         }
-        Some((self.heads.remove(&winner.queue).expect("a contender stands for a head"), last_match))
+        Some((self.heads.remove(&winner.queue).expect("a contender stands for a head"), last_contest))
     }
 
     /// Plays the contests above a queue again, with the head that the queue now puts forward, if any.
@@ -105,8 +116,12 @@ impl<'a> Tournament<'a> {
     }
 }
 
-/// The node at whose contest a node's head competes.
+/// The quota node at whose contest a node's head competes. Without fair sharing, Cohorts put nothing forward.
 fn contest_above(view: &TreeView<'_>, node: QuotaNodeId) -> Option<QuotaNodeId> {
     let node = &view.tree[node];
-    node.parent.filter(|_| view.policy.fair_sharing).or(node.queue.as_ref().map(|_| QuotaTree::ROOT))
+    match node.parent {
+        Some(parent) if view.policy.fair_sharing => Some(parent),
+        _ if node.queue.is_some() => Some(QuotaTree::ROOT),
+        _ => None,
+    }
 }

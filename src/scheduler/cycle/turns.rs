@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::{
     evidence,
     heads::QueueHead,
-    order::{Match, Tournament},
+    order::{Tournament, WonContest},
 };
 use crate::{
     model::{Amount, PreemptionPolicy, RunnerUp, ShareChange},
@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A head that is chosen, with the two sides of the last contest that it won.
-pub(super) struct Chosen<'a> {
+pub(super) struct ChosenHead<'a> {
     pub nomination: Box<Nomination<'a>>,
     pub ours: ShareChange,
     pub rival: Option<RunnerUp>,
@@ -27,14 +27,14 @@ pub(super) struct Chosen<'a> {
 
 /// The heads that may ignore a hold.
 #[derive(Clone, Copy)]
-enum Exemption {
+enum HoldExemption {
     /// Heads of a lower priority than this, because the holder can take that room back (rule C5).
     PriorityBelow(i32),
     /// Heads of other queues than this one that would not borrow, so that no guarantee waits for a hold (rule H11).
     NotBorrowingOutside(QuotaNodeId),
 }
 
-impl Exemption {
+impl HoldExemption {
     fn covers(self, nomination: &Nomination<'_>) -> bool {
         match self {
             Self::PriorityBelow(priority) => nomination.workload.priority < priority,
@@ -51,11 +51,11 @@ struct AdmissionPass<'a> {
     /// The same with the chosen heads' victims taken out. Whether a later head still fits goes by this (rule C7).
     usage_without_victims: TreeUsage,
     victims: FxHashSet<Slot>,
-    holds_with_exemptions: Vec<(Exemption, ResourceVector)>,
+    holds_with_exemptions: Vec<(HoldExemption, ResourceVector)>,
 }
 
-/// The heads that are chosen, in order.
-pub(super) fn play<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHead<'a>>) -> Vec<Chosen<'a>> {
+/// Gives the heads their turns, and returns those that are chosen, in order.
+pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHead<'a>>) -> Vec<ChosenHead<'a>> {
     let view = context.view;
     let mut pass = AdmissionPass {
         view,
@@ -66,7 +66,7 @@ pub(super) fn play<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHead<'a>>
     };
     let mut tournament = Tournament::new(view, &mut pass.usage, heads);
     let mut chosen = Vec::new();
-    while let Some((QueueHead { mut nomination, is_due, behind }, last_match)) = tournament.next() {
+    while let Some((QueueHead { mut nomination, is_due, behind }, last_contest)) = tournament.next() {
         let queue = nomination.queue;
         let outcome = if is_due {
             TurnOutcome::HoldsUntilProtectionsEnd
@@ -81,12 +81,12 @@ pub(super) fn play<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHead<'a>>
         });
         match outcome {
             TurnOutcome::HoldsUntilProtectionsEnd => {
-                pass.hold(nomination.usage.clone(), Some(Exemption::NotBorrowingOutside(queue)))
+                pass.hold(nomination.usage.clone(), Some(HoldExemption::NotBorrowingOutside(queue)))
             }
             TurnOutcome::HoldsCapacity => pass.hold_for_strict_head(&nomination),
             TurnOutcome::Chosen => {
-                chosen.push(pass.choose(nomination, last_match, &tournament));
-                // Rule C11.
+                chosen.push(pass.choose(nomination, last_contest, &tournament));
+                // The next admission must go by the shares after this one, so it is left to the next cycle (rule C11).
                 if view.policy.fair_sharing {
                     break;
                 }
@@ -99,7 +99,7 @@ pub(super) fn play<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHead<'a>>
 }
 
 impl<'a> AdmissionPass<'a> {
-    /// Rules C4 to C8.
+    /// What comes of a turn, given what the earlier heads have taken (rules C4 to C8).
     fn outcome(&mut self, nomination: &Nomination<'_>) -> TurnOutcome {
         let reclaims_any =
             self.view.queue(nomination.queue).spec.preemption.reclaim_within_cohort == PreemptionPolicy::Any;
@@ -116,7 +116,8 @@ impl<'a> AdmissionPass<'a> {
         }
     }
 
-    /// Rule C7.
+    /// Whether a head fits beside the earlier heads and the holds that bind it, with its own victims and theirs taken
+    /// out (rule C7).
     fn still_fits(&mut self, nomination: &Nomination<'_>) -> bool {
         let tree = self.view.tree;
         let victims = nomination.victims.iter().map(|victim| &victim.candidate.resources);
@@ -125,19 +126,19 @@ impl<'a> AdmissionPass<'a> {
         self.usage_without_victims.without_all(tree, taken_out, |usage| usage.fits(tree, &nomination.usage))
     }
 
-    /// Rule C8.
+    /// Sets a head's usage aside and marks its victims as taken (rule C8). The shares are noted first, as evidence.
     fn choose(
         &mut self,
         nomination: Box<Nomination<'a>>,
-        last_match: Option<Match>,
+        last_contest: Option<WonContest>,
         tournament: &Tournament<'_>,
-    ) -> Chosen<'a> {
+    ) -> ChosenHead<'a> {
         let view = self.view;
-        let our_side = last_match.map_or(nomination.queue, |met| met.ours);
-        let ours = evidence::gaining(&view, &mut self.usage, our_side, &nomination.usage);
-        let rival = last_match.and_then(|met| {
-            let rival = &tournament.head(met.their_queue)?.nomination;
-            let share = evidence::gaining(&view, &mut self.usage, met.theirs, &rival.usage);
+        let our_side = last_contest.map_or(nomination.queue, |contest| contest.ours);
+        let ours = evidence::share_gain(&view, &mut self.usage, our_side, &nomination.usage);
+        let rival = last_contest.and_then(|contest| {
+            let rival = &tournament.head(contest.their_queue)?.nomination;
+            let share = evidence::share_gain(&view, &mut self.usage, contest.theirs, &rival.usage);
             Some(RunnerUp { workload: rival.workload.key().clone(), share })
         });
         self.set_aside(&nomination.usage);
@@ -145,10 +146,11 @@ impl<'a> AdmissionPass<'a> {
             self.usage_without_victims.remove(view.tree, &victim.candidate.resources);
             self.victims.insert(victim.candidate.slot);
         }
-        Chosen { nomination, ours, rival }
+        ChosenHead { nomination, ours, rival }
     }
 
-    /// Rule C5.
+    /// Keeps later heads from the room that a blocked head needs, so that small workloads cannot starve it. No more is
+    /// held than the head's queue may use (rule C5).
     fn hold_for_strict_head(&mut self, nomination: &Nomination<'_>) {
         let tree = self.view.tree;
         let held = nomination.usage.iter().map(|item| {
@@ -159,10 +161,13 @@ impl<'a> AdmissionPass<'a> {
         let policy = self.view.queue(nomination.queue).spec.preemption.reclaim_within_cohort;
         let can_take_it_back = policy == PreemptionPolicy::LowerPriority
             && nomination.usage.iter().all(|item| WideAmount::from(item.amount) <= tree[item.cell].nominal);
-        self.hold(held.collect(), can_take_it_back.then_some(Exemption::PriorityBelow(nomination.workload.priority)));
+        self.hold(
+            held.collect(),
+            can_take_it_back.then_some(HoldExemption::PriorityBelow(nomination.workload.priority)),
+        );
     }
 
-    fn hold(&mut self, held: ResourceVector, exemption: Option<Exemption>) {
+    fn hold(&mut self, held: ResourceVector, exemption: Option<HoldExemption>) {
         self.set_aside(&held);
         if let Some(exemption) = exemption {
             self.holds_with_exemptions.push((exemption, held));

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::{protection::Waiver, search::Search};
+use super::{protection::ProtectionWaiver, search::VictimSearch};
 use crate::{
     model::{PreemptionPolicy, PreemptionStrategy},
     scheduler::pruning::{MinRunTime, RankedBorrowers, ShareThreshold, WorkLimit},
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Whether no first victim can be found. Most searches end here.
-pub(super) fn is_hopeless(search: &mut Search<'_, '_>) -> bool {
+pub(super) fn is_hopeless(search: &mut VictimSearch<'_, '_>) -> bool {
     if search.candidates(search.request.queue).next().is_some() {
         return false;
     }
@@ -29,23 +29,26 @@ pub(super) fn is_hopeless(search: &mut Search<'_, '_>) -> bool {
 }
 
 /// The borrowers under a cohort, as the cycle found them.
-pub(super) fn borrowers_under(search: &mut Search<'_, '_>, cohort: QuotaNodeId) -> Rc<RankedBorrowers> {
+pub(super) fn borrowers_under(search: &mut VictimSearch<'_, '_>, cohort: QuotaNodeId) -> Rc<RankedBorrowers> {
     let context = &mut *search.context;
     context.borrowers.under(&context.base, cohort, search.request.contested)
 }
 
-fn is_outranked_by_all(search: &Search<'_, '_>, borrowers: &RankedBorrowers) -> bool {
+fn is_outranked_by_all(search: &VictimSearch<'_, '_>, borrowers: &RankedBorrowers) -> bool {
     search.policies.reclaim_within_cohort == PreemptionPolicy::LowerPriority
         && borrowers.lowest_priority >= search.request.preemptor.priority
 }
 
 /// Whether no candidate under the siblings of the preemptor's side can pass any of these strategies.
 pub(super) fn no_fair_victim_beside(
-    search: &mut Search<'_, '_>,
+    search: &mut VictimSearch<'_, '_>,
     side: QuotaNodeId,
     strategies: &[PreemptionStrategy],
 ) -> bool {
-    let Some(cohort) = search.view.tree[side].parent.filter(|_| search.context.may_prune()) else { return false };
+    if !search.context.may_prune() {
+        return false;
+    }
+    let Some(cohort) = search.view.tree[side].parent else { return false };
     let borrowers = borrowers_under(search, cohort);
     if borrowers.beside(side).next().is_none() || is_outranked_by_all(search, &borrowers) {
         return true;
@@ -59,9 +62,9 @@ pub(super) fn no_fair_victim_beside(
         .all(|strategy| next_reachable(search, &borrowers, 0, *strategy, &threshold) == borrowers.ranked.len())
 }
 
-/// The first place from `from` on whose borrower may have a candidate that passes, or else the end of the list.
+/// The first position from `from` on whose borrower may have a candidate that passes, or else the end of the list.
 pub(super) fn next_reachable(
-    search: &mut Search<'_, '_>,
+    search: &mut VictimSearch<'_, '_>,
     borrowers: &RankedBorrowers,
     from: usize,
     strategy: PreemptionStrategy,
@@ -72,11 +75,11 @@ pub(super) fn next_reachable(
 }
 
 /// What the siblings of the preemptor's side must measure up to, by the scratch usage with the need added.
-pub(super) fn threshold(search: &mut Search<'_, '_>, side: QuotaNodeId) -> ShareThreshold {
+pub(super) fn threshold(search: &mut VictimSearch<'_, '_>, side: QuotaNodeId) -> ShareThreshold {
     let policy = search.view.policy;
     // Rules V7 and FP6 let a candidate pass whatever the shares.
     let shares_decide = !search.within_nominal && search.is_over_quota(side);
-    let honours_min_run_time = policy.min_admit_duration.is_some() && search.request.waiver == Waiver::None;
+    let honours_min_run_time = policy.min_admit_duration.is_some() && search.request.waiver == ProtectionWaiver::None;
     ShareThreshold {
         side,
         present: shares_decide.then(|| search.context.effective_share(side, policy.present)),
@@ -86,15 +89,16 @@ pub(super) fn threshold(search: &mut Search<'_, '_>, side: QuotaNodeId) -> Share
     }
 }
 
-fn work_limit(search: &mut Search<'_, '_>) -> WorkLimit {
-    let Some(protection) = search.view.policy.protection.filter(|_| search.request.waiver != Waiver::All) else {
+fn work_limit(search: &mut VictimSearch<'_, '_>) -> WorkLimit {
+    if search.request.waiver == ProtectionWaiver::All {
         return WorkLimit::None;
-    };
+    }
+    let Some(protection) = search.view.policy.protection else { return WorkLimit::None };
     let now = search.view.now;
-    let patient_until = search.request.preemptor.since + protection.preemption_delay;
+    let delay_ends_at = search.request.preemptor.since + protection.preemption_delay;
     let overdue_at = search.request.preemptor.since + protection.hold_after;
-    if now < patient_until {
-        search.context.recheck.no_later_than(patient_until);
+    if now < delay_ends_at {
+        search.context.recheck.no_later_than(delay_ends_at);
         WorkLimit::NoVictims
     } else if now < overdue_at {
         search.context.recheck.no_later_than(overdue_at);
@@ -113,16 +117,16 @@ pub(super) struct OpenSide {
 }
 
 /// The preemptor's sides, without those whose siblings a classical search can take nothing from.
-pub(super) fn open_sides(search: &mut Search<'_, '_>) -> SmallVec<[OpenSide; 4]> {
+pub(super) fn open_sides(search: &mut VictimSearch<'_, '_>) -> SmallVec<[OpenSide; 4]> {
     let tree = search.view.tree;
-    let cover = search.context.base.covering_node(tree, search.request.queue, search.request.need);
+    let covering_node = search.context.base.covering_node(tree, search.request.queue, search.request.need);
     let guarded_may_fall =
         search.within_nominal || ((search.may_outrank() || !search.is_queue_full()) && could_avoid_borrowing(search));
     let mut sides = SmallVec::new();
     let mut is_entitled = false;
     for side in tree.path(search.request.queue) {
         let Some(cohort) = tree[side].parent else { break };
-        is_entitled |= cover == Some(side);
+        is_entitled |= covering_node == Some(side);
         let borrowers = borrowers_under(search, cohort);
         let is_reachable = !is_outranked_by_all(search, &borrowers)
             && (is_entitled || guarded_may_fall || search.outranks(borrowers.lowest_priority));
@@ -134,13 +138,15 @@ pub(super) fn open_sides(search: &mut Search<'_, '_>) -> SmallVec<[OpenSide; 4]>
 }
 
 /// Whether a strict attempt could succeed. Only victims in the preemptor's queue bring that back within nominal quota.
-pub(super) fn could_avoid_borrowing(search: &Search<'_, '_>) -> bool {
-    !search.context.may_prune()
-        || search.request.need.iter().all(|item| {
-            let candidates = search.candidates(search.request.queue);
-            let freed: WideAmount =
-                candidates.map(|candidate| WideAmount::from(candidate.resources.amount(item.cell))).sum();
-            search.context.base[item.cell] - freed + WideAmount::from(item.amount)
-                <= search.view.tree[item.cell].nominal
-        })
+pub(super) fn could_avoid_borrowing(search: &VictimSearch<'_, '_>) -> bool {
+    if !search.context.may_prune() {
+        return true;
+    }
+    search.request.need.iter().all(|item| {
+        let candidates = search.candidates(search.request.queue);
+        let freed: WideAmount =
+            candidates.map(|candidate| WideAmount::from(candidate.resources.amount(item.cell))).sum();
+        let least_usage = search.context.base[item.cell] - freed + WideAmount::from(item.amount);
+        least_usage <= search.view.tree[item.cell].nominal
+    })
 }

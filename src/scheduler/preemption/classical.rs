@@ -1,10 +1,18 @@
 //! The search for victims without fair sharing (section CP).
+//!
+//! Victims come from queues that borrow, and last from the preemptor's own queue. Whether the preemptor may take a
+//! borrower's workload depends on whose quota the preemptor would use itself (rule CP3). The candidate is:
+//!
+//! - *entitled*, if the quota of the preemptor's side covers the need. The side only takes back what it has lent.
+//! - *outranked*, if the preemptor would borrow too, and `borrowWithinCohort` allows the candidate's priority.
+//! - *guarded* otherwise. One borrower does not push out another.
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::{
     bounds,
-    search::{Goal, Search, Victim},
+    request::Victim,
+    search::{SearchGoal, VictimSearch},
 };
 use crate::{
     model::{PreemptionReason, VictimRule},
@@ -12,23 +20,26 @@ use crate::{
     state::{Candidate, QuotaNodeId},
 };
 
-/// One walk through the candidates (rule CP5).
+/// One pass through the candidates (rule CP5).
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Attempt {
+enum ClassicalAttempt {
+    /// The preemptor may end up borrowing, so guarded candidates are passed over.
     Borrowing,
+    /// Guarded candidates may be taken, so the preemptor must end up within its nominal quota.
     Strict,
+    /// Neither restriction holds, because the preemptor is within its nominal quota in all that is contested.
     Owners,
 }
 
-impl Attempt {
-    fn goal(self) -> Goal {
-        if self == Self::Strict { Goal::FitWithoutBorrowing } else { Goal::Fit }
+impl ClassicalAttempt {
+    fn goal(self) -> SearchGoal {
+        if self == Self::Strict { SearchGoal::FitWithoutBorrowing } else { SearchGoal::Fit }
     }
 }
 
 /// The parts of the list of candidates, in their order (rule CP4).
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum ListPart {
+enum CandidateGroup {
     Entitled,
     OutrankedOrGuarded,
     OwnQueue,
@@ -42,34 +53,43 @@ struct ExposedQueues {
 }
 
 /// Leaves the victims in `search`, if there are enough.
-pub(super) fn search(search: &mut Search<'_, '_>) {
+pub(super) fn search(search: &mut VictimSearch<'_, '_>) {
     let exposed = exposed_queues(search);
     if exposed.entitled.is_empty() && exposed.others.is_empty() {
         return search.search_own_queue();
     }
-    // Rule CP6.
-    let attempts: &[Attempt] = if !search.may_outrank() && search.is_queue_full() {
-        &[Attempt::Borrowing]
-    } else if !search.may_outrank() && exposed.entitled.is_empty() {
-        &[Attempt::Strict, Attempt::Borrowing]
-    } else {
-        &[Attempt::Borrowing, Attempt::Strict]
-    };
-    for attempt in attempts.iter().copied().chain(search.within_nominal.then_some(Attempt::Owners)) {
-        if attempt == Attempt::Strict && !bounds::could_avoid_borrowing(search) {
+    for attempt in attempts(search, &exposed).iter().copied().chain([ClassicalAttempt::Owners]) {
+        if attempt == ClassicalAttempt::Owners && !search.within_nominal {
             continue;
         }
-        if walk(search, &exposed.entitled, ListPart::Entitled, attempt)
-            || walk(search, &exposed.others, ListPart::OutrankedOrGuarded, attempt)
-            || walk(search, &[search.request.queue], ListPart::OwnQueue, attempt)
+        if attempt == ClassicalAttempt::Strict && !bounds::could_avoid_borrowing(search) {
+            continue;
+        }
+        if take_until_goal_is_met(search, &exposed.entitled, CandidateGroup::Entitled, attempt)
+            || take_until_goal_is_met(search, &exposed.others, CandidateGroup::OutrankedOrGuarded, attempt)
+            || take_until_goal_is_met(search, &[search.request.queue], CandidateGroup::OwnQueue, attempt)
         {
-            return search.fill_back(attempt.goal());
+            return search.spare_unneeded_victims(attempt.goal());
         }
         search.give_all_back();
     }
 }
 
-fn exposed_queues(search: &mut Search<'_, '_>) -> ExposedQueues {
+/// The attempts that come before the owner's, in order (rule CP6).
+///
+/// Borrowing needs fewer victims, so it is tried first, unless it could take nobody from another queue. A strict attempt
+/// is left out for a queue that has used up its nominal quota and may not outrank anybody.
+fn attempts(search: &VictimSearch<'_, '_>, exposed: &ExposedQueues) -> &'static [ClassicalAttempt] {
+    if !search.may_outrank() && search.is_queue_full() {
+        &[ClassicalAttempt::Borrowing]
+    } else if !search.may_outrank() && exposed.entitled.is_empty() {
+        &[ClassicalAttempt::Strict, ClassicalAttempt::Borrowing]
+    } else {
+        &[ClassicalAttempt::Borrowing, ClassicalAttempt::Strict]
+    }
+}
+
+fn exposed_queues(search: &mut VictimSearch<'_, '_>) -> ExposedQueues {
     let mut exposed = ExposedQueues::default();
     if !search.may_reclaim() {
         return exposed;
@@ -87,10 +107,15 @@ fn exposed_queues(search: &mut Search<'_, '_>) -> ExposedQueues {
 }
 
 /// Takes the candidates of some queues, merged in the order of rule V3. Returns whether the attempt's goal is met.
-fn walk(search: &mut Search<'_, '_>, queues: &[QuotaNodeId], part: ListPart, attempt: Attempt) -> bool {
+fn take_until_goal_is_met(
+    search: &mut VictimSearch<'_, '_>,
+    queues: &[QuotaNodeId],
+    group: CandidateGroup,
+    attempt: ClassicalAttempt,
+) -> bool {
     let mut lists: Vec<_> = queues.iter().map(|queue| search.list(*queue)).collect();
-    let firsts = lists.iter_mut().enumerate().filter_map(|(index, list)| Some(Reverse((list.peek()?.0, index))));
-    let mut heap: BinaryHeap<_> = firsts.collect();
+    let first_of_each = lists.iter_mut().enumerate().filter_map(|(index, list)| Some(Reverse((list.peek()?.0, index))));
+    let mut heap: BinaryHeap<_> = first_of_each.collect();
     while let Some(Reverse((_, index))) = heap.pop() {
         let Some((_, candidate)) = lists[index].next() else { continue };
         // Usage only falls, so a queue that is back within its quota stays there.
@@ -101,7 +126,7 @@ fn walk(search: &mut Search<'_, '_>, queues: &[QuotaNodeId], part: ListPart, att
         if let Some((order, _)) = lists[index].peek() {
             heap.push(Reverse((*order, index)));
         }
-        let Some(victim) = classify(search, candidate, part, attempt) else {
+        let Some(victim) = classify(search, candidate, group, attempt) else {
             search.note(candidate, || CandidateVerdict::Guarded);
             continue;
         };
@@ -115,21 +140,21 @@ fn walk(search: &mut Search<'_, '_>, queues: &[QuotaNodeId], part: ListPart, att
 
 /// The reason for which a candidate is taken (rules CP3 and V6). `None` if this attempt may not take it.
 fn classify<'a>(
-    search: &Search<'a, '_>,
+    search: &VictimSearch<'a, '_>,
     candidate: &'a Candidate,
-    part: ListPart,
-    attempt: Attempt,
+    group: CandidateGroup,
+    attempt: ClassicalAttempt,
 ) -> Option<Victim<'a>> {
-    let (reason, rule) = match part {
-        ListPart::OwnQueue => return Some(Victim::in_own_queue(candidate)),
-        ListPart::Entitled if !search.within_nominal => {
+    let (reason, rule) = match group {
+        CandidateGroup::OwnQueue => return Some(Victim::in_own_queue(candidate)),
+        CandidateGroup::Entitled if !search.within_nominal => {
             (PreemptionReason::InCohortReclamation, VictimRule::WithinSubtreeQuota)
         }
-        ListPart::OutrankedOrGuarded if search.outranks(candidate.order.priority) => {
+        CandidateGroup::OutrankedOrGuarded if search.outranks(candidate.order.priority) => {
             (PreemptionReason::InCohortReclaimWhileBorrowing, VictimRule::Outranked)
         }
-        ListPart::OutrankedOrGuarded if attempt == Attempt::Borrowing => return None,
-        ListPart::Entitled | ListPart::OutrankedOrGuarded => {
+        CandidateGroup::OutrankedOrGuarded if attempt == ClassicalAttempt::Borrowing => return None,
+        CandidateGroup::Entitled | CandidateGroup::OutrankedOrGuarded => {
             (PreemptionReason::InCohortReclamation, VictimRule::WithinNominalQuota)
         }
     };

@@ -1,13 +1,17 @@
 //! The search for victims under fair sharing (section FP, and rules H7 and H8).
 //!
+//! The search keeps taking a workload from the side with the highest share, for as long as the preemptor's side would
+//! not end up with the higher share itself.
+//!
 //! Shares are measured with the need added to the scratch usage, and fits without it (rule FP2).
 
 use smallvec::SmallVec;
 
 use super::{
-    protection::{ShareVictim, Waiver},
-    search::{Goal, Search, Victim},
-    targets::{Targets, UnsafeSkip},
+    protection::{ProtectionWaiver, ShareVictim},
+    request::Victim,
+    search::{SearchGoal, VictimSearch},
+    targets::{TargetPicker, UnsafeSkip},
 };
 use crate::{
     model::{
@@ -21,17 +25,17 @@ use crate::{
 
 /// How many victims one pass may take from one queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum PerQueue {
+enum VictimsPerQueue {
     Any,
     One,
 }
 
 /// What the comparison of shares makes of a candidate.
 #[derive(Clone, Copy)]
-enum Comparison {
+enum ShareComparison {
     /// The preemptor's side stays within its own quota, so shares do not matter (rule FP6).
     WithinQuota,
-    /// `ratio` is the `r` of rule W3.
+    /// The shares allow the preemption. `ratio` is their share without the candidate, divided by ours (rule W3).
     Passed {
         rule: VictimRule,
         ratio: f64,
@@ -47,7 +51,7 @@ enum Comparison {
 }
 
 /// Leaves the victims in `search`, if there are enough.
-pub(super) fn search<'a: 's, 's>(search: &mut Search<'a, 's>) {
+pub(super) fn search<'a: 's, 's>(search: &mut VictimSearch<'a, 's>) {
     let pruning = if search.context.may_prune() && !search.within_nominal { Pruning::On } else { Pruning::Off };
     let mut fits = run_passes(search, pruning);
     if fits.is_err() {
@@ -57,43 +61,49 @@ pub(super) fn search<'a: 's, 's>(search: &mut Search<'a, 's>) {
     if fits != Ok(true) {
         return search.give_all_back();
     }
-    search.fill_back(Goal::Fit);
+    search.spare_unneeded_victims(SearchGoal::Fit);
     if !search.with_need(is_still_fair) {
         search.give_all_back();
         search.search_own_queue();
     }
 }
 
-/// Rules FP7 to FP9. Returns whether the need fits.
-fn run_passes<'a: 's, 's>(search: &mut Search<'a, 's>, pruning: Pruning) -> Result<bool, UnsafeSkip> {
+/// Takes victims until the need fits, and returns whether it does.
+///
+/// - The first pass uses the first strategy (rule FP7).
+/// - With two strategies, a second pass uses `LessThanInitialShare`. That test does not look at what the victim's side
+///   keeps, so it may take only one victim from each queue (rule FP8).
+/// - A victim in the preemptor's own queue lowers its share, so candidates that failed may pass now. Then the first
+///   pass runs once more (rule FP9).
+fn run_passes<'a: 's, 's>(search: &mut VictimSearch<'a, 's>, pruning: Pruning) -> Result<bool, UnsafeSkip> {
     let strategies = &search.view.policy.strategies;
     let first = strategies.first().copied().unwrap_or(LessThanOrEqualToFinalShare);
-    if run_pass(search, first, PerQueue::Any, pruning)? {
+    if run_pass(search, first, VictimsPerQueue::Any, pruning)? {
         return Ok(true);
     }
-    if strategies.len() > 1 && run_pass(search, LessThanInitialShare, PerQueue::One, pruning)? {
+    if strategies.len() > 1 && run_pass(search, LessThanInitialShare, VictimsPerQueue::One, pruning)? {
         return Ok(true);
     }
-    let took_own = search.victims.iter().any(|victim| victim.candidate.queue == search.request.queue);
-    Ok(took_own && run_pass(search, first, PerQueue::Any, pruning)?)
+    let took_from_own_queue = search.victims.iter().any(|victim| victim.candidate.queue == search.request.queue);
+    Ok(took_from_own_queue && run_pass(search, first, VictimsPerQueue::Any, pruning)?)
 }
 
 /// Takes victims until the need fits, and returns whether it does.
 fn run_pass<'a: 's, 's>(
-    search: &mut Search<'a, 's>,
+    search: &mut VictimSearch<'a, 's>,
     strategy: PreemptionStrategy,
-    per_queue: PerQueue,
+    per_queue: VictimsPerQueue,
     pruning: Pruning,
 ) -> Result<bool, UnsafeSkip> {
-    let mut targets = Targets::new(search, strategy, pruning);
+    let mut targets = TargetPicker::new(search, strategy, pruning);
     while let Some(target) = search.with_need(|search| targets.pick(search))? {
         let victim = search.with_need(|search| first_victim_in(search, target, &mut targets, strategy));
-        if per_queue == PerQueue::One {
-            targets.empty(target);
+        if per_queue == VictimsPerQueue::One {
+            targets.exclude(target);
         }
         if let Some(victim) = victim {
             search.take(victim);
-            if search.meets(Goal::Fit) {
+            if search.meets(SearchGoal::Fit) {
                 return Ok(true);
             }
         }
@@ -101,11 +111,11 @@ fn run_pass<'a: 's, 's>(
     Ok(false)
 }
 
-/// The first candidate of a queue that passes. Those before it are set aside.
+/// The first candidate of the target queue that may be taken. Those before it are used up for this pass.
 fn first_victim_in<'a: 's, 's>(
-    search: &mut Search<'a, 's>,
+    search: &mut VictimSearch<'a, 's>,
     target: QuotaNodeId,
-    targets: &mut Targets<'a, 's>,
+    targets: &mut TargetPicker<'a, 's>,
     strategy: PreemptionStrategy,
 ) -> Option<Victim<'a>> {
     let list = targets.list(search, target);
@@ -117,7 +127,7 @@ fn first_victim_in<'a: 's, 's>(
         return list.next().map(|(_, candidate)| Victim { candidate, reason, rule: VictimRule::WithinNominalQuota });
     }
     // Two workloads of one size move the shares alike.
-    let mut by_size = SmallVec::<[(&ResourceVector, Comparison); 8]>::new();
+    let mut by_size = SmallVec::<[(&ResourceVector, ShareComparison); 8]>::new();
     for (_, candidate) in list {
         let known =
             by_size.iter().find(|(resources, _)| **resources == candidate.resources).map(|(_, comparison)| *comparison);
@@ -132,13 +142,21 @@ fn first_victim_in<'a: 's, 's>(
     None
 }
 
-/// Rules FP5, FP6 and H8, with the candidate still in.
-fn compare_shares(search: &mut Search<'_, '_>, candidate: &Candidate, strategy: PreemptionStrategy) -> Comparison {
+/// Whether taking a candidate makes the shares fairer. The scratch usage has the need, and still has the candidate.
+///
+/// A side that stays within its own quota may always take from one that does not (rule FP6). Otherwise the shares must
+/// pass the strategy (rule FP5). With history, they must also not be the other way round by the end of the projection
+/// horizon, or the victim would soon take its room back (rule H8).
+fn compare_shares(
+    search: &mut VictimSearch<'_, '_>,
+    candidate: &Candidate,
+    strategy: PreemptionStrategy,
+) -> ShareComparison {
     let view = search.view;
     let policy = view.policy;
     let (our_side, their_side) = view.tree.sides(search.request.queue, candidate.queue);
     if !search.is_over_quota(our_side) && search.is_over_quota(their_side) {
-        return Comparison::WithinQuota;
+        return ShareComparison::WithinQuota;
     }
     let context = &mut *search.context;
     let ours = context.effective_share(our_side, policy.present);
@@ -150,7 +168,7 @@ fn compare_shares(search: &mut Search<'_, '_>, candidate: &Candidate, strategy: 
         LessThanOrEqualToFinalShare => (VictimRule::LessThanOrEqualToFinalShare, kept),
     };
     if !ours.passes(strategy, theirs) {
-        return Comparison::ShareTooLow { ours, theirs };
+        return ShareComparison::ShareTooLow { ours, theirs };
     }
     if policy.historical {
         let ours = context.effective_share(our_side, policy.projected);
@@ -158,18 +176,18 @@ fn compare_shares(search: &mut Search<'_, '_>, candidate: &Candidate, strategy: 
             view.tree_state.share(usage, their_side, policy.projected)
         });
         if ours > theirs {
-            return Comparison::LookAheadGuard { ours, theirs };
+            return ShareComparison::LookAheadGuard { ours, theirs };
         }
     }
-    Comparison::Passed { rule, ratio: kept.ratio_to(ours) }
+    ShareComparison::Passed { rule, ratio: kept.ratio_to(ours) }
 }
 
 /// The rule by which a candidate may be taken, if it passed the comparison and nothing protects it.
 fn rule_met(
-    search: &mut Search<'_, '_>,
+    search: &mut VictimSearch<'_, '_>,
     candidate: &Candidate,
     strategy: PreemptionStrategy,
-    comparison: Comparison,
+    comparison: ShareComparison,
 ) -> Option<VictimRule> {
     let tree = search.view.tree;
     let own_queue = search.request.queue;
@@ -178,9 +196,9 @@ fn rule_met(
         (tree[ours].key.clone(), tree[theirs].key.clone())
     };
     let (rule, share_ratio) = match comparison {
-        Comparison::WithinQuota => (VictimRule::WithinSubtreeQuota, None),
-        Comparison::Passed { rule, ratio } => (rule, Some(ratio)),
-        Comparison::ShareTooLow { ours: our_share, theirs: their_share } => {
+        ShareComparison::WithinQuota => (VictimRule::WithinSubtreeQuota, None),
+        ShareComparison::Passed { rule, ratio } => (rule, Some(ratio)),
+        ShareComparison::ShareTooLow { ours: our_share, theirs: their_share } => {
             search.note(candidate, || {
                 let (ours, theirs) = side_keys();
                 CandidateVerdict::ShareTooLow {
@@ -193,7 +211,7 @@ fn rule_met(
             });
             return None;
         }
-        Comparison::LookAheadGuard { ours: our_share, theirs: their_share } => {
+        ShareComparison::LookAheadGuard { ours: our_share, theirs: their_share } => {
             search.note(candidate, || {
                 let (ours, theirs) = side_keys();
                 CandidateVerdict::LookAheadGuard {
@@ -215,21 +233,22 @@ fn rule_met(
     }
 }
 
-/// Section W for a candidate whose shares were compared, and then rule H7.
+/// Applies work protection to a candidate whose shares were compared (section W), and the minimum run time to any (rule
+/// H7).
 fn check_protections(
-    search: &mut Search<'_, '_>,
+    search: &mut VictimSearch<'_, '_>,
     candidate: &Candidate,
     share_ratio: Option<f64>,
 ) -> Result<(), CandidateVerdict> {
-    let Search { view, request, context, .. } = search;
-    if request.waiver != Waiver::All
+    let VictimSearch { view, request, context, .. } = search;
+    if request.waiver != ProtectionWaiver::All
         && let Some(protection) = &view.policy.protection
         && let Some(share_ratio) = share_ratio
     {
         let victim = ShareVictim { candidate, relative_size: request.relative_size(candidate), share_ratio };
         victim.check(protection, request.preemptor, view.now, context.recheck)?;
     }
-    if request.waiver == Waiver::None
+    if request.waiver == ProtectionWaiver::None
         && let Some(until) = view.min_run_time_end(candidate.admitted_at)
     {
         context.recheck.no_later_than(until);
@@ -238,8 +257,11 @@ fn check_protections(
     Ok(())
 }
 
-/// Rule FP10. It leaves the victims in the order of that rule, each with the test that it met there.
-fn is_still_fair(search: &mut Search<'_, '_>) -> bool {
+/// Whether every victim that fell to fair sharing still passes, now that others have been spared (rule FP10).
+///
+/// Sparing a victim in the preemptor's queue raises the preemptor's share again. So the victims are put back and taken
+/// once more, those of the preemptor's queue first. They are left in that order, each with the test that it met there.
+fn is_still_fair(search: &mut VictimSearch<'_, '_>) -> bool {
     let view = search.view;
     let mut victims = std::mem::take(&mut search.victims);
     for victim in &victims {

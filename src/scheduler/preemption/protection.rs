@@ -4,9 +4,9 @@ use crate::{
     model::{Millis, Time, VictimWork},
     scheduler::{
         trace::CandidateVerdict,
-        view::{Recheck, TreeView},
+        view::{RecheckTime, TreeView},
     },
-    state::{Candidate, ProtectionPolicy, Workload},
+    state::{Candidate, ProtectionPolicy, SchedulingPolicy, Workload},
 };
 
 /// A workload whose loss has reached this many allowances is protected by it (rule W5).
@@ -16,7 +16,7 @@ const LEAST_RATIO_WHEN_OVERDUE: f64 = 2.0;
 
 /// The protections that a search ignores, in order to find out whether a workload is due.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::scheduler) enum Waiver {
+pub(in crate::scheduler) enum ProtectionWaiver {
     /// Every protection holds.
     None,
     /// The minimum run time is ignored (rule H11).
@@ -25,17 +25,23 @@ pub(in crate::scheduler) enum Waiver {
     All,
 }
 
-impl Waiver {
-    /// The protections to ignore when asking whether a workload is due. `None` if it cannot be due.
-    pub fn for_due_test(view: &TreeView<'_>, workload: &Workload, recheck: &mut Recheck) -> Option<Self> {
-        if let Some(protection) = view.policy.protection {
+impl ProtectionWaiver {
+    /// The protections to ignore when asking whether a workload is *due*: whether it waits only because running
+    /// workloads are protected, so that room should be held for it. Returns `None` if the workload cannot be due.
+    pub fn for_due_test(
+        policy: &SchedulingPolicy,
+        now: Time,
+        workload: &Workload,
+        recheck: &mut RecheckTime,
+    ) -> Option<Self> {
+        if let Some(protection) = policy.protection {
             let overdue_at = workload.since + protection.hold_after;
-            if overdue_at <= view.now {
+            if overdue_at <= now {
                 return Some(Self::All);
             }
             recheck.no_later_than(overdue_at);
         }
-        view.policy.min_admit_duration.map(|_| Self::MinRunTime)
+        policy.min_admit_duration.is_some().then_some(Self::MinRunTime)
     }
 }
 
@@ -73,13 +79,16 @@ pub(super) struct ShareVictim<'a> {
 }
 
 impl ShareVictim<'_> {
-    /// Rules W3 to W5, and W7.
+    /// Whether work protection lets the preemptor take this candidate for a fairer share.
+    ///
+    /// The candidate must be worth its cost (rule W3), it must not have lost too much already (rule W5), and the
+    /// preemptor must have waited a little, in case room comes free by itself (rule W4).
     pub fn check(
         &self,
         protection: &ProtectionPolicy,
         preemptor: &Workload,
         now: Time,
-        recheck: &mut Recheck,
+        recheck: &mut RecheckTime,
     ) -> Result<(), CandidateVerdict> {
         self.check_cost(protection, preemptor, now, recheck)?;
         let Candidate { loss, admitted_at, .. } = *self.candidate;
@@ -95,18 +104,21 @@ impl ShareVictim<'_> {
         Ok(())
     }
 
+    /// The wider the gap between the shares, the more unsaved work may be destroyed (rule W3). So that a large workload
+    /// does not starve behind work that is never saved, a long wait outweighs the cost too (rule W7).
     fn check_cost(
         &self,
         protection: &ProtectionPolicy,
         preemptor: &Workload,
         now: Time,
-        recheck: &mut Recheck,
+        recheck: &mut RecheckTime,
     ) -> Result<(), CandidateVerdict> {
         let cost_of = |unsaved_time: Millis| unsaved_time.0 as f64 * self.relative_size;
         let unsaved_time = self.candidate.unsaved_time(now);
         let allowance = allowance(protection, self.share_ratio);
         if cost_of(unsaved_time) <= allowance {
-            if cost_of(self.candidate.checkpoint_interval.unwrap_or(Millis::MAX)) > allowance {
+            let may_become_too_costly = cost_of(self.candidate.checkpoint_interval.unwrap_or(Millis::MAX)) > allowance;
+            if may_become_too_costly {
                 recheck.no_later_than(self.candidate.saved_at + Millis((allowance / self.relative_size) as i64));
             }
             return Ok(());
@@ -133,11 +145,85 @@ pub(in crate::scheduler) fn victim_work(
     share_ratio: Option<f64>,
 ) -> VictimWork {
     let protection = view.policy.protection;
-    let allowance = protection.zip(share_ratio).map(|(protection, ratio)| allowance(&protection, ratio));
+    let allowance = match (protection, share_ratio) {
+        (Some(protection), Some(ratio)) => Some(allowance(&protection, ratio)),
+        _ => None,
+    };
     VictimWork {
         unsaved_time: candidate.unsaved_time(view.now),
         cost: Millis(cost as i64).min(Millis::MAX),
         lost_work_allowance: protection.map(|protection| protection.lost_work_allowance),
         allowance: allowance.filter(|limit| *limit < Millis::MAX.0 as f64).map(|limit| Millis(limit as i64)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::fixtures::{candidate, minute, workload};
+
+    const PROTECTION: ProtectionPolicy = ProtectionPolicy {
+        lost_work_allowance: Millis::HOUR.times(2),
+        preemption_delay: Millis::MINUTE.times(3),
+        hold_after: Millis::DAY,
+    };
+
+    /// The verdict at a minute, for a preemptor that has waited since minute 0 and is as large as the candidate.
+    fn check(candidate: &Candidate, share_ratio: f64, minutes: i64) -> Result<(), CandidateVerdict> {
+        let victim = ShareVictim { candidate, relative_size: 1.0, share_ratio };
+        victim.check(&PROTECTION, &workload("preemptor", 0, 9, 1), minute(minutes), &mut RecheckTime::default())
+    }
+
+    fn is_too_costly(verdict: Result<(), CandidateVerdict>) -> bool {
+        matches!(verdict, Err(CandidateVerdict::TooCostly { .. }))
+    }
+
+    #[test]
+    fn w3_a_wider_gap_between_the_shares_is_worth_more_unsaved_work() {
+        let victim = candidate(1);
+        for (ratio, minutes) in [(1.5, 60), (2.0, 120), (4.0, 360)] {
+            assert_eq!(check(&victim, ratio, minutes), Ok(()));
+            assert!(is_too_costly(check(&victim, ratio, minutes + 1)));
+            assert_eq!(least_share_ratio(&PROTECTION, Millis::MINUTE.times(minutes)), ratio);
+        }
+        assert_eq!(check(&victim, f64::INFINITY, 1000), Ok(()));
+    }
+
+    #[test]
+    fn w4_a_preemptor_waits_out_the_delay() {
+        let victim = candidate(1);
+        assert_eq!(check(&victim, 2.0, 2), Err(CandidateVerdict::PreemptorMustWait { until: minute(3) }));
+        assert_eq!(check(&victim, 2.0, 3), Ok(()));
+    }
+
+    #[test]
+    fn w5_a_loss_of_four_allowances_protects_a_run_for_as_long_as_the_loss() {
+        let loss = Millis::HOUR.times(8);
+        let victim = Candidate { loss, ..candidate(1) };
+        assert_eq!(check(&victim, 10.0, 479), Err(CandidateVerdict::ProtectedByLoss { loss, until: minute(480) }));
+        assert_eq!(check(&victim, 10.0, 480), Ok(()));
+        assert_eq!(check(&Candidate { loss: Millis::HOUR.times(7), ..victim }, 10.0, 10), Ok(()));
+    }
+
+    #[test]
+    fn w6_protections_are_waived_for_the_due_test_once_a_workload_has_waited_hold_after() {
+        let mut policy = SchedulingPolicy::default();
+        policy.protection = Some(PROTECTION);
+        let waiting = workload("waiting", 0, 9, 1);
+        let mut recheck = RecheckTime::default();
+        assert_eq!(ProtectionWaiver::for_due_test(&policy, minute(1439), &waiting, &mut recheck), None);
+        assert_eq!(recheck.time(), Some(minute(1440)));
+        assert_eq!(
+            ProtectionWaiver::for_due_test(&policy, minute(1440), &waiting, &mut recheck),
+            Some(ProtectionWaiver::All)
+        );
+    }
+
+    #[test]
+    fn w7_four_hours_beyond_hold_after_outweigh_five_of_unsaved_work_at_twice_the_share() {
+        let victim = Candidate { checkpoint_interval: Some(Millis::HOUR.times(5)), ..candidate(1) };
+        assert!(is_too_costly(check(&victim, 2.0, 28 * 60 - 1)));
+        assert_eq!(check(&victim, 2.0, 28 * 60), Ok(()));
+        assert!(is_too_costly(check(&victim, 1.9, 100 * 60)));
     }
 }

@@ -9,12 +9,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     bounds,
-    search::{CandidateList, Search},
+    search::{CandidateList, VictimSearch},
 };
 use crate::{
     model::PreemptionStrategy,
-    scheduler::pruning::{Pruning, RankedBorrowers, TargetRank},
-    state::{QuotaNodeId, QuotaTree, Slot, VictimOrder},
+    scheduler::pruning::{FirstCandidate, Pruning, RankedBorrowers, TargetRank},
+    state::{QuotaNodeId, QuotaTree, Slot},
 };
 
 /// A borrower that a bound skipped might have settled a tie between two cohorts above it. The search must be run again
@@ -22,40 +22,40 @@ use crate::{
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct UnsafeSkip;
 
-/// The lists of candidates of one pass of a fair search.
-pub(super) struct Targets<'a, 's> {
+/// Picks the targets of one pass of a fair search, and keeps their lists of candidates.
+pub(super) struct TargetPicker<'a, 's> {
     strategy: PreemptionStrategy,
     /// Whether borrowers that have no victim for this search may be skipped.
     pruning: Pruning,
     /// The victims of earlier passes. All other candidates are those that the earlier passes set aside.
     taken: FxHashSet<Slot>,
     lists: FxHashMap<QuotaNodeId, CandidateList<'a, 's>>,
-    contests: FxHashMap<QuotaNodeId, Contest>,
+    contests: FxHashMap<QuotaNodeId, CompetingChildren>,
     has_skipped_below_root: bool,
 }
 
 /// The children of one cohort, other than the preemptor's side, as they compete to be the target.
-struct Contest {
+struct CompetingChildren {
     borrowers: Rc<RankedBorrowers>,
     /// How many of the borrowers have been entered in the heap, or skipped.
     drawn: usize,
-    heap: BinaryHeap<Entrant>,
+    heap: BinaryHeap<RankedChild>,
     /// The child that was last picked. It is out of the heap until it is measured again.
     picked: Option<QuotaNodeId>,
 }
 
+/// A Cohort's child with its rank, and the queue below it that would be the target.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Entrant {
+struct RankedChild {
     rank: TargetRank,
     child: QuotaNodeId,
     target: QuotaNodeId,
 }
 
 /// The target at or below a node.
-struct Target {
+struct TargetQueue {
     queue: QuotaNodeId,
-    /// Whether the queue is the preemptor's, and the place of its first candidate (rule V3).
-    first: (bool, VictimOrder),
+    first: FirstCandidate,
 }
 
 /// The preemptor's side among the children of a cohort.
@@ -66,8 +66,9 @@ struct OwnSide {
     has_candidates: bool,
 }
 
-impl<'a: 's, 's> Targets<'a, 's> {
-    pub fn new(search: &Search<'a, 's>, strategy: PreemptionStrategy, pruning: Pruning) -> Self {
+impl<'a: 's, 's> TargetPicker<'a, 's> {
+    /// Begins a pass under one strategy.
+    pub fn new(search: &VictimSearch<'a, 's>, strategy: PreemptionStrategy, pruning: Pruning) -> Self {
         Self {
             strategy,
             pruning,
@@ -78,26 +79,27 @@ impl<'a: 's, 's> Targets<'a, 's> {
         }
     }
 
-    /// The next target, or `None` when no queue is live.
-    pub fn pick(&mut self, search: &mut Search<'a, 's>) -> Result<Option<QuotaNodeId>, UnsafeSkip> {
+    /// The queue that loses a workload next: from the root down, always through the child with the highest share that
+    /// still has candidates (rules FP3 and FP4). Returns `None` when there is no such queue.
+    pub fn pick(&mut self, search: &mut VictimSearch<'a, 's>) -> Result<Option<QuotaNodeId>, UnsafeSkip> {
         let tree = search.view.tree;
-        let Some(Target { queue, .. }) = self.best(search, QuotaTree::ROOT)? else { return Ok(None) };
+        let Some(TargetQueue { queue, .. }) = self.target_under(search, QuotaTree::ROOT)? else { return Ok(None) };
         for node in tree.path(queue).filter(|node| !tree.path(search.request.queue).any(|ours| ours == *node)) {
             if let Some(contest) = tree[node].parent.and_then(|parent| self.contests.get_mut(&parent)) {
-                contest.picked = contest.heap.pop().map(|entrant| entrant.child);
+                contest.picked = contest.heap.pop().map(|ranked| ranked.child);
             }
         }
         Ok(Some(queue))
     }
 
     /// Leaves a queue without candidates for the rest of the pass.
-    pub fn empty(&mut self, queue: QuotaNodeId) {
+    pub fn exclude(&mut self, queue: QuotaNodeId) {
         let nothing: Box<dyn Iterator<Item = _>> = Box::new(std::iter::empty());
         self.lists.insert(queue, nothing.peekable());
     }
 
     /// The candidates of a queue that this pass has not yet tried.
-    pub fn list(&mut self, search: &Search<'a, 's>, queue: QuotaNodeId) -> &mut CandidateList<'a, 's> {
+    pub fn list(&mut self, search: &VictimSearch<'a, 's>, queue: QuotaNodeId) -> &mut CandidateList<'a, 's> {
         self.lists.entry(queue).or_insert_with(|| {
             if self.taken.is_empty() {
                 return search.list(queue);
@@ -109,27 +111,34 @@ impl<'a: 's, 's> Targets<'a, 's> {
         })
     }
 
-    fn best(&mut self, search: &mut Search<'a, 's>, node: QuotaNodeId) -> Result<Option<Target>, UnsafeSkip> {
+    /// The target at or below a quota node, if any queue there still has candidates.
+    fn target_under(
+        &mut self,
+        search: &mut VictimSearch<'a, 's>,
+        node: QuotaNodeId,
+    ) -> Result<Option<TargetQueue>, UnsafeSkip> {
         let tree = search.view.tree;
         let own_queue = search.request.queue;
         if tree[node].queue.is_some() {
-            let first = self.list(search, node).peek();
-            return Ok(first.map(|(order, _)| Target { queue: node, first: (node == own_queue, *order) }));
+            let Some((order, _)) = self.list(search, node).peek() else { return Ok(None) };
+            let first = FirstCandidate { is_in_preemptors_queue: node == own_queue, order: *order };
+            return Ok(Some(TargetQueue { queue: node, first }));
         }
         let own_child = tree.child_towards(node, own_queue);
         let ours = match own_child {
-            Some(child) => self.entrant(search, child)?,
+            Some(child) => self.rank_child(search, child)?,
             None => None,
         };
-        let exhausted = own_child.filter(|_| ours.is_none());
+        let exhausted = if ours.is_none() { own_child } else { None };
         if !search.may_reclaim()
             || exhausted.is_some_and(|child| bounds::no_fair_victim_beside(search, child, &[self.strategy]))
         {
-            return Ok(ours.and_then(Entrant::target));
+            return Ok(ours.and_then(RankedChild::target));
         }
         let own_side = own_child.map(|child| OwnSide { child, has_candidates: ours.is_some() });
         let mut theirs = self.top_borrower(search, node, own_side)?;
-        if let Some((ours, theirs)) = ours.zip(theirs)
+        if let Some(ours) = ours
+            && let Some(theirs) = theirs
             && self.has_skipped_below_root
             && ours.rank.is_cohort
             && theirs.rank.is_cohort
@@ -138,30 +147,38 @@ impl<'a: 's, 's> Targets<'a, 's> {
             return Err(UnsafeSkip);
         }
         // The borrowers come by falling share, and the share of an exhausted side cannot fall any more.
-        if let Some(child) = exhausted.filter(|_| search.context.may_prune()) {
+        if let Some(child) = exhausted
+            && search.context.may_prune()
+        {
             let threshold = bounds::threshold(search, child);
             theirs = theirs.filter(|borrower| !threshold.rules_out_all_up_to(borrower.rank.share, self.strategy));
         }
-        Ok(ours.max(theirs).and_then(Entrant::target))
+        Ok(ours.max(theirs).and_then(RankedChild::target))
     }
 
-    fn entrant(&mut self, search: &mut Search<'a, 's>, child: QuotaNodeId) -> Result<Option<Entrant>, UnsafeSkip> {
-        let Some(target) = self.best(search, child)? else { return Ok(None) };
+    /// Measures a Cohort's child as it stands now. Returns `None` if it has no candidates.
+    fn rank_child(
+        &mut self,
+        search: &mut VictimSearch<'a, 's>,
+        child: QuotaNodeId,
+    ) -> Result<Option<RankedChild>, UnsafeSkip> {
+        let Some(target) = self.target_under(search, child)? else { return Ok(None) };
         let rank = TargetRank {
             share: search.context.effective_share(child, search.view.policy.present),
             is_cohort: search.view.tree[child].queue.is_none(),
             first: Reverse(Some(target.first)),
         };
-        Ok(Some(Entrant { rank, child, target: target.queue }))
+        Ok(Some(RankedChild { rank, child, target: target.queue }))
     }
 
+    /// The child of a Cohort that ranks highest, other than the preemptor's side.
     fn top_borrower(
         &mut self,
-        search: &mut Search<'a, 's>,
+        search: &mut VictimSearch<'a, 's>,
         cohort: QuotaNodeId,
         own_side: Option<OwnSide>,
-    ) -> Result<Option<Entrant>, UnsafeSkip> {
-        let mut contest = self.contests.remove(&cohort).unwrap_or_else(|| Contest {
+    ) -> Result<Option<RankedChild>, UnsafeSkip> {
+        let mut contest = self.contests.remove(&cohort).unwrap_or_else(|| CompetingChildren {
             borrowers: bounds::borrowers_under(search, cohort),
             drawn: 0,
             heap: BinaryHeap::new(),
@@ -169,14 +186,17 @@ impl<'a: 's, 's> Targets<'a, 's> {
         });
         loop {
             if let Some(own_side) = own_side {
-                let place = self.first_worth_drawing(search, &contest, own_side);
-                self.has_skipped_below_root |= place > contest.drawn && cohort != QuotaTree::ROOT;
-                contest.drawn = contest.drawn.max(place);
+                let position = self.first_worth_drawing(search, &contest, own_side);
+                self.has_skipped_below_root |= position > contest.drawn && cohort != QuotaTree::ROOT;
+                contest.drawn = contest.drawn.max(position);
             }
             let Some(child) = contest.picked.take().or_else(|| contest.draw()) else { break };
             let is_own_side = own_side.is_some_and(|own_side| own_side.child == child);
-            if !is_own_side && search.context.scratch.borrows(search.view.tree, child) {
-                contest.heap.extend(self.entrant(search, child)?);
+            if !is_own_side
+                && search.context.scratch.borrows(search.view.tree, child)
+                && let Some(ranked) = self.rank_child(search, child)?
+            {
+                contest.heap.push(ranked);
             }
         }
         let top = contest.heap.peek().copied();
@@ -184,27 +204,32 @@ impl<'a: 's, 's> Targets<'a, 's> {
         Ok(top)
     }
 
-    /// The place of the first borrower that may not be skipped.
+    /// The position of the first borrower that may not be skipped.
     ///
     /// A borrower that has no victim now may have one once the preemptor's side has lost a workload of its own. So while
     /// that side has candidates, only borrowers with a higher share are skipped: their turn would come first anyway.
-    fn first_worth_drawing(&self, search: &mut Search<'a, 's>, contest: &Contest, own_side: OwnSide) -> usize {
-        let Contest { borrowers, drawn, .. } = contest;
+    fn first_worth_drawing(
+        &self,
+        search: &mut VictimSearch<'a, 's>,
+        contest: &CompetingChildren,
+        own_side: OwnSide,
+    ) -> usize {
+        let CompetingChildren { borrowers, drawn, .. } = contest;
         // Once an earlier pass has taken victims, a borrower's share may be lower than its rank says.
         if self.pruning == Pruning::Off || (own_side.has_candidates && !self.taken.is_empty()) {
             return *drawn;
         }
         let threshold = bounds::threshold(search, own_side.child);
-        let place = bounds::next_reachable(search, borrowers, *drawn, self.strategy, &threshold);
+        let position = bounds::next_reachable(search, borrowers, *drawn, self.strategy, &threshold);
         if !own_side.has_candidates {
-            return place;
+            return position;
         }
         let ours = search.context.effective_share(own_side.child, search.view.policy.present);
-        place.min(borrowers.ranked.partition_point(|(rank, _)| rank.share > ours))
+        position.min(borrowers.ranked.partition_point(|(rank, _)| rank.share > ours))
     }
 }
 
-impl Contest {
+impl CompetingChildren {
     /// The next borrower, if it could come before all that are in the heap.
     fn draw(&mut self) -> Option<QuotaNodeId> {
         let (bound, child) = self.borrowers.ranked.get(self.drawn)?;
@@ -216,8 +241,8 @@ impl Contest {
     }
 }
 
-impl Entrant {
-    fn target(self) -> Option<Target> {
-        Some(Target { queue: self.target, first: self.rank.first.0? })
+impl RankedChild {
+    fn target(self) -> Option<TargetQueue> {
+        Some(TargetQueue { queue: self.target, first: self.rank.first.0? })
     }
 }

@@ -10,20 +10,27 @@ use smallvec::SmallVec;
 use super::share_bounds::{BorrowerBound, MinRunTime, ShareBounds, ShareThreshold};
 use crate::{
     model::PreemptionStrategy,
-    scheduler::view::{Recheck, TreeView},
+    scheduler::view::{RecheckTime, TreeView},
     state::{FlavorResourceId, QuotaNodeId, Share, TreeUsage, VictimOrder},
 };
 
-/// A node's rank as the target of a fair search. The greater goes first (rule FP4).
+/// A quota node's rank as the target of a fair search. The greater goes first (rule FP4).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::scheduler) struct TargetRank {
     pub share: Share,
     pub is_cohort: bool,
-    /// Whether its first candidate is in the preemptor's queue, and that candidate's place.
-    pub first: Reverse<Option<(bool, VictimOrder)>>,
+    /// The first candidate at or below the quota node. `None` stands for the best that it could be.
+    pub first: Reverse<Option<FirstCandidate>>,
 }
 
-/// The children of one cohort that are over quota in a contested pair.
+/// The rank of a queue's first candidate. The lesser goes first: other queues before the preemptor's (rule V3).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::scheduler) struct FirstCandidate {
+    pub is_in_preemptors_queue: bool,
+    pub order: VictimOrder,
+}
+
+/// The children of one cohort that are over quota in a contested flavor resource.
 pub(in crate::scheduler) struct RankedBorrowers {
     /// Each with the best rank that it could have, the best first.
     pub ranked: Vec<(TargetRank, QuotaNodeId)>,
@@ -50,10 +57,12 @@ pub(in crate::scheduler) struct BorrowerIndex<'a> {
 }
 
 impl<'a> BorrowerIndex<'a> {
+    /// An index in which nothing is ranked yet.
     pub fn new(view: TreeView<'a>) -> Self {
         Self { view, known: FxHashMap::default(), trial_usage: None }
     }
 
+    /// The children of a Cohort that are over quota in any of the contested flavor resources.
     pub fn under(
         &mut self,
         base: &TreeUsage,
@@ -70,14 +79,20 @@ impl<'a> BorrowerIndex<'a> {
             if !base.over_quota(tree, child, contested.iter().copied()) {
                 continue;
             }
-            let (first, lowest) = match (&tree[child].queue, tree_state.queue(child).running.keys().next()) {
-                (None, _) => (None, self.under(base, child, contested).lowest_priority),
-                (Some(queue), Some(first)) if queue.inactive.is_none() => (Some((false, *first)), first.priority),
-                (Some(_), _) => continue,
-            };
-            lowest_priority = lowest_priority.min(lowest);
+            let is_cohort = tree[child].queue.is_none();
+            let mut first = None;
+            if is_cohort {
+                lowest_priority = lowest_priority.min(self.under(base, child, contested).lowest_priority);
+            } else if self.view.queue(child).inactive.is_none()
+                && let Some(&order) = tree_state.queue(child).running.keys().next()
+            {
+                lowest_priority = lowest_priority.min(order.priority);
+                first = Some(FirstCandidate { is_in_preemptors_queue: false, order });
+            } else {
+                continue;
+            }
             let share = if policy.fair_sharing { tree_state.share(base, child, policy.present) } else { Share::ZERO };
-            ranked.push((TargetRank { share, is_cohort: first.is_none(), first: Reverse(first) }, child));
+            ranked.push((TargetRank { share, is_cohort, first: Reverse(first) }, child));
         }
         ranked.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
         let borrowers = Rc::new(RankedBorrowers {
@@ -107,7 +122,7 @@ impl<'a> BorrowerIndex<'a> {
         }
     }
 
-    /// The first place from `from` on whose borrower may have a candidate that passes, or else the end of the list.
+    /// The first position from `from` on whose borrower may have a candidate that passes, or else the end of the list.
     pub fn next_reachable(
         &mut self,
         base: &TreeUsage,
@@ -115,10 +130,10 @@ impl<'a> BorrowerIndex<'a> {
         from: usize,
         strategy: PreemptionStrategy,
         threshold: &ShareThreshold,
-        recheck: &mut Recheck,
+        recheck: &mut RecheckTime,
     ) -> usize {
-        let mut place = from;
-        while let Some((rank, borrower)) = borrowers.ranked.get(place) {
+        let mut position = from;
+        while let Some((rank, borrower)) = borrowers.ranked.get(position) {
             if threshold.rules_out_all_up_to(rank.share, strategy) {
                 break;
             }
@@ -127,10 +142,10 @@ impl<'a> BorrowerIndex<'a> {
                 MinRunTime::Honoured => &borrowers.bounds_past_min_run_time,
             };
             let bounds = bounds.get_or_init(|| self.bounds(base, borrowers, threshold.min_run_time, recheck));
-            match bounds.skip(place, strategy, threshold, recheck) {
-                Some(next) => place = next,
-                None if *borrower == threshold.side => place += 1,
-                None => return place,
+            match bounds.skip(position, strategy, threshold, recheck) {
+                Some(next) => position = next,
+                None if *borrower == threshold.side => position += 1,
+                None => return position,
             }
         }
         borrowers.ranked.len()
@@ -141,7 +156,7 @@ impl<'a> BorrowerIndex<'a> {
         base: &TreeUsage,
         borrowers: &RankedBorrowers,
         min_run_time: MinRunTime,
-        recheck: &mut Recheck,
+        recheck: &mut RecheckTime,
     ) -> ShareBounds {
         let mut usage = self.trial_usage.take().unwrap_or_else(|| base.clone());
         let mut queues = Vec::new();

@@ -6,7 +6,7 @@
 use super::next_greater::NextGreaterIndex;
 use crate::{
     model::{Millis, PreemptionStrategy, Time},
-    scheduler::view::{Recheck, TreeView},
+    scheduler::view::{RecheckTime, TreeView},
     state::{QuotaNodeId, ResourceVector, Share, SizeClass, TreeUsage},
 };
 
@@ -66,14 +66,15 @@ pub(super) struct BorrowerBound {
 }
 
 impl BorrowerBound {
-    /// `usage` is the cycle's base usage, and is left as it was.
+    /// The bound for a borrower whose workloads fall into these size classes. `usage` is the cycle's base usage, and is
+    /// left as it was.
     pub fn new<'a>(
         view: &TreeView<'_>,
         usage: &mut TreeUsage,
         borrower: QuotaNodeId,
         classes: impl Iterator<Item = (&'a ResourceVector, &'a SizeClass)>,
         min_run_time: MinRunTime,
-        recheck: &mut Recheck,
+        recheck: &mut RecheckTime,
     ) -> Self {
         let TreeView { tree, tree_state, policy, now, .. } = *view;
         let mut bound = Self { present: None, projected: None, affordable: -1.0, least_unsaved_time: Millis::MAX };
@@ -110,7 +111,8 @@ impl BorrowerBound {
     }
 }
 
-/// Rule W3, solved for the preemptor's share. A victim costs at least its unsaved time.
+/// The highest share with which a preemptor can afford a victim whose side keeps the share `kept`. That is rule W3,
+/// solved for the preemptor's share, with the least that a victim can cost: its unsaved time.
 fn affordable_share(kept: Share, unsaved_time: Millis, allowance: Millis) -> f64 {
     if kept.value().is_infinite() || (unsaved_time == Millis::ZERO && allowance == Millis::ZERO) {
         return f64::INFINITY;
@@ -127,6 +129,7 @@ pub(super) struct ShareBounds {
 }
 
 impl ShareBounds {
+    /// Indexes the bounds, which come in the order of the borrowers' ranks.
     pub fn new(bounds: &[BorrowerBound]) -> Self {
         Self {
             present: NextGreaterIndex::new(bounds.iter().map(|bound| bound.present)),
@@ -136,39 +139,45 @@ impl ShareBounds {
         }
     }
 
-    /// Where to look next, if the borrower at this place can have no candidate that passes.
+    /// Where to look next, if the borrower at this position can have no candidate that passes.
     pub fn skip(
         &self,
-        place: usize,
+        position: usize,
         strategy: PreemptionStrategy,
         threshold: &ShareThreshold,
-        recheck: &mut Recheck,
+        recheck: &mut RecheckTime,
     ) -> Option<usize> {
         let least_kept = match strategy {
             PreemptionStrategy::LessThanOrEqualToFinalShare => threshold.present.unwrap_or(Share::ZERO),
             PreemptionStrategy::LessThanInitialShare => Share::ZERO,
         };
         self.present
-            .skip_below(place, Some(least_kept))
-            .or_else(|| self.projected.skip_below(place, Some(threshold.projected?)))
-            .or_else(|| self.skip_too_costly(place, threshold.present?.value(), threshold.work_limit, recheck))
+            .skip_below(position, Some(least_kept))
+            .or_else(|| self.projected.skip_below(position, Some(threshold.projected?)))
+            .or_else(|| self.skip_too_costly(position, threshold.present?.value(), threshold.work_limit, recheck))
     }
 
-    fn skip_too_costly(&self, place: usize, ours: f64, limit: WorkLimit, recheck: &mut Recheck) -> Option<usize> {
+    fn skip_too_costly(
+        &self,
+        position: usize,
+        ours: f64,
+        limit: WorkLimit,
+        recheck: &mut RecheckTime,
+    ) -> Option<usize> {
         match limit {
             WorkLimit::None | WorkLimit::NoVictims => None,
-            WorkLimit::Allowance => self.affordable.skip_below(place, ours),
+            WorkLimit::Allowance => self.affordable.skip_below(position, ours),
             WorkLimit::Overdue { since, length } => {
-                self.affordable.skip_below(place, ours)?;
-                let kept = self.present.value(place).map_or(0.0, Share::value);
+                self.affordable.skip_below(position, ours)?;
+                let kept = self.present.value(position).map_or(0.0, Share::value);
                 if kept * ROUNDING_MARGIN >= 2.0 * ours {
-                    let wait_needed = Millis(self.least_unsaved_times[place].0 / 5 * 4);
+                    let wait_needed = Millis(self.least_unsaved_times[position].0 / 5 * 4);
                     if wait_needed <= length {
                         return None;
                     }
                     recheck.no_later_than(since + wait_needed);
                 }
-                Some(place + 1)
+                Some(position + 1)
             }
         }
     }

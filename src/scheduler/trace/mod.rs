@@ -42,20 +42,24 @@ impl DecisionTrace {
         (self.steps, self.truncated)
     }
 
+    /// Sets the cycle that the following steps belong to.
     pub(super) fn begin_cycle(&mut self, cycle: Cycle) {
         self.cycle = cycle;
     }
 
+    /// Sets the workload that the following details are about.
     pub(super) fn begin_workload(&mut self, key: &WorkloadKey) {
         let wanted = self.focus.as_ref().and_then(|focus| focus.workload.as_ref());
         self.detailed = self.is_on() && wanted.is_none_or(|wanted| wanted == key);
     }
 
+    /// Whether steps of the present cycle are noted.
     pub(super) fn is_on(&self) -> bool {
         let Some(focus) = &self.focus else { return false };
         self.steps.len() < MAX_STEPS && focus.cycle.is_none_or(|cycle| cycle == self.cycle)
     }
 
+    /// Whether details of the workload that is being judged are noted.
     pub(super) fn is_detailed(&self) -> bool {
         self.detailed
     }
