@@ -22,31 +22,58 @@ fn view(step: &Value, with_shares: bool) -> Value {
     json!({"admitted": admitted, "preempted": preempted, "shares": shares})
 }
 
-#[test]
-fn every_case_gets_its_answer() {
-    let files = std::fs::read_dir(project("tests/cases"))
-        .unwrap()
-        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
-    let cases: Vec<Value> = files
-        .flat_map(|text| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<_>>())
-        .collect();
-    assert!(cases.len() > 50);
-    for case in cases {
-        let (name, want, steps) = (&case["name"], &case["want"], simulate(&case["scenario"], &["--steps"]).lines());
-        assert_eq!(steps.len(), case["scenario"]["steps"].as_array().unwrap().len(), "{name}");
-        for (step, expected) in steps.iter().zip(case["expect"].as_array().into_iter().flatten()) {
-            let with_shares = expected.get("shares").is_some();
-            assert_eq!(view(step, with_shares), view(expected, with_shares), "{name}");
-        }
-        if want.is_object() {
-            let runs = |key: &Value| steps.last().unwrap()["admitted"].get(key.as_str().unwrap()).is_some();
-            assert!(
-                want["admitted"].as_array().unwrap().iter().all(runs)
-                    && !want["pending"].as_array().unwrap().iter().any(runs),
-                "{name}"
-            );
-            let preemptions: usize = steps.iter().map(|step| step["preempted"].as_array().unwrap().len()).sum();
-            assert!(preemptions as u64 <= want["maxPreemptions"].as_u64().unwrap(), "{name}");
+/// Checks every case of one family, and names all that fail.
+fn check_family(family: &str) {
+    let text = std::fs::read_to_string(project(&format!("tests/cases/{}.jsonl", family.replace('_', "-")))).unwrap();
+    let cases: Vec<Value> = text.lines().map(|line| line.parse().unwrap()).collect();
+    assert!(!cases.is_empty());
+    let failures: Vec<String> =
+        cases.iter().filter_map(|case| Some(format!("{}: {}", case["name"], check_case(case).err()?))).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// A case has either the exact answer after each step, or what must hold at its end.
+fn check_case(case: &Value) -> Result<(), String> {
+    let steps = simulate(&case["scenario"], &["--steps"]).lines();
+    assert_eq!(steps.len(), case["scenario"]["steps"].as_array().unwrap().len());
+    if case["want"].is_object() {
+        return check_end(&steps, &case["want"]);
+    }
+    let expected = case["expect"].as_array().unwrap();
+    assert_eq!(expected.len(), steps.len());
+    for (number, (step, expected)) in steps.iter().zip(expected).enumerate() {
+        let with_shares = expected.get("shares").is_some();
+        if view(step, with_shares) != view(expected, with_shares) {
+            return Err(format!("step {number} gave {step}, and should give {expected}"));
         }
     }
+    Ok(())
 }
+
+fn check_end(steps: &[Value], want: &Value) -> Result<(), String> {
+    let last = steps.last().unwrap();
+    let runs = |key: &Value| last["admitted"].get(key.as_str().unwrap()).is_some();
+    let preemptions: usize = steps.iter().map(|step| step["preempted"].as_array().unwrap().len()).sum();
+    let holds = want["admitted"].as_array().unwrap().iter().all(runs)
+        && !want["pending"].as_array().unwrap().iter().any(runs)
+        && preemptions as u64 <= want["maxPreemptions"].as_u64().unwrap();
+    if holds { Ok(()) } else { Err(format!("it ended with {last} after {preemptions} preemptions, and should meet {want}")) }
+}
+
+macro_rules! families {
+    ($($family:ident),+) => {
+        $(
+            #[test]
+            fn $family() {
+                check_family(stringify!($family));
+            }
+        )+
+
+        #[test]
+        fn every_file_of_cases_has_its_test() {
+            assert_eq!(std::fs::read_dir(project("tests/cases")).unwrap().count(), [$(stringify!($family)),+].len());
+        }
+    };
+}
+
+families!(borrowing, classic_flat, classic_tree, fair_flat, fair_tree, flavor_weights, flavors, grace, history, loops, partial, protection, quota, reconfigure, reports);

@@ -290,7 +290,7 @@ fn every_relative_link_leads_to_a_file_and_a_heading() {
             let resolves =
                 target.exists() && (anchor.is_empty() || Page::read(&target).anchors().contains(&anchor.into()));
             // The guide for contributors is checked only if it exists.
-            if !resolves && link != "CONTRIBUTING.md" {
+            if !resolves {
                 broken.push(format!("{}: {link}", page.path.display()));
             }
             checked += 1;

@@ -1,17 +1,6 @@
 //! Seeded mutations of good input, for each parser that is ours. Any answer will do but a panic.
 
-use fairlog::{
-    api::When,
-    model::{
-        Millis, Quantity, ResourceName,
-        parse::{documents, read_demands, read_manifests},
-    },
-    simulate::{
-        read_scenario,
-        trace::{Trace, TraceOptions},
-    },
-    store::{export, format::Record, log::Log},
-};
+use fairlog::{api::When, model::{Millis, Quantity, ResourceName, parse::{documents, read_demands, read_manifests}}, simulate::{read_scenario, trace::{Trace, TraceOptions}}, store::{export, format::Record, log::Log}, state::State};
 use fastrand::Rng;
 
 use crate::{properties::seeds, support::*};
@@ -164,4 +153,17 @@ fn stored_entries_and_exports_are_read_or_refused() {
     fuzz(&records, 500, |input| Record::from_bytes(input).and_then(|record| record.entry()).is_ok());
     let whole = std::fs::read(project("migrations/0001/export.jsonl")).unwrap();
     fuzz(&[whole], 30, |mut input| export::read(&mut input, |_| Ok(())).is_ok());
+}
+
+#[test]
+fn a_mutated_entry_that_decodes_is_applied_or_refused() {
+    let history = crate::properties::history(3, 12).0;
+    for index in (1..history.len()).step_by(3) {
+        let before = State::from(history[index - 1].1.clone());
+        let good = Record::new(&history[index].0).bytes;
+        fuzz(&[good], 40, |input| {
+            let entry = Record::from_bytes(input).and_then(|record| record.entry());
+            entry.is_ok_and(|entry| before.clone().try_apply_entry(&entry).is_ok())
+        });
+    }
 }

@@ -96,6 +96,19 @@ fn verify_tells_a_wrong_decision_from_damage() {
 }
 
 #[test]
+fn a_log_with_an_impossible_event_is_refused_as_damaged() {
+    let mut entries: Vec<Entry> = history(3, 10).0.into_iter().map(|(entry, _)| entry).collect();
+    let last = entries.last().unwrap();
+    let event = Event::WorkloadCheckpointed { workload: "a/nobody".parse().unwrap(), attempt: 1 };
+    entries.push(Entry { first: last.last().next(), events: vec![(0, event)], ..last.clone() });
+    let sandbox = Sandbox::new();
+    Appender::open(&sandbox.path("data")).unwrap().append_sealed(&entries).unwrap();
+    for command in [&["verify"][..], &["serve", "--listen", "127.0.0.1:0"]] {
+        sandbox.run(&[command, &["--data", "data"]].concat()).fails_with(&["a/nobody", "impossible"]);
+    }
+}
+
+#[test]
 fn a_diff_gives_fields_authors_shares_and_workloads_and_a_dry_run_changes_nothing() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve_with(&lab(4, &[("a", 0), ("b", 0)], &[]));

@@ -101,6 +101,20 @@ fn an_export_of_a_released_store_imports_with_the_same_past() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_released_log_in_postgresql_is_upgraded_by_its_first_leader_and_keeps_its_past() {
+    let postgres = postgres::Postgres::start();
+    let url = postgres.url("postgres");
+    let sandbox = Sandbox::new();
+    sandbox.write("export.jsonl", released_store().run(&["export", "--data", "data"]).ok());
+    sandbox.run(&["import", "export.jsonl", "--log", &url]).ok();
+    let daemon = sandbox.serve_shared(&["--log", &url, "--allow-time-jump"]);
+    eventually("the rules are upgraded", || daemon.get("/v1/events?type=RulesUpgraded")["items"] != json!([]));
+    assert_same_past(&daemon);
+    says(&sandbox.run(&["export", "--log", &url]).ok(), &[r#"{"fairlog":2,"#]);
+}
+
+#[test]
 fn an_old_decision_keeps_its_evidence_and_says_when_the_rules_of_today_differ() {
     let sandbox = released_store();
     let daemon = sandbox.serve(&["--read-only"]);

@@ -167,6 +167,7 @@ fn a_diverged_workload_needs_its_recorded_running_time_and_keeps_its_withdrawal(
     );
     assert_eq!([&answer["policies"][0]["divergedWorkloads"], &answer["unknownLengths"]], [3, 1]);
     assert_eq!(daemon.get("/v1/log"), before);
+    daemon.call("POST", "/v1/whatif", json!({"checkpoint": "0s"})).refused(400, &["longer than 0s"]);
     daemon.call("POST", "/v1/whatif", json!({"without": [1]})).refused(400, &["not a change to an object"]);
     daemon
         .call("POST", "/v1/whatif", json!({"restart": true, "checkpoint": "1h", "form": "now"}))
