@@ -1,19 +1,15 @@
-//! What handlers share, and how they ask questions without holding up the writer or each other.
+//! What handlers share, and how they run queries without blocking the writer or the threads that serve requests.
 
 use std::{sync::Arc, time::Duration};
 
-use axum::{
-    body::HttpBody,
-    extract::Request,
-    response::{IntoResponse, Response},
-};
+use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::oneshot;
 
 use super::{
     Access,
     answer::Answer,
-    extract::MAX_MANIFEST_BYTES,
+    limits::ConcurrencyLimits,
     problem::{ApiError, ApiResult},
 };
 use crate::{
@@ -21,32 +17,33 @@ use crate::{
     render::AddSentences,
     review::{Cancel, Review, ReviewError},
     state::State,
-    store::pace::{be_nice, give_way},
+    store::pace::be_nice,
 };
 
-const MAX_READS: usize = 16;
-const MAX_STUDIES: usize = 4;
-const MAX_WATCHERS: usize = 10_000;
-const MAX_COPIES: usize = 2;
-/// Of all request bodies together.
-const MAX_BODY_BYTES: usize = 256 << 20;
-/// How long a question may wait for its turn.
-const MAX_WAIT: Duration = Duration::from_secs(30);
-const MAX_QUESTION_TIME: Duration = Duration::from_secs(600);
+/// A query that runs for longer than this is cancelled.
+const MAX_QUERY_TIME: Duration = Duration::from_secs(600);
+/// The nice value of a long query's thread.
+const LONG_QUERY_NICENESS: i32 = 5;
 
+/// The state that every handler gets. Clones are cheap, and share everything.
 #[derive(Clone)]
 pub(super) struct App {
+    /// The daemon whose log is served.
     pub daemon: Arc<Daemon>,
+    /// The server's settings.
     pub access: Arc<Access>,
-    reads: Arc<Semaphore>,
-    studies: Arc<Semaphore>,
-    watchers: Arc<Semaphore>,
-    copies: Arc<Semaphore>,
-    /// One permit a byte.
-    bodies: Arc<Semaphore>,
+    /// The bounds on concurrent work.
+    pub limits: Arc<ConcurrencyLimits>,
 }
 
-/// A handler is dropped when its client leaves, and its question with it.
+#[derive(Clone, Copy)]
+enum QueryLength {
+    Short,
+    /// The query may go through much of the log.
+    Long,
+}
+
+/// Cancels a query when its handler is dropped, which happens when the client hangs up.
 struct CancelOnDrop(Cancel);
 
 impl Drop for CancelOnDrop {
@@ -55,113 +52,86 @@ impl Drop for CancelOnDrop {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Weight {
-    Light,
-    /// It may go through much of the log.
-    Heavy,
-}
-
 impl App {
+    /// The state of a server that has no request in flight yet.
     pub fn new(daemon: Arc<Daemon>, access: Access) -> Self {
-        let [reads, studies, watchers, copies, bodies] =
-            [MAX_READS, MAX_STUDIES, MAX_WATCHERS, MAX_COPIES, MAX_BODY_BYTES]
-                .map(|permits| Arc::new(Semaphore::new(permits)));
-        Self { daemon, access: Arc::new(access), reads, studies, watchers, copies, bodies }
+        Self { daemon, access: Arc::new(access), limits: Arc::default() }
     }
 
-    /// A body that does not say how large it is counts as the largest.
-    pub fn room_for(&self, request: &Request) -> ApiResult<OwnedSemaphorePermit> {
-        let bytes = request.body().size_hint().upper().unwrap_or(u64::MAX).min(MAX_MANIFEST_BYTES as u64);
-        self.bodies
-            .clone()
-            .try_acquire_many_owned(bytes as u32)
-            .map_err(|_| ApiError::busy("too many large bodies are being read"))
-    }
-
-    /// Begins work that goes at its client's pace, and so takes no question's turn.
-    pub async fn begin_copy(&self, work: impl FnOnce(&Daemon) + Send + 'static) -> ApiResult<()> {
-        let (permit, daemon) = (turn(&self.copies).await?, self.daemon.clone());
-        std::thread::spawn(move || {
-            give_way();
-            work(&daemon);
-            drop(permit);
-        });
-        Ok(())
-    }
-
-    pub fn watcher(&self) -> ApiResult<OwnedSemaphorePermit> {
-        self.watchers
-            .clone()
-            .try_acquire_owned()
-            .map_err(|_| ApiError::busy(format!("there are already {MAX_WATCHERS} watchers")))
-    }
-
-    /// Runs work off the threads that serve requests.
-    async fn run<T: Send + 'static>(
-        &self,
-        weight: Weight,
-        work: impl FnOnce(&Daemon, Cancel) -> ApiResult<T> + Send + 'static,
-    ) -> ApiResult<T> {
-        let permit = turn(if weight == Weight::Light { &self.reads } else { &self.studies }).await?;
-        let (daemon, guard, (reply, answer)) =
-            (self.daemon.clone(), CancelOnDrop(Cancel::default()), oneshot::channel());
-        let cancel = guard.0.clone();
-        let job = move || {
-            let _ = reply.send(work(&daemon, cancel));
-            drop(permit);
-        };
-        if weight == Weight::Light {
-            tokio::task::spawn_blocking(job);
-        } else {
-            std::thread::spawn(job);
-        }
-        let answer = tokio::time::timeout(MAX_QUESTION_TIME, answer).await.map_err(|_| ReviewError::Cancelled)?;
-        answer.unwrap_or_else(|_| Err(ApiError::bug()))
-    }
-
-    /// For work that needs no log, such as reading a large body.
-    pub async fn compute<T: Send + 'static>(
+    /// Runs blocking work that needs no log, such as parsing a large body. It counts as a short query.
+    pub async fn run_blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        self.run(Weight::Light, |_, _| work()).await
+        self.run(QueryLength::Short, |_, _| work()).await
     }
 
-    pub async fn peek<T: Send + 'static>(&self, look: impl FnOnce(&State) -> T + Send + 'static) -> ApiResult<T> {
-        self.run(Weight::Light, |daemon, _| Ok(daemon.projections().peek(look)?)).await
-    }
-
-    pub async fn ask<T: Send + 'static>(
+    /// Reads from the latest state only, which is cheaper than [`Self::query`].
+    pub async fn query_state<T: Send + 'static>(
         &self,
-        question: impl FnOnce(&Review<'_>) -> ApiResult<T> + Send + 'static,
+        read: impl FnOnce(&State) -> T + Send + 'static,
     ) -> ApiResult<T> {
-        self.run(Weight::Light, |daemon, cancel| question(&daemon.review(cancel)?)).await
+        self.run(QueryLength::Short, |daemon, _| Ok(daemon.projections().peek(read)?)).await
     }
 
-    /// Answers a question with JSON.
-    pub async fn read<T: AddSentences + Serialize>(
+    /// Runs a short query on a consistent view of the log.
+    pub async fn query<T: Send + 'static>(
         &self,
-        question: impl FnOnce(&Review<'_>) -> Result<T, ReviewError> + Send + 'static,
-    ) -> ApiResult<Response> {
-        self.ask(|review| Ok(Answer(question(review)?).into_response())).await
+        query: impl FnOnce(&Review<'_>) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        self.run(QueryLength::Short, |daemon, cancel| query(&daemon.review(cancel)?)).await
     }
 
-    /// Answers a long question, in a thread of its own with a lower priority.
-    pub async fn study<T: IntoResponse>(
+    /// Runs a short query, and makes the JSON response in the query's thread, because it may be large.
+    pub async fn query_as_json<T: AddSentences + Serialize>(
         &self,
-        question: impl FnOnce(&Review<'_>) -> ApiResult<T> + Send + 'static,
+        query: impl FnOnce(&Review<'_>) -> Result<T, ReviewError> + Send + 'static,
     ) -> ApiResult<Response> {
-        self.run(Weight::Heavy, |daemon, cancel| {
+        self.query(|review| Ok(Answer(query(review)?).into_response())).await
+    }
+
+    /// Runs a query that may go through much of the log, at a lower priority, and makes its response.
+    pub async fn long_query<T: IntoResponse>(
+        &self,
+        query: impl FnOnce(&Review<'_>) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<Response> {
+        self.run(QueryLength::Long, |daemon, cancel| {
+            // Taking the view holds a lock that all readers need, so the priority drops only afterwards.
             let review = daemon.review(cancel)?;
-            be_nice(5);
-            Ok(question(&review)?.into_response())
+            be_nice(LONG_QUERY_NICENESS);
+            Ok(query(&review)?.into_response())
         })
         .await
     }
-}
 
-async fn turn(turns: &Arc<Semaphore>) -> ApiResult<OwnedSemaphorePermit> {
-    let permit = tokio::time::timeout(MAX_WAIT, turns.clone().acquire_owned()).await;
-    permit.ok().and_then(Result::ok).ok_or_else(|| ApiError::busy("too many questions are being answered"))
+    /// Waits for a permit, and runs `work` off the threads that serve requests.
+    async fn run<T: Send + 'static>(
+        &self,
+        length: QueryLength,
+        work: impl FnOnce(&Daemon, Cancel) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        let permit = match length {
+            QueryLength::Short => self.limits.short_query().await?,
+            QueryLength::Long => self.limits.long_query().await?,
+        };
+        let daemon = self.daemon.clone();
+        let cancel = Cancel::default();
+        let _cancel_on_drop = CancelOnDrop(cancel.clone());
+        let (sender, receiver) = oneshot::channel();
+        let task = move || {
+            // Nobody receives if the client has left.
+            let _ = sender.send(work(&daemon, cancel));
+            drop(permit);
+        };
+        match length {
+            QueryLength::Short => drop(tokio::task::spawn_blocking(task)),
+            // A thread cannot raise its priority again, so a long query does not use one of the pool's.
+            QueryLength::Long => drop(std::thread::spawn(task)),
+        }
+        match tokio::time::timeout(MAX_QUERY_TIME, receiver).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(_panicked)) => Err(ApiError::bug()),
+            Err(_timed_out) => Err(ReviewError::Cancelled.into()),
+        }
+    }
 }

@@ -1,103 +1,78 @@
-//! The REST API.
+//! The REST API and the web console.
+//!
+//! A request passes through these steps:
+//!
+//! 1. `server` takes the connection, gives the request an id, and logs it.
+//! 2. `auth` finds the caller from the bearer token, and checks its role.
+//! 3. On a shared log, a follower forwards a write to the leader (`server/forwarding.rs`).
+//! 4. A handler in `routes` reads the request with the extractors of `extract`, into the types of [`crate::api`]. It then
+//!    calls a write method of the [`Daemon`], or runs a query through `App`, within the bounds of `limits`.
+//! 5. `answer` adds the sentences to the result, or `problem` turns an error into a problem document.
+//!
+//! `console` renders the same answers as HTML, and `metrics` gives the state to Prometheus.
 
-mod access;
 mod answer;
 mod app;
-mod connections;
+mod auth;
 mod console;
-mod copies;
-mod events;
 mod extract;
-mod layers;
+mod limits;
 mod metrics;
-mod objects;
-mod peers;
-mod pools;
+mod openapi;
 mod problem;
-mod review;
-mod shares;
-mod streams;
-mod tokens;
-mod workloads;
+mod routes;
+mod server;
 
 use std::sync::Arc;
 
 use app::App;
-use axum::{Json, Router, middleware, routing::get};
-pub use connections::Tls;
+use axum::{Json, Router, middleware::from_fn_with_state, routing::get};
+pub use openapi::openapi;
+pub use server::tls::Tls;
+use server::{connections, forwarding, layers};
 use tokio::net::TcpListener;
-use utoipa::{
-    OpenApi,
-    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
-};
-use utoipa_axum::router::OpenApiRouter;
 
 pub use crate::client::{agent, tls_advice, was_not_sent};
 use crate::daemon::Daemon;
 
-/// Who gets in, beside the holders of named tokens, and how.
+/// The server's settings for authentication and encryption. Named tokens are in the daemon's keyring instead.
 pub struct Access {
     /// The hash of the admin token.
     pub admin: blake3::Hash,
     /// Whether `/metrics` needs no token.
     pub open_metrics: bool,
+    /// The server's certificate. Without one, the server speaks plain HTTP.
     pub tls: Option<Tls>,
-    /// How it calls the leader of a shared log.
+    /// The HTTP client with which a follower calls the leader of a shared log.
     pub peers: ureq::Agent,
 }
 
-#[derive(OpenApi)]
-#[openapi(
-    info(title = "fairlog", description = "A fair-share scheduler that remembers. Errors are RFC 9457 problem documents."),
-    security(("token" = [])),
-    components(schemas(
-        problem::ApiError, crate::api::When, crate::api::Span, crate::api::ListOrder, crate::model::Kind, crate::api::Period, crate::api::UsageFormat, crate::api::AuditFormat, crate::api::ContinueToken
-    ))
-)]
-struct Api;
-
-fn routes() -> (Router<App>, utoipa::openapi::OpenApi) {
-    let parts = [
-        objects::routes(),
-        workloads::routes(),
-        shares::routes(),
-        events::routes(),
-        review::routes(),
-        pools::routes(),
-        tokens::routes(),
-        copies::routes(),
-        metrics::routes(),
-    ];
-    let (router, mut api) =
-        parts.into_iter().fold(OpenApiRouter::with_openapi(Api::openapi()), OpenApiRouter::merge).split_for_parts();
-    api.components
-        .get_or_insert_default()
-        .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
-    problem::document(&mut api);
-    (router, api)
-}
-
-/// The API's description, as `api/openapi.json` holds it.
-pub fn openapi() -> utoipa::openapi::OpenApi {
-    routes().1
-}
-
-/// Serves until `stop` resolves or the writer ends.
+/// Serves the API and the console until `stop` resolves or the daemon's writer ends.
 pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>, access: Access, stop: impl Future<Output = ()>) {
-    let ((router, api), watchers, tls) = (routes(), daemon.watchers.clone(), access.tls.clone());
-    let app = App::new(daemon, access);
-    let (mut router, is_shared) =
-        (router.route("/openapi.json", get(Json(Arc::new(api)))), app.daemon.standing().is_some());
-    if is_shared {
-        router = router.route_layer(middleware::from_fn_with_state(app.clone(), peers::to_the_leader));
-    }
-    router =
-        router.route_layer(middleware::from_fn_with_state(app.clone(), access::authorize)).merge(console::routes(&app));
-    if is_shared {
-        router = router.route_layer(middleware::from_fn_with_state(app.clone(), peers::catch_up));
-    }
+    let watchers = daemon.watchers.clone();
+    let tls = access.tls.clone();
+    let router = router(App::new(daemon, access));
     let stop = async {
-        tokio::select! { () = stop => watchers.close(), () = watchers.closed() => {} }
+        tokio::select! {
+            () = stop => watchers.close(),
+            () = watchers.closed() => {}
+        }
     };
-    connections::accept(listener, tls, layers::around(router.with_state(app)), stop).await;
+    connections::accept(listener, tls, router, stop).await;
+}
+
+/// All routes with their middleware. The layer that is added last sees a request first.
+fn router(app: App) -> Router {
+    let is_log_shared = app.daemon.standing().is_some();
+    let mut router = Router::from(routes::all()).route("/openapi.json", get(Json(Arc::new(openapi()))));
+    if is_log_shared {
+        router = router.route_layer(from_fn_with_state(app.clone(), forwarding::forward_writes_to_leader));
+    }
+    router = router.route_layer(from_fn_with_state(app.clone(), auth::authorize));
+    // The console comes after `authorize`, because it also accepts a cookie.
+    router = router.merge(console::routes(&app));
+    if is_log_shared {
+        router = router.route_layer(from_fn_with_state(app.clone(), forwarding::catch_up_with_leader));
+    }
+    layers::wrap(router.with_state(app))
 }

@@ -1,17 +1,15 @@
-//! Errors, as RFC 9457 problem documents.
+//! Errors: the HTTP status of each, and their form as RFC 9457 problem documents.
+
+use std::fmt::Display;
 
 use axum::{
     Json,
-    http::{HeaderValue, Method, StatusCode, header},
+    http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
-};
-use serde::Serialize;
-use utoipa::{
-    ToSchema,
-    openapi::{Content, OpenApi, Ref, ResponseBuilder},
 };
 
 use crate::{
+    api::ProblemDocument,
     daemon::WriteError,
     engine::Refusal,
     model::parse::{Problem, Problems},
@@ -20,68 +18,73 @@ use crate::{
     store::StoreError,
 };
 
-pub(super) const MEDIA_TYPE: &str = "application/problem+json";
+/// The media type of a problem document.
+pub(super) const PROBLEM_JSON: &str = "application/problem+json";
 
+/// The result of a handler, or of one of its steps.
 pub(super) type ApiResult<T> = Result<T, ApiError>;
 
-#[derive(Debug, Serialize, ToSchema)]
+/// Why a request failed. The API sends it as a [`ProblemDocument`], and the console shows its `detail`.
+#[derive(Debug)]
 pub(super) struct ApiError {
-    #[serde(rename = "type")]
-    kind: &'static str,
-    title: &'static str,
-    status: u16,
+    /// The status of the response.
+    pub status: StatusCode,
     /// The cause and the fix.
     pub detail: String,
     /// Each fault of the request, with its place.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schema(required = false)]
-    errors: Vec<Problem>,
+    problems: Vec<Problem>,
 }
 
 impl ApiError {
+    /// An error that is about no particular field.
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        let title = status.canonical_reason().unwrap_or("Error");
-        Self { kind: "about:blank", title, status: status.as_u16(), detail: detail.to_string(), errors: Vec::new() }
+        Self { status, detail: detail.to_string(), problems: Vec::new() }
     }
 
-    fn of(status: StatusCode, problems: Problems) -> Self {
-        Self { errors: problems.0.clone(), ..Self::new(status, problems) }
+    /// A 400 for a fault in one parameter or field.
+    pub fn in_field(field: &str, message: impl Display) -> Self {
+        Self::with_problems(StatusCode::BAD_REQUEST, Problem::in_field(field, message).into())
     }
 
-    pub fn status(&self) -> StatusCode {
-        StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+    /// A 503 that tells the client to try again.
+    pub fn busy(reason: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{reason}; try again shortly"))
     }
 
-    pub fn in_field(field: &str, message: impl std::fmt::Display) -> Self {
-        Self::of(StatusCode::BAD_REQUEST, Problem::in_field(field, message).into())
-    }
-
-    pub fn busy(why: impl std::fmt::Display) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{why}; try again shortly"))
-    }
-
+    /// A 500 for something that should never happen, such as a panic in a handler.
     pub fn bug() -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "fairlog has a bug; its log has the details")
+    }
+
+    fn with_problems(status: StatusCode, problems: Problems) -> Self {
+        Self { status, detail: problems.to_string(), problems: problems.0 }
     }
 }
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let status = self.status();
-        let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
-        let advice = match status {
-            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
-            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
-            _ => None,
+        let Self { status, detail, problems } = self;
+        let document = ProblemDocument {
+            kind: "about:blank".into(),
+            title: status.canonical_reason().unwrap_or("Error").into(),
+            status: status.as_u16(),
+            detail,
+            errors: problems,
         };
-        response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        let mut response = (status, [(header::CONTENT_TYPE, PROBLEM_JSON)], Json(document)).into_response();
+        if status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        if matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS) {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
         response
     }
 }
 
 impl From<Problems> for ApiError {
     fn from(problems: Problems) -> Self {
-        Self::of(StatusCode::BAD_REQUEST, problems)
+        Self::with_problems(StatusCode::BAD_REQUEST, problems)
     }
 }
 
@@ -127,46 +130,53 @@ impl From<Refusal> for ApiError {
             Refusal::TooManyWorkloads => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::CONFLICT,
         };
-        let each = if let Refusal::Several(refusals) = refusal { refusals } else { vec![refusal] };
-        let problem = |refusal: Refusal| Problem {
-            field: refusal.field().map(Into::into),
-            message: refusal.to_string(),
-            ..Problem::default()
+        let problems = match &refusal {
+            Refusal::Several(refusals) => refusals.iter().map(problem_of_refusal).collect(),
+            single => vec![problem_of_refusal(single)],
         };
-        Self::of(status, Problems(each.into_iter().map(problem).collect()))
+        Self::with_problems(status, Problems(problems))
     }
+}
+
+fn problem_of_refusal(refusal: &Refusal) -> Problem {
+    Problem { field: refusal.field().map(Into::into), message: refusal.to_string(), ..Problem::default() }
 }
 
 impl From<WriteError> for ApiError {
     fn from(error: WriteError) -> Self {
-        match error {
-            WriteError::Refused(refusal) => refusal.into(),
+        let status = match error {
+            WriteError::Refused(refusal) => return refusal.into(),
             WriteError::UidJustFinished | WriteError::TokenExists(_) | WriteError::TooManyTokens => {
-                Self::new(StatusCode::CONFLICT, error)
+                StatusCode::CONFLICT
             }
-            WriteError::UnknownToken(_) => Self::new(StatusCode::NOT_FOUND, error),
-            WriteError::QueueFull(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, error),
-            WriteError::ReadOnly | WriteError::Observing => Self::new(StatusCode::FORBIDDEN, error),
-            WriteError::DiskFull => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
-            WriteError::Busy | WriteError::Stopping | WriteError::NotLeader => {
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
-            }
-        }
+            WriteError::UnknownToken(_) => StatusCode::NOT_FOUND,
+            WriteError::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
+            WriteError::ReadOnly | WriteError::Observing => StatusCode::FORBIDDEN,
+            WriteError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            WriteError::Busy | WriteError::Stopping | WriteError::NotLeader => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
     }
 }
 
-/// Says of every call what role it needs, and that any other status comes with a problem document.
-pub(super) fn document(api: &mut OpenApi) {
-    let content = Content::new(Some(Ref::from_schema_name("ApiError")));
-    let response = ResponseBuilder::new().description("An error").content(MEDIA_TYPE, content).build();
-    for (path, item) in &mut api.paths.paths {
-        let operations = [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete];
-        let operations = [Method::GET, Method::POST, Method::PATCH, Method::DELETE].into_iter().zip(operations);
-        for (method, operation) in operations.filter_map(|(method, operation)| Some((method, operation.as_mut()?))) {
-            if path.starts_with("/v1") {
-                operation.description = Some(format!("Needs the role {}.", super::access::least_role(&method, path)));
-            }
-            operation.responses.responses.insert("default".into(), response.clone().into());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_errors_that_pass_by_themselves_ask_for_a_retry() {
+        for (error, status, asks_for_retry) in [
+            (WriteError::Busy, 503, true),
+            (WriteError::QueueFull(3), 429, true),
+            (WriteError::Refused(Refusal::TooManyWorkloads), 429, true),
+            (WriteError::Refused(Refusal::TooManyObjects), 400, false),
+            (WriteError::ReadOnly, 403, false),
+            (WriteError::DiskFull, 507, false),
+        ] {
+            let response = ApiError::from(error).into_response();
+            assert_eq!(response.status(), status);
+            assert_eq!(response.headers()[header::CONTENT_TYPE], PROBLEM_JSON);
+            assert_eq!(response.headers().contains_key(header::RETRY_AFTER), asks_for_retry, "{status}");
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Tokens, roles, TLS, private files and limits.
 
 use std::{
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     net::TcpStream,
     os::unix::fs::PermissionsExt,
     process::Command,
+    time::Duration,
 };
 
 use serde_json::json;
@@ -24,7 +25,8 @@ fn every_call_answers_each_role_as_it_should() {
         daemon.named(submitter()),
         daemon.named(json!({"name": "root", "role": "Admin"})),
     ];
-    let (api, mut calls) = (daemon.get("/openapi.json"), 0);
+    let api = daemon.get("/openapi.json");
+    let mut calls = 0;
     for (route, methods) in api["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
             let least = match (&*method, route.as_str()) {
@@ -110,7 +112,8 @@ fn a_revoked_token_stops_working_at_once_and_no_token_is_ever_written_down() {
     assert!(watch.count() <= 5, "its watch ends");
     daemon.with_token(&leaked).call("GET", "/v1/log", "").refused(401, &["revoked"]);
     let logged = daemon.get("/v1/events?type=TokenCreated,TokenRevoked")["items"].take();
-    assert_eq!((each(&logged, "name"), &logged[2]["actor"]), (json!(["kept", "leaked", "leaked"]), &json!("admin")));
+    assert_eq!(each(&logged, "name"), json!(["kept", "leaked", "leaked"]));
+    assert_eq!(logged[2]["actor"], "admin");
     let written = daemon.log() + &daemon.cli(&["export"]).ok() + &daemon.cli(&["token", "list", "-o", "json"]).ok();
     assert!([&kept, &leaked, &daemon.token].iter().all(|token| !written.contains(*token)));
     drop(daemon);
@@ -171,7 +174,9 @@ fn a_full_queue_gets_429_and_others_go_on() {
         "3",
     ]);
     for namespace in ["a", "nowhere"] {
-        (0..3).for_each(|n| _ = daemon.submit(job(&format!("{namespace}/w{n}"), 99, json!({}))));
+        for n in 0..3 {
+            daemon.submit(job(&format!("{namespace}/w{n}"), 99, json!({})));
+        }
         let reply = daemon.call("POST", "/v1/workloads", job(&format!("{namespace}/more"), 99, json!({})));
         reply.refused(429, &["3 workloads are already pending"]);
         assert_eq!(reply.headers["retry-after"], "1");
@@ -204,8 +209,15 @@ fn large_bodies_and_headers_are_bounded() {
         daemon.try_call("POST", "/v1/apply", &fair().to_string()).is_some_and(|reply| reply.status == 200)
     });
 
-    let mut answer = [0; 12];
-    assert!(begin(&format!("x: {}", "y".repeat(200_000))).read_exact(&mut answer).is_err() || answer.ends_with(b"431"));
+    // The daemon closes the connection with headers unread, so a reset may overtake its answer.
+    let mut stream = begin(&format!("x: {}", "y".repeat(200_000)));
+    stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+    let mut status_line = [0; 12];
+    match stream.read_exact(&mut status_line) {
+        Ok(()) => assert_eq!(&status_line, b"HTTP/1.1 431"),
+        Err(error) => assert_eq!(error.kind(), ErrorKind::ConnectionReset),
+    }
+    assert_eq!(daemon.call("GET", "/healthz", "").status, 200, "the daemon is still up");
 }
 
 #[test]
@@ -214,9 +226,10 @@ fn a_client_that_never_finishes_its_headers_is_dropped() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve(&[]);
     let mut stream = TcpStream::connect(daemon.url.trim_start_matches("http://")).unwrap();
-    stream.set_read_timeout(Some(std::time::Duration::from_secs(120))).unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
     stream.write_all(b"GET /healthz HTTP/1.1\r\n").unwrap();
     assert!(stream.read_to_end(&mut Vec::new()).is_ok());
+    assert_eq!(daemon.call("GET", "/healthz", "").status, 200, "the daemon is still up");
 }
 
 #[test]

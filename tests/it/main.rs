@@ -30,6 +30,7 @@ mod scheduling;
 mod simulation;
 mod support;
 mod traces;
+mod typed_api;
 mod upgrade;
 mod values;
 mod whatif;

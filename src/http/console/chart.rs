@@ -1,147 +1,231 @@
-//! Charts over time, as SVG. Positions are percentages, so they fit any width and their text keeps its size.
+//! Charts over time, as SVG. Positions are percentages, so that a chart fits any width and its text keeps its size.
 
 use maud::{Markup, html};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::view::View;
-use crate::model::{Figure, Millis, Time};
+use crate::{
+    api::Span,
+    model::{Figure, Millis, Time},
+};
 
-/// The stylesheet has this many colours, and one more for the rest.
+/// How many series can have a colour of their own. The stylesheet has one more colour, for all the others.
 pub(super) const COLOURS: usize = 7;
-const MINUTE_STEPS: [i64; 13] = [1, 2, 5, 15, 30, 60, 180, 360, 720, 1440, 2880, 10_080, 20_160];
+/// The width and the height of the coordinate system in which paths are drawn.
+const VIEW_BOX: f64 = 1000.0;
+const MAX_TICKS: i64 = 8;
+const TICK_SECONDS: [i64; 4] = [1, 5, 15, 30];
+const TICK_MINUTES: [i64; 13] = [1, 2, 5, 15, 30, 60, 180, 360, 720, 1440, 2880, 10_080, 20_160];
+const MIN_POINTS_PER_SERIES: i64 = 12;
+const MAX_POINTS_PER_SERIES: i64 = 280;
+/// The points that all series of a page share.
+const MAX_POINTS_PER_PAGE: i64 = 60_000;
 
+/// How a series is drawn.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Style {
+pub(super) enum SeriesStyle {
     Solid,
     Dashed,
     /// Filled down to the axis.
     Filled,
-    /// Filled, on top of the stacked lines before it.
+    /// Filled, on top of the stacked series before it. Stacked series come first, and all have the same times.
     Stacked,
-    /// A bound, in the colour of the text.
+    /// A bound, dashed in the colour of the text.
     Limit,
 }
 
-pub(super) struct Line {
-    pub name: String,
-    pub colour: usize,
-    pub style: Style,
-    /// In order of time. Stacked lines all have the same times.
-    pub points: Vec<(Time, f64)>,
+/// One line or area of a chart.
+pub(super) struct ChartSeries {
+    name: String,
+    colour: usize,
+    style: SeriesStyle,
+    points: Vec<(Time, f64)>,
 }
 
-impl Line {
+impl ChartSeries {
+    /// A series from points in order of time. `colour` is at most [`COLOURS`].
     pub fn new(
         name: impl ToString,
         colour: usize,
-        style: Style,
+        style: SeriesStyle,
         points: impl IntoIterator<Item = (Time, f64)>,
     ) -> Self {
         Self { name: name.to_string(), colour, style, points: points.into_iter().collect() }
     }
 
-    fn class(&self) -> String {
+    fn css_class(&self) -> String {
         let style = match self.style {
-            Style::Solid => "solid",
-            Style::Dashed => "dashed",
-            Style::Filled => "filled",
-            Style::Stacked => "stacked",
-            Style::Limit => return "limit dashed".into(),
+            SeriesStyle::Solid => "solid",
+            SeriesStyle::Dashed => "dashed",
+            SeriesStyle::Filled => "filled",
+            SeriesStyle::Stacked => "stacked",
+            SeriesStyle::Limit => return "limit dashed".into(),
         };
         format!("c{} {style}", self.colour)
     }
-}
 
-pub(super) fn percent(part: f64) -> String {
-    format!("{:.2}%", part * 100.0)
-}
-
-pub(super) fn time_axis((from, to): (Time, Time), y: u32) -> Markup {
-    let length = (to - from).0.max(1);
-    let steps = [1, 5, 15, 30]
-        .map(|seconds| Millis::SECOND.times(seconds))
-        .into_iter()
-        .chain(MINUTE_STEPS.map(|it| Millis::MINUTE.times(it)));
-    let step =
-        steps.into_iter().find(|step| length / step.0 < 8).unwrap_or(Millis::DAY.times(length / 6 / Millis::DAY.0 + 1));
-    let ticks =
-        std::iter::successors(Some(from.next_multiple(step)), |time| Some(*time + step)).take_while(|time| *time < to);
-    let label = |time: Time| {
-        let pattern = match time.0 {
-            millis if millis % Millis::DAY.0 == 0 => "%b %-d",
-            _ if step < Millis::MINUTE => "%T",
-            _ => "%R",
-        };
-        time.timestamp().strftime(pattern).to_string()
-    };
-    let placed =
-        ticks.map(|time| (time, (time - from).0 as f64 / length as f64)).filter(|(_, x)| (0.02..0.98).contains(x));
-    html! { g.ticks { @for (time, x) in placed { text x=(percent(x)) y=(y) { (label(time)) } } } }
-}
-
-/// A round number at or above the highest value, with round halves.
-fn ceiling(highest: f64) -> f64 {
-    // Sizes are shown in binary units.
-    let unit = if highest >= f64::from(1 << 26) { 1024f64.powf((highest.log2() / 10.0).floor()) } else { 1.0 };
-    let power = unit * 10f64.powf((highest.max(1.0) / unit).log10().floor());
-    [1.0, 1.2, 1.6, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0]
-        .map(|it| it * power)
-        .into_iter()
-        .find(|top| *top >= highest)
-        .unwrap_or(10.0 * power)
-}
-
-/// The script adds the values on hover, the zoom by dragging, and the click that goes to a moment.
-pub(super) fn chart(view: &View<'_>, title: &Markup, height: u32, lines: &[Line]) -> Markup {
-    let (mut floor, mut shapes) = (Vec::<f64>::new(), Vec::new());
-    for line in lines {
-        let mut points = line.points.clone();
-        if line.style == Style::Stacked {
-            floor.resize(points.len(), 0.0);
-            for ((_, value), below) in points.iter_mut().zip(&mut floor) {
-                *below += *value;
-                *value = *below;
-            }
-        }
-        shapes.push((line, points));
+    /// What `console.js` needs to show the values under the pointer.
+    fn tooltip_data(&self) -> Value {
+        let points: Vec<_> = self.points.iter().map(|(time, value)| (time.0, Figure(*value).to_string())).collect();
+        json!({"name": self.name, "look": self.css_class(), "points": points})
     }
-    let values = shapes.iter().flat_map(|(_, points)| points).map(|(_, value)| *value);
-    let top = ceiling(values.filter(|value| value.is_finite()).fold(0.0, f64::max));
-    let path = |style: Style, points: &[(Time, f64)]| {
+}
+
+/// A series with the heights at which it is drawn. For a stacked series, they include all that is below it.
+struct Outline<'a> {
+    series: &'a ChartSeries,
+    points: Vec<(Time, f64)>,
+}
+
+impl Outline<'_> {
+    fn svg_path(&self, view: &View<'_>, top: f64) -> String {
         let corner = |time: Time, value: f64| {
-            format!("{:.1},{:.1} ", view.place(time) * 1000.0, (1.0 - value / top).max(0.0) * 1000.0)
+            format!("{:.1},{:.1} ", view.position(time) * VIEW_BOX, (1.0 - value / top).max(0.0) * VIEW_BOX)
         };
-        let ends = points.first().zip(points.last()).filter(|_| matches!(style, Style::Filled | Style::Stacked));
-        let closing = ends.map(|(first, last)| corner(last.0, 0.0) + &corner(first.0, 0.0) + "Z").unwrap_or_default();
-        format!("M{}{closing}", points.iter().map(|(time, value)| corner(*time, *value)).collect::<String>())
-    };
-    // Each stack is drawn from the axis, so the highest goes first.
-    let stacked = shapes.iter().take_while(|(line, _)| line.style == Style::Stacked).count();
-    shapes[..stacked].reverse();
-    let shown = |line: &Line| {
-        let points: Vec<_> = line.points.iter().map(|(time, value)| (time.0, Figure(*value).to_string())).collect();
-        json!({"name": line.name, "look": line.class(), "points": points})
-    };
-    let (here, span) = (view.place(view.moment.time), (view.from.time, view.to.time));
+        let mut path = String::from("M");
+        for (time, value) in &self.points {
+            path += &corner(*time, *value);
+        }
+        if matches!(self.series.style, SeriesStyle::Filled | SeriesStyle::Stacked)
+            && let Some((start, _)) = self.points.first()
+            && let Some((end, _)) = self.points.last()
+        {
+            path += &format!("{}{}Z", corner(*end, 0.0), corner(*start, 0.0));
+        }
+        path
+    }
+}
+
+/// A chart over the page's range. `console.js` adds the tooltips, the zoom by dragging, and the click on a moment.
+pub(super) fn chart(view: &View<'_>, title: &Markup, height: u32, all_series: &[ChartSeries]) -> Markup {
+    let outlines = outlines(all_series);
+    let values = outlines.iter().flat_map(|outline| &outline.points).map(|(_, value)| *value);
+    let top = axis_top(values.filter(|value| value.is_finite()).fold(0.0, f64::max));
+    let tooltips: Value = all_series.iter().map(ChartSeries::tooltip_data).collect();
+    let moment_x = view.position(view.moment.time);
     html! {
-        figure.chart data-from=(span.0.0) data-to=(span.1.0) data-lines=(json!(lines.iter().map(shown).collect::<Vec<_>>())) {
+        figure.chart data-from=(view.from.time.0) data-to=(view.to.time.0) data-lines=(tooltips) {
             figcaption { (title) }
-            p.legend { @for line in lines { span { span class={"key " (line.class())} {} (line.name) } } }
-            svg.plot height=(height + 20) tabindex="0" role="img" aria-label="A chart. The arrow keys read its values, and Enter goes to that moment" {
-                @for part in [0.0, 0.5, 1.0] {
-                    @let y = f64::from(height) * (1.0 - part);
+            p.legend { @for series in all_series { span { span class={"key " (series.css_class())} {} (series.name) } } }
+            svg.plot height=(height + 20) tabindex="0" role="img"
+                aria-label="A chart. The arrow keys read its values, and Enter goes to that moment" {
+                @for fraction in [0.0, 0.5, 1.0] {
+                    @let y = f64::from(height) * (1.0 - fraction);
                     line.grid x1="0" x2="100%" y1=(y) y2=(y) {}
-                    text.value x="-6" y=(y + 4.0) { (Figure(top * part)) }
+                    text.value x="-6" y=(y + 4.0) { (Figure(top * fraction)) }
                 }
-                svg height=(height) viewBox="0 0 1000 1000" preserveAspectRatio="none" {
-                    @for (line, points) in shapes.iter().filter(|(_, points)| !points.is_empty()) {
-                        path class=(line.class()) d=(path(line.style, points)) {}
+                svg height=(height) viewBox={"0 0 " (VIEW_BOX) " " (VIEW_BOX)} preserveAspectRatio="none" {
+                    @for outline in outlines.iter().filter(|outline| !outline.points.is_empty()) {
+                        path class=(outline.series.css_class()) d=(outline.svg_path(view, top)) {}
                     }
                 }
-                @if view.is_past && (0.0..=1.0).contains(&here) { line.here x1=(percent(here)) x2=(percent(here)) y1="0" y2=(height) {} }
+                @if view.is_past && (0.0..=1.0).contains(&moment_x) {
+                    line.here x1=(percent(moment_x)) x2=(percent(moment_x)) y1="0" y2=(height) {}
+                }
                 rect.cursor height=(height) width="0" {}
-                (time_axis(span, height + 16))
+                (time_axis(view.from.time, view.to.time, height + 16))
             }
         }
+    }
+}
+
+/// The outlines of some series, in the order in which they are drawn.
+fn outlines(all_series: &[ChartSeries]) -> Vec<Outline<'_>> {
+    let mut stack_heights = Vec::new();
+    let mut outlines = Vec::new();
+    for series in all_series {
+        let mut points = series.points.clone();
+        if series.style == SeriesStyle::Stacked {
+            stack_heights.resize(points.len(), 0.0);
+            for ((_, value), stack_height) in points.iter_mut().zip(&mut stack_heights) {
+                *stack_height += *value;
+                *value = *stack_height;
+            }
+        }
+        outlines.push(Outline { series, points });
+    }
+    // Each stacked area is filled from the axis, so the highest must be drawn first.
+    let stacked = all_series.iter().take_while(|series| series.style == SeriesStyle::Stacked).count();
+    outlines[..stacked].reverse();
+    outlines
+}
+
+/// The top of a value axis: a round number at or above the highest value, whose half is round too.
+fn axis_top(highest: f64) -> f64 {
+    // A value this large is a size in bytes, which is shown in binary units.
+    let unit = if highest >= f64::from(1 << 26) { 1024f64.powf((highest.log2() / 10.0).floor()) } else { 1.0 };
+    let magnitude = unit * 10f64.powf((highest.max(1.0) / unit).log10().floor());
+    let round_numbers = [1.0, 1.2, 1.6, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0].map(|factor| factor * magnitude);
+    round_numbers.into_iter().find(|top| *top >= highest).unwrap_or(10.0 * magnitude)
+}
+
+/// The labels of a time axis, at the height `y`.
+pub(super) fn time_axis(from: Time, to: Time, y: u32) -> Markup {
+    let length = Millis((to - from).0.max(1));
+    let step = tick_step(length);
+    let ticks = std::iter::successors(Some(from.next_multiple(step)), |time| Some(*time + step));
+    html! {
+        g.ticks {
+            @for time in ticks.take_while(|time| *time < to) {
+                @let x = (time - from).0 as f64 / length.0 as f64;
+                // A label at the very edge would be cut off.
+                @if (0.02..0.98).contains(&x) { text x=(percent(x)) y=(y) { (tick_label(time, step)) } }
+            }
+        }
+    }
+}
+
+/// The shortest round time between two ticks that keeps their labels apart.
+fn tick_step(length: Millis) -> Millis {
+    let seconds = TICK_SECONDS.map(|seconds| Millis::SECOND.times(seconds));
+    let minutes = TICK_MINUTES.map(|minutes| Millis::MINUTE.times(minutes));
+    let step = seconds.into_iter().chain(minutes).find(|step| length.0 / step.0 < MAX_TICKS);
+    step.unwrap_or(Millis::DAY.times(length.0 / 6 / Millis::DAY.0 + 1))
+}
+
+fn tick_label(time: Time, step: Millis) -> String {
+    let is_midnight = time.0 % Millis::DAY.0 == 0;
+    let pattern = if is_midnight {
+        "%b %-d"
+    } else if step < Millis::MINUTE {
+        "%T"
+    } else {
+        "%R"
+    };
+    time.timestamp().strftime(pattern).to_string()
+}
+
+/// The time between two points of a history over the page's range. With many series, each gets fewer points.
+pub(super) fn history_step(view: &View<'_>, series_count: usize) -> Span {
+    let points = (MAX_POINTS_PER_PAGE / series_count.max(1) as i64).clamp(MIN_POINTS_PER_SERIES, MAX_POINTS_PER_SERIES);
+    let step = Millis((view.to.time - view.from.time).0 / points + 1);
+    if step > Millis::MINUTE { Span(Millis::MINUTE.times(step.0 / Millis::MINUTE.0 + 1)) } else { Span(step) }
+}
+
+/// A fraction from 0 to 1, as an SVG length.
+pub(super) fn percent(fraction: f64) -> String {
+    format!("{:.2}%", fraction * 100.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_axis_ends_at_a_round_number() {
+        let gibibyte = f64::from(1 << 30);
+        for (highest, top) in [(0.0, 1.0), (7.0, 8.0), (81.0, 100.0), (110.0, 120.0), (3.5 * gibibyte, 4.0 * gibibyte)]
+        {
+            assert_eq!(axis_top(highest), top, "{highest}");
+        }
+    }
+
+    #[test]
+    fn stacked_series_add_up_and_the_highest_is_drawn_first() {
+        let series = |style, value| ChartSeries::new("", 0, style, [(Time(0), value)]);
+        let all =
+            [series(SeriesStyle::Stacked, 1.0), series(SeriesStyle::Stacked, 2.0), series(SeriesStyle::Limit, 5.0)];
+        let heights: Vec<f64> = outlines(&all).iter().map(|outline| outline.points[0].1).collect();
+        assert_eq!(heights, [3.0, 1.0, 5.0]);
     }
 }

@@ -1,11 +1,12 @@
-//! What is around every page.
+//! The HTML around every page: the head, the navigation and the timeline.
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::{timeline, view::View};
+use super::{timeline::timeline, view::View};
 use crate::http::problem::ApiResult;
 
-const TABS: [(&str, &str); 9] = [
+/// The entries of the navigation, each with its path.
+const SECTIONS: [(&str, &str); 9] = [
     ("Overview", "/"),
     ("Shares", "/shares"),
     ("Preemptions", "/preemptions"),
@@ -17,6 +18,7 @@ const TABS: [(&str, &str); 9] = [
     ("Pools", "/pools"),
 ];
 
+/// A whole HTML document, with the stylesheet and the script.
 pub(super) fn document(title: &str, body: &Markup) -> Markup {
     html! {
         (DOCTYPE)
@@ -34,29 +36,32 @@ pub(super) fn document(title: &str, body: &Markup) -> Markup {
     }
 }
 
-pub(super) fn around(tab: &str, view: &View<'_>, content: &Markup) -> ApiResult<Markup> {
+/// A whole document with the navigation and the timeline above a page's content. `section` is marked as current.
+pub(super) fn around(section: &str, view: &View<'_>, content: &Markup) -> ApiResult<Markup> {
     let body = html! {
         a.skip href="#content" { "Skip to the content" }
         header {
             a.brand href=(view.link("/", &[])) { "fairlog" }
             nav aria-label="Pages" {
-                @for (name, path) in TABS {
-                    a href=(view.link(path, &[])) aria-current=[(name == tab).then_some("page")] { (name) }
+                @for (name, path) in SECTIONS {
+                    a href=(view.link(path, &[])) aria-current=[(name == section).then_some("page")] { (name) }
                 }
             }
             form action="/workloads" role="search" {
                 @for key in ["at", "from", "to"] {
                     @if let Some(value) = view.text(key) { input type="hidden" name=(key) value=(value); }
                 }
-                input type="search" name="name" placeholder="Find a workload  /" aria-label="Find a workload" data-key="/";
+                input type="search" name="name" placeholder="Find a workload  /"
+                    aria-label="Find a workload" data-key="/";
             }
             button #theme type="button" title="Light or dark" aria-label="Light or dark" { "◐" }
             form method="post" action="/logout" { button { "Sign out" } }
         }
-        (timeline::control(view)?)
+        (timeline(view)?)
         main #content data-refresh[!view.is_past && view.path == "/"] { (content) }
         div #tip role="tooltip" hidden {}
     };
-    let title = if view.is_past { format!("{tab} at {}", view.moment.time.whole_seconds()) } else { tab.into() };
+    let title =
+        if view.is_past { format!("{section} at {}", view.moment.time.whole_seconds()) } else { section.into() };
     Ok(document(&title, &body))
 }

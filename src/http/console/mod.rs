@@ -1,26 +1,25 @@
-//! The web console. Pages are rendered here, from the same answers as the API's, and can change nothing.
+//! The web console. Its pages are rendered on the server, from the same answers as the API's, and can change nothing.
+//!
+//! A page is a function from a [`View`] to HTML, and is listed in [`PAGES`]. `frame` puts the navigation and the
+//! `timeline` around it, and `parts` and `chart` have the pieces that pages share. `review` leaves sentences empty, so a
+//! page calls `with_sentences` on each answer whose words it shows.
 
 mod chart;
-mod decision;
 mod frame;
-mod overview;
+mod pages;
 mod parts;
-mod pools;
-mod preemptions;
 mod reports;
 mod session;
-mod shares;
 mod timeline;
 mod view;
 mod whatif;
-mod workloads;
 
 use std::collections::BTreeMap;
 
 use axum::{
     Router,
     extract::{RawPathParams, State},
-    http::{HeaderName, HeaderValue, StatusCode, Uri, header},
+    http::{HeaderValue, StatusCode, Uri, header},
     middleware,
     response::{IntoResponse, Response},
     routing::{MethodRouter, get, post},
@@ -28,70 +27,92 @@ use axum::{
 use maud::{Markup, html};
 use view::View;
 
-use super::{App, extract::Params, problem::ApiResult};
+use super::{
+    App,
+    extract::QueryParams,
+    problem::{ApiError, ApiResult},
+};
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-type Render = fn(&View<'_>) -> ApiResult<Markup>;
+/// One page of the console.
+#[derive(Clone, Copy)]
+struct ConsolePage {
+    route: &'static str,
+    /// The entry of the navigation that the page belongs to.
+    section: &'static str,
+    render: fn(&View<'_>) -> ApiResult<Markup>,
+}
 
+const PAGES: [ConsolePage; 11] = [
+    ConsolePage { route: "/", section: "Overview", render: pages::overview::page },
+    ConsolePage { route: "/shares", section: "Shares", render: pages::shares::page },
+    ConsolePage { route: "/preemptions", section: "Preemptions", render: pages::preemptions::page },
+    ConsolePage { route: "/decisions/{id}", section: "Preemptions", render: pages::decision::page },
+    ConsolePage { route: "/workloads", section: "Workloads", render: pages::workloads::page },
+    ConsolePage { route: "/workloads/{namespace}/{name}", section: "Workloads", render: pages::explain::page },
+    ConsolePage { route: "/diff", section: "Diff", render: reports::diff },
+    ConsolePage { route: "/audit", section: "Audit", render: reports::audit },
+    ConsolePage { route: "/usage", section: "Usage", render: reports::usage },
+    ConsolePage { route: "/whatif", section: "What if", render: whatif::page },
+    ConsolePage { route: "/pools", section: "Pools", render: pages::pools::page },
+];
+
+/// The console's routes. The pages need a session, and the login form and the static files do not.
 pub(super) fn routes(app: &App) -> Router<App> {
-    let pages: [(&str, &'static str, Render); 11] = [
-        ("/", "Overview", overview::page),
-        ("/shares", "Shares", shares::page),
-        ("/preemptions", "Preemptions", preemptions::page),
-        ("/decisions/{id}", "Preemptions", decision::page),
-        ("/workloads", "Workloads", workloads::search),
-        ("/workloads/{namespace}/{name}", "Workloads", workloads::story),
-        ("/diff", "Diff", reports::diff),
-        ("/audit", "Audit", reports::audit),
-        ("/usage", "Usage", reports::usage),
-        ("/whatif", "What if", whatif::page),
-        ("/pools", "Pools", pools::page),
-    ];
-    let file =
-        |media_type: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, media_type)], text));
-    (pages.into_iter().fold(Router::new(), |router, (path, tab, render)| router.route(path, page(tab, render))))
-        .route_layer(middleware::from_fn_with_state(app.clone(), session::require))
-        .route("/login", get(session::form).post(session::begin))
-        .route("/logout", post(session::end))
-        .route("/console.css", file("text/css", include_str!("console.css")))
-        .route("/console.js", file("text/javascript", include_str!("console.js")))
-        .route("/favicon.svg", file("image/svg+xml", include_str!("favicon.svg")))
-        .route_layer(middleware::map_response(guarded))
+    let mut router = Router::new();
+    for page in PAGES {
+        router = router.route(page.route, get(move |app, uri, path, query| serve_page(page, app, uri, path, query)));
+    }
+    router
+        .route_layer(middleware::from_fn_with_state(app.clone(), session::require_session))
+        .route("/login", get(session::login_form).post(session::log_in))
+        .route("/logout", post(session::log_out))
+        .route("/console.css", static_file("text/css", include_str!("console.css")))
+        .route("/console.js", static_file("text/javascript", include_str!("console.js")))
+        .route("/favicon.svg", static_file("image/svg+xml", include_str!("favicon.svg")))
+        .route_layer(middleware::map_response(add_security_headers))
 }
 
-fn page(tab: &'static str, render: Render) -> MethodRouter<App> {
-    get(
-        async move |State(app): State<App>,
-                    uri: Uri,
-                    path: RawPathParams,
-                    Params(query): Params<BTreeMap<String, String>>| {
-            let named = path.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-            let answer = app.study(move |review| {
-                let view = View::new(review, uri.path().into(), named, query)?;
-                let (status, content) = match render(&view) {
-                    Ok(content) => (StatusCode::OK, content),
-                    Err(error) => (error.status(), parts::failure(&error.detail)),
-                };
-                Ok((status, frame::around(tab, &view, &content)?))
-            });
-            answer.await.unwrap_or_else(|error| {
-                let content =
-                    html! { main { (parts::failure(&error.detail)) p { a href="/" { "Go to the overview" } } } };
-                (error.status(), frame::document("Error", &content)).into_response()
-            })
-        },
-    )
+fn static_file(media_type: &'static str, text: &'static str) -> MethodRouter<App> {
+    get(async move || ([(header::CONTENT_TYPE, media_type)], text))
 }
 
-async fn guarded(mut response: Response) -> Response {
-    let headers: [(HeaderName, &'static str); 4] = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+async fn serve_page(
+    page: ConsolePage,
+    State(app): State<App>,
+    uri: Uri,
+    path_parameters: RawPathParams,
+    QueryParams(query): QueryParams<BTreeMap<String, String>>,
+) -> Response {
+    let path_parameters = path_parameters.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+    let response = app.long_query(move |review| {
+        let view = View::new(review, uri.path().into(), path_parameters, query)?;
+        // A page that fails keeps its frame, so that the reader can go to another moment.
+        let (status, content) = match (page.render)(&view) {
+            Ok(content) => (StatusCode::OK, content),
+            Err(error) => (error.status, parts::failure(&error.detail)),
+        };
+        Ok((status, frame::around(page.section, &view, &content)?))
+    });
+    response.await.unwrap_or_else(error_page)
+}
+
+/// The page for an error that leaves no moment to put a frame around.
+fn error_page(error: ApiError) -> Response {
+    let content = html! { main { (parts::failure(&error.detail)) p { a href="/" { "Go to the overview" } } } };
+    (error.status, frame::document("Error", &content)).into_response()
+}
+
+async fn add_security_headers(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-store"),
-    ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
     response
 }

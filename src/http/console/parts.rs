@@ -1,4 +1,4 @@
-//! Small pieces that several pages have. `maud` escapes every value, so what users wrote stays text.
+//! Small pieces that several pages share. `maud` escapes every value, so what users wrote stays text.
 
 use std::fmt::Display;
 
@@ -8,23 +8,27 @@ use super::view::View;
 use crate::{
     api::{DurationStats, ObjectChange, PreemptionView, RecordGap},
     http::problem::ApiResult,
-    model::{Figure, Millis, QuotaNodeKey, ResourceName, Time, WorkloadKey},
+    model::{Figure, Millis, Phase, QuotaNodeKey, ResourceName, Time, WorkloadKey},
+    render::sentences::field_change,
     review,
 };
 
+/// A time in UTC, to the second.
 pub(super) fn clock(time: Time) -> String {
     time.timestamp().strftime("%F %T").to_string()
 }
 
-/// A link to this page at that time.
+/// A time, as a link to this page at the moment `at`.
 pub(super) fn moment(view: &View<'_>, time: Time, at: &dyn Display) -> Markup {
     html! { a.time href=(view.here(&[("at", at)])) title="Go to this moment" { (clock(time)) } }
 }
 
+/// A workload's name, as a link to its page.
 pub(super) fn workload(view: &View<'_>, key: &WorkloadKey) -> Markup {
     html! { a.name href=(view.link(&format!("/workloads/{key}"), &[])) { (key) } }
 }
 
+/// The name of a ClusterQueue or a Cohort, as a link to its charts.
 pub(super) fn node(view: &View<'_>, key: &QuotaNodeKey) -> Markup {
     html! {
         a.name href=(view.link("/shares", &[("node", key)])) { (key.name()) }
@@ -32,49 +36,72 @@ pub(super) fn node(view: &View<'_>, key: &QuotaNodeKey) -> Markup {
     }
 }
 
+/// A workload's phase, in its colour.
+pub(super) fn phase_badge(phase: Phase) -> Markup {
+    html! { span class={"badge " (phase)} { (phase) } }
+}
+
+/// A weighted share. The highest value stands for infinity.
 pub(super) fn share(rounded: i64) -> String {
     if rounded == i64::MAX { "∞".into() } else { rounded.to_string() }
 }
 
+/// A number of hours, without decimals from 100 up, or a dash.
 pub(super) fn hours(figure: Option<Figure>) -> String {
     let rounded = |figure: Figure| if figure.0 >= 100.0 { Figure(figure.0.round()) } else { figure };
     figure.map_or("–".into(), |figure| rounded(figure).to_string())
 }
 
-pub(super) fn part(part: Option<f64>) -> String {
-    part.map_or("–".into(), |part| format!("{:.1}%", (part * 1000.0).round() / 10.0 + 0.0))
+/// A fraction as a percentage, or a dash.
+pub(super) fn part(fraction: Option<f64>) -> String {
+    // Adding zero turns -0.0 into 0.0.
+    fraction.map_or("–".into(), |fraction| format!("{:.1}%", (fraction * 1000.0).round() / 10.0 + 0.0))
 }
 
+/// One statistic of some waits, or a dash if there were none.
 pub(super) fn wait(waits: &DurationStats, seconds: Figure) -> String {
     if waits.count == 0 { "–".into() } else { Millis((seconds.0 * 1000.0) as i64).rounded() }
 }
 
+/// An error message, with a paragraph for each line.
 pub(super) fn failure(detail: &str) -> Markup {
     html! { .failure role="alert" { @for line in detail.lines() { p { (line) } } } }
 }
 
+/// The note that stands in for an empty list.
 pub(super) fn empty(text: &str) -> Markup {
     html! { p.empty { (text) } }
 }
 
+/// A note that a list is not complete, such as "The 50 latest, of 120." It is empty if all are shown.
 pub(super) fn cut_short(shown: usize, all: usize, which: &str) -> Markup {
     html! { @if all > shown { p.hint { "The " (shown) " " (which) ", of " (all) "." } } }
 }
 
+/// A notice for each gap in a record of Kueue. The gaps must have their sentences.
 pub(super) fn gaps(gaps: &[RecordGap]) -> Markup {
     html! { @for gap in gaps { p.notice { (gap.summary) "." } } }
 }
 
-/// A title that begins with `#` is that of a column of numbers.
+/// A table that scrolls sideways. A title that begins with `#` is that of a column of numbers.
 pub(super) fn table(titles: &[&str], rows: &Markup) -> Markup {
     html! {
-        .scroll tabindex="0" { table {
-            thead { tr { @for title in titles { th.number[title.starts_with('#')] scope="col" { (title.trim_start_matches('#')) } } } }
-            tbody { (rows) }
-        } }
+        .scroll tabindex="0" {
+            table {
+                thead {
+                    tr {
+                        @for title in titles {
+                            th.number[title.starts_with('#')] scope="col" { (title.trim_start_matches('#')) }
+                        }
+                    }
+                }
+                tbody { (rows) }
+            }
+        }
     }
 }
 
+/// A drop-down list with its label. An empty option is shown as "any".
 pub(super) fn select(label: &str, name: &str, chosen: &str, options: impl IntoIterator<Item = impl Display>) -> Markup {
     html! {
         label { (label) select name=(name) {
@@ -85,16 +112,18 @@ pub(super) fn select(label: &str, name: &str, chosen: &str, options: impl IntoIt
     }
 }
 
+/// A text field for the query parameter `name`, with its label.
 pub(super) fn input(view: &View<'_>, label: &str, name: &str, example: &str) -> Markup {
     html! { label { (label) input name=(name) value=[view.text(name)] placeholder=(example); } }
 }
 
+/// A drop-down list of the resources, unless there is only one.
 pub(super) fn resource_choice(view: &View<'_>, chosen: &ResourceName) -> Markup {
     let resources = view.resources();
     html! { @if resources.len() > 1 { (select("Resource", "resource", chosen.as_str(), resources)) } }
 }
 
-/// The two ends of the range, for a page that is a report on it.
+/// Text fields for the two ends of the range, for a page that reports on it.
 pub(super) fn range_fields(view: &View<'_>) -> Markup {
     html! {
         @for (label, name, time) in [("From", "from", view.from.time), ("To", "to", view.to.time)] {
@@ -103,29 +132,34 @@ pub(super) fn range_fields(view: &View<'_>) -> Markup {
     }
 }
 
-/// A sentence of the review's, with links on the decisions and events that it names.
+/// A sentence in which the number after "decision" or "event" is a link.
 pub(super) fn sentence(view: &View<'_>, text: &str) -> Markup {
-    let (mut before, mut words) = ("", Vec::new());
+    let mut previous_word = "";
+    let mut words = Vec::new();
     for word in text.split_inclusive(' ') {
-        let (number, rest) = word.split_at(word.find(|c: char| !c.is_ascii_digit()).unwrap_or(word.len()));
-        words.push(match std::mem::replace(&mut before, word).trim_matches([' ', '(']) {
-            "decision" | "Decision" if !number.is_empty() => {
+        let digits = word.find(|character: char| !character.is_ascii_digit()).unwrap_or(word.len());
+        let (number, rest) = word.split_at(digits);
+        words.push(match previous_word {
+            _ if number.is_empty() => html! { (word) },
+            "decision" | "Decision" => {
                 html! { a href=(view.link(&format!("/decisions/{number}"), &[])) { (number) } (rest) }
             }
-            "event" if !number.is_empty() => html! { a href=(view.here(&[("at", &number)])) { (number) } (rest) },
+            "event" => html! { a href=(view.here(&[("at", &number)])) { (number) } (rest) },
             _ => html! { (word) },
         });
+        previous_word = word.trim_matches([' ', '(']);
     }
     html! { @for word in words { (word) } }
 }
 
-/// A link to what would have happened until the object next changed.
+/// A button for the what-if that leaves a change out, up to the time when its object next changed.
 pub(super) fn without(view: &View<'_>, change: &ObjectChange) -> ApiResult<Markup> {
     let until = review::next_change(view.review, change)?.unwrap_or(view.to.time.max(change.time));
     let link = view.link("/whatif", &[("without", &change.seq), ("from", &change.time), ("to", &until), ("at", &"")]);
     Ok(html! { a.button href=(link) { "What if not?" } })
 }
 
+/// A table of changes to objects, each with a link to a what-if without it.
 pub(super) fn changes<'a>(view: &View<'_>, changes: impl IntoIterator<Item = &'a ObjectChange>) -> ApiResult<Markup> {
     let rows = html! {
         @for change in changes {
@@ -133,10 +167,13 @@ pub(super) fn changes<'a>(view: &View<'_>, changes: impl IntoIterator<Item = &'a
                 td { (moment(view, change.time, &change.seq)) }
                 td { (change.object) }
                 td.words {
-                    @if change.fields.is_empty() { (format!("{:?}", change.action).to_lowercase()) }
-                    @for field in &change.fields { div { code { (crate::render::sentences::field_change(field)) } } }
+                    @if change.fields.is_empty() { (change.action.as_str()) }
+                    @for field in &change.fields { div { code { (field_change(field)) } } }
                 }
-                td.words { strong { (change.actor) } @if let Some(message) = &change.message { div.hint { "“" (message) "”" } } }
+                td.words {
+                    strong { (change.actor) }
+                    @if let Some(message) = &change.message { div.hint { "“" (message) "”" } }
+                }
                 td { (without(view, change)?) }
             }
         }
@@ -148,15 +185,17 @@ pub(super) fn changes<'a>(view: &View<'_>, changes: impl IntoIterator<Item = &'a
     })
 }
 
+/// A table of preemptions, each with a link to its decision.
 pub(super) fn preemptions(view: &View<'_>, items: &[PreemptionView]) -> Markup {
     let rows = html! {
-        @for PreemptionView { seq, time, preempted: it, .. } in items {
+        @for PreemptionView { seq, time, preempted, .. } in items {
             tr {
                 td { (moment(view, *time, seq)) }
-                td { (workload(view, &it.workload)) }
-                td { (workload(view, &it.by)) }
-                td { (it.reason) }
-                td { a href=(view.link(&format!("/decisions/{}", it.decision), &[])) { "Decision " (it.decision) } }
+                td { (workload(view, &preempted.workload)) }
+                td { (workload(view, &preempted.by)) }
+                td { (preempted.reason) }
+                @let decision = preempted.decision;
+                td { a href=(view.link(&format!("/decisions/{decision}"), &[])) { "Decision " (decision) } }
             }
         }
     };

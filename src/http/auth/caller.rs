@@ -1,0 +1,119 @@
+//! The holder of a token, and the limits on what a submitter may ask for.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+
+use crate::{
+    engine::Origin,
+    http::{
+        App,
+        problem::{ApiError, ApiResult},
+    },
+    model::{Actor, Millis, SubmitterLimits, TokenGrant, WorkloadKey},
+    render::words::listed,
+};
+
+/// Whoever presented a valid token.
+#[derive(Debug, Clone)]
+pub(in crate::http) struct Caller {
+    grant: Arc<TokenGrant>,
+    token_hash: blake3::Hash,
+}
+
+/// Authentication.
+impl Caller {
+    /// The caller that a token belongs to, unless the token is unknown or revoked.
+    pub fn with_token(app: &App, token: &str) -> Option<Self> {
+        let presented = blake3::hash(token.trim().as_bytes());
+        Self::find(app, |token_hash| token_hash == presented)
+    }
+
+    /// The caller that a value of [`Self::session_cookie`] belongs to, unless its token is revoked.
+    pub fn with_session_cookie(app: &App, cookie: &str) -> Option<Self> {
+        let presented = blake3::Hash::from_hex(cookie).ok()?;
+        Self::find(app, |token_hash| session_hash(token_hash) == presented)
+    }
+
+    /// What a browser keeps in the token's place. Cookies go to every port of a host, so it opens only the console.
+    pub fn session_cookie(&self) -> String {
+        session_hash(self.token_hash).to_string()
+    }
+
+    /// Resolves once the caller's token is revoked.
+    pub(super) async fn until_revoked(self, app: App) {
+        let mut keyring = app.daemon.keyring.clone();
+        while Self::find(&app, |token_hash| token_hash == self.token_hash).is_some() {
+            if keyring.changed().await.is_err() {
+                // The daemon has no writer, so no token will ever be revoked.
+                return std::future::pending().await;
+            }
+        }
+    }
+
+    /// Finds the admin token or a named token by its hash. `blake3::Hash` compares in constant time.
+    fn find(app: &App, is_match: impl Fn(blake3::Hash) -> bool) -> Option<Self> {
+        if is_match(app.access.admin) {
+            return Some(Self { grant: Arc::new(TokenGrant::admin()), token_hash: app.access.admin });
+        }
+        let keyring = app.daemon.keyring.borrow().clone();
+        let record = keyring.0.iter().find(|record| is_match(record.hash.into()))?;
+        Some(Self { grant: Arc::new(record.permit.clone()), token_hash: record.hash.into() })
+    }
+}
+
+fn session_hash(token_hash: blake3::Hash) -> blake3::Hash {
+    blake3::keyed_hash(token_hash.as_bytes(), b"console")
+}
+
+/// Authorisation.
+impl Caller {
+    /// The token's name, role and limits.
+    pub fn grant(&self) -> &TokenGrant {
+        &self.grant
+    }
+
+    /// The limits of a submitter. The other roles have none.
+    pub fn limits(&self) -> Option<&SubmitterLimits> {
+        self.grant.bounds.as_ref()
+    }
+
+    /// How the log names the caller's writes, without a message.
+    pub fn origin(&self) -> Origin {
+        Origin { actor: Actor::trusted(self.grant.name.as_str()), message: None }
+    }
+
+    /// Refuses a workload outside the caller's namespaces.
+    pub fn check_namespace(&self, workload: &WorkloadKey) -> ApiResult<()> {
+        match self.limits() {
+            Some(SubmitterLimits { namespaces, .. }) if !namespaces.contains(workload.namespace()) => {
+                Err(self.forbidden(&format!("may change workloads only in {}", listed(namespaces))))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a priority above the caller's highest.
+    pub fn check_priority(&self, priority: i32) -> ApiResult<()> {
+        match self.limits() {
+            Some(SubmitterLimits { max_priority, .. }) if priority > *max_priority => {
+                Err(self.forbidden(&format!("allows a priority of at most {max_priority}, not {priority}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a grace period beyond the caller's longest.
+    pub fn check_grace_period(&self, grace_period: Millis) -> ApiResult<()> {
+        match self.limits() {
+            Some(SubmitterLimits { max_grace_period, .. }) if grace_period > *max_grace_period => {
+                Err(self.forbidden(&format!("allows a gracePeriod of at most {max_grace_period}, not {grace_period}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn forbidden(&self, limit: &str) -> ApiError {
+        ApiError::new(StatusCode::FORBIDDEN, format!("the token {} {limit}", self.grant.name))
+    }
+}

@@ -1,0 +1,184 @@
+//! One decision: its sentence, the shares that were compared, each candidate's verdict, and its replay.
+
+use std::collections::BTreeSet;
+
+use maud::{Markup, html};
+
+use crate::{
+    api::{DecisionView, PreemptionView, Replay, ReplayQuery, StepView},
+    http::{
+        console::{View, parts},
+        problem::ApiResult,
+    },
+    model::{Seq, ShareChange},
+    render::{AddSentences, sentences, words},
+    review,
+    scheduler::{CandidateStep, CandidateVerdict, TraceStep},
+};
+
+const CANDIDATES_SHOWN: usize = 200;
+const STEPS_SHOWN: usize = 2000;
+
+/// Renders the decision that the path names.
+pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
+    let id = Seq(view.path_parameter("id")?);
+    let replay = review::replay(view.review, id, &ReplayQuery::default())?.with_sentences();
+    let decision = &replay.decision;
+    Ok(html! {
+        h1 { "Decision " (decision.id) " " (replay_badge(&replay)) }
+        p.lead { (decision.summary) "." }
+        p {
+            (parts::clock(decision.time)) " · " (parts::workload(view, &decision.workload)) " · "
+            a href=(view.link("/", &[("at", &decision.entry.previous())])) { "the cluster just before" } " · "
+            a href=(view.link("/", &[("at", &decision.id)])) { "just after" }
+        }
+        @if let Some(opinion) = &replay.opinion { p { (opinion.summary) } }
+        @if let Some(difference) = &replay.difference {
+            p.notice {
+                "Decided again, event " (difference.seq) " would be: "
+                (difference.replayed.as_ref().map_or("nothing", |event| &event.summary)) "."
+            }
+        }
+        @if !decision.victims.is_empty() {
+            h2 { "Victims" }
+            ul { @for victim in &decision.victims { (victim_item(view, victim)) } }
+        }
+        (shares_table(view, &compared_shares(decision)))
+        (candidates_table(view, &final_candidates(&replay.steps)))
+        details {
+            summary { "Every step (" (replay.steps.len()) ")" }
+            ol.steps { @for step in replay.steps.iter().take(STEPS_SHOWN) { li { (step.summary) } } }
+        }
+    })
+}
+
+/// Says how the replay came out. There is a second opinion only if Kueue or older rules took the decision.
+fn replay_badge(replay: &Replay) -> Markup {
+    let by_older_rules = replay.decision.rules < replay.rules && replay.decision.evidence.is_some();
+    let (class, text) = match (&replay.opinion, replay.matches) {
+        (None, true) => ("good", "✓ The replay matches"),
+        (None, false) => ("bad", "✕ The replay differs"),
+        (Some(_), true) if by_older_rules => ("good", "✓ Today's rules would do the same"),
+        (Some(_), false) if by_older_rules => ("warn", "✕ Today's rules would differ"),
+        (Some(_), true) => ("good", "✓ fairlog's rules agree with Kueue"),
+        (Some(_), false) => ("warn", "✕ fairlog's rules do not agree with Kueue"),
+    };
+    html! { span class={"badge " (class)} { (text) } }
+}
+
+fn victim_item(view: &View<'_>, victim: &PreemptionView) -> Markup {
+    let preempted = &victim.preempted;
+    html! {
+        li {
+            (parts::workload(view, &preempted.workload)) " (" (preempted.reason) ")"
+            @if let Some(evidence) = &preempted.evidence {
+                ": " (sentences::victim_rule(evidence)) "."
+                @if let Some(work) = evidence.work {
+                    " It had " (sentences::work_at_risk(work.unsaved_time, work.cost)) "."
+                }
+            }
+        }
+    }
+}
+
+/// One share that a decision compared.
+#[derive(PartialEq)]
+struct ComparedShare<'a> {
+    /// What is supposed, such as "With team-a/train".
+    case: String,
+    share: &'a ShareChange,
+}
+
+/// The shares of the preemptor and of each victim. Without victims, those of the winner and the runner-up.
+fn compared_shares(decision: &DecisionView) -> Vec<ComparedShare<'_>> {
+    let with_workload = |share| ComparedShare { case: format!("With {}", decision.workload), share };
+    let mut compared = Vec::new();
+    for PreemptionView { preempted, .. } in &decision.victims {
+        let Some(evidence) = &preempted.evidence else { continue };
+        let preemptor = with_workload(&evidence.ours);
+        if !compared.contains(&preemptor) {
+            compared.push(preemptor);
+        }
+        compared.push(ComparedShare { case: format!("Without {}", preempted.workload), share: &evidence.theirs });
+    }
+    if compared.is_empty()
+        && let Some(evidence) = &decision.evidence
+    {
+        compared.extend(evidence.ours.iter().map(with_workload));
+        if let Some(runner_up) = &evidence.rival {
+            let case = format!("With {}, which came second", runner_up.workload);
+            compared.push(ComparedShare { case, share: &runner_up.share });
+        }
+    }
+    compared
+}
+
+fn shares_table(view: &View<'_>, compared: &[ComparedShare<'_>]) -> Markup {
+    let rows = html! {
+        @for ComparedShare { case, share } in compared {
+            tr {
+                td { (parts::node(view, &share.node)) }
+                td { (case) }
+                @for value in [share.before, share.after, share.from_history] { td.number { (words::share(value)) } }
+            }
+        }
+    };
+    html! {
+        @if !compared.is_empty() {
+            h2 { "Shares compared" }
+            (parts::table(&["Node", "Case", "#Before", "#After", "#From history"], &rows))
+        }
+    }
+}
+
+/// The candidates of the last search that found victims, or else of the last search, each with its last verdict.
+///
+/// The victims come first, and the candidates that the search did not reach come last.
+fn final_candidates(steps: &[StepView]) -> Vec<&CandidateStep> {
+    let found_victims =
+        |step: &StepView| matches!(&step.recorded.step, TraceStep::SearchEnded { victims } if !victims.is_empty());
+    let end = steps.iter().rposition(found_victims).unwrap_or(steps.len());
+    let mut seen = BTreeSet::new();
+    let mut candidates = Vec::new();
+    for step in steps[..end].iter().rev() {
+        match &step.recorded.step {
+            TraceStep::SearchBegan { .. } => break,
+            TraceStep::Candidate(candidate) if seen.insert(&candidate.workload) => candidates.push(candidate),
+            _ => {}
+        }
+    }
+    candidates.reverse();
+    candidates.sort_by_key(|candidate| match candidate.verdict {
+        CandidateVerdict::Taken => 0,
+        CandidateVerdict::Listed => 2,
+        _ => 1,
+    });
+    candidates
+}
+
+fn candidates_table(view: &View<'_>, candidates: &[&CandidateStep]) -> Markup {
+    let rows = html! {
+        @for candidate in candidates.iter().take(CANDIDATES_SHOWN) {
+            tr {
+                td { (parts::workload(view, &candidate.workload)) }
+                td { (candidate.cluster_queue) }
+                td.number { (candidate.priority) }
+                td { (parts::clock(candidate.admitted_at)) }
+                td.words {
+                    @match &candidate.verdict {
+                        CandidateVerdict::Taken => span.badge.bad { "taken" },
+                        CandidateVerdict::Listed => span.hint { "was not reached" },
+                        other => (sentences::candidate_verdict(other)),
+                    }
+                }
+            }
+        }
+    };
+    html! {
+        @if !candidates.is_empty() {
+            h2 { "Candidates" }
+            (parts::table(&["Workload", "Queue", "#Priority", "Running since", "Verdict"], &rows))
+            @if candidates.len() > CANDIDATES_SHOWN { p.hint { "And " (candidates.len() - CANDIDATES_SHOWN) " more." } }
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The console's pages. Each file has a function `page` that renders the content inside the frame.
+
+pub(super) mod decision;
+pub(super) mod explain;
+pub(super) mod overview;
+pub(super) mod pools;
+pub(super) mod preemptions;
+pub(super) mod shares;
+pub(super) mod workloads;

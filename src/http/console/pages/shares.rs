@@ -1,0 +1,174 @@
+//! Charts of shares, borrowing and usage over the range.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use maud::{Markup, html};
+
+use crate::{
+    api::{HistoryQuery, MAX_LIMIT, ShareFigures, ShareHistory, SharePoint, ShareSeries},
+    http::{
+        console::{
+            View,
+            chart::{COLOURS, ChartSeries, SeriesStyle, chart, history_step},
+            parts,
+        },
+        problem::ApiResult,
+    },
+    model::{Figures, Millis, QuotaNodeKey, ResourceName, Time},
+    render::AddSentences,
+    review,
+};
+
+/// Renders the charts of the quota nodes that the address names, or else of those that used most.
+pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
+    let resource = view.resource()?;
+    let history = history_by_usage(view, &resource)?;
+    let (queues, cohorts): (Vec<_>, Vec<_>) = history.series.iter().partition(|series| is_queue(series));
+    let shows_cohorts = view.text("of") == Some("cohorts");
+    let names = view.text("node");
+    let matching = match names {
+        Some(names) => find_by_names(&history.series, names),
+        None if shows_cohorts => cohorts.clone(),
+        None => queues.clone(),
+    };
+    let shown = as_many_as_colours(&matching);
+    Ok(html! {
+        h1 { "Share history" }
+        (parts::gaps(&history.gaps))
+        form.fields {
+            (view.hidden(&["of", "node", "resource"]))
+            (parts::select("Show", "of", if shows_cohorts { "cohorts" } else { "queues" }, ["queues", "cohorts"]))
+            (parts::input(view, "Or only these", "node", "names, with commas"))
+            (parts::resource_choice(view, &resource))
+            button { "Show" }
+            span.hint {
+                @if matching.len() > shown.len() { "The " (shown.len()) " that used most, of " (matching.len()) ". " }
+                "Drag over a chart to zoom, and click to go to that moment."
+            }
+        }
+        @if shown.is_empty() {
+            (parts::empty("There is no such queue or cohort in this range."))
+        } @else {
+            (share_chart(view, "Weighted share", history.step, shown))
+            @if names.is_none() && !shows_cohorts && cohorts.len() > 1 {
+                (share_chart(view, "Weighted share of cohorts", history.step, as_many_as_colours(&cohorts)))
+            }
+            (usage_chart(view, &queues, shown, &resource)?)
+            h2 { "Borrowed " (resource) ", present and remembered" }
+            .multiples {
+                @for (colour, series) in shown.iter().enumerate() { (borrowing_chart(view, series, colour, &resource)) }
+            }
+        }
+    })
+}
+
+/// The history of every quota node over the range. The node that used most of `resource` comes first.
+fn history_by_usage(view: &View<'_>, resource: &ResourceName) -> ApiResult<ShareHistory> {
+    let (from, to) = view.span();
+    let step = Some(history_step(view, view.review.latest().nodes().count()));
+    let query = HistoryQuery { from, to, step, limit: Some(MAX_LIMIT), ..HistoryQuery::default() };
+    let mut history = review::share_history(view.review, &query)?.with_sentences();
+    history.series.sort_by_cached_key(|series| {
+        let used: f64 = amounts(series, resource, |share| &share.usage).map(|(_, usage)| usage).sum();
+        // Floats without a sign are ordered like their bits.
+        Reverse(used.abs().to_bits())
+    });
+    Ok(history)
+}
+
+/// The series that a list of names with commas asks for. If no name matches exactly, a part of a name will do.
+fn find_by_names<'a>(all: &'a [ShareSeries], names: &str) -> Vec<&'a ShareSeries> {
+    let names = names.to_lowercase();
+    let names: Vec<&str> = names.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+    let matches_exactly = |series: &&ShareSeries| {
+        let kind_and_name = series.node.to_string().to_lowercase();
+        names.contains(&kind_and_name.as_str()) || names.contains(&series.node.name())
+    };
+    let exact_matches: Vec<_> = all.iter().filter(matches_exactly).collect();
+    if !exact_matches.is_empty() {
+        return exact_matches;
+    }
+    all.iter().filter(|series| names.iter().any(|name| series.node.name().contains(name))).collect()
+}
+
+fn is_queue(series: &ShareSeries) -> bool {
+    matches!(series.node, QuotaNodeKey::Queue(_))
+}
+
+fn as_many_as_colours<T>(items: &[T]) -> &[T] {
+    &items[..items.len().min(COLOURS)]
+}
+
+/// One resource's amount at each point, in the figures that `select` picks.
+fn amounts(
+    series: &ShareSeries,
+    resource: &ResourceName,
+    select: fn(&ShareFigures) -> &Figures,
+) -> impl Iterator<Item = (Time, f64)> {
+    series
+        .points
+        .iter()
+        .map(move |point| (point.time, select(&point.share).get(resource).map_or(0.0, |amount| amount.0)))
+}
+
+fn share_chart(view: &View<'_>, title: &str, step: Millis, shown: &[&ShareSeries]) -> Markup {
+    let highest_share = |point: &SharePoint| match point.max_weighted_share {
+        i64::MAX => (point.time, f64::INFINITY),
+        share => (point.time, share as f64),
+    };
+    let mut lines = Vec::new();
+    for (colour, series) in shown.iter().enumerate() {
+        let points = series.points.iter().map(highest_share);
+        lines.push(ChartSeries::new(series.node.name(), colour, SeriesStyle::Solid, points));
+    }
+    chart(view, &html! { (title) " " span.hint { "the highest in each " (step.rounded()) } }, 180, &lines)
+}
+
+fn borrowing_chart(view: &View<'_>, series: &ShareSeries, colour: usize, resource: &ResourceName) -> Markup {
+    let lines = [
+        ChartSeries::new("present", colour, SeriesStyle::Filled, amounts(series, resource, |share| &share.borrowing)),
+        ChartSeries::new("remembered", colour, SeriesStyle::Limit, amounts(series, resource, |share| &share.history)),
+    ];
+    chart(view, &parts::node(view, &series.node), 100, &lines)
+}
+
+/// The usage of all queues, stacked under the capacity.
+///
+/// Each shown queue has a band of its own, and the others share one. If cohorts are shown, the busiest queues have.
+fn usage_chart(
+    view: &View<'_>,
+    queues: &[&ShareSeries],
+    shown: &[&ShareSeries],
+    resource: &ResourceName,
+) -> ApiResult<Markup> {
+    let with_own_band = if shown.iter().all(|series| is_queue(series)) { shown } else { as_many_as_colours(queues) };
+    // Stacked series must all have the same times, though a queue may not exist at some.
+    let zeros: BTreeMap<Time, f64> =
+        queues.iter().flat_map(|series| &series.points).map(|point| (point.time, 0.0)).collect();
+    let band = |name: &str, colour: usize, members: &[&ShareSeries]| {
+        let mut sums = zeros.clone();
+        for (time, usage) in members.iter().flat_map(|series| amounts(series, resource, |share| &share.usage)) {
+            *sums.entry(time).or_default() += usage;
+        }
+        ChartSeries::new(name, colour, SeriesStyle::Stacked, sums)
+    };
+    let mut bands = Vec::new();
+    for (colour, series) in with_own_band.iter().enumerate() {
+        bands.push(band(series.node.name(), colour, &[series]));
+    }
+    let mut others = queues.to_vec();
+    others.retain(|series| with_own_band.iter().all(|own| own.node != series.node));
+    if !others.is_empty() {
+        bands.push(band("others", COLOURS, &others));
+    }
+    bands.push(capacity_series(view, resource)?);
+    Ok(chart(view, &html! { (resource) " in use, against capacity" }, 220, &bands))
+}
+
+/// The capacity as a staircase: each level holds until the next begins.
+fn capacity_series(view: &View<'_>, resource: &ResourceName) -> ApiResult<ChartSeries> {
+    let levels = review::capacity(view.review, resource, view.from, view.to)?;
+    let ends = levels.iter().skip(1).map(|(start, _)| *start).chain([view.to.time]);
+    let corners = levels.iter().zip(ends).flat_map(|((start, level), end)| [(*start, level.0), (end, level.0)]);
+    Ok(ChartSeries::new("capacity", 0, SeriesStyle::Limit, corners))
+}

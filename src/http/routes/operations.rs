@@ -1,0 +1,61 @@
+//! The probes for Kubernetes, and the metrics for Prometheus.
+
+use axum::{
+    extract::State,
+    http::header,
+    response::{IntoResponse, Response},
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::{
+    daemon::{ReplicaRole, ReplicaStatus},
+    http::{
+        App,
+        metrics::{OPEN_METRICS, render, role_name},
+        problem::{ApiError, ApiResult},
+    },
+};
+
+/// The routes of the probes and the metrics.
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(healthz)).routes(routes!(readyz)).routes(routes!(metrics))
+}
+
+/// Answers while the process lives
+#[utoipa::path(get, path = "/healthz", tag = "operations", security(()),
+    responses((status = OK, description = "Alive", body = String)))]
+async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// Answers while the daemon takes requests. On a shared log, it also gives its role, its leader and its lag
+#[utoipa::path(get, path = "/readyz", tag = "operations", security(()),
+    responses((status = OK, description = "Ready", body = String)))]
+async fn readyz(State(app): State<App>) -> ApiResult<String> {
+    if app.daemon.watchers.is_closed() {
+        return Err(ApiError::busy("the daemon is stopping"));
+    }
+    let mut text = String::from("ok\n");
+    if let Some(status) = replica_status(&app) {
+        text += &format!("role: {}\n", role_name(&status.part));
+        if let ReplicaRole::Follower(Some((_term, leader))) = &status.part {
+            text += &format!("leader: {leader}\n");
+        }
+        text += &format!("lagSeconds: {:.3}\n", status.checked.elapsed().as_secs_f64());
+    }
+    Ok(text)
+}
+
+/// Gives metrics for Prometheus. On an address other than loopback, this needs a token of any role
+#[utoipa::path(get, path = "/metrics", tag = "operations", security(()),
+    responses((status = OK, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
+async fn metrics(State(app): State<App>) -> ApiResult<Response> {
+    let counters = app.daemon.counters.clone();
+    let replica = replica_status(&app);
+    let text = app.query(move |review| render(review, counters, replica.as_ref())).await?;
+    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response())
+}
+
+fn replica_status(app: &App) -> Option<ReplicaStatus> {
+    app.daemon.standing().map(|status| status.borrow().clone())
+}

@@ -1,0 +1,100 @@
+//! Creates, lists and revokes named tokens.
+
+use axum::{Extension, Json, extract::State, http::StatusCode};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use crate::{
+    api::{TokenList, TokenRequest, TokenView},
+    daemon::{TokenChange, token::Token, wall},
+    http::{
+        App,
+        auth::Caller,
+        extract::{BodyText, MAX_WORKLOAD_BYTES, PathName},
+        problem::ApiResult,
+    },
+    model::{
+        Millis, Role, SubmitterLimits, TokenGrant, TokenName,
+        parse::{Field, Fields, read_one},
+    },
+    store::TokenRecord,
+};
+
+const MAX_NAMESPACES: usize = 1000;
+const DEFAULT_MAX_GRACE_PERIOD: Millis = Millis::MINUTE.times(5);
+
+/// The routes of named tokens.
+pub(super) fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(create_token, list_tokens)).routes(routes!(revoke_token))
+}
+
+/// Creates a named token
+#[utoipa::path(post, path = "/v1/tokens", tag = "access", request_body = TokenRequest,
+    responses((status = CREATED, description = "The token with its secret, which is never shown again", body = TokenView)))]
+async fn create_token(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<(StatusCode, Json<TokenView>)> {
+    let grant = read_one(&text, |root| root.fields(read_token_request))?.value;
+    let token = Token::random();
+    let created = wall();
+    let record = TokenRecord { permit: grant.clone(), created, hash: token.hash().into() };
+    app.daemon.change_tokens(caller.origin(), TokenChange::Create(record)).await?;
+    Ok((StatusCode::CREATED, Json(TokenView { grant, created, token: Some(token.reveal().into()) })))
+}
+
+/// Lists the named tokens
+#[utoipa::path(get, path = "/v1/tokens", tag = "access",
+    responses((status = OK, description = "The tokens, oldest first", body = TokenList)))]
+async fn list_tokens(State(app): State<App>) -> Json<TokenList> {
+    let view = |record: &TokenRecord| TokenView { grant: record.permit.clone(), created: record.created, token: None };
+    Json(TokenList { items: app.daemon.keyring.borrow().0.iter().map(view).collect() })
+}
+
+/// Revokes a token, and ends its watches
+#[utoipa::path(delete, path = "/v1/tokens/{name}", tag = "access", params(("name" = String, Path)),
+    responses((status = OK, description = "The tokens that are left", body = TokenList)))]
+async fn revoke_token(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    PathName(name): PathName<TokenName>,
+) -> ApiResult<Json<TokenList>> {
+    app.daemon.change_tokens(caller.origin(), TokenChange::Revoke(name)).await?;
+    Ok(list_tokens(State(app)).await)
+}
+
+/// Reads the fields of a [`TokenRequest`]. All are read before any `?`, so that every fault is reported.
+fn read_token_request(fields: &mut Fields<'_, '_>) -> Option<TokenGrant> {
+    let name = fields.require("name").and_then(|field| read_token_name(&field));
+    let role = fields.required("role");
+    let bounds = if role == Some(Role::Submitter) {
+        Some(read_submitter_limits(fields)?)
+    } else {
+        refuse_submitter_limits(fields);
+        None
+    };
+    Some(TokenGrant { name: name?, role: role?, bounds })
+}
+
+fn read_token_name(field: &Field<'_>) -> Option<TokenName> {
+    let name: TokenName = field.parse()?;
+    if TokenGrant::RESERVED.contains(&name.as_str()) {
+        return field.refuse("the log has an actor of this name; choose another");
+    }
+    Some(name)
+}
+
+fn read_submitter_limits(fields: &mut Fields<'_, '_>) -> Option<SubmitterLimits> {
+    let namespaces = fields.require("namespaces").map(|field| field.list(1, MAX_NAMESPACES, |item| item.parse()));
+    let max_priority = fields.get("maxPriority").and_then(|field| field.int32()).unwrap_or(0);
+    let max_grace_period = fields.parse("maxGracePeriod").unwrap_or(DEFAULT_MAX_GRACE_PERIOD);
+    Some(SubmitterLimits { namespaces: namespaces?.into_iter().collect(), max_priority, max_grace_period })
+}
+
+fn refuse_submitter_limits(fields: &mut Fields<'_, '_>) {
+    for key in ["namespaces", "maxPriority", "maxGracePeriod"] {
+        if let Some(field) = fields.get(key) {
+            field.error("only the role Submitter has bounds; remove this");
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The calls that change a live workload, or report on it.
+
+use axum::{Extension, extract::State};
+
+use super::lookup;
+use crate::{
+    api::{FinishRequest, PatchRequest, Precondition, RenewQuery, WorkloadView},
+    daemon::{WorkloadChange, WriteError},
+    engine::{Refusal, WorkloadTarget},
+    http::{
+        App,
+        answer::Answer,
+        auth::Caller,
+        extract::{BodyText, MAX_WORKLOAD_BYTES, QueryParams, WorkloadPath, or_empty_map},
+        problem::ApiResult,
+    },
+    model::{
+        Outcome, WorkloadKey,
+        parse::{Field, Fields, read_one},
+    },
+};
+
+/// Changes a workload's priority, or whether it is active
+#[utoipa::path(patch, path = "/v1/workloads/{namespace}/{name}", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = PatchRequest,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+pub(super) async fn patch_workload(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<Precondition>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<Answer<WorkloadView>> {
+    caller.check_namespace(&key)?;
+    let PatchRequest { precondition, priority, active } = read_optional_body(&text, read_patch_request)?;
+    if let Some(priority) = priority {
+        caller.check_priority(priority)?;
+    }
+    let target = target(key, precondition, query);
+    let receipt =
+        app.daemon.change_workload(caller.origin(), target, WorkloadChange::Update { priority, active }).await?;
+    Ok(Answer(receipt.view))
+}
+
+/// Withdraws a workload, and frees at once any quota that it holds
+#[utoipa::path(delete, path = "/v1/workloads/{namespace}/{name}", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition),
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+pub(super) async fn delete_workload(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<Precondition>,
+) -> ApiResult<Answer<WorkloadView>> {
+    caller.check_namespace(&key)?;
+    let target = WorkloadTarget { key, uid: query.uid, attempt: query.attempt };
+    change_unless_finished(&app, &caller, target, WorkloadChange::Finish(Outcome::Deleted)).await
+}
+
+/// Ends a workload, admitted or not
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/finish", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<FinishRequest>,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+pub(super) async fn finish(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<Precondition>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<Answer<WorkloadView>> {
+    caller.check_namespace(&key)?;
+    let FinishRequest { precondition, outcome } = read_optional_body(&text, read_finish_request)?;
+    let change = WorkloadChange::Finish(outcome.unwrap_or_default());
+    change_unless_finished(&app, &caller, target(key, precondition, query), change).await
+}
+
+/// Gives an evicted workload's quota back, once it has stopped
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/release", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<Precondition>,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+pub(super) async fn release(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<Precondition>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<Answer<WorkloadView>> {
+    caller.check_namespace(&key)?;
+    let precondition = read_optional_body(&text, read_precondition)?;
+    change_unless_finished(&app, &caller, target(key, precondition, query), WorkloadChange::Release).await
+}
+
+/// Reports that a running workload has just saved its work. For one that is not Admitted, nothing changes
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/checkpoint", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<Precondition>,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+pub(super) async fn checkpoint(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<Precondition>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<Answer<WorkloadView>> {
+    caller.check_namespace(&key)?;
+    let precondition = read_optional_body(&text, read_precondition)?;
+    change_unless_finished(&app, &caller, target(key, precondition, query), WorkloadChange::Checkpoint).await
+}
+
+/// Renews a workload's lease, and logs nothing
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/renew", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), RenewQuery),
+    responses((status = OK, description = "The workload. If it is Finished, the renewal came too late", body = WorkloadView)))]
+pub(super) async fn renew(
+    State(app): State<App>,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<RenewQuery>,
+) -> ApiResult<Answer<WorkloadView>> {
+    caller.check_namespace(&key)?;
+    let key = match app.daemon.renew_lease(WorkloadTarget { key, uid: query.uid, attempt: None }).await {
+        Ok(view) => return Ok(Answer(view)),
+        Err(WriteError::Refused(Refusal::UnknownWorkload(key))) => key,
+        Err(error) => return Err(error.into()),
+    };
+    // The workload is not live. If it has finished, its holder is told how.
+    let Some(uid) = query.uid else { return lookup::by_name(&app, key).await.map(Answer) };
+    match lookup::by_uid(&app, uid).await? {
+        Some(view) if view.workload == key => Ok(Answer(view)),
+        _ => Err(Refusal::UnknownWorkload(key).into()),
+    }
+}
+
+/// Makes a change. A retry may find the workload already finished, which is no error.
+async fn change_unless_finished(
+    app: &App,
+    caller: &Caller,
+    target: WorkloadTarget,
+    change: WorkloadChange,
+) -> ApiResult<Answer<WorkloadView>> {
+    match app.daemon.change_workload(caller.origin(), target, change).await {
+        Ok(receipt) => Ok(Answer(receipt.view)),
+        Err(WriteError::Refused(Refusal::UnknownWorkload(key))) => lookup::by_name(app, key).await.map(Answer),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The run that a call means. A precondition may be in the query, for clients that send no body. The body's wins.
+fn target(key: WorkloadKey, in_body: Precondition, in_query: Precondition) -> WorkloadTarget {
+    WorkloadTarget { key, uid: in_body.uid.or(in_query.uid), attempt: in_body.attempt.or(in_query.attempt) }
+}
+
+fn read_optional_body<T>(text: &str, read: fn(&mut Fields<'_, '_>) -> T) -> ApiResult<T> {
+    Ok(read_one(or_empty_map(text), |root| root.fields(|fields| Some(read(fields))))?.value)
+}
+
+fn read_precondition(fields: &mut Fields<'_, '_>) -> Precondition {
+    Precondition {
+        uid: fields.get("uid").and_then(|field| field.uid()),
+        attempt: fields.get("attempt").and_then(|field| field.integer(0, u32::MAX)),
+    }
+}
+
+fn read_patch_request(fields: &mut Fields<'_, '_>) -> PatchRequest {
+    PatchRequest {
+        precondition: read_precondition(fields),
+        priority: fields.get("priority").and_then(|field| field.int32()),
+        active: fields.get("active").and_then(|field| field.boolean()),
+    }
+}
+
+fn read_finish_request(fields: &mut Fields<'_, '_>) -> FinishRequest {
+    FinishRequest {
+        precondition: read_precondition(fields),
+        outcome: fields.get("outcome").and_then(|field| read_outcome(&field)),
+    }
+}
+
+fn read_outcome(field: &Field<'_>) -> Option<Outcome> {
+    match field.parse()? {
+        Outcome::LeaseExpired => field.refuse("only the daemon ends a lease; use Succeeded, Failed or Deleted"),
+        outcome => Some(outcome),
+    }
+}
