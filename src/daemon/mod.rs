@@ -47,7 +47,7 @@ use std::{
 };
 
 pub use clock::{Clock, wall};
-pub use counters::{Counters, MetricLabels, MetricLabels as Labels};
+pub use counters::{Counters, MetricLabels};
 pub use error::{StartError, WriteError};
 use parking_lot::Mutex;
 pub use role::{ReplicaRole, ReplicaStatus};
@@ -219,11 +219,6 @@ impl Daemon {
             Command::Start(_) | Command::Log(_) => unreachable!("only the writer logs starts and remarks"),
         };
         self.change_workload(origin, target, change).await.map(Receipt::from)
-    }
-
-    /// [`Self::renew_lease`], with its result as a [`Receipt`].
-    pub async fn renew(&self, target: WorkloadTarget) -> Result<Receipt, WriteError> {
-        Ok(Receipt::Workload { view: Box::new(self.renew_lease(target).await?), changed: false })
     }
 
     fn refuse_if_observing(&self) -> Result<(), WriteError> {

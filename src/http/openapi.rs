@@ -4,7 +4,7 @@ use axum::http::Method;
 use utoipa::{
     OpenApi as _,
     openapi::{
-        Content, OpenApi, Ref, ResponseBuilder,
+        Content, OpenApi, Ref, RefOr, ResponseBuilder, Schema,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -31,6 +31,7 @@ pub fn openapi() -> OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     describe_roles_and_errors(&mut document);
+    allow_fields_beside_precondition(&mut document);
     document
 }
 
@@ -52,5 +53,14 @@ fn describe_roles_and_errors(document: &mut OpenApi) {
             }
             operation.responses.responses.insert("default".into(), error.clone().into());
         }
+    }
+}
+
+/// `Precondition` denies unknown fields, as a query must. Other bodies include its schema with `allOf`, where that
+/// would forbid their own fields, such as `outcome`.
+fn allow_fields_beside_precondition(document: &mut OpenApi) {
+    let schemas = &mut document.components.get_or_insert_default().schemas;
+    if let Some(RefOr::T(Schema::Object(precondition))) = schemas.get_mut("Precondition") {
+        precondition.additional_properties = None;
     }
 }

@@ -225,6 +225,30 @@ fn the_answers_about_the_demo_fit_their_types() {
     assert!(TypedReader::read_everything(&daemon).has_read("/v1/decisions/{id}/replay"));
 }
 
+#[test]
+fn a_gap_in_a_record_of_kueue_has_its_sentence_in_the_api_and_in_the_console() {
+    let time = |minute: u32| format!("2026-01-05T10:{minute:02}:00Z");
+    let workload = |name: &str, minute: u32| {
+        let pod = json!({"containers": [{"name": "main", "resources": {"limits": {GPU: 1}}}]});
+        let spec = json!({"queueName": "main", "podSets": [{"name": "main", "count": 1, "template": {"spec": pod}}]});
+        let metadata = json!({"namespace": "a", "uid": Uuid::new_v4(), "creationTimestamp": time(minute)});
+        merged(kueue("Workload", name, spec), json!({"metadata": metadata}))
+    };
+    let items = lab(0, &[("a", 2)], &[workload("first", 0), workload("last", 30)]);
+    let sandbox = Sandbox::new();
+    sandbox.write("dump", json!({"kind": "List", "items": items}).to_string());
+    sandbox.run(&["kube", "record", "--from-file", "dump", "--data", "data"]).ok();
+    let daemon = sandbox.serve(&["--read-only"]);
+
+    let report: UsageReport = TypedReader::read_everything(&daemon).get("/v1/usage");
+    assert!(!report.gaps.is_empty());
+    for page in ["/", "/shares", "/preemptions", "/workloads/a/first", "/diff", "/audit", "/usage"] {
+        let html = daemon.call("GET", &format!("{page}?at={}", time(10)), "").text;
+        let notice = html.split(r#"<p class="notice">"#).nth(1).unwrap_or_else(|| panic!("{page} has no notice"));
+        assert!(notice.starts_with(char::is_alphabetic), "{page} has an empty notice");
+    }
+}
+
 // The requests below name every field, without `..Default::default()`, so that a new field fails to compile here.
 
 #[test]
@@ -300,7 +324,8 @@ fn every_field_of_a_request_about_objects_tokens_and_pools_takes_effect() {
         max_grace_period: Some(Millis::MINUTE),
     };
     let token: TokenView = send(&daemon, "POST", "/v1/tokens", &request);
-    assert_eq!(json!(token.grant), json!(request));
+    let bounds = json!({"namespaces": ["a"], "maxPriority": 5, "maxGracePeriod": "1m"});
+    assert_eq!(json!(token.grant), json!({"name": "team-a", "role": "Submitter", "bounds": bounds}));
 
     let demand = LevelDemand { high: 35.0, mean: 30.5, stdev: 2.0 };
     let sample = DemandSample { levels: BTreeMap::from([("batch".into(), demand)]) };
@@ -330,5 +355,16 @@ fn every_field_of_a_what_if_is_accepted() {
         let answer: WhatIfAnswer = send(&daemon, "POST", "/v1/whatif", body);
         assert_eq!(answer.policies[0].summary.name, "larger");
         assert!(answer.warnings.is_empty(), "{:?}", answer.warnings);
+    }
+}
+
+#[test]
+fn no_schema_forbids_the_fields_of_another_that_includes_it() {
+    let schemas = json!(fairlog::http::openapi())["components"]["schemas"].take();
+    for (name, schema) in schemas.as_object().unwrap() {
+        for reference in schema["allOf"].as_array().into_iter().flatten().filter_map(|part| part["$ref"].as_str()) {
+            let included = reference.rsplit('/').next().unwrap();
+            assert_ne!(schemas[included]["additionalProperties"], false, "{included} in {name}");
+        }
     }
 }
