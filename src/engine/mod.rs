@@ -107,7 +107,7 @@ impl Engine {
 
     /// When time alone may next change something: a sample, or the end of a grace period or of a protection.
     pub fn next_timer(&self) -> Time {
-        let grace_period_end = self.state.deadlines().next().map(|(time, _)| time);
+        let grace_period_end = self.state.next_grace_period_end();
         let protection_end = self.state.next_protection_end(self.last_decided_at);
         [grace_period_end, protection_end].into_iter().flatten().fold(self.state.next_sample(), Time::min)
     }
@@ -208,9 +208,8 @@ fn settle(builder: &mut EntryBuilder<'_>, pruning: Pruning, trace: &mut Decision
 /// Takes back the quota of the workloads whose grace periods have ended.
 fn overdue_releases(state: &State, now: Time) -> Vec<Event> {
     state
-        .deadlines()
-        .take_while(|(deadline, _)| *deadline <= now)
-        .filter_map(|(_, slot)| workloads::release_event(&state.workloads()[slot], ReleaseCause::GracePeriodEnded))
+        .workloads_past_grace_period(now)
+        .filter_map(|workload| workloads::release_event(workload, ReleaseCause::GracePeriodEnded))
         .collect()
 }
 

@@ -10,9 +10,7 @@ use crate::{
 
 /// Adds a workload. A repeat of a live workload's submission gives no events, so that a client can safely retry.
 pub(super) fn submit(state: &State, submission: Arc<Submission>) -> Result<Vec<Event>, Refusal> {
-    let workloads = state.workloads();
-    if let Some(slot) = workloads.find_uid(submission.uid) {
-        let same_uid = &workloads[slot];
+    if let Some(same_uid) = state.workload_by_uid(submission.uid) {
         if same_uid.submission != submission {
             return Err(Refusal::UidTaken { uid: submission.uid, workload: same_uid.key().clone() });
         }
@@ -24,7 +22,7 @@ pub(super) fn submit(state: &State, submission: Arc<Submission>) -> Result<Vec<E
         }
         return Ok(Vec::new());
     }
-    if workloads.len() >= MAX_LIVE_WORKLOADS {
+    if state.workloads().len() >= MAX_LIVE_WORKLOADS {
         return Err(Refusal::TooManyWorkloads);
     }
     let priority = initial_priority(state, &submission)?;

@@ -14,15 +14,7 @@ pub use client::Cluster;
 pub use record::{FileRecorder as Saved, Recorder};
 pub use schedule::Controller;
 
-use crate::{daemon::WriteError, model::Submission, review::ReviewError, store::StoreError};
-
-/// Whether a workload came from a Kubernetes cluster, rather than from a client of fairlog's API.
-///
-/// The log has no field for this, so the grace period tells. A workload from Kubernetes has none, because it holds its
-/// quota until its last pod is gone. The API gives every workload one, so no client can pass for a Kubernetes job.
-fn is_from_kubernetes(submission: &Submission) -> bool {
-    submission.grace_period.is_none()
-}
+use crate::{daemon::WriteError, review::ReviewError, store::StoreError};
 
 /// Why recording or scheduling a cluster failed.
 #[derive(Debug, thiserror::Error)]

@@ -6,8 +6,8 @@ use super::error::{Cancel, Result};
 use crate::{
     api::RecordGap,
     model::{Entry, Event, EventType, LogMode, Seq, Time},
-    state::State,
-    store::projections::{Direction, IndexTerm, LogReader, LoggedEvent},
+    state::{State, Transition},
+    store::projections::{Direction, IndexTerm, LogReader, LoggedEvent, apply_stored_entry},
 };
 
 /// The log as one question sees it: up to one entry, however much is appended meanwhile.
@@ -58,6 +58,11 @@ impl<'a> Review<'a> {
     /// The entries that hold the events `from` to `to`.
     pub fn entries(&self, from: Seq, to: Seq) -> impl Iterator<Item = Result<Entry>> {
         self.cancellable(self.reader.log().entries(from, to.min(self.latest().seq())))
+    }
+
+    /// Applies one of the log's entries to a state, and returns how it moved the workloads.
+    pub fn apply(&self, state: &mut State, entry: &Entry) -> Result<Vec<Transition>> {
+        Ok(apply_stored_entry(state, entry, self.reader.log())?)
     }
 
     /// The events of a range that the index has under a term.

@@ -33,8 +33,7 @@ pub use cycle::run_cycle;
 pub use preemption::MAX_TRIES;
 pub use pruning::Pruning;
 pub use queries::{
-    ClaimBlockers, Examination, Exposure, ProspectiveAdmission, WaitAnomaly, could_act, examine, examine_idle,
-    reclaimable_workloads, wait_anomalies, would_get,
+    ClaimBlockers, Examination, Exposure, ProspectiveAdmission, WaitAnomaly, reclaimable_workloads, wait_anomalies,
 };
 pub use trace::{
     AssignmentMode, CandidateStep, CandidateVerdict, DecisionTrace, FlavorTrial, FlavorVerdict, RecordedStep,

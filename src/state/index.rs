@@ -29,11 +29,11 @@ impl State {
             }
             return;
         };
-        let tree_state = self.forest.tree_mut(entry.place.tree);
+        let tree_state = self.forest.tree_mut(entry.location.tree);
         if tree_state.add_workload(slot, workload, &entry, self.time) == CycleImpact::MayDiffer {
-            self.unsettled_trees.insert(entry.place.tree);
+            self.unsettled_trees.insert(entry.location.tree);
         }
-        if tree_state.tree[entry.place.node].orders_by_usage()
+        if tree_state.tree[entry.location.node].orders_by_usage()
             && let Some(admission) = workload.admission()
         {
             self.local_queue_meters.add(workload.submission.local_queue(), admission, workload.phase(), self.time);
@@ -46,11 +46,11 @@ impl State {
         self.timers.remove(slot, &self.workloads[slot], &self.policy);
         let Some(entry) = self.workloads.replace_index_entry(slot, None) else { return };
         let workload = &self.workloads[slot];
-        let tree_state = self.forest.tree_mut(entry.place.tree);
+        let tree_state = self.forest.tree_mut(entry.location.tree);
         if tree_state.remove_workload(workload, &entry, self.time) == CycleImpact::MayDiffer {
-            self.unsettled_trees.insert(entry.place.tree);
+            self.unsettled_trees.insert(entry.location.tree);
         }
-        if tree_state.tree[entry.place.node].orders_by_usage()
+        if tree_state.tree[entry.location.node].orders_by_usage()
             && let Some(admission) = workload.admission()
         {
             self.local_queue_meters.remove(workload.submission.local_queue(), admission, workload.phase(), self.time);
@@ -62,11 +62,11 @@ impl State {
         let Some(admission) = workload.admission() else {
             let (queue, withheld) = self.queueing(workload);
             let resources = ResourceVector::default();
-            return Some(IndexEntry { place: queue?.place, is_queued: withheld.is_none(), resources });
+            return Some(IndexEntry { location: queue?.location, is_queued: withheld.is_none(), resources });
         };
         let queue = self.queue(&admission.cluster_queue)?;
-        let resources = ResourceVector::of(admission, &queue.tree_state.tree, queue.place.node)?;
-        Some(IndexEntry { place: queue.place, is_queued: false, resources })
+        let resources = ResourceVector::of(admission, &queue.tree_state.tree, queue.location.node)?;
+        Some(IndexEntry { location: queue.location, is_queued: false, resources })
     }
 
     /// Drops the cells that only finished workloads used, so that the trees are those that a snapshot would give.

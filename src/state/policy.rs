@@ -30,7 +30,7 @@ pub struct SchedulingPolicy {
     /// How much present borrowing counts as far ahead as the look-ahead guard looks (rule H8).
     pub(crate) projected: Smoothing,
     /// The settings of Admission Fair Sharing, if the Configuration has them (section A).
-    pub local_sharing: Option<AdmissionSharingPolicy>,
+    pub admission_sharing: Option<AdmissionSharingPolicy>,
     /// Resources whose names begin with one of these need no quota.
     excluded_prefixes: Vec<String>,
     /// Whether a queue that avoids borrowing prefers to preempt, unless it says otherwise (rule M8).
@@ -92,7 +92,7 @@ impl SchedulingPolicy {
             present,
             fixed_present_weight,
             projected: present.max(Smoothing::after(configuration.projection_horizon(), half_life)),
-            local_sharing: configuration.admission_fair_sharing.as_ref().map(AdmissionSharingPolicy::new),
+            admission_sharing: configuration.admission_fair_sharing.as_ref().map(AdmissionSharingPolicy::new),
             excluded_prefixes: configuration.resources.exclude_resource_prefixes.clone(),
             implicit_preference: configuration.feature_gates.get(IMPLICIT_PREFERENCE_GATE) == Some(&true),
         }
@@ -100,7 +100,7 @@ impl SchedulingPolicy {
 
     /// The half-life of what LocalQueues have consumed. It is 0 while nothing is recorded.
     pub(super) fn local_queue_half_life(&self) -> Millis {
-        self.local_sharing.as_ref().map_or(Millis::ZERO, |sharing| sharing.half_life)
+        self.admission_sharing.as_ref().map_or(Millis::ZERO, |sharing| sharing.half_life)
     }
 
     /// Whether a resource needs no quota.

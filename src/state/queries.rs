@@ -12,12 +12,12 @@ use super::{
     policy::SchedulingPolicy,
     snapshot::Snapshot,
     tree::{NodeLocation, TreeId},
-    workloads::{Candidate, ClassHead, FlavorOptions, Slot, Withheld, Workload, Workloads},
+    workloads::{Candidate, ClassHead, FlavorOptions, Withheld, Workload, Workloads},
 };
 use crate::{
     model::{
-        LocalQueueKey, LogMode, Millis, Objects, PodSet, PoolName, QueueName, QuotaNodeKey, ResourceName, RulesVersion,
-        Sample, Seq, StopPolicy, Time, WorkloadKey,
+        LocalQueueKey, LogMode, Millis, Objects, PodSet, PoolName, QueueName, QuotaNodeKey, RulesVersion, Sample, Seq,
+        StopPolicy, Time, WorkloadKey,
     },
     pools::{Allocation, PoolState},
 };
@@ -111,8 +111,8 @@ impl State {
     }
 
     /// The quota node at a location.
-    pub(crate) fn node_at(&self, place: NodeLocation) -> QuotaNodeRef<'_> {
-        QuotaNodeRef { state: self, tree_state: self.tree(place.tree), place }
+    pub(crate) fn node_at(&self, location: NodeLocation) -> QuotaNodeRef<'_> {
+        QuotaNodeRef { state: self, tree_state: self.tree(location.tree), location }
     }
 
     // Workloads.
@@ -169,11 +169,6 @@ impl State {
         }
     }
 
-    /// The workloads in the pending queue of the ClusterQueue at a location, in the order of their turns.
-    pub fn line_order(&self, place: NodeLocation) -> Vec<&Workload> {
-        self.node_at(place).queued_workloads_in_order()
-    }
-
     /// An Admitted workload as a search for victims sees it.
     pub(crate) fn candidate(&self, workload: &Workload) -> Option<&Candidate> {
         let order = workload.victim_order()?;
@@ -181,19 +176,20 @@ impl State {
     }
 
     /// The flavors that a queue can offer to some pod sets.
-    pub fn options(&self, queue: QuotaNodeRef<'_>, pod_sets: &[PodSet]) -> FlavorOptions {
-        FlavorOptions::new(&self.objects, &self.policy, &queue.tree_state.tree, queue.place.node, pod_sets)
+    pub fn flavor_options(&self, queue: QuotaNodeRef<'_>, pod_sets: &[PodSet]) -> FlavorOptions {
+        FlavorOptions::new(&self.objects, &self.policy, &queue.tree_state.tree, queue.location.node, pod_sets)
     }
 
     /// The flavors that the queue at a location can offer to one of its equivalence classes. The answer is cached.
-    pub fn options_of<'a>(&self, head: &'a ClassHead, place: NodeLocation) -> &'a FlavorOptions {
-        head.options.get_or_init(|| self.options(self.node_at(place), &self.workloads[head.slot].submission.pod_sets))
+    pub fn flavor_options_of<'a>(&self, head: &'a ClassHead, location: NodeLocation) -> &'a FlavorOptions {
+        head.options
+            .get_or_init(|| self.flavor_options(self.node_at(location), &self.workloads[head.slot].submission.pod_sets))
     }
 
     // History.
 
     /// The borrowing history of every quota node that has any, deleted ones included.
-    pub fn memories(&self) -> BorrowingHistories {
+    pub fn borrowing_histories(&self) -> BorrowingHistories {
         self.forest.histories(self.time)
     }
 
@@ -206,8 +202,8 @@ impl State {
         let mut local_queues = Vec::new();
         if self.policy.local_queue_half_life() > Millis::ZERO {
             for ((local_queue, resource), consumed) in self.local_queue_meters.history(now) {
-                if consumed.area > 0 {
-                    local_queues.push((local_queue, resource, consumed.area));
+                if consumed.integral > 0 {
+                    local_queues.push((local_queue, resource, consumed.integral));
                 }
             }
         }
@@ -227,7 +223,7 @@ impl State {
 
     /// A LocalQueue's weighted usage (rules A3 and A4). It is 0 without `admissionFairSharing`.
     pub fn local_queue_usage(&self, local_queue: &LocalQueueKey, basis: UsageBasis) -> LocalQueueUsage {
-        self.local_usage(local_queue, |meter| meter.usage(basis))
+        self.weighted_usage(local_queue, |meter| meter.usage(basis))
     }
 
     /// The usage by which the scheduler ranks a workload's LocalQueue (rules A5 and A6).
@@ -236,22 +232,14 @@ impl State {
     }
 
     /// A LocalQueue's weighted usage, with its usage now read from each meter by `usage_now`.
-    pub fn local_usage(
+    fn weighted_usage(
         &self,
         local_queue: &LocalQueueKey,
         usage_now: impl Fn(&LocalQueueMeter) -> WideAmount,
     ) -> LocalQueueUsage {
-        let Some(sharing) = &self.policy.local_sharing else { return LocalQueueUsage::default() };
+        let Some(sharing) = &self.policy.admission_sharing else { return LocalQueueUsage::default() };
         let weight = self.objects.local_queue(local_queue).map_or(1.0, |spec| spec.fair_sharing.weight.to_f64());
         sharing.usage(self.local_queue_meters.of(local_queue), weight, usage_now)
-    }
-
-    /// The meters of a LocalQueue, in order of resource.
-    pub fn tabs(
-        &self,
-        local_queue: &LocalQueueKey,
-    ) -> impl Iterator<Item = (&ResourceName, &LocalQueueMeter)> + use<'_> {
-        self.local_queue_meters.of(local_queue)
     }
 
     // Timers.
@@ -269,11 +257,6 @@ impl State {
     /// The Stopping workloads whose grace period has ended by `now`, the earliest first.
     pub fn workloads_past_grace_period(&self, now: Time) -> impl Iterator<Item = &Workload> {
         self.timers.grace_period_ends().take_while(move |(end, _)| *end <= now).map(|(_, slot)| &self.workloads[slot])
-    }
-
-    /// The Stopping workloads whose grace period has an end, the earliest first.
-    pub fn deadlines(&self) -> impl Iterator<Item = (Time, Slot)> {
-        self.timers.grace_period_ends()
     }
 
     /// The first time after `time` at which a minimum run time or a preemption delay ends (rules H7 and W4).

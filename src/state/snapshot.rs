@@ -32,9 +32,9 @@ pub struct Snapshot {
     /// The live workloads, in order of key.
     pub workloads: Vec<Workload>,
     /// The borrowing history of the quota nodes.
-    pub memories: BorrowingHistories,
+    pub borrowing_histories: BorrowingHistories,
     /// What the LocalQueues have consumed.
-    pub consumption: LocalQueueHistory,
+    pub local_queue_history: LocalQueueHistory,
     /// What the log has said of each concurrency pool.
     pub pools: BTreeMap<PoolName, PoolState>,
 }
@@ -51,8 +51,8 @@ impl Snapshot {
             rules: state.rules,
             objects: state.objects.clone(),
             workloads: state.workloads.iter().cloned().collect(),
-            memories: state.forest.histories(state.time),
-            consumption: state.local_queue_meters.history(state.time),
+            borrowing_histories: state.forest.histories(state.time),
+            local_queue_history: state.local_queue_meters.history(state.time),
             pools: state.pools.clone(),
         }
     }
@@ -71,12 +71,12 @@ impl From<Snapshot> for State {
             rules: snapshot.rules,
             objects: snapshot.objects,
             pools: snapshot.pools,
-            local_queue_meters: LocalQueueMeters::from_history(snapshot.consumption, snapshot.time),
+            local_queue_meters: LocalQueueMeters::from_history(snapshot.local_queue_history, snapshot.time),
             workloads,
             with_used_tries,
             ..Self::default()
         };
-        state.build_indexes(snapshot.memories);
+        state.build_indexes(snapshot.borrowing_histories);
         state
     }
 }

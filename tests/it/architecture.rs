@@ -79,7 +79,9 @@ fn only_the_scheduler_reaches_into_the_quota_trees() {
 fn the_core_has_no_clock_no_files_and_no_randomness() {
     for module in layers().iter().skip_while(|module| *module != "engine") {
         for (path, code) in sources(module) {
-            for name in ["::now()", "std::fs", "std::thread", "std::env", "fastrand", "new_v4", ".powf(", ".exp(", ".ln("] {
+            for name in
+                ["::now()", "std::fs", "std::thread", "std::env", "fastrand", "new_v4", ".powf(", ".exp(", ".ln("]
+            {
                 assert!(!code.contains(name), "{} uses {name}", path.display());
             }
         }

@@ -57,7 +57,11 @@ fn check_end(steps: &[Value], want: &Value) -> Result<(), String> {
     let holds = want["admitted"].as_array().unwrap().iter().all(runs)
         && !want["pending"].as_array().unwrap().iter().any(runs)
         && preemptions as u64 <= want["maxPreemptions"].as_u64().unwrap();
-    if holds { Ok(()) } else { Err(format!("it ended with {last} after {preemptions} preemptions, and should meet {want}")) }
+    if holds {
+        Ok(())
+    } else {
+        Err(format!("it ended with {last} after {preemptions} preemptions, and should meet {want}"))
+    }
 }
 
 macro_rules! families {
@@ -76,4 +80,20 @@ macro_rules! families {
     };
 }
 
-families!(borrowing, classic_flat, classic_tree, fair_flat, fair_tree, flavor_weights, flavors, grace, history, loops, partial, protection, quota, reconfigure, reports);
+families!(
+    borrowing,
+    classic_flat,
+    classic_tree,
+    fair_flat,
+    fair_tree,
+    flavor_weights,
+    flavors,
+    grace,
+    history,
+    loops,
+    partial,
+    protection,
+    quota,
+    reconfigure,
+    reports
+);

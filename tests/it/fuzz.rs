@@ -1,6 +1,18 @@
 //! Seeded mutations of good input, for each parser that is ours. Any answer will do but a panic.
 
-use fairlog::{api::When, model::{Millis, Quantity, ResourceName, parse::{documents, read_demands, read_manifests}}, simulate::{read_scenario, trace::{Trace, TraceOptions}}, store::{export, format::Record, log::Log}, state::State};
+use fairlog::{
+    api::When,
+    model::{
+        Millis, Quantity, ResourceName,
+        parse::{documents, read_demands, read_manifests},
+    },
+    simulate::{
+        read_scenario,
+        trace::{Trace, TraceOptions},
+    },
+    state::State,
+    store::{export, format::Record, log::Log},
+};
 use fastrand::Rng;
 
 use crate::{properties::seeds, support::*};

@@ -41,7 +41,7 @@ fn a_second_users_later_jobs_go_before_a_flood_and_explain_says_why() {
     assert_eq!(running, ["heavy/sweep-1", "heavy/sweep-1", "light/train-1", "light/train-2", "heavy/sweep-2"]);
 
     let daemon = sandbox.serve(&["--read-only"]);
-    let because = "for the LocalQueue that has used less goes first";
+    let because = "because the LocalQueue that has used less goes first";
     // Rules A2 and A3: 4 × (1 − 0.5^(90m / 24h)) × 0.5^(5m / 24h) = 0.1692.
     says(
         &daemon.cli(&["explain", "light/train-1"]).ok(),

@@ -109,7 +109,10 @@ fn the_victim_is_the_job_that_loses_least_and_the_evidence_says_what_it_lost() {
     let evidence = &preemptions[0]["evidence"];
     assert_eq!([&evidence["unsavedTime"], &evidence["cost"], &evidence["lostWorkAllowance"]], ["10m", "10m", "2h"]);
     assert!(evidence["allowance"].is_string(), "{evidence}");
-    says(&daemon.cli(&["explain", "a/saver"]).ok(), &["up to 10m of unsaved work", "Stopping a/younger instead would have cost 10h2m"]);
+    says(
+        &daemon.cli(&["explain", "a/saver"]).ok(),
+        &["up to 10m of unsaved work", "Stopping a/younger instead would have cost 10h2m"],
+    );
     says(&daemon.cli(&["explain", "a/younger"]).ok(), &["of unsaved work", "checkpointInterval"]);
     let unsaved = daemon.get("/v1/usage")["total"]["resources"][GPU]["unsavedHours"].as_f64().unwrap();
     assert_eq!((unsaved * 60.0).round(), 20.0);

@@ -56,8 +56,7 @@ fn object_key(kind: Kind, name: &str) -> ObjectKey {
 /// Gives up the claims on ClusterQueues that are about to be deleted.
 fn lapsed_claims(state: &State, delete: &BTreeSet<ObjectKey>) -> Vec<Event> {
     let mut events = Vec::new();
-    for slot in state.trees().iter().flat_map(|tree| tree.claims.values()) {
-        let workload = &state.workloads()[*slot];
+    for workload in state.claimants() {
         if let Some(claim) = workload.admission()
             && delete.contains(&object_key(Kind::ClusterQueue, claim.cluster_queue.as_str()))
         {

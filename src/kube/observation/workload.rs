@@ -60,7 +60,7 @@ impl KueueWorkload {
             active: root.peek(&["spec", "active"]) != Some("false"),
             labels: read_labels(root),
             owner: owner(root).and_then(|owner| owner.parse().ok()),
-            // See `is_from_kubernetes`.
+            // See `Submission::is_from_kubernetes`.
             grace_period: None,
             ..Submission::plain(key, uid, queue, pod_sets.into())
         };

@@ -7,7 +7,7 @@ use tokio::task::block_in_place;
 use super::{cache::ClusterCache, origin};
 use crate::{
     daemon::{Daemon, WriteError},
-    engine::{Change, Command},
+    engine::Change,
     kube::Result,
     model::{Kind, ObjectKey, Objects, Seq},
     review::{Cancel, Review},
@@ -27,7 +27,7 @@ pub(super) async fn sync(daemon: &Daemon, cache: &ClusterCache, supplied: &BTree
     if change.apply.is_empty() && change.delete.is_empty() {
         return Ok(SyncStatus::Complete);
     }
-    match daemon.write(origin(), Command::Change(change.clone())).await {
+    match daemon.change_objects(origin(), change.clone()).await {
         Ok(_) if change.delete.is_empty() => return Ok(SyncStatus::Complete),
         // A LocalQueue that was deleted in order to be replaced has yet to be applied.
         Ok(_) => {}
@@ -42,7 +42,7 @@ async fn write_one_by_one(daemon: &Daemon, change: Change) -> Result<()> {
     let applies = change.apply.into_iter().map(|object| Change { apply: vec![object], ..Change::default() });
     let deletions = change.delete.into_iter().map(|key| Change { delete: vec![key], ..Change::default() });
     for part in applies.chain(deletions) {
-        match daemon.write(origin(), Command::Change(part)).await {
+        match daemon.change_objects(origin(), part).await {
             Ok(_) => {}
             Err(refusal @ WriteError::Refused(_)) => tracing::warn!(%refusal, "a change on the cluster must wait"),
             Err(error) => return Err(error.into()),

@@ -15,8 +15,8 @@ use super::{
     work_queue::Requeue,
 };
 use crate::{
-    daemon::{Daemon, WriteError},
-    engine::{Command, WorkloadTarget},
+    daemon::{Daemon, WorkloadChange, WriteError},
+    engine::WorkloadTarget,
     kube::{Result, client::Cluster},
     model::{Submission, WorkloadKey},
     state::Workload,
@@ -107,10 +107,10 @@ impl JobReconciler<'_> {
             (JobAction::Suspend(reason), Some(job), _) => self.suspend(client, job, reason).await?,
             (JobAction::Restore, Some(job), _) => self.restore(client, job).await?,
             (JobAction::Release, _, Some(workload)) => {
-                self.daemon.write(origin(), Command::Release(target(workload))).await?;
+                self.daemon.change_workload(origin(), target(workload), WorkloadChange::Release).await?;
             }
             (JobAction::Finish(outcome), _, Some(workload)) => {
-                self.daemon.write(origin(), Command::Finish { target: target(workload), outcome }).await?;
+                self.daemon.change_workload(origin(), target(workload), WorkloadChange::Finish(outcome)).await?;
             }
             // `JobAction::next` chooses no action for a job or a workload that does not exist.
             (JobAction::Suspend(_) | JobAction::Restore, None, _)
@@ -121,7 +121,7 @@ impl JobReconciler<'_> {
 
     async fn submit(&self, client: &JobClient<'_>, submission: Box<Submission>) -> Result<ActionOutcome> {
         let submission = Arc::new(Submission { uid: Uuid::new_v4(), ..*submission });
-        match self.daemon.write(origin(), Command::Submit(submission)).await {
+        match self.daemon.submit(origin(), submission).await {
             Ok(_) => Ok(ActionOutcome::Changed),
             Err(refusal @ (WriteError::Refused(_) | WriteError::QueueFull(_))) => {
                 client.warn("NotQueued", refusal.to_string()).await;

@@ -80,6 +80,14 @@ impl Submission {
         LocalQueueKey::new(self.key.namespace(), &self.queue)
     }
 
+    /// Whether the workload came from a Kubernetes cluster, rather than from a client of fairlog's API.
+    ///
+    /// The log has no field for this, so the grace period tells. A workload from Kubernetes has none, because it holds
+    /// its quota until its last pod is gone. The API gives every workload one, so no client can pass for a Kubernetes job.
+    pub fn is_from_kubernetes(&self) -> bool {
+        self.grace_period.is_none()
+    }
+
     /// Whether two submissions are the same but for their uids.
     pub fn same_body(&self, other: &Self) -> bool {
         *self == Self { uid: self.uid, ..other.clone() }

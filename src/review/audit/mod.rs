@@ -55,7 +55,7 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
         waits.state_held_until(entry.time, &state, &mut findings);
         changes.extend(changes_of_entry(&entry, state.objects()));
         changes.drain(..changes.len().saturating_sub(MAX_CHANGES));
-        state.apply_entry(&entry);
+        review.apply(&mut state, &entry)?;
         admissions += count(&entry, EventType::WorkloadAdmitted);
         preemptions += count(&entry, EventType::WorkloadPreempted);
         check_admissions(&entry, &state, &mut findings);

@@ -27,7 +27,7 @@ pub(super) fn went_before(review: &Review<'_>, events: &[LoggedEvent]) -> Result
     let latest = review.latest();
     let configuration = ObjectKey::configuration();
     let since = decision.seq()..=latest.seq();
-    if latest.policy().local_sharing.is_none()
+    if latest.policy().admission_sharing.is_none()
         && review.reader.postings(IndexTerm::Object(&configuration), since, Direction::NewestFirst).next().is_none()
     {
         return Ok(None);

@@ -122,7 +122,7 @@ pub(super) fn for_each_state(
     for entry in review.entries(from.seq.next(), to.seq) {
         let entry = entry?;
         visit(&state, entry.time, Some(&entry));
-        state.apply_entry(&entry);
+        review.apply(&mut state, &entry)?;
     }
     visit(&state, Time(i64::MAX), None);
     Ok(())

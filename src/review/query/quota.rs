@@ -162,7 +162,7 @@ pub(in crate::review) fn sum_share_figures<'a>(
 /// The LocalQueues of each ClusterQueue that orders its pending workloads by their usage.
 pub(in crate::review) fn local_queues_ordered_by_usage(state: &State) -> BTreeMap<QueueName, Vec<LocalQueueKey>> {
     let mut by_cluster_queue = BTreeMap::<_, Vec<_>>::new();
-    if state.policy().local_sharing.is_none() {
+    if state.policy().admission_sharing.is_none() {
         return by_cluster_queue;
     }
     for object in state.objects().of_kind(Kind::LocalQueue) {

@@ -156,10 +156,9 @@ pub(in crate::review) fn resolve_name(review: &Review<'_>, key: &WorkloadKey, en
     let events = workload_events(review, key, end)?;
     if events.is_empty() {
         for logged in review.find(IndexTerm::Owner(key.name()), Seq::FIRST..=end, Direction::NewestFirst) {
-            // Only the workloads that come from a Kubernetes cluster have no grace period.
             if let Some(owned) = submission_of(&logged?)
                 && owned.key.namespace() == key.namespace()
-                && owned.grace_period.is_none()
+                && owned.is_from_kubernetes()
             {
                 return Ok(NamedWorkload { key: owned.key.clone(), events: workload_events(review, &owned.key, end)? });
             }

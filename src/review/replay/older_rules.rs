@@ -55,7 +55,7 @@ fn state_before_cycle(review: &Review<'_>, decision: &LoggedEvent) -> Result<Sta
     let entry = decision.entry();
     let earlier = entry.events.iter().take_while(|(cycle, _)| *cycle < decision.cycle());
     let mut state = review.reader.own_state_at(entry.first.previous())?;
-    state.apply_entry(&Entry { events: earlier.cloned().collect(), ..(**entry).clone() });
+    review.apply(&mut state, &Entry { events: earlier.cloned().collect(), ..(**entry).clone() })?;
     Ok(state)
 }
 

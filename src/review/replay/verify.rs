@@ -105,7 +105,7 @@ fn decide_everything(review: &Review<'_>) -> Result<Redecided> {
         entries.next_if(|entry| entry.as_ref().is_ok_and(|entry| entry.rules < RulesVersion::CURRENT))
     {
         let entry = entry?;
-        state.apply_entry(&entry);
+        review.apply(&mut state, &entry)?;
         redecided.entries += 1;
         redecided.entries_under_other_rules += 1;
     }

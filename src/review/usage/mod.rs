@@ -41,7 +41,7 @@ pub fn usage(review: &Review<'_>, query: &UsageQuery) -> Result<UsageReport> {
     for entry in review.entries(start.seq.next(), last) {
         let entry = entry?;
         periods.close_until(entry.time, &state);
-        let transitions = state.apply_entry(&entry);
+        let transitions = review.apply(&mut state, &entry)?;
         whole.observe(&entry, &transitions, &state);
         if let Some(current) = &mut periods.current {
             current.observe(&entry, &transitions, &state);

@@ -45,9 +45,9 @@ fn lapsed(state: &State, slot: Slot, reason: LapseReason) -> Event {
 }
 
 fn lapse_reason(view: &TreeView<'_>, slot: Slot) -> Option<LapseReason> {
-    let IndexEntry { place, resources, .. } = view.state.workloads().index_entry(slot)?;
+    let IndexEntry { location, resources, .. } = view.state.workloads().index_entry(slot)?;
     let (queue, withheld) = view.state.queueing(view.workload(slot));
-    if withheld.is_some() || queue.is_none_or(|queue| queue.place != *place) {
+    if withheld.is_some() || queue.is_none_or(|queue| queue.location != *location) {
         Some(LapseReason::NotQueued)
     } else if resources.iter().any(|item| !view.tree[item.cell].listed) {
         Some(LapseReason::FlavorRemoved)
@@ -71,13 +71,13 @@ pub(super) fn hand_over(builder: &mut EntryBuilder<'_>, tree: TreeId, run: &mut 
 /// The claim that replaces a waiting one, if the first workload of the claimant's queue has a higher priority, cannot
 /// act, and would fit in the claim's room. Otherwise the claimant might start only to be preempted by it.
 fn claim_of_higher_priority(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<'_>) -> Option<Event> {
-    let IndexEntry { place, resources, .. } = view.state.workloads().index_entry(claimant)?;
-    let first = view.tree_state.queue(place.node).line.firsts().next()?;
+    let IndexEntry { location, resources, .. } = view.state.workloads().index_entry(claimant)?;
+    let first = view.tree_state.queue(location.node).pending_queue.class_heads().next()?;
     let workload = view.workload(first.slot);
     if workload.priority <= view.workload(claimant).priority || view.tree_state.present.fits(view.tree, resources) {
         return None;
     }
-    let nominee = Nominee::new(workload, place.node, view.state.options_of(first, *place));
+    let nominee = Nominee::new(workload, location.node, view.state.flavor_options_of(first, *location));
     if nominate(&mut CycleContext::new(view, view.tree_state.planned.clone(), run), nominee).can_act() {
         return None;
     }
@@ -90,7 +90,7 @@ fn claim_of_higher_priority(view: TreeView<'_>, claimant: Slot, run: &mut CycleR
             &view,
             &mut context.scratch,
             AdmissionRule::RoomComing,
-            place.node,
+            location.node,
             &nomination.usage,
         ),
     })
@@ -116,7 +116,7 @@ pub(super) fn serve(builder: &mut EntryBuilder<'_>, tree: TreeId, run: &mut Cycl
 fn admission_of_claimant(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<'_>) -> Option<Event> {
     let TreeView { state, tree_state, tree, .. } = view;
     let workload = view.workload(claimant);
-    let IndexEntry { place, resources: claim, .. } = state.workloads().index_entry(claimant)?;
+    let IndexEntry { location, resources: claim, .. } = state.workloads().index_entry(claimant)?;
     let claimed = workload.admission()?;
     let claim_fits = tree_state.present.fits(tree, claim);
     let mut others = planned_without(&view, claim);
@@ -125,9 +125,9 @@ fn admission_of_claimant(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<
             others.add(tree, &stopping.resources);
         }
     }
-    let options = state.options(state.node_at(*place), &workload.submission.pod_sets);
+    let options = state.flavor_options(state.node_at(*location), &workload.submission.pod_sets);
     let mut context = CycleContext::new(view, others, run);
-    let fresh = nominate(&mut context, Nominee::new(workload, place.node, &options));
+    let fresh = nominate(&mut context, Nominee::new(workload, location.node, &options));
     let mut admitted_as = claim_fits.then(|| (claimed.clone(), claim));
     if fresh.mode == AssignmentMode::Fit && tree_state.present.fits(tree, &fresh.usage) {
         let admission = fresh.admission(&view);
@@ -146,7 +146,7 @@ fn admission_of_claimant(view: TreeView<'_>, claimant: Slot, run: &mut CycleRun<
             &view,
             &mut context.scratch,
             AdmissionRule::ClaimServed,
-            place.node,
+            location.node,
             resources,
         )),
     })

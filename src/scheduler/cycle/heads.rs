@@ -64,7 +64,7 @@ pub(super) fn find<'a>(
 
 fn nominee<'a>(context: &CycleContext<'a>, queue: QuotaNodeId, class_head: &'a ClassHead) -> Nominee<'a, 'a> {
     let view = &context.view;
-    Nominee::new(view.workload(class_head.slot), queue, view.state.options_of(class_head, view.location(queue)))
+    Nominee::new(view.workload(class_head.slot), queue, view.state.flavor_options_of(class_head, view.location(queue)))
 }
 
 fn nomination_if_able<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>) -> Option<Box<Nomination<'a>>> {
@@ -87,7 +87,7 @@ pub(in crate::scheduler) fn nomination_if_due<'a>(
 fn scan_pending_queue<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> PendingQueueScan<'a> {
     let view = context.view;
     if !view.tree[queue].orders_by_usage() {
-        return scan_in_order(context, queue, view.tree_state.queue(queue).line.firsts());
+        return scan_in_order(context, queue, view.tree_state.queue(queue).pending_queue.class_heads());
     }
     let order = order_by_usage(context, queue);
     let mut scan = scan_in_order(context, queue, order.into_iter());
@@ -134,9 +134,9 @@ fn scan_in_order<'a>(
 /// The first workload of each equivalence class, those whose LocalQueue has used least first (rule A5).
 fn order_by_usage<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> Vec<&'a ClassHead> {
     let view = context.view;
-    let pending = &view.tree_state.queue(queue).line;
+    let pending = &view.tree_state.queue(queue).pending_queue;
     context.trace.note(|| {
-        let waiting = pending.firsts().map(|class_head| view.workload(class_head.slot));
+        let waiting = pending.class_heads().map(|class_head| view.workload(class_head.slot));
         let usage = waiting.map(|workload| {
             (workload.submission.local_queue(), Figure(view.state.local_queue_usage_of(workload).value()))
         });
@@ -158,7 +158,7 @@ fn would_be_preemptor<'a>(
         policy_allows(policy, view.workload(class_head.slot), head.priority, head.submitted_seq)
     };
     let mut preemptors: Vec<&ClassHead> =
-        view.tree_state.queue(queue).line.firsts().take_while(may_preempt_head).collect();
+        view.tree_state.queue(queue).pending_queue.class_heads().take_while(may_preempt_head).collect();
     if policy == PreemptionPolicy::LowerPriority {
         // Workloads of one priority cannot preempt each other, so usage still orders them.
         preemptors.sort_by_cached_key(|class_head| {

@@ -54,7 +54,8 @@ pub(super) fn choose(view: TreeView<'_>, served: &[Slot], run: &mut CycleRun<'_>
     let TreeView { state, tree_state, tree, .. } = view;
     let served: Vec<_> = served.iter().filter_map(|slot| state.workloads().index_entry(*slot)).collect();
     let may_have_head = |node: &QuotaNodeId| {
-        !tree_state.queue(*node).line.is_empty() && served.iter().all(|index_entry| index_entry.place.node != *node)
+        !tree_state.queue(*node).pending_queue.is_empty()
+            && served.iter().all(|index_entry| index_entry.location.node != *node)
     };
     let mut queues = tree.node_ids().filter(may_have_head).peekable();
     if queues.peek().is_none() {

@@ -18,8 +18,8 @@ impl<'a> ClaimBlockers<'a> {
     pub fn of(state: &'a State, claimant: &Workload) -> Option<Self> {
         let WorkloadStatus::Claiming { .. } = claimant.status else { return None };
         let workloads = state.workloads();
-        let IndexEntry { place, resources: claim, .. } = workloads.index_entry(workloads.find(claimant.key())?)?;
-        let tree_state = state.tree(place.tree);
+        let IndexEntry { location, resources: claim, .. } = workloads.index_entry(workloads.find(claimant.key())?)?;
+        let tree_state = state.tree(location.tree);
         let tree = &tree_state.tree;
         let lacking: Vec<_> = claim.positive().filter(|item| !tree_state.present.has_room_for(tree, item)).collect();
         let mut none_stopped = tree_state.present.clone();

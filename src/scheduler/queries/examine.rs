@@ -11,7 +11,7 @@ use crate::{
         trace::{AssignmentMode, DecisionTrace},
         view::TreeView,
     },
-    state::{CycleId, NodeLocation, QuotaNodeRef, State, TreeUsage, Workload},
+    state::{CycleId, QuotaNodeRef, TreeUsage, Workload},
 };
 
 /// The cycle number under which a trace notes the workload's own nomination.
@@ -79,7 +79,7 @@ impl<'a> Examination<'a> {
 
     fn view(self, now: Time, cycle: Cycle) -> TreeView<'a> {
         let state = self.queue.state;
-        TreeView::new(state, self.queue.place.tree, now, CycleId { entry: state.seq().next(), cycle })
+        TreeView::new(state, self.queue.location.tree, now, CycleId { entry: state.seq().next(), cycle })
     }
 
     fn judge_alone<T>(
@@ -89,35 +89,9 @@ impl<'a> Examination<'a> {
         trace: &mut DecisionTrace,
         judge: impl for<'c> FnOnce(&mut CycleContext<'c>, Nominee<'c, '_>) -> T,
     ) -> T {
-        let options = self.queue.state.options(self.queue, &self.workload.submission.pod_sets);
+        let options = self.queue.state.flavor_options(self.queue, &self.workload.submission.pod_sets);
         let mut run = CycleRun::new(Pruning::On, trace);
         let mut context = CycleContext::new(self.view(now, JUDGED_ALONE), usage, &mut run);
-        judge(&mut context, Nominee::new(self.workload, self.queue.place.node, &options))
+        judge(&mut context, Nominee::new(self.workload, self.queue.location.node, &options))
     }
-}
-
-/// [`Examination::trace`] for the queue at a location.
-pub fn examine(state: &State, now: Time, workload: &Workload, place: NodeLocation, trace: &mut DecisionTrace) {
-    Examination::new(state.node_at(place), workload).trace(now, trace);
-}
-
-/// [`Examination::would_get`] for the queue at a location.
-pub fn would_get(
-    state: &State,
-    now: Time,
-    workload: &Workload,
-    place: NodeLocation,
-    trace: &mut DecisionTrace,
-) -> Option<ProspectiveAdmission> {
-    Examination::new(state.node_at(place), workload).would_get(now, trace)
-}
-
-/// [`Examination::could_act`] for the queue at a location.
-pub fn could_act(state: &State, now: Time, workload: &Workload, place: NodeLocation) -> bool {
-    Examination::new(state.node_at(place), workload).could_act(now)
-}
-
-/// [`Examination::fits_when_idle`] for the queue at a location.
-pub fn examine_idle(state: &State, workload: &Workload, place: NodeLocation, trace: &mut DecisionTrace) -> bool {
-    Examination::new(state.node_at(place), workload).fits_when_idle(trace)
 }

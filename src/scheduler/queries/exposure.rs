@@ -52,7 +52,7 @@ impl Exposure {
         let is_ahead = |until: &Time| now < *until;
         Some(Self {
             queue_inactive: queue.inactive().is_some(),
-            queue_borrows: planned.over_quota(tree, queue.place.node, tree.flavor_resource_ids.iter().copied()),
+            queue_borrows: planned.over_quota(tree, queue.location.node, tree.flavor_resource_ids.iter().copied()),
             reclaim_within_cohort: most_permissive_reclaim_policy_beside(queue),
             within_cluster_queue: queue.queue_spec()?.preemption.within_cluster_queue,
             unsaved_time,
@@ -80,7 +80,7 @@ pub fn reclaimable_workloads(queue: QuotaNodeRef<'_>) -> Vec<&Workload> {
     let mut reclaimable = Vec::new();
     for candidate in queue.workloads().running.values() {
         let flavor_resources = candidate.resources.positive().map(|item| item.flavor_resource);
-        if usage.over_quota(tree, queue.place.node, flavor_resources) {
+        if usage.over_quota(tree, queue.location.node, flavor_resources) {
             usage.remove(tree, &candidate.resources);
             reclaimable.push(&queue.state.workloads()[candidate.slot]);
         }

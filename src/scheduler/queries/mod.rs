@@ -8,6 +8,6 @@ mod exposure;
 mod waits;
 
 pub use claim_blockers::ClaimBlockers;
-pub use examine::{Examination, ProspectiveAdmission, could_act, examine, examine_idle, would_get};
+pub use examine::{Examination, ProspectiveAdmission};
 pub use exposure::{Exposure, reclaimable_workloads};
 pub use waits::{WaitAnomaly, wait_anomalies};

@@ -38,15 +38,15 @@ pub fn wait_anomalies(queue: QuotaNodeRef<'_>, now: Time) -> Vec<(WaitAnomaly, &
         if is_claim_within_nominal(queue, claimant) {
             anomalies.push((WaitAnomaly::WithinNominalQuota, claimant));
         }
-        let options = state.options(queue, &claimant.submission.pod_sets);
+        let options = state.flavor_options(queue, &claimant.submission.pod_sets);
         let first_fit = FirstFit { tree, workload: claimant, options: &options };
         if first_fit.succeeds(FlavorsTried::Eligible, is_idle) {
             anomalies.push((WaitAnomaly::IdleCapacity, claimant));
         }
     }
-    for head in queue.workloads().line.firsts() {
+    for head in queue.workloads().pending_queue.class_heads() {
         let workload = &state.workloads()[head.slot];
-        let first_fit = FirstFit { tree, workload, options: state.options_of(head, queue.place) };
+        let first_fit = FirstFit { tree, workload, options: state.flavor_options_of(head, queue.location) };
         if first_fit.succeeds(FlavorsTried::Eligible, is_within_nominal) {
             anomalies.push((WaitAnomaly::WithinNominalQuota, workload));
         }

@@ -97,7 +97,7 @@ fn play(
                 fork.fire_timers_before(entry.time, &actual)?;
             }
         }
-        let transitions = actual.apply_entry(&entry);
+        let transitions = review.apply(&mut actual, &entry)?;
         ledger.observe(&entry, &transitions, &actual);
         for fork in &mut *forks {
             fork.follow(&entry, &actual);

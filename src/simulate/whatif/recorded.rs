@@ -74,7 +74,8 @@ impl RecordedWorkloads {
                     live.insert(key.clone(), Workload::new(submission.clone(), *priority, seq, entry.time));
                     behaviours.insert(seq, Behaviour::default());
                 }
-                let at = EventPosition { seq, time: entry.time, stamp: CycleId { entry: entry.first, cycle: *cycle } };
+                let at =
+                    EventPosition { seq, time: entry.time, cycle_id: CycleId { entry: entry.first, cycle: *cycle } };
                 let Some(transition) = live.get_mut(key).and_then(|workload| workload.apply(event, at)) else {
                     continue;
                 };

@@ -54,7 +54,7 @@ impl State {
         if event.object().is_none() {
             self.put_object_changes_into_effect();
         }
-        let position = EventPosition { seq: self.seq.next(), time: self.time, stamp: cycle };
+        let position = EventPosition { seq: self.seq.next(), time: self.time, cycle_id: cycle };
         let slot = event.workload().and_then(|key| self.workloads.find(key));
         if self.mode == LogMode::Scheduling {
             impossible::check(position.seq, event, slot.map(|slot| &self.workloads[slot]))?;
@@ -155,14 +155,14 @@ impl State {
     fn remove_workload(&mut self, slot: Slot) -> Workload {
         let mut queue_with_new_room: Option<NodeLocation> = None;
         if self.workloads[slot].phase() == Phase::Admitted {
-            queue_with_new_room = self.workloads.index_entry(slot).map(|entry| entry.place);
+            queue_with_new_room = self.workloads.index_entry(slot).map(|entry| entry.location);
         }
         self.unindex(slot);
         self.with_used_tries.remove(&slot);
         let removed = self.workloads.remove(slot);
         self.reset_tries(|workload, entry| {
             workload.preempted_by == Some(removed.submitted_seq)
-                || entry.is_some_and(|entry| Some(entry.place) == queue_with_new_room)
+                || entry.is_some_and(|entry| Some(entry.location) == queue_with_new_room)
         });
         removed
     }
@@ -177,7 +177,7 @@ impl State {
         if self.policy.historical {
             self.reset_tries_of_admitted();
         }
-        if self.policy.historical || self.policy.local_sharing.is_some() {
+        if self.policy.historical || self.policy.admission_sharing.is_some() {
             self.unsettle_all();
         }
     }
@@ -191,7 +191,7 @@ impl State {
         self.rebuild_indexes();
         self.forget_deleted_pools_and_levels();
         let trees = self.forest.trees_affected_by(&changed);
-        self.reset_tries(|_, entry| entry.is_some_and(|entry| trees.contains(&entry.place.tree)));
+        self.reset_tries(|_, entry| entry.is_some_and(|entry| trees.contains(&entry.location.tree)));
     }
 
     fn forget_deleted_pools_and_levels(&mut self) {
@@ -221,7 +221,7 @@ impl State {
             if let Some(entry) = entry
                 && entry.is_queued
             {
-                self.unsettled_trees.insert(entry.place.tree);
+                self.unsettled_trees.insert(entry.location.tree);
             }
             self.workloads[slot].tries = 0;
             false

@@ -141,10 +141,10 @@ impl Forest {
     /// What has been used since the last sample, in order of quota node and flavor resource (rule H2).
     pub fn usage_since_last_sample(&self, now: Time) -> Vec<(QuotaNodeKey, FlavorResource, UsageIntegral)> {
         let mut used: Vec<_> =
-            self.all_histories(now).filter(|(_, _, history)| history.area != UsageIntegral::default()).collect();
+            self.all_histories(now).filter(|(_, _, history)| history.integral != UsageIntegral::default()).collect();
         used.sort_by_key(|(node, flavor_resource, _)| (*node, *flavor_resource));
         used.into_iter()
-            .map(|(node, flavor_resource, history)| (node.clone(), flavor_resource.clone(), history.area))
+            .map(|(node, flavor_resource, history)| (node.clone(), flavor_resource.clone(), history.integral))
             .collect()
     }
 
@@ -170,7 +170,7 @@ impl Forest {
             tree_state.begin_sampling_interval(step, now);
         }
         self.dormant.retain(|_, dormant| {
-            *dormant = BorrowingHistory { history: step.next(dormant.history, 0), area: UsageIntegral::default() };
+            *dormant = BorrowingHistory { history: step.next(dormant.history, 0), integral: UsageIntegral::default() };
             dormant.history > 0.0
         });
         for ((node, flavor_resource, _), average) in borrowers().zip(sampled_averages) {

@@ -61,7 +61,7 @@ pub struct QuotaNodeRef<'a> {
     /// The tree that holds the quota node.
     pub tree_state: &'a TreeState,
     /// Where the quota node is.
-    pub place: NodeLocation,
+    pub location: NodeLocation,
 }
 
 /// The quota node's settings, and its relatives.
@@ -138,17 +138,17 @@ impl<'a> QuotaNodeRef<'a> {
 
     /// Whether two references from one state are to the same quota node.
     pub fn is_same_node(self, other: Self) -> bool {
-        self.place == other.place
+        self.location == other.location
     }
 
     /// Whether two quota nodes of one state have the same root.
     pub fn is_in_same_tree(self, other: Self) -> bool {
-        self.place.tree == other.place.tree
+        self.location.tree == other.location.tree
     }
 
     /// The quota node as its tree holds it.
     pub fn node(self) -> &'a QuotaNode {
-        &self.tree_state.tree[self.place.node]
+        &self.tree_state.tree[self.location.node]
     }
 
     /// The settings that only a ClusterQueue has.
@@ -157,7 +157,7 @@ impl<'a> QuotaNodeRef<'a> {
     }
 
     fn relative(self, node: QuotaNodeId) -> Self {
-        Self { place: NodeLocation { node, ..self.place }, ..self }
+        Self { location: NodeLocation { node, ..self.location }, ..self }
     }
 }
 
@@ -165,12 +165,12 @@ impl<'a> QuotaNodeRef<'a> {
 impl<'a> QuotaNodeRef<'a> {
     /// The share by present usage, as reports show it.
     pub fn share(self) -> ShareParts<'a> {
-        self.tree_state.share_parts(&self.tree_state.present, self.place.node, self.state.policy.present)
+        self.tree_state.share_parts(&self.tree_state.present, self.location.node, self.state.policy.present)
     }
 
     /// Whether the quota node borrows anything, by present usage (rule S1).
     pub fn is_borrowing(self) -> bool {
-        self.tree_state.present.borrows(&self.tree_state.tree, self.place.node)
+        self.tree_state.present.borrows(&self.tree_state.tree, self.location.node)
     }
 
     /// The flavor resources that are listed or in use, in order of name.
@@ -181,29 +181,29 @@ impl<'a> QuotaNodeRef<'a> {
     /// The same as [`Self::flavor_resources`], with those that are neither listed nor in use any more. This list keeps
     /// its length and order for as long as [`State::tree_generation`] stays equal.
     pub fn all_flavor_resources(self) -> impl Iterator<Item = FlavorResourceStatus<'a>> {
-        self.tree_state.tree.cell_ids(self.place.node).map(move |cell| self.status_of(cell))
+        self.tree_state.tree.cell_ids(self.location.node).map(move |cell| self.status_of(cell))
     }
 
     /// The figures of one flavor resource, if the quota node has it.
     pub fn flavor_resource(self, flavor_resource: &FlavorResource) -> Option<FlavorResourceStatus<'a>> {
-        Some(self.status_of(self.tree_state.tree.cell_named(self.place.node, flavor_resource)?))
+        Some(self.status_of(self.tree_state.tree.cell_named(self.location.node, flavor_resource)?))
     }
 
     /// What the quota node could take now, by planned usage. It is negative where more is in use than there is.
     pub fn planned_balance(self, flavor_resource: &FlavorResource) -> Option<WideAmount> {
         let TreeState { tree, planned, .. } = self.tree_state;
-        Some(planned.balance(tree, tree.cell_named(self.place.node, flavor_resource)?))
+        Some(planned.balance(tree, tree.cell_named(self.location.node, flavor_resource)?))
     }
 
     /// The subtree quota of each resource, summed over its flavors.
     pub fn subtree_quota_by_resource(self) -> Figures {
-        self.by_resource(|cell| self.tree_state.tree[cell].total)
+        self.by_resource(|cell| self.tree_state.tree[cell].subtree_quota)
     }
 
     /// Whether this queue, or a Cohort above it, has given out more than there is of anything that an admission uses.
     pub fn is_overdrawn_in(self, admission: &Admission) -> bool {
         let TreeState { tree, present, .. } = self.tree_state;
-        let resources = ResourceVector::of(admission, tree, self.place.node).unwrap_or_default();
+        let resources = ResourceVector::of(admission, tree, self.location.node).unwrap_or_default();
         resources.positive().any(|item| present.is_overdrawn(tree, item.cell))
     }
 
@@ -224,13 +224,13 @@ impl<'a> QuotaNodeRef<'a> {
             return None;
         }
         let may_borrow = cell.listed && cell.parent.is_some();
-        Some(if may_borrow { cell.total + cell.borrowing_limit } else { cell.total })
+        Some(if may_borrow { cell.subtree_quota + cell.borrowing_limit } else { cell.subtree_quota })
     }
 
     /// The cells that are listed or in use.
     pub fn cells(self) -> impl Iterator<Item = CellId> {
         let TreeState { tree, present, .. } = self.tree_state;
-        tree.cell_ids(self.place.node).filter(|cell| tree[*cell].listed || present[*cell] > 0)
+        tree.cell_ids(self.location.node).filter(|cell| tree[*cell].listed || present[*cell] > 0)
     }
 
     /// An amount of each cell, summed over the flavors of each resource.
@@ -250,7 +250,7 @@ impl<'a> QuotaNodeRef<'a> {
             flavor_resource: tree.flavor_resource_of(id),
             is_listed: cell.listed,
             nominal_quota: cell.nominal,
-            subtree_quota: cell.total,
+            subtree_quota: cell.subtree_quota,
             potential: cell.potential,
             borrows_beyond: cell.borrows_beyond(),
             present_usage: present[id],
@@ -283,7 +283,7 @@ impl<'a> QuotaNodeRef<'a> {
 
     /// The workloads of the pending queue, in no useful order.
     pub fn queued_workloads(self) -> impl Iterator<Item = &'a Workload> {
-        self.workloads().line.members().map(move |slot| &self.state.workloads[slot])
+        self.workloads().pending_queue.members().map(move |slot| &self.state.workloads[slot])
     }
 
     /// The workloads of the pending queue, in the order of their turns (rule P1).
@@ -301,7 +301,7 @@ impl<'a> QuotaNodeRef<'a> {
         let workloads = &self.state.workloads;
         let slots = self.tree_state.claims.values();
         slots
-            .filter(move |slot| workloads.index_entry(**slot).is_some_and(|entry| entry.place == self.place))
+            .filter(move |slot| workloads.index_entry(**slot).is_some_and(|entry| entry.location == self.location))
             .map(|slot| &workloads[*slot])
     }
 
@@ -312,6 +312,6 @@ impl<'a> QuotaNodeRef<'a> {
 
     /// The indexes of the queue's workloads.
     pub fn workloads(self) -> &'a QueueState {
-        self.tree_state.queue(self.place.node)
+        self.tree_state.queue(self.location.node)
     }
 }

@@ -94,10 +94,10 @@ impl TreeState {
             self.advance_meters(&entry.resources, now);
             self.present.add(&self.tree, &entry.resources);
         }
-        let queue = &mut self.queues[entry.place.node.index()];
+        let queue = &mut self.queues[entry.location.node.index()];
         match workload.status {
             WorkloadStatus::Waiting if entry.is_queued => {
-                let is_class_head = queue.line.insert(slot, workload);
+                let is_class_head = queue.pending_queue.insert(slot, workload);
                 if !is_class_head {
                     return CycleImpact::Unchanged;
                 }
@@ -134,10 +134,10 @@ impl TreeState {
             self.advance_meters(&entry.resources, now);
             self.present.remove(&self.tree, &entry.resources);
         }
-        let queue = &mut self.queues[entry.place.node.index()];
+        let queue = &mut self.queues[entry.location.node.index()];
         match workload.status {
             WorkloadStatus::Waiting if entry.is_queued => {
-                let was_class_head = queue.line.remove(workload);
+                let was_class_head = queue.pending_queue.remove(workload);
                 if !was_class_head {
                     return CycleImpact::Unchanged;
                 }
@@ -165,13 +165,13 @@ impl TreeState {
 
     /// A cell's history, with its usage from the last sample up to `now`.
     pub(super) fn history_at(&self, cell: CellId, now: Time) -> BorrowingHistory {
-        BorrowingHistory { history: self.history[cell.index()], area: self.meter_reading(cell, now) }
+        BorrowingHistory { history: self.history[cell.index()], integral: self.meter_reading(cell, now) }
     }
 
     /// Gives a cell the history that it had before the tree was built.
     pub(super) fn restore_history(&mut self, cell: CellId, saved: BorrowingHistory, now: Time) {
         self.history[cell.index()] = saved.history;
-        self.meters[cell.index()] = UsageMeter::new(saved.area, now);
+        self.meters[cell.index()] = UsageMeter::new(saved.integral, now);
     }
 
     /// Decays all history as for a sample in which nothing was borrowed, and sets the meters back to 0.
@@ -198,11 +198,11 @@ impl TreeState {
 }
 
 fn candidate(tree: &QuotaTree, slot: Slot, workload: &Workload, entry: &IndexEntry) -> Candidate {
-    let queue = tree[entry.place.node].queue.as_ref();
+    let queue = tree[entry.location.node].queue.as_ref();
     let default_interval = queue.and_then(|queue| queue.spec.workload_defaults.checkpoint_interval);
     Candidate {
         slot,
-        queue: entry.place.node,
+        queue: entry.location.node,
         order: workload.victim_order().expect("only an Admitted workload is a candidate"),
         admitted_at: workload.since,
         resources: entry.resources.clone(),

@@ -14,7 +14,7 @@ pub struct BorrowingHistory {
     /// The moving average of borrowing, as of the last usage sample.
     pub history: f64,
     /// The usage and the borrowing since the last sample, each multiplied by milliseconds.
-    pub area: UsageIntegral,
+    pub integral: UsageIntegral,
 }
 
 /// The borrowing history of each quota node in each flavor resource.

@@ -77,7 +77,7 @@ pub struct Consumed {
     /// The moving average of usage, as of the last usage sample (rule A2).
     pub average: f64,
     /// Usage times milliseconds, since the last sample.
-    pub area: u128,
+    pub integral: u128,
 }
 
 /// What each LocalQueue has consumed of each resource.
@@ -116,7 +116,10 @@ impl LocalQueueMeter {
     }
 
     fn consumed_at(&self, now: Time) -> Consumed {
-        Consumed { area: integrate(self.consumed.area, self.present, now - self.counted_until), ..self.consumed }
+        Consumed {
+            integral: integrate(self.consumed.integral, self.present, now - self.counted_until),
+            ..self.consumed
+        }
     }
 
     fn change_usage(&mut self, change: WideAmount, phase: Phase, now: Time) {
@@ -188,7 +191,7 @@ impl LocalQueueMeters {
         }
         self.0.retain(|_, meters| {
             meters.retain(|_, meter| {
-                meter.consumed = Consumed { average: step.next(meter.consumed.average, 0), area: 0 };
+                meter.consumed = Consumed { average: step.next(meter.consumed.average, 0), integral: 0 };
                 meter.counted_until = now;
                 meter.consumed.average > 0.0 || meter.planned > 0 || meter.present > 0
             });

@@ -48,11 +48,11 @@ impl Refold {
     pub fn replace_history_of(self, state: &State) -> State {
         let mut snapshot = state.snapshot();
         if let Some(MovingAverages { half_life, values }) = self.nodes {
-            for borrowing in snapshot.memories.values_mut() {
+            for borrowing in snapshot.borrowing_histories.values_mut() {
                 borrowing.history = 0.0;
             }
             for (key, history) in values {
-                snapshot.memories.entry(key).or_default().history = history;
+                snapshot.borrowing_histories.entry(key).or_default().history = history;
             }
             let mut configuration = Arc::unwrap_or_clone(snapshot.objects.configuration());
             if let Some(sharing) = &mut configuration.fair_sharing {
@@ -61,11 +61,11 @@ impl Refold {
             }
         }
         if let Some(MovingAverages { values, .. }) = self.local_queues {
-            for consumed in snapshot.consumption.values_mut() {
+            for consumed in snapshot.local_queue_history.values_mut() {
                 consumed.average = 0.0;
             }
             for (key, average) in values {
-                snapshot.consumption.entry(key).or_default().average = average;
+                snapshot.local_queue_history.entry(key).or_default().average = average;
             }
         }
         snapshot.into()

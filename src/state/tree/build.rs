@@ -160,7 +160,7 @@ impl TreeBuilder<'_> {
             name: name.clone(),
             inactive: self.why_inactive(name, parent),
             preference: self.flavor_preference(&spec),
-            orders_by_usage: asks_for_usage_order && self.policy.local_sharing.is_some(),
+            orders_by_usage: asks_for_usage_order && self.policy.admission_sharing.is_some(),
             spec,
         }
     }
@@ -289,7 +289,7 @@ fn add_cells(tree: &mut QuotaTree, node: QuotaNodeId, sums: BTreeMap<FlavorResou
             height: tree[node].height,
             listed: sums.listed,
             nominal: sums.nominal,
-            total: sums.subtree_quota,
+            subtree_quota: sums.subtree_quota,
             kept: sums.kept(),
             borrowing_limit: sums.borrowing_limit,
             draw_limit: add_quota(sums.lent(), sums.borrowing_limit),

@@ -102,7 +102,7 @@ pub struct Cell {
     /// The quota node's own `nominalQuota`.
     pub nominal: WideAmount,
     /// The subtree quota: the nominal quota, and all that the children lend (rule Q1).
-    pub total: WideAmount,
+    pub subtree_quota: WideAmount,
     /// The part of the subtree quota that a `lendingLimit` keeps from the parent (rule Q2).
     pub(super) kept: WideAmount,
     pub(crate) borrowing_limit: WideAmount,
@@ -116,7 +116,7 @@ impl Cell {
     /// The quota beyond which usage counts as borrowed. Nothing is borrowed at a root, or of what nobody lists (rules
     /// S1 and H1).
     pub fn borrows_beyond(&self) -> Option<WideAmount> {
-        (self.listed && self.parent.is_some()).then_some(self.total)
+        (self.listed && self.parent.is_some()).then_some(self.subtree_quota)
     }
 
     /// How much of a usage is borrowed.

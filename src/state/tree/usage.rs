@@ -98,7 +98,7 @@ impl TreeUsage {
     /// (rule Q4). The balance is negative where more is in use than there is.
     pub fn balance(&self, tree: &QuotaTree, id: CellId) -> WideAmount {
         let cell = &tree[id];
-        let Some(parent) = cell.parent else { return cell.total - self[id] };
+        let Some(parent) = cell.parent else { return cell.subtree_quota - self[id] };
         let unused_kept = (cell.kept - self[id]).max(0);
         let drawn = (self[id] - cell.kept).max(0);
         unused_kept + self.balance(tree, parent).min(cell.draw_limit - drawn)
@@ -139,7 +139,7 @@ impl TreeUsage {
     ) -> impl Iterator<Item = (CellId, bool)> {
         let mut rest = WideAmount::from(amount);
         tree.cell_path(cell).map(move |id| {
-            let is_covered = self[id] + rest <= tree[id].total;
+            let is_covered = self[id] + rest <= tree[id].subtree_quota;
             let unused_kept = (tree[id].kept - self[id]).max(0);
             rest = (rest - unused_kept).max(0);
             (id, is_covered)
@@ -188,7 +188,7 @@ impl TreeUsage {
         flavor_resources
             .into_iter()
             .filter_map(|flavor_resource| tree.cell(node, flavor_resource))
-            .any(|cell| self[cell] > tree[cell].total)
+            .any(|cell| self[cell] > tree[cell].subtree_quota)
     }
 
     /// Whether a quota node borrows any flavor resource from its parent (rule S1).
@@ -256,7 +256,7 @@ mod tests {
             [("a", 8, 5, 24, 0), ("b", 4, 0, 10, 0), ("lab", 9, 0, 19, 1), ("c", 10, 0, 19, 0), ("root", 19, 0, 19, 2)];
         for row in expected {
             let cell = &example.tree()[example.cell(row.0)];
-            assert_eq!((row.0, cell.total, cell.kept, cell.potential, cell.height), row);
+            assert_eq!((row.0, cell.subtree_quota, cell.kept, cell.potential, cell.height), row);
         }
     }
 

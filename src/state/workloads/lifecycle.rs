@@ -15,7 +15,7 @@ pub struct EventPosition {
     /// The time of the event's entry.
     pub time: Time,
     /// The scheduling cycle that recorded the event.
-    pub stamp: CycleId,
+    pub cycle_id: CycleId,
 }
 
 /// One workload's change of phase.
@@ -110,7 +110,7 @@ impl Workload {
             }
             Event::WorkloadAdmitted { attempt, admission, .. } => {
                 self.status =
-                    WorkloadStatus::Admitted { admission: admission.clone(), decision: at.seq, stamp: at.stamp };
+                    WorkloadStatus::Admitted { admission: admission.clone(), decision: at.seq, cycle_id: at.cycle_id };
                 self.attempt = *attempt;
                 self.checkpointed_at = None;
                 PhaseChange::Admitted { admission: admission.clone(), attempt: *attempt }
@@ -178,8 +178,8 @@ mod tests {
     use crate::state::fixtures::{admitted, checkpointed, minute, preempted, released, workload};
 
     fn apply_at(workload: &mut Workload, minutes: i64, event: Event) -> Option<Transition> {
-        let stamp = CycleId { entry: Seq::FIRST, cycle: 1 };
-        workload.apply(&event, EventPosition { seq: Seq::FIRST, time: minute(minutes), stamp })
+        let cycle_id = CycleId { entry: Seq::FIRST, cycle: 1 };
+        workload.apply(&event, EventPosition { seq: Seq::FIRST, time: minute(minutes), cycle_id })
     }
 
     #[test]

@@ -99,7 +99,7 @@ impl PendingQueue {
     }
 
     /// The head of each equivalence class: higher priority first, then older.
-    pub fn firsts(&self) -> impl Iterator<Item = &ClassHead> {
+    pub fn class_heads(&self) -> impl Iterator<Item = &ClassHead> {
         self.heads.values()
     }
 
@@ -110,7 +110,7 @@ impl PendingQueue {
         workloads: &Workloads,
         usage_of: impl Fn(&Workload) -> LocalQueueUsage,
     ) -> Vec<&ClassHead> {
-        let mut heads: Vec<&ClassHead> = self.firsts().collect();
+        let mut heads: Vec<&ClassHead> = self.class_heads().collect();
         heads.sort_by_cached_key(|head| (usage_of(&workloads[head.slot]), workloads[head.slot].queue_order()));
         let mut seen = BTreeSet::new();
         heads.retain(|head| {
@@ -180,7 +180,7 @@ mod tests {
     }
 
     fn heads<'a>(queue: &PendingQueue, workloads: &'a Workloads) -> Vec<&'a str> {
-        queue.firsts().map(|head| workloads[head.slot].key().name()).collect()
+        queue.class_heads().map(|head| workloads[head.slot].key().name()).collect()
     }
 
     #[test]

@@ -12,7 +12,7 @@ use crate::{
 #[derive(Debug, Clone, Default)]
 pub struct QueueState {
     /// The pending workloads that wait for their turn.
-    pub line: PendingQueue,
+    pub pending_queue: PendingQueue,
     /// The Admitted workloads, in the order in which they would be victims.
     pub running: BTreeMap<VictimOrder, Candidate>,
     /// The Admitted workloads by what they use. Bounds over these classes spare a search most of its candidates.
@@ -29,7 +29,7 @@ impl QueueState {
     /// The state of a quota node that has no workloads.
     pub(in crate::state) fn new(node: &QuotaNode) -> Self {
         if node.orders_by_usage() {
-            Self { line: PendingQueue::ordered_by_usage(), ..Self::default() }
+            Self { pending_queue: PendingQueue::ordered_by_usage(), ..Self::default() }
         } else {
             Self::default()
         }
@@ -37,7 +37,7 @@ impl QueueState {
 
     /// How many workloads are Pending: queued, claiming or withheld.
     pub fn pending(&self) -> usize {
-        self.line.len() + self.claims + self.withheld
+        self.pending_queue.len() + self.claims + self.withheld
     }
 
     /// Adds a workload that is Admitted.

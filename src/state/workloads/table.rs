@@ -36,7 +36,7 @@ impl Slot {
 #[derive(Debug, Clone)]
 pub struct IndexEntry {
     /// The ClusterQueue whose quota the workload holds, claims or waits for.
-    pub place: NodeLocation,
+    pub location: NodeLocation,
     /// Whether the workload is in that ClusterQueue's pending queue.
     pub(in crate::state) is_queued: bool,
     /// What the workload holds or claims.

@@ -61,7 +61,7 @@ pub enum WorkloadStatus {
         /// The event that admitted the workload.
         decision: Seq,
         /// The cycle that admitted the workload.
-        stamp: CycleId,
+        cycle_id: CycleId,
     },
     /// The workload has been evicted, and holds its quota until it has stopped (rule K2).
     Stopping {
@@ -165,14 +165,9 @@ impl Workload {
         QueueOrder { priority: Reverse(self.priority), submitted_seq: self.submitted_seq }
     }
 
-    /// The same as [`Self::queue_order`].
-    pub fn seniority(&self) -> QueueOrder {
-        self.queue_order()
-    }
-
     /// The workload's rank as a victim, if it is Admitted.
     pub(in crate::state) fn victim_order(&self) -> Option<VictimOrder> {
-        let WorkloadStatus::Admitted { stamp, .. } = self.status else { return None };
-        Some(VictimOrder { priority: self.priority, admitted: Reverse(stamp), submitted_seq: self.submitted_seq })
+        let WorkloadStatus::Admitted { cycle_id, .. } = self.status else { return None };
+        Some(VictimOrder { priority: self.priority, admitted: Reverse(cycle_id), submitted_seq: self.submitted_seq })
     }
 }

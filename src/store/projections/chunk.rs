@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::{Entry, Event, Seq, Time},
-    state::State,
+    state::{State, Transition},
     store::{
         Result, StoreError,
         disk::{
@@ -67,12 +67,11 @@ pub(super) fn files(folder: &Path) -> Vec<PathBuf> {
     files_with_extension(folder, CHUNK_EXTENSION)
 }
 
-/// Applies an entry of `log` to a state. An impossible event means that the log is damaged, and leaves the state half changed.
-pub(super) fn apply_stored_entry(state: &mut State, entry: &Entry, log: &Log) -> Result<()> {
-    match state.try_apply_entry(entry) {
-        Ok(_transitions) => Ok(()),
-        Err(impossible) => Err(StoreError::damaged(log.dir(), impossible)),
-    }
+/// Applies an entry of `log` to a state.
+///
+/// An impossible event means that the log is damaged. It leaves the state half changed.
+pub fn apply_stored_entry(state: &mut State, entry: &Entry, log: &Log) -> Result<Vec<Transition>> {
+    state.try_apply_entry(entry).map_err(|impossible| StoreError::damaged(log.dir(), impossible))
 }
 
 fn crc_of_entry(log: &Log, seq: Seq) -> Result<u32> {

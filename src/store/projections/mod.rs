@@ -31,6 +31,7 @@ use std::{
     sync::Arc,
 };
 
+pub use chunk::apply_stored_entry;
 use chunk::{Chunk, OpenChunk};
 pub use index::IndexTerm;
 pub use logged_event::LoggedEvent;

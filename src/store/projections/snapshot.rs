@@ -120,19 +120,19 @@ pub(super) fn encode(snapshot: &Snapshot) -> Vec<u8> {
         .map(|workload| StoredWorkload::new(workload, &mut pod_sets, &mut admissions))
         .collect();
     let borrowing_histories =
-        snapshot.memories.iter().map(|((node, flavor_resource), borrowed)| StoredBorrowingHistory {
+        snapshot.borrowing_histories.iter().map(|((node, flavor_resource), borrowed)| StoredBorrowingHistory {
             node: node.into(),
             flavor_resource: flavor_resource.into(),
             history: borrowed.history,
-            usage_integral: borrowed.area.usage,
-            borrowing_integral: borrowed.area.borrowing,
+            usage_integral: borrowed.integral.usage,
+            borrowing_integral: borrowed.integral.borrowing,
         });
     let local_queue_usage =
-        snapshot.consumption.iter().map(|((local_queue, resource), consumed)| StoredLocalQueueUsage {
+        snapshot.local_queue_history.iter().map(|((local_queue, resource), consumed)| StoredLocalQueueUsage {
             local_queue: local_queue.as_str(),
             resource: resource.as_str(),
             average: consumed.average,
-            integral: consumed.area,
+            integral: consumed.integral,
         });
     format::encode(&StoredSnapshot {
         seq: snapshot.seq.0,
@@ -158,12 +158,12 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Snapshot, Undecodable> {
         let integral = UsageIntegral { usage: stored.usage_integral, borrowing: stored.borrowing_integral };
         (
             (stored.node.into(), stored.flavor_resource.into()),
-            BorrowingHistory { history: stored.history, area: integral },
+            BorrowingHistory { history: stored.history, integral: integral },
         )
     });
     let local_queue_usage = snapshot.local_queue_usage.into_iter().map(|stored| {
         let key = (LocalQueueKey::trusted(stored.local_queue), ResourceName::trusted(stored.resource));
-        (key, Consumed { average: stored.average, area: stored.integral })
+        (key, Consumed { average: stored.average, integral: stored.integral })
     });
     let pod_sets: Vec<_> =
         snapshot.pod_sets.iter().map(|stored| v1::decode_pod_sets(stored)).collect::<Result<_, _>>()?;
@@ -181,8 +181,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Snapshot, Undecodable> {
             .iter()
             .map(|stored| stored.restore(&pod_sets, &admissions))
             .collect::<Result<_, _>>()?,
-        memories: borrowing_histories.collect(),
-        consumption: local_queue_usage.collect(),
+        borrowing_histories: borrowing_histories.collect(),
+        local_queue_history: local_queue_usage.collect(),
         pools: snapshot.pools.into_iter().map(Into::into).collect(),
     })
 }
@@ -228,11 +228,11 @@ impl<'a> StoredWorkload<'a> {
             state::WorkloadStatus::Claiming { admission, decision } => {
                 StoredStatus::Claiming { admission: admissions.index_of(admission), decision: decision.0 }
             }
-            state::WorkloadStatus::Admitted { admission, decision, stamp } => StoredStatus::Admitted {
+            state::WorkloadStatus::Admitted { admission, decision, cycle_id } => StoredStatus::Admitted {
                 admission: admissions.index_of(admission),
                 decision: decision.0,
-                entry: stamp.entry.0,
-                cycle: stamp.cycle,
+                entry: cycle_id.entry.0,
+                cycle: cycle_id.cycle,
             },
             state::WorkloadStatus::Stopping { admission, eviction, stop_by } => StoredStatus::Stopping {
                 admission: admissions.index_of(admission),
@@ -272,7 +272,7 @@ impl<'a> StoredWorkload<'a> {
             StoredStatus::Admitted { admission, decision, entry, cycle } => state::WorkloadStatus::Admitted {
                 admission: look_up(admissions, admission)?,
                 decision: Seq(decision),
-                stamp: CycleId { entry: Seq(entry), cycle },
+                cycle_id: CycleId { entry: Seq(entry), cycle },
             },
             StoredStatus::Stopping { admission, eviction, stop_by } => state::WorkloadStatus::Stopping {
                 admission: look_up(admissions, admission)?,

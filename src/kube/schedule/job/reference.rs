@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{
-    kube::is_from_kubernetes,
-    model::{Submission, WorkloadKey},
-};
+use crate::model::{Submission, WorkloadKey};
 
 /// The label on a workload that holds the uid of its job.
 pub(super) const JOB_UID_LABEL: &str = "kueue.x-k8s.io/job-uid";
@@ -37,7 +34,7 @@ impl JobRef {
 
     /// The job that a workload stands for. A workload from fairlog's API stands for none, whatever its labels say.
     pub fn of_workload(submission: &Submission) -> Option<Self> {
-        if !is_from_kubernetes(submission) {
+        if !submission.is_from_kubernetes() {
             return None;
         }
         let uid = submission.labels.get(JOB_UID_LABEL)?;

@@ -44,7 +44,7 @@ fn read(root: &Field<'_>, job: &JobRef, pod_sets: &[JobPodSet], pod_priority: Op
         priority_class_name,
         labels,
         owner: format!("{}/{}", job.kind, job.name).parse().ok(),
-        // See `is_from_kubernetes`.
+        // See `Submission::is_from_kubernetes`.
         grace_period: None,
         ..Submission::plain(job.workload_key()?, Uuid::nil(), label(QUEUE_LABEL)?.parse()?, pod_sets)
     })

@@ -36,7 +36,7 @@ impl SeriesBlock {
             position,
         };
         block.record_all_nodes(state);
-        for ((node, flavor_resource), borrowed) in state.memories() {
+        for ((node, flavor_resource), borrowed) in state.borrowing_histories() {
             if borrowed.history > 0.0 {
                 let recorder = block.nodes.entry(node).or_default();
                 let flavor_resource = recorder.index_of(&flavor_resource);
