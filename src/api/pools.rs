@@ -9,7 +9,7 @@ use super::{
     page::ContinueToken,
     time::{Span, When},
 };
-use crate::model::{Figure, LevelDemand, LevelName, Limits, Millis, PoolName, PoolRule, Time};
+use crate::model::{Figure, LevelDemand, LevelLimits, LevelName, Millis, PoolName, PoolRule, Time};
 
 /// A concurrency pool: the seats of a server, shared among priority levels.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -19,7 +19,7 @@ pub struct PoolView {
     pub name: PoolName,
     /// The limit that the server is to enforce for each level.
     #[schema(value_type = BTreeMap<String, u64>)]
-    pub limits: Limits,
+    pub limits: LevelLimits,
     /// The rule that set the limits.
     pub rule: PoolRule,
     /// How many seats the pool has.

@@ -66,7 +66,7 @@ impl Counters {
         let Some(victim) = state.workload(&preempted.workload) else { return };
         for (resource, amount) in victim.submission.total_requests() {
             let labels = vec![queue_label(), ("resource", resource.to_string())];
-            self.preempted_resources.get_or_create(&labels).inc_by(resource.natural(amount as f64).0);
+            self.preempted_resources.get_or_create(&labels).inc_by(resource.to_figure(amount as f64).0);
         }
     }
 }

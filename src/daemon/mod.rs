@@ -55,13 +55,13 @@ pub use start::{DaemonOptions, ReplicationConfig};
 use tokio::sync::{oneshot, watch};
 pub use watchers::{Watchers, WorkloadWatch};
 use writer::{Applied, PoolView, ReplySender, WorkloadView, WriterRequest};
-pub use writer::{Receipt, TokenChange, WorkloadChange, WorkloadReceipt};
+pub use writer::{TokenChange, WorkloadChange, WorkloadReceipt};
 
 use crate::{
-    engine::{Change, Command, ObservedEvents, Origin, WorkloadTarget},
-    model::{Demands, LogMode, PoolName, Submission},
+    engine::{Change, ObservedEvents, Origin, WorkloadTarget},
+    model::{LevelDemands, LogMode, PoolName, Submission},
     review::{Cancel, Review, ReviewError},
-    store::{Keyring, StoreError, log::Log, postgres::SILENCE, projections::Projections},
+    store::{Keyring, StoreError, log::Log, postgres::LEADER_TIMEOUT, projections::Projections},
 };
 
 /// How many requests may wait in the writer's inbox.
@@ -180,7 +180,12 @@ impl Daemon {
     }
 
     /// Reports one period's demand in a concurrency pool, and returns the pool with its new limits.
-    pub async fn sample_pool(&self, origin: Origin, pool: PoolName, demands: Demands) -> Result<PoolView, WriteError> {
+    pub async fn sample_pool(
+        &self,
+        origin: Origin,
+        pool: PoolName,
+        demands: LevelDemands,
+    ) -> Result<PoolView, WriteError> {
         self.refuse_if_observing()?;
         self.request(|reply| WriterRequest::SamplePool { origin, pool, demands, reply }).await
     }
@@ -198,27 +203,6 @@ impl Daemon {
     /// Creates or revokes a named token. The change is in force on return.
     pub async fn change_tokens(&self, origin: Origin, change: TokenChange) -> Result<(), WriteError> {
         self.request(|reply| WriterRequest::ChangeTokens { origin, change, reply }).await
-    }
-
-    /// Passes a command to the method for its kind.
-    ///
-    /// # Panics
-    ///
-    /// On `Command::Start` and `Command::Log`, which only the writer itself issues.
-    pub async fn write(&self, origin: Origin, command: Command) -> Result<Receipt, WriteError> {
-        let (target, change) = match command {
-            Command::Change(change) => return self.change_objects(origin, change).await.map(Receipt::Objects),
-            Command::Submit(submission) => return self.submit(origin, submission).await.map(Receipt::from),
-            Command::Sample { pool, demands } => {
-                return Ok(Receipt::Pool(Box::new(self.sample_pool(origin, pool, demands).await?)));
-            }
-            Command::Update { target, priority, active } => (target, WorkloadChange::Update { priority, active }),
-            Command::Finish { target, outcome } => (target, WorkloadChange::Finish(outcome)),
-            Command::Release(target) => (target, WorkloadChange::Release),
-            Command::Checkpoint(target) => (target, WorkloadChange::Checkpoint),
-            Command::Start(_) | Command::Log(_) => unreachable!("only the writer logs starts and remarks"),
-        };
-        self.change_workload(origin, target, change).await.map(Receipt::from)
     }
 
     fn refuse_if_observing(&self) -> Result<(), WriteError> {
@@ -243,9 +227,9 @@ impl Daemon {
 
 /// Leadership of a shared log. A daemon with a log of its own is always the leader.
 impl Daemon {
-    /// Whether this daemon was the leader when it last heard from the database. [`Self::confirm`] asks again.
-    pub fn leads(&self) -> bool {
-        self.writer.is_some() && self.standing().is_none_or(|status| status.borrow().part == ReplicaRole::Leader)
+    /// Whether this daemon was the leader when it last heard from the database. [`Self::confirm_leadership`] asks again.
+    pub fn is_leader(&self) -> bool {
+        self.writer.is_some() && self.replica_status().is_none_or(|status| status.borrow().role == ReplicaRole::Leader)
     }
 
     /// The fencing check: a round trip through the writer to the database, which succeeds only for the leader.
@@ -253,12 +237,12 @@ impl Daemon {
     /// Call this right before any side effect outside the log, such as starting a Kubernetes Job. A daemon that was
     /// paused or cut off may have been replaced without knowing it, and would act on a stale state. Writes to the log
     /// need no such call, because every commit is fenced.
-    pub async fn confirm(&self) -> Result<(), WriteError> {
+    pub async fn confirm_leadership(&self) -> Result<(), WriteError> {
         self.request(|reply| WriterRequest::ConfirmLeadership { reply }).await
     }
 
     /// This daemon's role among the replicas, as it changes. `None` unless the log is shared.
-    pub fn standing(&self) -> Option<&watch::Receiver<ReplicaStatus>> {
+    pub fn replica_status(&self) -> Option<&watch::Receiver<ReplicaStatus>> {
         self.writer.as_ref()?.replica_status.as_ref()
     }
 
@@ -266,17 +250,18 @@ impl Daemon {
     ///
     /// Gives up after a while if the database does not answer, so that reads go on without it.
     pub async fn catch_up(&self) {
-        let Some(status) = self.standing().map(|status| status.borrow().clone()) else { return };
-        let timeout = match status.part {
+        let Some(status) = self.replica_status().map(|status| status.borrow().clone()) else { return };
+        let timeout = match status.role {
             // Nobody else can have taken the lead yet.
-            ReplicaRole::Leader if status.checked.elapsed() < SILENCE / 2 => return,
+            ReplicaRole::Leader if status.up_to_date_at.elapsed() < LEADER_TIMEOUT / 2 => return,
             ReplicaRole::CutOff => Duration::from_millis(250),
             ReplicaRole::Leader | ReplicaRole::Follower(_) => Duration::from_secs(10),
         };
         // A follower copies the log before it answers `NotLeader`, so that answer will do as well as success.
         // `Stopping` comes from a leader that has just been deposed, and has not copied anything yet.
-        let round_trip =
-            async { while matches!(self.confirm().await, Err(WriteError::Stopping)) && !self.watchers.is_closed() {} };
+        let round_trip = async {
+            while matches!(self.confirm_leadership().await, Err(WriteError::Stopping)) && !self.watchers.is_closed() {}
+        };
         let _ = tokio::time::timeout(timeout, round_trip).await;
     }
 }

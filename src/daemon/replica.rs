@@ -50,7 +50,7 @@ pub(super) fn run(
         // This drops the unsent replies, which tells their callers that their writes may or may not be in the log.
         resources = writer.into_resources();
         match outcome {
-            Err(error @ (StoreError::Away { .. } | StoreError::Fenced)) if !is_stopping => {
+            Err(error @ (StoreError::Unavailable { .. } | StoreError::Fenced)) if !is_stopping => {
                 tracing::warn!(%error, "it drops its state, and resumes from the log");
                 resources.publish_role(ReplicaRole::Follower(None), None);
             }
@@ -115,8 +115,8 @@ fn poll_database(resources: &mut WriterResources, own_url: &str) -> Result<bool>
             return Ok(true);
         }
         Ok(role) => resources.publish_role(role, Some(began)),
-        Err(error @ StoreError::Away { .. }) => {
-            if resources.replica_status.borrow().part != ReplicaRole::CutOff {
+        Err(error @ StoreError::Unavailable { .. }) => {
+            if resources.replica_status.borrow().role != ReplicaRole::CutOff {
                 tracing::warn!(%error, "writes are refused, and reads go on");
             }
             resources.publish_role(ReplicaRole::CutOff, None);
@@ -142,7 +142,7 @@ fn catch_up_and_campaign(resources: &mut WriterResources, own_url: &str) -> Resu
 
 /// Brings the local copy of the log and of the tokens up to the database's head, which it returns.
 pub(super) fn copy_new_entries(resources: &mut WriterResources) -> Result<HeadStatus> {
-    let mut head = resources.database.as_mut().ok_or(StoreError::Fenced)?.look()?;
+    let mut head = resources.database.as_mut().ok_or(StoreError::Fenced)?.head_status()?;
     let mut new_keyring = head.keyring.take();
     while let Some(database) = &mut resources.database {
         let fetched = database.records(resources.appender.log().head(), &head);

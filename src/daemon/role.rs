@@ -17,9 +17,9 @@ pub enum ReplicaRole {
 #[derive(Debug, Clone)]
 pub struct ReplicaStatus {
     /// The replica's role.
-    pub part: ReplicaRole,
+    pub role: ReplicaRole,
     /// When the replica last knew that it had the whole log.
-    pub checked: Instant,
+    pub up_to_date_at: Instant,
 }
 
 impl fmt::Display for ReplicaRole {

@@ -144,7 +144,7 @@ fn open_store(
     appender.seal_events = seal_events;
     let keyring = Keyring::load(dir)?;
     let clock = Clock::starting_at(wall().max(appender.log().head().time));
-    let status = ReplicaStatus { part: ReplicaRole::Follower(None), checked: Instant::now() };
+    let status = ReplicaStatus { role: ReplicaRole::Follower(None), up_to_date_at: Instant::now() };
     let mut resources = WriterResources {
         appender,
         database,

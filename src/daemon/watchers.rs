@@ -25,8 +25,8 @@ impl Watchers {
 
     /// Subscribes to the events of one workload.
     pub fn workload(self: &Arc<Self>, key: &WorkloadKey) -> WorkloadWatch {
-        let news = self.workloads.lock().entry(key.clone()).or_default().subscribe();
-        WorkloadWatch { watchers: self.clone(), key: key.clone(), news }
+        let changes = self.workloads.lock().entry(key.clone()).or_default().subscribe();
+        WorkloadWatch { watchers: self.clone(), key: key.clone(), changes }
     }
 
     /// Wakes the subscribers to the log, and to the workloads that these durable entries are about.
@@ -67,7 +67,7 @@ pub struct WorkloadWatch {
     watchers: Arc<Watchers>,
     key: WorkloadKey,
     /// Marked as changed whenever an event about the workload becomes durable.
-    pub news: watch::Receiver<()>,
+    pub changes: watch::Receiver<()>,
 }
 
 impl Drop for WorkloadWatch {

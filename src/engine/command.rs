@@ -5,7 +5,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::model::{
-    Cycle, Demands, Entry, Event, Object, ObjectKey, Outcome, PoolName, ReleaseCause, Submission, UpdateCause,
+    Cycle, Entry, Event, LevelDemands, Object, ObjectKey, Outcome, PoolName, ReleaseCause, Submission, UpdateCause,
     WorkloadKey,
 };
 
@@ -18,7 +18,7 @@ pub enum Command {
     /// A daemon of this version has started. A log that followed older rules follows the current ones from here on.
     Start(String),
     /// Applies and deletes objects. A batch may hold only one, because an entry's changes to objects take effect together.
-    Change(Change),
+    ChangeObjects(Change),
     /// Adds a workload. Repeating a submission changes nothing.
     Submit(Arc<Submission>),
     /// Changes a live workload.
@@ -42,14 +42,14 @@ pub enum Command {
     /// Reports that a workload has just saved its work.
     Checkpoint(WorkloadTarget),
     /// Reports one period's demand in a concurrency pool.
-    Sample {
+    SampleDemand {
         /// The pool that was sampled.
         pool: PoolName,
         /// The demand of each level.
-        demands: Demands,
+        demands: LevelDemands,
     },
     /// Logs events as they are: remarks, or what another scheduler did.
-    Log(Vec<Event>),
+    LogEvents(Vec<Event>),
 }
 
 /// Objects to apply and to delete, all or none.
@@ -83,7 +83,7 @@ impl From<WorkloadKey> for WorkloadTarget {
 impl Command {
     /// A command that applies objects and deletes none.
     pub fn apply(objects: Vec<Object>) -> Self {
-        Self::Change(Change { apply: objects, ..Change::default() })
+        Self::ChangeObjects(Change { apply: objects, ..Change::default() })
     }
 
     /// A command that ends a workload as succeeded.
@@ -99,7 +99,7 @@ impl Command {
             | Self::Finish { target, .. }
             | Self::Release(target)
             | Self::Checkpoint(target) => Some(&target.key),
-            Self::Start(_) | Self::Change(_) | Self::Sample { .. } | Self::Log(_) => None,
+            Self::Start(_) | Self::ChangeObjects(_) | Self::SampleDemand { .. } | Self::LogEvents(_) => None,
         }
     }
 
@@ -110,7 +110,7 @@ impl Command {
             let Some(command) = Self::of_event(event) else { continue };
             match (commands.last_mut(), command) {
                 // One change to the objects causes one event for each object.
-                (Some(Self::Change(change)), Self::Change(more)) => {
+                (Some(Self::ChangeObjects(change)), Self::ChangeObjects(more)) => {
                     change.apply.extend(more.apply);
                     change.delete.extend(more.delete);
                 }
@@ -127,7 +127,7 @@ impl Command {
             Event::DaemonStarted { version } => Some(Self::Start(version.clone())),
             Event::ObjectApplied { manifest, .. } => Some(Self::apply(vec![manifest.clone()])),
             Event::ObjectDeleted { object } => {
-                Some(Self::Change(Change { delete: vec![object.clone()], ..Change::default() }))
+                Some(Self::ChangeObjects(Change { delete: vec![object.clone()], ..Change::default() }))
             }
             Event::WorkloadSubmitted { submission, .. } => Some(Self::Submit(submission.clone())),
             Event::WorkloadUpdated { workload, priority, active, cause: UpdateCause::Owner } => {
@@ -140,11 +140,13 @@ impl Command {
                 Some(Self::Release(target(workload)))
             }
             Event::WorkloadCheckpointed { workload, .. } => Some(Self::Checkpoint(target(workload))),
-            Event::DemandSampled { pool, levels } => Some(Self::Sample { pool: pool.clone(), demands: levels.clone() }),
+            Event::DemandSampled { pool, levels } => {
+                Some(Self::SampleDemand { pool: pool.clone(), demands: levels.clone() })
+            }
             Event::GapRecorded { .. }
             | Event::FeatureNotModelled { .. }
             | Event::TokenCreated { .. }
-            | Event::TokenRevoked { .. } => Some(Self::Log(vec![event.clone()])),
+            | Event::TokenRevoked { .. } => Some(Self::LogEvents(vec![event.clone()])),
 
             // What follows from another command.
             Event::LogStarted { .. }

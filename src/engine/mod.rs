@@ -46,7 +46,7 @@ impl Origin {
     }
 
     /// The origin that an entry records.
-    pub fn of(entry: &Entry) -> Self {
+    pub fn of_entry(entry: &Entry) -> Self {
         Self { actor: entry.actor.clone(), message: entry.message.clone() }
     }
 
@@ -163,7 +163,7 @@ fn run_command(builder: &mut EntryBuilder<'_>, command: Command) -> Result<(), R
     let state = builder.state();
     let events = match command {
         Command::Start(version) => start_events(state, version),
-        Command::Log(events) => events,
+        Command::LogEvents(events) => events,
         Command::Submit(submission) => workloads::submit(state, submission)?,
         Command::Update { target, priority, active } => {
             workloads::update(state, builder.now(), &target, priority, active)?
@@ -172,8 +172,8 @@ fn run_command(builder: &mut EntryBuilder<'_>, command: Command) -> Result<(), R
         Command::Release(target) => workloads::release(state, &target)?,
         Command::Checkpoint(target) => workloads::checkpoint(state, &target)?,
         // These two record as they go, because their later events depend on the state after the earlier ones.
-        Command::Change(change) => return objects::change(builder, change),
-        Command::Sample { pool, demands } => return pools::sample(builder, pool, demands),
+        Command::ChangeObjects(change) => return objects::change(builder, change),
+        Command::SampleDemand { pool, demands } => return pools::sample(builder, pool, demands),
     };
     builder.record_all(events);
     Ok(())
@@ -277,7 +277,7 @@ mod tests {
             (submit(2), Err(Refusal::NameTaken(key()))),
             (Command::Release(key().into()), Err(Refusal::NotStopping(key()))),
             (
-                Command::Change(Change { delete: vec![flavor.clone()], ..Change::default() }),
+                Command::ChangeObjects(Change { delete: vec![flavor.clone()], ..Change::default() }),
                 Err(Refusal::HoldsQuota { object: flavor, holder: key() }),
             ),
         ] {
@@ -305,11 +305,11 @@ mod tests {
             vec![Command::Start("1.0.0".into()), Command::apply(cluster()), submit(1)],
             vec![Command::Checkpoint(key().into()), deactivate()],
             vec![Command::Release(key().into())],
-            vec![Command::finish(key()), Command::Change(Change { prune: true, ..Change::default() })],
+            vec![Command::finish(key()), Command::ChangeObjects(Change { prune: true, ..Change::default() })],
         ] {
             let mut replaying = engine.clone();
             let entry = engine.decide(START, &Origin::new("ada"), commands).entry.unwrap();
-            let replayed = replaying.decide(entry.time, &Origin::of(&entry), Command::of_entry(&entry));
+            let replayed = replaying.decide(entry.time, &Origin::of_entry(&entry), Command::of_entry(&entry));
             assert_eq!(replayed.entry, Some(entry));
         }
     }

@@ -46,7 +46,7 @@ impl Engine {
         }
 
         number_preemptions(&mut events, self.state.seq().next());
-        if let Some(entry) = self.decide(time, &origin, vec![Command::Log(events)]).entry {
+        if let Some(entry) = self.decide(time, &origin, vec![Command::LogEvents(events)]).entry {
             entries.push(Entry { source_time, ..entry });
         }
         entries

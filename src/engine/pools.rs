@@ -2,12 +2,12 @@
 
 use super::Refusal;
 use crate::{
-    model::{Demands, Event, Objects, PoolName},
+    model::{Event, LevelDemands, Objects, PoolName},
     state::{EntryBuilder, State},
 };
 
 /// Records a sample of a pool's demand, and the limits that follow from it.
-pub(super) fn sample(builder: &mut EntryBuilder<'_>, pool: PoolName, demands: Demands) -> Result<(), Refusal> {
+pub(super) fn sample(builder: &mut EntryBuilder<'_>, pool: PoolName, demands: LevelDemands) -> Result<(), Refusal> {
     let objects = builder.state().objects();
     let Some(spec) = objects.pool(&pool) else { return Err(Refusal::UnknownPool(pool)) };
     let levels = objects.levels(spec);

@@ -17,7 +17,7 @@ use crate::{
     render::AddSentences,
     review::{Cancel, Review, ReviewError},
     state::State,
-    store::pace::be_nice,
+    store::throttle::set_nice,
 };
 
 /// A query that runs for longer than this is cancelled.
@@ -98,7 +98,7 @@ impl App {
         self.run(QueryLength::Long, |daemon, cancel| {
             // Taking the view holds a lock that all readers need, so the priority drops only afterwards.
             let review = daemon.review(cancel)?;
-            be_nice(LONG_QUERY_NICENESS);
+            set_nice(LONG_QUERY_NICENESS);
             Ok(query(&review)?.into_response())
         })
         .await

@@ -63,7 +63,7 @@ pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>, access: Access, s
 
 /// All routes with their middleware. The layer that is added last sees a request first.
 fn router(app: App) -> Router {
-    let is_log_shared = app.daemon.standing().is_some();
+    let is_log_shared = app.daemon.replica_status().is_some();
     let mut router = Router::from(routes::all()).route("/openapi.json", get(Json(Arc::new(openapi()))));
     if is_log_shared {
         router = router.route_layer(from_fn_with_state(app.clone(), forwarding::forward_writes_to_leader));

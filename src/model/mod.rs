@@ -21,9 +21,9 @@ mod workload;
 
 pub use access::{Role, SubmitterLimits, TokenGrant};
 pub use events::{
-    AdmissionEvidence, AdmissionRule, Cycle, Demands, Entry, Event, EventType, EvictionReason, GapCause, LapseReason,
-    LevelDemand, Limits, LogMode, PoolRule, Preempted, PreemptionReason, ReleaseCause, RunnerUp, Sample, ShareChange,
-    UpdateCause, UsageIntegral, VictimEvidence, VictimRule, VictimWork,
+    AdmissionEvidence, AdmissionRule, Cycle, Entry, Event, EventType, EvictionReason, GapCause, LapseReason,
+    LevelDemand, LevelDemands, LevelLimits, LogMode, PoolRule, Preempted, PreemptionReason, ReleaseCause, RunnerUp,
+    ShareChange, UpdateCause, UsageIntegral, UsageSample, VictimEvidence, VictimRule, VictimWork,
 };
 pub(crate) use invalid::not_one_of;
 pub use invalid::{Invalid, closest, quoted};
@@ -36,8 +36,8 @@ pub use objects::{
     AdmissionFairSharing, AdmissionMode, AdmissionScope, BorrowWithinCohort, CohortSpec, Configuration,
     DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, DEFAULT_SAMPLING_INTERVAL, FairSharing, FlavorFungibility,
     FlavorPreference, FlavorQuotas, FlavorSearch, FlavorSpec, FlavorWeights, HistoricalBorrowing,
-    IMPLICIT_PREFERENCE_GATE, Kind, Level, LevelTerms, LocalQueueSpec, Object, ObjectKey, Objects, PoolSpec,
-    Preemption, PreemptionPolicy, PreemptionStrategy, PriorityClassSpec, PriorityLevelSpec, QueueSpec,
+    IMPLICIT_PREFERENCE_GATE, Kind, LevelTerms, LocalQueueSpec, Object, ObjectKey, Objects, PoolLevel, PoolSpec,
+    PreemptionPolicy, PreemptionSettings, PreemptionStrategy, PriorityClassSpec, PriorityLevelSpec, QueueSpec,
     QueueingStrategy, ResourceGroup, ResourceQuota, ResourceSettings, ShareStrategy, Spec, StopPolicy, UsageWeight,
     Weighting, WorkProtection, WorkloadDefaults, quotas,
 };

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Object,
-    parse::{Field, Manifests, Problems, Report, documents},
+    parse::{Field, Manifests, ProblemReport, Problems, documents},
 };
 
 impl<'de> Deserialize<'de> for Object {
@@ -16,7 +16,7 @@ impl<'de> Deserialize<'de> for Object {
     /// [`read_manifests`](crate::model::parse::read_manifests) instead.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = serde_json::Map::deserialize(deserializer).map(Value::Object)?.to_string();
-        let report = Report::default();
+        let report = ProblemReport::default();
         let mut manifests = Manifests::default();
         for document in documents(&text).map_err(D::Error::custom)? {
             manifests.read(Field::root(&document, &report));

@@ -1,7 +1,7 @@
 //! Divides the seats of a pool among its levels (rules PL1 and PL3 to PL7).
 
 use super::{LevelState, PoolState};
-use crate::model::{Level, Limits, PoolRule};
+use crate::model::{LevelLimits, PoolLevel, PoolRule};
 
 /// The least target of a limited level. A target of zero could not be scaled up to take spare seats (rule PL6).
 const LEAST_TARGET: f64 = 0.001;
@@ -10,7 +10,7 @@ const ROUNDING_SLACK: f64 = 1e-9;
 
 /// A division of a pool's seats among its levels, with the figures that explain it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Allocation {
+pub struct PoolAllocation {
     /// The rule by which the seats were divided.
     pub rule: PoolRule,
     /// The seats to hand out: the sum of the levels' nominal seats (rule PL1).
@@ -18,14 +18,14 @@ pub struct Allocation {
     /// What the exempt levels leave of the total, for the limited levels to share (rule PL3).
     pub left: f64,
     /// The part of each level, in the order of the pool's levels.
-    pub levels: Vec<Seats>,
+    pub levels: Vec<LevelAllocation>,
 }
 
-/// One level's part of an [`Allocation`], in seats.
+/// One level's part of an [`PoolAllocation`], in seats.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Seats {
+pub struct LevelAllocation {
     /// The level, as it is configured.
-    pub level: Level,
+    pub level: PoolLevel,
     /// The level's demand.
     pub state: LevelState,
     /// The level's part of the pool by its shares, rounded up (rule PL1).
@@ -42,15 +42,15 @@ pub struct Seats {
     pub unrounded: f64,
 }
 
-impl Allocation {
+impl PoolAllocation {
     /// Divides a pool of `seats` among `levels`, by the demand that `state` remembers.
-    pub fn new(seats: u32, levels: Vec<Level>, state: Option<&PoolState>) -> Self {
+    pub fn new(seats: u32, levels: Vec<PoolLevel>, state: Option<&PoolState>) -> Self {
         let all_shares = levels.iter().map(|level| u64::from(level.terms.nominal_concurrency_shares)).sum();
-        let level_seats = |level: Level| {
+        let level_seats = |level: PoolLevel| {
             let level_state = state.and_then(|state| state.levels.get(&level.name)).copied().unwrap_or_default();
-            Seats::new(level, level_state, seats.into(), all_shares)
+            LevelAllocation::new(level, level_state, seats.into(), all_shares)
         };
-        let mut levels: Vec<Seats> = levels.into_iter().map(level_seats).collect();
+        let mut levels: Vec<LevelAllocation> = levels.into_iter().map(level_seats).collect();
 
         let total = levels.iter().map(|seats| seats.nominal).sum();
         let mut left = total as f64;
@@ -64,14 +64,14 @@ impl Allocation {
     }
 
     /// The limit of each level, rounded to the nearest seat.
-    pub fn limits(&self) -> Limits {
-        let rounded = |seats: &Seats| (seats.unrounded + 0.5 + ROUNDING_SLACK).floor() as u64;
+    pub fn limits(&self) -> LevelLimits {
+        let rounded = |seats: &LevelAllocation| (seats.unrounded + 0.5 + ROUNDING_SLACK).floor() as u64;
         self.levels.iter().map(|seats| (seats.level.name.clone(), rounded(seats))).collect()
     }
 }
 
 /// Gives each exempt level its floor, shares `left` among the limited levels, and returns the rule that applied.
-fn divide_by_demand(levels: &mut [Seats], left: f64) -> PoolRule {
+fn divide_by_demand(levels: &mut [LevelAllocation], left: f64) -> PoolRule {
     let mut limited = Vec::new();
     for seats in levels {
         if seats.level.exempt {
@@ -88,17 +88,17 @@ fn divide_by_demand(levels: &mut [Seats], left: f64) -> PoolRule {
         }
         PoolRule::PL4
     } else if left <= sum_of_floors {
-        solve(&mut limited, left, Seats::breakpoints_when_scarce, Seats::limit_when_scarce);
+        solve(&mut limited, left, LevelAllocation::breakpoints_when_scarce, LevelAllocation::limit_when_scarce);
         PoolRule::PL5
     } else {
-        solve(&mut limited, left, Seats::breakpoints_when_borrowing, Seats::limit_when_borrowing);
+        solve(&mut limited, left, LevelAllocation::breakpoints_when_borrowing, LevelAllocation::limit_when_borrowing);
         PoolRule::PL6
     }
 }
 
-impl Seats {
+impl LevelAllocation {
     /// Works out a level's bounds and target. Its limit starts as its nominal seats (rule PL7).
-    fn new(level: Level, state: LevelState, pool_seats: u64, all_shares: u64) -> Self {
+    fn new(level: PoolLevel, state: LevelState, pool_seats: u64, all_shares: u64) -> Self {
         let terms = level.terms;
         let nominal = (pool_seats * u64::from(terms.nominal_concurrency_shares)).div_ceil(all_shares.max(1));
         let percent_of_nominal = |percent: u32| (nominal * u64::from(percent) + 50) / 100;
@@ -144,7 +144,12 @@ impl Seats {
 ///
 /// Every `limit` rises with one common parameter, and is linear except at 0 and at its `breakpoints`. So a binary
 /// search finds the two neighbouring breakpoints that enclose the answer, and between them one interpolation is exact.
-fn solve(levels: &mut [&mut Seats], goal: f64, breakpoints: fn(&Seats) -> [f64; 2], limit: fn(&Seats, f64) -> f64) {
+fn solve(
+    levels: &mut [&mut LevelAllocation],
+    goal: f64,
+    breakpoints: fn(&LevelAllocation) -> [f64; 2],
+    limit: fn(&LevelAllocation, f64) -> f64,
+) {
     let mut points: Vec<f64> = levels.iter().flat_map(|seats| breakpoints(seats)).chain([0.0]).collect();
     points.sort_by(f64::total_cmp);
     let sum_at = |parameter: f64| levels.iter().map(|seats| limit(seats, parameter)).sum::<f64>();
@@ -166,8 +171,8 @@ mod tests {
     use crate::model::{LevelDemand, LevelName, LevelTerms, Time};
 
     /// A pool of 100 seats: the limited levels `a` and `b`, which have half each and may lend half of that, and `exempt`.
-    fn allocation(demands: Option<[f64; 3]>) -> Allocation {
-        let level = |name: &str, nominal_concurrency_shares| Level {
+    fn allocation(demands: Option<[f64; 3]>) -> PoolAllocation {
+        let level = |name: &str, nominal_concurrency_shares| PoolLevel {
             name: LevelName::trusted(name),
             exempt: name == "exempt",
             terms: LevelTerms {
@@ -183,7 +188,7 @@ mod tests {
             let steady = demands.map(|seats| LevelDemand { high: seats, mean: seats, stdev: 0.0 });
             state.fold_sample(&levels.iter().map(|level| level.name.clone()).zip(steady).collect(), Time(0));
         }
-        Allocation::new(100, levels, Some(&state))
+        PoolAllocation::new(100, levels, Some(&state))
     }
 
     #[test]

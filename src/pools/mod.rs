@@ -6,5 +6,5 @@
 mod allocation;
 mod state;
 
-pub use allocation::{Allocation, Seats};
+pub use allocation::{LevelAllocation, PoolAllocation};
 pub use state::{LevelState, PoolState};

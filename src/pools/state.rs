@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Demands, Level, LevelDemand, LevelName, Limits, PoolRule, Time};
+use crate::model::{LevelDemand, LevelDemands, LevelLimits, LevelName, PoolLevel, PoolRule, Time};
 
 /// The part of the smoothed demand that is kept each period (rule PL2).
 const OLD_DEMAND_WEIGHT: f64 = 0.977;
@@ -19,7 +19,7 @@ pub struct PoolState {
     /// The rule that set the present limits.
     pub rule: PoolRule,
     /// The seats that each level may use at present.
-    pub limits: Limits,
+    pub limits: LevelLimits,
 }
 
 /// What is remembered of one priority level's demand.
@@ -33,7 +33,7 @@ pub struct LevelState {
 
 impl PoolState {
     /// Folds one period's demand into each level's smoothed demand (rule PL2).
-    pub fn fold_sample(&mut self, demands: &Demands, time: Time) {
+    pub fn fold_sample(&mut self, demands: &LevelDemands, time: Time) {
         self.sampled_at = Some(time);
         for name in demands.keys() {
             self.levels.entry(name.clone()).or_default();
@@ -46,7 +46,7 @@ impl PoolState {
     }
 
     /// Forgets all levels but these, so that a level that is applied again later starts with no demand (rule PL7).
-    pub fn keep_only(&mut self, levels: &[Level]) {
+    pub fn keep_only(&mut self, levels: &[PoolLevel]) {
         self.levels.retain(|name, _| levels.iter().any(|level| level.name == *name));
     }
 }
@@ -60,12 +60,12 @@ mod tests {
         let name = LevelName::trusted("low");
         let mut pool = PoolState::default();
         pool.fold_sample(
-            &Demands::from([(name.clone(), LevelDemand { high: 200.0, mean: 80.0, stdev: 20.0 })]),
+            &LevelDemands::from([(name.clone(), LevelDemand { high: 200.0, mean: 80.0, stdev: 20.0 })]),
             Time(0),
         );
         assert_eq!(pool.levels[&name].smoothed, 100.0);
 
-        pool.fold_sample(&Demands::new(), Time(10_000));
+        pool.fold_sample(&LevelDemands::new(), Time(10_000));
         assert_eq!(pool.levels[&name], LevelState { demand: LevelDemand::default(), smoothed: 0.977 * 100.0 });
     }
 }

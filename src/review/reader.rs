@@ -89,7 +89,7 @@ impl<'a> Review<'a> {
     /// The gaps in a record of Kueue that touch a span. One that was marked again while it lasted counts once.
     pub fn gaps(&self, from: Time, to: Time) -> Result<Vec<RecordGap>> {
         let mut gaps = Vec::<RecordGap>::new();
-        for logged in self.remarks(EventType::GapRecorded)? {
+        for logged in self.informational_events(EventType::GapRecorded)? {
             if let &Event::GapRecorded { since, cause } = logged.event()
                 && since <= to
                 && from <= logged.time()
@@ -104,7 +104,7 @@ impl<'a> Review<'a> {
     /// The features that a recorded cluster uses and fairlog lacks.
     pub fn not_modelled(&self) -> Result<Vec<String>> {
         let mut features = Vec::new();
-        for logged in self.remarks(EventType::FeatureNotModelled)? {
+        for logged in self.informational_events(EventType::FeatureNotModelled)? {
             if let Event::FeatureNotModelled { feature } = logged.event() {
                 features.push(feature.clone());
             }
@@ -113,7 +113,7 @@ impl<'a> Review<'a> {
     }
 
     /// All events of a type that only a record of Kueue has.
-    fn remarks(&self, kind: EventType) -> Result<Vec<LoggedEvent>> {
+    fn informational_events(&self, kind: EventType) -> Result<Vec<LoggedEvent>> {
         if !self.is_observed() {
             return Ok(Vec::new());
         }

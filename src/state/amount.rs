@@ -19,5 +19,5 @@ pub fn to_float(amount: WideAmount) -> f64 {
 
 /// An amount in the resource's natural unit, such as cores. An unlimited amount is infinite.
 pub fn figure(resource: &ResourceName, amount: WideAmount) -> Figure {
-    resource.natural(if amount > UNLIMITED / 2 { f64::INFINITY } else { to_float(amount) })
+    resource.to_figure(if amount > UNLIMITED / 2 { f64::INFINITY } else { to_float(amount) })
 }

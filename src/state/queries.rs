@@ -16,10 +16,10 @@ use super::{
 };
 use crate::{
     model::{
-        LocalQueueKey, LogMode, Millis, Objects, PodSet, PoolName, QueueName, QuotaNodeKey, RulesVersion, Sample, Seq,
-        StopPolicy, Time, WorkloadKey,
+        LocalQueueKey, LogMode, Millis, Objects, PodSet, PoolName, QueueName, QuotaNodeKey, RulesVersion, Seq,
+        StopPolicy, Time, UsageSample, WorkloadKey,
     },
-    pools::{Allocation, PoolState},
+    pools::{PoolAllocation, PoolState},
 };
 
 impl State {
@@ -153,7 +153,10 @@ impl State {
             Some(Withheld::LocalQueueStopped { local_queue })
         } else if let Some(because) = queue.inactive() {
             Some(Withheld::ClusterQueueInactive { cluster_queue: name.clone(), because: because.clone() })
-        } else if !queue.queue_spec().is_some_and(|spec| self.objects.selects(spec, local_queue.namespace())) {
+        } else if !queue
+            .queue_spec()
+            .is_some_and(|spec| self.objects.queue_selects_namespace(spec, local_queue.namespace()))
+        {
             Some(Withheld::NamespaceNotSelected { cluster_queue: name.clone() })
         } else {
             None
@@ -194,7 +197,7 @@ impl State {
     }
 
     /// The usage sample that would be taken at `now` (rules H2 and A1).
-    pub fn sample(&self, now: Time) -> Sample {
+    pub fn sample(&self, now: Time) -> UsageSample {
         let elapsed = match self.sampled {
             Some(sampled) => now - sampled,
             None => (now - self.started).max(self.policy.sampling_interval),
@@ -207,7 +210,7 @@ impl State {
                 }
             }
         }
-        Sample { elapsed, nodes: self.forest.usage_since_last_sample(now), local_queues }
+        UsageSample { elapsed, nodes: self.forest.usage_since_last_sample(now), local_queues }
     }
 
     /// The resources that a LocalQueue uses or has used, in order of name.
@@ -272,8 +275,8 @@ impl State {
     }
 
     /// How a pool's seats are divided by its latest demand.
-    pub fn allocation(&self, pool: &PoolName) -> Option<Allocation> {
+    pub fn allocation(&self, pool: &PoolName) -> Option<PoolAllocation> {
         let spec = self.objects.pool(pool)?;
-        Some(Allocation::new(spec.seats, self.objects.levels(spec), self.pools.get(pool)))
+        Some(PoolAllocation::new(spec.seats, self.objects.levels(spec), self.pools.get(pool)))
     }
 }

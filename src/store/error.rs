@@ -71,7 +71,7 @@ pub enum StoreError {
     },
     /// The database could not be reached, or failed a call. Trying again may succeed.
     #[error("{database} cannot be used: {cause}")]
-    Away {
+    Unavailable {
         /// A description of the database, without its password.
         database: String,
         /// What went wrong.

@@ -39,7 +39,6 @@ pub use backup::{self as export, BulkLoader};
 pub use disk::{sync, write_whole};
 pub use error::{Result, StoreError};
 pub use keyring::{Keyring, TokenRecord};
-pub use throttle as pace;
 
 /// Waits for a thread and returns its result. If the thread panicked, the panic continues in the caller.
 fn join_thread<T>(thread: std::thread::JoinHandle<T>) -> T {

@@ -22,13 +22,13 @@ const YIELD_INTERVAL: Duration = Duration::from_micros(100);
 /// Throttles the calling thread, and any thread that it starts, for good.
 ///
 /// An unprivileged thread may not raise its priority again, so call this only on a thread that was started for the work.
-pub fn give_way() {
-    be_nice(LOWEST_PRIORITY);
+pub fn throttle_this_thread() {
+    set_nice(LOWEST_PRIORITY);
     leave_one_core_free();
 }
 
 /// Sets the nice value of the calling thread. A refusal is ignored, because it only costs latency.
-pub fn be_nice(nice: i32) {
+pub fn set_nice(nice: i32) {
     let _ = setpriority_process(Some(gettid()), nice);
 }
 

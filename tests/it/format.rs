@@ -68,7 +68,7 @@ fn sample_entries() -> Vec<Entry> {
         ],
         vec![
             apply(json!([pool, level])),
-            Command::Sample {
+            Command::SampleDemand {
                 pool: "p".parse().unwrap(),
                 demands: read_demands("levels: {l: {high: 3, mean: 1.5}}").unwrap(),
             },
@@ -76,7 +76,7 @@ fn sample_entries() -> Vec<Entry> {
         vec![apply(queue("b", 4, json!({"stopPolicy": "HoldAndDrain"})))],
         vec![
             Command::finish(target("a/small").key),
-            Command::Change(Change { delete: vec!["Namespace/a".parse().unwrap()], ..Change::default() }),
+            Command::ChangeObjects(Change { delete: vec!["Namespace/a".parse().unwrap()], ..Change::default() }),
         ],
     ];
     let origin = Origin { message: Some("a note".into()), ..Origin::new("admin") };
@@ -90,14 +90,18 @@ fn sample_entries() -> Vec<Entry> {
     for (step, commands) in (0..).zip(commands) {
         entries.extend(engine.decide(at(step), &origin, commands).entry);
     }
-    let remarks = vec![
+    let informational_events = vec![
         Event::GapRecorded { since: at(1), cause: GapCause::Downtime },
         Event::FeatureNotModelled { feature: "ResourceFlavor spec.topologyName".into() },
         Event::TokenCreated { name: "ci".parse().unwrap(), role: Role::Submitter },
         Event::TokenRevoked { name: "ci".parse().unwrap() },
     ];
-    entries
-        .extend(engine.observe(at(9), ObservedEvents { at: None, source_time: Some(at(8)), origin, events: remarks }));
+    entries.extend(
+        engine.observe(
+            at(9),
+            ObservedEvents { at: None, source_time: Some(at(8)), origin, events: informational_events },
+        ),
+    );
     entries
 }
 

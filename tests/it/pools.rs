@@ -6,8 +6,8 @@ mod gateway;
 use std::{collections::BTreeMap, io::Write, net::TcpStream, sync::Arc, thread, time::Duration};
 
 use fairlog::{
-    model::{Level, LevelDemand, LevelName, LevelTerms, PoolRule, Time},
-    pools::{Allocation, LevelState, PoolState, Seats},
+    model::{LevelDemand, LevelName, LevelTerms, PoolLevel, PoolRule, Time},
+    pools::{LevelAllocation, LevelState, PoolAllocation, PoolState},
 };
 use serde_json::{Value, json};
 
@@ -172,7 +172,7 @@ fn priority_levels_take_their_weight_from_a_field_or_an_annotation() {
     assert_eq!(daemon.get("/v1/pools/p")["limits"], json!({"b": 10, "c": 0}));
 }
 
-fn random_pool(seed: u64) -> (u32, Vec<Level>, PoolState) {
+fn random_pool(seed: u64) -> (u32, Vec<PoolLevel>, PoolState) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let (seats, mut state) = (rng.u32(1..500), PoolState { sampled_at: Some(Time(0)), ..PoolState::default() });
     let levels = (0..rng.usize(1..9)).map(|n| {
@@ -188,7 +188,7 @@ fn random_pool(seed: u64) -> (u32, Vec<Level>, PoolState) {
             borrowing_limit_percent: rng.bool().then(|| rng.u32(..200)),
             weight: [1, 10, 30, 1000][rng.usize(..4)],
         };
-        Level { name, exempt, terms }
+        PoolLevel { name, exempt, terms }
     });
     (seats, levels.collect(), state)
 }
@@ -198,11 +198,11 @@ fn limits_keep_their_bounds_their_sum_and_their_floors_and_rise_with_weight() {
     let mut rules = BTreeMap::<PoolRule, usize>::new();
     for seed in seeds(20_000) {
         let (seats, levels, state) = random_pool(seed);
-        let allocation = Allocation::new(seats, levels.clone(), Some(&state));
-        let (limits, limited): (_, Vec<&Seats>) =
+        let allocation = PoolAllocation::new(seats, levels.clone(), Some(&state));
+        let (limits, limited): (_, Vec<&LevelAllocation>) =
             (allocation.limits(), allocation.levels.iter().filter(|it| !it.level.exempt).collect());
         *rules.entry(allocation.rule).or_default() += 1;
-        let sum = |of: &dyn Fn(&Seats) -> u64| limited.iter().map(|it| of(it)).sum::<u64>() as f64;
+        let sum = |of: &dyn Fn(&LevelAllocation) -> u64| limited.iter().map(|it| of(it)).sum::<u64>() as f64;
         let possible = allocation.left.clamp(sum(&|it| it.min), sum(&|it| it.max));
         assert!((sum(&|it| limits[&it.level.name]) - possible).abs() <= 0.5001 * limited.len() as f64, "seed {seed}");
         let exempt_took_seats = allocation.levels.iter().any(|it| it.level.exempt && it.floor > it.nominal as f64);
@@ -214,7 +214,7 @@ fn limits_keep_their_bounds_their_sum_and_their_floors_and_rise_with_weight() {
             );
             let mut heavier = levels.clone();
             heavier[place].terms.weight *= 3;
-            assert!(Allocation::new(seats, heavier, Some(&state)).limits()[&it.level.name] >= limit, "seed {seed}");
+            assert!(PoolAllocation::new(seats, heavier, Some(&state)).limits()[&it.level.name] >= limit, "seed {seed}");
         }
     }
     assert!(rules.len() == 3 && rules.values().all(|count| *count > 1), "{rules:?}");

@@ -106,7 +106,7 @@ impl World {
             },
             _ => {
                 let delete = vec![rng.choice(state.objects().iter().collect::<Vec<_>>())?.key.clone()];
-                Command::Change(Change { delete, ..Change::default() })
+                Command::ChangeObjects(Change { delete, ..Change::default() })
             }
         })
     }

@@ -81,7 +81,7 @@ pub enum WaitReason {
     /// Even the fewest pods that the workload accepts do not fit.
     TooLargeAtMinCount {
         /// The pod set's `minCount`.
-        fewest: u32,
+        min_pods: u32,
         /// The pod set's full count.
         all: u32,
     },

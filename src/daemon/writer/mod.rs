@@ -29,8 +29,8 @@ use std::{
 
 use leases::Leases;
 use limits::{DiskSpace, FinishedUids, check_pending_limit};
+pub use receipts::WorkloadReceipt;
 pub(super) use receipts::{Applied, PoolView, WorkloadView};
-pub use receipts::{Receipt, WorkloadReceipt};
 use request::HeldReply;
 pub use request::WorkloadChange;
 pub(super) use request::{ReplySender, WriterRequest};
@@ -41,7 +41,7 @@ pub use tokens::TokenChange;
 use super::{StartError, WriteError};
 use crate::{
     engine::{Change, Command, Engine, ObservedEvents, Origin, Refusal, WorkloadTarget},
-    model::{Demands, Entry, Millis, Object, Outcome, Phase, PoolName, Submission, Time, WorkloadKey},
+    model::{Entry, LevelDemands, Millis, Object, Outcome, Phase, PoolName, Submission, Time, WorkloadKey},
     review,
     store::{Keyring, StoreError},
 };
@@ -261,14 +261,14 @@ impl Writer {
         let now = self.fire_timers();
         let named = change.apply.iter().map(|object| object.key.clone()).collect();
         let objects_before = self.engine.state().shared_objects();
-        let changed = self.decide(now, origin, vec![Command::Change(change)])?;
+        let changed = self.decide(now, origin, vec![Command::ChangeObjects(change)])?;
         let entry = if changed { self.uncommitted_entries.last() } else { None };
         Ok(review::applied(named, &objects_before, entry, self.engine.state()))
     }
 
-    fn sample_pool(&mut self, origin: &Origin, pool: PoolName, demands: Demands) -> Result<PoolView, WriteError> {
+    fn sample_pool(&mut self, origin: &Origin, pool: PoolName, demands: LevelDemands) -> Result<PoolView, WriteError> {
         let now = self.fire_timers();
-        self.decide(now, origin, vec![Command::Sample { pool: pool.clone(), demands }])?;
+        self.decide(now, origin, vec![Command::SampleDemand { pool: pool.clone(), demands }])?;
         Ok(review::pool_view(self.engine.state(), &pool).ok_or(Refusal::UnknownPool(pool))?)
     }
 
@@ -290,7 +290,7 @@ impl Writer {
         };
         let event = change.apply_to(&mut keyring)?;
         let now = self.fire_timers();
-        self.decide(now, origin, vec![Command::Log(vec![event])])?;
+        self.decide(now, origin, vec![Command::LogEvents(vec![event])])?;
         self.uncommitted_keyring = Some(keyring);
         Ok(())
     }

@@ -10,25 +10,3 @@ pub struct WorkloadReceipt {
     /// Whether an entry was logged. A repeated write logs none.
     pub changed: bool,
 }
-
-/// The result of any kind of command.
-#[derive(Debug)]
-pub enum Receipt {
-    /// What a change did to the objects.
-    Objects(Applied),
-    /// A concurrency pool after a sample.
-    Pool(Box<PoolView>),
-    /// A workload after a command about it.
-    Workload {
-        /// See [`WorkloadReceipt::view`].
-        view: Box<WorkloadView>,
-        /// See [`WorkloadReceipt::changed`].
-        changed: bool,
-    },
-}
-
-impl From<WorkloadReceipt> for Receipt {
-    fn from(WorkloadReceipt { view, changed }: WorkloadReceipt) -> Self {
-        Self::Workload { view: Box::new(view), changed }
-    }
-}

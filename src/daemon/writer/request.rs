@@ -11,7 +11,7 @@ use super::{
 use crate::{
     daemon::WriteError,
     engine::{Change, Command, ObservedEvents, Origin, WorkloadTarget},
-    model::{Demands, Outcome, PoolName, Submission},
+    model::{LevelDemands, Outcome, PoolName, Submission},
 };
 
 /// The channel on which the writer answers one request.
@@ -38,7 +38,7 @@ pub(in crate::daemon) enum WriterRequest {
     SamplePool {
         origin: Origin,
         pool: PoolName,
-        demands: Demands,
+        demands: LevelDemands,
         reply: ReplySender<PoolView>,
     },
     RenewLease {

@@ -74,7 +74,7 @@ impl WriterResources {
     }
 
     fn is_heartbeat_due(&self) -> bool {
-        self.replica_status.borrow().checked.elapsed() >= HEARTBEAT_INTERVAL
+        self.replica_status.borrow().up_to_date_at.elapsed() >= HEARTBEAT_INTERVAL
     }
 
     /// Saves a keyring to the token file, and puts it in force.
@@ -90,12 +90,12 @@ impl WriterResources {
     pub fn publish_role(&self, role: ReplicaRole, up_to_date_at: Option<Instant>) {
         self.replica_status.send_if_modified(|status| {
             if let Some(moment) = up_to_date_at {
-                status.checked = moment;
+                status.up_to_date_at = moment;
             }
-            let has_changed = status.part != role;
+            let has_changed = status.role != role;
             if has_changed {
                 tracing::info!("this daemon now {role}");
-                status.part = role;
+                status.role = role;
             }
             has_changed
         });

@@ -71,7 +71,7 @@ fn signed_in_caller(app: &App, headers: &HeaderMap) -> Option<Caller> {
 ///
 /// The replicas of a shared log may be behind one address, so they all use the same name.
 fn cookie_name(app: &App) -> String {
-    if app.daemon.standing().is_some() {
+    if app.daemon.replica_status().is_some() {
         return "fairlog-shared".into();
     }
     format!("fairlog-{:08x}", app.daemon.projections().log().id().as_fields().0)

@@ -62,7 +62,7 @@ fn answer(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
     let keeps = view.get("checkpoint")?.map_or(WorkKept::Everything, |Span(span)| WorkKept::Checkpoints(span));
     let ((from, to), alternatives) =
         (view.span(), vec![Alternative { name: "what-if".into(), changes, patches, without: without.into() }]);
-    crate::store::pace::give_way();
+    crate::store::throttle::throttle_this_thread();
     let answer = what_if(
         view.review,
         &WhatIfRequest { from, to, alternatives, penalty: PreemptionCost { keeps, ..PreemptionCost::default() } },

@@ -88,11 +88,11 @@ impl Gauges {
     }
 
     fn add_replica(&mut self, status: &ReplicaStatus) {
-        let own_role = role_name(&status.part);
+        let own_role = role_name(&status.role);
         for role in [ReplicaRole::Leader, ReplicaRole::Follower(None), ReplicaRole::CutOff].iter().map(role_name) {
             self.set(ROLE, &vec![("role", role.into())], f64::from(role == own_role));
         }
-        self.set(LOG_LAG_SECONDS, &MetricLabels::new(), status.checked.elapsed().as_secs_f64());
+        self.set(LOG_LAG_SECONDS, &MetricLabels::new(), status.up_to_date_at.elapsed().as_secs_f64());
     }
 
     fn add_pool(&mut self, pool: &PoolView) {
@@ -133,7 +133,7 @@ impl Gauges {
         self.set(PENDING_WORKLOADS, &labels, view.workloads.pending as f64);
         self.set(ADMITTED_WORKLOADS, &labels, view.workloads.admitted as f64);
         self.set(STOPPING_WORKLOADS, &labels, view.workloads.stopping as f64);
-        self.set(WAITING_WITHIN_QUOTA, &labels, f64::from(waits_within_quota(review.latest(), review.now, queue)));
+        self.set(WAITING_WITHIN_QUOTA, &labels, f64::from(waits_within_quota(queue, review.now)));
         let longest_wait = queue.queued_workloads().map(|workload| review.now - workload.since).max();
         self.set(LONGEST_WAIT_SECONDS, &labels, longest_wait.unwrap_or_default().seconds());
         for local_queue in &view.local_queues {

@@ -14,7 +14,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use crate::{
     daemon::Daemon,
     http::{App, problem::ApiResult},
-    store::{export, pace::give_way},
+    store::{export, throttle::throttle_this_thread},
 };
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -57,7 +57,7 @@ async fn stream_from_thread(
     let (sender, mut receiver) = mpsc::channel(BUFFERED_CHUNKS);
     std::thread::spawn(move || {
         let _permit = permit;
-        give_way();
+        throttle_this_thread();
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, ResponseWriter(sender.clone()));
         if let Err(error) = write(&app.daemon, &mut out).and_then(|()| out.flush()) {
             tracing::warn!(%error, "a copy of the log was broken off");

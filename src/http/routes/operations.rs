@@ -37,11 +37,11 @@ async fn readyz(State(app): State<App>) -> ApiResult<String> {
     }
     let mut text = String::from("ok\n");
     if let Some(status) = replica_status(&app) {
-        text += &format!("role: {}\n", role_name(&status.part));
-        if let ReplicaRole::Follower(Some((_term, leader))) = &status.part {
+        text += &format!("role: {}\n", role_name(&status.role));
+        if let ReplicaRole::Follower(Some((_term, leader))) = &status.role {
             text += &format!("leader: {leader}\n");
         }
-        text += &format!("lagSeconds: {:.3}\n", status.checked.elapsed().as_secs_f64());
+        text += &format!("lagSeconds: {:.3}\n", status.up_to_date_at.elapsed().as_secs_f64());
     }
     Ok(text)
 }
@@ -57,5 +57,5 @@ async fn metrics(State(app): State<App>) -> ApiResult<Response> {
 }
 
 fn replica_status(app: &App) -> Option<ReplicaStatus> {
-    app.daemon.standing().map(|status| status.borrow().clone())
+    app.daemon.replica_status().map(|status| status.borrow().clone())
 }

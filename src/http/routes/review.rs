@@ -22,7 +22,7 @@ use crate::{
     render::{AddSentences, audit_markdown, usage_csv},
     review,
     simulate::{WhatIfRequest, what_if},
-    store::pace::give_way,
+    store::throttle::throttle_this_thread,
 };
 
 /// The routes of incident review.
@@ -120,7 +120,7 @@ async fn usage(
     responses((status = OK, description = "What happened, beside what would have", body = WhatIfAnswer)))]
 async fn whatif(State(app): State<App>, BodyText(text): BodyText<MAX_MANIFEST_BYTES>) -> ApiResult<Response> {
     app.long_query(move |review| {
-        give_way();
+        throttle_this_thread();
         let request = read_one(or_empty_map(&text), |root| root.fields(WhatIfRequest::read))?;
         let answer = what_if(review, &request.value)?;
         Ok(Answer(WhatIfAnswer { warnings: request.warnings, ..answer }))
@@ -133,7 +133,7 @@ async fn whatif(State(app): State<App>, BodyText(text): BodyText<MAX_MANIFEST_BY
     responses((status = OK, description = "The verdict", body = Verification)))]
 async fn verify(State(app): State<App>, QueryParams(query): QueryParams<VerifyQuery>) -> ApiResult<Response> {
     app.long_query(move |review| {
-        give_way();
+        throttle_this_thread();
         Ok(Answer(review::verify(review, &query)?))
     })
     .await

@@ -59,15 +59,15 @@ pub(in crate::http) async fn forward_writes_to_leader(
     request: Request,
     next: Next,
 ) -> ApiResult<Response> {
-    let mut status = match app.daemon.standing() {
-        Some(status) if is_write(&request) && !app.daemon.leads() => status.clone(),
+    let mut status = match app.daemon.replica_status() {
+        Some(status) if is_write(&request) && !app.daemon.is_leader() => status.clone(),
         _ => return Ok(next.run(request).await),
     };
     let deadline = Instant::now() + MAX_LEADER_WAIT;
     let (parts, body) = request.into_parts();
     let body = read_body(body, MAX_MANIFEST_BYTES).await?;
     loop {
-        let role = status.borrow_and_update().part.clone();
+        let role = status.borrow_and_update().role.clone();
         match role {
             ReplicaRole::Leader => return Ok(next.run(Request::from_parts(parts, body.into())).await),
             _ if parts.headers.contains_key(FORWARDED) => {
@@ -91,7 +91,7 @@ pub(in crate::http) async fn forward_writes_to_leader(
         let pause = timeout(RETRY_PAUSE, status.changed());
         let is_past_deadline = timeout_at(deadline, pause).await.is_err();
         if is_past_deadline || app.daemon.watchers.is_closed() {
-            let role = status.borrow().part.clone();
+            let role = status.borrow().role.clone();
             let reason = format!("no leader can be reached (this daemon {role}), and nothing was changed");
             return Err(ApiError::busy(reason));
         }

@@ -189,7 +189,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::parse::{DocumentNode, Report};
+    use crate::model::parse::{DocumentNode, ProblemReport};
 
     const PREEMPTOR: &str = "11111111-2222-4333-8444-555555555555";
 
@@ -207,7 +207,7 @@ mod tests {
     fn read<T>(conditions: &[Value], evictions: u32, query: impl Fn(&WorkloadConditions<'_>) -> T) -> T {
         let status = json!({"conditions": conditions, "schedulingStats": {"evictions": [{"count": evictions}]}});
         let node = DocumentNode::from(&json!({"status": status}));
-        query(&WorkloadConditions::read(&Field::root(&node, &Report::default())))
+        query(&WorkloadConditions::read(&Field::root(&node, &ProblemReport::default())))
     }
 
     fn eviction(conditions: &[Value], evictions: u32) -> KueueEviction {

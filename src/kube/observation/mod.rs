@@ -14,7 +14,7 @@ pub(super) use workload::KueueWorkload;
 use super::client::FromApiObject;
 use crate::model::{
     Actor, Kind, Object, Time,
-    parse::{DocumentNode, Field, Manifests, OPERATIONAL_FIELDS, Problem, Report, documents},
+    parse::{DocumentNode, Field, Manifests, OPERATIONAL_FIELDS, Problem, ProblemReport, documents},
 };
 
 /// The key under which Kueue's ConfigMap holds the Configuration.
@@ -72,7 +72,7 @@ impl FromApiObject for Observation {
 impl Observation {
     /// Reads a Kubernetes object. Returns `None` for a kind that says nothing about quota.
     pub fn read(node: &DocumentNode) -> Result<Option<Self>, Vec<Problem>> {
-        let report = Report::default();
+        let report = ProblemReport::default();
         let root = Field::root(node, &report);
         let mut kind = root.peek(&["kind"]).unwrap_or_default();
         let mut manifests = Manifests::default();

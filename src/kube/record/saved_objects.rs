@@ -6,7 +6,7 @@ use crate::{
     kube::observation::{Observation, time_at},
     model::{
         Millis, Time,
-        parse::{DocumentNode, Field, Problem, Report},
+        parse::{DocumentNode, Field, Problem, ProblemReport},
     },
 };
 
@@ -77,7 +77,7 @@ impl SavedObjects {
 
     /// Adds an object, a watch event, or a list of either.
     fn add(&mut self, node: &DocumentNode, skipped: &mut Vec<Problem>) {
-        let report = Report::default();
+        let report = ProblemReport::default();
         let root = Field::root(node, &report);
         let list = root.below(&["items"]).unwrap_or_else(|| root.clone());
         if list.is_list() {

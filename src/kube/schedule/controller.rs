@@ -135,7 +135,7 @@ impl Controller {
 
     /// Reconciles whatever is due, if this daemon leads. Returns how long the next pass may wait.
     async fn run_pass(&mut self, daemon: &Daemon) -> Result<Duration> {
-        if !daemon.leads() {
+        if !daemon.is_leader() {
             self.scanned_to = None;
             self.dirty = DirtySet::default();
             return Ok(IDLE_TICK);

@@ -131,7 +131,7 @@ pub(super) async fn post_decisions(cluster: Cluster, daemon: Arc<Daemon>) -> Res
         for event in block_in_place(|| read_batch(&daemon, &mut read_to))? {
             event.post(&cluster).await;
         }
-        let is_idle = read_to >= daemon.projections().log().head().seq || !daemon.leads();
+        let is_idle = read_to >= daemon.projections().log().head().seq || !daemon.is_leader();
         if is_idle && log_changes.changed().await.is_err() {
             return Ok(());
         }
@@ -146,7 +146,7 @@ fn read_batch(daemon: &Daemon, read_to: &mut Seq) -> Result<Vec<JobEvent>> {
     *read_to = too_old.max(*read_to);
     let mut events = Vec::new();
     for entry in review.entries(read_to.next(), Seq(read_to.0 + BATCH_SIZE)) {
-        if !daemon.leads() {
+        if !daemon.is_leader() {
             break;
         }
         let entry = entry?;

@@ -152,7 +152,7 @@ impl JobReconciler<'_> {
 
     /// Patches a job, after making sure that no other daemon has taken over the log.
     async fn patch_as_leader(&self, client: &JobClient<'_>, patch: Value) -> Result<PatchOutcome> {
-        self.daemon.confirm().await?;
+        self.daemon.confirm_leadership().await?;
         client.patch(patch).await
     }
 }

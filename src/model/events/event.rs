@@ -7,9 +7,9 @@ use utoipa::ToSchema;
 
 use super::sample::SampleMeans;
 use crate::model::{
-    Admission, AdmissionEvidence, Demands, EventType, EvictionReason, GapCause, LapseReason, LevelDemand, Limits,
-    LogMode, Object, ObjectKey, Outcome, PoolName, PoolRule, Preempted, QueueName, ReleaseCause, Role, RulesVersion,
-    Sample, Submission, Time, TokenName, UpdateCause, WorkloadKey, is_default,
+    Admission, AdmissionEvidence, EventType, EvictionReason, GapCause, LapseReason, LevelDemand, LevelDemands,
+    LevelLimits, LogMode, Object, ObjectKey, Outcome, PoolName, PoolRule, Preempted, QueueName, ReleaseCause, Role,
+    RulesVersion, Submission, Time, TokenName, UpdateCause, UsageSample, WorkloadKey, is_default,
 };
 
 /// One fact in the log. The state at any moment is the result of the events up to that moment.
@@ -143,14 +143,14 @@ pub enum Event {
     },
     /// The mean usage and borrowing since the previous sample were measured.
     #[schema(value_type = SampleMeans)]
-    UsageSampled(Sample),
+    UsageSampled(UsageSample),
     /// A server reported how many seats each priority level of its concurrency pool wanted.
     DemandSampled {
         /// The concurrency pool.
         pool: PoolName,
         /// The demand of each priority level. A level that is left out had none.
         #[schema(value_type = BTreeMap<String, LevelDemand>)]
-        levels: Demands,
+        levels: LevelDemands,
     },
     /// The priority levels of a concurrency pool were given their limits.
     LimitsSet {
@@ -160,7 +160,7 @@ pub enum Event {
         rule: PoolRule,
         /// How many requests each priority level may have in flight.
         #[schema(value_type = BTreeMap<String, u64>)]
-        limits: Limits,
+        limits: LevelLimits,
     },
     /// The record of a live cluster may be incomplete for a period that ends at this event.
     GapRecorded {
@@ -223,7 +223,7 @@ impl Event {
     }
 
     /// Whether the event only notes something, and changes no scheduling state.
-    pub fn is_remark(&self) -> bool {
+    pub fn is_informational(&self) -> bool {
         matches!(
             self,
             Self::GapRecorded { .. }

@@ -16,6 +16,6 @@ pub use entry::{Cycle, Entry};
 pub use event::Event;
 pub use event_type::EventType;
 pub use evidence::{AdmissionEvidence, AdmissionRule, RunnerUp, ShareChange, VictimEvidence, VictimRule, VictimWork};
-pub use pool::{Demands, LevelDemand, Limits, PoolRule};
+pub use pool::{LevelDemand, LevelDemands, LevelLimits, PoolRule};
 pub use preempted::{Preempted, PreemptionReason};
-pub use sample::{Sample, UsageIntegral};
+pub use sample::{UsageIntegral, UsageSample};

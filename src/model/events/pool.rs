@@ -20,10 +20,10 @@ pub struct LevelDemand {
 }
 
 /// The demand of each priority level of a pool. A level that is left out had none.
-pub type Demands = BTreeMap<LevelName, LevelDemand>;
+pub type LevelDemands = BTreeMap<LevelName, LevelDemand>;
 
 /// How many requests each priority level of a pool may have in flight.
-pub type Limits = BTreeMap<LevelName, u64>;
+pub type LevelLimits = BTreeMap<LevelName, u64>;
 
 keywords! {
     /// The rule that set a concurrency pool's limits. `PL4`: the pool is starved, and each level gets only its minimum.

@@ -8,7 +8,7 @@ use crate::model::{Figure, FlavorResource, LocalQueueKey, Millis, QuotaNodeKey, 
 /// The usage and the borrowing since the previous sample (rule H2).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "SampleMeans", from = "SampleMeans")]
-pub struct Sample {
+pub struct UsageSample {
     /// The length of the period that the sample covers.
     pub elapsed: Millis,
     /// The usage of each quota node in each flavor resource, in that order. Those that used nothing are left out.
@@ -64,9 +64,9 @@ struct LocalQueueMean {
     usage: Figure,
 }
 
-impl From<Sample> for SampleMeans {
-    fn from(Sample { elapsed, nodes, local_queues }: Sample) -> Self {
-        let mean = |resource: &ResourceName, integral: u128| resource.natural(integral as f64 / elapsed.0 as f64);
+impl From<UsageSample> for SampleMeans {
+    fn from(UsageSample { elapsed, nodes, local_queues }: UsageSample) -> Self {
+        let mean = |resource: &ResourceName, integral: u128| resource.to_figure(integral as f64 / elapsed.0 as f64);
         let nodes = nodes.into_iter().map(|(node, flavor_resource, integral)| QuotaNodeMeans {
             node,
             usage: mean(&flavor_resource.resource, integral.usage),
@@ -82,7 +82,7 @@ impl From<Sample> for SampleMeans {
     }
 }
 
-impl From<SampleMeans> for Sample {
+impl From<SampleMeans> for UsageSample {
     /// A mean is a float, so it gives the nearest integral, which for very large amounts is not the recorded one.
     fn from(SampleMeans { elapsed, nodes, local_queues }: SampleMeans) -> Self {
         let integral =

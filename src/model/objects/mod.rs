@@ -12,7 +12,7 @@ pub use specs::{
     AdmissionFairSharing, AdmissionMode, AdmissionScope, BorrowWithinCohort, CohortSpec, Configuration,
     DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, DEFAULT_SAMPLING_INTERVAL, FairSharing, FlavorFungibility,
     FlavorPreference, FlavorQuotas, FlavorSearch, FlavorSpec, FlavorWeights, HistoricalBorrowing,
-    IMPLICIT_PREFERENCE_GATE, Level, LevelTerms, LocalQueueSpec, PoolSpec, Preemption, PreemptionPolicy,
+    IMPLICIT_PREFERENCE_GATE, LevelTerms, LocalQueueSpec, PoolLevel, PoolSpec, PreemptionPolicy, PreemptionSettings,
     PreemptionStrategy, PriorityClassSpec, PriorityLevelSpec, QueueSpec, QueueingStrategy, ResourceGroup,
     ResourceQuota, ResourceSettings, ShareStrategy, StopPolicy, UsageWeight, Weighting, WorkProtection,
     WorkloadDefaults, quotas,

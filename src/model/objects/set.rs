@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::model::{
-    CohortName, CohortSpec, Configuration, FlavorName, FlavorSpec, Kind, LabelValue, Level, LevelName, LocalQueueKey,
-    LocalQueueSpec, Object, ObjectKey, PoolName, PoolSpec, PriorityClassName, PriorityClassSpec, QueueName, QueueSpec,
-    QuotaNodeKey, Spec,
+    CohortName, CohortSpec, Configuration, FlavorName, FlavorSpec, Kind, LabelValue, LevelName, LocalQueueKey,
+    LocalQueueSpec, Object, ObjectKey, PoolLevel, PoolName, PoolSpec, PriorityClassName, PriorityClassSpec, QueueName,
+    QueueSpec, QuotaNodeKey, Spec,
 };
 
 /// The label that Kubernetes gives every namespace, with the namespace's name as its value.
@@ -45,7 +45,7 @@ impl Objects {
     }
 
     /// Whether the queue's `namespaceSelector` takes the namespace, which need not have a manifest.
-    pub fn selects(&self, queue: &QueueSpec, namespace: &str) -> bool {
+    pub fn queue_selects_namespace(&self, queue: &QueueSpec, namespace: &str) -> bool {
         let label = |key: &str| {
             if key == NAMESPACE_NAME_LABEL {
                 return Some(namespace);
@@ -67,7 +67,7 @@ impl Objects {
     }
 
     /// The levels of a pool: its own, or else one for each PriorityLevelConfiguration.
-    pub fn levels(&self, pool: &PoolSpec) -> Vec<Level> {
+    pub fn levels(&self, pool: &PoolSpec) -> Vec<PoolLevel> {
         if !pool.levels.is_empty() {
             return pool.levels.clone();
         }

@@ -4,7 +4,7 @@
 //!
 //! 1. [`decode_text`] turns bytes into text.
 //! 2. [`documents`] turns text into trees of [`DocumentNode`], which remember their lines.
-//! 3. A reader walks a tree with a [`Field`], builds values of the model, and notes each [`Problem`] in a [`Report`].
+//! 3. A reader walks a tree with a [`Field`], builds values of the model, and notes each [`Problem`] in a [`ProblemReport`].
 //!    The readers are in `manifests`, `submission`, `template` and `demands`; `labels` and `values` have the parts that
 //!    they share.
 
@@ -26,7 +26,7 @@ pub use field::{Field, Fields};
 pub use manifests::{
     ConfigurationPatch, MAX_LEVELS, Manifests, OPERATIONAL_FIELDS, dangling, read_manifests, read_what_if_manifests,
 };
-pub use report::{Checked, Problem, Problems, Report};
+pub use report::{Checked, Problem, ProblemReport, Problems};
 pub use submission::{MAX_POD_SETS, SubmissionDefaults, read_submission};
 pub use template::{PodTemplate, read_labels};
 
@@ -48,7 +48,7 @@ pub fn read_document<T>(
     document: &DocumentNode,
     read: impl FnOnce(Field<'_>) -> Option<T>,
 ) -> Result<Checked<T>, Problems> {
-    let report = Report::default();
+    let report = ProblemReport::default();
     let value = read(Field::root(document, &report));
     report.finish(value)
 }

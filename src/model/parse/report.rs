@@ -99,14 +99,14 @@ pub(super) enum Severity {
 
 /// Collects problems while an input is read, so that all of them are reported at once.
 #[derive(Default)]
-pub struct Report {
+pub struct ProblemReport {
     errors: RefCell<Vec<Problem>>,
     strict_errors: RefCell<Vec<Problem>>,
     warnings: RefCell<Vec<Problem>>,
     advice: RefCell<Vec<Problem>>,
 }
 
-impl Report {
+impl ProblemReport {
     /// Notes a problem. It is built only if there is room for it.
     pub(super) fn add(&self, severity: Severity, problem: impl FnOnce() -> Problem) {
         let mut problems = match severity {

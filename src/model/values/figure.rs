@@ -18,7 +18,7 @@ pub type Figures = BTreeMap<ResourceName, Figure>;
 
 impl ResourceName {
     /// Converts a number of the units in which the resource is counted to cores, bytes or devices.
-    pub fn natural(&self, amount: f64) -> Figure {
+    pub fn to_figure(&self, amount: f64) -> Figure {
         Figure(if self.as_str() == "cpu" { amount / 1000.0 } else { amount })
     }
 

@@ -137,7 +137,7 @@ pub struct PodSet {
 
 impl PodSet {
     /// The fewest pods with which the pod set can run.
-    pub fn fewest(&self) -> u32 {
+    pub fn min_pods(&self) -> u32 {
         self.min_count.unwrap_or(self.count)
     }
 

@@ -142,7 +142,7 @@ fn size_class(size: Amount) -> usize {
 fn dominant_request(workload: &Workload, root: QuotaNodeRef<'_>) -> Option<(ResourceName, Amount)> {
     let capacity = root.subtree_quota_by_resource();
     let part = |(resource, size): &(ResourceName, Amount)| {
-        capacity.get(resource).map_or(0.0, |all| resource.natural(*size as f64).0 / all.0)
+        capacity.get(resource).map_or(0.0, |all| resource.to_figure(*size as f64).0 / all.0)
     };
     let requests = workload.submission.total_requests().into_iter().filter(|(_, size)| *size > 0);
     requests.max_by(|left, right| part(left).total_cmp(&part(right)))

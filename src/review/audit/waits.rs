@@ -77,7 +77,7 @@ impl WaitCheck {
 }
 
 /// Whether a queue has work waiting that its nominal quota covers.
-pub fn waits_within_quota(_state: &State, now: Time, queue: QuotaNodeRef<'_>) -> bool {
+pub fn waits_within_quota(queue: QuotaNodeRef<'_>, now: Time) -> bool {
     wait_anomalies(queue, now).iter().any(|(anomaly, _)| *anomaly == WaitAnomaly::WithinNominalQuota)
 }
 

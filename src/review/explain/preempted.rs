@@ -85,7 +85,7 @@ fn resource_hours(held: &Admission, length: Millis) -> Figures {
     let mut hours = Figures::new();
     for (FlavorResource { resource, .. }, amount) in held.usage() {
         hours.entry(resource.clone()).or_default().0 +=
-            resource.natural(*amount as f64).0 * length.0 as f64 / Millis::HOUR.0 as f64;
+            resource.to_figure(*amount as f64).0 * length.0 as f64 / Millis::HOUR.0 as f64;
     }
     hours
 }

@@ -55,18 +55,18 @@ pub(super) fn remedies(
 /// Finds by bisection the most pods that the workload's largest pod set could have.
 fn fewer_pods(trials: &TrialRuns<'_>) -> Result<Option<Remedy>> {
     let pod_sets = trials.workload.submission.pod_sets.iter();
-    let Some((index, largest)) = pod_sets.enumerate().max_by_key(|(_, pod_set)| pod_set.fewest()) else {
+    let Some((index, largest)) = pod_sets.enumerate().max_by_key(|(_, pod_set)| pod_set.min_pods()) else {
         return Ok(None);
     };
     let mut least_untried = 1;
-    let mut too_many = largest.fewest();
+    let mut too_many = largest.min_pods();
     let mut best = None;
     while least_untried < too_many {
         let pods = least_untried + (too_many - least_untried) / 2;
         let change = RemedyChange::FewerPods {
             pod_set: largest.name.clone(),
             lowers_min_count: largest.min_count.is_some(),
-            from: largest.fewest(),
+            from: largest.min_pods(),
             to: pods,
         };
         match trials.run(change, with_fewest_pods(trials, index, pods), Vec::new())? {

@@ -134,8 +134,8 @@ fn first_in_strict_queue<'a>(queue: QuotaNodeRef<'a>, ahead: &[&'a Workload]) ->
 }
 
 fn add_why_it_cannot_act(waiting: &mut WaitExplanation, workload: &Workload, examination: &ExaminationSteps<'_>) {
-    if let Some(pod_set) = workload.submission.pod_sets.iter().find(|pod_set| pod_set.fewest() < pod_set.count) {
-        waiting.reasons.push(WaitReason::TooLargeAtMinCount { fewest: pod_set.fewest(), all: pod_set.count });
+    if let Some(pod_set) = workload.submission.pod_sets.iter().find(|pod_set| pod_set.min_pods() < pod_set.count) {
+        waiting.reasons.push(WaitReason::TooLargeAtMinCount { min_pods: pod_set.min_pods(), all: pod_set.count });
     }
     for RecordedStep { step, .. } in examination.deciding_assignment() {
         if matches!(step, TraceStep::ResourceNotCovered { .. } | TraceStep::FlavorNotEligible { .. }) {

@@ -16,7 +16,7 @@ use crate::{
         query::quota::{ShareInput, local_queues_ordered_by_usage, no_such_node, parse_nodes, sum_share_figures},
         reader::Review,
     },
-    store::projections::Passage,
+    store::projections::SeriesSpan,
 };
 
 /// How many series a page has unless the query says otherwise.
@@ -71,9 +71,9 @@ fn share_series(
     half_life: Option<Millis>,
 ) -> Result<Vec<ShareSeries>> {
     let mut plotters: Vec<Plotter<'_, i64, SharePoint>> = nodes.iter().map(|_| Plotter::new(grid)).collect();
-    let plot = |index: usize, passage: Passage<'_>| match passage {
-        Passage::Between(min, max) => plotters[index].ranged(min, max),
-        Passage::Held(until, node) => {
+    let plot = |index: usize, passage: SeriesSpan<'_>| match passage {
+        SeriesSpan::Between(min, max) => plotters[index].ranged(min, max),
+        SeriesSpan::Held(until, node) => {
             let measure = || node.exists().then(|| node.share().rounded());
             plotters[index].held_until(until, measure, |time, min_weighted_share, max_weighted_share| {
                 let inputs = node.flavor_resources().map(|series| ShareInput {

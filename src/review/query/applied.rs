@@ -33,7 +33,7 @@ pub fn dry_run(review: &Review<'_>, change: Change, origin: &Origin) -> Result<A
     let state = review.latest();
     let named = change.apply.iter().map(|object| object.key.clone()).collect();
     let mut fork = Engine::new(State::clone(state));
-    let decided = fork.decide(review.now, origin, vec![Command::Change(change)]);
+    let decided = fork.decide(review.now, origin, vec![Command::ChangeObjects(change)]);
     for result in decided.results {
         result?;
     }

@@ -3,7 +3,7 @@
 use crate::{
     api::{LevelView, Loan, Page, PoolView, PoolsQuery, When},
     model::{Figure, LevelName, PoolName},
-    pools::Seats,
+    pools::LevelAllocation,
     review::{
         error::{Result, ReviewError},
         paging::{last_key, list_point, page},
@@ -37,19 +37,20 @@ pub(in crate::review) fn no_such_pool(name: &PoolName) -> ReviewError {
 pub fn pool_view(state: &State, name: &PoolName) -> Option<PoolView> {
     let allocation = state.allocation(name)?;
     let logged = state.pools().get(name)?;
-    let level_view = |Seats { level, state, nominal, min, max, floor, target, .. }: Seats| LevelView {
-        limit: logged.limits.get(&level.name).copied().unwrap_or(nominal),
-        name: level.name,
-        exempt: level.exempt,
-        weight: level.terms.weight,
-        min,
-        nominal,
-        max,
-        demand: state.demand,
-        smoothed_demand: Figure(state.smoothed),
-        floor: Figure(floor),
-        target: Figure(target),
-    };
+    let level_view =
+        |LevelAllocation { level, state, nominal, min, max, floor, target, .. }: LevelAllocation| LevelView {
+            limit: logged.limits.get(&level.name).copied().unwrap_or(nominal),
+            name: level.name,
+            exempt: level.exempt,
+            weight: level.terms.weight,
+            min,
+            nominal,
+            max,
+            demand: state.demand,
+            smoothed_demand: Figure(state.smoothed),
+            floor: Figure(floor),
+            target: Figure(target),
+        };
     let levels: Vec<LevelView> = allocation.levels.into_iter().map(level_view).collect();
     Some(PoolView {
         name: name.clone(),

@@ -87,7 +87,7 @@ impl<'a> QuotaNodeViews<'a> {
                 quota: figure(resource, status.subtree_quota),
                 usage: figure(resource, status.present_usage),
                 borrowing: figure(resource, status.present_borrowing),
-                history: resource.natural(status.history),
+                history: resource.to_figure(status.history),
             });
         }
         let QueueCounts { pending, admitted, stopping } = node.subtree_counts();
@@ -154,7 +154,7 @@ pub(in crate::review) fn sum_share_figures<'a>(
     for ShareInput { resource, usage, borrowing, history } in sums {
         figures.usage.insert(resource.clone(), figure(resource, usage));
         figures.borrowing.insert(resource.clone(), figure(resource, borrowing));
-        figures.history.insert(resource.clone(), resource.natural(history));
+        figures.history.insert(resource.clone(), resource.to_figure(history));
     }
     figures
 }
@@ -187,7 +187,7 @@ pub(in crate::review) fn local_queue_figures(state: &State, key: &LocalQueueKey)
     let mut consumed = Figures::new();
     for status in state.local_queue_resources(key) {
         usage.insert(status.resource.clone(), figure(status.resource, status.present_usage));
-        consumed.insert(status.resource.clone(), status.resource.natural(status.consumed));
+        consumed.insert(status.resource.clone(), status.resource.to_figure(status.consumed));
     }
     LocalQueueFigures { fair_sharing_usage: Figure(present_usage(state, key).value()), usage, consumed }
 }

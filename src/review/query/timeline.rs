@@ -92,7 +92,7 @@ pub fn capacity(
 ) -> Result<Vec<(Time, Figure)>> {
     let mut objects = review.reader.state_at(from.seq)?.objects().clone();
     let mut total: f64 = objects.iter().map(|object| nominal_quota(&objects, &object.key, resource)).sum();
-    let mut steps = vec![(from.time, resource.natural(total))];
+    let mut steps = vec![(from.time, resource.to_figure(total))];
     for logged in first_of_types(review, &OBJECT_EVENTS, from.seq.next()..=to.seq, Direction::OldestFirst, usize::MAX)?
     {
         let Some(key) = logged.event().object() else { continue };
@@ -103,7 +103,7 @@ pub fn capacity(
         }
         total += nominal_quota(&objects, key, resource);
         steps.pop_if(|(time, _)| *time == logged.time());
-        steps.push((logged.time(), resource.natural(total)));
+        steps.push((logged.time(), resource.to_figure(total)));
     }
     Ok(steps)
 }

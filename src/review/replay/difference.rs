@@ -11,7 +11,7 @@ use crate::{
 ///
 /// The engine must have the state before the entry.
 pub(super) fn decide_again(engine: &mut Engine, logged: &Entry, trace: &mut DecisionTrace) -> Option<Difference> {
-    let replayed = engine.decide_traced(logged.time, &Origin::of(logged), Command::of_entry(logged), trace).entry;
+    let replayed = engine.decide_traced(logged.time, &Origin::of_entry(logged), Command::of_entry(logged), trace).entry;
     let replayed_events = replayed.as_ref().map_or(&[][..], |entry| &entry.events);
     let longer = logged.events.len().max(replayed_events.len());
     let index = (0..longer).find(|index| logged.events.get(*index) != replayed_events.get(*index))?;

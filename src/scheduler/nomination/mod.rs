@@ -29,7 +29,7 @@ pub(super) fn nominate<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, 
     context.trace.begin_workload(nominee.workload.key());
     let mut best = flavors::assign(context, nominee, 0);
     let largest_cut: u32 =
-        nominee.workload.submission.pod_sets.iter().map(|pod_set| pod_set.count - pod_set.fewest()).sum();
+        nominee.workload.submission.pod_sets.iter().map(|pod_set| pod_set.count - pod_set.min_pods()).sum();
     if best.can_act() || largest_cut == 0 {
         return best;
     }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, iter::Peekable};
 
 use super::request::{Victim, VictimRequest, policy_allows};
 use crate::{
-    model::{Millis, Preemption, PreemptionPolicy},
+    model::{Millis, PreemptionPolicy, PreemptionSettings},
     scheduler::{
         context::CycleContext,
         trace::{CandidateStep, CandidateVerdict, TraceStep},
@@ -36,7 +36,7 @@ pub(super) struct VictimSearch<'a, 's> {
     pub view: TreeView<'a>,
     pub request: VictimRequest<'a, 's>,
     /// The preemption policies of the preemptor's queue.
-    pub policies: &'a Preemption,
+    pub policies: &'a PreemptionSettings,
     /// Whether the preemptor stays within its queue's nominal quota (rule V7).
     pub within_nominal: bool,
     /// In the order taken. Their usage is out of the scratch usage while they are here.

@@ -10,9 +10,9 @@ use super::TraceJob;
 use crate::{
     model::{
         CohortName, CohortSpec, DEFAULT_NAMESPACE, FlavorName, FlavorQuotas, Invalid, Kind, LabelSelector, LocalName,
-        LocalQueueKey, LocalQueueSpec, Millis, NamespaceName, Object, ObjectKey, Objects, PodSet, Preemption,
-        PreemptionPolicy, Quantity, QueueName, QueueSpec, ResourceGroup, ResourceName, ResourceQuota, Spec, Submission,
-        WorkloadKey, quoted,
+        LocalQueueKey, LocalQueueSpec, Millis, NamespaceName, Object, ObjectKey, Objects, PodSet, PreemptionPolicy,
+        PreemptionSettings, Quantity, QueueName, QueueSpec, ResourceGroup, ResourceName, ResourceQuota, Spec,
+        Submission, WorkloadKey, quoted,
     },
     simulate::script::{Script, ScriptStep, SimulatedJob, nth_uid},
 };
@@ -91,7 +91,10 @@ fn add_capacity_cohort(
         cohort_name: Some(CohortName::trusted(CAPACITY_COHORT)),
         namespace_selector: Some(LabelSelector::default()),
         resource_groups: resource_groups(capacity, |_| Quantity::ZERO),
-        preemption: Preemption { reclaim_within_cohort: PreemptionPolicy::Any, ..Preemption::default() },
+        preemption: PreemptionSettings {
+            reclaim_within_cohort: PreemptionPolicy::Any,
+            ..PreemptionSettings::default()
+        },
         ..QueueSpec::default()
     });
     let mut add_if_missing = |kind: Kind, name: &str, spec: Spec| {
@@ -165,7 +168,7 @@ fn add_local_queue(objects: &mut Objects, queue: &QueueName) -> LocalQueueKey {
 }
 
 fn selects_namespace(objects: &Objects, queue: &QueueName, namespace: &str) -> bool {
-    objects.queue(queue).is_some_and(|queue| objects.selects(queue, namespace))
+    objects.queue(queue).is_some_and(|queue| objects.queue_selects_namespace(queue, namespace))
 }
 
 fn object_key(kind: Kind, name: &str) -> ObjectKey {

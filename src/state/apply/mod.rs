@@ -14,7 +14,7 @@ use super::{
     tree::NodeLocation,
     workloads::{CycleId, EventPosition, IndexEntry, Slot, Transition, Workload},
 };
-use crate::model::{Entry, Event, LogMode, ObjectKey, Phase, Sample, Seq};
+use crate::model::{Entry, Event, LogMode, ObjectKey, Phase, Seq, UsageSample};
 
 impl State {
     /// Applies all the events of an entry, and returns the changes of phase that they made, in order.
@@ -168,7 +168,7 @@ impl State {
     }
 
     /// Takes a usage sample into the history of quota nodes and of LocalQueues (rules H3 and A2).
-    fn fold_sample(&mut self, sample: &Sample) {
+    fn fold_sample(&mut self, sample: &UsageSample) {
         let node_step = AverageStep::new(sample.elapsed, self.policy.half_life, self.rules);
         self.forest.fold_sample(sample, node_step, self.time);
         let local_queue_step = AverageStep::new(sample.elapsed, self.policy.local_queue_half_life(), self.rules);

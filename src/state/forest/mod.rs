@@ -17,7 +17,7 @@ use super::{
     history::{AverageStep, BorrowingHistories, BorrowingHistory},
     tree::{CellId, NodeLocation, QuotaTree, TreeId},
 };
-use crate::model::{FlavorResource, Kind, ObjectKey, QueueName, QuotaNodeKey, Sample, Time, UsageIntegral};
+use crate::model::{FlavorResource, Kind, ObjectKey, QueueName, QuotaNodeKey, Time, UsageIntegral, UsageSample};
 
 /// Tells one build of the quota trees from another. While it stays equal, no quota, limit or weight has changed.
 #[derive(Debug, Clone, Default)]
@@ -159,7 +159,7 @@ impl Forest {
     }
 
     /// Takes a sample into the borrowing history of every quota node (rule H3).
-    pub fn fold_sample(&mut self, sample: &Sample, step: AverageStep, now: Time) {
+    pub fn fold_sample(&mut self, sample: &UsageSample, step: AverageStep, now: Time) {
         let borrowers = || sample.nodes.iter().filter(|(_, _, integral)| integral.borrowing > 0);
         // The borrowers' averages follow from their old ones, so they are worked out before all the others decay.
         let mut sampled_averages = Vec::new();

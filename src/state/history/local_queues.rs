@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::average::{AverageStep, Smoothing, integrate};
 use crate::{
-    model::{Admission, AdmissionFairSharing, LocalQueueKey, Millis, Phase, ResourceName, Sample, Time},
+    model::{Admission, AdmissionFairSharing, LocalQueueKey, Millis, Phase, ResourceName, Time, UsageSample},
     state::amount::{WideAmount, to_float},
 };
 
@@ -44,7 +44,7 @@ impl AdmissionSharingPolicy {
         }
         let mut sum = 0.0;
         for (resource, meter) in meters {
-            let effective = resource.natural(self.present.mix(meter.consumed.average, to_float(usage_now(meter))));
+            let effective = resource.to_figure(self.present.mix(meter.consumed.average, to_float(usage_now(meter))));
             sum += self.weights.get(resource).unwrap_or(&1.0) * effective.0;
         }
         LocalQueueUsage((sum / local_queue_weight).to_bits())
@@ -183,7 +183,7 @@ impl LocalQueueMeters {
     }
 
     /// Takes a sample into every moving average, and forgets the meters that have nothing left to show (rule A2).
-    pub fn fold_sample(&mut self, sample: &Sample, step: AverageStep, now: Time) {
+    pub fn fold_sample(&mut self, sample: &UsageSample, step: AverageStep, now: Time) {
         // The sampled averages follow from the old ones, so they are worked out before all the others decay.
         let mut sampled_averages = Vec::with_capacity(sample.local_queues.len());
         for (local_queue, resource, integral) in &sample.local_queues {

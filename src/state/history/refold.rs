@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::average::AverageStep;
 use crate::{
-    model::{FlavorResource, LocalQueueKey, Millis, QuotaNodeKey, ResourceName, RulesVersion, Sample},
+    model::{FlavorResource, LocalQueueKey, Millis, QuotaNodeKey, ResourceName, RulesVersion, UsageSample},
     state::State,
 };
 
@@ -27,7 +27,7 @@ impl Refold {
     }
 
     /// Takes in a sample that was logged under a version of the rules.
-    pub fn add(&mut self, sample: &Sample, rules: RulesVersion) {
+    pub fn add(&mut self, sample: &UsageSample, rules: RulesVersion) {
         if let Some(averages) = &mut self.nodes {
             let integrals = sample
                 .nodes

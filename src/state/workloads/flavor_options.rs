@@ -97,7 +97,7 @@ impl FlavorResolver<'_> {
         let uncovered = self.requests(pod_set).find(|(resource, per_pod)| *per_pod > 0 && !is_covered(resource));
         PodSetOptions {
             uncovered: uncovered.map(|(resource, _)| resource.clone()),
-            min_count: pod_set.fewest(),
+            min_count: pod_set.min_pods(),
             groups: groups.iter().filter_map(|group| self.group_options(group, pod_set)).collect(),
         }
     }

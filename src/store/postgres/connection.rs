@@ -36,7 +36,7 @@ impl BlockingConnection {
         self.address.to_string()
     }
 
-    /// Connects if need be, and runs `call`, all within `time_limit`. Any failure is a [`StoreError::Away`].
+    /// Connects if need be, and runs `call`, all within `time_limit`. Any failure is a [`StoreError::Unavailable`].
     pub fn call<T>(
         &mut self,
         time_limit: Duration,
@@ -72,7 +72,7 @@ impl BlockingConnection {
     }
 
     fn away(&self, cause: String) -> StoreError {
-        StoreError::Away { database: self.description(), cause }
+        StoreError::Unavailable { database: self.description(), cause }
     }
 }
 

@@ -22,7 +22,7 @@ impl Import {
     /// Begins an import, unless the database already has events or a leader.
     pub fn begin(address: Address) -> Result<Self> {
         let mut database = Database::open_or_create(address)?;
-        let status = database.look()?;
+        let status = database.head_status()?;
         database.connection.call(CALL_TIMEOUT, async |client| client.batch_execute("BEGIN").await)?;
         if status.seq.0 > 0 || !database.take_the_lead(&status, "")? {
             return Err(StoreError::HasLog(database.connection.description()));

@@ -28,7 +28,7 @@ use super::{
 use crate::model::Seq;
 
 /// A leader that has not written for this long, by the database's clock, may be replaced.
-pub const SILENCE: Duration = Duration::from_secs(4);
+pub const LEADER_TIMEOUT: Duration = Duration::from_secs(4);
 /// How many events one read takes.
 const READ_BATCH_EVENTS: u64 = 32_768;
 /// The speed of the slowest link that an append's deadline allows for.
@@ -120,8 +120,9 @@ impl Database {
     }
 
     /// Reads the log's head and leader, and refuses a log of a newer format.
-    pub fn look(&mut self) -> Result<HeadStatus> {
-        let parameters: Parameters<'_> = &[(&self.tokens_seq, Type::INT8), (&SILENCE.as_secs_f64(), Type::FLOAT8)];
+    pub fn head_status(&mut self) -> Result<HeadStatus> {
+        let parameters: Parameters<'_> =
+            &[(&self.tokens_seq, Type::INT8), (&LEADER_TIMEOUT.as_secs_f64(), Type::FLOAT8)];
         let row = self.connection.call(CALL_TIMEOUT, async |client| {
             HeadRow::read(&client.query_typed_one(sql::READ_HEAD, parameters).await?)
         })?;
@@ -179,7 +180,7 @@ impl Database {
             (&status.term, Type::INT8),
             (&(status.seq.0 as i64), Type::INT8),
             (&is_own_term, Type::BOOL),
-            (&SILENCE.as_secs_f64(), Type::FLOAT8),
+            (&LEADER_TIMEOUT.as_secs_f64(), Type::FLOAT8),
         ];
         self.term = self.connection.call(CALL_TIMEOUT, async |client| {
             let rows = client.query_typed(sql::TAKE_THE_LEAD, parameters).await?;
@@ -223,7 +224,7 @@ impl Database {
         if rows.is_empty() { Err(StoreError::Fenced) } else { Ok(()) }
     }
 
-    /// Lets another daemon lead at once. If this call fails, one does after the usual [`SILENCE`].
+    /// Lets another daemon lead at once. If this call fails, one does after the usual [`LEADER_TIMEOUT`].
     pub fn step_down(&mut self) {
         let term = self.term.take();
         let parameters: Parameters<'_> = &[(&term, Type::INT8)];
@@ -234,7 +235,7 @@ impl Database {
 
     /// The log's format and head as they are now, and every record up to that head. An error is the last item.
     pub fn whole_log(&mut self) -> Result<(u64, LogHead, impl Iterator<Item = Result<Record>>)> {
-        let status = self.look()?;
+        let status = self.head_status()?;
         let format = status.format;
         let head = LogHead { seq: status.seq, chain: status.chain, ..LogHead::default() };
         let mut read_up_to = Some(LogHead::default());

@@ -37,7 +37,7 @@ pub use index::IndexTerm;
 pub use logged_event::LoggedEvent;
 use parking_lot::{Mutex, MutexGuard};
 pub use reader::{Direction, LogReader};
-pub use series::{FlavorResourceSeries, QuotaNodeSeries, SeriesSpan, SeriesSpan as Passage};
+pub use series::{FlavorResourceSeries, QuotaNodeSeries, SeriesSpan};
 use tempfile::TempDir;
 
 use super::{

@@ -82,7 +82,7 @@ impl WorkloadFollower {
             return None;
         }
         loop {
-            sse::wait_for_change(&self.app, &mut self.watch.news).await?;
+            sse::wait_for_change(&self.app, &mut self.watch.changes).await?;
             let view = self.read_again().await?;
             if view != self.last_sent {
                 self.last_sent = view.clone();

@@ -14,8 +14,8 @@ pub use configuration::{
 };
 pub use flavor::{FlavorSpec, FlavorWeights};
 pub use fungibility::{FlavorFungibility, FlavorPreference, FlavorSearch};
-pub use pool::{DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, Level, LevelTerms, PoolSpec, PriorityLevelSpec};
-pub use preemption::{BorrowWithinCohort, Preemption, PreemptionPolicy};
+pub use pool::{DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, LevelTerms, PoolLevel, PoolSpec, PriorityLevelSpec};
+pub use preemption::{BorrowWithinCohort, PreemptionPolicy, PreemptionSettings};
 pub use queues::{
     AdmissionMode, AdmissionScope, LocalQueueSpec, PriorityClassSpec, QueueSpec, QueueingStrategy, StopPolicy,
     WorkloadDefaults,

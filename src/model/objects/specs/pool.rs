@@ -18,12 +18,12 @@ pub struct PoolSpec {
     pub seats: u32,
     /// The pool's own levels. Without any, it has a level for every PriorityLevelConfiguration.
     #[serde(skip_serializing_if = "is_default")]
-    pub levels: Vec<Level>,
+    pub levels: Vec<PoolLevel>,
 }
 
 /// A priority level: one class of requests that has a concurrency limit of its own.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-pub struct Level {
+pub struct PoolLevel {
     /// The name of the level.
     pub name: LevelName,
     /// Whether the level gets whatever it demands.
@@ -67,10 +67,10 @@ pub enum PriorityLevelSpec {
 
 impl PriorityLevelSpec {
     /// The level of a pool that this spec describes.
-    pub(in crate::model) fn level(&self, name: LevelName) -> Level {
+    pub(in crate::model) fn level(&self, name: LevelName) -> PoolLevel {
         match *self {
-            Self::Limited { limited } => Level { name, exempt: false, terms: limited },
-            Self::Exempt { exempt } => Level { name, exempt: true, terms: exempt },
+            Self::Limited { limited } => PoolLevel { name, exempt: false, terms: limited },
+            Self::Exempt { exempt } => PoolLevel { name, exempt: true, terms: exempt },
         }
     }
 }

@@ -7,7 +7,7 @@ use crate::model::{is_default, keywords};
 /// The `preemption` block of a ClusterQueue.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Preemption {
+pub struct PreemptionSettings {
     /// Which workloads of the same ClusterQueue may be preempted.
     pub within_cluster_queue: PreemptionPolicy,
     /// Which workloads may be preempted in other ClusterQueues that borrow.

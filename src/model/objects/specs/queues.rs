@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::model::{
-    CohortName, FlavorFungibility, LabelSelector, Millis, Preemption, QueueName, ResourceGroup, Weighting, is_default,
-    keywords,
+    CohortName, FlavorFungibility, LabelSelector, Millis, PreemptionSettings, QueueName, ResourceGroup, Weighting,
+    is_default, keywords,
 };
 
 /// A ClusterQueue: a team's quota, and the policies by which workloads are admitted to it.
@@ -25,7 +25,7 @@ pub struct QueueSpec {
     /// Whether a workload that cannot be admitted blocks those behind it.
     pub queueing_strategy: QueueingStrategy,
     /// Whom the queue's workloads may preempt.
-    pub preemption: Preemption,
+    pub preemption: PreemptionSettings,
     /// How the queue chooses among its flavors.
     pub flavor_fungibility: FlavorFungibility,
     /// Whether the queue is stopped.

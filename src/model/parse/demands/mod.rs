@@ -3,19 +3,19 @@
 mod prometheus;
 
 use super::{Field, Fields, MAX_LEVELS, Problems, read_one};
-use crate::model::{Demands, Invalid, LevelDemand, quoted};
+use crate::model::{Invalid, LevelDemand, LevelDemands, quoted};
 
 const MAX_DEMAND_SEATS: f64 = 1e12;
 
 /// Reads a sample from JSON or YAML, or from the Prometheus text of a kube-apiserver's `/metrics`.
-pub fn read_demands(text: &str) -> Result<Demands, Problems> {
+pub fn read_demands(text: &str) -> Result<LevelDemands, Problems> {
     if prometheus::looks_like_metrics(text) {
         return Ok(prometheus::read_demands(text)?);
     }
     Ok(read_one(text, |root| root.fields(read_sample))?.value)
 }
 
-fn read_sample(fields: &mut Fields<'_, '_>) -> Option<Demands> {
+fn read_sample(fields: &mut Fields<'_, '_>) -> Option<LevelDemands> {
     Some(fields.require("levels")?.map(MAX_LEVELS, |_, level: Field<'_>| level.fields(read_level_demand)))
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::parse_seats;
 use crate::model::{
-    Demands, Invalid, LevelName,
+    Invalid, LevelDemands, LevelName,
     parse::{MAX_LEVELS, Problem},
     quoted,
 };
@@ -40,8 +40,8 @@ pub(super) fn looks_like_metrics(text: &str) -> bool {
 }
 
 /// Reads one scrape of one server, which must have all three gauges of every level that it names.
-pub(super) fn read_demands(text: &str) -> Result<Demands, Problem> {
-    let mut demands = Demands::new();
+pub(super) fn read_demands(text: &str) -> Result<LevelDemands, Problem> {
+    let mut demands = LevelDemands::new();
     let mut seen = BTreeSet::new();
     for (line_number, line) in (1..).zip(text.lines()) {
         let Some((gauge, after_brace)) = split_gauge(line) else { continue };
@@ -104,7 +104,7 @@ apiserver_flowcontrol_demand_seats_high_watermark{priority_level="low"} 3
     #[test]
     fn three_gauges_make_a_levels_demand() {
         let demand = LevelDemand { high: 3.0, mean: 1.5, stdev: 0.2 };
-        assert_eq!(read_demands(SCRAPE), Ok(Demands::from([(LevelName::trusted("low"), demand)])));
+        assert_eq!(read_demands(SCRAPE), Ok(LevelDemands::from([(LevelName::trusted("low"), demand)])));
     }
 
     #[test]

@@ -12,7 +12,7 @@ use uuid::Uuid;
 pub use self::fields::Fields;
 use super::{
     document::{DocumentNode, DocumentValue, MapEntry, NO_LINE},
-    report::{Problem, Report, Severity},
+    report::{Problem, ProblemReport, Severity},
 };
 use crate::model::{Invalid, quoted};
 
@@ -27,13 +27,13 @@ pub struct Field<'a> {
     object: Option<Rc<str>>,
     /// The path from the top of the object or document, such as `spec.resourceGroups[0]`.
     path: String,
-    report: &'a Report,
+    report: &'a ProblemReport,
 }
 
 // Moving about.
 impl<'a> Field<'a> {
     /// The top of a document.
-    pub fn root(node: &'a DocumentNode, report: &'a Report) -> Self {
+    pub fn root(node: &'a DocumentNode, report: &'a ProblemReport) -> Self {
         Self { node, object: None, path: String::new(), report }
     }
 

@@ -11,7 +11,7 @@ mod references;
 use std::collections::{BTreeMap, btree_map};
 
 pub use self::{configuration::OPERATIONAL_FIELDS, patch::ConfigurationPatch, pools::MAX_LEVELS, references::dangling};
-use super::{Checked, Field, Problem, Problems, Report, documents};
+use super::{Checked, Field, Problem, ProblemReport, Problems, documents};
 use crate::model::{DEFAULT_NAMESPACE, Kind, Object, ObjectKey};
 
 const MAX_LIST_ITEMS: usize = 100_000;
@@ -144,7 +144,7 @@ impl Manifests {
         if documents.is_empty() {
             return Err(Problem::at_line(1, "there are no manifests here; give at least one").into());
         }
-        let report = Report::default();
+        let report = ProblemReport::default();
         for document in &documents {
             self.read(Field::root(document, &report));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{
-    DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, Invalid, Level, LevelName, LevelTerms, PoolSpec, PriorityLevelSpec,
+    DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, Invalid, LevelName, LevelTerms, PoolLevel, PoolSpec, PriorityLevelSpec,
     not_one_of,
     parse::{Field, Fields, values::unique_name},
 };
@@ -52,7 +52,7 @@ pub(super) fn read_pool(fields: &mut Fields<'_, '_>) -> Option<PoolSpec> {
     Some(PoolSpec { seats: seats?, levels })
 }
 
-fn read_levels(list: &Field<'_>) -> Vec<Level> {
+fn read_levels(list: &Field<'_>) -> Vec<PoolLevel> {
     let mut names = BTreeSet::new();
     let levels = list.list(1, MAX_LEVELS, |item| item.fields(|fields| read_level(fields, &mut names)));
     if !levels.is_empty() && levels.iter().all(|level| level.terms.nominal_concurrency_shares == 0) {
@@ -61,12 +61,12 @@ fn read_levels(list: &Field<'_>) -> Vec<Level> {
     levels
 }
 
-fn read_level(fields: &mut Fields<'_, '_>, names: &mut BTreeSet<LevelName>) -> Option<Level> {
+fn read_level(fields: &mut Fields<'_, '_>, names: &mut BTreeSet<LevelName>) -> Option<PoolLevel> {
     let name = fields.require("name").and_then(|field| unique_name(&field, names));
     let exempt = fields.get("exempt").and_then(|field| field.boolean()).unwrap_or(false);
     let level_type = if exempt { PriorityLevelType::Exempt } else { PriorityLevelType::Limited };
     let terms = read_terms(fields, level_type.default_terms());
-    Some(Level { name: name?, exempt, terms })
+    Some(PoolLevel { name: name?, exempt, terms })
 }
 
 fn read_terms(fields: &mut Fields<'_, '_>, defaults: LevelTerms) -> LevelTerms {

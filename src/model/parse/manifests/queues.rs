@@ -8,7 +8,7 @@ use super::{
 };
 use crate::model::{
     AdmissionScope, BorrowWithinCohort, CohortName, CohortSpec, FlavorFungibility, FlavorSearch, FlavorSpec,
-    FlavorWeights, LocalQueueSpec, Preemption, PreemptionPolicy, Quantity, QueueSpec, Taint, Weighting,
+    FlavorWeights, LocalQueueSpec, PreemptionPolicy, PreemptionSettings, Quantity, QueueSpec, Taint, Weighting,
     WorkloadDefaults, not_one_of,
     parse::{
         Field, Fields,
@@ -129,11 +129,11 @@ fn read_workload_defaults(fields: &mut Fields<'_, '_>) -> Option<WorkloadDefault
     Some(WorkloadDefaults { checkpoint_interval: values::checkpoint_interval(fields) })
 }
 
-fn read_preemption(fields: &mut Fields<'_, '_>) -> Option<Preemption> {
+fn read_preemption(fields: &mut Fields<'_, '_>) -> Option<PreemptionSettings> {
     let within = read_policy(fields, "withinClusterQueue", &["Never", "LowerPriority", "LowerOrNewerEqualPriority"]);
     let reclaim = read_policy(fields, "reclaimWithinCohort", &["Never", "LowerPriority", "Any"]);
     let borrow = fields.nested("borrowWithinCohort", |fields| read_borrow_within_cohort(fields, reclaim));
-    Some(Preemption {
+    Some(PreemptionSettings {
         within_cluster_queue: within?,
         reclaim_within_cohort: reclaim?,
         borrow_within_cohort: borrow.unwrap_or_default(),

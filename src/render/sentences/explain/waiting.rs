@@ -79,8 +79,8 @@ fn reason_in_words(waiting: &WaitExplanation, reason: &WaitReason) -> Vec<String
             listed(behind)
         ),
         WaitReason::Nothing => "Nothing keeps it from starting.".into(),
-        WaitReason::TooLargeAtMinCount { fewest, all } => {
-            format!("It cannot start even with {fewest} of its {all} pods, which is its minCount.")
+        WaitReason::TooLargeAtMinCount { min_pods, all } => {
+            format!("It cannot start even with {min_pods} of its {all} pods, which is its minCount.")
         }
         WaitReason::FlavorRuledOut(step) => {
             format!("It cannot use every flavor: {}.", reasons::obstacle(step).unwrap_or_default())

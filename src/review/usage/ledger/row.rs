@@ -90,7 +90,7 @@ impl Integrals {
     }
 
     fn in_hours(self, resource: &ResourceName, quota: RowQuota) -> ResourceUsage {
-        let hours = |integral| resource.natural(to_float(integral) / Millis::HOUR.0 as f64);
+        let hours = |integral| resource.to_figure(to_float(integral) / Millis::HOUR.0 as f64);
         let mut usage = ResourceUsage {
             used_hours: hours(self.used),
             preempted_hours: hours(self.preempted),
@@ -169,7 +169,7 @@ impl RowTotals {
             let amounts = admission
                 .usage()
                 .filter(|(flavor_resource, _)| flavor_resource.resource == *resource && is_in_row(flavor_resource));
-            let size = resource.natural(amounts.map(|(_, amount)| *amount as f64).sum()).0.ceil() as u128;
+            let size = resource.to_figure(amounts.map(|(_, amount)| *amount as f64).sum()).0.ceil() as u128;
             if size > 0 {
                 by_size.entry(size.next_power_of_two()).or_default().push(*wait);
             }

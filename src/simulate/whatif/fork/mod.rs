@@ -120,11 +120,11 @@ impl<'a> Fork<'a> {
         for command in Command::of_entry(logged) {
             commands.extend(match command {
                 Command::Submit(submission) => submitted_seqs.next().map(|seq| self.submit(seq, &submission, actual)),
-                Command::Change(change) => Some(Command::Change(self.amended(change, logged))),
+                Command::ChangeObjects(change) => Some(Command::ChangeObjects(self.amended(change, logged))),
                 other => self.translate(other),
             });
         }
-        let decided = self.engine.decide(logged.time, &Origin::of(logged), commands);
+        let decided = self.engine.decide(logged.time, &Origin::of_entry(logged), commands);
         for refusal in decided.results.iter().filter_map(|result| result.as_ref().err()) {
             self.note(format!("At {}, a recorded input was refused: {refusal}", logged.time));
         }
@@ -184,11 +184,11 @@ impl<'a> Fork<'a> {
 
     /// A logged command about a pool or a live workload, as it applies in the fork. `None` if it does not apply.
     fn translate(&mut self, command: Command) -> Option<Command> {
-        if let Command::Sample { pool, mut demands } = command {
+        if let Command::SampleDemand { pool, mut demands } = command {
             let objects = self.engine.state().objects();
             let levels = objects.levels(objects.pool(&pool)?);
             demands.retain(|name, _| levels.iter().any(|level| level.name == *name));
-            return Some(Command::Sample { pool, demands });
+            return Some(Command::SampleDemand { pool, demands });
         }
         let Some(recorded_name) = command.workload() else { return Some(command) };
         let submitted_seq = self.jobs.with_recorded_name(recorded_name)?;

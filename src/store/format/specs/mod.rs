@@ -133,7 +133,7 @@ stored_structs! {
     QueueSpec {
         fair_sharing: Weighting,
         queueing_strategy: QueueingStrategy,
-        preemption: Preemption,
+        preemption: PreemptionSettings,
         flavor_fungibility: FlavorFungibility,
         stop_policy: StopPolicy
     } optional {
@@ -151,7 +151,7 @@ stored_structs! {
         borrowing_limit: Option<String>,
         lending_limit: Option<String>
     };
-    Preemption {
+    PreemptionSettings {
         within_cluster_queue: PreemptionPolicy,
         reclaim_within_cohort: PreemptionPolicy,
         borrow_within_cohort: BorrowWithinCohort
@@ -178,7 +178,7 @@ stored_structs! {
     NodeSelector { node_selector_terms: Vec<NodeSelectorTerm> };
     NodeSelectorTerm { match_expressions: Vec<Requirement> };
 
-    PoolSpec { seats: u32 } optional { levels: Vec<Level> };
+    PoolSpec { seats: u32 } optional { levels: Vec<PoolLevel> };
     LevelTerms { nominal_concurrency_shares: u32, lendable_percent: u32, weight: u32 } optional {
         borrowing_limit_percent: Option<u32>
     };
@@ -187,7 +187,7 @@ stored_structs! {
 /// A level of a concurrency pool, with its terms beside its name.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Level {
+struct PoolLevel {
     name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     exempt: bool,
@@ -196,9 +196,9 @@ struct Level {
 }
 
 stored_as!(
-    Level: model::Level;
+    PoolLevel: model::PoolLevel;
     |level| Self { name: level.name.to_string(), exempt: level.exempt, terms: LevelTerms::store(&level.terms) },
-    |level| Ok(model::Level { name: level.name.load()?, exempt: level.exempt, terms: level.terms.load()? })
+    |level| Ok(model::PoolLevel { name: level.name.load()?, exempt: level.exempt, terms: level.terms.load()? })
 );
 
 #[derive(Serialize, Deserialize)]

@@ -156,7 +156,7 @@ impl TryFrom<Event<'_>> for model::Event {
                 rule: rule.into(),
                 limits: limits.into_iter().map(|(level, limit)| (LevelName::trusted(level), limit)).collect(),
             },
-            Event::Sampled { elapsed, nodes, local_queues } => Self::UsageSampled(model::Sample {
+            Event::Sampled { elapsed, nodes, local_queues } => Self::UsageSampled(model::UsageSample {
                 local_queues: local_queues
                     .into_iter()
                     .map(|(local_queue, resource, WideIntegral(usage))| {
@@ -210,7 +210,7 @@ fn load_preemption(stored: Preempted<'_>, work: Option<VictimWork>) -> model::Pr
     }
 }
 
-fn store_sample(sample: &model::Sample) -> Event<'_> {
+fn store_sample(sample: &model::UsageSample) -> Event<'_> {
     let nodes = sample.nodes.iter().map(|(node, flavor_resource, integral)| {
         (node.into(), flavor_resource.into(), WideIntegral(integral.usage), WideIntegral(integral.borrowing))
     });

@@ -7,7 +7,7 @@ use super::deltas::{
     TimedDelta,
 };
 use crate::{
-    model::{Entry, Event, FlavorResource, Millis, QuotaNodeKey, RulesVersion, Sample, Time},
+    model::{Entry, Event, FlavorResource, Millis, QuotaNodeKey, RulesVersion, Time, UsageSample},
     state::{QuotaNodeRef, SchedulingPolicy, State, TreeGeneration, WideAmount},
 };
 
@@ -100,7 +100,7 @@ impl SeriesBlock {
         }
     }
 
-    fn record_sample(&mut self, sample: &Sample, half_life: Millis, rules: RulesVersion) {
+    fn record_sample(&mut self, sample: &UsageSample, half_life: Millis, rules: RulesVersion) {
         let position = self.position;
         self.samples.push(SamplePoint { position, elapsed: sample.elapsed.0, half_life: half_life.0, rules: rules.0 });
         for (node, flavor_resource, integral) in &sample.nodes {
