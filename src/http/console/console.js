@@ -1,18 +1,21 @@
 // What pages cannot do by themselves: values on hover, zooming, scrubbing, keys and the theme.
-// Every view has an address, so all of it only ever goes to another one. Text is set as text, never as markup.
+// Every view has an address, so each of these ends in going to another address. Text is set as text, never as markup.
 "use strict";
 
-/** @typedef {{name: string, look: string, points: [number, string][]}} Line */
+/** @typedef {{name: string, look: string, points: [number, string][]}} ChartSeries */
 
 const REFRESH_MILLIS = 10000;
 /** A drag of fewer pixels is a click. */
 const DRAG_PIXELS = 6;
 
 /** @type {(millis: number) => string} */
-const stamp = (millis) => new Date(millis - (millis % 1000)).toISOString().replace(".000", "");
+const isoTime = (millis) => new Date(millis - (millis % 1000)).toISOString().replace(".000", "");
 
-/** @type {(changes: Record<string, string>) => void} */
-function go(changes) {
+/**
+ * Goes to this page with some parameters changed.
+ * @type {(changes: Record<string, string>) => void}
+ */
+function navigate(changes) {
   const url = new URL(location.href);
   for (const [key, value] of Object.entries(changes)) url.searchParams.set(key, value);
   url.searchParams.delete("continue");
@@ -20,7 +23,7 @@ function go(changes) {
 }
 
 /** @type {(x: number, y: number, rows: (string | Node)[][]) => void} */
-function showTip(x, y, rows) {
+function showTooltip(x, y, rows) {
   const tip = document.getElementById("tip");
   if (!tip) return;
   tip.replaceChildren(
@@ -35,62 +38,68 @@ function showTip(x, y, rows) {
   tip.style.top = `${Math.max(0, Math.min(y + 14, innerHeight - tip.offsetHeight))}px`;
 }
 
-/** @type {(figure: HTMLElement) => void} */
-function enliven(figure) {
+/**
+ * Gives a chart its tooltip, its zoom by dragging, and the click that goes to a moment.
+ * @type {(figure: HTMLElement) => void}
+ */
+function makeChartInteractive(figure) {
   const plot = figure.querySelector("svg");
   const cursor = figure.querySelector(".cursor");
   if (!plot || !cursor) return;
-  /** @type {Line[]} */
-  const lines = JSON.parse(figure.dataset.lines ?? "[]");
-  const [from, to] = [Number(figure.dataset.from), Number(figure.dataset.to)];
+  /** @type {ChartSeries[]} */
+  const allSeries = JSON.parse(figure.dataset.lines ?? "[]");
+  const from = Number(figure.dataset.from);
+  const to = Number(figure.dataset.to);
   /** Where the pointer is, and where a drag began, from 0 to 1. */
-  let place = 1;
+  let position = 1;
   /** @type {number | null} */
-  let anchor = null;
-  /** @type {(part: number) => number} */
-  const timeAt = (part) => Math.round(from + part * (to - from));
+  let dragStart = null;
+  /** @type {(fraction: number) => number} */
+  const timeAt = (fraction) => Math.round(from + fraction * (to - from));
 
-  /** @type {(part: number, y: number) => void} */
-  const point = (part, y) => {
+  /** @type {(fraction: number, y: number) => void} */
+  const moveCursor = (fraction, y) => {
     const box = plot.getBoundingClientRect();
-    place = Math.max(0, Math.min(1, part));
-    cursor.setAttribute("x", String(Math.min(place, anchor ?? place) * box.width));
-    cursor.setAttribute("width", String(Math.max(1, Math.abs(place - (anchor ?? place)) * box.width)));
-    const values = lines.map(({ name, look, points }) => {
+    position = Math.max(0, Math.min(1, fraction));
+    cursor.setAttribute("x", String(Math.min(position, dragStart ?? position) * box.width));
+    cursor.setAttribute("width", String(Math.max(1, Math.abs(position - (dragStart ?? position)) * box.width)));
+    const values = allSeries.map(({ name, look, points }) => {
       const key = document.createElement("span");
       key.className = `key ${look}`;
-      return [key, `${name}: ${points.findLast(([time]) => time <= timeAt(place))?.[1] ?? "–"}`];
+      return [key, `${name}: ${points.findLast(([time]) => time <= timeAt(position))?.[1] ?? "–"}`];
     });
-    showTip(box.left + place * box.width, y, [[stamp(timeAt(place))], ...values]);
+    showTooltip(box.left + position * box.width, y, [[isoTime(timeAt(position))], ...values]);
   };
   /** @type {(event: PointerEvent) => void} */
-  const follow = (event) => {
+  const followPointer = (event) => {
     const box = plot.getBoundingClientRect();
-    point((event.clientX - box.left) / box.width, event.clientY);
+    moveCursor((event.clientX - box.left) / box.width, event.clientY);
   };
-  const leave = () => {
-    anchor = null;
+  const hideCursor = () => {
+    dragStart = null;
     cursor.setAttribute("width", "0");
-    showTip(0, 0, []);
+    showTooltip(0, 0, []);
   };
 
-  plot.addEventListener("pointermove", follow);
+  plot.addEventListener("pointermove", followPointer);
   plot.addEventListener("pointerdown", (event) => {
-    follow(event);
-    anchor = event.button === 0 ? place : null;
+    followPointer(event);
+    dragStart = event.button === 0 ? position : null;
     plot.setPointerCapture(event.pointerId);
   });
   plot.addEventListener("pointerup", () => {
-    if (anchor === null) return;
-    const [first, last] = [Math.min(anchor, place), Math.max(anchor, place)];
+    if (dragStart === null) return;
+    const first = Math.min(dragStart, position);
+    const last = Math.max(dragStart, position);
     const dragged = (last - first) * plot.getBoundingClientRect().width >= DRAG_PIXELS;
-    go(dragged ? { from: stamp(timeAt(first)), to: stamp(timeAt(last) + 999) } : { at: stamp(timeAt(place)) });
+    if (dragged) navigate({ from: isoTime(timeAt(first)), to: isoTime(timeAt(last) + 999) });
+    else navigate({ at: isoTime(timeAt(position)) });
   });
-  for (const kind of ["pointerleave", "pointercancel", "blur"]) plot.addEventListener(kind, leave);
+  for (const kind of ["pointerleave", "pointercancel", "blur"]) plot.addEventListener(kind, hideCursor);
   plot.addEventListener("keydown", (event) => {
     const step = { ArrowLeft: -0.01, ArrowRight: 0.01 }[event.key];
-    if (step) point(place + step, plot.getBoundingClientRect().top);
-    if (event.key === "Enter") go({ at: stamp(timeAt(place)) });
+    if (step) moveCursor(position + step, plot.getBoundingClientRect().top);
+    if (event.key === "Enter") navigate({ at: isoTime(timeAt(position)) });
   });
 }
 
@@ -103,21 +112,21 @@ document.addEventListener("input", (event) => {
   if (!scrub) return;
   clearTimeout(pendingScrub);
   const box = scrub.getBoundingClientRect();
-  const part = (Number(scrub.value) - Number(scrub.min)) / (Number(scrub.max) - Number(scrub.min));
-  showTip(box.left + part * box.width, box.bottom, [[stamp(Math.round(Number(scrub.value)))]]);
+  const fraction = (Number(scrub.value) - Number(scrub.min)) / (Number(scrub.max) - Number(scrub.min));
+  showTooltip(box.left + fraction * box.width, box.bottom, [[isoTime(Math.round(Number(scrub.value)))]]);
 });
 // Each arrow key is a change, so the page waits for the last.
 document.addEventListener("change", (event) => {
   const scrub = scrubber(event);
   if (!scrub) return;
   sessionStorage.setItem("focus", scrub.id);
-  pendingScrub = setTimeout(() => go({ at: stamp(Math.round(Number(scrub.value))) }), 300);
+  pendingScrub = setTimeout(() => navigate({ at: isoTime(Math.round(Number(scrub.value))) }), 300);
 });
 
 document.addEventListener("keydown", (event) => {
   const typing = event.target instanceof Element && event.target.matches("input:not(#scrub), textarea, select");
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-  const target = [...document.querySelectorAll("[data-key]")].find((it) => it.getAttribute("data-key") === event.key);
+  const target = [...document.querySelectorAll("[data-key]")].find((element) => element.getAttribute("data-key") === event.key);
   if (!(target instanceof HTMLElement)) return;
   event.preventDefault();
   if (target instanceof HTMLAnchorElement) target.click();
@@ -129,7 +138,8 @@ root.dataset.theme = localStorage.getItem("theme") ?? "";
 document.addEventListener("click", ({ target }) => {
   if (!(target instanceof Element) || target.id !== "theme") return;
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.setItem("theme", (root.dataset.theme = dark ? "light" : "dark"));
+  root.dataset.theme = dark ? "light" : "dark";
+  localStorage.setItem("theme", root.dataset.theme);
 });
 
 /** The live overview follows the cluster, unless somebody is using it. */
@@ -142,12 +152,15 @@ async function refresh() {
     document.querySelector(".when")?.replaceChildren("Out of date: the daemon does not answer");
     return;
   }
-  for (const id of isIdle() ? ["time", "content"] : []) document.getElementById(id)?.replaceWith(page.getElementById(id) ?? "");
+  // The reader may have begun something while the page was fetched.
+  if (!isIdle()) return;
+  for (const id of ["time", "content"]) document.getElementById(id)?.replaceWith(page.getElementById(id) ?? "");
 }
 
 /** A link can carry the token after a `#`, which is never sent, logged or kept in the history. */
 function signIn() {
-  const [form, field] = [document.getElementById("login"), document.querySelector("#login [name=token]")];
+  const form = document.getElementById("login");
+  const field = document.querySelector("#login [name=token]");
   if (!(form instanceof HTMLFormElement && field instanceof HTMLInputElement) || location.hash.length < 2) return;
   field.value = decodeURIComponent(location.hash.slice(1));
   history.replaceState(null, "", location.pathname + location.search);
@@ -157,7 +170,9 @@ function signIn() {
 addEventListener("hashchange", signIn);
 document.addEventListener("DOMContentLoaded", () => {
   signIn();
-  document.querySelectorAll("figure.chart").forEach((figure) => figure instanceof HTMLElement && enliven(figure));
+  for (const figure of document.querySelectorAll("figure.chart")) {
+    if (figure instanceof HTMLElement) makeChartInteractive(figure);
+  }
   document.getElementById(sessionStorage.getItem("focus") ?? "")?.focus();
   sessionStorage.removeItem("focus");
   if (document.querySelector("[data-refresh]")) setInterval(refresh, REFRESH_MILLIS);
