@@ -204,3 +204,11 @@ fn public_traces_give_their_published_sums() {
         assert_eq!((used(&summary), used(&summary["queues"][queue])), (seconds, queue_seconds), "{file}");
     }
 }
+
+#[test]
+fn half_a_gpu_is_named_and_never_counted_as_a_whole_one() {
+    let ran = run("t.csv", format!("{CLEAN}2026-03-14 10:15:00,3600,speech,0.5\n"), &CAPACITY);
+    says(&ran.stderr(), &["nvidia.com/gpu", "is not a whole number of devices", "line 5"]);
+    assert_eq!(ran.json()["queues"], run("t.csv", CLEAN, &CAPACITY).json()["queues"]);
+    run("t.csv", CLEAN, &["--capacity", "nvidia.com/gpu=7.5"]).fails_with(&["7.5 is a fraction", "nvidia.com/gpu"]);
+}

@@ -23,8 +23,8 @@ where
 /// quantity is still given, for an object that is in force in a cluster.
 pub(super) fn resource_quantity(field: &Field<'_>, resource: &ResourceName) -> Option<Quantity> {
     let quantity: Quantity = field.parse()?;
-    let rounded_up = Quantity::of(resource, quantity.amount(resource));
-    if rounded_up != quantity && !is_divisible(resource) {
+    if quantity.is_fraction_of_device(resource) {
+        let rounded_up = Quantity::of(resource, quantity.amount(resource));
         let written = quoted(field.text()?);
         let fix = format_args!("use a whole number, such as {rounded_up}");
         field.report(
@@ -33,12 +33,6 @@ pub(super) fn resource_quantity(field: &Field<'_>, resource: &ResourceName) -> O
         );
     }
     Some(quantity)
-}
-
-/// Whether Kubernetes takes fractions of a resource. Its units are then so small that rounding up does no harm.
-fn is_divisible(resource: &ResourceName) -> bool {
-    let name = resource.as_str();
-    matches!(name, "cpu" | "memory" | "ephemeral-storage") || name.starts_with("hugepages-")
 }
 
 /// Reads a duration for a field that refuses zero, and takes a negative one for zero.

@@ -22,7 +22,7 @@ impl ResourceName {
         Figure(if self.as_str() == "cpu" { amount / 1000.0 } else { amount })
     }
 
-    /// Converts cores, bytes or devices to the units in which the resource is counted. It undoes [`Self::natural`].
+    /// Converts cores, bytes or devices to the units in which the resource is counted. It undoes [`Self::to_figure`].
     pub(in crate::model) fn counted(&self, figure: Figure) -> f64 {
         if self.as_str() == "cpu" { figure.0 * 1000.0 } else { figure.0 }
     }

@@ -35,6 +35,14 @@ impl Quantity {
         Self(i128::from(amount) * nanos_per_unit(resource))
     }
 
+    /// Whether this is a fraction of a resource that cannot be divided, such as half a GPU (rule M1).
+    pub fn is_fraction_of_device(self, resource: &ResourceName) -> bool {
+        // Kubernetes takes fractions of these. Their units are so small that rounding up does no harm.
+        let name = resource.as_str();
+        let is_divisible = matches!(name, "cpu" | "memory" | "ephemeral-storage") || name.starts_with("hugepages-");
+        !is_divisible && self.0 % NANOS != 0
+    }
+
     /// The amount of the resource that a request for this quantity takes: rounded up, and saturating.
     pub fn amount(self, resource: &ResourceName) -> Amount {
         let unit = nanos_per_unit(resource);

@@ -35,7 +35,14 @@ impl FromStr for Capacity {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let malformed = || Invalid(format!("{} is not RESOURCE=AMOUNT; write it like nvidia.com/gpu=8", quoted(text)));
         let (resource, amount) = text.split_once('=').ok_or_else(malformed)?;
-        Ok(Self { resource: resource.trim().parse()?, amount: amount.trim().parse()? })
+        let resource: ResourceName = resource.trim().parse()?;
+        let amount: Quantity = amount.trim().parse()?;
+        if amount.is_fraction_of_device(&resource) {
+            return Err(Invalid(format!(
+                "{amount} is a fraction, but {resource} cannot be divided; use a whole number"
+            )));
+        }
+        Ok(Self { resource, amount })
     }
 }
 

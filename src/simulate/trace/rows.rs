@@ -135,7 +135,7 @@ impl<'a> RowReader<'a> {
     fn requests(&self, record: &StringRecord) -> Result<Vec<(ResourceName, Amount)>, SkipReason> {
         let mut requests = Vec::new();
         for (resource, columns) in &self.table.columns.resources {
-            let amount = self.quantity(record, columns)?.amount(resource);
+            let amount = self.quantity(record, resource, columns)?.amount(resource);
             if amount > 0 {
                 requests.push((resource.clone(), amount));
             }
@@ -144,7 +144,12 @@ impl<'a> RowReader<'a> {
     }
 
     /// The quantity in the first of the columns that has a value, or else zero.
-    fn quantity(&self, record: &StringRecord, columns: &[AmountColumn]) -> Result<Quantity, SkipReason> {
+    fn quantity(
+        &self,
+        record: &StringRecord,
+        resource: &ResourceName,
+        columns: &[AmountColumn],
+    ) -> Result<Quantity, SkipReason> {
         for AmountColumn { index, tres_key } in columns {
             let read = |cell: &str| {
                 if cell.contains('=') {
@@ -157,6 +162,9 @@ impl<'a> RowReader<'a> {
                 }
             };
             if let Some(quantity) = read_cell(record, *index, "an amount", read)? {
+                if quantity.is_fraction_of_device(resource) {
+                    return Err(SkipReason::UnreadableCell { column: *index, expected: "a whole number of devices" });
+                }
                 return Ok(quantity);
             }
         }
