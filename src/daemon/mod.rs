@@ -249,7 +249,7 @@ impl Daemon {
     /// Waits until the local copy of the log has every write that any replica acknowledged before this call.
     ///
     /// Gives up after a while if the database does not answer, so that reads go on without it.
-    pub async fn catch_up(&self) {
+    pub async fn wait_for_shared_log(&self) {
         let Some(status) = self.replica_status().map(|status| status.borrow().clone()) else { return };
         let timeout = match status.role {
             // Nobody else can have taken the lead yet.

@@ -79,7 +79,7 @@ fn lead(writer: &mut Writer, objects: &mut Vec<Object>, inbox: &Receiver<WriterR
 
 /// Copies the leader's entries, and refuses all requests.
 ///
-/// A request is refused only after a poll that began once it had arrived. `Daemon::catch_up` relies on that.
+/// A request is refused only after a poll that began once it had arrived. `Daemon::wait_for_shared_log` relies on that.
 fn follow(resources: &mut WriterResources, own_url: &str, inbox: &Receiver<WriterRequest>) -> Result<FollowerExit> {
     let mut requests = Vec::<WriterRequest>::new();
     loop {
@@ -90,7 +90,7 @@ fn follow(resources: &mut WriterResources, own_url: &str, inbox: &Receiver<Write
         if has_won {
             return Ok(FollowerExit::WonLead);
         }
-        resources.appender.maintain(true)?;
+        resources.appender.maintain()?;
         match inbox.recv_timeout(POLL_INTERVAL) {
             Ok(first) => {
                 requests.push(first);
@@ -157,7 +157,7 @@ pub(super) fn copy_new_entries(resources: &mut WriterResources) -> Result<HeadSt
             1..BACKLOG_ENTRIES => resources.appender.append(&records)?,
             _ => resources.appender.append_sealed(&records)?,
         }
-        resources.appender.maintain(true)?;
+        resources.appender.maintain()?;
         resources.watchers.notify(records.iter().filter_map(|record| record.entry().ok()));
     }
     resources.clock.advance_to(resources.appender.log().head().time);

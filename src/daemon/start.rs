@@ -202,7 +202,7 @@ fn spawn_threads(
 /// Folds new entries even while nobody reads, so that the next query and the next start are quick.
 fn run_projector(projections: &Projections, writer_ended: Receiver<()>) {
     while writer_ended.recv_timeout(PROJECTOR_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-        if let Err(error) = projections.catch_up() {
+        if let Err(error) = projections.apply_new_entries() {
             tracing::error!(%error, "the readers cannot follow the log");
             return;
         }

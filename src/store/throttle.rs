@@ -1,7 +1,7 @@
 //! Keeps work that reads the log for seconds or minutes out of the writer's way.
 //!
 //! The lowest priority is not enough: Linux lets even such a thread finish its time slice, some milliseconds in which a
-//! write may be waiting for that core. So a thread that calls [`give_way`] also leaves one core alone, and yields its own
+//! write may be waiting for that core. So a thread that calls [`throttle_this_thread`] also leaves one core alone, and yields its own
 //! core at short intervals while it reads the log.
 //!
 //! The thread's nice value is the switch: each loop over the log asks for it once, and yields only at the lowest priority.
@@ -44,7 +44,7 @@ fn leave_one_core_free() {
     let _ = sched_setaffinity(None, &cores);
 }
 
-/// Makes a loop over the log yield its core regularly, if its thread has the priority that [`give_way`] sets.
+/// Makes a loop over the log yield its core regularly, if its thread has the priority that [`throttle_this_thread`] sets.
 pub(super) struct Throttle {
     /// When the loop began or last yielded. `None` on a thread that is not throttled.
     running_since: Option<Instant>,

@@ -80,8 +80,8 @@ impl World {
         let (appender, projections) = self.store.as_mut().unwrap();
         appender
             .append(&self.group)
-            .and_then(|()| appender.maintain(true))
-            .and_then(|()| projections.catch_up())
+            .and_then(|()| appender.maintain())
+            .and_then(|()| projections.apply_new_entries())
             .unwrap();
         for entry in self.group.drain(..) {
             self.durable.apply_entry(&Record::new(&entry).entry().unwrap());

@@ -38,12 +38,12 @@ impl DiskSpace {
     }
 
     /// Whether there is room for ordinary writes.
-    pub fn has_room(&self) -> bool {
+    pub fn has_room_for_writes(&self) -> bool {
         self.free_bytes >= MIN_FREE_BYTES
     }
 
     /// Whether there is room at least for what should not wait: timers, expired leases and changes to tokens.
-    pub fn has_reserve(&self) -> bool {
+    pub fn has_room_for_timers(&self) -> bool {
         self.free_bytes >= RESERVE_BYTES
     }
 }

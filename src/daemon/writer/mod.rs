@@ -2,15 +2,15 @@
 //!
 //! Each round of [`Writer::run`] does this:
 //!
-//! 1. Sleep until a request arrives or a timer is due.
-//! 2. Fire the timers that are due.
-//! 3. Decide a group of requests, each as an entry of its own. The engine's state changes at once, so each request sees
-//!    the ones before it. The entries and the replies stay in memory.
-//! 4. Finish the workloads whose leases have expired.
-//! 5. Commit all the entries with one sync ([`WriterResources::commit`]). This is the moment of durability.
-//! 6. Send the replies.
+//! - Sleep until a request arrives or a timer is due.
+//! - Fire the timers that are due.
+//! - Decide a group of requests, each as an entry of its own. The engine's state changes at once, so each request sees
+//!   the ones before it. The entries and the replies stay in memory.
+//! - Finish the workloads whose leases have expired.
+//! - Commit all the entries with one sync ([`WriterResources::commit`]). This is the moment of durability.
+//! - Send the replies.
 //!
-//! Between steps 2 and 5 the engine is ahead of the log. Nobody can tell, since readers fold the log for themselves.
+//! Until the commit, the engine is ahead of the log. Nobody can tell, since readers fold the log for themselves.
 
 mod leases;
 mod limits;
@@ -119,14 +119,18 @@ impl Writer {
             if self.is_stopping {
                 return Ok(());
             }
-            self.resources.appender.maintain(self.disk.has_room())?;
+            if self.disk.has_room_for_writes() {
+                self.resources.appender.maintain()?;
+            } else {
+                self.resources.appender.maintain_without_writing_a_segment()?;
+            }
         }
     }
 
-    /// Step 1. Returns the request that ended the sleep, if one did.
+    /// Sleeps until there is work. Returns the request that ended the sleep, if one did.
     fn wait_for_work(&self, inbox: &Receiver<WriterRequest>) -> Option<WriterRequest> {
         // On a full disk timers do not fire, and an overdue one would make the loop spin.
-        let min_sleep = if self.disk.has_reserve() { Millis::ZERO } else { MAX_SLEEP };
+        let min_sleep = if self.disk.has_room_for_timers() { Millis::ZERO } else { MAX_SLEEP };
         let sleep = (self.engine.next_timer() - self.resources.clock.now()).clamp(min_sleep, MAX_SLEEP);
         match inbox.recv_timeout(sleep.duration()) {
             Ok(request) => Some(request),
@@ -135,10 +139,10 @@ impl Writer {
         }
     }
 
-    /// Step 2, which is repeated before each command. Returns the present time, up to which the timers have fired.
+    /// Fires the timers that are due, as must be done before each command. Returns the present time.
     fn fire_timers(&mut self) -> Time {
         let now = self.resources.clock.now();
-        while self.engine.next_timer() <= now && self.disk.has_reserve() {
+        while self.engine.next_timer() <= now && self.disk.has_room_for_timers() {
             let due = self.engine.next_timer();
             let time = if now - due < MAX_TIMER_DELAY { due } else { now };
             // With no command, there is nothing to refuse.
@@ -147,7 +151,7 @@ impl Writer {
         now
     }
 
-    /// Step 3. Even a refusal is held until the commit, because it may rest on an entry of the same group.
+    /// Decides a group of requests. Even a refusal is held until the commit, because it may rest on an earlier entry.
     fn decide_group(&mut self, requests: impl Iterator<Item = WriterRequest>) {
         let began = Instant::now();
         for request in requests.take(MAX_GROUP_REQUESTS) {
@@ -159,9 +163,8 @@ impl Writer {
         }
     }
 
-    /// Step 4.
     fn expire_leases(&mut self) {
-        if !self.disk.has_reserve() {
+        if !self.disk.has_room_for_timers() {
             return;
         }
         for key in self.leases.expired(Instant::now()) {
@@ -169,7 +172,6 @@ impl Writer {
         }
     }
 
-    /// Step 5.
     fn commit(&mut self) -> Result<(), StoreError> {
         let check = if self.held_replies.is_empty() { LeaderCheck::OnHeartbeat } else { LeaderCheck::Now };
         self.resources.commit(&self.uncommitted_entries, self.uncommitted_keyring.take(), check)?;
@@ -179,7 +181,6 @@ impl Writer {
         Ok(())
     }
 
-    /// Step 6.
     fn send_replies(&mut self) {
         for reply in self.held_replies.drain(..) {
             reply.send();
@@ -191,7 +192,7 @@ impl Writer {
 impl Writer {
     /// Carries a request out in memory, and returns its reply. Only `Stop` has none.
     fn handle(&mut self, request: WriterRequest) -> Option<HeldReply> {
-        let room = if self.disk.has_room() { Ok(()) } else { Err(WriteError::DiskFull) };
+        let room = if self.disk.has_room_for_writes() { Ok(()) } else { Err(WriteError::DiskFull) };
         Some(match request {
             WriterRequest::Submit { origin, submission, reply } => {
                 HeldReply::Workload(reply, room.and_then(|()| self.submit(&origin, submission)))
@@ -281,7 +282,7 @@ impl Writer {
 
     fn change_tokens(&mut self, origin: &Origin, change: TokenChange) -> Result<(), WriteError> {
         // A leaked token can be revoked even while ordinary writes are refused for want of room.
-        if !self.disk.has_reserve() {
+        if !self.disk.has_room_for_timers() {
             return Err(WriteError::DiskFull);
         }
         let mut keyring = match &self.uncommitted_keyring {

@@ -48,7 +48,7 @@ enum ForwardError {
 /// It runs before the token is checked, because the token may be new or revoked. Probes skip it, to answer at once.
 pub(in crate::http) async fn catch_up_with_leader(State(app): State<App>, request: Request, next: Next) -> Response {
     if !matches!(request.uri().path(), "/healthz" | "/readyz" | "/metrics") {
-        app.daemon.catch_up().await;
+        app.daemon.wait_for_shared_log().await;
     }
     next.run(request).await
 }

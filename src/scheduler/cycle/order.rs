@@ -1,7 +1,7 @@
 //! The order in which the heads of a tree are handled (section O).
 //!
 //! Handling a head changes usage only on its own path to the root. So the tournament of rule O2 keeps a heap at each
-//! cohort, and replays only that path.
+//! cohort, and compares again only along that path.
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
@@ -61,7 +61,7 @@ impl<'a> Tournament<'a> {
     }
 
     /// Takes the winner out, with the last contest in which it beat another. Returns `None` only when every head has
-    /// had its turn. [`Self::replay`] must follow once the turn is over.
+    /// had its turn. [`Self::update_path`] must follow once the turn is over.
     pub fn next(&mut self) -> Option<(QueueHead<'a>, Option<WonContest>)> {
         let view = self.view;
         if self.heads.is_empty() {
@@ -81,7 +81,7 @@ impl<'a> Tournament<'a> {
     }
 
     /// Plays the contests above a queue again, with the head that the queue now puts forward, if any.
-    pub fn replay(&mut self, usage: &mut TreeUsage, queue: QuotaNodeId, successor: Option<QueueHead<'a>>) {
+    pub fn update_path(&mut self, usage: &mut TreeUsage, queue: QuotaNodeId, successor: Option<QueueHead<'a>>) {
         if let Some(head) = successor {
             self.heads.insert(queue, head);
         }

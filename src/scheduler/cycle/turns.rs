@@ -71,7 +71,7 @@ pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHea
         let outcome = if is_due {
             TurnOutcome::HoldsUntilProtectionsEnd
         } else {
-            nomination.choose_cheapest_victims(context);
+            nomination.prefer_cheaper_victims(context);
             pass.outcome(&nomination)
         };
         context.trace.note(|| TraceStep::Turn {
@@ -93,7 +93,7 @@ pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHea
             }
             TurnOutcome::NoFit | TurnOutcome::Waits | TurnOutcome::VictimAlreadyTaken | TurnOutcome::NoLongerFits => {}
         }
-        tournament.replay(&mut pass.usage, queue, behind.map(|head| *head));
+        tournament.update_path(&mut pass.usage, queue, behind.map(|head| *head));
     }
     chosen
 }

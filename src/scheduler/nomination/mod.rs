@@ -130,7 +130,7 @@ impl<'a> Nomination<'a> {
     /// Swaps the victims for ones that lose less work, if there are any (rule W2).
     ///
     /// That never changes whether a workload can act, so it is put off until the victims themselves matter.
-    pub fn choose_cheapest_victims(&mut self, context: &mut CycleContext<'a>) {
+    pub fn prefer_cheaper_victims(&mut self, context: &mut CycleContext<'a>) {
         let need = self.need();
         let request = self.request(&need, ProtectionWaiver::None);
         if let Some(cheaper) = preemption::find_cheaper_victims(context, request, &self.victims) {

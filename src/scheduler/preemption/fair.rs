@@ -11,7 +11,7 @@ use super::{
     protection::{ProtectionWaiver, ShareVictim},
     request::Victim,
     search::{SearchGoal, VictimSearch},
-    targets::{TargetPicker, UnsafeSkip},
+    targets::{UnsafeSkip, VictimQueuePicker},
 };
 use crate::{
     model::{
@@ -95,7 +95,7 @@ fn run_pass<'a: 's, 's>(
     per_queue: VictimsPerQueue,
     pruning: Pruning,
 ) -> Result<bool, UnsafeSkip> {
-    let mut targets = TargetPicker::new(search, strategy, pruning);
+    let mut targets = VictimQueuePicker::new(search, strategy, pruning);
     while let Some(target) = search.with_need(|search| targets.pick(search))? {
         let victim = search.with_need(|search| first_victim_in(search, target, &mut targets, strategy));
         if per_queue == VictimsPerQueue::One {
@@ -115,7 +115,7 @@ fn run_pass<'a: 's, 's>(
 fn first_victim_in<'a: 's, 's>(
     search: &mut VictimSearch<'a, 's>,
     target: QuotaNodeId,
-    targets: &mut TargetPicker<'a, 's>,
+    targets: &mut VictimQueuePicker<'a, 's>,
     strategy: PreemptionStrategy,
 ) -> Option<Victim<'a>> {
     let list = targets.list(search, target);
@@ -233,8 +233,10 @@ fn rule_met(
     }
 }
 
-/// Applies work protection to a candidate whose shares were compared (section W), and the minimum run time to any (rule
-/// H7).
+/// Checks a candidate that would be preempted for a fairer share.
+///
+/// The minimum run time always applies here (rule H7). Work protection applies only if shares were compared, and so
+/// not to a candidate that passes by rule FP6 (section W).
 fn check_protections(
     search: &mut VictimSearch<'_, '_>,
     candidate: &Candidate,

@@ -9,7 +9,7 @@
 //! | --- | --- |
 //! | who may be preempted at all, and in which order | `VictimSearch::candidates` in `search.rs` |
 //! | without fair sharing: the next victim | `take_until_goal_is_met` in `classical.rs` |
-//! | with fair sharing: the queue that loses next | `TargetPicker::pick` in `targets.rs` |
+//! | with fair sharing: the queue that loses next | `VictimQueuePicker::pick` in `targets.rs` |
 //! | with fair sharing: the victim in that queue | `first_victim_in` in `fair.rs` |
 //! | whether a fairer share is worth the victim's unsaved work | `ShareVictim::check` in `protection.rs` |
 //! | who is spared in the end | `VictimSearch::spare_unneeded_victims` in `search.rs` |

@@ -9,7 +9,7 @@ use crate::{
     state::{Candidate, ProtectionPolicy, SchedulingPolicy, Workload},
 };
 
-/// A workload whose loss has reached this many allowances is protected by it (rule W5).
+/// A workload whose loss has reached this many times `lostWorkAllowance` is protected by it (rule W5).
 const ALLOWANCES_TO_LOSE: i64 = 4;
 /// The least ratio of shares at which a long wait outweighs a victim's cost (rule W7).
 const LEAST_RATIO_WHEN_OVERDUE: f64 = 2.0;
@@ -56,7 +56,7 @@ pub(in crate::scheduler) fn protected_by_loss_until(
 }
 
 /// The highest cost that a ratio of shares is worth, in milliseconds (rule W3).
-fn allowance(protection: &ProtectionPolicy, ratio: f64) -> f64 {
+fn max_cost(protection: &ProtectionPolicy, ratio: f64) -> f64 {
     if ratio.is_infinite() { f64::INFINITY } else { protection.lost_work_allowance.0 as f64 * (ratio - 1.0) }
 }
 
@@ -115,11 +115,11 @@ impl ShareVictim<'_> {
     ) -> Result<(), CandidateVerdict> {
         let cost_of = |unsaved_time: Millis| unsaved_time.0 as f64 * self.relative_size;
         let unsaved_time = self.candidate.unsaved_time(now);
-        let allowance = allowance(protection, self.share_ratio);
-        if cost_of(unsaved_time) <= allowance {
-            let may_become_too_costly = cost_of(self.candidate.checkpoint_interval.unwrap_or(Millis::MAX)) > allowance;
+        let max_cost = max_cost(protection, self.share_ratio);
+        if cost_of(unsaved_time) <= max_cost {
+            let may_become_too_costly = cost_of(self.candidate.checkpoint_interval.unwrap_or(Millis::MAX)) > max_cost;
             if may_become_too_costly {
-                recheck.no_later_than(self.candidate.saved_at + Millis((allowance / self.relative_size) as i64));
+                recheck.no_later_than(self.candidate.saved_at + Millis((max_cost / self.relative_size) as i64));
             }
             return Ok(());
         }
@@ -133,7 +133,7 @@ impl ShareVictim<'_> {
             recheck.no_later_than(passes_at);
         }
         let cost = Millis(cost_of(unsaved_time) as i64);
-        Err(CandidateVerdict::TooCostly { unsaved_time, cost, allowance: Millis(allowance.max(0.0) as i64) })
+        Err(CandidateVerdict::TooCostly { unsaved_time, cost, allowance: Millis(max_cost.max(0.0) as i64) })
     }
 }
 
@@ -145,15 +145,15 @@ pub(in crate::scheduler) fn victim_work(
     share_ratio: Option<f64>,
 ) -> VictimWork {
     let protection = view.policy.protection;
-    let allowance = match (protection, share_ratio) {
-        (Some(protection), Some(ratio)) => Some(allowance(&protection, ratio)),
+    let max_cost = match (protection, share_ratio) {
+        (Some(protection), Some(ratio)) => Some(max_cost(&protection, ratio)),
         _ => None,
     };
     VictimWork {
         unsaved_time: candidate.unsaved_time(view.now),
         cost: Millis(cost as i64).min(Millis::MAX),
         lost_work_allowance: protection.map(|protection| protection.lost_work_allowance),
-        allowance: allowance.filter(|limit| *limit < Millis::MAX.0 as f64).map(|limit| Millis(limit as i64)),
+        allowance: max_cost.filter(|limit| *limit < Millis::MAX.0 as f64).map(|limit| Millis(limit as i64)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Picks the queue that a fair search takes its next victim from (rules FP3 and FP4).
+//! Picks the queue that a fair search takes its next victim from, the *target queue* (rules FP3 and FP4).
 //!
 //! A victim changes shares only on its own path to the root. So each cohort keeps a heap of its children. It draws on
 //! its ranked borrowers only as far as they could come first, and measures again only the child that was last picked.
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     model::PreemptionStrategy,
-    scheduler::pruning::{FirstCandidate, Pruning, RankedBorrowers, TargetRank},
+    scheduler::pruning::{FirstCandidate, Pruning, RankedBorrowers, VictimQueueRank},
     state::{QuotaNodeId, QuotaTree, Slot},
 };
 
@@ -23,7 +23,7 @@ use crate::{
 pub(super) struct UnsafeSkip;
 
 /// Picks the targets of one pass of a fair search, and keeps their lists of candidates.
-pub(super) struct TargetPicker<'a, 's> {
+pub(super) struct VictimQueuePicker<'a, 's> {
     strategy: PreemptionStrategy,
     /// Whether borrowers that have no victim for this search may be skipped.
     pruning: Pruning,
@@ -47,7 +47,7 @@ struct CompetingChildren {
 /// A Cohort's child with its rank, and the queue below it that would be the target.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct RankedChild {
-    rank: TargetRank,
+    rank: VictimQueueRank,
     child: QuotaNodeId,
     target: QuotaNodeId,
 }
@@ -66,7 +66,7 @@ struct OwnSide {
     has_candidates: bool,
 }
 
-impl<'a: 's, 's> TargetPicker<'a, 's> {
+impl<'a: 's, 's> VictimQueuePicker<'a, 's> {
     /// Begins a pass under one strategy.
     pub fn new(search: &VictimSearch<'a, 's>, strategy: PreemptionStrategy, pruning: Pruning) -> Self {
         Self {
@@ -163,7 +163,7 @@ impl<'a: 's, 's> TargetPicker<'a, 's> {
         child: QuotaNodeId,
     ) -> Result<Option<RankedChild>, UnsafeSkip> {
         let Some(target) = self.target_under(search, child)? else { return Ok(None) };
-        let rank = TargetRank {
+        let rank = VictimQueueRank {
             share: search.context.effective_share(child, search.view.policy.present),
             is_cohort: search.view.tree[child].queue.is_none(),
             first: Reverse(Some(target.first)),

@@ -16,7 +16,7 @@ use crate::{
 
 /// A quota node's rank as the target of a fair search. The greater goes first (rule FP4).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::scheduler) struct TargetRank {
+pub(in crate::scheduler) struct VictimQueueRank {
     pub share: Share,
     pub is_cohort: bool,
     /// The first candidate at or below the quota node. `None` stands for the best that it could be.
@@ -33,7 +33,7 @@ pub(in crate::scheduler) struct FirstCandidate {
 /// The children of one cohort that are over quota in a contested flavor resource.
 pub(in crate::scheduler) struct RankedBorrowers {
     /// Each with the best rank that it could have, the best first.
-    pub ranked: Vec<(TargetRank, QuotaNodeId)>,
+    pub ranked: Vec<(VictimQueueRank, QuotaNodeId)>,
     /// The lowest priority among all the workloads under them.
     pub lowest_priority: i32,
     contested: SmallVec<[FlavorResourceId; 4]>,
@@ -92,7 +92,7 @@ impl<'a> BorrowerIndex<'a> {
                 continue;
             }
             let share = if policy.fair_sharing { tree_state.share(base, child, policy.present) } else { Share::ZERO };
-            ranked.push((TargetRank { share, is_cohort, first: Reverse(first) }, child));
+            ranked.push((VictimQueueRank { share, is_cohort, first: Reverse(first) }, child));
         }
         ranked.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
         let borrowers = Rc::new(RankedBorrowers {

@@ -5,7 +5,7 @@ mod borrowers;
 mod next_greater;
 mod share_bounds;
 
-pub(super) use borrowers::{BorrowerIndex, FirstCandidate, RankedBorrowers, TargetRank};
+pub(super) use borrowers::{BorrowerIndex, FirstCandidate, RankedBorrowers, VictimQueueRank};
 pub(super) use share_bounds::{MinRunTime, ShareThreshold, WorkLimit};
 
 /// Whether the scheduler skips work that cannot change a decision.

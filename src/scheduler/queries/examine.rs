@@ -56,7 +56,7 @@ impl<'a> Examination<'a> {
     pub fn would_get(self, now: Time, trace: &mut DecisionTrace) -> Option<ProspectiveAdmission> {
         self.judge_alone(now, self.queue.tree_state.planned.clone(), trace, |context, nominee| {
             let mut nomination = nominate(context, nominee);
-            nomination.choose_cheapest_victims(context);
+            nomination.prefer_cheaper_victims(context);
             nomination.can_act().then(|| ProspectiveAdmission {
                 admission: nomination.admission(&context.view),
                 victims: Victim::keys(&nomination.victims, &context.view),

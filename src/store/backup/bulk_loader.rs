@@ -125,7 +125,7 @@ fn write_batches<T: Storable>(mut appender: Appender, batches: Receiver<Vec<T>>)
     let projections = Projections::open(appender.log().clone())?;
     for batch in batches {
         appender.append_sealed(&batch)?;
-        projections.catch_up()?;
+        projections.apply_new_entries()?;
     }
     appender.close()
 }

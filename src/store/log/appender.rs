@@ -149,19 +149,23 @@ impl Appender {
     }
 
     /// Syncs the head marker and seals the tail, when either is due. Call it at least twice a second.
-    ///
-    /// `has_room` says whether the disk has room for a new segment. Without room, no sealing begins.
-    pub fn maintain(&mut self, has_room: bool) -> Result<()> {
+    pub fn maintain(&mut self) -> Result<()> {
+        self.maintain_without_writing_a_segment()?;
+        let tail_is_full = self.unsealed.events >= self.seal_events || self.unsealed.bytes >= SEAL_BYTES;
+        if tail_is_full && self.sealing.is_none() {
+            self.begin_sealing();
+        }
+        Ok(())
+    }
+
+    /// [`Self::maintain`] for a disk that is nearly full: no sealing begins.
+    pub fn maintain_without_writing_a_segment(&mut self) -> Result<()> {
         if self.marker_unsynced_since.is_some_and(|since| since.elapsed() >= MARKER_SYNC_DELAY) {
             self.marker_unsynced_since = None;
             self.marker.sync()?;
         }
         if self.sealing.as_ref().is_some_and(JoinHandle::is_finished) {
             self.finish_sealing()?;
-        }
-        let tail_is_full = self.unsealed.events >= self.seal_events || self.unsealed.bytes >= SEAL_BYTES;
-        if has_room && tail_is_full && self.sealing.is_none() {
-            self.begin_sealing();
         }
         Ok(())
     }

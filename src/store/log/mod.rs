@@ -56,7 +56,7 @@ impl LogHead {
 
 /// Where all durable entries are. It is kept in memory, so readers never ask the write-ahead log.
 #[derive(Debug, Default)]
-struct SegmentList {
+struct LogContents {
     /// The sealed segments, oldest first.
     segments: Vec<Segment>,
     /// The records after the last segment.
@@ -64,7 +64,7 @@ struct SegmentList {
     head: LogHead,
 }
 
-impl SegmentList {
+impl LogContents {
     /// The head that the log would have without its tail.
     fn sealed_head(&self) -> LogHead {
         match self.segments.last() {

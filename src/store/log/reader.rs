@@ -8,7 +8,7 @@ use std::{
 use parking_lot::RwLock;
 use uuid::Uuid;
 
-use super::{LogHead, SegmentList, folder::StoreFolder, recovery};
+use super::{LogContents, LogHead, folder::StoreFolder, recovery};
 use crate::{
     model::{Entry, Seq, Time},
     store::{
@@ -28,7 +28,7 @@ pub struct Log {
     id: Uuid,
     dir: PathBuf,
     /// The appender waits for this lock, so a reader never holds it while it reads a file.
-    pub(super) contents: RwLock<SegmentList>,
+    pub(super) contents: RwLock<LogContents>,
 }
 
 impl Log {
@@ -41,7 +41,7 @@ impl Log {
     }
 
     /// A log with contents that were loaded from `folder`.
-    pub(super) fn new(folder: &StoreFolder, contents: SegmentList) -> Arc<Self> {
+    pub(super) fn new(folder: &StoreFolder, contents: LogContents) -> Arc<Self> {
         Arc::new(Self { id: folder.id(), dir: folder.path().into(), contents: RwLock::new(contents) })
     }
 

@@ -2,14 +2,14 @@
 
 use std::{io::ErrorKind, path::Path};
 
-use super::{SegmentList, folder::StoreFolder, head_marker::HeadMarker, segment, wal::Wal};
+use super::{LogContents, folder::StoreFolder, head_marker::HeadMarker, segment, wal::Wal};
 use crate::{
     model::Seq,
     store::{Result, StoreError, disk::layout},
 };
 
 /// Loads a log without changing its folder, and checks that no acknowledged entry is missing.
-pub(super) fn load_checked(folder: &StoreFolder) -> Result<SegmentList> {
+pub(super) fn load_checked(folder: &StoreFolder) -> Result<LogContents> {
     let contents = Wal::load_from_copy(folder.path())?;
     check_against_marker(folder, &contents)?;
     for segment in &contents.segments {
@@ -19,7 +19,7 @@ pub(super) fn load_checked(folder: &StoreFolder) -> Result<SegmentList> {
 }
 
 /// Checks that the log passes through the head that the marker notes. It may go further, since the marker is written second.
-fn check_against_marker(folder: &StoreFolder, contents: &SegmentList) -> Result<()> {
+fn check_against_marker(folder: &StoreFolder, contents: &LogContents) -> Result<()> {
     let dir = folder.path();
     let acknowledged = HeadMarker::read(dir)?;
     if acknowledged.store_id != folder.id() {

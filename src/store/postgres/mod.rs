@@ -43,7 +43,7 @@ pub struct Database {
     connection: BlockingConnection,
     /// The last term that this daemon has won.
     term: Option<i64>,
-    /// The event as of which [`Self::look`] last returned the tokens, or -1 if it never has.
+    /// The event as of which [`Self::head_status`] last returned the tokens, or -1 if it never has.
     tokens_seq: i64,
 }
 
@@ -59,7 +59,7 @@ pub struct HeadStatus {
     pub term: i64,
     /// The leader's address. `None` if the leader has been silent for too long, or is this daemon.
     pub leader: Option<String>,
-    /// The named tokens, if they have changed since the last [`Database::look`].
+    /// The named tokens, if they have changed since the last [`Database::head_status`].
     pub keyring: Option<Keyring>,
 }
 

@@ -1,6 +1,7 @@
 //! The readers' side of a log: their own copy of the state, snapshots, an index of events, and share series.
 //!
-//! The log is cut into *chunks* of about 8,000 events. A finished chunk has a file in `cache/` with three projections:
+//! The log is cut into *chunks* of about 8,000 events, or of twice as many events as there are live workloads if
+//! that is more. A finished chunk has a file in `cache/` with three projections:
 //!
 //! | projection | holds | answers |
 //! | --- | --- | --- |
@@ -8,7 +9,7 @@
 //! | `index` | which of the chunk's events mention what | [`LogReader::find`] |
 //! | `series` | what each quota node's share depended on | [`LogReader::play_series`] |
 //!
-//! The newest chunk is still open, and is only in memory. [`Projections::catch_up`] feeds it the entries that have become
+//! The newest chunk is still open, and is only in memory. [`Projections::apply_new_entries`] feeds it the entries that have become
 //! durable, and so does every read, so the writer never waits for any of this.
 //!
 //! # How a past state is rebuilt
@@ -47,7 +48,7 @@ use super::{
 };
 use crate::state::{ImpossibleEvent, State};
 
-/// About how many events lie between two snapshots, which is the most that a past state must apply.
+/// About how many events lie between two snapshots of a small state. See `OpenChunk::is_full` for a large one.
 const DEFAULT_CHUNK_WEIGHT: usize = 8192;
 
 /// The projections of one log, shared by all its readers.
@@ -98,7 +99,7 @@ impl Projections {
     }
 
     /// Applies the entries that have become durable, so that the next read need not.
-    pub fn catch_up(&self) -> Result<()> {
+    pub fn apply_new_entries(&self) -> Result<()> {
         self.current_tip().map(drop)
     }
 
@@ -137,7 +138,7 @@ impl Projections {
             }),
             recent_past: Mutex::default(),
         };
-        projections.catch_up()?;
+        projections.apply_new_entries()?;
         Ok(projections)
     }
 

@@ -11,7 +11,7 @@ use std::{fs, path::Path};
 use guarded_sled::GuardedSled;
 use schema::Commit;
 
-use super::{LogHead, SegmentList, segment::Segment};
+use super::{LogContents, LogHead, segment::Segment};
 use crate::{
     model::Seq,
     store::{
@@ -69,12 +69,12 @@ impl Wal {
     }
 
     /// Reads the catalogue and the tail, and checks that they form one unbroken log.
-    pub fn load(&self) -> Result<SegmentList> {
+    pub fn load(&self) -> Result<LogContents> {
         load(self.sled.db(), self.sled.path())
     }
 
     /// Does what [`Self::load`] does, but on a temporary copy, so that the store in `dir` is not changed.
-    pub fn load_from_copy(dir: &Path) -> Result<SegmentList> {
+    pub fn load_from_copy(dir: &Path) -> Result<LogContents> {
         let path = layout::wal_folder(dir);
         guarded_sled::check_files_exist(&path)?;
         guarded_sled::read_copy(&path, |db| load(db, &path))
@@ -94,9 +94,9 @@ impl Wal {
     }
 }
 
-fn load(db: &sled::Db, path: &Path) -> Result<SegmentList> {
+fn load(db: &sled::Db, path: &Path) -> Result<LogContents> {
     let broken_after = |seq: Seq| StoreError::damaged(path, format!("the log does not go on whole after event {seq}"));
-    let mut contents = SegmentList::default();
+    let mut contents = LogContents::default();
     for segment in schema::segments(db, path) {
         let segment = segment?;
         if Seq(segment.first) != contents.head.seq.next() {
