@@ -109,7 +109,7 @@ pub struct PatchRequest {
     /// The new priority.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<i32>,
-    /// False evicts the workload, and keeps it out of its queue's line.
+    /// False evicts the workload, and keeps it from being admitted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub active: Option<bool>,
 }
@@ -132,6 +132,22 @@ pub struct WorkloadQuery {
 pub struct RenewQuery {
     /// The workload must have this uid.
     pub uid: Option<Uuid>,
+}
+
+/// Several manifests as one Kubernetes `List`, which can be applied as it is.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ManifestList<T> {
+    api_version: &'static str,
+    kind: &'static str,
+    items: Vec<T>,
+}
+
+impl<T> ManifestList<T> {
+    /// A list of these manifests.
+    pub fn new(items: Vec<T>) -> Self {
+        Self { api_version: "v1", kind: "List", items }
+    }
 }
 
 /// The query of `POST /v1/apply`.

@@ -1,119 +1,122 @@
-//! The commands: a client of the REST API, and those that need no daemon.
+//! The `fairlog` program: a client of the REST API, the daemon's entry point, and the commands that need no daemon.
+//!
+//! - `commands` and `run` hold each command's flags, and carry it out.
+//! - `flags` and `files` read what several commands are given.
+//! - `text` words the API's answers, and `output` prints them.
 
-mod client;
-mod copies;
-mod demo;
+mod commands;
 mod files;
-mod get;
-mod kube;
-mod log;
-mod objects;
+mod flags;
 mod output;
-mod pools;
-mod review;
 mod run;
-mod serve;
-mod shares;
-mod simulate;
-mod summary;
-mod tokens;
-mod usage;
-mod verify;
-mod whatif;
-mod workloads;
+mod text;
 
 use std::{io, process::ExitCode};
 
 use clap::{Parser, Subcommand};
+use commands::{
+    get::GetCommand,
+    objects, review,
+    sample::SampleCommand,
+    serve,
+    simulate::SimulateCommand,
+    store::{self, NamedTokens},
+    tokens::TokenCommand,
+    workloads,
+};
+use flags::ConnectionFlags;
 
 /// A fair-share scheduler for shared GPU and batch clusters that remembers.
 #[derive(Parser)]
 #[command(version, after_help = "Begin with `fairlog demo`.")]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
     #[command(flatten)]
-    connection: client::Connection,
+    connection: ConnectionFlags,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Play an example week with an incident in it, then go on as a live daemon
-    Demo(demo::Demo),
+    Demo(serve::DemoCommand),
     /// Run the daemon
-    Serve(serve::Serve),
+    Serve(serve::ServeCommand),
     /// Work with a Kubernetes cluster
     #[command(subcommand)]
-    Kube(kube::Kube),
+    Kube(serve::KubeCommand),
     /// Play a scenario or a job trace in virtual time
-    Simulate(Box<simulate::Simulate>),
+    Simulate(Box<SimulateCommand>),
     /// Check manifests without a daemon
-    Validate(objects::Validate),
+    Validate(objects::ValidateCommand),
     /// Apply manifests, all or none
-    Apply(objects::Apply),
+    Apply(objects::ApplyCommand),
     /// Delete an object, or withdraw a workload
-    Delete(objects::Delete),
+    Delete(objects::DeleteCommand),
     /// Run a command once it has quota, and stop it when it is preempted
-    Run(Box<run::Run>),
+    Run(Box<run::RunCommand>),
     /// Kills its process group unless `run` keeps telling it to wait
     #[command(hide = true)]
     RunGuard,
     /// Submit a workload
-    Submit(Box<workloads::Submit>),
+    Submit(Box<workloads::SubmitCommand>),
     /// End a workload
-    Finish(workloads::Finish),
+    Finish(workloads::FinishCommand),
     /// Give an evicted workload's quota back, once it has stopped
-    Release(workloads::Release),
+    Release(workloads::ReleaseCommand),
     /// Report that a running workload has just saved its work
-    Checkpoint(workloads::Checkpoint),
+    Checkpoint(workloads::CheckpointCommand),
     /// Change a workload's priority, or whether it is active
-    Patch(workloads::Patch),
+    Patch(workloads::PatchCommand),
     /// Show workloads, queues, cohorts, pools, other objects, a decision or the whole state
-    Get(get::Get),
+    Get(GetCommand),
     /// Show shares, at one moment or over time
-    Shares(shares::Shares),
+    Shares(review::SharesCommand),
     /// List preemptions, with their evidence
-    Preemptions(log::Preemptions),
+    Preemptions(review::PreemptionsCommand),
     /// List the events of the log, or follow it
-    Events(log::Events),
+    Events(review::EventsCommand),
     /// Report one period's demand to a concurrency pool, and show its new limits
-    Sample(pools::Sample),
+    Sample(SampleCommand),
     /// Tell a workload's story: why it waits, or why it was preempted
-    Explain(review::Explain),
+    Explain(review::ExplainCommand),
     /// Decide a past decision again, step by step
-    Replay(review::Replay),
+    Replay(review::ReplayCommand),
     /// Compare two moments
-    Diff(review::Diff),
+    Diff(review::DiffCommand),
     /// Check that the guarantees held over a span
-    Audit(review::Audit),
+    Audit(review::AuditCommand),
     /// Report what each team got beside what it pays for
-    Usage(usage::Usage),
+    Usage(review::UsageCommand),
     /// Play a span again under other manifests, or without a recorded change
-    Whatif(whatif::WhatIf),
+    Whatif(review::WhatIfCommand),
     /// Check that a log is whole, and replays the same
-    Verify(verify::Verify),
+    Verify(store::VerifyCommand),
     /// Create, list and revoke named tokens
     #[command(subcommand)]
-    Token(tokens::Token),
+    Token(TokenCommand),
     /// Save the log and the named tokens in one file
-    Backup(copies::Backup),
+    Backup(store::BackupCommand),
     /// Make a store from a backup
-    Restore(copies::Import),
+    Restore(store::RestoreCommand),
     /// Print the log as JSON Lines, without tokens
-    Export(copies::Export),
+    Export(store::ExportCommand),
     /// Make a store from an export
-    Import(copies::Import),
+    Import(store::RestoreCommand),
     /// Copy the intact part of a damaged store into a new one, and say what is missing
-    Salvage(copies::Salvage),
+    Salvage(store::SalvageCommand),
 }
 
+/// Runs the command that the arguments name, and returns the status with which to exit.
 pub fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(status) => status,
         // Whoever reads our output has seen enough, as `head` does.
         Err(error) if error.chain().any(is_broken_pipe) => ExitCode::SUCCESS,
         Err(error) => {
-            format!("{error:#}").lines().for_each(|line| output::note("error", line));
+            for line in format!("{error:#}").lines() {
+                output::note("error", line);
+            }
             ExitCode::FAILURE
         }
     }
@@ -129,45 +132,45 @@ fn is_broken_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
 
 fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
     // Every file that fairlog or sled makes is private to its owner. A user's command keeps the user's mask.
-    if !matches!(command, Command::Run(_)) {
+    if !matches!(command, CliCommand::Run(_)) {
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
     }
     #[expect(deprecated, reason = "the other provider takes minutes to build, and more than a Rust toolchain")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let client = || connection.connect();
-    match command {
-        Command::Demo(demo) => demo.run(),
-        Command::Serve(serve) => serve.run(&connection),
-        Command::Kube(kube) => kube.run(&connection),
-        Command::Simulate(simulate) => simulate.run(),
-        Command::Validate(validate) => validate.run(),
-        Command::Apply(apply) => apply.run(&client()?),
-        Command::Delete(delete) => delete.run(&client()?),
-        Command::Submit(submit) => submit.run(&client()?),
-        Command::Finish(finish) => finish.run(&client()?),
-        Command::Release(release) => release.run(&client()?),
-        Command::Checkpoint(checkpoint) => checkpoint.run(&client()?),
-        Command::Patch(patch) => patch.run(&client()?),
-        Command::Get(get) => get.run(&client()?),
-        Command::Shares(shares) => shares.run(&client()?),
-        Command::Preemptions(preemptions) => preemptions.run(&client()?),
-        Command::Events(events) => events.run(&client()?),
-        Command::Sample(sample) => sample.run(&client()?),
-        Command::Explain(explain) => explain.run(&client()?),
-        Command::Replay(replay) => replay.run(&client()?),
-        Command::Diff(diff) => diff.run(&client()?),
-        Command::Audit(audit) => audit.run(&client()?),
-        Command::Usage(usage) => usage.run(&client()?),
-        Command::Whatif(whatif) => whatif.run(&client()?),
-        Command::Token(token) => token.run(&client()?),
-        Command::Backup(backup) => backup.run(&connection),
-        Command::Restore(restore) => restore.run(true),
-        Command::Export(export) => export.run(&connection),
-        Command::Import(import) => import.run(false),
-        Command::RunGuard => run::guard(),
-        Command::Run(run) => return Ok(run.run(&connection)),
-        Command::Salvage(salvage) => return salvage.run(),
-        Command::Verify(verify) => return verify.run(&connection),
-    }
-    .map(|()| ExitCode::SUCCESS)
+    let client = || connection.client();
+    let result = match command {
+        CliCommand::Demo(demo) => demo.run(),
+        CliCommand::Serve(serve) => serve.run(&connection),
+        CliCommand::Kube(kube) => kube.run(&connection),
+        CliCommand::Simulate(simulate) => simulate.run(),
+        CliCommand::Validate(validate) => validate.run(),
+        CliCommand::Apply(apply) => apply.run(&client()?),
+        CliCommand::Delete(delete) => delete.run(&client()?),
+        CliCommand::Submit(submit) => submit.run(&client()?),
+        CliCommand::Finish(finish) => finish.run(&client()?),
+        CliCommand::Release(release) => release.run(&client()?),
+        CliCommand::Checkpoint(checkpoint) => checkpoint.run(&client()?),
+        CliCommand::Patch(patch) => patch.run(&client()?),
+        CliCommand::Get(get) => get.run(&client()?),
+        CliCommand::Shares(shares) => shares.run(&client()?),
+        CliCommand::Preemptions(preemptions) => preemptions.run(&client()?),
+        CliCommand::Events(events) => events.run(&client()?),
+        CliCommand::Sample(sample) => sample.run(&client()?),
+        CliCommand::Explain(explain) => explain.run(&client()?),
+        CliCommand::Replay(replay) => replay.run(&client()?),
+        CliCommand::Diff(diff) => diff.run(&client()?),
+        CliCommand::Audit(audit) => audit.run(&client()?),
+        CliCommand::Usage(usage) => usage.run(&client()?),
+        CliCommand::Whatif(whatif) => whatif.run(&client()?),
+        CliCommand::Token(token) => token.run(&client()?),
+        CliCommand::Backup(backup) => backup.run(&connection),
+        CliCommand::Restore(restore) => restore.run(NamedTokens::Keep),
+        CliCommand::Export(export) => export.run(&connection),
+        CliCommand::Import(import) => import.run(NamedTokens::LeaveOut),
+        CliCommand::RunGuard => run::guard(),
+        CliCommand::Run(run) => return Ok(run.run(&connection)),
+        CliCommand::Salvage(salvage) => return salvage.run(),
+        CliCommand::Verify(verify) => return verify.run(&connection),
+    };
+    result.map(|()| ExitCode::SUCCESS)
 }

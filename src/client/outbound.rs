@@ -1,4 +1,4 @@
-//! How one fairlog calls another.
+//! Sets up outgoing connections, and tells their failures apart.
 
 use std::{path::Path, time::Duration};
 
@@ -9,7 +9,7 @@ use ureq::{
     tls::{Certificate, RootCerts, TlsConfig},
 };
 
-/// It trusts the certificates of a file, or else the system's.
+/// An HTTP agent that trusts the certificates of a file, or else the system's.
 pub fn agent(ca_file: Option<&Path>) -> anyhow::Result<Agent> {
     let roots = match ca_file {
         None => RootCerts::PlatformVerifier,
@@ -41,7 +41,7 @@ pub fn was_not_sent(error: &ureq::Error) -> bool {
     }
 }
 
-/// What to do, if a call failed in its handshake.
+/// Advice for the user, if a call failed in its TLS handshake.
 pub fn tls_advice(error: &ureq::Error) -> Option<&'static str> {
     use rustls::{CertificateError::*, Error::*};
     let cause = match error {

@@ -5,6 +5,7 @@
 mod csv;
 mod markdown;
 pub mod sentences;
+pub mod tables;
 pub mod words;
 
 pub use csv::usage_csv;

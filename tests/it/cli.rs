@@ -1,7 +1,8 @@
 //! The commands, as people type them.
 
 use std::{
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpListener,
     process::{Command, Stdio},
 };
 
@@ -153,4 +154,109 @@ fn a_gzipped_file_is_held_to_the_limit_even_if_it_unpacks_to_nothing() {
         flate2::GzBuilder::new().extra(vec![0; 60_000]).write(Vec::new(), Default::default()).finish().unwrap();
     sandbox.write("hollow.yaml.gz", nothing.repeat(fairlog::model::parse::MAX_TEXT_BYTES / nothing.len() + 1));
     sandbox.run(&["validate", "-f", "hollow.yaml.gz"]).fails_with(&["it holds more than"]);
+}
+
+/// A job that runs for 50 hours, and another that waits behind it all that time.
+fn starvation() -> Value {
+    let jobs = [job("a/hog", 4, json!({})), job("a/starved", 4, json!({}))];
+    json!({"steps": [
+        {"at": "0s", "apply": lab(0, &[("a", 4)], &[]), "submit": jobs},
+        {"at": "50h", "apply": [kueue("ResourceFlavor", "spare", json!({}))]},
+    ]})
+}
+
+#[test]
+fn the_longest_wait_counts_a_job_that_still_waits_and_is_marked() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_past(&starvation());
+    for ran in [sandbox.run(&["simulate", "scenario.json"]), daemon.cli(&["usage"]), daemon.cli(&["whatif"])] {
+        says(&ran.ok(), &[" 2d2h+ ", "\nA wait marked + had not ended"]);
+    }
+    for page in ["/usage", "/whatif?play=1"] {
+        says(&daemon.call("GET", page, "").text, &[">2d2h+<", "A wait marked + had not ended"]);
+    }
+    says(&daemon.cli(&["audit"]).ok(), &[": 1 admission and 0 preemptions."]);
+}
+
+#[test]
+fn a_policy_that_drops_settings_of_the_configuration_is_warned_of() {
+    let sandbox = Sandbox::new();
+    let scenario = json!({"steps": [{"at": "0s", "apply": lab(0, &[("a", 4)], &[protected("2h")])}]});
+    sandbox
+        .write("scenario.json", scenario.to_string())
+        .write("base.json", historical("1h", "10m").to_string())
+        .write("forgets.json", fair().to_string())
+        .write("restates.json", historical("3h", "20m").to_string());
+    let warnings = |flags: &[&str]| {
+        let ran = sandbox.run(&[&["simulate", "scenario.json"], flags].concat());
+        ran.ok();
+        ran.stderr()
+    };
+    says(
+        &warnings(&["--policy", "forgets.json"]),
+        &["policy forgets replaces that of the scenario", "fairSharing.strategy", "borrowingHalfLifeTime"],
+    );
+    says(
+        &warnings(&["-f", "base.json", "--policy", "forgets.json"]),
+        &["replaces that of -f", "fairSharing.minAdmitDuration", "workProtection.enable"],
+    );
+    assert!(!warnings(&["-f", "base.json", "--policy", "restates.json"]).contains("drops"));
+    let help = sandbox.run(&["simulate", "--help"]).ok();
+    says(&help.split_whitespace().collect::<Vec<_>>().join(" "), &["replaces the whole Configuration"]);
+}
+
+#[test]
+fn a_checkpoint_interval_of_zero_is_refused() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_past(&starvation());
+    sandbox.run(&["simulate", "scenario.json", "--checkpoint", "0s"]).fails_with(&["must be longer than 0s"]);
+    daemon.cli(&["whatif", "--checkpoint", "0s"]).fails_with(&["must be longer than 0s"]);
+    says(&daemon.call("GET", "/whatif?play=1&checkpoint=0s", "").text, &["must be longer than 0s"]);
+}
+
+#[test]
+fn a_call_that_the_daemon_does_not_know_suggests_that_it_is_older() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve(&[]);
+    sandbox.write("token", &daemon.token);
+    // Under this prefix the daemon knows no call at all.
+    let server = format!("{}/unknown", daemon.url);
+    sandbox
+        .run(&["checkpoint", "a/w", "--server", &server, "--token-file", "token"])
+        .fails_with(&["there is no such call", "The daemon may be older than this CLI"]);
+}
+
+/// Runs a command against a stand-in for a daemon that gives one answer. Returns the body that the command sent.
+fn against_stand_in(arguments: &[&str], answer: &Value) -> (Ran, Value) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = listener.local_addr().unwrap().to_string();
+    let answer = answer.to_string();
+    let stand_in = std::thread::spawn(move || {
+        let mut connection = BufReader::new(listener.accept().unwrap().0);
+        let mut length = 0;
+        for header in connection.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()) {
+            if let Some(value) = header.to_lowercase().strip_prefix("content-length: ") {
+                length = value.parse().unwrap();
+            }
+        }
+        let mut body = vec![0; length];
+        connection.read_exact(&mut body).unwrap();
+        write!(connection.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{answer}", answer.len()).unwrap();
+        serde_json::from_slice(&body).unwrap()
+    });
+    let ran = Sandbox::new().run(&[arguments, &["--server", &server]].concat());
+    ran.ok();
+    (ran, stand_in.join().unwrap())
+}
+
+#[test]
+fn another_version_of_the_daemon_gets_no_unset_field_and_its_json_is_printed_whole() {
+    let answer = json!({"workload": "a/w", "phase": "Hibernating", "novelty": [1.5]});
+    let submit = ["submit", "a/w", "-q", "main", "-r", "cpu=1", "--priority", "7", "-o", "json"];
+    let (ran, sent) = against_stand_in(&submit, &answer);
+    assert_eq!(
+        sent,
+        json!({"name": "w", "namespace": "a", "queue": "main", "priority": 7, "podSets": [{"requests": {"cpu": "1"}}]})
+    );
+    assert_eq!(ran.json(), answer);
 }

@@ -13,15 +13,15 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 use rustix::process::Signal;
-use serde_json::Value;
 
 use super::{
     events::{RunEvent, renewal_interval},
     process_group::{GuardedGroup, PROCESS_POLL_INTERVAL},
 };
-use crate::cli::{
-    output::{Shown, note},
-    workloads::status,
+use crate::{
+    api::WorkloadView,
+    cli::{output::note, text::workloads::status},
+    model::{Outcome, Phase},
 };
 
 /// As in a shell, the exit status after a signal is this plus the signal's number.
@@ -64,7 +64,7 @@ impl LeaseTiming {
 /// The answer to the renewal that showed the workload Admitted.
 pub struct AdmittedWorkload {
     /// The workload, as the API shows it.
-    pub workload: Value,
+    pub workload: WorkloadView,
     /// When that renewal was sent.
     pub renewed_at: Instant,
 }
@@ -83,8 +83,12 @@ pub enum AttemptEnd {
 
 impl AttemptEnd {
     /// The end for a workload that the daemon shows as Finished, although `run` did not finish it.
-    pub fn finished_elsewhere(workload: &Value) -> Self {
-        let cause = if workload["outcome"] == "LeaseExpired" { "its lease ran out" } else { "somebody else ended it" };
+    pub fn finished_elsewhere(workload: &WorkloadView) -> Self {
+        let cause = if workload.outcome == Some(Outcome::LeaseExpired) {
+            "its lease ran out"
+        } else {
+            "somebody else ended it"
+        };
         Self::Failed(anyhow!("{}, for {cause}. The command no longer runs", status(workload)))
     }
 }
@@ -126,7 +130,7 @@ struct Supervisor<'a> {
     group: GuardedGroup,
     timing: LeaseTiming,
     /// The workload as it was when the attempt began.
-    admitted: &'a Value,
+    admitted: &'a WorkloadView,
     /// When the last successful renewal was sent.
     renewed_at: Instant,
     eviction_deadline: Instant,
@@ -210,17 +214,17 @@ impl Supervisor<'_> {
         None
     }
 
-    fn on_renewal(&mut self, sent_at: Instant, workload: &Value, now: Instant) -> Option<AttemptEnd> {
+    fn on_renewal(&mut self, sent_at: Instant, workload: &WorkloadView, now: Instant) -> Option<AttemptEnd> {
         self.renewed_at = sent_at;
         let guard_deadline = self.timing.guard_deadline(sent_at);
-        let is_same_attempt = workload["attempt"] == self.admitted["attempt"];
-        match workload["phase"].as_str() {
-            Some("Admitted") if is_same_attempt => {
+        let is_same_attempt = workload.attempt == self.admitted.attempt;
+        match workload.phase {
+            Phase::Admitted if is_same_attempt => {
                 self.eviction_deadline = self.timing.eviction_deadline(sent_at);
                 self.group.set_deadline(guard_deadline);
                 None
             }
-            Some("Stopping") if is_same_attempt => {
+            Phase::Stopping if is_same_attempt => {
                 self.group.set_deadline(guard_deadline.min(self.eviction_deadline));
                 if self.shutdown.is_none() {
                     self.stop_for_eviction(now);
@@ -228,15 +232,15 @@ impl Supervisor<'_> {
                 None
             }
             // In the other cases this attempt's quota is gone already, so the command gets no grace.
-            Some("Finished") => Some(AttemptEnd::finished_elsewhere(workload)),
-            _ => Some(self.take_shutdown_reason()),
+            Phase::Finished => Some(AttemptEnd::finished_elsewhere(workload)),
+            Phase::Pending | Phase::Admitted | Phase::Stopping => Some(self.take_shutdown_reason()),
         }
     }
 
     fn stop_for_eviction(&mut self, now: Instant) {
         self.begin_shutdown(AttemptEnd::Stopped, Signal::TERM);
         if now < self.timing.lease_deadline(self.renewed_at) {
-            let workload = self.admitted["workload"].text();
+            let workload = &self.admitted.workload;
             let grace = self.timing.command_grace;
             report(format!("{workload} must stop, and has {grace:?}. To see why: fairlog explain {workload}"));
         }

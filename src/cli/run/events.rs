@@ -11,11 +11,14 @@ use std::{
 use anyhow::Result;
 use futures_util::future::select_all;
 use rustix::process::Signal;
-use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
-use ureq::http::Method;
+use uuid::Uuid;
 
-use crate::cli::client::{Client, Query, Unavailable};
+use crate::{
+    api::{RenewQuery, WorkloadView},
+    client::{Client, Unavailable},
+    model::WorkloadKey,
+};
 
 const RENEWALS_PER_LEASE: u32 = 20;
 const MIN_RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -24,7 +27,7 @@ const WATCH_RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 /// Something that `run` must react to.
 pub enum RunEvent {
     /// The lease was renewed by a request sent at `sent_at`. `workload` is from some moment after that.
-    Renewed { sent_at: Instant, workload: Value },
+    Renewed { sent_at: Instant, workload: Box<WorkloadView> },
     /// The daemon answered a renewal with an error.
     RenewalRefused(anyhow::Error),
     /// This process was asked to end.
@@ -66,17 +69,16 @@ fn is_ignored(signal: Signal) -> Result<bool> {
     Ok(mask.unwrap_or(0) & (1 << (signal.as_raw() - 1)) != 0)
 }
 
-/// Renews the lease of the workload at `path` at intervals and whenever it changes, and sends each answer as an event.
-pub fn keep_renewing(client: &Client, path: &str, uid_query: &Query, lease: Duration, events: Sender<RunEvent>) {
-    let changes = watch_for_changes(client.clone(), path.into());
-    let client = client.within(lease / 4);
-    let path = format!("{path}/renew");
-    let uid_query = uid_query.clone();
+/// Renews the lease of a workload at intervals and whenever it changes, and sends each answer as an event.
+pub fn keep_renewing(client: &Client, key: WorkloadKey, uid: Uuid, lease: Duration, events: Sender<RunEvent>) {
+    let changes = watch_for_changes(client.clone(), key.clone());
+    let client = client.with_timeout(lease / 4);
+    let query = RenewQuery { uid: Some(uid) };
     let interval = renewal_interval(lease);
     thread::spawn(move || {
         loop {
             let sent_at = Instant::now();
-            let (event, pause) = match client.send(Method::POST, &path, &uid_query, "") {
+            let (event, pause) = match client.renew(&key, &query).and_then(|answer| answer.parse()).map(Box::new) {
                 Ok(workload) => {
                     (Some(RunEvent::Renewed { sent_at, workload }), interval.saturating_sub(sent_at.elapsed()))
                 }
@@ -95,11 +97,11 @@ pub fn keep_renewing(client: &Client, path: &str, uid_query: &Query, lease: Dura
 }
 
 /// Signals each change to the workload. That only brings a renewal forward, so a broken watch loses nothing.
-fn watch_for_changes(client: Client, path: String) -> Receiver<()> {
+fn watch_for_changes(client: Client, key: WorkloadKey) -> Receiver<()> {
     let (sender, changes) = mpsc::sync_channel(1);
     thread::spawn(move || {
         loop {
-            for _ in client.stream(&path, &Query::default()).into_iter().flatten() {
+            for _ in client.watch_workload(&key).into_iter().flatten() {
                 let _ = sender.try_send(());
             }
             thread::sleep(WATCH_RECONNECT_PAUSE);

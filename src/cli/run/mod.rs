@@ -18,33 +18,35 @@ use attempt::LeaseTiming;
 use clap::Args;
 pub use process_group::guard;
 use runner::Runner;
-use serde_json::json;
 use uuid::Uuid;
 
 use super::{
-    client::{Connection, Query},
-    output::{Shown, note},
-    workloads::{Traits, key, pair, path},
+    commands::workloads::SubmissionFlags,
+    flags::{ConnectionFlags, key_value, unique_map, workload_key},
+    output::note,
 };
-use crate::model::{Millis, lease_with_margin};
+use crate::{
+    api::{PodSetRequest, SubmitRequest},
+    model::{Millis, Outcome, lease_with_margin},
+};
 
 /// The exit status when `run` itself fails. `timeout` and `docker run` use it too, since commands rarely do.
 const EXIT_OWN_FAILURE: u8 = 125;
 
 /// The arguments of `fairlog run`.
 #[derive(Args)]
-pub struct Run {
+pub struct RunCommand {
     /// A LocalQueue of the namespace
     #[arg(short, long)]
     queue: String,
     /// What the command needs, such as nvidia.com/gpu=2,cpu=8
-    #[arg(short, long = "request", value_name = "RESOURCE=AMOUNT", value_delimiter = ',', value_parser = pair, required = true)]
+    #[arg(short, long = "request", value_name = "RESOURCE=AMOUNT", value_delimiter = ',', value_parser = key_value, required = true)]
     requests: Vec<(String, String)>,
     /// The workload's name. Otherwise it is the program's, with a random ending
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
-    traits: Traits,
+    submission: SubmissionFlags,
     /// How long the command has between SIGTERM and SIGKILL
     #[arg(long, value_name = "DURATION", default_value = "30s")]
     grace_period: Millis,
@@ -58,9 +60,9 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
-impl Run {
+impl RunCommand {
     /// Runs the command under the daemon's quota, and returns the status with which to exit.
-    pub fn run(self, connection: &Connection) -> ExitCode {
+    pub fn run(self, connection: &ConnectionFlags) -> ExitCode {
         match self.submit_and_supervise(connection) {
             Ok(status) => status.into(),
             Err(error) => {
@@ -70,24 +72,27 @@ impl Run {
         }
     }
 
-    fn submit_and_supervise(self, connection: &Connection) -> Result<u8> {
-        let client = connection.connect()?;
+    fn submit_and_supervise(self, connection: &ConnectionFlags) -> Result<u8> {
+        let client = connection.client()?;
         let uid = Uuid::new_v4();
         let name = self.name.unwrap_or_else(|| default_name(&self.command[0], uid));
-        let key = key(&name, self.traits.namespace.as_deref())?;
+        let key = workload_key(&name, self.submission.namespace.as_deref())?;
         // A command that is cut off hears of no preemption. So its quota must stay until its lease has stopped it.
         let lease_expiry = Millis(lease_with_margin(self.lease.min(Millis::DAY)).as_millis() as i64);
         let submitted_grace = self.grace_period.max(lease_expiry);
-        let mut body = self.traits.body(&key, &self.queue, self.requests)?;
-        body["uid"] = json!(uid);
-        body["lease"] = json!(self.lease);
-        body["gracePeriod"] = json!(submitted_grace);
+        let pod_set = PodSetRequest { requests: unique_map(self.requests)?, ..PodSetRequest::default() };
+        let request = SubmitRequest {
+            uid: Some(uid),
+            lease: Some(self.lease),
+            grace_period: Some(submitted_grace),
+            ..self.submission.into_request(&key, self.queue, pod_set)?
+        };
 
         let (event_sender, events) = mpsc::channel();
         let runner = Runner {
             client,
-            path: path(&key),
-            uid_query: Query::default().with("uid", Some(uid)),
+            key,
+            uid,
             timing: LeaseTiming {
                 lease: self.lease.duration(),
                 command_grace: self.grace_period.duration(),
@@ -97,14 +102,16 @@ impl Run {
             command: self.command,
             requeue: !self.no_requeue,
         };
-        let workload = runner.submit(&body)?;
+        let workload = runner.submit(&request)?;
         events::forward_signals(event_sender.clone())?;
         // Waiting for a workload that never fits would have no end. A queue that is only stopped is worth waiting for.
-        if workload["neverFits"].is_string() && (workload["withheld"].is_null() || workload["clusterQueue"].is_null()) {
-            runner.finish("Deleted")?;
-            anyhow::bail!("{key} can never start: {}", workload["neverFits"].text());
+        if let Some(reason) = &workload.never_fits
+            && (workload.withheld.is_none() || workload.cluster_queue.is_none())
+        {
+            runner.finish(Outcome::Deleted)?;
+            anyhow::bail!("{} can never start: {reason}", runner.key);
         }
-        events::keep_renewing(&runner.client, &runner.path, &runner.uid_query, runner.timing.lease, event_sender);
+        events::keep_renewing(&runner.client, runner.key.clone(), uid, runner.timing.lease, event_sender);
         runner.run_until_done()
     }
 }

@@ -10,17 +10,21 @@ use std::{
 
 use anyhow::Result;
 use rustix::fs::SeekFrom;
-use serde_json::{Value, json};
-use ureq::http::Method;
+use uuid::Uuid;
 
 use super::{
     attempt::{self, AdmittedWorkload, AttemptEnd, EXIT_SIGNAL_BASE, LeaseTiming, report},
     events::RunEvent,
 };
-use crate::cli::{
-    client::{Client, Query, Unavailable},
-    output::{Shown, note},
-    workloads::status,
+use crate::{
+    api::{AtQuery, FinishRequest, Precondition, SubmitRequest, WorkloadView},
+    cli::{
+        output::note,
+        text::{layout::one_line, workloads::status},
+    },
+    client::{Client, Unavailable},
+    model::{FlavorResource, Outcome, Phase, WorkloadKey},
+    render::tables::cells::optional,
 };
 
 /// The exit status after a stop with `--no-requeue`: `EX_TEMPFAIL`.
@@ -33,10 +37,10 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 pub struct Runner {
     /// The connection to the daemon.
     pub client: Client,
-    /// The workload's path in the API.
-    pub path: String,
-    /// A query with the workload's uid, so that no call touches a later workload of the same name.
-    pub uid_query: Query,
+    /// The workload's namespace and name.
+    pub key: WorkloadKey,
+    /// The workload's uid, which goes with each change so that none touches a later workload of the same name.
+    pub uid: Uuid,
     /// The lease and the grace periods.
     pub timing: LeaseTiming,
     /// Renewals and signals.
@@ -49,9 +53,9 @@ pub struct Runner {
 
 impl Runner {
     /// Submits the workload. If no daemon answers, says so and keeps trying.
-    pub fn submit(&self, body: &Value) -> Result<Value> {
-        let submit = |client: &Client| client.post_flags("/v1/workloads", body);
-        match submit(&self.client.within(self.timing.lease.max(REQUEST_TIME))) {
+    pub fn submit(&self, request: &SubmitRequest) -> Result<WorkloadView> {
+        let submit = |client: &Client| client.submit(request)?.parse();
+        match submit(&self.client.with_timeout(self.timing.lease.max(REQUEST_TIME))) {
             Err(error) if error.is::<Unavailable>() => {
                 report(format!("{error}. Trying again for {:?}", self.timing.lease));
                 self.retry_while_unavailable(submit)
@@ -61,16 +65,17 @@ impl Runner {
     }
 
     /// Finishes the workload, which frees its quota.
-    pub fn finish(&self, outcome: &str) -> Result<Value> {
-        let path = format!("{}/finish", self.path);
-        let body = json!({"outcome": outcome}).to_string();
-        self.retry_while_unavailable(|client| client.send(Method::POST, &path, &self.uid_query, &body))
+    pub fn finish(&self, outcome: Outcome) -> Result<()> {
+        let precondition = Precondition { uid: Some(self.uid), attempt: None };
+        let request = FinishRequest { precondition, outcome: Some(outcome) };
+        self.retry_while_unavailable(|client| client.finish(&self.key, &request))?;
+        Ok(())
     }
 
     /// Repeats an idempotent call for as long as a lease lasts. After that, the daemon ends the workload by itself.
-    fn retry_while_unavailable(&self, call: impl Fn(&Client) -> Result<Value>) -> Result<Value> {
+    fn retry_while_unavailable<T>(&self, call: impl Fn(&Client) -> Result<T>) -> Result<T> {
         let began = Instant::now();
-        let client = self.client.within(self.timing.lease.max(REQUEST_TIME) / 2);
+        let client = self.client.with_timeout(self.timing.lease.max(REQUEST_TIME) / 2);
         loop {
             match call(&client) {
                 Err(error) if error.is::<Unavailable>() && began.elapsed() < self.timing.lease => {
@@ -84,11 +89,11 @@ impl Runner {
     /// Runs the command to its end, finishes the workload, and returns the status with which to exit.
     pub fn run_until_done(&self) -> Result<u8> {
         let (exit_status, outcome) = match self.run_attempts() {
-            AttemptEnd::Exited(0) => (Ok(0), "Succeeded"),
-            AttemptEnd::Exited(status) => (Ok(status), "Failed"),
-            AttemptEnd::Stopped => (Ok(EXIT_STOPPED), "Deleted"),
-            AttemptEnd::Interrupted(signal) => (Ok(EXIT_SIGNAL_BASE + signal.as_raw() as u8), "Deleted"),
-            AttemptEnd::Failed(error) => (Err(error), "Failed"),
+            AttemptEnd::Exited(0) => (Ok(0), Outcome::Succeeded),
+            AttemptEnd::Exited(status) => (Ok(status), Outcome::Failed),
+            AttemptEnd::Stopped => (Ok(EXIT_STOPPED), Outcome::Deleted),
+            AttemptEnd::Interrupted(signal) => (Ok(EXIT_SIGNAL_BASE + signal.as_raw() as u8), Outcome::Deleted),
+            AttemptEnd::Failed(error) => (Err(error), Outcome::Failed),
         };
         if let Err(error) = self.finish(outcome)
             && exit_status.is_ok()
@@ -123,52 +128,56 @@ impl Runner {
 
     /// Waits until a recent renewal shows the workload Admitted.
     fn wait_for_admission(&self) -> Result<AdmittedWorkload, AttemptEnd> {
-        let client = self.client.within(REQUEST_TIME.min(self.timing.lease / 4));
+        let client = self.client.with_timeout(REQUEST_TIME.min(self.timing.lease / 4));
         let mut shown_status = String::new();
         loop {
             let (sent_at, workload) = match self.events.recv().map_err(|error| AttemptEnd::Failed(error.into()))? {
-                RunEvent::Renewed { sent_at, workload } => (sent_at, workload),
+                RunEvent::Renewed { sent_at, workload } => (sent_at, *workload),
                 RunEvent::RenewalRefused(error) => return Err(AttemptEnd::Failed(error)),
                 RunEvent::Signal(signal) => return Err(AttemptEnd::Interrupted(signal)),
             };
-            match workload["phase"].as_str() {
-                Some("Finished") => return Err(AttemptEnd::finished_elsewhere(&workload)),
-                Some("Admitted") if sent_at.elapsed() < self.timing.lease / 2 => {
+            match workload.phase {
+                Phase::Finished => return Err(AttemptEnd::finished_elsewhere(&workload)),
+                Phase::Admitted if sent_at.elapsed() < self.timing.lease / 2 => {
                     return Ok(AdmittedWorkload { workload, renewed_at: sent_at });
                 }
                 // Nothing is running, so the quota can go back at once.
-                Some("Stopping") => {
-                    let query = self.uid_query.clone().with("attempt", workload["attempt"].as_u64());
-                    let _ = client.send(Method::POST, &format!("{}/release", self.path), &query, "");
+                Phase::Stopping => {
+                    let precondition = Precondition { uid: Some(self.uid), attempt: Some(workload.attempt) };
+                    let _ = client.release(&self.key, &precondition);
                 }
-                Some("Pending") if shown_status != status(&workload) => {
+                Phase::Pending if shown_status != status(&workload) => {
                     shown_status = status(&workload);
                     report(&shown_status);
                     self.report_why_pending(&client);
                 }
-                _ => {}
+                Phase::Admitted | Phase::Pending => {}
             }
         }
     }
 
     fn report_why_pending(&self, client: &Client) {
-        let explanation = client.get(&format!("{}/explain", self.path), &Query::default()).unwrap_or_default();
-        for sentence in explanation["paragraphs"][1].items() {
-            report(format!("  {}", sentence.text()));
+        let Ok(explanation) = client.explain(&self.key, &AtQuery::default()).and_then(|answer| answer.parse()) else {
+            return;
+        };
+        // The second paragraph says why the workload waits.
+        for sentence in explanation.paragraphs.get(1).into_iter().flatten() {
+            report(format!("  {}", one_line(sentence)));
         }
     }
 
     /// The command, with the variables that tell it about its admission.
-    fn build_command(&self, attempt_number: u32, workload: &Value) -> Command {
-        let flavors = workload["admission"]["podSets"][0]["flavors"].members();
-        let flavors: Vec<String> = flavors.map(|(resource, flavor)| format!("{resource}={}", flavor.text())).collect();
+    fn build_command(&self, attempt_number: u32, workload: &WorkloadView) -> Command {
+        let usage = workload.admission.iter().flat_map(|admission| admission.usage());
+        let flavors: Vec<String> =
+            usage.map(|(FlavorResource { flavor, resource }, _)| format!("{resource}={flavor}")).collect();
         let mut command = Command::new(&self.command[0]);
         command
             .args(&self.command[1..])
             .env("FAIRLOG_FLAVORS", flavors.join(","))
-            .env("FAIRLOG_WORKLOAD", workload["workload"].text())
+            .env("FAIRLOG_WORKLOAD", workload.workload.as_str())
             .env("FAIRLOG_ATTEMPT", attempt_number.to_string())
-            .env("FAIRLOG_CLUSTER_QUEUE", workload["clusterQueue"].text())
+            .env("FAIRLOG_CLUSTER_QUEUE", optional(workload.cluster_queue.as_ref()))
             .env("FAIRLOG_SERVER", self.client.addresses());
         // Outside the terminal's foreground group, a read from the terminal would stop the command for good.
         if io::stdin().is_terminal() {

@@ -1,157 +1,210 @@
-//! Diff, audit and usage, each over the range.
+//! The pages Diff, Audit and Usage, each over the range.
+
+use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
 use super::{parts, view::View};
 use crate::{
-    api::{AuditQuery, DiffQuery, Finding, ShareDiff, ShareFigures, UsageQuery, UsageRow},
+    api::{
+        AuditCheck, AuditQuery, Diff, DiffQuery, EventTally, Finding, ShareDiff, ShareFigures, UsageQuery, UsageRow,
+        When,
+    },
     http::problem::ApiResult,
-    model::{Figure, ResourceName},
-    render::AddSentences,
+    model::{QuotaNodeKey, ResourceName},
+    render::{
+        AddSentences,
+        tables::{self, ColumnKind, ReportTable, TableBuilder, UsageGrouping},
+        words::count,
+    },
     review,
 };
 
 const ROWS_SHOWN: usize = 50;
 const FINDINGS_SHOWN: usize = 5;
 
-fn form(view: &View<'_>, own: &[&str], fields: &Markup) -> Markup {
-    html! { form.fields { (view.hidden(&[&["from", "to"], own].concat())) (parts::range_fields(view)) (fields) button { "Show" } } }
+/// Draws a table that the CLI also prints.
+pub(super) fn draw_table(table: &ReportTable) -> Markup {
+    draw_table_with(table, |_, _| None)
 }
 
-pub(super) fn diff(view: &View<'_>) -> ApiResult<Markup> {
-    let (resource, from) = (view.resource()?, Some(crate::api::When::Seq(view.from.seq)));
-    let mut diff = review::diff(view.review, &DiffQuery { from, to: view.span().1, limit: Some(1) })?.with_sentences();
-    let mut changes: Vec<_> = diff.objects.iter().flat_map(|object| &object.changes).collect();
-    // The objects that a log begins with are its setting.
-    changes.retain(|change| change.time > view.review.latest().started());
-    changes.sort_by_key(|change| std::cmp::Reverse(change.seq));
-    let share = |side: &Option<ShareFigures>| side.as_ref().map_or(0, |it| it.weighted_share);
-    diff.shares.sort_by_key(|it| std::cmp::Reverse(share(&it.from).abs_diff(share(&it.to))));
-    let row = |ShareDiff { node, from, to }: &ShareDiff| {
-        let used = |side: &Option<ShareFigures>| {
-            side.as_ref().and_then(|it| it.usage.get(&resource).copied()).unwrap_or_default()
-        };
-        html! { tr {
-            td { (parts::node(view, node)) }
-            td.number { (parts::share(share(from))) " → " (parts::share(share(to))) } td.number { (used(from)) " → " (used(to)) }
-            @for it in [&diff.admitted, &diff.preempted, &diff.finished] {
-                td.number { @if let crate::model::QuotaNodeKey::Queue(name) = node { (it.by_queue.get(name).unwrap_or(&0)) } }
-            }
+/// Draws a table with other markup in some cells. `custom_cell` is given the indexes of a row and a column.
+pub(super) fn draw_table_with(table: &ReportTable, custom_cell: impl Fn(usize, usize) -> Option<Markup>) -> Markup {
+    html! {
+        .scroll tabindex="0" { table {
+            thead { tr { @for column in &table.columns {
+                th.number[column.kind == ColumnKind::Number] scope="col" {
+                    @if let Some(resource) = &column.resource { (resource) " " }
+                    (column.title)
+                }
+            } } }
+            tbody { @for (row_index, row) in table.rows.iter().enumerate() { tr {
+                @for (column_index, (cell, column)) in row.iter().zip(&table.columns).enumerate() {
+                    @match custom_cell(row_index, column_index) {
+                        Some(markup) => (markup),
+                        None => td.number[column.kind == ColumnKind::Number] { (cell_text(cell)) },
+                    }
+                }
+            } } }
         } }
-    };
-    let titles = ["Node", "#Share", &format!("#{resource} used"), "#Admitted", "#Preempted", "#Finished"];
+        @if let Some(footnote) = table.footnote { p.hint { (footnote) } }
+    }
+}
+
+/// The text of a table's cell, with the dash and the arrow that a browser can show.
+pub(super) fn cell_text(cell: &str) -> String {
+    if cell.is_empty() { "–".into() } else { cell.replace(" -> ", " → ") }
+}
+
+/// The form of a report: the range, and the report's own fields, whose names are `own_names`.
+fn report_form(view: &View<'_>, own_names: &[&str], own_fields: &Markup) -> Markup {
+    html! {
+        form.fields {
+            (view.hidden(&[&["from", "to"], own_names].concat()))
+            (parts::range_fields(view))
+            (own_fields)
+            button { "Show" }
+        }
+    }
+}
+
+/// The page that shows what changed in the range.
+pub(super) fn diff(view: &View<'_>) -> ApiResult<Markup> {
+    let (_, to) = view.span();
+    let query = DiffQuery { from: Some(When::Seq(view.from.seq)), to, limit: Some(1) };
+    let mut diff = review::diff(view.review, &query)?.with_sentences();
+    diff.shares.sort_by_key(|moved| Reverse(share_distance(moved)));
+    let mut changes: Vec<_> = diff.objects.iter().flat_map(|object| &object.changes).collect();
+    // The objects that a log begins with are not changes.
+    changes.retain(|change| change.time > view.review.latest().started());
+    changes.sort_by_key(|change| Reverse(change.seq));
     Ok(html! {
         h1 { "What changed" }
-        (form(view, &["resource"], &parts::resource_choice(view, &resource)))
+        (report_form(view, &[], &html! {}))
         (parts::gaps(&diff.gaps))
-        dl.cards {
-            @for (name, it) in [("Admitted", &diff.admitted), ("Preempted", &diff.preempted), ("Finished", &diff.finished)] {
-                div { dt { (name) } dd.big { (it.count) } }
-            }
-        }
+        dl.cards { @for (title, tally) in tallies(&diff) { div { dt { (title) } dd.big { (tally.count) } } } }
         h2 { "Objects" }
-        (parts::changes(view, changes.iter().take(ROWS_SHOWN).copied())?) (parts::cut_short(ROWS_SHOWN, changes.len(), "latest"))
+        (parts::changes(view, changes.iter().take(ROWS_SHOWN).copied())?)
+        (parts::cut_short(ROWS_SHOWN, changes.len(), "latest"))
         h2 { "Shares and usage" }
         @if diff.shares.is_empty() { (parts::empty("No share moved.")) } @else {
-            (parts::table(&titles, &html! { @for it in diff.shares.iter().take(ROWS_SHOWN) { (row(it)) } }))
+            (share_table(view, &diff))
             (parts::cut_short(ROWS_SHOWN, diff.shares.len(), "that moved most"))
         }
         @if !diff.limits.is_empty() {
             h2 { "Limits of pools" }
-            (parts::table(&["Pool", "Level", "#Limit"], &html! { @for it in &diff.limits {
-                tr { td { (it.pool) } td { (it.level) } td.number { (it.from.unwrap_or(0)) " → " (it.to.unwrap_or(0)) } }
-            } }))
+            (draw_table(&tables::limit_changes(&diff.limits)))
         }
     })
 }
 
+fn share_distance(moved: &ShareDiff) -> u64 {
+    let share = |figures: &Option<ShareFigures>| figures.as_ref().map_or(0, |figures| figures.weighted_share);
+    share(&moved.from).abs_diff(share(&moved.to))
+}
+
+fn tallies(diff: &Diff) -> [(&'static str, &EventTally); 3] {
+    [("Admitted", &diff.admitted), ("Preempted", &diff.preempted), ("Finished", &diff.finished)]
+}
+
+/// The first shares of a diff, each with a link to its history and with its queue's counts of events.
+fn share_table(view: &View<'_>, diff: &Diff) -> Markup {
+    let shares = &diff.shares[..diff.shares.len().min(ROWS_SHOWN)];
+    let mut table = TableBuilder::extending(tables::share_changes(shares), shares);
+    for (title, tally) in tallies(diff) {
+        table = table.number(title, |moved| match &moved.node {
+            QuotaNodeKey::Queue(name) => tally.by_queue.get(name).unwrap_or(&0).to_string(),
+            QuotaNodeKey::Cohort(_) => String::new(),
+        });
+    }
+    draw_table_with(&table.build(), |row, column| {
+        (column == 0).then(|| html! { td { (parts::node(view, &shares[row].node)) } })
+    })
+}
+
+/// The page that shows which guarantees held in the range, the broken ones first.
 pub(super) fn audit(view: &View<'_>) -> ApiResult<Markup> {
     let (from, to) = view.span();
-    let mut audit =
-        review::audit(view.review, &AuditQuery { from, to, limit: Some(FINDINGS_SHOWN), ..AuditQuery::default() })?
-            .with_sentences();
+    let query = AuditQuery { from, to, limit: Some(FINDINGS_SHOWN), ..AuditQuery::default() };
+    let mut audit = review::audit(view.review, &query)?.with_sentences();
     audit.checks.sort_by_key(|check| check.held);
-    let finding = |it: &Finding| -> ApiResult<Markup> {
-        Ok(html! { tr {
-            td { a.time href=(view.link("/", &[("at", &it.seq)])) title="See the cluster then" { (parts::clock(it.from)) } }
-            td.words { (parts::sentence(view, &it.summary)) "." @if let Some(cause) = &it.cause { div.hint { (cause) } } }
-            td { @match (&it.change, &it.workload) {
-                (Some(change), _) => (parts::without(view, change)?),
-                (_, Some(workload)) => (parts::workload(view, workload)),
-                _ => {},
-            } }
-        } })
-    };
     Ok(html! {
         h1 { "Audit" }
-        (form(view, &[], &html! {}))
+        (report_form(view, &[], &html! {}))
         (parts::gaps(&audit.gaps))
-        p { "These promises were checked against " (audit.admissions) " admissions and " (audit.preemptions) " preemptions." }
+        p {
+            "These promises were checked against " (count(audit.admissions, "admission"))
+            " and " (count(audit.preemptions, "preemption")) "."
+        }
         @for check in &audit.checks {
-            @if check.held { p.check { span.badge.good { "✓ held" } " " (check.promise) } } @else {
-                details.check open {
-                    summary { span.badge.bad { "✕ broken " (check.findings) "×" } " " strong { (check.promise) } }
-                    (parts::table(&["Time", "Finding", ""], &html! { @for it in audit.findings.iter().filter(|it| it.kind == check.kind) { (finding(it)?) } }))
-                    (parts::cut_short(FINDINGS_SHOWN, check.findings, "worst"))
-                }
+            @if check.held {
+                p.check { span.badge.good { "✓ held" } " " (check.promise) }
+            } @else {
+                (broken_check(view, check, &audit.findings)?)
             }
         }
     })
 }
 
-fn usage_row(name: &str, row: &UsageRow, resource: &ResourceName) -> Markup {
-    let own = row.resources.get(resource).cloned().unwrap_or_default();
-    html! { tr {
-        th scope="row" { (if name.is_empty() { "(none)" } else { name }) }
-        @for hours in [own.nominal_hours, Some(own.used_hours), own.unused_hours, own.borrowed_hours, Some(own.preempted_hours), Some(own.unsaved_hours)] {
-            td.number { (parts::hours(hours)) }
+fn broken_check(view: &View<'_>, check: &AuditCheck, all_findings: &[Finding]) -> ApiResult<Markup> {
+    let findings = all_findings.iter().filter(|finding| finding.kind == check.kind);
+    let rows = html! { @for finding in findings { (finding_row(view, finding)?) } };
+    Ok(html! {
+        details.check open {
+            summary { span.badge.bad { "✕ broken " (check.findings) "×" } " " strong { (check.promise) } }
+            (parts::table(&["Time", "Finding", ""], &rows))
+            (parts::cut_short(FINDINGS_SHOWN, check.findings, "worst"))
         }
-        td.number { (parts::wait(&row.waits, row.waits.median_seconds)) } td.number { (parts::wait(&row.waits, row.waits.p95_seconds)) }
-        td.number { (row.preemptions) } td.number { (parts::part(own.fairness_error)) }
-    } }
+    })
 }
 
-pub(super) fn used_hours(row: &UsageRow, resource: &ResourceName) -> Figure {
-    row.resources.get(resource).map(|it| it.used_hours).unwrap_or_default()
+fn finding_row(view: &View<'_>, finding: &Finding) -> ApiResult<Markup> {
+    let link = view.link("/", &[("at", &finding.seq)]);
+    Ok(html! { tr {
+        td { a.time href=(link) title="See the cluster then" { (parts::clock(finding.from)) } }
+        td.words {
+            (parts::sentence(view, &finding.summary)) "."
+            @if let Some(cause) = &finding.cause { div.hint { (cause) } }
+        }
+        td {
+            @if let Some(change) = &finding.change {
+                (parts::without(view, change)?)
+            } @else if let Some(workload) = &finding.workload {
+                (parts::workload(view, workload))
+            }
+        }
+    } })
 }
 
+/// The hours that a row used of a resource.
+pub(super) fn used_hours(row: &UsageRow, resource: &ResourceName) -> f64 {
+    row.resources.get(resource).map_or(0.0, |used| used.used_hours.0)
+}
+
+/// The page that shows who used how much of one resource in the range.
 pub(super) fn usage(view: &View<'_>) -> ApiResult<Markup> {
-    let ((from, to), resource) = (view.span(), view.resource()?);
-    let by = view.text("label").map_or(view.text("by").unwrap_or("queue").into(), |key| format!("label:{key}"));
-    let mut usage =
-        review::usage(view.review, &UsageQuery { from, to, by: Some(by.clone()), ..UsageQuery::default() })?
-            .with_sentences();
-    usage
-        .items
-        .sort_by(|left, right| used_hours(&right.row, &resource).0.total_cmp(&used_hours(&left.row, &resource).0));
+    let (from, to) = view.span();
+    let resource = view.resource()?;
+    let by = match view.text("label") {
+        Some(key) => format!("label:{key}"),
+        None => view.text("by").unwrap_or("queue").into(),
+    };
+    let query = UsageQuery { from, to, by: Some(by.clone()), ..UsageQuery::default() };
+    let mut report = review::usage(view.review, &query)?.with_sentences();
+    report.items.sort_by(|left, right| used_hours(&right.row, &resource).total_cmp(&used_hours(&left.row, &resource)));
+    let all_rows = report.items.len();
+    report.items.truncate(ROWS_SHOWN);
     let fields = html! {
         (parts::select("By", "by", &by, ["queue", "cohort", "namespace", "localQueue", "flavor"]))
-        (parts::input(view, "Or by label", "label", "its key")) (parts::resource_choice(view, &resource))
+        (parts::input(view, "Or by label", "label", "its key"))
+        (parts::resource_choice(view, &resource))
     };
-    let rows = html! {
-        @for item in usage.items.iter().take(ROWS_SHOWN) {
-            (usage_row(&item.row.group.values().cloned().collect::<Vec<_>>().join(", "), &item.row, &resource))
-        }
-        (usage_row("All", &usage.total, &resource))
-    };
-    let titles = [
-        &by,
-        "#Nominal",
-        "#Used",
-        "#Unused",
-        "#Borrowed",
-        "#Preempted",
-        "#Unsaved",
-        "#Median wait",
-        "#p95 wait",
-        "#Preemptions",
-        "#Fairness error",
-    ];
     Ok(html! {
         h1 { "Usage, in hours of " (resource) }
-        (form(view, &["by", "label", "resource"], &fields))
-        (parts::gaps(&usage.gaps))
-        (parts::table(&titles, &rows)) (parts::cut_short(ROWS_SHOWN, usage.items.len(), "that used most"))
+        (report_form(view, &["by", "label", "resource"], &fields))
+        (parts::gaps(&report.gaps))
+        (draw_table(&tables::resource_usage(&report, &resource, UsageGrouping::WholeSpan)))
+        (parts::cut_short(ROWS_SHOWN, all_rows, "that used most"))
         p.hint {
             "Unused is a row's own quota that it did not use itself. Preempted is use in runs that ended in preemption, "
             "and Unsaved is the part of it after the last checkpoint. The fairness error compares the contested hours "

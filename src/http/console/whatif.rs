@@ -1,16 +1,23 @@
-//! The range played again under other manifests, beside what happened.
-
-use std::collections::BTreeSet;
+//! The page What if: the range played again under other manifests, beside what happened.
 
 use maud::{Markup, html};
 
-use super::{parts, reports::used_hours, view::View};
+use super::{
+    parts,
+    reports::{cell_text, draw_table, draw_table_with, used_hours},
+    view::View,
+};
 use crate::{
-    api::{Baseline, SimulationSummary, Span, UsageRow, WhatIfAnswer},
+    api::{Baseline, PolicyOutcome, SimulationSummary, Span, WhatIfAnswer},
     http::problem::{ApiError, ApiResult},
-    model::{ResourceName, Seq, parse::read_manifests},
+    model::{
+        Millis, ResourceName, Seq,
+        parse::{Checked, Manifests, read_manifests},
+    },
     render::{
         AddSentences,
+        sentences::field_change,
+        tables::{self, ColumnKind, cells::percent},
         words::{count, listed},
     },
     review::{self, PreemptionCost, WorkKept},
@@ -22,140 +29,153 @@ const QUEUES_SHOWN: usize = 40;
 const EXAMPLE: &str =
     "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nfairSharing: {strategy: Borrowing}";
 
-type Measure<'a> = &'a dyn Fn(&UsageRow) -> String;
-
+/// The answer to the what-if that the address asks, if it asks one, above a form to ask another.
 pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
-    let left_out = view.text("without").into_iter().flat_map(|list| list.split(','));
-    let without: Vec<Seq> = left_out
-        .map(|seq| seq.parse().map(Seq).map_err(|error| ApiError::in_field("without", error)))
-        .collect::<Result<_, _>>()?;
-    let mut changes = review::latest_changes(view.review, view.from, view.to, CHANGES_OFFERED)?.with_sentences();
-    changes.reverse();
+    let without = changes_left_out(view)?;
+    let form = question_form(view, &without)?;
     let is_asked = !without.is_empty() || view.text("manifests").is_some() || view.text("play").is_some();
     Ok(html! {
         h1 { "What if" }
-        @if is_asked { (answer(view, &without).unwrap_or_else(|error| parts::failure(&error.detail))) h2 { "Ask another" } } @else {
-            p { "Play the range again, with every recorded job, under other manifests or without a change. The log is untouched." }
+        @if is_asked {
+            (play(view, without).unwrap_or_else(|error| parts::failure(&error.detail)))
+            h2 { "Ask another" }
+        } @else {
+            p {
+                "Play the range again, with every recorded job, under other manifests or without a change. "
+                "The log is untouched."
+            }
         }
+        (form)
+    })
+}
+
+fn changes_left_out(view: &View<'_>) -> ApiResult<Vec<Seq>> {
+    let Some(list) = view.text("without") else { return Ok(Vec::new()) };
+    list.split(',').map(|seq| seq.parse().map(Seq).map_err(|error| ApiError::in_field("without", error))).collect()
+}
+
+fn question_form(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
+    let changes = review::latest_changes(view.review, view.from, view.to, CHANGES_OFFERED)?.with_sentences();
+    Ok(html! {
         form.fields {
             (view.hidden(&["from", "to", "without", "manifests", "checkpoint", "resource", "play"]))
             (parts::range_fields(view))
             (parts::input(view, "Preempted jobs go back to a checkpoint of every", "checkpoint", "such as 30m"))
             (parts::resource_choice(view, &view.resource()?))
             @if !changes.is_empty() {
-                fieldset.wide { legend { "Leave out" } @for change in &changes {
+                fieldset.wide { legend { "Leave out" } @for change in changes.iter().rev() {
                     label.choice {
                         input type="checkbox" name="without" value=(change.seq) checked[without.contains(&change.seq)];
                         span { (parts::clock(change.time)) ": " (change.summary) }
                     }
                 } }
             }
-            label.wide { "Manifests to apply at the start" textarea name="manifests" rows="6" spellcheck="false" placeholder=(EXAMPLE) { (view.text("manifests").unwrap_or_default()) } }
+            label.wide {
+                "Manifests to apply at the start"
+                textarea name="manifests" rows="6" spellcheck="false" placeholder=(EXAMPLE) {
+                    (view.text("manifests").unwrap_or_default())
+                }
+            }
             button.primary name="play" value="1" { "Play it again" }
         }
     })
 }
 
-fn answer(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
-    let manifests = view.text("manifests").map(read_manifests).transpose()?;
-    let ((changes, patches), warnings) = manifests.map(|it| (it.value.into_changes(), it.warnings)).unwrap_or_default();
-    let keeps = view.get("checkpoint")?.map_or(WorkKept::Everything, |Span(span)| WorkKept::Checkpoints(span));
-    let ((from, to), alternatives) =
-        (view.span(), vec![Alternative { name: "what-if".into(), changes, patches, without: without.into() }]);
+/// Plays the what-if, and draws its answer.
+fn play(view: &View<'_>, without: Vec<Seq>) -> ApiResult<Markup> {
+    let Checked { value: manifests, warnings } = match view.text("manifests") {
+        Some(text) => read_manifests(text)?,
+        None => Checked { value: Manifests::default(), warnings: Vec::new() },
+    };
+    let keeps = match view.get("checkpoint")? {
+        None => WorkKept::Everything,
+        Some(Span(Millis::ZERO)) => return Err(ApiError::in_field("checkpoint", "this must be longer than 0s")),
+        Some(Span(interval)) => WorkKept::Checkpoints(interval),
+    };
+    let (changes, patches) = manifests.into_changes();
+    let (from, to) = view.span();
+    let request = WhatIfRequest {
+        from,
+        to,
+        alternatives: vec![Alternative { name: "what-if".into(), changes, patches, without }],
+        penalty: PreemptionCost { keeps, ..PreemptionCost::default() },
+    };
     crate::store::throttle::throttle_this_thread();
-    let answer = what_if(
-        view.review,
-        &WhatIfRequest { from, to, alternatives, penalty: PreemptionCost { keeps, ..PreemptionCost::default() } },
-    )?
-    .with_sentences();
-    let (WhatIfAnswer { actual, baseline, policies, gaps, .. }, resource) = (&answer, view.resource()?);
-    let outcome = policies.first().ok_or_else(ApiError::bug)?;
-    let unchanged = baseline.as_ref().map(|it| &it.unchanged).or(policies.get(1).map(|it| &it.summary));
-    let columns: Vec<&SimulationSummary> = [actual].into_iter().chain(unchanged).chain([&outcome.summary]).collect();
-    let compared = unchanged.unwrap_or(actual);
+    let answer = WhatIfAnswer { warnings, ..what_if(view.review, &request)? }.with_sentences();
+    draw_answer(&answer, &view.resource()?)
+}
+
+fn draw_answer(answer: &WhatIfAnswer, resource: &ResourceName) -> ApiResult<Markup> {
+    let outcome = answer.policies.first().ok_or_else(ApiError::bug)?;
+    // Where today's rules would not repeat the log, a what-if is to be compared with a run that changes nothing.
+    let unchanged = match &answer.baseline {
+        Some(baseline) => Some(&baseline.unchanged),
+        None => answer.policies.get(1).map(|policy| &policy.summary),
+    };
+    let summaries = match unchanged {
+        Some(unchanged) => vec![&answer.actual, unchanged, &outcome.summary],
+        None => vec![&answer.actual, &outcome.summary],
+    };
+    let pools = tables::pool_comparison(&summaries);
     Ok(html! {
-        (parts::gaps(gaps))
-        @for warning in &warnings { p.notice { (warning) } }
+        (parts::gaps(&answer.gaps))
+        @for warning in &answer.warnings { p.notice { (warning) } }
         @for note in &outcome.divergence.notes { p.notice { (note) "." } }
         @for change in outcome.changes.iter().filter(|change| !change.fields.is_empty()) {
-            p { "The what-if changes " (change.object) ": " (listed(change.fields.iter().map(crate::render::sentences::field_change))) "." }
+            p { "The what-if changes " (change.object) ": " (listed(change.fields.iter().map(field_change))) "." }
         }
-        p.lead {
-            @if outcome.divergence.diverged_workloads == 0 { "No workload would have fared differently." } @else {
-                "There would have been " strong { (count(outcome.summary.total.usage.preemptions, "preemption")) }
-                " instead of " (compared.total.usage.preemptions) "."
-                @if baseline.is_none() { " " (count(outcome.divergence.diverged_workloads, "workload")) " would have fared differently." }
-            }
+        p.lead { (headline(answer, outcome, unchanged.unwrap_or(&answer.actual))) }
+        @if let Some(baseline) = &answer.baseline { (model_error(baseline, resource)) }
+        (comparison(&summaries, resource))
+        @if !pools.rows.is_empty() {
+            h2 { "Mean limits in pools" }
+            (draw_table(&pools))
         }
-        @if let Some(baseline) = baseline { (model_error(baseline, &resource)) }
-        (comparison(&columns, &resource))
-        (pools(&columns))
     })
 }
 
+fn headline(answer: &WhatIfAnswer, outcome: &PolicyOutcome, compared: &SimulationSummary) -> Markup {
+    let diverged = outcome.divergence.diverged_workloads;
+    html! {
+        @if diverged == 0 { "No workload would have fared differently." } @else {
+            "There would have been " strong { (count(outcome.summary.total.usage.preemptions, "preemption")) }
+            " instead of " (compared.total.usage.preemptions) "."
+            @if answer.baseline.is_none() { " " (count(diverged, "workload")) " would have fared differently." }
+        }
+    }
+}
+
+/// How well fairlog's rules reproduce a record of Kueue.
 fn model_error(Baseline { agreement, not_modelled, not_in_kueue, .. }: &Baseline, resource: &ResourceName) -> Markup {
     html! {
         p {
-            "Compare the what-if with " em { "unchanged" } ", which is fairlog's model of Kueue. That agrees with the record in "
-            (parts::part(agreement.waits)) " of first waits and " (parts::part(agreement.hours.get(resource).copied())) " of hours."
+            "Compare the what-if with " em { "unchanged" } ", which is fairlog's model of Kueue. "
+            "That agrees with the record in " (cell_text(&percent(agreement.waits))) " of first waits and "
+            (cell_text(&percent(agreement.hours.get(resource).copied()))) " of hours."
         }
         @if !not_modelled.is_empty() { p.notice { "Not modelled: " (listed(not_modelled)) "." } }
         @if !not_in_kueue.is_empty() { p.notice { "Kueue itself lacks " (listed(not_in_kueue)) "." } }
     }
 }
 
-fn comparison(columns: &[&SimulationSummary], resource: &ResourceName) -> Markup {
-    let own = |row: &UsageRow| row.resources.get(resource).cloned().unwrap_or_default();
-    let knows_losses = columns.iter().any(|it| own(&it.total.usage).lost_hours.0 > 0.0);
-    let measures: [(String, Measure<'_>); 5] = [
-        (format!("Hours of {resource}"), &|row| parts::hours(Some(used_hours(row, resource)))),
-        ("Preemptions".into(), &|row| row.preemptions.to_string()),
-        ("p95 wait".into(), &|row| parts::wait(&row.waits, row.waits.p95_seconds)),
-        (if knows_losses { "Lost hours" } else { "Unsaved hours at risk" }.into(), &|row| {
-            parts::hours(Some(if knows_losses { own(row).lost_hours } else { own(row).unsaved_hours }))
-        }),
-        ("Fairness error".into(), &|row| parts::part(own(row).fairness_error)),
-    ];
-    let row_of = |summary: &SimulationSummary, queue: Option<&String>| match queue {
-        None => summary.total.usage.clone(),
-        Some(queue) => summary.queues.get(queue).map(|it| it.usage.clone()).unwrap_or_default(),
+/// The queues that used most under each policy. The what-if comes last, and is highlighted where it differs.
+fn comparison(summaries: &[&SimulationSummary], resource: &ResourceName) -> Markup {
+    let most_hours = |queue: &str| {
+        let under_each_policy = summaries.iter().filter_map(|summary| summary.queues.get(queue));
+        under_each_policy.map(|queue| used_hours(&queue.usage, resource)).fold(0.0, f64::max)
     };
-    let mut queues: Vec<&String> =
-        columns.iter().flat_map(|it| it.queues.keys()).collect::<BTreeSet<_>>().into_iter().collect();
-    let most = |queue| columns.iter().map(|it| used_hours(&row_of(it, Some(queue)), resource).0.abs().to_bits()).max();
-    queues.sort_by_cached_key(|queue| std::cmp::Reverse(most(*queue)));
+    let mut queues = tables::queue_names(summaries);
+    queues.sort_by(|left, right| most_hours(right).total_cmp(&most_hours(left)));
+    let table = tables::policy_comparison(summaries, &queues[..queues.len().min(QUEUES_SHOWN)], Some(resource));
+    let highlighted = |row: usize, column: usize| {
+        let is_what_if = (row + 1).is_multiple_of(summaries.len());
+        let cell = &table.rows[row][column];
+        let differs =
+            is_what_if && table.columns[column].kind == ColumnKind::Number && *cell != table.rows[row - 1][column];
+        differs.then(|| html! { td.number.differs { (cell_text(cell)) } })
+    };
     html! {
-        .scroll tabindex="0" { table.sides {
-            thead {
-                tr { th rowspan="2" { "Queue" } @for (title, _) in &measures { th.group colspan=(columns.len()) { (title) } } }
-                tr { @for _ in &measures { @for (index, it) in columns.iter().enumerate() { th.number.group[index == 0] { (it.name) } } } }
-            }
-            tbody { @for queue in [None].into_iter().chain(queues.iter().copied().take(QUEUES_SHOWN).map(Some)) { tr {
-                th scope="row" { (queue.map_or("All", |queue| queue)) }
-                @for (_, measure) in &measures {
-                    @let values: Vec<String> = columns.iter().map(|it| measure(&row_of(it, queue))).collect();
-                    @for (index, value) in values.iter().enumerate() {
-                        td.number.group[index == 0].differs[index + 1 == values.len() && *value != values[index - 1]] { (value) }
-                    }
-                }
-            } } }
-        } }
+        (draw_table_with(&table, highlighted))
         (parts::cut_short(QUEUES_SHOWN, queues.len(), "that used most"))
     }
-}
-
-fn pools(columns: &[&SimulationSummary]) -> Markup {
-    let levels = columns
-        .iter()
-        .flat_map(|it| &it.pools)
-        .flat_map(|(pool, levels)| levels.keys().map(move |level| (pool, level)));
-    let rows = html! {
-        @for (pool, level) in levels.collect::<BTreeSet<_>>() { tr {
-            td { (pool) " / " (level) }
-            @for it in columns { td.number { (parts::hours(it.pools.get(pool).and_then(|levels| Some(levels.get(level)?.mean_limit)))) } }
-        } }
-    };
-    let titles: Vec<String> =
-        ["Level".into()].into_iter().chain(columns.iter().map(|it| format!("#{}", it.name))).collect();
-    html! { @if !rows.0.is_empty() { h2 { "Mean limits in pools" } (parts::table(&titles.iter().map(String::as_str).collect::<Vec<_>>(), &rows)) } }
 }

@@ -1,0 +1,181 @@
+//! `fairlog simulate`.
+
+mod input;
+mod policy;
+mod sink;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use input::{SimulationInput, TraceFlags};
+use policy::SimulatedPolicy;
+use serde::Serialize;
+use sink::{SimulationSink, StreamedOutput};
+
+use crate::{
+    api::{ReasonCount, SimulationSummary},
+    cli::{
+        files,
+        flags::{CostFlags, policy_name},
+        output::OutputFlag,
+        text,
+    },
+    daemon::token::Token,
+    review::{Dimension, Ledger},
+    simulate::{Player, Script, summarize, trace::Trace},
+    state::State,
+    store::BulkLoader,
+};
+
+/// The arguments of `fairlog simulate`.
+#[derive(Args)]
+pub struct SimulateCommand {
+    /// A scenario (YAML or JSON) or a trace (CSV, sacct or SWF), plain or gzipped
+    file: PathBuf,
+    /// Manifests to apply at the start. They replace those of the same name that a scenario starts with
+    #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
+    files: Vec<PathBuf>,
+    /// Manifests of a policy to compare, on top of -f. A manifest replaces the object of its name, so a Configuration replaces the whole Configuration, unlike in whatif. Each policy is played in turn, and one table shows them all
+    #[arg(long = "policy", value_name = "MANIFESTS", conflicts_with_all = ["data", "steps", "events"])]
+    policies: Vec<PathBuf>,
+    /// Keep the log as a store in this new folder
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Print the state after each step
+    #[arg(long, conflicts_with = "events")]
+    steps: bool,
+    /// Print the log as JSON Lines
+    #[arg(long)]
+    events: bool,
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    costs: CostFlags,
+    #[command(flatten)]
+    trace: TraceFlags,
+}
+
+impl SimulateCommand {
+    /// Plays the scenario or the trace under each policy, and prints the results.
+    pub fn run(self) -> Result<()> {
+        let common = files::manifests(&self.files)?;
+        let policies = self.read_policies()?;
+        let mut all_objects = Vec::new();
+        for policy in &policies {
+            all_objects.extend(policy.on_top_of(&common));
+        }
+        let input = self.trace.read(&self.file, &all_objects)?;
+        for policy in &policies {
+            policy.warn_of_dropped_settings(&common, &input);
+        }
+        let mut summaries = Vec::new();
+        for policy in &policies {
+            let script = input.script(&policy.on_top_of(&common))?;
+            if let Some(summary) = self.play(&policy.name, script).with_context(|| self.file.display().to_string())? {
+                summaries.push(summary);
+            }
+        }
+        let results = match summaries.as_slice() {
+            [] => return Ok(()),
+            [only] if self.policies.is_empty() => SimulationResults::One(only),
+            policies => SimulationResults::Compared { policies },
+        };
+        let trace = match &input {
+            SimulationInput::Trace(trace) => Some(TraceRowCounts::new(trace)),
+            SimulationInput::Scenario(_) => None,
+        };
+        let report = SimulationReport { results, trace };
+        self.output.format.show_json_or(&serde_json::to_value(&report)?, || Ok(report.text()))
+    }
+
+    /// The policies of `--policy`, or else one that changes nothing.
+    fn read_policies(&self) -> Result<Vec<SimulatedPolicy>> {
+        if self.policies.is_empty() {
+            return Ok(vec![SimulatedPolicy::empty("simulated")]);
+        }
+        self.policies.iter().map(|path| SimulatedPolicy::read(policy_name(path, &self.policies), path)).collect()
+    }
+
+    /// Plays a script. It has a summary unless its steps or its events are printed.
+    fn play(&self, name: &str, mut script: Script) -> Result<Option<SimulationSummary>> {
+        if self.steps && self.data.is_none() {
+            // Nothing after the last step is shown or kept.
+            script.until = Some(script.steps.last().map_or(script.start, |step| step.time));
+        }
+        let cost = self.costs.preemption_cost();
+        let mut sink = SimulationSink::new(self.streamed_output(), script.steps.len())?;
+        if self.streamed_output() == StreamedOutput::Nothing {
+            sink.ledger = Some(Ledger::new(&State::default(), script.start, vec![Dimension::Queue], cost));
+        }
+        if let Some(dir) = &self.data {
+            sink.store = Some(BulkLoader::new(dir)?);
+        }
+        let played = Player::play(&script, cost, &mut sink);
+        sink.finish_output()?;
+        let (state, end) = played?;
+        if let Some(store) = sink.store {
+            store.finish()?;
+        }
+        if let Some(dir) = &self.data {
+            // A daemon that serves the store read-only can then use the store's own token.
+            Token::of_folder(dir)?;
+        }
+        Ok(sink.ledger.map(|ledger| summarize(name, ledger.finish(end, &state), &state)))
+    }
+
+    fn streamed_output(&self) -> StreamedOutput {
+        if self.steps {
+            StreamedOutput::Steps(self.output.format)
+        } else if self.events {
+            StreamedOutput::Events
+        } else {
+            StreamedOutput::Nothing
+        }
+    }
+}
+
+/// What `simulate` prints at the end.
+#[derive(Serialize)]
+struct SimulationReport<'a> {
+    #[serde(flatten)]
+    results: SimulationResults<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace: Option<TraceRowCounts>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum SimulationResults<'a> {
+    One(&'a SimulationSummary),
+    Compared { policies: &'a [SimulationSummary] },
+}
+
+impl SimulationReport<'_> {
+    fn text(&self) -> String {
+        let results = match self.results {
+            SimulationResults::One(summary) => text::simulation::one_policy(summary),
+            SimulationResults::Compared { policies } => text::simulation::comparison(&Vec::from_iter(policies)),
+        };
+        match &self.trace {
+            Some(trace) => format!("{results}\n\n{}", text::simulation::skipped_rows(trace.rows, &trace.skipped)),
+            None => results,
+        }
+    }
+}
+
+/// How many rows a trace has, and how many of them were not played.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct TraceRowCounts {
+    rows: usize,
+    skipped_rows: usize,
+    skipped: Vec<ReasonCount>,
+}
+
+impl TraceRowCounts {
+    fn new(trace: &Trace) -> Self {
+        let skipped = [&trace.unreadable[..], &trace.skipped[..]].concat();
+        Self { rows: trace.rows, skipped_rows: skipped.iter().map(|reason| reason.count).sum(), skipped }
+    }
+}

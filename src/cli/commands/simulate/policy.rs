@@ -1,0 +1,105 @@
+//! The policies that a simulation compares.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::input::SimulationInput;
+use crate::{
+    cli::{files, output::note},
+    model::{Configuration, Object, Spec, parse::ConfigurationPatch},
+    render::words::listed,
+    simulate::Script,
+};
+
+/// The manifests of one `--policy`.
+pub struct SimulatedPolicy {
+    /// What the table calls the policy.
+    pub name: String,
+    objects: Vec<Object>,
+    /// The policy's Configuration as it was written, without defaults.
+    written_configuration: Option<ConfigurationPatch>,
+}
+
+impl SimulatedPolicy {
+    /// A policy without manifests.
+    pub fn empty(name: &str) -> Self {
+        Self { name: name.into(), objects: Vec::new(), written_configuration: None }
+    }
+
+    /// Reads a policy from a file or a folder.
+    pub fn read(name: String, path: &Path) -> Result<Self> {
+        let manifests = files::manifests_as_written(&[path.into()])?;
+        let objects = manifests.objects().to_vec();
+        let (_, mut configurations) = manifests.into_changes();
+        Ok(Self { name, objects, written_configuration: configurations.pop() })
+    }
+
+    /// The common objects and then the policy's own, which replace those of the same name when they are applied.
+    pub fn on_top_of(&self, common: &[Object]) -> Vec<Object> {
+        [common, &self.objects].concat()
+    }
+
+    /// Warns if the policy's Configuration loses settings of the one that it replaces, by not naming them.
+    pub fn warn_of_dropped_settings(&self, common: &[Object], input: &SimulationInput) {
+        let (replaced, source) = match (last_configuration(common), input) {
+            (Some(configuration), _) => (Some(configuration), "-f"),
+            (None, SimulationInput::Scenario(script)) => (initial_configuration(script), "the scenario"),
+            (None, SimulationInput::Trace(_)) => return,
+        };
+        let Some(replaced) = replaced else { return };
+        let dropped = self.dropped_settings(replaced);
+        if !dropped.is_empty() {
+            let warning = format!(
+                "the Configuration of the policy {} replaces that of {source} as a whole, which drops {}; \
+                 to keep a setting, repeat it in the policy",
+                self.name,
+                listed(dropped)
+            );
+            note("warning", warning);
+        }
+    }
+
+    /// The settings that would differ if the policy's Configuration were merged into `replaced`, as in a what-if.
+    fn dropped_settings(&self, replaced: &Configuration) -> Vec<String> {
+        let (Some(own), Some(written)) = (last_configuration(&self.objects), &self.written_configuration) else {
+            return Vec::new();
+        };
+        let merged = written.applied_to(replaced).unwrap_or_else(|_| replaced.clone());
+        differing_fields("", &json!(merged), &json!(own))
+    }
+}
+
+fn last_configuration<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Option<&'a Configuration> {
+    let mut last = None;
+    for object in objects {
+        if let Spec::Configuration(configuration) = &object.spec {
+            last = Some(configuration.as_ref());
+        }
+    }
+    last
+}
+
+/// The Configuration that a scenario starts with, which is the only one that a policy replaces.
+fn initial_configuration(script: &Script) -> Option<&Configuration> {
+    let first_steps = script.steps.iter().take_while(|step| step.time == script.start);
+    last_configuration(script.setup.iter().chain(first_steps.flat_map(|step| &step.apply)))
+}
+
+/// The paths of the fields of `expected` that `actual` lacks, or has with another value.
+fn differing_fields(path: &str, expected: &Value, actual: &Value) -> Vec<String> {
+    match expected {
+        _ if expected == actual => Vec::new(),
+        Value::Object(fields) if !fields.is_empty() => {
+            let mut paths = Vec::new();
+            for (name, value) in fields {
+                let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+                paths.extend(differing_fields(&path, value, actual.get(name).unwrap_or(&Value::Null)));
+            }
+            paths
+        }
+        Value::Object(_) if actual.is_object() => Vec::new(),
+        _ => vec![path.into()],
+    }
+}

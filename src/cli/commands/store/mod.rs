@@ -1,0 +1,11 @@
+//! The commands that copy and check a store.
+
+mod backup;
+mod restore;
+mod salvage;
+mod verify;
+
+pub use backup::{BackupCommand, ExportCommand};
+pub use restore::{NamedTokens, RestoreCommand};
+pub use salvage::SalvageCommand;
+pub use verify::VerifyCommand;

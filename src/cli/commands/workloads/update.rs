@@ -1,0 +1,145 @@
+//! `fairlog release`, `checkpoint`, `finish` and `patch`.
+
+use anyhow::Result;
+use clap::Args;
+use uuid::Uuid;
+
+use crate::{
+    api::{AtQuery, FinishRequest, PatchRequest, Precondition, WorkloadView},
+    cli::{
+        flags::{WorkloadArgument, workload_key},
+        output::OutputFlag,
+        text::workloads::status,
+    },
+    client::Client,
+    model::{Outcome, Phase, Time, WorkloadKey},
+    render::tables::cells::optional,
+};
+
+/// The flags that keep a late command from touching a later run of a workload.
+#[derive(Args, Clone, Copy)]
+struct PreconditionFlags {
+    /// Do nothing unless the workload has this uid
+    #[arg(long)]
+    uid: Option<Uuid>,
+    /// Do nothing unless this is the workload's latest attempt
+    #[arg(long)]
+    attempt: Option<u32>,
+}
+
+impl PreconditionFlags {
+    fn hold_for(self, workload: &WorkloadView) -> bool {
+        self.uid.is_none_or(|uid| uid == workload.uid) && self.attempt.is_none_or(|attempt| attempt == workload.attempt)
+    }
+}
+
+impl From<PreconditionFlags> for Precondition {
+    fn from(PreconditionFlags { uid, attempt }: PreconditionFlags) -> Self {
+        Self { uid, attempt }
+    }
+}
+
+/// The workload's own name. A user may have typed that of its Job, which only the calls that read accept.
+fn resolve_job_name(client: &Client, typed: &WorkloadKey) -> Result<WorkloadKey> {
+    Ok(client.workload(typed, &AtQuery::default())?.parse()?.workload)
+}
+
+/// The arguments of `fairlog release`.
+#[derive(Args)]
+pub struct ReleaseCommand {
+    #[command(flatten)]
+    workload: WorkloadArgument,
+    #[command(flatten)]
+    precondition: PreconditionFlags,
+    #[command(flatten)]
+    output: OutputFlag,
+}
+
+impl ReleaseCommand {
+    /// Gives the workload's quota back, and prints its status.
+    pub fn run(self, client: &Client) -> Result<()> {
+        self.output.format.show(&client.release(&self.workload.key()?, &self.precondition.into())?, status)
+    }
+}
+
+/// The arguments of `fairlog checkpoint`.
+#[derive(Args)]
+pub struct CheckpointCommand {
+    /// NAMESPACE/NAME, or a name. Inside `fairlog run`, it is the command's own workload
+    #[arg(env = "FAIRLOG_WORKLOAD")]
+    workload: String,
+    #[arg(short, long)]
+    namespace: Option<String>,
+    #[command(flatten)]
+    precondition: PreconditionFlags,
+    #[command(flatten)]
+    output: OutputFlag,
+}
+
+impl CheckpointCommand {
+    /// Reports the checkpoint, and prints whether the daemon noted it.
+    pub fn run(self, client: &Client) -> Result<()> {
+        let key = resolve_job_name(client, &workload_key(&self.workload, self.namespace.as_deref())?)?;
+        self.output.format.show(&client.checkpoint(&key, &self.precondition.into())?, |workload| {
+            if !self.precondition.hold_for(workload) {
+                format!("{key} has another uid or attempt, so no checkpoint was noted")
+            } else if workload.phase == Phase::Admitted {
+                format!(
+                    "{key} has saved its work up to {}",
+                    optional(workload.checkpointed_at.map(Time::whole_seconds))
+                )
+            } else {
+                format!("{}, so no checkpoint was noted", status(workload))
+            }
+        })
+    }
+}
+
+/// The arguments of `fairlog finish`.
+#[derive(Args)]
+pub struct FinishCommand {
+    #[command(flatten)]
+    workload: WorkloadArgument,
+    #[command(flatten)]
+    precondition: PreconditionFlags,
+    #[command(flatten)]
+    output: OutputFlag,
+    /// Record that it failed
+    #[arg(long)]
+    failed: bool,
+}
+
+impl FinishCommand {
+    /// Ends the workload, and prints its status.
+    pub fn run(self, client: &Client) -> Result<()> {
+        let outcome = self.failed.then_some(Outcome::Failed);
+        let request = FinishRequest { precondition: self.precondition.into(), outcome };
+        self.output.format.show(&client.finish(&self.workload.key()?, &request)?, status)
+    }
+}
+
+/// The arguments of `fairlog patch`.
+#[derive(Args)]
+pub struct PatchCommand {
+    #[command(flatten)]
+    workload: WorkloadArgument,
+    #[command(flatten)]
+    precondition: PreconditionFlags,
+    #[command(flatten)]
+    output: OutputFlag,
+    #[arg(long, allow_negative_numbers = true, required_unless_present = "active")]
+    priority: Option<i32>,
+    /// false evicts it, and keeps it from being admitted
+    #[arg(long)]
+    active: Option<bool>,
+}
+
+impl PatchCommand {
+    /// Changes the workload, and prints its status.
+    pub fn run(self, client: &Client) -> Result<()> {
+        let key = resolve_job_name(client, &self.workload.key()?)?;
+        let request =
+            PatchRequest { precondition: self.precondition.into(), priority: self.priority, active: self.active };
+        self.output.format.show(&client.patch(&key, &request)?, status)
+    }
+}

@@ -1,0 +1,194 @@
+//! The flags that several commands share, and readers for their values.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use anyhow::{Result, anyhow, ensure};
+use clap::Args;
+
+use crate::{
+    api::When,
+    client::{Client, ClientOptions, DEFAULT_ADDRESS},
+    model::{Invalid, Kind, Millis, ObjectKey, WorkloadKey},
+    review::{PreemptionCost, WorkKept},
+};
+
+/// How many of the latest items a list of the past shows, unless `--limit` says otherwise.
+pub const DEFAULT_ROWS: usize = 50;
+
+/// How to reach the daemon.
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct ConnectionFlags {
+    /// The daemon's address, or those of several on one log, separated by commas
+    #[arg(long, global = true, env = "FAIRLOG_SERVER", default_value = DEFAULT_ADDRESS, value_name = "URL")]
+    server: String,
+    /// A file that holds the token. Otherwise it is FAIRLOG_TOKEN, or that of a daemon that you run on this machine
+    #[arg(long, global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Trust these certificates, in PEM, in place of the system's
+    #[arg(long, global = true, env = "FAIRLOG_CA_FILE", value_name = "FILE")]
+    pub ca_file: Option<PathBuf>,
+}
+
+impl ConnectionFlags {
+    /// A client for the daemons that the flags name.
+    pub fn client(&self) -> Result<Client> {
+        Client::new(&ClientOptions {
+            servers: &self.server,
+            token_file: self.token_file.as_deref(),
+            ca_file: self.ca_file.as_deref(),
+        })
+    }
+}
+
+/// The two ends of the span that a question is about.
+#[derive(Args)]
+pub struct SpanFlags {
+    /// A time, a sequence number, or a span such as '2h ago' [default: the start of the log]
+    #[arg(long, value_name = "WHEN")]
+    pub from: Option<When>,
+    /// [default: now]
+    #[arg(long, value_name = "WHEN")]
+    pub to: Option<When>,
+}
+
+/// The workload that a command is about.
+#[derive(Args)]
+pub struct WorkloadArgument {
+    /// NAMESPACE/NAME, or a name
+    workload: String,
+    #[arg(short, long)]
+    namespace: Option<String>,
+}
+
+impl WorkloadArgument {
+    /// The workload's namespace and name.
+    pub fn key(&self) -> Result<WorkloadKey, Invalid> {
+        workload_key(&self.workload, self.namespace.as_deref())
+    }
+}
+
+/// Reads a workload's name. A namespace in the name overrides that of `--namespace`.
+pub fn workload_key(name: &str, namespace: Option<&str>) -> Result<WorkloadKey, Invalid> {
+    match namespace {
+        Some(namespace) if !name.contains('/') => format!("{namespace}/{name}").parse(),
+        _ => WorkloadKey::or_default_namespace(name),
+    }
+}
+
+/// Reads an object's name. `--namespace` applies to a LocalQueue whose name has none.
+pub fn object_key(kind: Kind, name: &str, namespace: Option<&str>) -> Result<ObjectKey, Invalid> {
+    match namespace {
+        Some(namespace) if kind == Kind::LocalQueue && !name.contains('/') => {
+            ObjectKey::new(kind, &format!("{namespace}/{name}"))
+        }
+        _ => ObjectKey::new(kind, name),
+    }
+}
+
+/// Splits `KIND/NAME`, unless the name is given as an argument of its own.
+pub fn split_kind_and_name<'a>(kind: &'a str, name: Option<&'a str>) -> (&'a str, Option<&'a str>) {
+    match (kind.split_once('/'), name) {
+        (Some((kind, name)), None) => (kind, Some(name)),
+        _ => (kind, name),
+    }
+}
+
+/// Whether a typed kind means workloads, which are not objects.
+pub fn is_workload_kind(kind: &str) -> bool {
+    matches!(kind.to_lowercase().as_str(), "workload" | "workloads" | "wl")
+}
+
+/// What a preemption costs in a simulation or a what-if.
+#[derive(Args)]
+#[command(next_help_heading = "What a preemption costs (by default, a job keeps its work)")]
+pub struct CostFlags {
+    /// A preempted job starts again from nothing, unless it declares checkpoints
+    #[arg(long, conflicts_with = "checkpoint")]
+    pub restart: bool,
+    /// Each job saves its work this often and declares so, unless it has a checkpointInterval. Preempted, it goes back to its last checkpoint
+    #[arg(long, value_name = "DURATION", value_parser = checkpoint_interval)]
+    pub checkpoint: Option<Millis>,
+    /// Each preemption adds this much running time
+    #[arg(long, value_name = "DURATION", value_parser = Millis::parse_with_days)]
+    pub restart_cost: Option<Millis>,
+}
+
+impl CostFlags {
+    /// The cost that the flags describe.
+    pub fn preemption_cost(&self) -> PreemptionCost {
+        let keeps = match self.checkpoint {
+            _ if self.restart => WorkKept::Nothing,
+            Some(interval) => WorkKept::Checkpoints(interval),
+            None => WorkKept::Everything,
+        };
+        PreemptionCost { keeps, overhead: self.restart_cost.unwrap_or_default() }
+    }
+}
+
+fn checkpoint_interval(text: &str) -> Result<Millis, Invalid> {
+    match Millis::parse_with_days(text)? {
+        Millis::ZERO => Err(Invalid("it must be longer than 0s; without this flag, a job keeps all its work".into())),
+        interval => Ok(interval),
+    }
+}
+
+/// What a table calls the policy of a `--policy` file: the file's stem, or its path if another has the same stem.
+pub fn policy_name(path: &Path, all: &[PathBuf]) -> String {
+    let is_unique = all.iter().filter(|other| other.file_stem() == path.file_stem()).count() == 1;
+    match path.file_stem() {
+        Some(stem) if is_unique => stem.to_string_lossy().into(),
+        _ => path.to_string_lossy().into(),
+    }
+}
+
+/// Reads the value of a flag for a field of the API, and words an error as the daemon would. An empty value is unset.
+pub fn parse_field<T: FromStr<Err: Display>>(field: &str, text: Option<&str>) -> Result<Option<T>> {
+    match text {
+        None | Some("") => Ok(None),
+        Some(text) => text.parse().map(Some).map_err(|invalid| anyhow!("{field}: {invalid}")),
+    }
+}
+
+/// Reads one of some keywords in any case. The error lists them.
+pub fn keyword_in_any_case<T>(keywords: &[T], text: &str) -> Result<T, Invalid>
+where
+    T: Copy + Display + FromStr<Err = Invalid>,
+{
+    match keywords.iter().find(|keyword| keyword.to_string().eq_ignore_ascii_case(text)) {
+        Some(keyword) => Ok(*keyword),
+        None => text.parse(),
+    }
+}
+
+/// Reads `KEY=VALUE`.
+pub fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.trim().into(), value.trim().into()))
+}
+
+/// The values of a `KEY=VALUE` flag as a map, in which no key may come twice.
+pub fn unique_map(entries: Vec<(String, String)>) -> Result<BTreeMap<String, String>> {
+    let mut map = BTreeMap::new();
+    for (key, value) in entries {
+        ensure!(!map.contains_key(&key), "{key} is given twice; remove one");
+        map.insert(key, value);
+    }
+    Ok(map)
+}
+
+/// The values of a repeated flag as one parameter of a query.
+pub fn comma_separated(values: &[impl ToString]) -> Option<String> {
+    let values: Vec<String> = values.iter().map(ToString::to_string).filter(|value| !value.is_empty()).collect();
+    if values.is_empty() { None } else { Some(values.join(",")) }
+}
+
+/// A switch as a field of a request. One that is off is not sent, so a daemon that lacks the field can still answer.
+pub fn switch(is_on: bool) -> Option<bool> {
+    is_on.then_some(true)
+}

@@ -1,0 +1,13 @@
+//! The API's answers as text for a terminal. Nothing here calls the daemon or prints.
+
+pub mod changes;
+pub mod events;
+pub mod history;
+pub mod layout;
+pub mod objects;
+pub mod pools;
+pub mod quota;
+pub mod replay;
+pub mod reports;
+pub mod simulation;
+pub mod workloads;

@@ -1,0 +1,59 @@
+//! Objects and named tokens.
+
+use super::layout::table;
+use crate::{
+    api::{Manifest, TokenList},
+    model::{Labels, Spec},
+    render::tables::{TableBuilder, cells::optional},
+};
+
+/// A table of objects of any kinds.
+pub fn list(manifests: &[Manifest]) -> String {
+    let columns = TableBuilder::new(manifests)
+        .text("Kind", |Manifest(object)| object.key.kind)
+        .text("Name", |Manifest(object)| &object.key.name)
+        .text("About", |Manifest(object)| about(&object.spec));
+    table(&columns.build())
+}
+
+/// The most telling field of an object.
+fn about(spec: &Spec) -> String {
+    match spec {
+        Spec::Configuration(configuration) => {
+            field("strategy", configuration.fair_sharing.as_ref().map(|sharing| sharing.strategy))
+        }
+        Spec::Namespace(labels) => label_list(labels),
+        Spec::ResourceFlavor(flavor) => label_list(&flavor.node_labels),
+        Spec::WorkloadPriorityClass(class) => field("value", Some(class.value)),
+        Spec::Cohort(cohort) => field("parentName", cohort.parent_name.as_ref()),
+        Spec::ClusterQueue(queue) => field("cohortName", queue.cohort_name.as_ref()),
+        Spec::LocalQueue(queue) => field("clusterQueue", Some(&queue.cluster_queue)),
+        Spec::ConcurrencyPool(_) | Spec::PriorityLevelConfiguration(_) => String::new(),
+    }
+}
+
+fn field(name: &str, value: Option<impl std::fmt::Display>) -> String {
+    optional(value.map(|value| format!("{name}: {value}")))
+}
+
+fn label_list(labels: &Labels) -> String {
+    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
+}
+
+/// A table of the named tokens, with the limits of submitters.
+pub fn tokens(tokens: &TokenList) -> String {
+    if tokens.items.is_empty() {
+        return "There are no named tokens.".into();
+    }
+    let columns = TableBuilder::new(&tokens.items)
+        .text("Name", |token| &token.grant.name)
+        .text("Role", |token| token.grant.role)
+        .text("Created", |token| token.created.whole_seconds())
+        .number("Max priority", |token| optional(token.grant.bounds.as_ref().map(|limits| limits.max_priority)))
+        .number("Max grace period", |token| optional(token.grant.bounds.as_ref().map(|limits| limits.max_grace_period)))
+        .text("Namespaces", |token| {
+            let namespaces = token.grant.bounds.iter().flat_map(|limits| &limits.namespaces);
+            namespaces.map(|namespace| namespace.as_str()).collect::<Vec<_>>().join(",")
+        });
+    table(&columns.build())
+}
