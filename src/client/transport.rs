@@ -67,7 +67,7 @@ impl DaemonAddress {
 
     /// The token that a daemon on this machine has left for its owner to find.
     fn local_token(&self) -> Option<Token> {
-        TokenLocator::follow(self.local_port?)
+        TokenLocator::find_token(self.local_port?)
     }
 }
 

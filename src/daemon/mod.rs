@@ -58,7 +58,7 @@ use writer::{Applied, PoolView, ReplySender, WorkloadView, WriterRequest};
 pub use writer::{TokenChange, WorkloadChange, WorkloadReceipt};
 
 use crate::{
-    engine::{Change, ObservedEvents, Origin, WorkloadTarget},
+    engine::{ObjectChanges, ObservedEvents, Origin, WorkloadTarget},
     model::{LevelDemands, LogMode, PoolName, Submission},
     review::{Cancel, Review, ReviewError},
     store::{Keyring, StoreError, log::Log, postgres::LEADER_TIMEOUT, projections::Projections},
@@ -174,7 +174,7 @@ impl Daemon {
     }
 
     /// Applies and deletes objects, all or none.
-    pub async fn change_objects(&self, origin: Origin, change: Change) -> Result<Applied, WriteError> {
+    pub async fn change_objects(&self, origin: Origin, change: ObjectChanges) -> Result<Applied, WriteError> {
         self.refuse_if_observing()?;
         self.request(|reply| WriterRequest::ChangeObjects { origin, change, reply }).await
     }

@@ -24,11 +24,11 @@ use crate::{
     model::{LogMode, Millis, Object, Seq, Time},
     review::{Cancel, Review, ReviewError},
     store::{
-        Keyring, StoreError,
+        Durability, Keyring, StoreError,
         log::{Appender, Log, SEAL_EVENTS},
-        postgres::{Address, Database},
+        postgres::{Database, DatabaseAddress},
         projections::Projections,
-        write_whole,
+        write_atomically,
     },
 };
 
@@ -41,7 +41,7 @@ const PROJECTOR_INTERVAL: Duration = Duration::from_millis(250);
 /// The settings of a daemon that writes.
 pub struct DaemonOptions {
     /// Where the shared log is. With `None`, the store in the daemon's folder is the log.
-    pub sharing: Option<ReplicationConfig>,
+    pub replication: Option<ReplicationConfig>,
     /// Objects to apply at the start, like any other manifests.
     pub objects: Vec<Object>,
     /// Whether to start even if the wall clock is more than a year ahead of the log.
@@ -55,7 +55,7 @@ pub struct DaemonOptions {
 impl Default for DaemonOptions {
     fn default() -> Self {
         Self {
-            sharing: None,
+            replication: None,
             objects: Vec::new(),
             allow_time_jump: false,
             max_pending_per_queue: MAX_PENDING_PER_QUEUE,
@@ -67,7 +67,7 @@ impl Default for DaemonOptions {
 /// The settings of one of several daemons that share a log in PostgreSQL.
 pub struct ReplicationConfig {
     /// The database that holds the log.
-    pub database: Address,
+    pub database: DatabaseAddress,
     /// The URL at which the other daemons reach this one.
     pub own_url: String,
 }
@@ -79,8 +79,8 @@ pub(super) fn start_daemon(
     options: DaemonOptions,
     missed_events: impl FnOnce(&Review<'_>) -> Result<Vec<ObservedEvents>, ReviewError>,
 ) -> Result<Daemon, StartError> {
-    let DaemonOptions { sharing, objects, allow_time_jump, max_pending_per_queue, seal_events } = options;
-    let (database, own_url) = match sharing {
+    let DaemonOptions { replication, objects, allow_time_jump, max_pending_per_queue, seal_events } = options;
+    let (database, own_url) = match replication {
         Some(ReplicationConfig { database, own_url }) => (Some(database), Some(own_url)),
         None => (None, None),
     };
@@ -131,7 +131,7 @@ pub(super) fn start_daemon(
 /// Opens the store in `dir`. With a database, the store is a copy of the shared log, and is brought up to date.
 fn open_store(
     dir: &Path,
-    database: Option<Address>,
+    database: Option<DatabaseAddress>,
     seal_events: u64,
     max_pending_per_queue: usize,
 ) -> Result<WriterResources, StoreError> {
@@ -157,7 +157,9 @@ fn open_store(
     };
     if resources.database.is_some() {
         replica::copy_new_entries(&mut resources)?;
-        write_whole(&copy_marker, true, |file, _| writeln!(file, "The log itself is in PostgreSQL."))?;
+        write_atomically(&copy_marker, Durability::Synced, |file, _| {
+            writeln!(file, "The log itself is in PostgreSQL.")
+        })?;
     }
     Ok(resources)
 }

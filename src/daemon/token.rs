@@ -105,7 +105,7 @@ impl TokenLocator {
     }
 
     /// Writes and locks the locator for `port`. Dropping the result removes the file.
-    pub fn put_up(port: u16, token_file: &Path) -> io::Result<Self> {
+    pub fn publish(port: u16, token_file: &Path) -> io::Result<Self> {
         let path = Self::path(port).ok_or_else(|| io::Error::other("there is no home folder"))?;
         fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
         write_private(&path, std::path::absolute(token_file)?.as_os_str().as_encoded_bytes())?;
@@ -115,7 +115,7 @@ impl TokenLocator {
     }
 
     /// The token of the daemon that this user is running on `port`, if there is one.
-    pub fn follow(port: u16) -> Option<Token> {
+    pub fn find_token(port: u16) -> Option<Token> {
         let locator = fs::File::open(Self::path(port)?).ok()?;
         let is_stale = locator.try_lock_shared().is_ok();
         if is_stale {

@@ -18,7 +18,7 @@ pub enum Command {
     /// A daemon of this version has started. A log that followed older rules follows the current ones from here on.
     Start(String),
     /// Applies and deletes objects. A batch may hold only one, because an entry's changes to objects take effect together.
-    ChangeObjects(Change),
+    ChangeObjects(ObjectChanges),
     /// Adds a workload. Repeating a submission changes nothing.
     Submit(Arc<Submission>),
     /// Changes a live workload.
@@ -54,7 +54,7 @@ pub enum Command {
 
 /// Objects to apply and to delete, all or none.
 #[derive(Debug, Clone, Default)]
-pub struct Change {
+pub struct ObjectChanges {
     /// The objects to create or to replace.
     pub apply: Vec<Object>,
     /// The objects to delete, each of which must exist.
@@ -83,7 +83,7 @@ impl From<WorkloadKey> for WorkloadTarget {
 impl Command {
     /// A command that applies objects and deletes none.
     pub fn apply(objects: Vec<Object>) -> Self {
-        Self::ChangeObjects(Change { apply: objects, ..Change::default() })
+        Self::ChangeObjects(ObjectChanges { apply: objects, ..ObjectChanges::default() })
     }
 
     /// A command that ends a workload as succeeded.
@@ -127,7 +127,7 @@ impl Command {
             Event::DaemonStarted { version } => Some(Self::Start(version.clone())),
             Event::ObjectApplied { manifest, .. } => Some(Self::apply(vec![manifest.clone()])),
             Event::ObjectDeleted { object } => {
-                Some(Self::ChangeObjects(Change { delete: vec![object.clone()], ..Change::default() }))
+                Some(Self::ChangeObjects(ObjectChanges { delete: vec![object.clone()], ..ObjectChanges::default() }))
             }
             Event::WorkloadSubmitted { submission, .. } => Some(Self::Submit(submission.clone())),
             Event::WorkloadUpdated { workload, priority, active, cause: UpdateCause::Owner } => {

@@ -14,7 +14,7 @@ mod workloads;
 
 use std::sync::Arc;
 
-pub use command::{Change, Command, WorkloadTarget};
+pub use command::{Command, ObjectChanges, WorkloadTarget};
 pub use objects::check_objects;
 pub use observed::ObservedEvents;
 pub use refusal::Refusal;
@@ -277,7 +277,7 @@ mod tests {
             (submit(2), Err(Refusal::NameTaken(key()))),
             (Command::Release(key().into()), Err(Refusal::NotStopping(key()))),
             (
-                Command::ChangeObjects(Change { delete: vec![flavor.clone()], ..Change::default() }),
+                Command::ChangeObjects(ObjectChanges { delete: vec![flavor.clone()], ..ObjectChanges::default() }),
                 Err(Refusal::HoldsQuota { object: flavor, holder: key() }),
             ),
         ] {
@@ -305,7 +305,10 @@ mod tests {
             vec![Command::Start("1.0.0".into()), Command::apply(cluster()), submit(1)],
             vec![Command::Checkpoint(key().into()), deactivate()],
             vec![Command::Release(key().into())],
-            vec![Command::finish(key()), Command::ChangeObjects(Change { prune: true, ..Change::default() })],
+            vec![
+                Command::finish(key()),
+                Command::ChangeObjects(ObjectChanges { prune: true, ..ObjectChanges::default() }),
+            ],
         ] {
             let mut replaying = engine.clone();
             let entry = engine.decide(START, &Origin::new("ada"), commands).entry.unwrap();

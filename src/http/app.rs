@@ -7,7 +7,7 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 
 use super::{
-    Access,
+    ServerConfig,
     answer::Answer,
     limits::ConcurrencyLimits,
     problem::{ApiError, ApiResult},
@@ -31,7 +31,7 @@ pub(super) struct App {
     /// The daemon whose log is served.
     pub daemon: Arc<Daemon>,
     /// The server's settings.
-    pub access: Arc<Access>,
+    pub config: Arc<ServerConfig>,
     /// The bounds on concurrent work.
     pub limits: Arc<ConcurrencyLimits>,
 }
@@ -54,8 +54,8 @@ impl Drop for CancelOnDrop {
 
 impl App {
     /// The state of a server that has no request in flight yet.
-    pub fn new(daemon: Arc<Daemon>, access: Access) -> Self {
-        Self { daemon, access: Arc::new(access), limits: Arc::default() }
+    pub fn new(daemon: Arc<Daemon>, config: ServerConfig) -> Self {
+        Self { daemon, config: Arc::new(config), limits: Arc::default() }
     }
 
     /// Runs blocking work that needs no log, such as parsing a large body. It counts as a short query.

@@ -32,11 +32,10 @@ pub use server::tls::Tls;
 use server::{connections, forwarding, layers};
 use tokio::net::TcpListener;
 
-pub use crate::client::{agent, tls_advice, was_not_sent};
 use crate::daemon::Daemon;
 
 /// The server's settings for authentication and encryption. Named tokens are in the daemon's keyring instead.
-pub struct Access {
+pub struct ServerConfig {
     /// The hash of the admin token.
     pub admin: blake3::Hash,
     /// Whether `/metrics` needs no token.
@@ -48,10 +47,10 @@ pub struct Access {
 }
 
 /// Serves the API and the console until `stop` resolves or the daemon's writer ends.
-pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>, access: Access, stop: impl Future<Output = ()>) {
+pub async fn serve(listener: TcpListener, daemon: Arc<Daemon>, config: ServerConfig, stop: impl Future<Output = ()>) {
     let watchers = daemon.watchers.clone();
-    let tls = access.tls.clone();
-    let router = router(App::new(daemon, access));
+    let tls = config.tls.clone();
+    let router = router(App::new(daemon, config));
     let stop = async {
         tokio::select! {
             () = stop => watchers.close(),

@@ -11,7 +11,7 @@ mod record;
 mod schedule;
 
 pub use client::Cluster;
-pub use record::{FileRecorder as Saved, Recorder};
+pub use record::{FileRecorder, Recorder};
 pub use schedule::Controller;
 
 use crate::{daemon::WriteError, review::ReviewError, store::StoreError};

@@ -35,8 +35,8 @@ pub mod postgres;
 pub mod projections;
 pub mod throttle;
 
-pub use backup::{self as export, BulkLoader};
-pub use disk::{sync, write_whole};
+pub use backup::BulkLoader;
+pub use disk::{Durability, sync, write_atomically};
 pub use error::{Result, StoreError};
 pub use keyring::{Keyring, TokenRecord};
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path, sync::Arc};
 
 use fairlog::{
     api::EventView,
-    engine::{Change, Command, Engine, ObservedEvents, Origin, WorkloadTarget},
+    engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, WorkloadTarget},
     model::{
         Entry, Event, EventType, GapCause, Millis, Role, RulesVersion, Time, TokenGrant,
         parse::{SubmissionDefaults, read_demands, read_manifests, read_one, read_submission},
@@ -12,7 +12,7 @@ use fairlog::{
     state::State,
     store::{
         Keyring, TokenRecord,
-        format::{Chain, Record},
+        format::{Chain, EntryRecord},
         log::Appender,
     },
 };
@@ -76,7 +76,10 @@ fn sample_entries() -> Vec<Entry> {
         vec![apply(queue("b", 4, json!({"stopPolicy": "HoldAndDrain"})))],
         vec![
             Command::finish(target("a/small").key),
-            Command::ChangeObjects(Change { delete: vec!["Namespace/a".parse().unwrap()], ..Change::default() }),
+            Command::ChangeObjects(ObjectChanges {
+                delete: vec!["Namespace/a".parse().unwrap()],
+                ..ObjectChanges::default()
+            }),
         ],
     ];
     let origin = Origin { message: Some("a note".into()), ..Origin::new("admin") };
@@ -106,7 +109,7 @@ fn sample_entries() -> Vec<Entry> {
 }
 
 /// An entry's bytes, the chain after it, and what it means.
-fn line(record: &Record, chain: Chain) -> Value {
+fn line(record: &EntryRecord, chain: Chain) -> Value {
     let mut events: Vec<Value> = EventView::all(&record.entry().unwrap()).map(|event| json!(event)).collect();
     events.iter_mut().for_each(|event| _ = event.as_object_mut().unwrap().shift_remove("summary"));
     json!({"bytes": record.bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), "chain": chain.to_string(), "events": events})
@@ -123,7 +126,7 @@ fn write_golden_files(folder: &Path) {
     let entries = sample_entries();
     let mut chain = Chain::default();
     let mut lines = String::new();
-    for record in entries.iter().map(Record::new) {
+    for record in entries.iter().map(EntryRecord::new) {
         chain = chain.link(&record);
         lines += &format!("{}\n", line(&record, chain));
     }
@@ -146,14 +149,14 @@ fn golden_lines(folder: &Path) -> Vec<Value> {
 }
 
 /// Checks that each golden entry of a format means what it meant.
-fn golden_records(folder: &Path) -> Vec<Record> {
+fn golden_records(folder: &Path) -> Vec<EntryRecord> {
     let mut chain = Chain::default();
     let mut records = Vec::new();
     for golden in golden_lines(folder) {
         let hex = golden["bytes"].as_str().unwrap();
         let bytes: Vec<u8> =
             (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect();
-        let record = Record::from_bytes(&bytes).unwrap();
+        let record = EntryRecord::from_bytes(&bytes).unwrap();
         chain = chain.link(&record);
         assert_eq!(line(&record, chain), golden);
         records.push(record);
@@ -194,7 +197,7 @@ fn the_golden_files_of_every_format_mean_what_they_meant() {
     let mut types = BTreeSet::new();
     for record in newest {
         let entry = record.entry().unwrap();
-        assert_eq!(Record::new(&entry), record, "the newest format is still what is written");
+        assert_eq!(EntryRecord::new(&entry), record, "the newest format is still what is written");
         types.extend(entry.events.iter().map(|(_, event)| event.event_type()));
     }
     assert_eq!(types, EventType::ALL.iter().copied().collect());
@@ -202,8 +205,8 @@ fn the_golden_files_of_every_format_mean_what_they_meant() {
 
 #[test]
 fn bytes_that_are_cut_short_or_run_on_are_refused() {
-    for Record { bytes, .. } in sample_entries().iter().map(Record::new) {
-        let decodes = |bytes: &[u8]| Record::from_bytes(bytes).and_then(|record| record.entry()).is_ok();
+    for EntryRecord { bytes, .. } in sample_entries().iter().map(EntryRecord::new) {
+        let decodes = |bytes: &[u8]| EntryRecord::from_bytes(bytes).and_then(|record| record.entry()).is_ok();
         assert!(decodes(&bytes) && !decodes(&[&bytes[..], &[0]].concat()));
         assert!((0..bytes.len()).all(|length| !decodes(&bytes[..length])));
     }

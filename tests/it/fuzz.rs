@@ -11,7 +11,7 @@ use fairlog::{
         trace::{Trace, TraceOptions},
     },
     state::State,
-    store::{export, format::Record, log::Log},
+    store::{backup, format::EntryRecord, log::Log},
 };
 use fastrand::Rng;
 
@@ -162,9 +162,9 @@ fn stored_entries_and_exports_are_read_or_refused() {
     copy_folder(&project("migrations/0001/store"), &sandbox.path("data"));
     let log = Log::open_read_only(&sandbox.path("data")).unwrap();
     let records: Vec<_> = log.records(Default::default(), log.head().seq).map(|record| record.unwrap().bytes).collect();
-    fuzz(&records, 500, |input| Record::from_bytes(input).and_then(|record| record.entry()).is_ok());
+    fuzz(&records, 500, |input| EntryRecord::from_bytes(input).and_then(|record| record.entry()).is_ok());
     let whole = std::fs::read(project("migrations/0001/export.jsonl")).unwrap();
-    fuzz(&[whole], 30, |mut input| export::read(&mut input, |_| Ok(())).is_ok());
+    fuzz(&[whole], 30, |mut input| backup::read(&mut input, |_| Ok(())).is_ok());
 }
 
 #[test]
@@ -172,9 +172,9 @@ fn a_mutated_entry_that_decodes_is_applied_or_refused() {
     let history = crate::properties::history(3, 12).0;
     for index in (1..history.len()).step_by(3) {
         let before = State::from(history[index - 1].1.clone());
-        let good = Record::new(&history[index].0).bytes;
+        let good = EntryRecord::new(&history[index].0).bytes;
         fuzz(&[good], 40, |input| {
-            let entry = Record::from_bytes(input).and_then(|record| record.entry());
+            let entry = EntryRecord::from_bytes(input).and_then(|record| record.entry());
             entry.is_ok_and(|entry| before.clone().try_apply_entry(&entry).is_ok())
         });
     }

@@ -60,7 +60,7 @@ fn jobs_that_restart_all_finish_and_lose_no_more_than_rule_w5_allows() {
                     Event::WorkloadAdmitted { workload, .. } => _ = started.insert(workload, entry.time),
                     Event::WorkloadPreempted(preempted) => {
                         let loss = lost.entry(&preempted.workload).or_default();
-                        *loss = *loss + (entry.time - started[&preempted.workload]);
+                        *loss += entry.time - started[&preempted.workload];
                     }
                     Event::WorkloadFinished { workload, .. } => {
                         let length = unfinished.remove(workload.as_str()).unwrap();

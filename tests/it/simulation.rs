@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use fairlog::{
     api::VerifyVerdict,
-    engine::{Change, Command, Engine, Origin, WorkloadTarget},
+    engine::{Command, Engine, ObjectChanges, Origin, WorkloadTarget},
     model::{Entry, Millis, Outcome, Seq, Time},
     review::{self, Cancel, Review},
     scheduler::Pruning,
     simulate::read_scenario,
     state::{Snapshot, State},
-    store::{format::Record, log::Appender, projections::Projections},
+    store::{format::EntryRecord, log::Appender, projections::Projections},
 };
 use fastrand::Rng;
 
@@ -84,7 +84,7 @@ impl World {
             .and_then(|()| projections.apply_new_entries())
             .unwrap();
         for entry in self.group.drain(..) {
-            self.durable.apply_entry(&Record::new(&entry).entry().unwrap());
+            self.durable.apply_entry(&EntryRecord::new(&entry).entry().unwrap());
             self.accountant.check(&entry, self.seed);
         }
         assert!(self.durable.snapshot() == self.engine.state().snapshot(), "seed {}: the log is the truth", self.seed);
@@ -106,7 +106,7 @@ impl World {
             },
             _ => {
                 let delete = vec![rng.choice(state.objects().iter().collect::<Vec<_>>())?.key.clone()];
-                Command::ChangeObjects(Change { delete, ..Change::default() })
+                Command::ChangeObjects(ObjectChanges { delete, ..ObjectChanges::default() })
             }
         })
     }

@@ -74,12 +74,7 @@ fn with_no_changes_a_what_if_reproduces_exactly_what_happened() {
                 let alternatives = vec![Alternative { name: "actual".into(), ..Alternative::default() }];
                 let answer = what_if(
                     &review,
-                    &WhatIfRequest {
-                        from,
-                        to,
-                        alternatives,
-                        penalty: PreemptionCost { keeps, overhead: Millis::ZERO },
-                    },
+                    &WhatIfRequest { from, to, alternatives, cost: PreemptionCost { keeps, overhead: Millis::ZERO } },
                 )
                 .unwrap();
                 assert!(answer.policies[0].divergence.identical, "seed {seed}: {:?}", answer.policies[0].divergence);

@@ -14,7 +14,7 @@ use crate::{
         text,
     },
     client::{Client, Received},
-    model::{Kind, parse::dangling},
+    model::{Kind, parse::dangling_references},
     render::{tables::cells::optional, words::count},
 };
 
@@ -32,7 +32,7 @@ impl ValidateCommand {
     /// Reads the manifests, and prints their problems or how many objects they hold.
     pub fn run(self) -> Result<()> {
         let objects = files::manifests(&[self.files, self.paths].concat())?;
-        for warning in dangling(&objects, &objects.iter().cloned().collect()) {
+        for warning in dangling_references(&objects, &objects.iter().cloned().collect()) {
             note("warning", warning);
         }
         say(format!("{} valid", count(objects.len(), "object")))

@@ -40,7 +40,7 @@ pub use tokens::TokenChange;
 
 use super::{StartError, WriteError};
 use crate::{
-    engine::{Change, Command, Engine, ObservedEvents, Origin, Refusal, WorkloadTarget},
+    engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, Refusal, WorkloadTarget},
     model::{Entry, LevelDemands, Millis, Object, Outcome, Phase, PoolName, Submission, Time, WorkloadKey},
     review,
     store::{Keyring, StoreError},
@@ -258,7 +258,7 @@ impl Writer {
         Ok(WorkloadReceipt { view, changed })
     }
 
-    fn change_objects(&mut self, origin: &Origin, change: Change) -> Result<Applied, WriteError> {
+    fn change_objects(&mut self, origin: &Origin, change: ObjectChanges) -> Result<Applied, WriteError> {
         let now = self.fire_timers();
         let named = change.apply.iter().map(|object| object.key.clone()).collect();
         let objects_before = self.engine.state().shared_objects();

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     daemon::WriteError,
-    engine::{Change, Command, ObservedEvents, Origin, WorkloadTarget},
+    engine::{Command, ObjectChanges, ObservedEvents, Origin, WorkloadTarget},
     model::{LevelDemands, Outcome, PoolName, Submission},
 };
 
@@ -32,7 +32,7 @@ pub(in crate::daemon) enum WriterRequest {
     },
     ChangeObjects {
         origin: Origin,
-        change: Change,
+        change: ObjectChanges,
         reply: ReplySender<Applied>,
     },
     SamplePool {

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use crate::{
     daemon::{Clock, Counters, ReplicaRole, ReplicaStatus, watchers::WatchersGuard},
     model::Entry,
-    store::{Keyring, Result, format::Record, log::Appender, postgres::Database},
+    store::{Keyring, Result, format::EntryRecord, log::Appender, postgres::Database},
 };
 
 /// How often an idle leader tells the database that it is alive.
@@ -46,7 +46,7 @@ impl WriterResources {
     /// Makes entries durable, along with the keyring if they changed it, and then wakes the watchers.
     pub(super) fn commit(&mut self, entries: &[Entry], keyring: Option<Keyring>, check: LeaderCheck) -> Result<()> {
         let began = Instant::now();
-        let records: Vec<Record> = entries.iter().map(Record::new).collect();
+        let records: Vec<EntryRecord> = entries.iter().map(EntryRecord::new).collect();
 
         // 1. The database, if the log is shared. The statement fails if another daemon has taken the lead.
         let needs_database = check == LeaderCheck::Now || !records.is_empty() || self.is_heartbeat_due();

@@ -5,7 +5,7 @@ mod checks;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::checks::check_objects;
-use super::{Change, Refusal, pools, workloads::eviction_event};
+use super::{ObjectChanges, Refusal, pools, workloads::eviction_event};
 use crate::{
     model::{
         Event, EvictionReason, Kind, LapseReason, Object, ObjectKey, Objects, Phase, Spec, StopPolicy, Time,
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Records a change to the objects with all its consequences, or refuses it and records nothing.
-pub(super) fn change(builder: &mut EntryBuilder<'_>, change: Change) -> Result<(), Refusal> {
+pub(super) fn change(builder: &mut EntryBuilder<'_>, change: ObjectChanges) -> Result<(), Refusal> {
     let state = builder.state();
     let delete = keys_to_delete(state.objects(), &change);
     let mut apply = change.apply;
@@ -40,7 +40,7 @@ pub(super) fn change(builder: &mut EntryBuilder<'_>, change: Change) -> Result<(
 }
 
 /// The objects that a change deletes, by name or by pruning.
-fn keys_to_delete(objects: &Objects, change: &Change) -> BTreeSet<ObjectKey> {
+fn keys_to_delete(objects: &Objects, change: &ObjectChanges) -> BTreeSet<ObjectKey> {
     let mut delete: BTreeSet<ObjectKey> = change.delete.iter().cloned().collect();
     if change.prune {
         let kept: BTreeSet<&ObjectKey> = change.apply.iter().map(|object| &object.key).collect();

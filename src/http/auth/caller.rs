@@ -53,8 +53,8 @@ impl Caller {
 
     /// Finds the admin token or a named token by its hash. `blake3::Hash` compares in constant time.
     fn find(app: &App, is_match: impl Fn(blake3::Hash) -> bool) -> Option<Self> {
-        if is_match(app.access.admin) {
-            return Some(Self { grant: Arc::new(TokenGrant::admin()), token_hash: app.access.admin });
+        if is_match(app.config.admin) {
+            return Some(Self { grant: Arc::new(TokenGrant::admin()), token_hash: app.config.admin });
         }
         let keyring = app.daemon.keyring.borrow().clone();
         let record = keyring.0.iter().find(|record| is_match(record.hash.into()))?;

@@ -27,7 +27,7 @@ use crate::model::TokenGrant;
 /// Middleware that refuses a request without a sufficient token, and else gives the handler its [`Caller`].
 pub(super) async fn authorize(State(app): State<App>, mut request: Request, next: Next) -> ApiResult<Response> {
     let route = request.extensions().get::<MatchedPath>().map_or(request.uri().path(), MatchedPath::as_str);
-    let needs_token = route.starts_with("/v1") || (route == "/metrics" && !app.access.open_metrics);
+    let needs_token = route.starts_with("/v1") || (route == "/metrics" && !app.config.open_metrics);
     if !needs_token {
         return Ok(next.run(request).await);
     }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::view::View;
+use super::view::PageContext;
 use crate::{
     api::Span,
     model::{Figure, Millis, Time},
@@ -78,7 +78,7 @@ struct Outline<'a> {
 }
 
 impl Outline<'_> {
-    fn svg_path(&self, view: &View<'_>, top: f64) -> String {
+    fn svg_path(&self, view: &PageContext<'_>, top: f64) -> String {
         let corner = |time: Time, value: f64| {
             format!("{:.1},{:.1} ", view.position(time) * VIEW_BOX, (1.0 - value / top).max(0.0) * VIEW_BOX)
         };
@@ -97,7 +97,7 @@ impl Outline<'_> {
 }
 
 /// A chart over the page's range. `console.js` adds the tooltips, the zoom by dragging, and the click on a moment.
-pub(super) fn chart(view: &View<'_>, title: &Markup, height: u32, all_series: &[ChartSeries]) -> Markup {
+pub(super) fn chart(view: &PageContext<'_>, title: &Markup, height: u32, all_series: &[ChartSeries]) -> Markup {
     let outlines = outlines(all_series);
     let values = outlines.iter().flat_map(|outline| &outline.points).map(|(_, value)| *value);
     let top = axis_top(values.filter(|value| value.is_finite()).fold(0.0, f64::max));
@@ -196,7 +196,7 @@ fn tick_label(time: Time, step: Millis) -> String {
 }
 
 /// The time between two points of a history over the page's range. With many series, each gets fewer points.
-pub(super) fn history_step(view: &View<'_>, series_count: usize) -> Span {
+pub(super) fn history_step(view: &PageContext<'_>, series_count: usize) -> Span {
     let points = (MAX_POINTS_PER_PAGE / series_count.max(1) as i64).clamp(MIN_POINTS_PER_SERIES, MAX_POINTS_PER_SERIES);
     let step = Millis((view.to.time - view.from.time).0 / points + 1);
     if step > Millis::MINUTE { Span(Millis::MINUTE.times(step.0 / Millis::MINUTE.0 + 1)) } else { Span(step) }

@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::{timeline::timeline, view::View};
+use super::{timeline::timeline, view::PageContext};
 use crate::http::problem::ApiResult;
 
 /// The entries of the navigation, each with its path.
@@ -37,7 +37,7 @@ pub(super) fn document(title: &str, body: &Markup) -> Markup {
 }
 
 /// A whole document with the navigation and the timeline above a page's content. `section` is marked as current.
-pub(super) fn around(section: &str, view: &View<'_>, content: &Markup) -> ApiResult<Markup> {
+pub(super) fn around(section: &str, view: &PageContext<'_>, content: &Markup) -> ApiResult<Markup> {
     let body = html! {
         a.skip href="#content" { "Skip to the content" }
         header {

@@ -1,6 +1,6 @@
 //! The web console. Its pages are rendered on the server, from the same answers as the API's, and can change nothing.
 //!
-//! A page is a function from a [`View`] to HTML, and is listed in [`PAGES`]. `frame` puts the navigation and the
+//! A page is a function from a [`PageContext`] to HTML, and is listed in [`PAGES`]. `frame` puts the navigation and the
 //! `timeline` around it, and `parts` and `chart` have the pieces that pages share. `review` leaves sentences empty, so a
 //! page calls `with_sentences` on each answer whose words it shows.
 
@@ -8,11 +8,9 @@ mod chart;
 mod frame;
 mod pages;
 mod parts;
-mod reports;
 mod session;
 mod timeline;
 mod view;
-mod whatif;
 
 use std::collections::BTreeMap;
 
@@ -25,7 +23,7 @@ use axum::{
     routing::{MethodRouter, get, post},
 };
 use maud::{Markup, html};
-use view::View;
+use view::PageContext;
 
 use super::{
     App,
@@ -42,7 +40,7 @@ struct ConsolePage {
     route: &'static str,
     /// The entry of the navigation that the page belongs to.
     section: &'static str,
-    render: fn(&View<'_>) -> ApiResult<Markup>,
+    render: fn(&PageContext<'_>) -> ApiResult<Markup>,
 }
 
 const PAGES: [ConsolePage; 11] = [
@@ -52,10 +50,10 @@ const PAGES: [ConsolePage; 11] = [
     ConsolePage { route: "/decisions/{id}", section: "Preemptions", render: pages::decision::page },
     ConsolePage { route: "/workloads", section: "Workloads", render: pages::workloads::page },
     ConsolePage { route: "/workloads/{namespace}/{name}", section: "Workloads", render: pages::explain::page },
-    ConsolePage { route: "/diff", section: "Diff", render: reports::diff },
-    ConsolePage { route: "/audit", section: "Audit", render: reports::audit },
-    ConsolePage { route: "/usage", section: "Usage", render: reports::usage },
-    ConsolePage { route: "/whatif", section: "What if", render: whatif::page },
+    ConsolePage { route: "/diff", section: "Diff", render: pages::reports::diff },
+    ConsolePage { route: "/audit", section: "Audit", render: pages::reports::audit },
+    ConsolePage { route: "/usage", section: "Usage", render: pages::reports::usage },
+    ConsolePage { route: "/whatif", section: "What if", render: pages::whatif::page },
     ConsolePage { route: "/pools", section: "Pools", render: pages::pools::page },
 ];
 
@@ -88,7 +86,7 @@ async fn serve_page(
 ) -> Response {
     let path_parameters = path_parameters.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
     let response = app.long_query(move |review| {
-        let view = View::new(review, uri.path().into(), path_parameters, query)?;
+        let view = PageContext::new(review, uri.path().into(), path_parameters, query)?;
         // A page that fails keeps its frame, so that the reader can go to another moment.
         let (status, content) = match (page.render)(&view) {
             Ok(content) => (StatusCode::OK, content),

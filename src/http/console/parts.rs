@@ -4,11 +4,11 @@ use std::fmt::Display;
 
 use maud::{Markup, html};
 
-use super::view::View;
+use super::view::PageContext;
 use crate::{
-    api::{DurationStats, ObjectChange, PreemptionView, RecordGap},
+    api::{ObjectChange, PreemptionView, RecordGap},
     http::problem::ApiResult,
-    model::{Figure, Millis, Phase, QuotaNodeKey, ResourceName, Time, WorkloadKey},
+    model::{Phase, QuotaNodeKey, ResourceName, Time, WorkloadKey},
     render::sentences::field_change,
     review,
 };
@@ -19,17 +19,17 @@ pub(super) fn clock(time: Time) -> String {
 }
 
 /// A time, as a link to this page at the moment `at`.
-pub(super) fn moment(view: &View<'_>, time: Time, at: &dyn Display) -> Markup {
+pub(super) fn moment(view: &PageContext<'_>, time: Time, at: &dyn Display) -> Markup {
     html! { a.time href=(view.here(&[("at", at)])) title="Go to this moment" { (clock(time)) } }
 }
 
 /// A workload's name, as a link to its page.
-pub(super) fn workload(view: &View<'_>, key: &WorkloadKey) -> Markup {
+pub(super) fn workload(view: &PageContext<'_>, key: &WorkloadKey) -> Markup {
     html! { a.name href=(view.link(&format!("/workloads/{key}"), &[])) { (key) } }
 }
 
 /// The name of a ClusterQueue or a Cohort, as a link to its charts.
-pub(super) fn node(view: &View<'_>, key: &QuotaNodeKey) -> Markup {
+pub(super) fn node(view: &PageContext<'_>, key: &QuotaNodeKey) -> Markup {
     html! {
         a.name href=(view.link("/shares", &[("node", key)])) { (key.name()) }
         @if matches!(key, QuotaNodeKey::Cohort(_)) { " " span.hint { "cohort" } }
@@ -44,23 +44,6 @@ pub(super) fn phase_badge(phase: Phase) -> Markup {
 /// A weighted share. The highest value stands for infinity.
 pub(super) fn share(rounded: i64) -> String {
     if rounded == i64::MAX { "∞".into() } else { rounded.to_string() }
-}
-
-/// A number of hours, without decimals from 100 up, or a dash.
-pub(super) fn hours(figure: Option<Figure>) -> String {
-    let rounded = |figure: Figure| if figure.0 >= 100.0 { Figure(figure.0.round()) } else { figure };
-    figure.map_or("–".into(), |figure| rounded(figure).to_string())
-}
-
-/// A fraction as a percentage, or a dash.
-pub(super) fn part(fraction: Option<f64>) -> String {
-    // Adding zero turns -0.0 into 0.0.
-    fraction.map_or("–".into(), |fraction| format!("{:.1}%", (fraction * 1000.0).round() / 10.0 + 0.0))
-}
-
-/// One statistic of some waits, or a dash if there were none.
-pub(super) fn wait(waits: &DurationStats, seconds: Figure) -> String {
-    if waits.count == 0 { "–".into() } else { Millis((seconds.0 * 1000.0) as i64).rounded() }
 }
 
 /// An error message, with a paragraph for each line.
@@ -113,18 +96,18 @@ pub(super) fn select(label: &str, name: &str, chosen: &str, options: impl IntoIt
 }
 
 /// A text field for the query parameter `name`, with its label.
-pub(super) fn input(view: &View<'_>, label: &str, name: &str, example: &str) -> Markup {
+pub(super) fn input(view: &PageContext<'_>, label: &str, name: &str, example: &str) -> Markup {
     html! { label { (label) input name=(name) value=[view.text(name)] placeholder=(example); } }
 }
 
 /// A drop-down list of the resources, unless there is only one.
-pub(super) fn resource_choice(view: &View<'_>, chosen: &ResourceName) -> Markup {
+pub(super) fn resource_choice(view: &PageContext<'_>, chosen: &ResourceName) -> Markup {
     let resources = view.resources();
     html! { @if resources.len() > 1 { (select("Resource", "resource", chosen.as_str(), resources)) } }
 }
 
 /// Text fields for the two ends of the range, for a page that reports on it.
-pub(super) fn range_fields(view: &View<'_>) -> Markup {
+pub(super) fn range_fields(view: &PageContext<'_>) -> Markup {
     html! {
         @for (label, name, time) in [("From", "from", view.from.time), ("To", "to", view.to.time)] {
             (input(view, label, name, &clock(time)))
@@ -133,7 +116,7 @@ pub(super) fn range_fields(view: &View<'_>) -> Markup {
 }
 
 /// A sentence in which the number after "decision" or "event" is a link.
-pub(super) fn sentence(view: &View<'_>, text: &str) -> Markup {
+pub(super) fn sentence(view: &PageContext<'_>, text: &str) -> Markup {
     let mut previous_word = "";
     let mut words = Vec::new();
     for word in text.split_inclusive(' ') {
@@ -153,14 +136,17 @@ pub(super) fn sentence(view: &View<'_>, text: &str) -> Markup {
 }
 
 /// A button for the what-if that leaves a change out, up to the time when its object next changed.
-pub(super) fn without(view: &View<'_>, change: &ObjectChange) -> ApiResult<Markup> {
+pub(super) fn what_if_button(view: &PageContext<'_>, change: &ObjectChange) -> ApiResult<Markup> {
     let until = review::next_change(view.review, change)?.unwrap_or(view.to.time.max(change.time));
     let link = view.link("/whatif", &[("without", &change.seq), ("from", &change.time), ("to", &until), ("at", &"")]);
     Ok(html! { a.button href=(link) { "What if not?" } })
 }
 
 /// A table of changes to objects, each with a link to a what-if without it.
-pub(super) fn changes<'a>(view: &View<'_>, changes: impl IntoIterator<Item = &'a ObjectChange>) -> ApiResult<Markup> {
+pub(super) fn changes<'a>(
+    view: &PageContext<'_>,
+    changes: impl IntoIterator<Item = &'a ObjectChange>,
+) -> ApiResult<Markup> {
     let rows = html! {
         @for change in changes {
             tr {
@@ -174,7 +160,7 @@ pub(super) fn changes<'a>(view: &View<'_>, changes: impl IntoIterator<Item = &'a
                     strong { (change.actor) }
                     @if let Some(message) = &change.message { div.hint { "“" (message) "”" } }
                 }
-                td { (without(view, change)?) }
+                td { (what_if_button(view, change)?) }
             }
         }
     };
@@ -186,7 +172,7 @@ pub(super) fn changes<'a>(view: &View<'_>, changes: impl IntoIterator<Item = &'a
 }
 
 /// A table of preemptions, each with a link to its decision.
-pub(super) fn preemptions(view: &View<'_>, items: &[PreemptionView]) -> Markup {
+pub(super) fn preemptions(view: &PageContext<'_>, items: &[PreemptionView]) -> Markup {
     let rows = html! {
         @for PreemptionView { seq, time, preempted, .. } in items {
             tr {

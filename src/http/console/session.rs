@@ -50,7 +50,7 @@ pub(super) async fn log_in(State(app): State<App>, BodyText(text): BodyText<MAX_
         let page = login_page(&form.next, Some("That is not a token of this daemon."));
         return (StatusCode::UNAUTHORIZED, page).into_response();
     };
-    let secure = if app.access.tls.is_some() { "; Secure" } else { "" };
+    let secure = if app.config.tls.is_some() { "; Secure" } else { "" };
     let cookie = format!("{}={}; Path=/; HttpOnly; SameSite=Lax{secure}", cookie_name(&app), caller.session_cookie());
     let next = if is_local_address(&form.next) { &form.next } else { "/" };
     ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()

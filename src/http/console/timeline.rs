@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::{
     chart::{percent, time_axis},
     parts::clock,
-    view::View,
+    view::PageContext,
 };
 use crate::{
     api::{DecisionView, When},
@@ -31,7 +31,7 @@ struct NearbyDecisions {
 }
 
 impl NearbyDecisions {
-    fn find(view: &View<'_>) -> ApiResult<Self> {
+    fn find(view: &PageContext<'_>) -> ApiResult<Self> {
         let latest_up_to = |seq| review::decision_beside(view.review, seq, Direction::NewestFirst);
         let next = review::decision_beside(view.review, view.state().seq(), Direction::OldestFirst)?;
         let next = next.map(|decision| decision.id);
@@ -47,7 +47,7 @@ impl NearbyDecisions {
 }
 
 /// The whole timeline: the moment, the buttons that move it, and the track.
-pub(super) fn timeline(view: &View<'_>) -> ApiResult<Markup> {
+pub(super) fn timeline(view: &PageContext<'_>) -> ApiResult<Markup> {
     let decisions = NearbyDecisions::find(view)?;
     Ok(html! {
         section #time .past[view.is_past] aria-label="Time" {
@@ -75,7 +75,7 @@ pub(super) fn timeline(view: &View<'_>) -> ApiResult<Markup> {
     })
 }
 
-fn moment_label(view: &View<'_>) -> Markup {
+fn moment_label(view: &PageContext<'_>) -> Markup {
     let time = clock(view.moment.time);
     html! {
         @if view.is_past {
@@ -93,7 +93,7 @@ fn moment_label(view: &View<'_>) -> Markup {
 }
 
 /// A button that goes to a decision, and that `key` presses. It is disabled if there is no such decision.
-fn step_button(view: &View<'_>, decision: Option<Seq>, key: &str, label: &str) -> Markup {
+fn step_button(view: &PageContext<'_>, decision: Option<Seq>, key: &str, label: &str) -> Markup {
     match decision {
         Some(seq) => {
             html! { a.button href=(view.here(&[("at", &seq)])) data-key=(key) title={"Key: " (key)} { (label) } }
@@ -103,7 +103,7 @@ fn step_button(view: &View<'_>, decision: Option<Seq>, key: &str, label: &str) -
 }
 
 /// A link to a range of some length: around a moment of the past, or else up to now.
-fn range_link(view: &View<'_>, length: Millis) -> String {
+fn range_link(view: &PageContext<'_>, length: Millis) -> String {
     if view.is_past {
         let half = Millis(length.0 / 2);
         view.here(&[("from", &(view.moment.time - half)), ("to", &(view.moment.time + half))])
@@ -113,7 +113,7 @@ fn range_link(view: &View<'_>, length: Millis) -> String {
 }
 
 /// The page's address without relative times such as `2h ago`.
-fn permalink(view: &View<'_>) -> String {
+fn permalink(view: &PageContext<'_>) -> String {
     let at = match view.at() {
         Some(When::Seq(seq)) => When::Seq(seq),
         _ => view.moment.time.into(),
@@ -122,7 +122,7 @@ fn permalink(view: &View<'_>) -> String {
 }
 
 /// The range as a strip, with its preemptions, its changes to objects, its gaps, and a slider for the moment.
-fn track(view: &View<'_>) -> ApiResult<Markup> {
+fn track(view: &PageContext<'_>) -> ApiResult<Markup> {
     let from = view.from.time;
     let to = view.to.time;
     let preemptions = review::preemption_counts(view.review, view.from, view.to, BARS)?;

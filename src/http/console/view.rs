@@ -17,7 +17,7 @@ const DEFAULT_RANGE: Millis = Millis::DAY.times(7);
 const SHARED_PARAMETERS: [&str; 4] = ["at", "from", "to", "resource"];
 
 /// All that a page is rendered from: the log, and the page's address.
-pub(super) struct View<'a> {
+pub(super) struct PageContext<'a> {
     /// The log.
     pub review: &'a Review<'a>,
     /// The path of the address.
@@ -35,7 +35,7 @@ pub(super) struct View<'a> {
 }
 
 /// Reading the address.
-impl<'a> View<'a> {
+impl<'a> PageContext<'a> {
     /// Finds the moment and the range that the parameters `at`, `from` and `to` name.
     pub fn new(
         review: &'a Review<'a>,
@@ -117,7 +117,7 @@ impl<'a> View<'a> {
 }
 
 /// Making links and forms. In `changes`, an empty value removes a parameter.
-impl View<'_> {
+impl PageContext<'_> {
     /// The address of another page, at the same moment and range.
     pub fn link(&self, path: &str, changes: &[(&str, &dyn Display)]) -> String {
         self.address(path, |key| SHARED_PARAMETERS.contains(&key), changes)

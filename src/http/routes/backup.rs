@@ -14,7 +14,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use crate::{
     daemon::Daemon,
     http::{App, problem::ApiResult},
-    store::{export, throttle::throttle_this_thread},
+    store::{backup, throttle::throttle_this_thread},
 };
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -30,7 +30,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 #[utoipa::path(get, path = "/v1/export", tag = "log",
     responses((status = OK, description = "A header, and a line for each entry", content_type = "application/jsonl")))]
 async fn export_log(State(app): State<App>) -> ApiResult<Response> {
-    stream_from_thread(app, "application/jsonl", |daemon, out| export::write(daemon.projections().log(), None, out))
+    stream_from_thread(app, "application/jsonl", |daemon, out| backup::write(daemon.projections().log(), None, out))
         .await
 }
 
@@ -40,7 +40,7 @@ async fn export_log(State(app): State<App>) -> ApiResult<Response> {
 async fn backup(State(app): State<App>) -> ApiResult<Response> {
     stream_from_thread(app, "application/gzip", |daemon, out| {
         let keyring = (**daemon.keyring.borrow()).clone();
-        export::backup(daemon.projections().log(), keyring, out)
+        backup::write_backup(daemon.projections().log(), keyring, out)
     })
     .await
 }

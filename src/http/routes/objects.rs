@@ -9,7 +9,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
     api::{Applied, ApplyQuery, DeleteQuery, Manifest, ObjectQuery, ObjectsQuery, Page},
-    engine::{Change, Origin},
+    engine::{ObjectChanges, Origin},
     http::{
         App,
         answer::Answer,
@@ -52,7 +52,7 @@ async fn apply(
         return Err(ApiError::in_field("prune", message));
     }
     let origin = origin_with_message(&caller, query.message)?;
-    let change = Change { apply: objects, delete: Vec::new(), prune };
+    let change = ObjectChanges { apply: objects, delete: Vec::new(), prune };
     let applied = change_objects(&app, origin, change, ChangeMode::of(query.dry_run)).await?;
     warnings.extend(applied.warnings);
     Ok(Answer(Applied { warnings, ..applied }))
@@ -121,11 +121,11 @@ impl ChangeMode {
 
 async fn delete(app: &App, caller: &Caller, keys: Vec<ObjectKey>, query: DeleteQuery) -> ApiResult<Answer<Applied>> {
     let origin = origin_with_message(caller, query.message)?;
-    let change = Change { delete: keys, ..Change::default() };
+    let change = ObjectChanges { delete: keys, ..ObjectChanges::default() };
     change_objects(app, origin, change, ChangeMode::of(query.dry_run)).await.map(Answer)
 }
 
-async fn change_objects(app: &App, origin: Origin, change: Change, mode: ChangeMode) -> ApiResult<Applied> {
+async fn change_objects(app: &App, origin: Origin, change: ObjectChanges, mode: ChangeMode) -> ApiResult<Applied> {
     match mode {
         ChangeMode::Commit => Ok(app.daemon.change_objects(origin, change).await?),
         ChangeMode::DryRun => app.query(move |review| Ok(review::dry_run(review, change, &origin)?)).await,

@@ -79,7 +79,7 @@ pub(in crate::http) async fn forward_writes_to_leader(
             ReplicaRole::Follower(None) => {}
             ReplicaRole::Follower(Some((_term, leader))) => {
                 let result = tokio::select! {
-                    result = call_leader(app.access.peers.clone(), &leader, &parts, body.clone()) => result,
+                    result = call_leader(app.config.peers.clone(), &leader, &parts, body.clone()) => result,
                     // A leader that hangs never answers, and is replaced.
                     _ = status.changed() => Err(ForwardError::LeaderReplaced),
                 };

@@ -7,7 +7,7 @@ use tokio::task::block_in_place;
 use super::{cache::ClusterCache, origin};
 use crate::{
     daemon::{Daemon, WriteError},
-    engine::Change,
+    engine::ObjectChanges,
     kube::Result,
     model::{Kind, ObjectKey, Objects, Seq},
     review::{Cancel, Review},
@@ -38,9 +38,11 @@ pub(super) async fn sync(daemon: &Daemon, cache: &ClusterCache, supplied: &BTree
 }
 
 /// Writes each part of a change alone. A refused part, such as deleting a queue that holds quota, then blocks no other.
-async fn write_one_by_one(daemon: &Daemon, change: Change) -> Result<()> {
-    let applies = change.apply.into_iter().map(|object| Change { apply: vec![object], ..Change::default() });
-    let deletions = change.delete.into_iter().map(|key| Change { delete: vec![key], ..Change::default() });
+async fn write_one_by_one(daemon: &Daemon, change: ObjectChanges) -> Result<()> {
+    let applies =
+        change.apply.into_iter().map(|object| ObjectChanges { apply: vec![object], ..ObjectChanges::default() });
+    let deletions =
+        change.delete.into_iter().map(|key| ObjectChanges { delete: vec![key], ..ObjectChanges::default() });
     for part in applies.chain(deletions) {
         match daemon.change_objects(origin(), part).await {
             Ok(_) => {}
@@ -52,9 +54,9 @@ async fn write_one_by_one(daemon: &Daemon, change: Change) -> Result<()> {
 }
 
 /// The change that takes the log's objects towards the cluster's.
-fn difference(review: &Review<'_>, cache: &ClusterCache, supplied: &BTreeSet<ObjectKey>) -> Result<Change> {
+fn difference(review: &Review<'_>, cache: &ClusterCache, supplied: &BTreeSet<ObjectKey>) -> Result<ObjectChanges> {
     let logged = review.latest().objects();
-    let mut change = Change::default();
+    let mut change = ObjectChanges::default();
     for object in cache.objects.iter().filter(|object| !supplied.contains(&object.key)) {
         if is_recreated_local_queue(&object.key, logged, &cache.objects) {
             change.delete.push(object.key.clone());

@@ -24,7 +24,8 @@ pub use document::{DocumentNode, MAX_TEXT_BYTES, documents};
 pub use encoding::decode_text;
 pub use field::{Field, Fields};
 pub use manifests::{
-    ConfigurationPatch, MAX_LEVELS, Manifests, OPERATIONAL_FIELDS, dangling, read_manifests, read_what_if_manifests,
+    ConfigurationPatch, MAX_LEVELS, Manifests, OPERATIONAL_FIELDS, dangling_references, read_manifests,
+    read_what_if_manifests,
 };
 pub use report::{Checked, Problem, ProblemReport, Problems};
 pub use submission::{MAX_POD_SETS, SubmissionDefaults, read_submission};

@@ -3,8 +3,8 @@
 use super::changes::object_action;
 use crate::{
     api::{Applied, ChangeKind, EventView, ObjectAction},
-    engine::{Change, Command, Engine, Origin, Refusal},
-    model::{Entry, Event, ObjectKey, Objects, parse::dangling},
+    engine::{Command, Engine, ObjectChanges, Origin, Refusal},
+    model::{Entry, Event, ObjectKey, Objects, parse::dangling_references},
     review::reader::Review,
     state::State,
 };
@@ -14,7 +14,7 @@ use crate::{
 /// `named` are the objects that were to be applied. `entry` is `None` if nothing changed, and `state` is the state after it.
 pub fn applied(named: Vec<ObjectKey>, before: &Objects, entry: Option<&Entry>, state: &State) -> Applied {
     let after = state.objects();
-    let warnings = dangling(named.iter().filter_map(|key| after.get(key)), after);
+    let warnings = dangling_references(named.iter().filter_map(|key| after.get(key)), after);
     let mut objects: Vec<ObjectAction> =
         named.into_iter().map(|key| object_action(key.clone(), before.get(&key), after.get(&key))).collect();
     let mut effects = Vec::new();
@@ -29,7 +29,7 @@ pub fn applied(named: Vec<ObjectKey>, before: &Objects, entry: Option<&Entry>, s
 }
 
 /// Decides a change on a copy of the present state, and logs nothing.
-pub fn dry_run(review: &Review<'_>, change: Change, origin: &Origin) -> Result<Applied, Refusal> {
+pub fn dry_run(review: &Review<'_>, change: ObjectChanges, origin: &Origin) -> Result<Applied, Refusal> {
     let state = review.latest();
     let named = change.apply.iter().map(|object| object.key.clone()).collect();
     let mut fork = Engine::new(State::clone(state));

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, str::FromStr};
 
 use csv::StringRecord;
 
-use super::Format;
+use super::TraceFormat;
 use crate::model::{Invalid, ResourceName, closest, quoted};
 
 /// The fields of a job other than its resources.
@@ -15,12 +15,12 @@ const MAX_COLUMNS_IN_ERROR: usize = 40;
 ///
 /// A column is a name or a number from 1. It may end in `:KEY`, to pick one entry of a Slurm TRES list.
 #[derive(Debug, Clone)]
-pub struct Mapping {
+pub struct ColumnMapping {
     field: String,
     column: String,
 }
 
-impl FromStr for Mapping {
+impl FromStr for ColumnMapping {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
@@ -68,20 +68,20 @@ impl ColumnLayout {
     /// Finds the fields in a header, and the `covered` resources, which are those that have quota.
     pub fn find(
         header: &StringRecord,
-        format: Format,
-        mappings: &[Mapping],
+        format: TraceFormat,
+        mappings: &[ColumnMapping],
         covered: &BTreeSet<ResourceName>,
     ) -> Result<Self, Invalid> {
         let finder = ColumnFinder { header, format, mappings };
         let submit = finder.field("submit")?.ok_or_else(|| finder.missing_field("submit"))?;
         let duration = finder.duration()?;
         let queue = finder.field("queue")?;
-        if queue.is_none() && format == Format::Csv {
+        if queue.is_none() && format == TraceFormat::Csv {
             return Err(finder.missing_field("queue"));
         }
         check_mapped_fields(mappings, covered)?;
         let resources = finder.resources(covered)?;
-        let job_id = if format == Format::Sacct { finder.default_columns("name").next() } else { None };
+        let job_id = if format == TraceFormat::Sacct { finder.default_columns("name").next() } else { None };
         let name = finder.field("name")?;
         let priority = finder.field("priority")?;
         Ok(Self { submit, duration, queue, name, priority, job_id, resources })
@@ -91,8 +91,8 @@ impl ColumnLayout {
 /// Looks columns up in one header.
 struct ColumnFinder<'a> {
     header: &'a StringRecord,
-    format: Format,
-    mappings: &'a [Mapping],
+    format: TraceFormat,
+    mappings: &'a [ColumnMapping],
 }
 
 impl ColumnFinder<'_> {
@@ -140,7 +140,7 @@ impl ColumnFinder<'_> {
             };
             return Ok(vec![AmountColumn { index: self.require(resource, column)?, tres_key: key.into() }]);
         }
-        let namesake = if self.format == Format::Csv { self.position(resource) } else { None };
+        let namesake = if self.format == TraceFormat::Csv { self.position(resource) } else { None };
         let indexes = self.default_columns(resource).chain(namesake);
         Ok(indexes.map(|index| AmountColumn { index, tres_key: default_key.into() }).collect())
     }
@@ -188,8 +188,8 @@ impl ColumnFinder<'_> {
 }
 
 /// Refuses a `--map` that would have no effect.
-fn check_mapped_fields(mappings: &[Mapping], covered: &BTreeSet<ResourceName>) -> Result<(), Invalid> {
-    for Mapping { field, .. } in mappings {
+fn check_mapped_fields(mappings: &[ColumnMapping], covered: &BTreeSet<ResourceName>) -> Result<(), Invalid> {
+    for ColumnMapping { field, .. } in mappings {
         if FIELDS.contains(&field.as_str()) || covered.contains(field.as_str()) {
             continue;
         }
@@ -209,19 +209,19 @@ fn normalize(column_name: &str) -> String {
 }
 
 /// The columns in which a format usually has a field or a resource, best first.
-fn default_column_names(format: Format, field: &str) -> &'static [&'static str] {
+fn default_column_names(format: TraceFormat, field: &str) -> &'static [&'static str] {
     match (format, field) {
-        (Format::Sacct, "duration") => &["Elapsed", "ElapsedRaw"],
-        (Format::Sacct, "queue") => &["Account", "Partition", "User"],
-        (Format::Sacct, "name") => &["JobID", "JobIDRaw"],
-        (Format::Sacct, "priority") => &[],
-        (Format::Sacct, "cpu") => &["NCPUS", "AllocCPUS", "AllocTRES", "ReqCPUS", "ReqTRES"],
-        (Format::Sacct, _) if field == "memory" || field.ends_with("gpu") => &["AllocTRES", "ReqTRES"],
-        (Format::Swf, "duration") => &["run"],
-        (Format::Swf, "queue") => &["user"],
-        (Format::Swf, "name") => &["job"],
-        (Format::Swf, "cpu") => &["processors", "requestedProcessors"],
-        (Format::Swf, "memory") => &[],
+        (TraceFormat::Sacct, "duration") => &["Elapsed", "ElapsedRaw"],
+        (TraceFormat::Sacct, "queue") => &["Account", "Partition", "User"],
+        (TraceFormat::Sacct, "name") => &["JobID", "JobIDRaw"],
+        (TraceFormat::Sacct, "priority") => &[],
+        (TraceFormat::Sacct, "cpu") => &["NCPUS", "AllocCPUS", "AllocTRES", "ReqCPUS", "ReqTRES"],
+        (TraceFormat::Sacct, _) if field == "memory" || field.ends_with("gpu") => &["AllocTRES", "ReqTRES"],
+        (TraceFormat::Swf, "duration") => &["run"],
+        (TraceFormat::Swf, "queue") => &["user"],
+        (TraceFormat::Swf, "name") => &["job"],
+        (TraceFormat::Swf, "cpu") => &["processors", "requestedProcessors"],
+        (TraceFormat::Swf, "memory") => &[],
         (_, "submit") => &["submit"],
         (_, "duration") => &["duration"],
         (_, "queue") => &["queue"],
@@ -245,8 +245,8 @@ mod tests {
     use super::*;
 
     /// The layout of a header, where only `gpu` has quota.
-    fn layout(format: Format, header: &str, mappings: &[&str]) -> Result<ColumnLayout, Invalid> {
-        let mappings: Vec<Mapping> = mappings.iter().map(|text| text.parse().unwrap()).collect();
+    fn layout(format: TraceFormat, header: &str, mappings: &[&str]) -> Result<ColumnLayout, Invalid> {
+        let mappings: Vec<ColumnMapping> = mappings.iter().map(|text| text.parse().unwrap()).collect();
         ColumnLayout::find(&header.split(',').collect(), format, &mappings, &[ResourceName::trusted("gpu")].into())
     }
 
@@ -256,7 +256,7 @@ mod tests {
 
     #[test]
     fn names_match_without_case_or_punctuation_and_start_and_end_replace_a_duration() {
-        let layout = layout(Format::Csv, "Queue,SUB MIT,Start,End,G.P.U.", &[]).unwrap();
+        let layout = layout(TraceFormat::Csv, "Queue,SUB MIT,Start,End,G.P.U.", &[]).unwrap();
         assert_eq!((layout.queue, layout.submit), (Some(0), 1));
         assert_eq!(layout.duration, DurationColumns::Between { start: 2, end: 3 });
         assert_eq!(gpu_columns(&layout), [(4, "gres/gpu")]);
@@ -264,7 +264,7 @@ mod tests {
 
     #[test]
     fn sacct_needs_no_mapping_and_prefers_what_was_allocated() {
-        let layout = layout(Format::Sacct, "JobID,User,Account,Submit,Elapsed,ReqTRES,AllocTRES", &[]).unwrap();
+        let layout = layout(TraceFormat::Sacct, "JobID,User,Account,Submit,Elapsed,ReqTRES,AllocTRES", &[]).unwrap();
         assert_eq!((layout.job_id, layout.name, layout.queue), (Some(0), Some(0), Some(2)));
         assert_eq!(gpu_columns(&layout), [(6, "gres/gpu"), (5, "gres/gpu")]);
     }
@@ -277,7 +277,7 @@ mod tests {
             ("gpu=tres:x", (3, "x")),
             ("gpu=a:b", (4, "gres/gpu")),
         ] {
-            let layout = layout(Format::Csv, "submit,duration,queue,tres,a:b", &["gpu=1", mapping]).unwrap();
+            let layout = layout(TraceFormat::Csv, "submit,duration,queue,tres,a:b", &["gpu=1", mapping]).unwrap();
             assert_eq!(gpu_columns(&layout), [expected], "{mapping}");
         }
     }
@@ -291,7 +291,7 @@ mod tests {
             ("submit,duration,queue,gpu", "name=5", "for name"),
             ("submit,duration,queue,gpu", "priorty=1", "did you mean priority?"),
         ] {
-            let Invalid(message) = layout(Format::Csv, header, &[mapping]).unwrap_err();
+            let Invalid(message) = layout(TraceFormat::Csv, header, &[mapping]).unwrap_err();
             assert!(message.contains(expected), "{message}");
         }
     }

@@ -15,7 +15,7 @@ mod times;
 
 use std::collections::BTreeSet;
 
-pub use columns::Mapping;
+pub use columns::ColumnMapping;
 use jiff::tz::TimeZone;
 pub use numbers::DecimalMark;
 pub use queues::Capacity;
@@ -30,7 +30,7 @@ pub const MAX_TRACE_ROWS: usize = 10_000_000;
 
 /// The file formats of traces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
+pub enum TraceFormat {
     /// Cells separated by commas, semicolons, tabs or bars.
     Csv,
     /// The output of Slurm's `sacct --parsable2`.
@@ -43,11 +43,11 @@ pub enum Format {
 #[derive(Debug, Clone)]
 pub struct TraceOptions {
     /// The file's format.
-    pub format: Option<Format>,
+    pub format: Option<TraceFormat>,
     /// The names of the columns, for a file that has no header.
     pub header: Option<Vec<String>>,
     /// The columns that hold fields and resources, where the format's defaults are wrong.
-    pub map: Vec<Mapping>,
+    pub map: Vec<ColumnMapping>,
     /// The quota of a cohort that is made for the queues which the manifests do not define.
     pub capacity: Vec<Capacity>,
     /// A strftime pattern, `seconds`, `milliseconds`, `spreadsheet`, `day-first` or `month-first`.

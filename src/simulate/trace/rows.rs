@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use csv::StringRecord;
 
 use super::{
-    DecimalMark, Format, TraceCell, TraceJob, TraceOptions,
+    DecimalMark, TraceCell, TraceFormat, TraceJob, TraceOptions,
     columns::{AmountColumn, DurationColumns},
     numbers::tres_amount,
     table::TraceTable,
@@ -93,7 +93,7 @@ impl<'a> RowReader<'a> {
     fn read_job(&mut self, line: u64, record: &'a StringRecord) -> Result<TraceJob, SkipReason> {
         let TraceTable { columns, header, format, .. } = self.table;
         // An unquoted separator in one cell has moved all the cells after it.
-        if *format == Format::Csv && record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
+        if *format == TraceFormat::Csv && record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
             return Err(SkipReason::TooManyCells);
         }
         if columns.job_id.is_some_and(|column| cell(record, column).contains('.')) {
@@ -154,7 +154,7 @@ impl<'a> RowReader<'a> {
             let read = |cell: &str| {
                 if cell.contains('=') {
                     tres_amount(cell, tres_key)
-                } else if self.table.format == Format::Sacct {
+                } else if self.table.format == TraceFormat::Sacct {
                     // sacct shortens 2048 to 2K, as it does in a TRES list.
                     tres_amount(&format!("{tres_key}={cell}"), tres_key)
                 } else {

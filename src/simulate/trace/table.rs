@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use super::{Format, MAX_TRACE_ROWS, TraceOptions, columns::ColumnLayout};
+use super::{MAX_TRACE_ROWS, TraceFormat, TraceOptions, columns::ColumnLayout};
 use crate::{
     model::{Invalid, ResourceName, Time},
     simulate::script::DEFAULT_START,
@@ -37,7 +37,7 @@ const SWF_FIELDS: [&str; 18] = [
 
 /// A trace as cells of text, with the meaning of its columns.
 pub(super) struct TraceTable {
-    pub format: Format,
+    pub format: TraceFormat,
     pub separator: u8,
     pub columns: ColumnLayout,
     pub header: StringRecord,
@@ -54,7 +54,7 @@ impl TraceTable {
             return Err(Invalid("it is empty".into()));
         }
         let is_swf = match options.format {
-            Some(format) => format == Format::Swf,
+            Some(format) => format == TraceFormat::Swf,
             None => looks_like_swf(text),
         };
         let table = if is_swf {
@@ -70,12 +70,12 @@ impl TraceTable {
 
     fn read_swf(text: &str, options: &TraceOptions, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
         let header: StringRecord = SWF_FIELDS.into_iter().collect();
-        let columns = ColumnLayout::find(&header, Format::Swf, &options.map, covered)?;
+        let columns = ColumnLayout::find(&header, TraceFormat::Swf, &options.map, covered)?;
         let epoch = text.lines().find_map(swf_start_time).unwrap_or(DEFAULT_START);
         // The format writes -1 for what is unknown.
         let split = |row: &str| row.split_whitespace().map(|cell| if cell == "-1" { "" } else { cell }).collect();
         let records = swf_rows(text).take(MAX_TRACE_ROWS + 1).map(|(line, row)| (line, split(row))).collect();
-        Ok(Self { format: Format::Swf, separator: b' ', columns, header, epoch, records })
+        Ok(Self { format: TraceFormat::Swf, separator: b' ', columns, header, epoch, records })
     }
 
     /// Tries each separator and each candidate for the header, until all the needed columns are found.
@@ -84,7 +84,7 @@ impl TraceTable {
         for separator in separators_by_likelihood(text) {
             let candidates: Vec<(u64, StringRecord)> = match &options.header {
                 Some(names) => vec![(0, names.iter().map(|name| name.trim()).collect())],
-                None => split_records(text, separator, Format::Csv).take(MAX_HEADER_CANDIDATES).collect(),
+                None => split_records(text, separator, TraceFormat::Csv).take(MAX_HEADER_CANDIDATES).collect(),
             };
             let widest = candidates.iter().map(|(_, header)| count_filled_cells(header)).max().unwrap_or(0);
             for (header_line, header) in candidates {
@@ -129,15 +129,15 @@ fn swf_start_time(line: &str) -> Option<Time> {
 fn separators_by_likelihood(text: &str) -> [u8; 4] {
     let mut separators = SEPARATORS;
     separators.sort_by_cached_key(|separator| {
-        let records = split_records(text, *separator, Format::Csv).take(MAX_HEADER_CANDIDATES);
+        let records = split_records(text, *separator, TraceFormat::Csv).take(MAX_HEADER_CANDIDATES);
         Reverse(records.map(|(_, record)| record.len() - 1).sum::<usize>())
     });
     separators
 }
 
-fn detect_delimited_format(separator: u8, header: &StringRecord) -> Format {
+fn detect_delimited_format(separator: u8, header: &StringRecord) -> TraceFormat {
     let is_job_id = |name: &str| name.eq_ignore_ascii_case("JobID") || name.eq_ignore_ascii_case("JobIDRaw");
-    if separator == b'|' && header.iter().any(is_job_id) { Format::Sacct } else { Format::Csv }
+    if separator == b'|' && header.iter().any(is_job_id) { TraceFormat::Sacct } else { TraceFormat::Csv }
 }
 
 fn count_filled_cells(record: &StringRecord) -> usize {
@@ -150,11 +150,11 @@ fn repeats_header(record: &StringRecord, header: &StringRecord) -> bool {
 }
 
 /// The records that are not blank, each with its line in the file.
-fn split_records(text: &str, separator: u8, format: Format) -> impl Iterator<Item = (u64, StringRecord)> {
+fn split_records(text: &str, separator: u8, format: TraceFormat) -> impl Iterator<Item = (u64, StringRecord)> {
     let reader = ReaderBuilder::new()
         .delimiter(separator)
         // `sacct` does not quote, so a quote in a job's name is only a character.
-        .quoting(format == Format::Csv)
+        .quoting(format == TraceFormat::Csv)
         .has_headers(false)
         .flexible(true)
         .trim(Trim::All)
@@ -206,7 +206,7 @@ mod tests {
             ("a\rb\r\rc", [1, 2, 4]),
             ("\n\"a\na\"\nb\n,\nc", [2, 4, 6]),
         ] {
-            let lines: Vec<u64> = split_records(text, b',', Format::Csv).map(|(line, _)| line).collect();
+            let lines: Vec<u64> = split_records(text, b',', TraceFormat::Csv).map(|(line, _)| line).collect();
             assert_eq!(lines, expected, "{text:?}");
         }
     }

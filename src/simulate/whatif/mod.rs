@@ -29,7 +29,7 @@ pub const MAX_WHATIF_EVENTS: u64 = 20_000_000;
 pub fn what_if(review: &Review<'_>, request: &WhatIfRequest) -> Result<WhatIfAnswer> {
     let (from, to) = span(review, request)?;
     let start = review.reader.state_at(from.seq)?;
-    let recorded = RecordedWorkloads::read(review, &start, to.seq, request.penalty)?;
+    let recorded = RecordedWorkloads::read(review, &start, to.seq, request.cost)?;
     let first_entry = entry_after(review, from.seq)?;
     let has_older_rules =
         first_entry.map_or(start.rules(), |entry| entry.rules.min(start.rules())) < RulesVersion::CURRENT;
@@ -54,7 +54,7 @@ pub fn what_if(review: &Review<'_>, request: &WhatIfRequest) -> Result<WhatIfAns
         forks.push(fork);
     }
 
-    let actual = play(review, &start, (from, to), &mut forks, request.penalty)?;
+    let actual = play(review, &start, (from, to), &mut forks, request.cost)?;
     let mut baseline = None;
     if review.is_observed()
         && let Some(mut fork) = forks.pop()

@@ -25,7 +25,7 @@ pub struct WhatIfRequest {
     /// The policies to compare with what happened.
     pub alternatives: Vec<Alternative>,
     /// What a preempted job must do again.
-    pub penalty: PreemptionCost,
+    pub cost: PreemptionCost,
 }
 
 /// One policy of a what-if: what it does otherwise than the log.
@@ -56,7 +56,7 @@ impl WhatIfRequest {
             from: fields.parse("from"),
             to: fields.parse("to"),
             alternatives: if policies.is_empty() { vec![common] } else { policies },
-            penalty: cost?,
+            cost: cost?,
         })
     }
 }

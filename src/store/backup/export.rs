@@ -5,12 +5,12 @@ use std::io::{self, BufWriter, Write};
 use flate2::{Compression, write::GzEncoder};
 use serde::Serialize;
 
-use super::{EntryLine, Header};
+use super::{EntryLine, ExportHeader};
 use crate::{
     model::Seq,
     store::{
         Keyring, Result,
-        format::{Chain, Record, STORE_FORMAT},
+        format::{Chain, EntryRecord, STORE_FORMAT},
         log::{Log, LogHead},
     },
 };
@@ -18,12 +18,13 @@ use crate::{
 /// Exports the log as it is now, with the tokens' hashes if they are given.
 pub fn write(log: &Log, tokens: Option<Keyring>, out: &mut dyn Write) -> io::Result<()> {
     let head = log.head();
-    let format = log.cursor().record(head.seq).map_err(io::Error::other)?.map_or(STORE_FORMAT, Record::store_format);
+    let format =
+        log.cursor().record(head.seq).map_err(io::Error::other)?.map_or(STORE_FORMAT, EntryRecord::store_format);
     write_records(format, head, log.records(Seq::FIRST, head.seq), tokens, out)
 }
 
 /// Writes a backup: a gzipped export with the tokens' hashes.
-pub fn backup(log: &Log, tokens: Keyring, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_backup(log: &Log, tokens: Keyring, out: &mut dyn Write) -> io::Result<()> {
     let mut buffered = BufWriter::new(GzEncoder::new(out, Compression::fast()));
     write(log, Some(tokens), &mut buffered)?;
     let encoder = buffered.into_inner().map_err(|failure| failure.into_error())?;
@@ -35,12 +36,12 @@ pub fn backup(log: &Log, tokens: Keyring, out: &mut dyn Write) -> io::Result<()>
 pub fn write_records(
     format: u64,
     head: LogHead,
-    records: impl Iterator<Item = Result<Record>>,
+    records: impl Iterator<Item = Result<EntryRecord>>,
     tokens: Option<Keyring>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let crc = tokens.as_ref().map(Keyring::crc);
-    write_json_line(out, &Header { fairlog: format, events: head.seq.0, chain: head.chain, tokens, crc })?;
+    write_json_line(out, &ExportHeader { fairlog: format, events: head.seq.0, chain: head.chain, tokens, crc })?;
 
     let mut chain = Chain::default();
     for record in records {

@@ -8,12 +8,12 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{EntryLine, Header};
+use super::{EntryLine, ExportHeader};
 use crate::{
     model::Seq,
     store::{
         Keyring, StoreError,
-        format::{Record, STORE_FORMAT},
+        format::{EntryRecord, STORE_FORMAT},
         log::LogHead,
     },
 };
@@ -40,14 +40,14 @@ pub enum ImportError {
 /// Entries are passed on before the end of the file is seen, so the caller must discard them if this fails.
 pub fn read(
     input: &mut dyn BufRead,
-    mut accept: impl FnMut(Record) -> Result<(), StoreError>,
-) -> Result<Header, ImportError> {
+    mut accept: impl FnMut(EntryRecord) -> Result<(), StoreError>,
+) -> Result<ExportHeader, ImportError> {
     let mut lines = JsonLines { input, number: 0, text: String::new() };
     let header = read_header(&mut lines)?;
     let mut head = LogHead::default();
     while let Some(value) = lines.next_value()? {
         let EntryLine { entry, chain } = EntryLine::<Value>::deserialize(value).map_err(|error| lines.error(error))?;
-        let record = Record::imported(&entry).map_err(|error| lines.error(error))?;
+        let record = EntryRecord::imported(&entry).map_err(|error| lines.error(error))?;
         let first = record.first;
 
         let goes_back_in_time = head.seq > Seq(0) && record.time < head.time;
@@ -68,9 +68,9 @@ pub fn read(
     Ok(header)
 }
 
-fn read_header(lines: &mut JsonLines<'_>) -> Result<Header, ImportError> {
+fn read_header(lines: &mut JsonLines<'_>) -> Result<ExportHeader, ImportError> {
     let refuse = |cause: &str| Err(ImportError::Line(1, cause.into()));
-    let Some(Ok(header)) = lines.next_value()?.map(Header::deserialize) else {
+    let Some(Ok(header)) = lines.next_value()?.map(ExportHeader::deserialize) else {
         return refuse("this is not what `fairlog export` or `fairlog backup` writes");
     };
     let format = header.fairlog;

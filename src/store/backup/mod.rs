@@ -1,6 +1,6 @@
 //! Copies of a whole log: export, import, and the bulk loader that makes a new store.
 //!
-//! An export is JSON Lines: a [`Header`], and then one line for each entry. A backup is a gzipped export whose header also
+//! An export is JSON Lines: a [`ExportHeader`], and then one line for each entry. A backup is a gzipped export whose header also
 //! holds the tokens' hashes.
 
 mod bulk_loader;
@@ -9,7 +9,7 @@ mod import;
 
 pub use bulk_loader::BulkLoader;
 pub(super) use export::write_json_line;
-pub use export::{backup, write, write_records};
+pub use export::{write, write_backup, write_records};
 pub use import::{ImportError, read};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ use super::{Keyring, format::Chain};
 
 /// The first line of an export. It names the log's head, so that a file that is cut short can be recognised.
 #[derive(Serialize, Deserialize)]
-pub struct Header {
+pub struct ExportHeader {
     /// The oldest format of a store that may hold the exported entries.
     pub fairlog: u64,
     /// How many events the export holds.

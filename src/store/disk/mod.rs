@@ -18,7 +18,7 @@ use super::{Result, error::AtPath};
 
 /// Whether a file that was written must survive a power cut.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Durability {
+pub enum Durability {
     /// The file and its name are synced before the write returns.
     Synced,
     /// Nothing is synced, which suits a file that can be made again.
@@ -28,7 +28,7 @@ pub(super) enum Durability {
 /// Writes a file whole or not at all, by filling a temporary file beside it and renaming that.
 ///
 /// `fill` is given the temporary file and its path.
-pub(super) fn write_atomically<T>(
+pub fn write_atomically<T>(
     path: &Path,
     durability: Durability,
     fill: impl FnOnce(&mut dyn Write, &Path) -> io::Result<T>,
@@ -53,17 +53,6 @@ pub(super) fn write_atomically<T>(
         sync(std::path::absolute(path).at(path)?.parent().unwrap_or(path))?;
     }
     Ok(value)
-}
-
-/// Writes a file whole or not at all. Only a `durable` one survives a power cut.
-///
-/// `fill` is given a temporary file, which is then renamed, and that file's path.
-pub fn write_whole<T>(
-    path: &Path,
-    durable: bool,
-    fill: impl FnOnce(&mut dyn Write, &Path) -> io::Result<T>,
-) -> Result<T> {
-    write_atomically(path, if durable { Durability::Synced } else { Durability::Unsynced }, fill)
 }
 
 /// Makes the contents of a file, or the names in a folder, durable.

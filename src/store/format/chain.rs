@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use bincode::{Decode, Encode};
 
-use super::record::Record;
+use super::record::EntryRecord;
 use crate::model::{Invalid, as_string, quoted};
 
 /// The hash of all entries up to some point. An empty log's is zeros.
@@ -13,12 +13,12 @@ pub struct Chain(pub [u8; 32]);
 
 impl Chain {
     /// The chain after one more record.
-    pub fn link(self, record: &Record) -> Self {
+    pub fn link(self, record: &EntryRecord) -> Self {
         Self(blake3::Hasher::new().update(&self.0).update(&record.bytes).finalize().into())
     }
 
     /// The chain after several more records.
-    pub fn link_all(self, records: &[Record]) -> Self {
+    pub fn link_all(self, records: &[EntryRecord]) -> Self {
         records.iter().fold(self, Self::link)
     }
 }

@@ -12,7 +12,7 @@ pub(super) mod v2;
 
 use bincode::{BorrowDecode, Decode, Encode, config::Config, error::DecodeError};
 pub use chain::Chain;
-pub use record::{Record, Storable};
+pub use record::{EntryRecord, Storable};
 pub(super) use record::{decode_records, encode_records};
 
 /// The newest format of a store that this build can open. An older build refuses a store of a newer format.

@@ -9,7 +9,7 @@ use crate::model::{Entry, Seq, Time};
 
 /// An entry as it was first written, with what is needed to find it.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Record {
+pub struct EntryRecord {
     /// The number of the entry's first event.
     pub first: Seq,
     /// The number of the entry's last event.
@@ -35,7 +35,7 @@ fn unknown_version(version: u8) -> Undecodable {
     }
 }
 
-impl Record {
+impl EntryRecord {
     /// Encodes an entry in the newest version.
     pub fn new(entry: &Entry) -> Self {
         Self { first: entry.first, last: entry.last(), time: entry.time, bytes: encode(&v2::Entry::from(entry)).into() }
@@ -110,7 +110,7 @@ pub trait Storable: Send + 'static {
     /// How many events the entry holds.
     fn events(&self) -> u64;
     /// The entry in its encoded form.
-    fn record(&self) -> Record;
+    fn record(&self) -> EntryRecord;
 }
 
 impl Storable for Entry {
@@ -118,33 +118,33 @@ impl Storable for Entry {
         self.events.len() as u64
     }
 
-    fn record(&self) -> Record {
-        Record::new(self)
+    fn record(&self) -> EntryRecord {
+        EntryRecord::new(self)
     }
 }
 
-impl Storable for Record {
+impl Storable for EntryRecord {
     fn events(&self) -> u64 {
         self.last.0 - self.first.0 + 1
     }
 
-    fn record(&self) -> Record {
+    fn record(&self) -> EntryRecord {
         self.clone()
     }
 }
 
 /// Encodes several records as one run of bytes.
-pub fn encode_records(records: &[Record]) -> Vec<u8> {
+pub fn encode_records(records: &[EntryRecord]) -> Vec<u8> {
     encode(&records.iter().map(|record| &*record.bytes).collect::<Vec<_>>())
 }
 
 /// Decodes what [`encode_records`] gives, and checks that the records follow each other from the event `first`.
-pub fn decode_records(bytes: &[u8], first: Seq) -> Result<Vec<Record>, Undecodable> {
+pub fn decode_records(bytes: &[u8], first: Seq) -> Result<Vec<EntryRecord>, Undecodable> {
     let encoded: Vec<&[u8]> = decode_borrowed(bytes)?;
     let mut records = Vec::with_capacity(encoded.len());
     let mut expected = first;
     for bytes in encoded {
-        let record = Record::from_bytes(bytes)?;
+        let record = EntryRecord::from_bytes(bytes)?;
         if record.first != expected {
             return Err(Undecodable::Malformed(format!("event {} stands where event {expected} should", record.first)));
         }

@@ -11,7 +11,7 @@ use super::{folder::StoreFolder, head_marker::HeadMarker, reader::Log, recovery,
 use crate::store::{
     Result, StoreError,
     disk::layout,
-    format::{Record, Storable},
+    format::{EntryRecord, Storable},
     join_thread,
 };
 
@@ -45,7 +45,7 @@ struct TailSize {
 }
 
 impl TailSize {
-    fn add(&mut self, records: &[Record]) {
+    fn add(&mut self, records: &[EntryRecord]) {
         for record in records {
             self.events += record.events();
             self.bytes += record.bytes.len();
@@ -176,8 +176,8 @@ impl Appender {
         self.marker.sync()
     }
 
-    fn encode(&self, entries: &[impl Storable]) -> Vec<Record> {
-        let records: Vec<Record> = entries.iter().map(Storable::record).collect();
+    fn encode(&self, entries: &[impl Storable]) -> Vec<EntryRecord> {
+        let records: Vec<EntryRecord> = entries.iter().map(Storable::record).collect();
         let mut last = self.log.head().seq;
         for record in &records {
             assert!(record.first == last.next(), "entries are appended in order, without a gap");

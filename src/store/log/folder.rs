@@ -18,7 +18,7 @@ use crate::{
             layout,
             lock::{FileLock, LockMode},
         },
-        format::{Record, STORE_FORMAT},
+        format::{EntryRecord, STORE_FORMAT},
         migrations, sync,
     },
 };
@@ -64,7 +64,7 @@ impl StoreFolder {
     /// Upgrades the store if its format cannot hold these records.
     ///
     /// The upgrade waits for the first such record, so that a start which is refused leaves a store that the older build opens.
-    pub fn upgrade_format_for(&mut self, records: &[Record]) -> Result<()> {
+    pub fn upgrade_format_for(&mut self, records: &[EntryRecord]) -> Result<()> {
         if records.iter().any(|record| record.store_format() > self.identity.format) {
             migrations::run(&self.path, self.identity.format, self.identity.id, migrations::STEPS)?;
             self.identity.format = STORE_FORMAT;

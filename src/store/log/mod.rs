@@ -30,7 +30,7 @@ pub use reader::{Cursor, Log};
 pub use salvage::{Salvaged, salvage};
 use segment::Segment;
 
-use super::format::{Chain, Record};
+use super::format::{Chain, EntryRecord};
 use crate::model::{Seq, Time};
 
 /// The end of a log. The default is the head of an empty one.
@@ -46,7 +46,7 @@ pub struct LogHead {
 
 impl LogHead {
     /// The head that the log has once `records` are appended.
-    pub fn after(self, records: &[Record]) -> Self {
+    pub fn after(self, records: &[EntryRecord]) -> Self {
         match records.last() {
             Some(newest) => Self { seq: newest.last, time: newest.time, chain: self.chain.link_all(records) },
             None => self,
@@ -60,7 +60,7 @@ struct LogContents {
     /// The sealed segments, oldest first.
     segments: Vec<Segment>,
     /// The records after the last segment.
-    tail: Vec<Record>,
+    tail: Vec<EntryRecord>,
     head: LogHead,
 }
 

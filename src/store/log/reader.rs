@@ -14,7 +14,7 @@ use crate::{
     store::{
         Result, StoreError,
         error::AtPath,
-        format::{Chain, Record},
+        format::{Chain, EntryRecord},
         throttle::Throttle,
     },
 };
@@ -72,7 +72,7 @@ impl Log {
     }
 
     /// The records that hold the events `from` to `to`. An error is the last item.
-    pub fn records(&self, from: Seq, to: Seq) -> impl Iterator<Item = Result<Record>> {
+    pub fn records(&self, from: Seq, to: Seq) -> impl Iterator<Item = Result<EntryRecord>> {
         let mut cursor = self.cursor();
         let mut throttle = Throttle::for_this_thread();
         let mut next = Some(from);
@@ -135,7 +135,7 @@ impl Log {
     }
 
     /// The record that holds an event, with its neighbours: one frame of a segment, or a part of the tail.
-    fn batch_around(&self, seq: Seq) -> Result<Vec<Record>> {
+    fn batch_around(&self, seq: Seq) -> Result<Vec<EntryRecord>> {
         let contents = self.contents.read();
         let holding = contents.segments.partition_point(|segment| segment.last < seq.0);
         if let Some(segment) = contents.segments.get(holding).copied() {
@@ -148,7 +148,7 @@ impl Log {
 }
 
 /// The last event of `records` at or before a time.
-fn last_event_by(records: &[Record], time: Time) -> Option<Seq> {
+fn last_event_by(records: &[EntryRecord], time: Time) -> Option<Seq> {
     let early_enough = records.partition_point(|record| record.time <= time);
     records[..early_enough].last().map(|record| record.last)
 }
@@ -156,12 +156,12 @@ fn last_event_by(records: &[Record], time: Time) -> Option<Seq> {
 /// Reads entries one at a time. It keeps the records around the last one read, so neighbours are cheap.
 pub struct Cursor<'a> {
     log: &'a Log,
-    batch: Vec<Record>,
+    batch: Vec<EntryRecord>,
 }
 
 impl Cursor<'_> {
     /// The record that holds an event, or `None` past the head.
-    pub fn record(&mut self, seq: Seq) -> Result<Option<&Record>> {
+    pub fn record(&mut self, seq: Seq) -> Result<Option<&EntryRecord>> {
         if !self.batch_holds(seq) {
             self.batch = self.log.batch_around(seq)?;
         }

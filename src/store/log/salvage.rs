@@ -21,7 +21,7 @@ use crate::{
             write_atomically,
         },
         error::AtPath,
-        format::Record,
+        format::EntryRecord,
     },
 };
 
@@ -72,7 +72,7 @@ pub fn salvage(dir: &Path, into: &Path) -> Result<Salvaged> {
 struct Salvager<'a> {
     dir: &'a Path,
     into: &'a Path,
-    new_store: BulkLoader<Record>,
+    new_store: BulkLoader<EntryRecord>,
     /// The entries after the first gap, in a temporary file until the new store's folder exists.
     unlinked_entries: BufWriter<File>,
     unlinked_events: Vec<RangeInclusive<Seq>>,
@@ -104,7 +104,7 @@ impl<'a> Salvager<'a> {
         }
     }
 
-    fn save(&mut self, records: Vec<Record>) -> Result<()> {
+    fn save(&mut self, records: Vec<EntryRecord>) -> Result<()> {
         for record in records {
             // A crash while sealing leaves entries both in a segment and in the write-ahead log.
             if record.first <= self.last_seen {
@@ -128,7 +128,7 @@ impl<'a> Salvager<'a> {
         }
     }
 
-    fn save_unlinked(&mut self, record: &Record) -> Result<()> {
+    fn save_unlinked(&mut self, record: &EntryRecord) -> Result<()> {
         match self.unlinked_events.last_mut() {
             Some(range) if range.end().next() == record.first => *range = *range.start()..=record.last,
             _ => self.unlinked_events.push(record.first..=record.last),

@@ -18,7 +18,7 @@ use crate::{
             pack::{self, Pack},
         },
         error::AtPath,
-        format::{self, Chain, Record},
+        format::{self, Chain, EntryRecord},
         throttle::Throttle,
     },
 };
@@ -57,7 +57,7 @@ struct FrameStart {
 
 impl Segment {
     /// Durably writes records, of which there must be some, as a segment's file. `chain` is the hash after them.
-    pub fn write(dir: &Path, records: &[Record], chain: Chain) -> Result<Self> {
+    pub fn write(dir: &Path, records: &[EntryRecord], chain: Chain) -> Result<Self> {
         let oldest = &records[0];
         let newest = &records[records.len() - 1];
         let frames = split_into_frames(records);
@@ -76,12 +76,12 @@ impl Segment {
     }
 
     /// The records of the frame that holds an event.
-    pub fn frame_with_event(&self, dir: &Path, seq: Seq) -> Result<Vec<Record>> {
+    pub fn frame_with_event(&self, dir: &Path, seq: Seq) -> Result<Vec<EntryRecord>> {
         self.last_frame_where(dir, |frame| frame.first <= seq.0)
     }
 
     /// The records of the last frame that begins at or before a time.
-    pub fn frame_at_time(&self, dir: &Path, time: Time) -> Result<Vec<Record>> {
+    pub fn frame_at_time(&self, dir: &Path, time: Time) -> Result<Vec<EntryRecord>> {
         self.last_frame_where(dir, |frame| frame.first_time <= time.0)
     }
 
@@ -119,7 +119,11 @@ impl Segment {
         Ok(pack)
     }
 
-    fn last_frame_where(&self, dir: &Path, begins_early_enough: impl Fn(&FrameStart) -> bool) -> Result<Vec<Record>> {
+    fn last_frame_where(
+        &self,
+        dir: &Path,
+        begins_early_enough: impl Fn(&FrameStart) -> bool,
+    ) -> Result<Vec<EntryRecord>> {
         let pack = self.open(dir)?;
         let index = pack.metadata().frames.partition_point(begins_early_enough).saturating_sub(1);
         read_frame(&pack, index).map_err(|error| self.unreadable(dir, error))
@@ -147,17 +151,17 @@ pub(super) fn files(dir: &Path) -> Vec<PathBuf> {
 }
 
 /// The records of each frame of a segment's file. Each frame has a checksum of its own, so it can fail alone.
-pub(super) fn frames(path: &Path) -> Result<impl DoubleEndedIterator<Item = Result<Vec<Record>>> + use<>> {
+pub(super) fn frames(path: &Path) -> Result<impl DoubleEndedIterator<Item = Result<Vec<EntryRecord>>> + use<>> {
     let pack = Pack::<FrameIndex>::open(path)?;
     Ok((0..pack.metadata().frames.len()).map(move |index| read_frame(&pack, index)))
 }
 
-fn read_frame(pack: &Pack<FrameIndex>, index: usize) -> Result<Vec<Record>> {
+fn read_frame(pack: &Pack<FrameIndex>, index: usize) -> Result<Vec<EntryRecord>> {
     let bytes = pack.section(index)?;
     format::decode_records(&bytes, Seq(pack.metadata().frames[index].first)).at(pack.path())
 }
 
-fn split_into_frames(records: &[Record]) -> Vec<&[Record]> {
+fn split_into_frames(records: &[EntryRecord]) -> Vec<&[EntryRecord]> {
     let mut frames = Vec::new();
     let mut start = 0;
     let mut bytes = 0;

@@ -18,7 +18,7 @@ const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 ///
 /// As with libpq, `PGPASSWORD`, `PGSSLMODE` and `PGSSLROOTCERT` supply what the URL leaves out.
 #[derive(Clone)]
-pub struct Address {
+pub struct DatabaseAddress {
     pub(super) config: Config,
     pub(super) tls: MakeRustlsConnect,
 }
@@ -59,7 +59,7 @@ impl ParsedUrl {
     }
 }
 
-impl FromStr for Address {
+impl FromStr for DatabaseAddress {
     type Err = anyhow::Error;
 
     fn from_str(url: &str) -> anyhow::Result<Self> {
@@ -89,7 +89,7 @@ fn default_root_cert() -> Option<String> {
     file.exists().then(|| file.display().to_string())
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for DatabaseAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let host_name = |host: &Host| match host {
             Host::Tcp(name) => name.clone(),

@@ -8,7 +8,7 @@ use tokio::{
 };
 use tokio_postgres::{Client, Error, error::SqlState};
 
-use super::address::Address;
+use super::address::DatabaseAddress;
 use crate::store::{Result, StoreError};
 
 /// How long an ordinary call may take.
@@ -20,14 +20,14 @@ const SETTINGS: &str = "SET lock_timeout = '5s'; SET default_transaction_isolati
 
 /// A connection that is made at the first call, and made again at the first call after a failure.
 pub(super) struct BlockingConnection {
-    address: Address,
+    address: DatabaseAddress,
     client: Option<Client>,
     runtime: Option<Runtime>,
 }
 
 impl BlockingConnection {
     /// A connection to `address` that is not yet made.
-    pub fn new(address: Address) -> Self {
+    pub fn new(address: DatabaseAddress) -> Self {
         Self { address, client: None, runtime: None }
     }
 
@@ -76,7 +76,7 @@ impl BlockingConnection {
     }
 }
 
-async fn connect(address: &Address) -> std::result::Result<Client, Error> {
+async fn connect(address: &DatabaseAddress) -> std::result::Result<Client, Error> {
     let (client, connection) = address.config.connect(address.tls.clone()).await?;
     tokio::spawn(connection);
     client.batch_execute(SETTINGS).await?;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Address, Database, connection::CALL_TIMEOUT};
-use crate::store::{Keyring, Result, StoreError, format::Record, log::LogHead};
+use super::{Database, DatabaseAddress, connection::CALL_TIMEOUT};
+use crate::store::{Keyring, Result, StoreError, format::EntryRecord, log::LogHead};
 
 /// How many records one statement inserts.
 const BATCH_RECORDS: usize = 4096;
@@ -11,16 +11,16 @@ const BATCH_RECORDS: usize = 4096;
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// An import in progress. Dropping it closes the connection, which undoes everything.
-pub struct Import {
+pub struct DatabaseImport {
     database: Database,
     /// The head after the records that have been sent.
     head: LogHead,
-    batch: Vec<Record>,
+    batch: Vec<EntryRecord>,
 }
 
-impl Import {
+impl DatabaseImport {
     /// Begins an import, unless the database already has events or a leader.
-    pub fn begin(address: Address) -> Result<Self> {
+    pub fn begin(address: DatabaseAddress) -> Result<Self> {
         let mut database = Database::open_or_create(address)?;
         let status = database.head_status()?;
         database.connection.call(CALL_TIMEOUT, async |client| client.batch_execute("BEGIN").await)?;
@@ -31,7 +31,7 @@ impl Import {
     }
 
     /// Adds the next record of the log.
-    pub fn add(&mut self, record: Record) -> Result<()> {
+    pub fn add(&mut self, record: EntryRecord) -> Result<()> {
         self.batch.push(record);
         if self.batch.len() >= BATCH_RECORDS {
             self.send_batch(None)?;

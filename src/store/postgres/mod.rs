@@ -12,9 +12,9 @@ mod tls;
 
 use std::{path::Path, time::Duration};
 
-pub use address::Address;
+pub use address::DatabaseAddress;
 use connection::{BlockingConnection, CALL_TIMEOUT};
-pub use import::Import;
+pub use import::DatabaseImport;
 use tokio_postgres::{
     Error, Row,
     types::{ToSql, Type},
@@ -22,7 +22,7 @@ use tokio_postgres::{
 
 use super::{
     Keyring, Result, StoreError,
-    format::{Chain, Record, STORE_FORMAT},
+    format::{Chain, EntryRecord, STORE_FORMAT},
     log::LogHead,
 };
 use crate::model::Seq;
@@ -97,12 +97,12 @@ fn chain_of(row: &Row) -> std::result::Result<Chain, Error> {
 
 impl Database {
     /// Prepares access to an existing log. No tables are created, so a reader needs no right to create any.
-    pub fn open(address: Address) -> Self {
+    pub fn open(address: DatabaseAddress) -> Self {
         Self { connection: BlockingConnection::new(address), term: None, tokens_seq: -1 }
     }
 
     /// Connects, and creates the tables if the database lacks them.
-    pub fn open_or_create(address: Address) -> Result<Self> {
+    pub fn open_or_create(address: DatabaseAddress) -> Result<Self> {
         let mut database = Self::open(address);
         let fsync_is_off = database.connection.call(CALL_TIMEOUT * 2, async |client| {
             // The lock keeps two daemons that start together from both creating the tables.
@@ -140,7 +140,7 @@ impl Database {
     /// The next batch of records after `head`, which is empty once `status` is reached.
     ///
     /// It fails unless the database's log continues `head`.
-    pub fn records(&mut self, mut head: LogHead, status: &HeadStatus) -> Result<Vec<Record>> {
+    pub fn records(&mut self, mut head: LogHead, status: &HeadStatus) -> Result<Vec<EntryRecord>> {
         let seen = head.seq;
         if status.seq == seen && status.chain == head.chain {
             return Ok(Vec::new());
@@ -156,7 +156,7 @@ impl Database {
             let mut records = Vec::new();
             for row in client.query_typed(sql::READ_ENTRIES, &[(&after, Type::INT8), (&up_to, Type::INT8)]).await? {
                 // A row that is missing or altered ends the batch. It then comes first in the next call, which fails.
-                let Ok(record) = Record::from_bytes(row.try_get("bytes")?) else { break };
+                let Ok(record) = EntryRecord::from_bytes(row.try_get("bytes")?) else { break };
                 let next_head = head.after(std::slice::from_ref(&record));
                 if record.first != head.seq.next() || next_head.chain != chain_of(&row)? {
                     break;
@@ -192,7 +192,7 @@ impl Database {
     /// Durably appends records, and any new tokens, directly after `head` and in this daemon's term, or not at all.
     ///
     /// Without records it is a heartbeat, which confirms the head and the term.
-    pub fn append(&mut self, head: LogHead, records: &[Record], keyring: Option<&Keyring>) -> Result<()> {
+    pub fn append(&mut self, head: LogHead, records: &[EntryRecord], keyring: Option<&Keyring>) -> Result<()> {
         let mut new_head = head;
         let mut chains = Vec::new();
         for record in records {
@@ -203,7 +203,7 @@ impl Database {
         let entries: Vec<&[u8]> = records.iter().map(|record| &*record.bytes).collect();
         let tokens = keyring.map(|keyring| serde_json::json!(keyring).to_string());
         // Raising the format with the append makes older daemons stop before they meet an entry that they cannot read.
-        let format = records.iter().map(Record::store_format).max().unwrap_or(0) as i64;
+        let format = records.iter().map(EntryRecord::store_format).max().unwrap_or(0) as i64;
         let parameters: Parameters<'_> = &[
             (&self.term.unwrap_or(-1), Type::INT8),
             (&(head.seq.0 as i64), Type::INT8),
@@ -234,7 +234,7 @@ impl Database {
     }
 
     /// The log's format and head as they are now, and every record up to that head. An error is the last item.
-    pub fn whole_log(&mut self) -> Result<(u64, LogHead, impl Iterator<Item = Result<Record>>)> {
+    pub fn whole_log(&mut self) -> Result<(u64, LogHead, impl Iterator<Item = Result<EntryRecord>>)> {
         let status = self.head_status()?;
         let format = status.format;
         let head = LogHead { seq: status.seq, chain: status.chain, ..LogHead::default() };

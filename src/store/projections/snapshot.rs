@@ -156,10 +156,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Snapshot, Undecodable> {
     let snapshot: StoredSnapshot<'_> = format::decode_borrowed(bytes)?;
     let borrowing_histories = snapshot.borrowing_histories.into_iter().map(|stored| {
         let integral = UsageIntegral { usage: stored.usage_integral, borrowing: stored.borrowing_integral };
-        (
-            (stored.node.into(), stored.flavor_resource.into()),
-            BorrowingHistory { history: stored.history, integral: integral },
-        )
+        ((stored.node.into(), stored.flavor_resource.into()), BorrowingHistory { history: stored.history, integral })
     });
     let local_queue_usage = snapshot.local_queue_usage.into_iter().map(|stored| {
         let key = (LocalQueueKey::trusted(stored.local_queue), ResourceName::trusted(stored.resource));

@@ -67,6 +67,6 @@ impl WriterFlags {
     /// The options of a daemon that applies `objects` when it starts.
     pub fn options(&self, objects: Vec<Object>, replication: Option<ReplicationConfig>) -> DaemonOptions {
         let Self { allow_time_jump, max_pending_per_queue, seal_events } = *self;
-        DaemonOptions { sharing: replication, objects, allow_time_jump, max_pending_per_queue, seal_events }
+        DaemonOptions { replication, objects, allow_time_jump, max_pending_per_queue, seal_events }
     }
 }

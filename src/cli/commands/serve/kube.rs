@@ -16,7 +16,7 @@ use crate::{
         output::{note, say},
     },
     daemon::Daemon,
-    kube::{self, Cluster, Controller, Recorder, Saved},
+    kube::{self, Cluster, Controller, FileRecorder, Recorder},
     model::{
         EventType, LogMode, WorkloadKey,
         parse::{MAX_TEXT_BYTES, Problems},
@@ -102,7 +102,7 @@ impl RecordCommand {
 
     fn record_from_files(self) -> Result<()> {
         let supplied = files::manifests(&self.files)?;
-        let mut saved = Saved::default();
+        let mut saved = FileRecorder::default();
         for path in &self.from_file {
             let file = path.display().to_string();
             let skipped =

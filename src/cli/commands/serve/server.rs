@@ -26,7 +26,7 @@ use crate::{
         Daemon,
         token::{self, TOKEN_VARIABLE, Token, TokenLocator},
     },
-    http::{self, Access, Tls},
+    http::{self, ServerConfig, Tls},
 };
 
 /// How long unfinished tasks are waited for once the server has stopped.
@@ -146,8 +146,12 @@ impl BoundServer {
             Some(token) => AdminToken::chosen(token),
             None => AdminToken::stored(dir, &daemon, address.port())?,
         };
-        let access =
-            Access { admin: admin.token.hash(), open_metrics: address.ip().is_loopback(), tls, peers: peer_agent };
+        let access = ServerConfig {
+            admin: admin.token.hash(),
+            open_metrics: address.ip().is_loopback(),
+            tls,
+            peers: peer_agent,
+        };
         let task = runtime.spawn(task(daemon.clone()));
         let mut task_result = Ok(Ok(()));
         let served = runtime.block_on(async {
@@ -196,7 +200,7 @@ impl AdminToken {
         let file = token::file(folder);
         let token = Token::of_folder(folder).with_context(|| file.display().to_string())?;
         tracing::info!(file = %file.display(), "the token is in a file");
-        let locator = TokenLocator::put_up(port, &file)
+        let locator = TokenLocator::publish(port, &file)
             .inspect_err(|error| tracing::warn!(%error, "the CLI will need --token-file"));
         Ok(Self { token, _locator: locator.ok(), _temporary_folder: temporary_folder })
     }

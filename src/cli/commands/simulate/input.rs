@@ -16,7 +16,7 @@ use crate::{
     render::words::count,
     simulate::{
         Script, read_scenario,
-        trace::{self, Capacity, DecimalMark, Mapping, Trace, TraceOptions},
+        trace::{self, Capacity, ColumnMapping, DecimalMark, Trace, TraceOptions},
     },
 };
 
@@ -46,7 +46,7 @@ impl SimulationInput {
 pub struct TraceFlags {
     /// The columns for submit, duration, queue, name, priority and any resource
     #[arg(long, value_name = "FIELD=COLUMN", value_delimiter = ',')]
-    map: Vec<Mapping>,
+    map: Vec<ColumnMapping>,
     /// Quota for a cohort named pool, in which a queue is made for each name that no manifest defines
     #[arg(long, value_name = "RESOURCE=AMOUNT", value_delimiter = ',')]
     capacity: Vec<Capacity>,
@@ -124,9 +124,9 @@ impl TraceFlags {
         TraceOptions {
             format: self.format.and_then(|format| match format {
                 FileFormat::Scenario => None,
-                FileFormat::Csv => Some(trace::Format::Csv),
-                FileFormat::Sacct => Some(trace::Format::Sacct),
-                FileFormat::Swf => Some(trace::Format::Swf),
+                FileFormat::Csv => Some(trace::TraceFormat::Csv),
+                FileFormat::Sacct => Some(trace::TraceFormat::Sacct),
+                FileFormat::Swf => Some(trace::TraceFormat::Swf),
             }),
             header: self.header.as_ref().map(|names| names.split([',', '|']).map(Into::into).collect()),
             map: self.map.clone(),

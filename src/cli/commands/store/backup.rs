@@ -12,23 +12,26 @@ use crate::{
     cli::{files, flags::ConnectionFlags, output::say},
     render::words::count,
     store::{
-        Keyring,
-        export::{self, Header},
-        format::Record,
+        Durability, Keyring,
+        backup::{self, ExportHeader},
+        format::EntryRecord,
         log::Log,
         postgres::Database,
-        write_whole,
+        write_atomically,
     },
 };
 
 /// Reads and checks a backup or an export, and passes each record on.
-pub(super) fn read_records(path: &Path, add: impl FnMut(Record) -> crate::store::Result<()>) -> Result<Header> {
-    let read = || -> Result<Header> { Ok(export::read(&mut files::unpacked(files::open(path)?)?, add)?) };
+pub(super) fn read_records(
+    path: &Path,
+    add: impl FnMut(EntryRecord) -> crate::store::Result<()>,
+) -> Result<ExportHeader> {
+    let read = || -> Result<ExportHeader> { Ok(backup::read(&mut files::unpacked(files::open(path)?)?, add)?) };
     read().with_context(|| path.display().to_string())
 }
 
 /// What a backup or an export holds, as the end of a sentence, and the head of its log.
-pub(super) fn describe_contents(Header { events, chain, tokens, .. }: &Header) -> String {
+pub(super) fn describe_contents(ExportHeader { events, chain, tokens, .. }: &ExportHeader) -> String {
     let mut contents = count(*events as usize, "event");
     if let Some(tokens) = tokens {
         contents += &format!(" and {}", count(tokens.0.len(), "named token"));
@@ -57,7 +60,7 @@ impl BackupCommand {
             Some(dir) => {
                 let log = Log::open_read_only(dir)?;
                 let tokens = Keyring::load(dir)?;
-                self.write_and_check(|file| export::backup(&log, tokens, file))?
+                self.write_and_check(|file| backup::write_backup(&log, tokens, file))?
             }
             None => {
                 let mut download = connection.client()?.backup()?;
@@ -68,8 +71,8 @@ impl BackupCommand {
     }
 
     /// Writes a temporary file, which takes the backup's name only once it has been read back whole.
-    fn write_and_check(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<Header> {
-        Ok(write_whole(&self.file, true, |file, temporary_path| {
+    fn write_and_check(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<ExportHeader> {
+        Ok(write_atomically(&self.file, Durability::Synced, |file, temporary_path| {
             write(file)?;
             file.flush()?;
             read_records(temporary_path, |_| Ok(())).map_err(|error| io::Error::other(format!("{error:#}")))
@@ -93,11 +96,11 @@ impl ExportCommand {
     pub fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let mut out = BufWriter::new(io::stdout().lock());
         if let Some(dir) = self.data {
-            export::write(&*Log::open_read_only(&dir)?, None, &mut out)?;
+            backup::write(&*Log::open_read_only(&dir)?, None, &mut out)?;
         } else if let Some(url) = self.log {
             let mut database = Database::open(url.parse()?);
             let (format, head, records) = database.whole_log()?;
-            export::write_records(format, head, records, None, &mut out)?;
+            backup::write_records(format, head, records, None, &mut out)?;
         } else {
             io::copy(&mut connection.client()?.export()?, &mut out)?;
         }

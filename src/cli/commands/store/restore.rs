@@ -10,9 +10,9 @@ use crate::{
     cli::output::{note, say},
     store::{
         BulkLoader,
-        export::Header,
-        format::Record,
-        postgres::{self, Address},
+        backup::ExportHeader,
+        format::EntryRecord,
+        postgres::{self, DatabaseAddress},
     },
 };
 
@@ -49,8 +49,8 @@ impl RestoreCommand {
             store.finish()?;
             say(format!("{} now holds {contents}", dir.display()))
         } else {
-            let address: Address = self.log.as_deref().unwrap_or_default().parse()?;
-            let mut database = postgres::Import::begin(address.clone())?;
+            let address: DatabaseAddress = self.log.as_deref().unwrap_or_default().parse()?;
+            let mut database = postgres::DatabaseImport::begin(address.clone())?;
             let header = self.load(tokens, |record| database.add(record))?;
             let contents = describe_contents(&header);
             database.finish(&header.tokens.unwrap_or_default())?;
@@ -59,7 +59,11 @@ impl RestoreCommand {
     }
 
     /// Passes on each record of the file, and gives its header with only the tokens to keep.
-    fn load(&self, tokens: NamedTokens, add: impl FnMut(Record) -> crate::store::Result<()>) -> Result<Header> {
+    fn load(
+        &self,
+        tokens: NamedTokens,
+        add: impl FnMut(EntryRecord) -> crate::store::Result<()>,
+    ) -> Result<ExportHeader> {
         let mut header = read_records(&self.file, add)?;
         match tokens {
             NamedTokens::Keep => {

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use crate::{
     api::{DecisionView, PreemptionView, Replay, ReplayQuery, StepView},
     http::{
-        console::{View, parts},
+        console::{PageContext, parts},
         problem::ApiResult,
     },
     model::{Seq, ShareChange},
@@ -20,7 +20,7 @@ const CANDIDATES_SHOWN: usize = 200;
 const STEPS_SHOWN: usize = 2000;
 
 /// Renders the decision that the path names.
-pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let id = Seq(view.path_parameter("id")?);
     let replay = review::replay(view.review, id, &ReplayQuery::default())?.with_sentences();
     let decision = &replay.decision;
@@ -66,7 +66,7 @@ fn replay_badge(replay: &Replay) -> Markup {
     html! { span class={"badge " (class)} { (text) } }
 }
 
-fn victim_item(view: &View<'_>, victim: &PreemptionView) -> Markup {
+fn victim_item(view: &PageContext<'_>, victim: &PreemptionView) -> Markup {
     let preempted = &victim.preempted;
     html! {
         li {
@@ -113,7 +113,7 @@ fn compared_shares(decision: &DecisionView) -> Vec<ComparedShare<'_>> {
     compared
 }
 
-fn shares_table(view: &View<'_>, compared: &[ComparedShare<'_>]) -> Markup {
+fn shares_table(view: &PageContext<'_>, compared: &[ComparedShare<'_>]) -> Markup {
     let rows = html! {
         @for ComparedShare { case, share } in compared {
             tr {
@@ -156,7 +156,7 @@ fn final_candidates(steps: &[StepView]) -> Vec<&CandidateStep> {
     candidates
 }
 
-fn candidates_table(view: &View<'_>, candidates: &[&CandidateStep]) -> Markup {
+fn candidates_table(view: &PageContext<'_>, candidates: &[&CandidateStep]) -> Markup {
     let rows = html! {
         @for candidate in candidates.iter().take(CANDIDATES_SHOWN) {
             tr {

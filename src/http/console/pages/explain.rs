@@ -6,7 +6,7 @@ use crate::{
     api::{EventView, Explanation},
     http::{
         console::{
-            View,
+            PageContext,
             chart::{percent, time_axis},
             parts,
         },
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Renders the workload that the path names.
-pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let namespace: NamespaceName = view.path_parameter("namespace")?;
     let key = WorkloadKey::new(namespace.as_str(), &view.path_parameter("name")?);
     let explanation = review::explain(view.review, &key, view.at().as_ref())?.with_sentences();
@@ -45,7 +45,7 @@ pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
     })
 }
 
-fn events_table(view: &View<'_>, events: &[EventView]) -> Markup {
+fn events_table(view: &PageContext<'_>, events: &[EventView]) -> Markup {
     let is_part_of_decision = |event: &Event| {
         matches!(event, Event::WorkloadAdmitted { .. } | Event::QuotaClaimed { .. } | Event::WorkloadPreempted(_))
     };

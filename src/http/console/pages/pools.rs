@@ -6,7 +6,7 @@ use crate::{
     api::{LevelPoint, LevelSeries, PoolHistoryQuery, PoolView},
     http::{
         console::{
-            View,
+            PageContext,
             chart::{COLOURS, ChartSeries, SeriesStyle, chart, history_step},
             parts,
         },
@@ -20,7 +20,7 @@ use crate::{
 const LEVELS_CHARTED: usize = 24;
 
 /// Renders the pool that the address names, or else the first.
-pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let pools = view.state().pools();
     let Some(name) = view.get::<PoolName>("pool")?.or_else(|| pools.keys().next().cloned()) else {
         return Ok(html! {
@@ -84,7 +84,7 @@ fn loans_to(pool: &PoolView, borrower: &LevelName) -> Markup {
     html! { @if !loans.is_empty() { (listed(loans)) } }
 }
 
-fn level_chart(view: &View<'_>, level: &LevelSeries, colour: usize) -> Markup {
+fn level_chart(view: &PageContext<'_>, level: &LevelSeries, colour: usize) -> Markup {
     let points = |value: fn(&LevelPoint) -> f64| level.points.iter().map(move |point| (point.time, value(point)));
     let series = [
         ChartSeries::new("demand", colour, SeriesStyle::Filled, points(|point| point.max_demand.0)),

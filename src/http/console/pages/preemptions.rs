@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use crate::{
     api::{ListOrder, MAX_LIMIT, Page, PreemptionView, PreemptionsQuery},
     http::{
-        console::{View, parts},
+        console::{PageContext, parts},
         problem::ApiResult,
     },
     model::{PreemptionReason, QueueName},
@@ -22,7 +22,7 @@ const HEAT_LEVELS: usize = 4;
 const FILTERS: [&str; 4] = ["queue", "byQueue", "workload", "reason"];
 
 /// Renders the filters, and the preemptions that match them.
-pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let (from, to) = view.span();
     let query = PreemptionsQuery {
         from,
@@ -42,7 +42,7 @@ pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
     })
 }
 
-fn filter_form(view: &View<'_>) -> Markup {
+fn filter_form(view: &PageContext<'_>) -> Markup {
     let reasons = [""].into_iter().chain(PreemptionReason::ALL.iter().map(|reason| reason.as_str()));
     html! {
         form.fields {
@@ -57,7 +57,7 @@ fn filter_form(view: &View<'_>) -> Markup {
     }
 }
 
-fn results(view: &View<'_>, query: PreemptionsQuery) -> Result<Markup, ReviewError> {
+fn results(view: &PageContext<'_>, query: PreemptionsQuery) -> Result<Markup, ReviewError> {
     let all = review::preemptions(view.review, &PreemptionsQuery { limit: Some(MAX_LIMIT), ..query.clone() })?;
     let next = view.get("continue").ok().flatten();
     let page =
@@ -75,7 +75,7 @@ fn results(view: &View<'_>, query: PreemptionsQuery) -> Result<Markup, ReviewErr
 }
 
 /// How often each queue preempted each other queue, for the queues that are most involved.
-fn matrix(view: &View<'_>, all: &Page<PreemptionView>) -> Markup {
+fn matrix(view: &PageContext<'_>, all: &Page<PreemptionView>) -> Markup {
     let mut by_preemptor_and_victim = BTreeMap::<(&QueueName, &QueueName), usize>::new();
     let mut by_queue = BTreeMap::<&QueueName, usize>::new();
     for PreemptionView { preempted, .. } in &all.items {

@@ -8,7 +8,7 @@ use crate::{
     api::{HistoryQuery, MAX_LIMIT, ShareFigures, ShareHistory, SharePoint, ShareSeries},
     http::{
         console::{
-            View,
+            PageContext,
             chart::{COLOURS, ChartSeries, SeriesStyle, chart, history_step},
             parts,
         },
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Renders the charts of the quota nodes that the address names, or else of those that used most.
-pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let resource = view.resource()?;
     let history = history_by_usage(view, &resource)?;
     let (queues, cohorts): (Vec<_>, Vec<_>) = history.series.iter().partition(|series| is_queue(series));
@@ -63,7 +63,7 @@ pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
 }
 
 /// The history of every quota node over the range. The node that used most of `resource` comes first.
-fn history_by_usage(view: &View<'_>, resource: &ResourceName) -> ApiResult<ShareHistory> {
+fn history_by_usage(view: &PageContext<'_>, resource: &ResourceName) -> ApiResult<ShareHistory> {
     let (from, to) = view.span();
     let step = Some(history_step(view, view.review.latest().nodes().count()));
     let query = HistoryQuery { from, to, step, limit: Some(MAX_LIMIT), ..HistoryQuery::default() };
@@ -111,7 +111,7 @@ fn amounts(
         .map(move |point| (point.time, select(&point.share).get(resource).map_or(0.0, |amount| amount.0)))
 }
 
-fn share_chart(view: &View<'_>, title: &str, step: Millis, shown: &[&ShareSeries]) -> Markup {
+fn share_chart(view: &PageContext<'_>, title: &str, step: Millis, shown: &[&ShareSeries]) -> Markup {
     let highest_share = |point: &SharePoint| match point.max_weighted_share {
         i64::MAX => (point.time, f64::INFINITY),
         share => (point.time, share as f64),
@@ -124,7 +124,7 @@ fn share_chart(view: &View<'_>, title: &str, step: Millis, shown: &[&ShareSeries
     chart(view, &html! { (title) " " span.hint { "the highest in each " (step.rounded()) } }, 180, &lines)
 }
 
-fn borrowing_chart(view: &View<'_>, series: &ShareSeries, colour: usize, resource: &ResourceName) -> Markup {
+fn borrowing_chart(view: &PageContext<'_>, series: &ShareSeries, colour: usize, resource: &ResourceName) -> Markup {
     let lines = [
         ChartSeries::new("present", colour, SeriesStyle::Filled, amounts(series, resource, |share| &share.borrowing)),
         ChartSeries::new("remembered", colour, SeriesStyle::Limit, amounts(series, resource, |share| &share.history)),
@@ -136,7 +136,7 @@ fn borrowing_chart(view: &View<'_>, series: &ShareSeries, colour: usize, resourc
 ///
 /// Each shown queue has a band of its own, and the others share one. If cohorts are shown, the busiest queues have.
 fn usage_chart(
-    view: &View<'_>,
+    view: &PageContext<'_>,
     queues: &[&ShareSeries],
     shown: &[&ShareSeries],
     resource: &ResourceName,
@@ -166,7 +166,7 @@ fn usage_chart(
 }
 
 /// The capacity as a staircase: each level holds until the next begins.
-fn capacity_series(view: &View<'_>, resource: &ResourceName) -> ApiResult<ChartSeries> {
+fn capacity_series(view: &PageContext<'_>, resource: &ResourceName) -> ApiResult<ChartSeries> {
     let levels = review::capacity(view.review, resource, view.from, view.to)?;
     let ends = levels.iter().skip(1).map(|(start, _)| *start).chain([view.to.time]);
     let corners = levels.iter().zip(ends).flat_map(|((start, level), end)| [(*start, level.0), (end, level.0)]);

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use crate::{
     api::{WorkloadView, WorkloadsQuery},
     http::{
-        console::{View, parts},
+        console::{PageContext, parts},
         problem::ApiResult,
     },
     model::Phase,
@@ -17,7 +17,7 @@ const PAGE_SIZE: usize = 50;
 const FILTERS: [&str; 3] = ["name", "queue", "phase"];
 
 /// Renders the two forms, and the workloads that the one in use finds.
-pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let results = match view.text("name") {
         Some(text) => search(view, text)?,
         None => list(view)?,
@@ -42,7 +42,7 @@ pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
     })
 }
 
-fn search(view: &View<'_>, text: &str) -> ApiResult<Markup> {
+fn search(view: &PageContext<'_>, text: &str) -> ApiResult<Markup> {
     let at = view.at();
     let mut workloads = Vec::new();
     for key in review::search_workloads(view.review, text, view.state(), PAGE_SIZE)? {
@@ -57,7 +57,7 @@ fn search(view: &View<'_>, text: &str) -> ApiResult<Markup> {
     Ok(table(view, &workloads))
 }
 
-fn list(view: &View<'_>) -> ApiResult<Markup> {
+fn list(view: &PageContext<'_>) -> ApiResult<Markup> {
     let query = WorkloadsQuery {
         at: view.at(),
         queue: view.text("queue").map(Into::into),
@@ -77,7 +77,7 @@ fn list(view: &View<'_>) -> ApiResult<Markup> {
     })
 }
 
-fn table(view: &View<'_>, workloads: &[WorkloadView]) -> Markup {
+fn table(view: &PageContext<'_>, workloads: &[WorkloadView]) -> Markup {
     let rows = html! {
         @for workload in workloads {
             tr {

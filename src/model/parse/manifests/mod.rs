@@ -10,7 +10,9 @@ mod references;
 
 use std::collections::{BTreeMap, btree_map};
 
-pub use self::{configuration::OPERATIONAL_FIELDS, patch::ConfigurationPatch, pools::MAX_LEVELS, references::dangling};
+pub use self::{
+    configuration::OPERATIONAL_FIELDS, patch::ConfigurationPatch, pools::MAX_LEVELS, references::dangling_references,
+};
 use super::{Checked, Field, Problem, ProblemReport, Problems, documents};
 use crate::model::{DEFAULT_NAMESPACE, Kind, Object, ObjectKey};
 

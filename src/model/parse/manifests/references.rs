@@ -16,7 +16,7 @@ struct DanglingReference<'a> {
 }
 
 /// Warns of each reference from one of the `new` objects to an object that is not among `all`.
-pub fn dangling<'a>(new: impl IntoIterator<Item = &'a Object>, all: &Objects) -> Vec<Problem> {
+pub fn dangling_references<'a>(new: impl IntoIterator<Item = &'a Object>, all: &Objects) -> Vec<Problem> {
     let mut references = BTreeSet::new();
     for object in new {
         for (kind, name) in missing_targets(&object.spec, all) {

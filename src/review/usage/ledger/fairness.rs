@@ -157,12 +157,15 @@ impl FairnessInterval<'_> {
     }
 }
 
+/// The most that a sibling gets in one round of [`max_min_shares`], and its weight in that round.
+type LimitAndWeight = fn(&Sibling) -> (f64, f64);
+
 /// Divides what siblings used together: first each one's own quota, then the rest by weight. Nobody gets more than it
 /// asked for.
 fn max_min_shares(siblings: &[Sibling]) -> Vec<f64> {
     let mut due = vec![0.0; siblings.len()];
     let mut left: f64 = siblings.iter().map(|sibling| sibling.used).sum();
-    let rounds: [fn(&Sibling) -> (f64, f64); 3] = [
+    let rounds: [LimitAndWeight; 3] = [
         |sibling| (sibling.asked.min(sibling.quota), sibling.quota),
         |sibling| (sibling.asked, sibling.weight),
         // Nodes of weight 0 share what nobody else wants.

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     api::{Divergence, PolicyOutcome},
-    engine::{Change, Command, Decided, Engine, Origin, WorkloadTarget},
+    engine::{Command, Decided, Engine, ObjectChanges, Origin, WorkloadTarget},
     model::{Entry, Event, Millis, Object, ObjectKey, Phase, Seq, Submission, Time},
     review::{Dimension, Ledger, Review},
     simulate::{
@@ -211,7 +211,7 @@ impl<'a> Fork<'a> {
     }
 
     /// A logged change without what the plan leaves out. At the very start of the span, the plan's objects prevail.
-    fn amended(&mut self, mut change: Change, logged: &Entry) -> Change {
+    fn amended(&mut self, mut change: ObjectChanges, logged: &Entry) -> ObjectChanges {
         let left_out: BTreeSet<&ObjectKey> =
             self.plan.without.iter().filter_map(|seq| logged.get(*seq)?.1.object()).collect();
         change.apply.retain(|object| !left_out.contains(&object.key));

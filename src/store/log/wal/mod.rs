@@ -18,7 +18,7 @@ use crate::{
         Result, StoreError,
         disk::{create_private_folder, layout},
         error::AtPath,
-        format::Record,
+        format::EntryRecord,
     },
 };
 
@@ -31,7 +31,7 @@ pub(super) struct Wal {
 #[derive(Default)]
 pub(super) struct WalRemains {
     /// The records of the commits before the first damaged one.
-    pub records: Vec<Record>,
+    pub records: Vec<EntryRecord>,
     /// The last event of the last segment that the catalogue knows.
     pub last_sealed: Seq,
 }
@@ -52,7 +52,7 @@ impl Wal {
     }
 
     /// Commits records, of which there must be some. `head` is the head after them.
-    pub fn append(&self, records: &[Record], head: LogHead) -> Result<()> {
+    pub fn append(&self, records: &[EntryRecord], head: LogHead) -> Result<()> {
         schema::insert_commit(self.sled.db(), records, head).at(self.sled.path())?;
         self.sync()
     }

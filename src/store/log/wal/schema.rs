@@ -12,7 +12,7 @@ use crate::{
     store::{
         Result, StoreError,
         error::AtPath,
-        format::{self, Chain, Record, Undecodable},
+        format::{self, Chain, EntryRecord, Undecodable},
         log::{LogHead, segment::Segment},
     },
 };
@@ -28,7 +28,7 @@ const CATALOGUE_VERSION: u8 = 1;
 
 /// The records that one call appended.
 pub(super) struct Commit {
-    pub records: Vec<Record>,
+    pub records: Vec<EntryRecord>,
     /// The hash chain after the records.
     pub chain: Chain,
 }
@@ -49,7 +49,7 @@ fn key(prefix: u8, first_event: u64, block: u32) -> Vec<u8> {
 }
 
 /// Atomically inserts records, of which there must be some, as one commit. `head` is the head after them.
-pub(super) fn insert_commit(db: &sled::Db, records: &[Record], head: LogHead) -> sled::Result<()> {
+pub(super) fn insert_commit(db: &sled::Db, records: &[EntryRecord], head: LogHead) -> sled::Result<()> {
     let first_event = records[0].first.0;
     let bytes = format::encode_records(records);
     let block_count = bytes.len().div_ceil(BLOCK_PAYLOAD_BYTES) as u32;

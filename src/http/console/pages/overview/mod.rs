@@ -12,7 +12,7 @@ use tree::tree_table;
 use crate::{
     api::{ListOrder, PreemptionView, PreemptionsQuery},
     http::{
-        console::{View, parts},
+        console::{PageContext, parts},
         problem::ApiResult,
     },
     model::{Figure, Phase, ResourceName},
@@ -25,7 +25,7 @@ const LATEST_SHOWN: usize = 5;
 const NAMES_PER_CARD: usize = 4;
 
 /// Renders the overview.
-pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let resource = view.resource()?;
     let rows = tree_rows(view.state());
     if rows.is_empty() {
@@ -71,7 +71,7 @@ pub(in crate::http::console) fn page(view: &View<'_>) -> ApiResult<Markup> {
 }
 
 /// The last preemptions of the range. If the page's moment is within the range, they are the last up to it.
-fn latest_preemptions(view: &View<'_>) -> ApiResult<Vec<PreemptionView>> {
+fn latest_preemptions(view: &PageContext<'_>) -> ApiResult<Vec<PreemptionView>> {
     let (from, end_of_range) = view.span();
     let is_moment_in_range = (view.from.time..view.to.time).contains(&view.moment.time);
     let query = PreemptionsQuery {
@@ -85,7 +85,7 @@ fn latest_preemptions(view: &View<'_>) -> ApiResult<Vec<PreemptionView>> {
 }
 
 /// The headline figures of the whole cluster.
-fn cards(view: &View<'_>, rows: &[TreeRow<'_>], resource: &ResourceName) -> Markup {
+fn cards(view: &PageContext<'_>, rows: &[TreeRow<'_>], resource: &ResourceName) -> Markup {
     let mut used = 0.0;
     let mut capacity = 0.0;
     for row in rows {
@@ -119,7 +119,7 @@ fn cards(view: &View<'_>, rows: &[TreeRow<'_>], resource: &ResourceName) -> Mark
     }
 }
 
-fn names_with_balance(view: &View<'_>, rows: &[TreeRow<'_>], balance: ShareBalance) -> Markup {
+fn names_with_balance(view: &PageContext<'_>, rows: &[TreeRow<'_>], balance: ShareBalance) -> Markup {
     let nodes: Vec<_> = rows.iter().filter(|row| row.balance == balance).map(|row| &row.figures.node).collect();
     html! {
         @for (index, node) in nodes.iter().take(NAMES_PER_CARD).enumerate() {

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::rows::TreeRow;
 use crate::{
-    http::console::{View, parts},
+    http::console::{PageContext, parts},
     render::words,
     scheduler::{Exposure, reclaimable_workloads},
     state::Workload,
@@ -13,7 +13,7 @@ use crate::{
 const WORKLOADS_SHOWN: usize = 8;
 
 /// For each queue that borrows, the workloads that would go if the lenders took everything back.
-pub(super) fn reclaimable_list(view: &View<'_>, rows: &[&TreeRow<'_>]) -> Markup {
+pub(super) fn reclaimable_list(view: &PageContext<'_>, rows: &[&TreeRow<'_>]) -> Markup {
     let by_row = rows.iter().map(|row| (&row.figures.name, reclaimable_workloads(row.node)));
     let borrowers: Vec<_> = by_row.filter(|(_, workloads)| !workloads.is_empty()).collect();
     if borrowers.is_empty() {
@@ -30,7 +30,7 @@ pub(super) fn reclaimable_list(view: &View<'_>, rows: &[&TreeRow<'_>]) -> Markup
     }
 }
 
-fn workloads_table(view: &View<'_>, workloads: &[&Workload]) -> Markup {
+fn workloads_table(view: &PageContext<'_>, workloads: &[&Workload]) -> Markup {
     let rows = html! {
         @for workload in workloads.iter().take(WORKLOADS_SHOWN) { (workload_row(view, workload)) }
         @if workloads.len() > WORKLOADS_SHOWN {
@@ -40,7 +40,7 @@ fn workloads_table(view: &View<'_>, workloads: &[&Workload]) -> Markup {
     parts::table(&["Workload", "Holds", "#Priority", "#Has run", "#Unsaved", "Safe from fair sharing until"], &rows)
 }
 
-fn workload_row(view: &View<'_>, workload: &Workload) -> Markup {
+fn workload_row(view: &PageContext<'_>, workload: &Workload) -> Markup {
     let exposure = Exposure::of(view.state(), view.moment.time, workload);
     let safe_until =
         exposure.as_ref().and_then(|exposure| exposure.min_run_time_until.max(exposure.protected_by_loss_until));

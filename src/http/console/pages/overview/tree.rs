@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::rows::{ShareBalance, TreeRow, amount_of};
 use crate::{
-    http::console::{View, chart::percent, parts},
+    http::console::{PageContext, chart::percent, parts},
     model::{Phase, ResourceName},
 };
 
@@ -12,7 +12,7 @@ use crate::{
 const INDENT: &str = "\u{2003}\u{2002}";
 
 /// The table, with each row's quota and usage of one resource, and its legend.
-pub(super) fn tree_table(view: &View<'_>, rows: &[&TreeRow<'_>], resource: &ResourceName) -> Markup {
+pub(super) fn tree_table(view: &PageContext<'_>, rows: &[&TreeRow<'_>], resource: &ResourceName) -> Markup {
     let amounts =
         rows.iter().flat_map(|row| [row.subtree_usage(resource).0, amount_of(&row.figures.quota, resource).0]);
     let full_width = amounts.filter(|amount| amount.is_finite()).fold(f64::MIN_POSITIVE, f64::max);
@@ -44,7 +44,7 @@ pub(super) fn tree_table(view: &View<'_>, rows: &[&TreeRow<'_>], resource: &Reso
 }
 
 /// `full_width` is the amount that fills a meter, which is the same for all rows.
-fn table_row(view: &View<'_>, row: &TreeRow<'_>, resource: &ResourceName, full_width: f64) -> Markup {
+fn table_row(view: &PageContext<'_>, row: &TreeRow<'_>, resource: &ResourceName, full_width: f64) -> Markup {
     let figures = &row.figures;
     let usage = row.subtree_usage(resource);
     let quota = amount_of(&figures.quota, resource);

@@ -2,17 +2,16 @@
 
 use maud::{Markup, html};
 
-use super::{
-    parts,
-    reports::{cell_text, draw_table, draw_table_with, used_hours},
-    view::View,
-};
+use super::reports::{cell_text, draw_table, draw_table_with, used_hours};
 use crate::{
     api::{Baseline, PolicyOutcome, SimulationSummary, Span, WhatIfAnswer},
-    http::problem::{ApiError, ApiResult},
+    http::{
+        console::{PageContext, parts},
+        problem::{ApiError, ApiResult},
+    },
     model::{
         Millis, ResourceName, Seq,
-        parse::{Checked, Manifests, read_manifests},
+        parse::{Checked, Manifests, read_what_if_manifests},
     },
     render::{
         AddSentences,
@@ -30,7 +29,7 @@ const EXAMPLE: &str =
     "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nfairSharing: {strategy: Borrowing}";
 
 /// The answer to the what-if that the address asks, if it asks one, above a form to ask another.
-pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let without = changes_left_out(view)?;
     let form = question_form(view, &without)?;
     let is_asked = !without.is_empty() || view.text("manifests").is_some() || view.text("play").is_some();
@@ -49,12 +48,12 @@ pub(super) fn page(view: &View<'_>) -> ApiResult<Markup> {
     })
 }
 
-fn changes_left_out(view: &View<'_>) -> ApiResult<Vec<Seq>> {
+fn changes_left_out(view: &PageContext<'_>) -> ApiResult<Vec<Seq>> {
     let Some(list) = view.text("without") else { return Ok(Vec::new()) };
     list.split(',').map(|seq| seq.parse().map(Seq).map_err(|error| ApiError::in_field("without", error))).collect()
 }
 
-fn question_form(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
+fn question_form(view: &PageContext<'_>, without: &[Seq]) -> ApiResult<Markup> {
     let changes = review::latest_changes(view.review, view.from, view.to, CHANGES_OFFERED)?.with_sentences();
     Ok(html! {
         form.fields {
@@ -82,9 +81,9 @@ fn question_form(view: &View<'_>, without: &[Seq]) -> ApiResult<Markup> {
 }
 
 /// Plays the what-if, and draws its answer.
-fn play(view: &View<'_>, without: Vec<Seq>) -> ApiResult<Markup> {
+fn play(view: &PageContext<'_>, without: Vec<Seq>) -> ApiResult<Markup> {
     let Checked { value: manifests, warnings } = match view.text("manifests") {
-        Some(text) => read_manifests(text)?,
+        Some(text) => read_what_if_manifests(text)?,
         None => Checked { value: Manifests::default(), warnings: Vec::new() },
     };
     let keeps = match view.get("checkpoint")? {
@@ -98,7 +97,7 @@ fn play(view: &View<'_>, without: Vec<Seq>) -> ApiResult<Markup> {
         from,
         to,
         alternatives: vec![Alternative { name: "what-if".into(), changes, patches, without }],
-        penalty: PreemptionCost { keeps, ..PreemptionCost::default() },
+        cost: PreemptionCost { keeps, ..PreemptionCost::default() },
     };
     crate::store::throttle::throttle_this_thread();
     let answer = WhatIfAnswer { warnings, ..what_if(view.review, &request)? }.with_sentences();

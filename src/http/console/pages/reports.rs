@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
-use super::{parts, view::View};
 use crate::{
     api::{
         AuditCheck, AuditQuery, Diff, DiffQuery, EventTally, Finding, ShareDiff, ShareFigures, UsageQuery, UsageRow,
         When,
     },
-    http::problem::ApiResult,
+    http::{
+        console::{PageContext, parts},
+        problem::ApiResult,
+    },
     model::{QuotaNodeKey, ResourceName},
     render::{
         AddSentences,
@@ -57,7 +59,7 @@ pub(super) fn cell_text(cell: &str) -> String {
 }
 
 /// The form of a report: the range, and the report's own fields, whose names are `own_names`.
-fn report_form(view: &View<'_>, own_names: &[&str], own_fields: &Markup) -> Markup {
+fn report_form(view: &PageContext<'_>, own_names: &[&str], own_fields: &Markup) -> Markup {
     html! {
         form.fields {
             (view.hidden(&[&["from", "to"], own_names].concat()))
@@ -69,7 +71,7 @@ fn report_form(view: &View<'_>, own_names: &[&str], own_fields: &Markup) -> Mark
 }
 
 /// The page that shows what changed in the range.
-pub(super) fn diff(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn diff(view: &PageContext<'_>) -> ApiResult<Markup> {
     let (_, to) = view.span();
     let query = DiffQuery { from: Some(When::Seq(view.from.seq)), to, limit: Some(1) };
     let mut diff = review::diff(view.review, &query)?.with_sentences();
@@ -108,7 +110,7 @@ fn tallies(diff: &Diff) -> [(&'static str, &EventTally); 3] {
 }
 
 /// The first shares of a diff, each with a link to its history and with its queue's counts of events.
-fn share_table(view: &View<'_>, diff: &Diff) -> Markup {
+fn share_table(view: &PageContext<'_>, diff: &Diff) -> Markup {
     let shares = &diff.shares[..diff.shares.len().min(ROWS_SHOWN)];
     let mut table = TableBuilder::extending(tables::share_changes(shares), shares);
     for (title, tally) in tallies(diff) {
@@ -123,7 +125,7 @@ fn share_table(view: &View<'_>, diff: &Diff) -> Markup {
 }
 
 /// The page that shows which guarantees held in the range, the broken ones first.
-pub(super) fn audit(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn audit(view: &PageContext<'_>) -> ApiResult<Markup> {
     let (from, to) = view.span();
     let query = AuditQuery { from, to, limit: Some(FINDINGS_SHOWN), ..AuditQuery::default() };
     let mut audit = review::audit(view.review, &query)?.with_sentences();
@@ -146,7 +148,7 @@ pub(super) fn audit(view: &View<'_>) -> ApiResult<Markup> {
     })
 }
 
-fn broken_check(view: &View<'_>, check: &AuditCheck, all_findings: &[Finding]) -> ApiResult<Markup> {
+fn broken_check(view: &PageContext<'_>, check: &AuditCheck, all_findings: &[Finding]) -> ApiResult<Markup> {
     let findings = all_findings.iter().filter(|finding| finding.kind == check.kind);
     let rows = html! { @for finding in findings { (finding_row(view, finding)?) } };
     Ok(html! {
@@ -158,7 +160,7 @@ fn broken_check(view: &View<'_>, check: &AuditCheck, all_findings: &[Finding]) -
     })
 }
 
-fn finding_row(view: &View<'_>, finding: &Finding) -> ApiResult<Markup> {
+fn finding_row(view: &PageContext<'_>, finding: &Finding) -> ApiResult<Markup> {
     let link = view.link("/", &[("at", &finding.seq)]);
     Ok(html! { tr {
         td { a.time href=(link) title="See the cluster then" { (parts::clock(finding.from)) } }
@@ -168,7 +170,7 @@ fn finding_row(view: &View<'_>, finding: &Finding) -> ApiResult<Markup> {
         }
         td {
             @if let Some(change) = &finding.change {
-                (parts::without(view, change)?)
+                (parts::what_if_button(view, change)?)
             } @else if let Some(workload) = &finding.workload {
                 (parts::workload(view, workload))
             }
@@ -182,7 +184,7 @@ pub(super) fn used_hours(row: &UsageRow, resource: &ResourceName) -> f64 {
 }
 
 /// The page that shows who used how much of one resource in the range.
-pub(super) fn usage(view: &View<'_>) -> ApiResult<Markup> {
+pub(in crate::http::console) fn usage(view: &PageContext<'_>) -> ApiResult<Markup> {
     let (from, to) = view.span();
     let resource = view.resource()?;
     let by = match view.text("label") {
