@@ -3,11 +3,12 @@
 //! `review` and the daemon leave every sentence empty, so each answer must leave through this file.
 
 use axum::{
-    Json,
+    http::header,
     response::{IntoResponse, Response, sse},
 };
 use serde::Serialize;
 
+use super::problem::ApiError;
 use crate::render::AddSentences;
 
 /// The media type of server-sent events.
@@ -26,6 +27,10 @@ impl<T: AddSentences + Serialize> Answer<T> {
 
 impl<T: AddSentences + Serialize> IntoResponse for Answer<T> {
     fn into_response(self) -> Response {
-        Json(self.0.with_sentences()).into_response()
+        // axum's `Json` writes to a buffer that is slow at the many little pieces of a large answer.
+        match serde_json::to_vec(&self.0.with_sentences()) {
+            Ok(json) => ([(header::CONTENT_TYPE, "application/json")], json).into_response(),
+            Err(_) => ApiError::bug().into_response(),
+        }
     }
 }
