@@ -13,6 +13,8 @@ use crate::model::{
 pub const MAX_POD_SETS: usize = 18;
 /// How many resources a pod may request.
 pub(super) const MAX_REQUESTS: usize = 64;
+/// A submission is kept in memory and in the log with its aliases written out, so that is the size that counts.
+const MAX_EXPANDED_BYTES: usize = 512 << 10;
 const MAX_POD_COUNT: u32 = i32::MAX as u32;
 
 /// The values that a submission gets for the fields that it leaves out.
@@ -26,6 +28,14 @@ pub struct SubmissionDefaults {
 
 /// Reads the fields of a submission, as the API and scenarios have them.
 pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: SubmissionDefaults) -> Option<Submission> {
+    if fields.whole().expanded_bytes() > MAX_EXPANDED_BYTES {
+        let limit = MAX_EXPANDED_BYTES >> 10;
+        fields
+            .whole()
+            .error(format_args!("this submission is over {limit} KiB with its aliases written out; shorten it"));
+        fields.ignore_others();
+        return None;
+    }
     let name = fields.required("name");
     let queue = fields.required("queue");
     let namespace = fields.parse::<NamespaceName>("namespace");

@@ -61,6 +61,19 @@ impl DocumentNode {
         }
     }
 
+    /// About how many bytes this node would take with its aliases written out: its text, and one for each value.
+    pub(super) fn expanded_bytes(&self) -> usize {
+        let contents = match &self.value {
+            DocumentValue::Null => 0,
+            DocumentValue::String(text) | DocumentValue::Unquoted(text) => text.len(),
+            DocumentValue::List(items) => items.iter().map(Self::expanded_bytes).sum(),
+            DocumentValue::Map(entries) => {
+                entries.iter().map(|entry| entry.key.len() + entry.node.expanded_bytes()).sum()
+            }
+        };
+        contents + 1
+    }
+
     /// Whether this node is null, which in YAML includes a key with nothing after it.
     pub(super) fn is_null(&self) -> bool {
         matches!(self.value, DocumentValue::Null)

@@ -9,6 +9,8 @@ use crate::model::parse::Problem;
 
 /// How many values aliases may add to those that are written out. A few nested aliases can stand for billions.
 const MAX_ALIASED_VALUES: usize = 1_000_000;
+/// How many bytes of text aliases may add. One alias of a long string counts as only one value.
+const MAX_ALIASED_BYTES: usize = 32 << 20;
 /// The parser's anchor id for a value without an anchor.
 const NO_ANCHOR: usize = 0;
 const MERGE_KEY: &str = "<<";
@@ -22,7 +24,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<DocumentNode>, Problem> {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let node = DocumentNode { line, value: scalar(&value, style, tag.as_deref()) };
-                builder.add(SizedNode { node, values: 1, depth: 0 }, anchor_id)?;
+                builder.add(SizedNode { node, values: 1, bytes: value.len(), depth: 0 }, anchor_id)?;
             }
             Event::SequenceStart { anchor_id, .. } => builder.open(CollectionKind::List, anchor_id, line)?,
             Event::MappingStart { anchor_id, .. } => builder.open(CollectionKind::Map, anchor_id, line)?,
@@ -56,6 +58,7 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> DocumentValue {
 struct SizedNode {
     node: DocumentNode,
     values: usize,
+    bytes: usize,
     depth: usize,
 }
 
@@ -80,6 +83,7 @@ struct YamlTreeBuilder {
     open: Vec<OpenCollection>,
     anchors: HashMap<usize, SizedNode>,
     aliased_values: usize,
+    aliased_bytes: usize,
 }
 
 impl YamlTreeBuilder {
@@ -91,13 +95,14 @@ impl YamlTreeBuilder {
     fn close(&mut self) -> Result<(), Problem> {
         let Some(OpenCollection { kind, anchor, line, children }) = self.open.pop() else { return Ok(()) };
         let values = 1 + children.iter().map(|child| child.values).sum::<usize>();
+        let bytes = children.iter().map(|child| child.bytes).sum();
         let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
         let nodes = children.into_iter().map(|child| child.node);
         let value = match kind {
             CollectionKind::List => DocumentValue::List(nodes.collect()),
             CollectionKind::Map => DocumentValue::Map(map_entries(nodes)?.into()),
         };
-        self.add(SizedNode { node: DocumentNode { line, value }, values, depth }, anchor)
+        self.add(SizedNode { node: DocumentNode { line, value }, values, bytes, depth }, anchor)
     }
 
     fn add_alias(&mut self, anchor: usize, line: u32) -> Result<(), Problem> {
@@ -107,6 +112,11 @@ impl YamlTreeBuilder {
         self.aliased_values += anchored.values;
         if self.aliased_values > MAX_ALIASED_VALUES {
             let message = format!("aliases add more than {MAX_ALIASED_VALUES} values; use fewer");
+            return Err(Problem::at_line(line, message));
+        }
+        self.aliased_bytes += anchored.bytes;
+        if self.aliased_bytes > MAX_ALIASED_BYTES {
+            let message = format!("aliases add more than {} MiB; use fewer", MAX_ALIASED_BYTES >> 20);
             return Err(Problem::at_line(line, message));
         }
         self.add(anchored, NO_ANCHOR)

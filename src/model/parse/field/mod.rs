@@ -37,6 +37,11 @@ impl<'a> Field<'a> {
         Self { node, object: None, path: String::new(), report }
     }
 
+    /// About how many bytes the field would take with its aliases written out.
+    pub(super) fn expanded_bytes(&self) -> usize {
+        self.node.expanded_bytes()
+    }
+
     /// Makes this field the top of the named object. Problems below it name the object, and their paths start here.
     pub fn of_object(self, object: &str) -> Self {
         Self { object: Some(printable(object).into()), path: String::new(), ..self }
