@@ -1,18 +1,18 @@
 //! Shares over time. They are read from the stored series, and need no fold of the log.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use super::{
     local_queues::local_queue_series,
     plot::{Grid, Plotter},
 };
 use crate::{
-    api::{ContinueToken, HistoryQuery, ShareHistory, SharePoint, ShareSeries},
-    model::{Millis, QuotaNodeKey},
+    api::{ContinueToken, HistoryQuery, LogPoint, ShareHistory, SharePoint, ShareSeries},
+    model::{Millis, QuotaNodeKey, Seq},
     review::{
-        error::Result,
+        error::{Result, ReviewError},
         moments::positive,
-        paging::{checked_limit, last_key},
+        paging::{checked_limit, last_key, list_point},
         query::quota::{ShareInput, local_queues_ordered_by_usage, no_such_node, parse_nodes, sum_share_figures},
         reader::Review,
     },
@@ -22,20 +22,44 @@ use crate::{
 /// How many series a page has unless the query says otherwise.
 const DEFAULT_SERIES: usize = 100;
 
+/// Where a page of a history ended. It holds the span's start, because one such as `1h ago` would move between pages.
+struct HistoryCursor {
+    from: LogPoint,
+    last_listed: QuotaNodeKey,
+}
+
+impl fmt::Display for HistoryCursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}~{}~{}", self.from.seq.0, self.from.time, self.last_listed)
+    }
+}
+
+impl FromStr for HistoryCursor {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let [seq, time, node] = text.split('~').collect::<Vec<_>>()[..] else { anyhow::bail!("not three parts") };
+        Ok(Self { from: LogPoint { seq: Seq(seq.parse()?), time: time.parse()? }, last_listed: node.parse()? })
+    }
+}
+
 /// One page of the share series of some queues and cohorts.
 pub fn share_history(review: &Review<'_>, query: &HistoryQuery) -> Result<ShareHistory> {
-    let (from, to) = review.span(query.from.as_ref(), query.to.as_ref(), Some(Millis::DAY))?;
+    let (from, to) = history_span(review, query)?;
     let ends = [review.reader.state_at(from.seq)?, review.reader.state_at(to.seq)?];
     let mut nodes = match &query.node {
         Some(list) => parse_nodes(list)?,
         None => ends.iter().flat_map(|state| state.nodes().map(|node| node.key().clone())).collect(),
     };
-    let last_listed = last_key::<QuotaNodeKey>(query.next.as_ref())?;
+    let last_listed = last_key::<HistoryCursor>(query.next.as_ref())?.map(|cursor| cursor.last_listed);
     let limit = checked_limit(query.limit, DEFAULT_SERIES)?;
     nodes.sort();
     nodes.dedup();
     nodes.retain(|node| Some(node) > last_listed.as_ref());
-    let next = (nodes.len() > limit).then(|| ContinueToken { at: to, after: nodes[limit - 1].to_string() });
+    let next = (nodes.len() > limit).then(|| ContinueToken {
+        at: to,
+        after: HistoryCursor { from, last_listed: nodes[limit - 1].clone() }.to_string(),
+    });
     nodes.truncate(limit);
 
     let mut local_queues = BTreeSet::new();
@@ -62,6 +86,19 @@ pub fn share_history(review: &Review<'_>, query: &HistoryQuery) -> Result<ShareH
         gaps: review.gaps(from.time, to.time)?,
         next,
     })
+}
+
+/// The span of a page, which is that of the first page.
+fn history_span(review: &Review<'_>, query: &HistoryQuery) -> Result<(LogPoint, LogPoint)> {
+    let Some(token) = &query.next else {
+        return review.span(query.from.as_ref(), query.to.as_ref(), Some(Millis::DAY));
+    };
+    let to = list_point(review, None, Some(token))?;
+    let from = last_key::<HistoryCursor>(Some(token))?.map_or(to, |cursor| cursor.from);
+    if from.seq > to.seq || from.time > to.time {
+        return Err(ReviewError::invalid("continue", ContinueToken::FOREIGN));
+    }
+    Ok((from, to))
 }
 
 fn share_series(
