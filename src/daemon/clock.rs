@@ -4,9 +4,12 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::model::Time;
+use crate::model::{Millis, Time};
 
-/// Log time runs at most a tenth faster or slower than real time, so a jump neither fires nor freezes timers.
+/// The longest downtime that is taken on trust. A clock that claims more is more likely to be wrong, and log time could
+/// never be set back.
+pub(super) const MAX_PLAUSIBLE_DOWNTIME: Millis = Millis::DAY.times(30);
+/// Log time that is ahead of the wall clock runs a tenth slower than real time, so that timers do not freeze.
 const SLEW_DIVISOR: i128 = 10;
 const NANOS_PER_MILLI: i128 = 1_000_000;
 
@@ -15,7 +18,9 @@ pub fn wall() -> Time {
     jiff::Timestamp::now().into()
 }
 
-/// A clock that runs with the monotonic clock, and slews gradually towards the wall clock.
+/// A clock that follows the wall clock forward at once, and waits gradually for a wall clock that is behind it.
+///
+/// A host that sleeps stops the monotonic clock, so only the wall clock tells how long it was away.
 #[derive(Debug)]
 pub struct Clock(Mutex<LastTick>);
 
@@ -45,13 +50,19 @@ impl Clock {
         self.at(Instant::now(), jiff::Timestamp::now())
     }
 
+    /// How far log time is ahead of the wall clock. It is negative while an implausible jump is not being followed.
+    pub fn skew(&self) -> Millis {
+        self.now() - wall()
+    }
+
     /// Advances the clock to the given readings of the machine's two clocks, and returns the log time.
     pub fn at(&self, monotonic: Instant, wall: jiff::Timestamp) -> Time {
         let mut last = self.0.lock();
         let elapsed = monotonic.saturating_duration_since(last.monotonic).as_nanos() as i128;
         let unslewed = last.log_nanos + elapsed;
-        let max_slew = elapsed / SLEW_DIVISOR;
-        last.log_nanos = wall.as_nanosecond().clamp(unslewed - max_slew, unslewed + max_slew);
+        let wall = wall.as_nanosecond();
+        let is_implausible = wall - unslewed > i128::from(MAX_PLAUSIBLE_DOWNTIME.0) * NANOS_PER_MILLI;
+        last.log_nanos = if is_implausible { unslewed } else { wall.max(unslewed - elapsed / SLEW_DIVISOR) };
         last.monotonic = last.monotonic.max(monotonic);
         Time(last.log_nanos.div_euclid(NANOS_PER_MILLI) as i64)
     }
@@ -86,9 +97,14 @@ mod tests {
     }
 
     #[test]
-    fn a_jump_of_the_wall_clock_is_made_up_at_a_tenth_of_real_time() {
-        assert_eq!(log_seconds([(100, 125), (200, 225), (300, 325)]), [110, 220, 325]);
+    fn a_jump_forward_is_followed_at_once_and_a_jump_back_gradually() {
+        assert_eq!(log_seconds([(100, 28_900), (200, 29_000)]), [28_900, 29_000]);
         assert_eq!(log_seconds([(100, -3600), (200, -3500)]), [90, 180]);
+    }
+
+    #[test]
+    fn an_implausible_jump_forward_leaves_no_trace_once_the_clock_is_right_again() {
+        assert_eq!(log_seconds([(100, 300 * 86_400), (200, 200)]), [100, 200]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use prometheus_client::metrics::{
 };
 
 use crate::{
-    model::{Entry, Event, Preempted},
+    model::{Entry, Event, Preempted, PreemptionReason},
     state::State,
 };
 
@@ -49,6 +49,22 @@ impl Default for Counters {
 }
 
 impl Counters {
+    /// Gives every ClusterQueue its series at 0. Prometheus cannot see an increase in a series that was not there before.
+    pub fn create_missing_series(&self, state: &State) {
+        for queue in state.nodes() {
+            let Some(name) = queue.queue_name() else { continue };
+            let queue_label = || ("cluster_queue", name.to_string());
+            self.admissions.get_or_create(&vec![queue_label()]).inc_by(0);
+            for reason in PreemptionReason::ALL {
+                self.preemptions.get_or_create(&vec![queue_label(), ("reason", reason.to_string())]).inc_by(0);
+            }
+            for status in queue.flavor_resources() {
+                let labels = vec![queue_label(), ("resource", status.flavor_resource.resource.to_string())];
+                self.preempted_resources.get_or_create(&labels).inc_by(0.0);
+            }
+        }
+    }
+
     /// Counts the admissions and preemptions of a committed entry. `state` is from soon after the entry.
     pub(super) fn count(&self, entry: &Entry, state: &State) {
         for (_, event) in &entry.events {

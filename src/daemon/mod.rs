@@ -26,6 +26,7 @@
 //!
 //! `start.rs` spawns the first two. A read-only daemon has neither.
 
+mod activity;
 mod clock;
 mod counters;
 mod error;
@@ -46,6 +47,7 @@ use std::{
     time::Duration,
 };
 
+use activity::WriterActivity;
 pub use clock::{Clock, wall};
 pub use counters::{Counters, MetricLabels};
 pub use error::{StartError, WriteError};
@@ -59,7 +61,7 @@ pub use writer::{TokenChange, WorkloadChange, WorkloadReceipt};
 
 use crate::{
     engine::{ObjectChanges, ObservedEvents, Origin, WorkloadTarget},
-    model::{LevelDemands, LogMode, PoolName, Submission},
+    model::{LevelDemands, LogMode, Millis, PoolName, Submission},
     review::{Cancel, Review, ReviewError},
     store::{Keyring, StoreError, log::Log, postgres::LEADER_TIMEOUT, projections::Projections},
 };
@@ -86,10 +88,20 @@ pub struct Daemon {
     writer: Option<WriterHandle>,
 }
 
+/// The signs of trouble that only a running daemon knows. A read-only daemon has none.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Health {
+    /// How long the writer has been at its present group of writes and timers.
+    pub writer_busy_for: Duration,
+    /// How far log time is ahead of the wall clock.
+    pub clock_skew: Millis,
+}
+
 /// What the daemon keeps of its writer thread.
 struct WriterHandle {
     mode: LogMode,
     clock: Arc<Clock>,
+    activity: Arc<WriterActivity>,
     /// `None` unless the log is shared.
     replica_status: Option<watch::Receiver<ReplicaStatus>>,
     inbox: SyncSender<WriterRequest>,
@@ -145,6 +157,12 @@ impl Daemon {
     /// Whether the daemon was opened without a writer.
     pub fn is_read_only(&self) -> bool {
         self.writer.is_none()
+    }
+
+    /// The signs of trouble that only the running daemon knows.
+    pub fn health(&self) -> Health {
+        let Some(writer) = &self.writer else { return Health::default() };
+        Health { writer_busy_for: writer.activity.busy_for(), clock_skew: writer.clock.skew() }
     }
 
     /// A consistent view of all durable entries, for answering queries.

@@ -3,18 +3,24 @@
 //! A replica follows until the leader falls silent and it wins the lead. It then leads until a commit fails.
 
 use std::{
-    sync::mpsc::{Receiver, RecvTimeoutError},
+    sync::mpsc::{self, Receiver, RecvTimeoutError},
+    thread,
     time::{Duration, Instant},
 };
 
 use super::{
     MAX_QUEUED_WRITES, ReplicaRole, StartError, WriteError,
-    writer::{Writer, WriterRequest, WriterResources},
+    activity::WriterActivity,
+    writer::{HEARTBEAT_INTERVAL, Writer, WriterRequest, WriterResources},
 };
 use crate::{
     engine::Engine,
     model::Object,
-    store::{Result, StoreError, postgres::HeadStatus, projections::Projections},
+    store::{
+        Result, StoreError,
+        postgres::{Database, HeadStatus},
+        projections::Projections,
+    },
 };
 
 /// How often an idle follower asks the database for new entries.
@@ -44,8 +50,15 @@ pub(super) fn run(
     while follow(&mut resources, own_url, inbox)? == FollowerExit::WonLead {
         let state = projections.peek(Clone::clone)?;
         objects.retain(|object| state.objects().get(&object.key) == objects_at_start.get(&object.key));
+        let database = resources.database.as_ref().ok_or(StoreError::Fenced)?.with_own_connection();
+        let activity = resources.activity.clone();
         let mut writer = Writer::new(Engine::new(state), resources);
-        let outcome = lead(&mut writer, &mut objects, inbox);
+        let outcome = thread::scope(|scope| {
+            // Dropped when the term ends, which ends the other thread.
+            let (_in_term, term_ended) = mpsc::channel();
+            scope.spawn(|| keep_the_lead_while_deciding(database, &activity, term_ended));
+            lead(&mut writer, &mut objects, inbox)
+        });
         let is_stopping = writer.is_stopping();
         // This drops the unsent replies, which tells their callers that their writes may or may not be in the log.
         resources = writer.into_resources();
@@ -75,6 +88,20 @@ fn lead(writer: &mut Writer, objects: &mut Vec<Object>, inbox: &Receiver<WriterR
     }
     objects.clear();
     writer.run(inbox)
+}
+
+/// Sends the heartbeats that the writer cannot send during a long decision.
+///
+/// A successor would only begin the same decision again. A writer that waits for its disk is left to be replaced.
+fn keep_the_lead_while_deciding(mut database: Database, activity: &WriterActivity, term_ended: Receiver<()>) {
+    while term_ended.recv_timeout(HEARTBEAT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        if activity.is_deciding()
+            && activity.busy_for() >= HEARTBEAT_INTERVAL
+            && let Err(error) = database.keep_the_lead()
+        {
+            tracing::warn!(%error, "a heartbeat failed during a long decision");
+        }
+    }
 }
 
 /// Copies the leader's entries, and refuses all requests.

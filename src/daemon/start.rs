@@ -15,7 +15,9 @@ use tokio::sync::watch;
 
 use super::{
     Clock, Counters, Daemon, MAX_PENDING_PER_QUEUE, MAX_QUEUED_WRITES, ReplicaRole, ReplicaStatus, StartError,
-    WriterHandle, replica, wall,
+    WriterHandle,
+    clock::MAX_PLAUSIBLE_DOWNTIME,
+    replica, wall,
     watchers::WatchersGuard,
     writer::{Writer, WriterResources},
 };
@@ -23,16 +25,17 @@ use crate::{
     engine::{Command, Engine, ObservedEvents, Origin},
     model::{LogMode, Millis, Object, Seq, Time},
     review::{Cancel, Review, ReviewError},
+    state::State,
     store::{
         Durability, Keyring, StoreError,
-        log::{Appender, Log, SEAL_EVENTS},
+        log::{Appender, SEAL_EVENTS},
         postgres::{Database, DatabaseAddress},
         projections::Projections,
         write_atomically,
     },
 };
 
-/// How far the wall clock may be ahead of the log's end without `--allow-time-jump`.
+/// How far the wall clock may be ahead of the log's end without `--allow-time-jump`, if no workload holds quota.
 const MAX_TIME_JUMP: Millis = Millis::DAY.times(366);
 /// The file that marks a folder as holding only a copy of a log in PostgreSQL.
 const COPY_MARKER_FILE: &str = "copy";
@@ -44,7 +47,7 @@ pub struct DaemonOptions {
     pub replication: Option<ReplicationConfig>,
     /// Objects to apply at the start, like any other manifests.
     pub objects: Vec<Object>,
-    /// Whether to start even if the wall clock is more than a year ahead of the log.
+    /// Whether to start even if the wall clock is implausibly far ahead of the log.
     pub allow_time_jump: bool,
     /// How many workloads may be pending in one ClusterQueue.
     pub max_pending_per_queue: usize,
@@ -85,25 +88,26 @@ pub(super) fn start_daemon(
         None => (None, None),
     };
 
-    // 1. Open the store, and check that this daemon may continue its log.
+    // 1. Open the store.
     let resources = open_store(dir, database, seal_events, max_pending_per_queue)?;
     let log = resources.appender.log().clone();
-    let now = wall();
-    if !allow_time_jump {
-        check_wall_clock(&log, now)?;
-    }
 
-    // 2. Fold the log. The engine starts from a copy of the readers' state.
+    // 2. Fold the log, and check that this daemon may continue it. The engine starts from a copy of the readers' state.
     let mut projections = Projections::open(log)?;
     projections.chunk_weight = seal_events as usize / 4;
     let projections = Arc::new(projections);
     let mut engine = resume_engine(&projections, mode)?;
+    let now = wall();
+    if !allow_time_jump {
+        check_wall_clock(engine.state(), now)?;
+    }
 
     // 3. Keep the ends of what is shared with the writer, before its thread takes the resources.
     let watchers = resources.watchers.share();
     let counters = resources.counters.clone();
     let keyring = resources.keyring.subscribe();
     let clock = resources.clock.clone();
+    let activity = resources.activity.clone();
     let replica_status = own_url.is_some().then(|| resources.replica_status.subscribe());
     let (inbox, requests) = mpsc::sync_channel(MAX_QUEUED_WRITES);
 
@@ -124,7 +128,7 @@ pub(super) fn start_daemon(
             writer.into_resources().appender.close()
         })
     };
-    let writer = WriterHandle { mode, clock, replica_status, inbox, thread: Mutex::new(Some(thread)) };
+    let writer = WriterHandle { mode, clock, activity, replica_status, inbox, thread: Mutex::new(Some(thread)) };
     Ok(Daemon { projections, watchers, counters, keyring, writer: Some(writer) })
 }
 
@@ -150,6 +154,7 @@ fn open_store(
         database,
         replica_status: watch::Sender::new(status),
         clock: Arc::new(clock),
+        activity: Arc::default(),
         watchers: WatchersGuard::default(),
         counters: Counters::default(),
         keyring: watch::Sender::new(Arc::new(keyring)),
@@ -165,10 +170,13 @@ fn open_store(
 }
 
 /// Refuses a wall clock that is far ahead of the log, since log time could never be set back.
-fn check_wall_clock(log: &Log, now: Time) -> Result<(), StartError> {
-    let head = log.head();
-    if head.seq > Seq(0) && now - head.time > MAX_TIME_JUMP {
-        return Err(StartError::TimeJump { last: head.time, now });
+///
+/// Workloads that hold quota would be billed for the whole gap, so less is then taken on trust.
+fn check_wall_clock(state: &State, now: Time) -> Result<(), StartError> {
+    let is_quota_held = state.workloads().iter().any(|workload| workload.held().is_some());
+    let max_gap = if is_quota_held { MAX_PLAUSIBLE_DOWNTIME } else { MAX_TIME_JUMP };
+    if state.seq() > Seq(0) && now - state.time() > max_gap {
+        return Err(StartError::TimeJump { last: state.time(), now });
     }
     Ok(())
 }
@@ -202,11 +210,17 @@ fn spawn_threads(
 }
 
 /// Folds new entries even while nobody reads, so that the next query and the next start are quick.
+///
+/// A failure, such as having too many files open, may pass. So it is logged once, and the fold is tried again.
 fn run_projector(projections: &Projections, writer_ended: Receiver<()>) {
+    let mut is_failing = false;
     while writer_ended.recv_timeout(PROJECTOR_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-        if let Err(error) = projections.apply_new_entries() {
-            tracing::error!(%error, "the readers cannot follow the log");
-            return;
+        let result = projections.apply_new_entries();
+        if let Err(error) = &result
+            && !is_failing
+        {
+            tracing::error!(%error, "the readers cannot follow the log, and will keep trying");
         }
+        is_failing = result.is_err();
     }
 }

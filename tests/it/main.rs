@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod architecture;
 mod cli;
+mod clock;
 mod conformance;
 mod console;
 mod copies;

@@ -306,3 +306,53 @@ fn a_leader_ends_on_sigterm_even_if_its_last_commit_fails() {
         postgres.sql("UPDATE fairlog_head SET beat = NULL");
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_first_host_that_accepts_and_says_nothing_is_passed_over() {
+    let postgres = Postgres::start();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = postgres.url("postgres").replace('@', &format!("@{},", silent.local_addr().unwrap()));
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_shared(&["--log", &format!("{url}?connect_timeout=2")]);
+    daemon.post("/v1/apply", contended());
+    assert_eq!(daemon.submit(job("a/w", 1, json!({})))["phase"], "Admitted");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_leader_keeps_its_lead_through_a_long_decision() {
+    const JOBS: u32 = 250;
+    let postgres = Postgres::start();
+    let hosts = [Host::new(&postgres), Host::new(&postgres)];
+    let daemons = hosts.each_ref().map(Host::serve);
+    let api = &daemons[leader(&daemons)];
+    let quotas = json!([{"name": "cpu", "nominalQuota": JOBS * 5 / 2}, {"name": "memory", "nominalQuota": "1000Ti"}]);
+    let groups = json!([{"coveredResources": ["cpu", "memory"], "flavors": [{"name": "a100", "resources": quotas}]}]);
+    let queue = |stop_policy: &str| {
+        let preemption = json!({"withinClusterQueue": "LowerPriority"});
+        kueue(
+            "ClusterQueue",
+            "sweeps",
+            json!({"resourceGroups": groups, "preemption": preemption, "stopPolicy": stop_policy, "namespaceSelector": {}}),
+        )
+    };
+    let submit = |name: String, cpu: u32, memory: u32, priority: i32| {
+        let pod_sets = json!([{"requests": {"cpu": cpu, "memory": format!("{memory}Mi")}}]);
+        api.submit(job(&format!("sweeps/{name}"), 0, json!({"podSets": pod_sets, "priority": priority})));
+    };
+    api.post("/v1/apply", json!([queue("None"), local_queue("sweeps", "sweeps", json!({}))]));
+    submit("large".into(), JOBS, 1, 0);
+    submit("medium".into(), JOBS / 2, 1, 0);
+    (0..JOBS).for_each(|n| submit(format!("running-{n}"), 1, 1024, -10));
+    api.post("/v1/apply", queue("Hold"));
+    (0..JOBS).for_each(|n| submit(format!("blocked-{n}"), 2 * JOBS, 1024 + n, 0));
+    (0..JOBS / 2).for_each(|n| submit(format!("waiting-{n}"), 1, 1024, -10));
+    api.post("/v1/apply", queue("None"));
+
+    // Each of the admissions that follow examines every blocked workload.
+    let term = postgres.sql("SELECT term FROM fairlog_head");
+    api.post("/v1/workloads/sweeps/medium/finish", "");
+    assert_eq!(api.phase("sweeps/waiting-0"), "Admitted");
+    assert_eq!(postgres.sql("SELECT term FROM fairlog_head"), term);
+}

@@ -74,8 +74,8 @@ fn decay_has_the_same_bits_on_every_platform() {
 }
 
 #[test]
-fn log_time_follows_a_jump_of_the_wall_clock_only_gradually() {
-    for (jump_seconds, advance_millis) in [(3600, 110_000), (-3600, 90_000), (2, 102_000)] {
+fn log_time_follows_the_wall_clock_forward_at_once_and_back_only_gradually() {
+    for (jump_seconds, advance_millis) in [(3600, 3_700_000), (-3600, 90_000), (2, 102_000)] {
         let clock = Clock::starting_at(Time(1_000_000_000));
         let start = Instant::now();
         let wall = jiff::Timestamp::from_second(1_000_100 + jump_seconds).unwrap();

@@ -5,13 +5,39 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use crate::{
     model::{Entry, Event, Submission, WorkloadKey, lease_with_margin},
     state::State,
 };
+
+/// A writer that can hear renewals begins a round several times in this time.
+const MAX_TICK: Duration = Duration::from_secs(1);
+
+/// The time by which leases run. It stands still while the writer cannot hear a renewal, as when the daemon is paused.
+pub(super) struct LeaseClock {
+    now: Instant,
+    last_tick: Instant,
+}
+
+impl LeaseClock {
+    pub fn starting_at(now: Instant) -> Self {
+        Self { now, last_tick: now }
+    }
+
+    /// Advances the clock, once in each round of the writer, to the monotonic clock's reading.
+    pub fn tick(&mut self, monotonic: Instant) {
+        self.now += monotonic.saturating_duration_since(self.last_tick).min(MAX_TICK);
+        self.last_tick = monotonic;
+    }
+
+    /// The time as of the last tick.
+    pub fn now(&self) -> Instant {
+        self.now
+    }
+}
 
 /// The deadline of every live workload that has a lease.
 #[derive(Default)]
@@ -65,7 +91,7 @@ impl Leases {
 
 #[cfg(test)]
 mod tests {
-    use std::{sync::Arc, time::Duration};
+    use std::sync::Arc;
 
     use super::*;
     use crate::{

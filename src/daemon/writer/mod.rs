@@ -27,7 +27,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use leases::Leases;
+use leases::{LeaseClock, Leases};
 use limits::{DiskSpace, FinishedUids, check_pending_limit};
 pub use receipts::WorkloadReceipt;
 pub(super) use receipts::{Applied, PoolView, WorkloadView};
@@ -35,10 +35,10 @@ use request::HeldReply;
 pub use request::WorkloadChange;
 pub(super) use request::{ReplySender, WriterRequest};
 use resources::LeaderCheck;
-pub(super) use resources::WriterResources;
+pub(super) use resources::{HEARTBEAT_INTERVAL, WriterResources};
 pub use tokens::TokenChange;
 
-use super::{StartError, WriteError};
+use super::{StartError, WriteError, activity::WriterPhase};
 use crate::{
     engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, Refusal, WorkloadTarget},
     model::{Entry, LevelDemands, Millis, Object, Outcome, Phase, PoolName, Submission, Time, WorkloadKey},
@@ -53,12 +53,23 @@ const MAX_GROUP_TIME: Duration = Duration::from_millis(10);
 const MAX_SLEEP: Millis = Millis(250);
 /// A timer that is overdue by this much fires at the present time, not at its own.
 const MAX_TIMER_DELAY: Millis = Millis::SECOND;
+/// A smaller difference between log time and the wall clock is an ordinary correction of the clock.
+const MAX_CLOCK_SKEW: Millis = Millis::SECOND.times(60);
+
+/// What a group has left of the inbox.
+#[derive(PartialEq)]
+enum InboxState {
+    Empty,
+    MayHaveMore,
+}
 
 /// The engine, and all that it has decided but not yet committed.
 pub(super) struct Writer {
     engine: Engine,
     resources: WriterResources,
     leases: Leases,
+    lease_clock: LeaseClock,
+    was_clock_skewed: bool,
     finished_uids: FinishedUids,
     disk: DiskSpace,
     is_stopping: bool,
@@ -72,8 +83,11 @@ pub(super) struct Writer {
 impl Writer {
     /// A writer whose `engine` is at the end of the log in `resources`.
     pub fn new(engine: Engine, resources: WriterResources) -> Self {
+        let lease_clock = LeaseClock::starting_at(Instant::now());
         Self {
-            leases: Leases::all_renewed(engine.state(), Instant::now()),
+            leases: Leases::all_renewed(engine.state(), lease_clock.now()),
+            lease_clock,
+            was_clock_skewed: false,
             engine,
             resources,
             finished_uids: FinishedUids::default(),
@@ -87,6 +101,7 @@ impl Writer {
 
     /// Drops the engine and all that is uncommitted, and hands back the store.
     pub fn into_resources(self) -> WriterResources {
+        self.resources.activity.end_round();
         self.resources
     }
 
@@ -99,6 +114,7 @@ impl Writer {
     ///
     /// Overdue timers fire once, with the start. If the manifests are refused, nothing is committed.
     pub fn log_start(&mut self, missed: Vec<ObservedEvents>, objects: Vec<Object>) -> Result<(), StartError> {
+        self.resources.activity.enter(WriterPhase::Deciding);
         self.observe(missed);
         let now = self.resources.clock.now();
         self.decide(now, &Origin::fairlog(), vec![Command::Start(env!("CARGO_PKG_VERSION").into())])?;
@@ -109,11 +125,17 @@ impl Writer {
     /// Serves requests until told to stop. After an error the engine may be ahead of the log, and must not be used.
     pub fn run(&mut self, inbox: &Receiver<WriterRequest>) -> Result<(), StoreError> {
         loop {
+            self.resources.activity.end_round();
             let first_request = self.wait_for_work(inbox);
+            self.resources.activity.enter(WriterPhase::Deciding);
+            self.report_clock_skew();
             self.disk.refresh(self.resources.appender.log())?;
             self.fire_timers();
-            self.decide_group(first_request.into_iter().chain(inbox.try_iter()));
-            self.expire_leases();
+            self.lease_clock.tick(Instant::now());
+            // A renewal may be among the requests that still wait.
+            if self.decide_group(first_request.into_iter().chain(inbox.try_iter())) == InboxState::Empty {
+                self.expire_leases();
+            }
             self.commit()?;
             self.send_replies();
             if self.is_stopping {
@@ -152,27 +174,50 @@ impl Writer {
     }
 
     /// Decides a group of requests. Even a refusal is held until the commit, because it may rest on an earlier entry.
-    fn decide_group(&mut self, requests: impl Iterator<Item = WriterRequest>) {
+    fn decide_group(&mut self, requests: impl Iterator<Item = WriterRequest>) -> InboxState {
         let began = Instant::now();
-        for request in requests.take(MAX_GROUP_REQUESTS) {
+        for request in requests {
             let Some(reply) = self.handle(request) else { continue };
             self.held_replies.push(reply);
-            if began.elapsed() > MAX_GROUP_TIME {
-                break;
+            if self.held_replies.len() >= MAX_GROUP_REQUESTS || began.elapsed() > MAX_GROUP_TIME {
+                return InboxState::MayHaveMore;
             }
         }
+        InboxState::Empty
+    }
+
+    /// Logs that log time has left the wall clock, once each time that it does.
+    fn report_clock_skew(&mut self) {
+        let skew = self.resources.clock.skew();
+        let is_skewed = skew.0.abs() > MAX_CLOCK_SKEW.0;
+        if is_skewed && !self.was_clock_skewed {
+            if skew > Millis::ZERO {
+                tracing::error!(
+                    "the log is {skew} ahead of this machine's clock, so new events get times that have not come yet. Set \
+                     the clock if it is wrong. If a wrong clock moved the log, see `fairlog salvage --until`"
+                );
+            } else {
+                tracing::error!(
+                    "this machine's clock has jumped {} ahead, and the log does not follow. Set the clock if it is wrong. \
+                     If it is right, restart the daemon with --allow-time-jump",
+                    Millis(-skew.0)
+                );
+            }
+        }
+        self.was_clock_skewed = is_skewed;
     }
 
     fn expire_leases(&mut self) {
         if !self.disk.has_room_for_timers() {
             return;
         }
-        for key in self.leases.expired(Instant::now()) {
+        for key in self.leases.expired(self.lease_clock.now()) {
             let _ = self.change_workload(&Origin::fairlog(), key.into(), WorkloadChange::Finish(Outcome::LeaseExpired));
         }
     }
 
     fn commit(&mut self) -> Result<(), StoreError> {
+        self.resources.activity.enter(WriterPhase::Committing);
         let check = if self.held_replies.is_empty() { LeaderCheck::OnHeartbeat } else { LeaderCheck::Now };
         self.resources.commit(&self.uncommitted_entries, self.uncommitted_keyring.take(), check)?;
         for entry in self.uncommitted_entries.drain(..) {
@@ -300,7 +345,7 @@ impl Writer {
         let state = self.engine.state();
         let workload = state.workload(&key).filter(|workload| uid.is_none_or(|uid| uid == workload.submission.uid));
         let workload = workload.ok_or(Refusal::UnknownWorkload(key))?;
-        self.leases.renew(&workload.submission, Instant::now());
+        self.leases.renew(&workload.submission, self.lease_clock.now());
         Ok(review::workload_view(state, workload))
     }
 
@@ -311,7 +356,7 @@ impl Writer {
         self.resources.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
         let changed = decided.entry.is_some();
         if let Some(entry) = decided.entry {
-            self.leases.track(&entry, Instant::now());
+            self.leases.track(&entry, self.lease_clock.now());
             self.uncommitted_entries.push(entry);
         }
         decided.results.into_iter().collect::<Result<(), _>>()?;

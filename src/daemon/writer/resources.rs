@@ -8,13 +8,13 @@ use std::{
 use tokio::sync::watch;
 
 use crate::{
-    daemon::{Clock, Counters, ReplicaRole, ReplicaStatus, watchers::WatchersGuard},
+    daemon::{Clock, Counters, ReplicaRole, ReplicaStatus, activity::WriterActivity, watchers::WatchersGuard},
     model::Entry,
     store::{Keyring, Result, format::EntryRecord, log::Appender, postgres::Database},
 };
 
-/// How often an idle leader tells the database that it is alive.
-const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+/// How often a leader that has nothing to commit tells the database that it is alive.
+pub(in crate::daemon) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The store, and all that the writer thread shares with the rest of the daemon.
 ///
@@ -26,6 +26,7 @@ pub(in crate::daemon) struct WriterResources {
     pub database: Option<Database>,
     pub replica_status: watch::Sender<ReplicaStatus>,
     pub clock: Arc<Clock>,
+    pub activity: Arc<WriterActivity>,
     pub watchers: WatchersGuard,
     pub counters: Counters,
     /// The named tokens that are in force.

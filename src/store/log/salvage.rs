@@ -9,7 +9,7 @@ use std::{
 
 use super::{LogHead, head_marker::HeadMarker, segment, wal::Wal};
 use crate::{
-    model::Seq,
+    model::{Seq, Time},
     store::{
         BulkLoader, Keyring, Result, StoreError,
         backup::write_json_line,
@@ -34,8 +34,8 @@ pub struct Salvaged {
     pub head: LogHead,
     /// The gaps: events that the store once had, and that could not be read.
     pub missing: Vec<RangeInclusive<Seq>>,
-    /// The file of the intact entries after the first gap, and their events. No state can be made from them, so they
-    /// are only kept for people to read.
+    /// The file of the intact entries after the first gap or after `until`, and their events. They are only kept for
+    /// people to read.
     pub unlinked: Option<(PathBuf, Vec<RangeInclusive<Seq>>)>,
     /// Whether the head marker still tells how far the log went.
     pub knows_end: bool,
@@ -44,7 +44,9 @@ pub struct Salvaged {
 }
 
 /// Makes a new store in `into` from what can still be read of the store in `dir`.
-pub fn salvage(dir: &Path, into: &Path) -> Result<Salvaged> {
+///
+/// Entries later than `until` are left out of the new store, which is the way back after a clock was far ahead.
+pub fn salvage(dir: &Path, into: &Path, until: Option<Time>) -> Result<Salvaged> {
     let _lock = FileLock::acquire(dir, LockMode::Shared)?;
     // A newer store would only look damaged. Anything else that is wrong with the identity does not matter here.
     if let Err(error @ StoreError::NewerFormat { .. }) = StoreIdentity::read(dir) {
@@ -54,7 +56,7 @@ pub fn salvage(dir: &Path, into: &Path) -> Result<Salvaged> {
         return Err(StoreError::Missing(dir.into()));
     }
 
-    let mut salvager = Salvager::new(dir, into)?;
+    let mut salvager = Salvager::new(dir, into, until)?;
     let wal = salvager.tolerate(Wal::remains(dir)).unwrap_or_default();
     for path in segment::files(dir) {
         let Some(frames) = salvager.tolerate(segment::frames(&path)) else { continue };
@@ -72,6 +74,7 @@ pub fn salvage(dir: &Path, into: &Path) -> Result<Salvaged> {
 struct Salvager<'a> {
     dir: &'a Path,
     into: &'a Path,
+    until: Option<Time>,
     new_store: BulkLoader<EntryRecord>,
     /// The entries after the first gap, in a temporary file until the new store's folder exists.
     unlinked_entries: BufWriter<File>,
@@ -81,10 +84,11 @@ struct Salvager<'a> {
 }
 
 impl<'a> Salvager<'a> {
-    fn new(dir: &'a Path, into: &'a Path) -> Result<Self> {
+    fn new(dir: &'a Path, into: &'a Path, until: Option<Time>) -> Result<Self> {
         Ok(Self {
             dir,
             into,
+            until,
             new_store: BulkLoader::new(into)?,
             unlinked_entries: BufWriter::new(tempfile::tempfile().at(into)?),
             unlinked_events: Vec::new(),
@@ -112,7 +116,7 @@ impl<'a> Salvager<'a> {
             }
             self.note_missing_up_to(record.first.previous());
             self.last_seen = record.last;
-            if self.report.missing.is_empty() {
+            if self.report.missing.is_empty() && self.until.is_none_or(|until| record.time <= until) {
                 self.report.head = self.report.head.after(std::slice::from_ref(&record));
                 self.new_store.add(record)?;
             } else {

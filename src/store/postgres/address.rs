@@ -2,17 +2,19 @@
 
 use std::{env, fmt, str::FromStr, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use tokio_postgres::{
     Config,
-    config::{Host, TargetSessionAttrs},
+    config::{Host, SslMode, TargetSessionAttrs},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::tls;
+use crate::model::quoted;
 
 const URL_ADVICE: &str = "write it like postgres://USER@HOST:5432/DATABASE?sslmode=verify-full";
-const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// The time that one host has for the socket, TLS and the password together.
+const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where a database is, and how to connect to it. Displaying it gives a description without the password.
 ///
@@ -45,6 +47,9 @@ impl ParsedUrl {
             match option.split_once('=') {
                 Some(("sslmode", _)) => ssl_mode = value(),
                 Some(("sslrootcert", _)) => ssl_root_cert = value(),
+                Some((name, _)) if format!("postgres://?{option}").parse::<Config>().is_err() => {
+                    bail!("--log has the option {}, which is unknown or has a wrong value; {URL_ADVICE}", quoted(name));
+                }
                 _ => driver_options.push(option),
             }
         }
@@ -54,7 +59,7 @@ impl ParsedUrl {
             .parse::<Config>()
             .ok()
             .filter(|config| !config.get_hosts().is_empty())
-            .with_context(|| format!("--log is malformed, or has an unknown option; {URL_ADVICE}"))?;
+            .with_context(|| format!("--log is malformed; {URL_ADVICE}"))?;
         Ok(Self { config, ssl_mode, ssl_root_cert })
     }
 }
@@ -73,13 +78,74 @@ impl FromStr for DatabaseAddress {
         {
             config.password(password);
         }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(DEFAULT_CONNECT_TIMEOUT);
-        }
-        config.ssl_mode(ssl_mode).application_name("fairlog");
-        // A standby may be behind, which would look like a loss.
-        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        config.ssl_mode(ssl_mode);
         Ok(Self { config, tls: tls::connector(check, roots.as_deref())? })
+    }
+}
+
+impl DatabaseAddress {
+    /// How long the whole attempt to connect to one host may take.
+    pub(super) fn connect_timeout(&self) -> Duration {
+        self.config.get_connect_timeout().copied().unwrap_or(DEFAULT_CONNECT_TIMEOUT)
+    }
+
+    /// The settings for each host alone, in the order of the URL.
+    pub(super) fn one_config_per_host(&self) -> impl Iterator<Item = Config> {
+        self.config.get_hosts().iter().enumerate().map(|(index, host)| {
+            let mut config = self.config_without_hosts();
+            match host {
+                Host::Tcp(name) => config.host(name),
+                // A server never offers TLS on a socket, so libpq ignores `sslmode` there.
+                Host::Unix(path) => config.host_path(path).ssl_mode(SslMode::Disable),
+            };
+            let ports = self.config.get_ports();
+            if let Some(port) = ports.get(index).or(ports.first()) {
+                config.port(*port);
+            }
+            if let Some(ip_address) = self.config.get_hostaddrs().get(index) {
+                config.hostaddr(*ip_address);
+            }
+            config
+        })
+    }
+
+    /// The driver cannot remove a host from its settings, so all the others are copied.
+    fn config_without_hosts(&self) -> Config {
+        let given = &self.config;
+        let mut config = Config::new();
+        config
+            .application_name("fairlog")
+            // A standby may be behind, which would look like a loss.
+            .target_session_attrs(TargetSessionAttrs::ReadWrite)
+            // A name with several addresses leaves time for more than the first.
+            .connect_timeout(self.connect_timeout() / 2)
+            .ssl_mode(given.get_ssl_mode())
+            .ssl_negotiation(given.get_ssl_negotiation())
+            .channel_binding(given.get_channel_binding())
+            .keepalives(given.get_keepalives())
+            .keepalives_idle(given.get_keepalives_idle());
+        if let Some(user) = given.get_user() {
+            config.user(user);
+        }
+        if let Some(password) = given.get_password() {
+            config.password(password);
+        }
+        if let Some(database) = given.get_dbname() {
+            config.dbname(database);
+        }
+        if let Some(options) = given.get_options() {
+            config.options(options);
+        }
+        if let Some(timeout) = given.get_tcp_user_timeout() {
+            config.tcp_user_timeout(*timeout);
+        }
+        if let Some(interval) = given.get_keepalives_interval() {
+            config.keepalives_interval(interval);
+        }
+        if let Some(retries) = given.get_keepalives_retries() {
+            config.keepalives_retries(retries);
+        }
+        config
     }
 }
 
@@ -128,7 +194,7 @@ mod tests {
         let rows = [
             ("host=db.invalid password=hunter2", "is not a URL"),
             ("postgres://ann:hunter2@x@db.invalid/log", "more than one @"),
-            ("postgres://ann:hunter2@db.invalid/log?colour=red", "unknown option"),
+            ("postgres://ann:hunter2@db.invalid/log?colour=red", "colour"),
             ("postgres://ann:hunter2@db.invalid:port/log", "malformed"),
         ];
         for (url, reason) in rows {

@@ -31,12 +31,17 @@ impl BlockingConnection {
         Self { address, client: None, runtime: None }
     }
 
+    /// Where the database is.
+    pub fn address(&self) -> &DatabaseAddress {
+        &self.address
+    }
+
     /// A description of the database, for errors.
     pub fn description(&self) -> String {
         self.address.to_string()
     }
 
-    /// Connects if need be, and runs `call`, all within `time_limit`. Any failure is a [`StoreError::Unavailable`].
+    /// Connects if need be, and runs `call` within `time_limit`. Any failure is a [`StoreError::Unavailable`].
     pub fn call<T>(
         &mut self,
         time_limit: Duration,
@@ -45,7 +50,10 @@ impl BlockingConnection {
         // The runtime and the client are put back only if the call succeeds.
         let runtime = match self.runtime.take() {
             Some(runtime) => runtime,
-            None => Builder::new_current_thread().enable_all().build().map_err(|error| self.away(error.to_string()))?,
+            None => Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .map_err(|error| self.unavailable(error.to_string()))?,
         };
         let client = self.client.take();
         let work = async {
@@ -53,32 +61,56 @@ impl BlockingConnection {
                 Some(client) => client,
                 None => connect(&self.address).await?,
             };
-            let value = call(&client).await?;
-            Ok::<_, Error>((client, value))
+            let value = within(time_limit, call(&client)).await?;
+            Ok::<_, String>((client, value))
         };
-        let cause = match runtime.block_on(async { timeout(time_limit, work).await }) {
-            Ok(Ok((client, value))) => {
+        let cause = match runtime.block_on(work) {
+            Ok((client, value)) => {
                 self.client = Some(client);
                 self.runtime = Some(runtime);
                 return Ok(value);
             }
-            Ok(Err(error)) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => "it holds no fairlog log".into(),
-            Ok(Err(error)) => format!("{:#}", anyhow::Error::from(error)),
-            Err(_elapsed) => format!("no answer came within {time_limit:.0?}"),
+            Err(cause) => cause,
         };
         // This closes the socket, and does not wait for a name that is still being looked up.
         runtime.shutdown_background();
-        Err(self.away(cause))
+        Err(self.unavailable(cause))
     }
 
-    fn away(&self, cause: String) -> StoreError {
+    fn unavailable(&self, cause: String) -> StoreError {
         StoreError::Unavailable { database: self.description(), cause }
     }
 }
 
-async fn connect(address: &DatabaseAddress) -> std::result::Result<Client, Error> {
-    let (client, connection) = address.config.connect(address.tls.clone()).await?;
-    tokio::spawn(connection);
-    client.batch_execute(SETTINGS).await?;
-    Ok(client)
+/// Tries each host in turn, and gives the cause of each failure if none works.
+///
+/// The driver would time only the opening of a socket, so a host that accepts and says nothing would block the others.
+async fn connect(address: &DatabaseAddress) -> std::result::Result<Client, String> {
+    let mut causes = Vec::new();
+    for config in address.one_config_per_host() {
+        let attempt = async {
+            let (client, connection) = config.connect(address.tls.clone()).await?;
+            tokio::spawn(connection);
+            client.batch_execute(SETTINGS).await?;
+            Ok(client)
+        };
+        match within(address.connect_timeout(), attempt).await {
+            Ok(client) => return Ok(client),
+            Err(cause) => causes.push(cause),
+        }
+    }
+    Err(causes.join("; at the next host, "))
+}
+
+/// Awaits a call to the database for at most `time_limit`, and puts its failure into words.
+async fn within<T>(
+    time_limit: Duration,
+    call: impl Future<Output = std::result::Result<T, Error>>,
+) -> std::result::Result<T, String> {
+    match timeout(time_limit, call).await {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(error)) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Err("it holds no fairlog log".into()),
+        Ok(Err(error)) => Err(format!("{:#}", anyhow::Error::from(error))),
+        Err(_elapsed) => Err(format!("no answer came within {time_limit:.0?}")),
+    }
 }

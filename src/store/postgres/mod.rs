@@ -224,6 +224,18 @@ impl Database {
         if rows.is_empty() { Err(StoreError::Fenced) } else { Ok(()) }
     }
 
+    /// Another access in this daemon's present term. It has a connection of its own, which is made when first needed.
+    pub fn with_own_connection(&self) -> Self {
+        Self { term: self.term, ..Self::open(self.connection.address().clone()) }
+    }
+
+    /// Says that this daemon is alive, so that no other takes the lead. It does nothing if one already has.
+    pub fn keep_the_lead(&mut self) -> Result<()> {
+        let parameters: Parameters<'_> = &[(&self.term, Type::INT8)];
+        self.connection.call(CALL_TIMEOUT, async |client| client.query_typed(sql::KEEP_THE_LEAD, parameters).await)?;
+        Ok(())
+    }
+
     /// Lets another daemon lead at once. If this call fails, one does after the usual [`LEADER_TIMEOUT`].
     pub fn step_down(&mut self) {
         let term = self.term.take();

@@ -32,3 +32,6 @@ pub const APPEND: &str = "WITH fence AS (
 
 /// Marks the leader of the term `$1` as silent.
 pub const STEP_DOWN: &str = "UPDATE fairlog_head SET beat = NULL WHERE term = $1";
+
+/// Notes that the leader of the term `$1` is alive, unless it has stepped down.
+pub const KEEP_THE_LEAD: &str = "UPDATE fairlog_head SET beat = clock_timestamp() WHERE term = $1 AND beat IS NOT NULL";

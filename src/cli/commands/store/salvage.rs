@@ -5,7 +5,12 @@ use std::{ops::RangeInclusive, path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::Args;
 
-use crate::{cli::output::say, model::Seq, render::words::listed, store::log::salvage};
+use crate::{
+    cli::output::say,
+    model::{Seq, Time},
+    render::words::listed,
+    store::log::salvage,
+};
 
 /// The exit status when a store was made, and may lack some events.
 const EXIT_INCOMPLETE: u8 = 3;
@@ -19,12 +24,15 @@ pub struct SalvageCommand {
     /// A new folder for what is intact
     #[arg(long, value_name = "DIR")]
     into: PathBuf,
+    /// Leave out the events after this time, such as 2026-03-02T08:00:00Z, to undo a clock that was far ahead
+    #[arg(long, value_name = "TIME")]
+    until: Option<Time>,
 }
 
 impl SalvageCommand {
     /// Copies what is intact, and prints what was found and what is missing.
     pub fn run(self) -> Result<ExitCode> {
-        let report = salvage(&self.data, &self.into)?;
+        let report = salvage(&self.data, &self.into, self.until)?;
         let mut lines: Vec<String> = report.damage.iter().map(|damage| format!("Found: {damage}.")).collect();
         lines.push(match report.head.seq {
             Seq(0) => format!("{} holds no events.", self.into.display()),
@@ -40,7 +48,8 @@ impl SalvageCommand {
         });
         if let Some((path, ranges)) = &report.unlinked {
             let ranges = list_ranges(ranges);
-            lines.push(format!("Events {ranges} are intact but follow a gap, so they are only in {}.", path.display()));
+            let reason = if report.missing.is_empty() { "come after --until" } else { "follow a gap" };
+            lines.push(format!("Events {ranges} are intact but {reason}, so they are only in {}.", path.display()));
         }
         say(lines.join("\n"))?;
         Ok(if is_complete { ExitCode::SUCCESS } else { EXIT_INCOMPLETE.into() })
