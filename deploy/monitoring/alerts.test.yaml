@@ -51,3 +51,29 @@ tests:
       - expr: 'ALERTS{alertname="FairlogLogLag", alertstate="firing"}'
         eval_time: 7m
         exp_samples: [{labels: 'ALERTS{alertname="FairlogLogLag", alertstate="firing", severity="critical"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="j", instance="i"}', values: 1x5 0x20}
+      - {series: 'up{job="other", instance="o"}', values: 0x25}
+      - {series: 'fairlog_log_events{job="j", instance="i"}', values: 7x5}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="FairlogDown", alertstate="firing"}', eval_time: 5m, exp_samples: []}
+      - expr: 'ALERTS{alertname="FairlogDown", alertstate="firing"}'
+        eval_time: 20m
+        exp_samples: [{labels: 'ALERTS{alertname="FairlogDown", alertstate="firing", job="j", instance="i", severity="critical"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'fairlog_writer_busy_seconds', values: 0x5 60+60x5}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="FairlogWriterStuck", alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: 'ALERTS{alertname="FairlogWriterStuck", alertstate="firing"}'
+        eval_time: 7m
+        exp_samples: [{labels: 'ALERTS{alertname="FairlogWriterStuck", alertstate="firing", severity="critical"}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'fairlog_clock_skew_seconds', values: 0x5 -90000x5}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="FairlogClockSkew", alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: 'ALERTS{alertname="FairlogClockSkew", alertstate="firing"}'
+        eval_time: 7m
+        exp_samples: [{labels: 'ALERTS{alertname="FairlogClockSkew", alertstate="firing", severity="critical"}', value: 1}]

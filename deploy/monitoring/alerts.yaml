@@ -42,3 +42,23 @@ groups:
         annotations:
           summary: A daemon has not reached PostgreSQL for over 30 seconds. It refuses writes, and its reads may be stale.
           action: Its log names the cause. Bring PostgreSQL or the network back. The daemon needs no restart.
+      - alert: FairlogDown
+        # Any target that has had fairlog's metrics in the last day counts, whatever its job is called.
+        expr: up == 0 and on (job, instance) max_over_time(fairlog_log_events[1d])
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The daemon at {{ $labels.instance }} does not answer.
+          action: Read the end of its log, and start it again. Nothing that it acknowledged is lost.
+      - alert: FairlogWriterStuck
+        expr: fairlog_writer_busy_seconds > 30
+        labels: {severity: critical}
+        annotations:
+          summary: The daemon has finished no write for over 30 seconds.
+          action: If it uses a whole core, it is deciding, and a restart would only begin that again. Otherwise check its disk.
+      - alert: FairlogClockSkew
+        expr: abs(fairlog_clock_skew_seconds) > 60
+        labels: {severity: critical}
+        annotations:
+          summary: New events get times that are over a minute from the machine's clock.
+          action: The daemon's log says which of the two is ahead, and what to do.

@@ -186,7 +186,7 @@ fn a_full_queue_gets_429_and_others_go_on() {
 }
 
 #[test]
-fn large_bodies_and_headers_are_bounded() {
+fn headers_are_bounded() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve(&[]);
     let begin = |more: &str| {
@@ -198,16 +198,6 @@ fn large_bodies_and_headers_are_bounded() {
         );
         stream
     };
-    let mut uploads = Vec::new();
-    eventually("there is no room for more", || {
-        uploads.push(begin("content-length: 33554432"));
-        daemon.try_call("POST", "/v1/apply", &fair().to_string()).is_some_and(|reply| reply.status == 503)
-    });
-    daemon.get("/v1/state");
-    drop(uploads);
-    eventually("there is room again", || {
-        daemon.try_call("POST", "/v1/apply", &fair().to_string()).is_some_and(|reply| reply.status == 200)
-    });
 
     // The daemon closes the connection with headers unread, so a reset may overtake its answer.
     let mut stream = begin(&format!("x: {}", "y".repeat(200_000)));

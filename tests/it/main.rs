@@ -15,6 +15,7 @@ mod faults;
 mod format;
 mod fuzz;
 mod history;
+mod isolation;
 mod local_queues;
 mod log;
 mod manifests;

@@ -41,7 +41,7 @@ impl Caller {
     }
 
     /// Resolves once the caller's token is revoked.
-    pub(super) async fn until_revoked(self, app: App) {
+    pub async fn until_revoked(self, app: App) {
         let mut keyring = app.daemon.keyring.clone();
         while Self::find(&app, |token_hash| token_hash == self.token_hash).is_some() {
             if keyring.changed().await.is_err() {

@@ -20,6 +20,7 @@ pub(super) use roles::required_role;
 use super::{
     App,
     answer::EVENT_STREAM,
+    extract::BodyCharge,
     problem::{ApiError, ApiResult},
 };
 use crate::model::TokenGrant;
@@ -33,8 +34,9 @@ pub(super) async fn authorize(State(app): State<App>, mut request: Request, next
     }
     let caller = authenticate(&app, request.headers())?;
     check_role(&caller, request.method(), route)?;
-    // Memory is reserved only now, so that a stranger cannot use it up.
-    let _body_permit = app.limits.body(&request)?;
+    // What a body is charged stays charged until its handler has returned.
+    let body_charge = BodyCharge::default();
+    request.extensions_mut().insert(body_charge.clone());
     request.extensions_mut().insert(caller.clone());
     let response = next.run(request).await;
     Ok(end_stream_when_revoked(response, caller, app))

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 use axum::{
     Router,
-    extract::{RawPathParams, State},
+    extract::RawPathParams,
     http::{HeaderValue, StatusCode, Uri, header},
     middleware,
     response::{IntoResponse, Response},
@@ -28,6 +28,7 @@ use view::PageContext;
 use super::{
     App,
     extract::QueryParams,
+    limits::WorkKind,
     problem::{ApiError, ApiResult},
 };
 
@@ -40,21 +41,38 @@ struct ConsolePage {
     route: &'static str,
     /// The entry of the navigation that the page belongs to.
     section: &'static str,
+    /// The budget that rendering the page counts against.
+    work: WorkKind,
     render: fn(&PageContext<'_>) -> ApiResult<Markup>,
 }
 
 const PAGES: [ConsolePage; 11] = [
-    ConsolePage { route: "/", section: "Overview", render: pages::overview::page },
-    ConsolePage { route: "/shares", section: "Shares", render: pages::shares::page },
-    ConsolePage { route: "/preemptions", section: "Preemptions", render: pages::preemptions::page },
-    ConsolePage { route: "/decisions/{id}", section: "Preemptions", render: pages::decision::page },
-    ConsolePage { route: "/workloads", section: "Workloads", render: pages::workloads::page },
-    ConsolePage { route: "/workloads/{namespace}/{name}", section: "Workloads", render: pages::explain::page },
-    ConsolePage { route: "/diff", section: "Diff", render: pages::reports::diff },
-    ConsolePage { route: "/audit", section: "Audit", render: pages::reports::audit },
-    ConsolePage { route: "/usage", section: "Usage", render: pages::reports::usage },
-    ConsolePage { route: "/whatif", section: "What if", render: pages::whatif::page },
-    ConsolePage { route: "/pools", section: "Pools", render: pages::pools::page },
+    ConsolePage { route: "/", section: "Overview", work: WorkKind::Question, render: pages::overview::page },
+    ConsolePage { route: "/shares", section: "Shares", work: WorkKind::Question, render: pages::shares::page },
+    ConsolePage {
+        route: "/preemptions",
+        section: "Preemptions",
+        work: WorkKind::Question,
+        render: pages::preemptions::page,
+    },
+    ConsolePage {
+        route: "/decisions/{id}",
+        section: "Preemptions",
+        work: WorkKind::Question,
+        render: pages::decision::page,
+    },
+    ConsolePage { route: "/workloads", section: "Workloads", work: WorkKind::Question, render: pages::workloads::page },
+    ConsolePage {
+        route: "/workloads/{namespace}/{name}",
+        section: "Workloads",
+        work: WorkKind::Question,
+        render: pages::explain::page,
+    },
+    ConsolePage { route: "/diff", section: "Diff", work: WorkKind::Question, render: pages::reports::diff },
+    ConsolePage { route: "/audit", section: "Audit", work: WorkKind::Report, render: pages::reports::audit },
+    ConsolePage { route: "/usage", section: "Usage", work: WorkKind::Report, render: pages::reports::usage },
+    ConsolePage { route: "/whatif", section: "What if", work: WorkKind::Report, render: pages::whatif::page },
+    ConsolePage { route: "/pools", section: "Pools", work: WorkKind::Question, render: pages::pools::page },
 ];
 
 /// The console's routes. The pages need a session, and the login form and the static files do not.
@@ -79,13 +97,13 @@ fn static_file(media_type: &'static str, text: &'static str) -> MethodRouter<App
 
 async fn serve_page(
     page: ConsolePage,
-    State(app): State<App>,
+    app: App,
     uri: Uri,
     path_parameters: RawPathParams,
     QueryParams(query): QueryParams<BTreeMap<String, String>>,
 ) -> Response {
     let path_parameters = path_parameters.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
-    let response = app.long_query(move |review| {
+    let response = app.long_query(page.work, move |review| {
         let view = PageContext::new(review, uri.path().into(), path_parameters, query)?;
         // A page that fails keeps its frame, so that the reader can go to another moment.
         let (status, content) = match (page.render)(&view) {

@@ -29,8 +29,9 @@ pub(super) struct LoginForm {
 }
 
 /// Middleware that redirects to the login form unless the request has a valid cookie or bearer token.
-pub(super) async fn require_session(State(app): State<App>, request: Request, next: Next) -> Response {
-    if signed_in_caller(&app, request.headers()).is_some() {
+pub(super) async fn require_session(State(app): State<App>, mut request: Request, next: Next) -> Response {
+    if let Some(caller) = signed_in_caller(&app, request.headers()) {
+        request.extensions_mut().insert(caller);
         return next.run(request).await;
     }
     let address = request.uri().path_and_query().map_or("/", |path| path.as_str());

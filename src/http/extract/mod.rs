@@ -5,7 +5,7 @@ mod path;
 mod query;
 
 use axum::http::{HeaderMap, header};
-pub(super) use body::{BodyText, MAX_MANIFEST_BYTES, MAX_WORKLOAD_BYTES, or_empty_map, read_body};
+pub(super) use body::{BodyCharge, BodyText, MAX_MANIFEST_BYTES, MAX_WORKLOAD_BYTES, or_empty_map, read_body};
 pub(super) use path::{PathName, WorkloadPath};
 pub(super) use query::QueryParams;
 

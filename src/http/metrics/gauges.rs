@@ -10,7 +10,7 @@ use prometheus_client::{
 use super::role_name;
 use crate::{
     api::{PoolView, QuotaNodeView},
-    daemon::{MetricLabels, ReplicaRole, ReplicaStatus},
+    daemon::{Health, MetricLabels, ReplicaRole, ReplicaStatus},
     model::QueueName,
     review::{self, QuotaNodeViews, Review, waits_within_quota},
     state::QuotaNodeRef,
@@ -29,6 +29,9 @@ const fn gauge(name: &'static str, help: &'static str) -> GaugeName {
 
 const LOG_EVENTS: GaugeName = gauge("log_events", "The events in the log");
 const DISK_FREE_BYTES: GaugeName = gauge("disk_free_bytes", "What is free on the store's disk");
+const WRITER_BUSY_SECONDS: GaugeName =
+    gauge("writer_busy_seconds", "How long the writer has been at its present group of writes");
+const CLOCK_SKEW_SECONDS: GaugeName = gauge("clock_skew_seconds", "How far the time of the log is ahead of the clock");
 const ROLE: GaugeName = gauge("role", "1 for this daemon's role on a shared log");
 const LOG_LAG_SECONDS: GaugeName =
     gauge("log_lag_seconds", "The time since this daemon last knew that it had the whole log");
@@ -58,11 +61,13 @@ pub(super) struct Gauges(BTreeMap<GaugeName, Family<MetricLabels, Gauge<f64, Ato
 
 impl Gauges {
     /// Reads every gauge from the latest state.
-    pub fn read(review: &Review<'_>, replica: Option<&ReplicaStatus>) -> Self {
+    pub fn read(review: &Review<'_>, health: Health, replica: Option<&ReplicaStatus>) -> Self {
         let state = review.latest();
         let mut gauges = Self::default();
         gauges.set(LOG_EVENTS, &MetricLabels::new(), state.seq().0 as f64);
         gauges.set(DISK_FREE_BYTES, &MetricLabels::new(), review.reader.log().free_bytes().unwrap_or(0) as f64);
+        gauges.set(WRITER_BUSY_SECONDS, &MetricLabels::new(), health.writer_busy_for.as_secs_f64());
+        gauges.set(CLOCK_SKEW_SECONDS, &MetricLabels::new(), health.clock_skew.seconds());
         for pool in state.pools().keys().filter_map(|name| review::pool_view(state, name)) {
             gauges.add_pool(&pool);
         }

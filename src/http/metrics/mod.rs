@@ -9,7 +9,7 @@ use prometheus_client::{encoding::text::encode, registry::Registry};
 
 use super::problem::{ApiError, ApiResult};
 use crate::{
-    daemon::{Counters, ReplicaRole, ReplicaStatus},
+    daemon::{Counters, Health, ReplicaRole, ReplicaStatus},
     review::Review,
 };
 
@@ -17,10 +17,16 @@ use crate::{
 pub(super) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// The text of one scrape. `replica` is `None` unless the log is shared.
-pub(super) fn render(review: &Review<'_>, counters: Counters, replica: Option<&ReplicaStatus>) -> ApiResult<String> {
+pub(super) fn render(
+    review: &Review<'_>,
+    counters: Counters,
+    health: Health,
+    replica: Option<&ReplicaStatus>,
+) -> ApiResult<String> {
     let mut registry = Registry::with_prefix("fairlog");
+    counters.create_missing_series(review.latest());
     register_counters(&mut registry, counters);
-    Gauges::read(review, replica).register(&mut registry);
+    Gauges::read(review, health, replica).register(&mut registry);
     let mut text = String::new();
     encode(&mut text, &registry).map_err(|_| ApiError::bug())?;
     Ok(text)

@@ -4,7 +4,6 @@ use std::io::{self, BufWriter, Write};
 
 use axum::{
     body::{Body, Bytes},
-    extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
@@ -13,7 +12,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
     daemon::Daemon,
-    http::{App, problem::ApiResult},
+    http::{App, limits::WorkKind, problem::ApiResult},
     store::{backup, throttle::throttle_this_thread},
 };
 
@@ -29,16 +28,18 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 /// Gives the whole log as JSON Lines, for `fairlog import`
 #[utoipa::path(get, path = "/v1/export", tag = "log",
     responses((status = OK, description = "A header, and a line for each entry", content_type = "application/jsonl")))]
-async fn export_log(State(app): State<App>) -> ApiResult<Response> {
-    stream_from_thread(app, "application/jsonl", |daemon, out| backup::write(daemon.projections().log(), None, out))
-        .await
+async fn export_log(app: App) -> ApiResult<Response> {
+    stream_from_thread(app, WorkKind::Export, "application/jsonl", |daemon, out| {
+        backup::write(daemon.projections().log(), None, out)
+    })
+    .await
 }
 
 /// Gives the whole log and the hashes of the named tokens, for `fairlog restore`
 #[utoipa::path(get, path = "/v1/backup", tag = "log",
     responses((status = OK, description = "An export with the hashes, gzipped", content_type = "application/gzip")))]
-async fn backup(State(app): State<App>) -> ApiResult<Response> {
-    stream_from_thread(app, "application/gzip", |daemon, out| {
+async fn backup(app: App) -> ApiResult<Response> {
+    stream_from_thread(app, WorkKind::Backup, "application/gzip", |daemon, out| {
         let keyring = (**daemon.keyring.borrow()).clone();
         backup::write_backup(daemon.projections().log(), keyring, out)
     })
@@ -46,26 +47,32 @@ async fn backup(State(app): State<App>) -> ApiResult<Response> {
 }
 
 /// Runs `write` in a thread of its own, and streams what it writes.
-///
-/// The thread goes at its client's pace, so it does not take a query's permit.
 async fn stream_from_thread(
     app: App,
+    kind: WorkKind,
     media_type: &'static str,
     write: fn(&Daemon, &mut dyn Write) -> io::Result<()>,
 ) -> ApiResult<Response> {
-    let permit = app.limits.export().await?;
-    let (sender, mut receiver) = mpsc::channel(BUFFERED_CHUNKS);
+    let permit = app.unless_revoked(app.permit(kind)).await?;
+    let daemon = app.daemon.clone();
+    let (sender, receiver) = mpsc::channel(BUFFERED_CHUNKS);
     std::thread::spawn(move || {
         let _permit = permit;
         throttle_this_thread();
         let mut out = BufWriter::with_capacity(CHUNK_BYTES, ResponseWriter(sender.clone()));
-        if let Err(error) = write(&app.daemon, &mut out).and_then(|()| out.flush()) {
+        if let Err(error) = write(&daemon, &mut out).and_then(|()| out.flush()) {
             tracing::warn!(%error, "a copy of the log was broken off");
             // The error breaks the connection, so that the client cannot take a part for the whole.
             let _ = sender.blocking_send(Err(error));
         }
     });
-    let chunks = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
+    let chunks = futures_util::stream::unfold((app, receiver), |(app, mut receiver)| async move {
+        let chunk = match app.unless_revoked(async { Ok(receiver.recv().await) }).await {
+            Ok(chunk) => chunk?,
+            Err(revoked) => Err(io::Error::other(revoked.detail)),
+        };
+        Some((chunk, (app, receiver)))
+    });
     Ok(([(header::CONTENT_TYPE, media_type)], Body::from_stream(chunks)).into_response())
 }
 

@@ -1,7 +1,7 @@
 //! The log: its events, preemptions and decisions.
 
 use axum::{
-    extract::{Path, State},
+    extract::Path,
     http::HeaderMap,
     response::{Response, sse::Event},
 };
@@ -37,7 +37,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 /// Describes the log
 #[utoipa::path(get, path = "/v1/log", tag = "log",
     responses((status = OK, description = "The first and the last event of the log", body = LogView)))]
-async fn describe_log(State(app): State<App>) -> ApiResult<Response> {
+async fn describe_log(app: App) -> ApiResult<Response> {
     let read_only = app.daemon.is_read_only();
     app.query_as_json(move |review| {
         let log = review.reader.log();
@@ -61,12 +61,12 @@ async fn describe_log(State(app): State<App>) -> ApiResult<Response> {
     responses((status = OK, description = "A page, or one server-sent event for each event, with its `seq` as the id",
         content((Page<EventView> = "application/json"), (ServerSentEvent = "text/event-stream")))))]
 async fn list_events(
-    State(app): State<App>,
+    app: App,
     QueryParams(mut query): QueryParams<EventsQuery>,
     headers: HeaderMap,
 ) -> ApiResult<Response> {
     if !accepts(&headers, EVENT_STREAM) {
-        return app.query_as_json(move |review| review::events(review, &query)).await;
+        return app.scan_as_json(move |review| review::events(review, &query)).await;
     }
     if let Some(id) = headers.get("last-event-id") {
         let seq = id.to_str().ok().and_then(|id| id.parse().ok());
@@ -78,17 +78,14 @@ async fn list_events(
 /// Lists preemptions, with their evidence
 #[utoipa::path(get, path = "/v1/preemptions", tag = "log", params(PreemptionsQuery),
     responses((status = OK, description = "The preemptions that match every filter", body = Page<PreemptionView>)))]
-async fn list_preemptions(
-    State(app): State<App>,
-    QueryParams(query): QueryParams<PreemptionsQuery>,
-) -> ApiResult<Response> {
-    app.query_as_json(move |review| review::preemptions(review, &query)).await
+async fn list_preemptions(app: App, QueryParams(query): QueryParams<PreemptionsQuery>) -> ApiResult<Response> {
+    app.scan_as_json(move |review| review::preemptions(review, &query)).await
 }
 
 /// Gives the evidence for a decision
 #[utoipa::path(get, path = "/v1/decisions/{id}", tag = "log", params(("id" = u64, Path)),
     responses((status = OK, description = "The decision as it was logged", body = DecisionView)))]
-async fn get_decision(State(app): State<App>, Path(id): Path<u64>) -> ApiResult<Response> {
+async fn get_decision(app: App, Path(id): Path<u64>) -> ApiResult<Response> {
     app.query_as_json(move |review| review::decision(review, Seq(id))).await
 }
 

@@ -1,10 +1,6 @@
 //! Applies, lists and deletes objects.
 
-use axum::{
-    Extension,
-    extract::{Path, State},
-    response::Response,
-};
+use axum::{Extension, extract::Path, response::Response};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
@@ -40,7 +36,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
     request_body(content((String = "application/yaml"), (Manifest = "application/json"))),
     responses((status = OK, description = "What changed", body = Applied)))]
 async fn apply(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     QueryParams(query): QueryParams<ApplyQuery>,
     BodyText(text): BodyText<MAX_MANIFEST_BYTES>,
@@ -63,7 +59,7 @@ async fn apply(
     request_body(content((String = "application/yaml"), (Manifest = "application/json"))),
     responses((status = OK, description = "What changed", body = Applied)))]
 async fn delete_all(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     QueryParams(query): QueryParams<DeleteQuery>,
     BodyText(text): BodyText<MAX_MANIFEST_BYTES>,
@@ -76,7 +72,7 @@ async fn delete_all(
 /// Lists objects as manifests
 #[utoipa::path(get, path = "/v1/objects", tag = "objects", params(ObjectsQuery),
     responses((status = OK, description = "The objects, by kind and name", body = Page<Manifest>)))]
-async fn list_objects(State(app): State<App>, QueryParams(query): QueryParams<ObjectsQuery>) -> ApiResult<Response> {
+async fn list_objects(app: App, QueryParams(query): QueryParams<ObjectsQuery>) -> ApiResult<Response> {
     app.query_as_json(move |review| review::objects(review, &query)).await
 }
 
@@ -85,7 +81,7 @@ async fn list_objects(State(app): State<App>, QueryParams(query): QueryParams<Ob
     params(("kind" = Kind, Path), ("name" = String, Path), ObjectQuery),
     responses((status = OK, description = "The manifest, with its defaults filled in", body = Manifest)))]
 async fn get_object(
-    State(app): State<App>,
+    app: App,
     Path((kind, name)): Path<(String, String)>,
     QueryParams(query): QueryParams<ObjectQuery>,
 ) -> ApiResult<Response> {
@@ -98,7 +94,7 @@ async fn get_object(
     params(("kind" = Kind, Path), ("name" = String, Path), DeleteQuery),
     responses((status = OK, description = "What changed", body = Applied)))]
 async fn delete_object(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     Path((kind, name)): Path<(String, String)>,
     QueryParams(query): QueryParams<DeleteQuery>,

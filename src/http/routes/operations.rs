@@ -1,7 +1,8 @@
 //! The probes for Kubernetes, and the metrics for Prometheus.
 
+use std::time::Duration;
+
 use axum::{
-    extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
@@ -15,6 +16,9 @@ use crate::{
         problem::{ApiError, ApiResult},
     },
 };
+
+/// A writer that has been at one group of writes for longer than this counts as stuck.
+const MAX_WRITER_BUSY_TIME: Duration = Duration::from_secs(10);
 
 /// The routes of the probes and the metrics.
 pub(super) fn routes() -> OpenApiRouter<App> {
@@ -31,9 +35,13 @@ async fn healthz() -> &'static str {
 /// Answers while the daemon takes requests. On a shared log, it also gives its role, its leader and its lag
 #[utoipa::path(get, path = "/readyz", tag = "operations", security(()),
     responses((status = OK, description = "Ready", body = String)))]
-async fn readyz(State(app): State<App>) -> ApiResult<String> {
+async fn readyz(app: App) -> ApiResult<String> {
     if app.daemon.watchers.is_closed() {
         return Err(ApiError::busy("the daemon is stopping"));
+    }
+    let busy_for = app.daemon.health().writer_busy_for;
+    if busy_for > MAX_WRITER_BUSY_TIME {
+        return Err(ApiError::busy(format!("no write has been finished for {} seconds", busy_for.as_secs())));
     }
     let mut text = String::from("ok\n");
     if let Some(status) = replica_status(&app) {
@@ -49,10 +57,11 @@ async fn readyz(State(app): State<App>) -> ApiResult<String> {
 /// Gives metrics for Prometheus. On an address other than loopback, this needs a token of any role
 #[utoipa::path(get, path = "/metrics", tag = "operations", security(()),
     responses((status = OK, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
-async fn metrics(State(app): State<App>) -> ApiResult<Response> {
+async fn metrics(app: App) -> ApiResult<Response> {
     let counters = app.daemon.counters.clone();
     let replica = replica_status(&app);
-    let text = app.query(move |review| render(review, counters, replica.as_ref())).await?;
+    let health = app.daemon.health();
+    let text = app.query(move |review| render(review, counters, health, replica.as_ref())).await?;
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response())
 }
 

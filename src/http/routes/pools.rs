@@ -1,6 +1,6 @@
 //! Concurrency pools: their limits, their history, and the samples of their demand.
 
-use axum::{Extension, extract::State, response::Response};
+use axum::{Extension, response::Response};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
         answer::Answer,
         auth::Caller,
         extract::{BodyText, MAX_MANIFEST_BYTES, PathName, QueryParams},
+        limits::WorkKind,
         problem::ApiResult,
     },
     model::{PoolName, parse::read_demands},
@@ -28,7 +29,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 /// Lists pools
 #[utoipa::path(get, path = "/v1/pools", tag = "pools", params(PoolsQuery),
     responses((status = OK, description = "The pools, by name", body = Page<PoolView>)))]
-async fn list_pools(State(app): State<App>, QueryParams(query): QueryParams<PoolsQuery>) -> ApiResult<Response> {
+async fn list_pools(app: App, QueryParams(query): QueryParams<PoolsQuery>) -> ApiResult<Response> {
     app.query_as_json(move |review| review::pools(review, &query)).await
 }
 
@@ -36,7 +37,7 @@ async fn list_pools(State(app): State<App>, QueryParams(query): QueryParams<Pool
 #[utoipa::path(get, path = "/v1/pools/{name}", tag = "pools", params(("name" = String, Path), AtQuery),
     responses((status = OK, description = "The pool, with the rule that applied and who lends to whom", body = PoolView)))]
 async fn get_pool(
-    State(app): State<App>,
+    app: App,
     PathName(name): PathName<PoolName>,
     QueryParams(query): QueryParams<AtQuery>,
 ) -> ApiResult<Response> {
@@ -47,11 +48,11 @@ async fn get_pool(
 #[utoipa::path(get, path = "/v1/pools/{name}/history", tag = "pools", params(("name" = String, Path), PoolHistoryQuery),
     responses((status = OK, description = "A series for each level", body = PoolHistory)))]
 async fn pool_history(
-    State(app): State<App>,
+    app: App,
     PathName(name): PathName<PoolName>,
     QueryParams(query): QueryParams<PoolHistoryQuery>,
 ) -> ApiResult<Response> {
-    app.long_query(move |review| Ok(Answer(review::pool_history(review, &name, &query)?))).await
+    app.long_query(WorkKind::Question, move |review| Ok(Answer(review::pool_history(review, &name, &query)?))).await
 }
 
 /// Reports one period's demand, as JSON or as a kube-apiserver's `/metrics`
@@ -59,7 +60,7 @@ async fn pool_history(
     request_body(content((DemandSample = "application/json"), (String = "text/plain"))),
     responses((status = OK, description = "The pool, with its new `limits`", body = PoolView)))]
 async fn sample(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     PathName(name): PathName<PoolName>,
     BodyText(text): BodyText<MAX_MANIFEST_BYTES>,

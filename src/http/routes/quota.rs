@@ -1,6 +1,6 @@
 //! The state at one moment, its ClusterQueues and Cohorts, and their shares.
 
-use axum::{extract::State, response::Response};
+use axum::response::Response;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
         App,
         answer::Answer,
         extract::{PathName, QueryParams},
+        limits::WorkKind,
         problem::ApiResult,
     },
     model::{CohortName, QueueName, QuotaNodeKey},
@@ -30,28 +31,28 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 /// Gives everything about one moment
 #[utoipa::path(get, path = "/v1/state", tag = "state", params(AtQuery),
     responses((status = OK, description = "Objects, usage and live workloads", body = StateView)))]
-async fn get_state(State(app): State<App>, QueryParams(query): QueryParams<AtQuery>) -> ApiResult<Response> {
+async fn get_state(app: App, QueryParams(query): QueryParams<AtQuery>) -> ApiResult<Response> {
     app.query_as_json(move |review| review::state(review, query.at.as_ref())).await
 }
 
 /// Lists the shares of all cohorts and queues
 #[utoipa::path(get, path = "/v1/shares", tag = "state", params(QuotaNodesQuery),
     responses((status = OK, description = "The cohorts and then the queues, by name", body = Page<QuotaNodeView>)))]
-async fn list_shares(State(app): State<App>, QueryParams(query): QueryParams<QuotaNodesQuery>) -> ApiResult<Response> {
+async fn list_shares(app: App, QueryParams(query): QueryParams<QuotaNodesQuery>) -> ApiResult<Response> {
     app.query_as_json(move |review| review::quota_nodes(review, &query, |_| true)).await
 }
 
 /// Gives shares over time
 #[utoipa::path(get, path = "/v1/shares/history", tag = "state", params(HistoryQuery),
     responses((status = OK, description = "A series for each cohort and queue", body = ShareHistory)))]
-async fn share_history(State(app): State<App>, QueryParams(query): QueryParams<HistoryQuery>) -> ApiResult<Response> {
-    app.long_query(move |review| Ok(Answer(review::share_history(review, &query)?))).await
+async fn share_history(app: App, QueryParams(query): QueryParams<HistoryQuery>) -> ApiResult<Response> {
+    app.long_query(WorkKind::Question, move |review| Ok(Answer(review::share_history(review, &query)?))).await
 }
 
 /// Lists ClusterQueues
 #[utoipa::path(get, path = "/v1/queues", tag = "state", params(QuotaNodesQuery),
     responses((status = OK, description = "The queues, by name", body = Page<QuotaNodeView>)))]
-async fn list_queues(State(app): State<App>, QueryParams(query): QueryParams<QuotaNodesQuery>) -> ApiResult<Response> {
+async fn list_queues(app: App, QueryParams(query): QueryParams<QuotaNodesQuery>) -> ApiResult<Response> {
     let is_queue = |node: &QuotaNodeKey| matches!(node, QuotaNodeKey::Queue(_));
     app.query_as_json(move |review| review::quota_nodes(review, &query, is_queue)).await
 }
@@ -59,7 +60,7 @@ async fn list_queues(State(app): State<App>, QueryParams(query): QueryParams<Quo
 /// Lists cohorts, those without a manifest too
 #[utoipa::path(get, path = "/v1/cohorts", tag = "state", params(QuotaNodesQuery),
     responses((status = OK, description = "The cohorts, by name", body = Page<QuotaNodeView>)))]
-async fn list_cohorts(State(app): State<App>, QueryParams(query): QueryParams<QuotaNodesQuery>) -> ApiResult<Response> {
+async fn list_cohorts(app: App, QueryParams(query): QueryParams<QuotaNodesQuery>) -> ApiResult<Response> {
     let is_cohort = |node: &QuotaNodeKey| matches!(node, QuotaNodeKey::Cohort(_));
     app.query_as_json(move |review| review::quota_nodes(review, &query, is_cohort)).await
 }
@@ -68,7 +69,7 @@ async fn list_cohorts(State(app): State<App>, QueryParams(query): QueryParams<Qu
 #[utoipa::path(get, path = "/v1/queues/{name}", tag = "state", params(("name" = String, Path), AtQuery),
     responses((status = OK, description = "The queue's quota, usage and share", body = QuotaNodeView)))]
 async fn get_queue(
-    State(app): State<App>,
+    app: App,
     PathName(name): PathName<QueueName>,
     QueryParams(query): QueryParams<AtQuery>,
 ) -> ApiResult<Response> {
@@ -79,7 +80,7 @@ async fn get_queue(
 #[utoipa::path(get, path = "/v1/cohorts/{name}", tag = "state", params(("name" = String, Path), AtQuery),
     responses((status = OK, description = "The cohort's quota, usage and share", body = QuotaNodeView)))]
 async fn get_cohort(
-    State(app): State<App>,
+    app: App,
     PathName(name): PathName<CohortName>,
     QueryParams(query): QueryParams<AtQuery>,
 ) -> ApiResult<Response> {

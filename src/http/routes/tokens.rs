@@ -1,6 +1,6 @@
 //! Creates, lists and revokes named tokens.
 
-use axum::{Extension, Json, extract::State, http::StatusCode};
+use axum::{Extension, Json, http::StatusCode};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
@@ -31,7 +31,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
 #[utoipa::path(post, path = "/v1/tokens", tag = "access", request_body = TokenRequest,
     responses((status = CREATED, description = "The token with its secret, which is never shown again", body = TokenView)))]
 async fn create_token(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
 ) -> ApiResult<(StatusCode, Json<TokenView>)> {
@@ -46,7 +46,7 @@ async fn create_token(
 /// Lists the named tokens
 #[utoipa::path(get, path = "/v1/tokens", tag = "access",
     responses((status = OK, description = "The tokens, oldest first", body = TokenList)))]
-async fn list_tokens(State(app): State<App>) -> Json<TokenList> {
+async fn list_tokens(app: App) -> Json<TokenList> {
     let view = |record: &TokenRecord| TokenView { grant: record.permit.clone(), created: record.created, token: None };
     Json(TokenList { items: app.daemon.keyring.borrow().0.iter().map(view).collect() })
 }
@@ -55,12 +55,12 @@ async fn list_tokens(State(app): State<App>) -> Json<TokenList> {
 #[utoipa::path(delete, path = "/v1/tokens/{name}", tag = "access", params(("name" = String, Path)),
     responses((status = OK, description = "The tokens that are left", body = TokenList)))]
 async fn revoke_token(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     PathName(name): PathName<TokenName>,
 ) -> ApiResult<Json<TokenList>> {
     app.daemon.change_tokens(caller.origin(), TokenChange::Revoke(name)).await?;
-    Ok(list_tokens(State(app)).await)
+    Ok(list_tokens(app).await)
 }
 
 /// Reads the fields of a [`TokenRequest`]. All are read before any `?`, so that every fault is reported.

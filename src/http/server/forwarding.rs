@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::{
     body::{Body, Bytes},
-    extract::{MatchedPath, Request, State},
+    extract::{MatchedPath, Request},
     http::{self, StatusCode, header, request::Parts},
     middleware::Next,
     response::Response,
@@ -46,7 +46,7 @@ enum ForwardError {
 /// Middleware that makes a request wait until this replica has every acknowledged write.
 ///
 /// It runs before the token is checked, because the token may be new or revoked. Probes skip it, to answer at once.
-pub(in crate::http) async fn catch_up_with_leader(State(app): State<App>, request: Request, next: Next) -> Response {
+pub(in crate::http) async fn catch_up_with_leader(app: App, request: Request, next: Next) -> Response {
     if !matches!(request.uri().path(), "/healthz" | "/readyz" | "/metrics") {
         app.daemon.wait_for_shared_log().await;
     }
@@ -54,18 +54,14 @@ pub(in crate::http) async fn catch_up_with_leader(State(app): State<App>, reques
 }
 
 /// Middleware that sends a write on to the leader, unless this replica leads or comes to lead while the write waits.
-pub(in crate::http) async fn forward_writes_to_leader(
-    State(app): State<App>,
-    request: Request,
-    next: Next,
-) -> ApiResult<Response> {
+pub(in crate::http) async fn forward_writes_to_leader(app: App, request: Request, next: Next) -> ApiResult<Response> {
     let mut status = match app.daemon.replica_status() {
         Some(status) if is_write(&request) && !app.daemon.is_leader() => status.clone(),
         _ => return Ok(next.run(request).await),
     };
     let deadline = Instant::now() + MAX_LEADER_WAIT;
     let (parts, body) = request.into_parts();
-    let body = read_body(body, MAX_MANIFEST_BYTES).await?;
+    let body = read_body(&app, &parts, body, MAX_MANIFEST_BYTES).await?;
     loop {
         let role = status.borrow_and_update().role.clone();
         match role {

@@ -2,6 +2,7 @@
 
 pub(super) mod applied;
 pub(super) mod changes;
+pub(super) mod deactivation;
 pub(super) mod events;
 pub(super) mod objects;
 pub(super) mod pools;

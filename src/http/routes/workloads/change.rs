@@ -1,6 +1,6 @@
 //! The calls that change a live workload, or report on it.
 
-use axum::{Extension, extract::State};
+use axum::{Extension, http::StatusCode};
 
 use super::lookup;
 use crate::{
@@ -12,12 +12,13 @@ use crate::{
         answer::Answer,
         auth::Caller,
         extract::{BodyText, MAX_WORKLOAD_BYTES, QueryParams, WorkloadPath, or_empty_map},
-        problem::ApiResult,
+        problem::{ApiError, ApiResult},
     },
     model::{
-        Outcome, WorkloadKey,
+        Outcome, Role, WorkloadKey,
         parse::{Field, Fields, read_one},
     },
+    review::{self, Deactivation},
 };
 
 /// Changes a workload's priority, or whether it is active
@@ -25,7 +26,7 @@ use crate::{
     params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = PatchRequest,
     responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
 pub(super) async fn patch_workload(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<Precondition>,
@@ -36,10 +37,34 @@ pub(super) async fn patch_workload(
     if let Some(priority) = priority {
         caller.check_priority(priority)?;
     }
+    let active = match active {
+        Some(true) if caller.limits().is_some() => activation_by_submitter(&app, key.clone()).await?,
+        active => active,
+    };
     let target = target(key, precondition, query);
     let receipt =
         app.daemon.change_workload(caller.origin(), target, WorkloadChange::Update { priority, active }).await?;
     Ok(Answer(receipt.view))
+}
+
+/// What a submitter's `active: true` comes to. It is refused if somebody other than a submitter set `active: false`.
+///
+/// On a workload that is active it comes to nothing, so that it cannot undo a deactivation that is logged meanwhile.
+async fn activation_by_submitter(app: &App, key: WorkloadKey) -> ApiResult<Option<bool>> {
+    let deactivation = app.query(move |review| Ok(review::deactivation(review, &key)?)).await?;
+    match deactivation {
+        None => Ok(None),
+        Some(Deactivation::Submitted) => Ok(Some(true)),
+        Some(Deactivation::PatchedBy(actor)) => {
+            let keyring = app.daemon.keyring.borrow().clone();
+            let mut grants = keyring.0.iter().map(|record| &record.permit);
+            if grants.any(|grant| grant.name.as_str() == actor.as_str() && grant.role == Role::Submitter) {
+                return Ok(Some(true));
+            }
+            let detail = format!("{actor} deactivated this workload, so only an admin can activate it");
+            Err(ApiError::new(StatusCode::FORBIDDEN, detail))
+        }
+    }
 }
 
 /// Withdraws a workload, and frees at once any quota that it holds
@@ -47,7 +72,7 @@ pub(super) async fn patch_workload(
     params(("namespace" = String, Path), ("name" = String, Path), Precondition),
     responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
 pub(super) async fn delete_workload(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<Precondition>,
@@ -62,7 +87,7 @@ pub(super) async fn delete_workload(
     params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<FinishRequest>,
     responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
 pub(super) async fn finish(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<Precondition>,
@@ -79,7 +104,7 @@ pub(super) async fn finish(
     params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<Precondition>,
     responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
 pub(super) async fn release(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<Precondition>,
@@ -95,7 +120,7 @@ pub(super) async fn release(
     params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<Precondition>,
     responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
 pub(super) async fn checkpoint(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<Precondition>,
@@ -111,7 +136,7 @@ pub(super) async fn checkpoint(
     params(("namespace" = String, Path), ("name" = String, Path), RenewQuery),
     responses((status = OK, description = "The workload. If it is Finished, the renewal came too late", body = WorkloadView)))]
 pub(super) async fn renew(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<RenewQuery>,

@@ -1,7 +1,6 @@
 //! Lists workloads, gives one, and watches one.
 
 use axum::{
-    extract::State,
     http::HeaderMap,
     response::{IntoResponse, Response},
 };
@@ -26,11 +25,8 @@ use crate::{
 /// Lists workloads
 #[utoipa::path(get, path = "/v1/workloads", tag = "workloads", params(WorkloadsQuery),
     responses((status = OK, description = "The workloads that match every filter", body = Page<WorkloadView>)))]
-pub(super) async fn list_workloads(
-    State(app): State<App>,
-    QueryParams(query): QueryParams<WorkloadsQuery>,
-) -> ApiResult<Response> {
-    app.query_as_json(move |review| review::workloads(review, &query)).await
+pub(super) async fn list_workloads(app: App, QueryParams(query): QueryParams<WorkloadsQuery>) -> ApiResult<Response> {
+    app.scan_as_json(move |review| review::workloads(review, &query)).await
 }
 
 /// Gives the workload that last had this name, or watches it until it finishes
@@ -39,7 +35,7 @@ pub(super) async fn list_workloads(
     responses((status = OK, description = "The workload, or one server-sent event for each change to it",
         content((WorkloadView = "application/json"), (ServerSentEvent = "text/event-stream")))))]
 pub(super) async fn get_workload(
-    State(app): State<App>,
+    app: App,
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<WorkloadQuery>,
     headers: HeaderMap,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::{Extension, extract::State, http::StatusCode};
+use axum::{Extension, http::StatusCode};
 use uuid::Uuid;
 
 use crate::{
@@ -28,7 +28,7 @@ use crate::{
     (status = CREATED, description = "The new workload, after the scheduler has settled", body = WorkloadView),
     (status = OK, description = "The workload had been submitted before", body = WorkloadView)))]
 pub(super) async fn submit(
-    State(app): State<App>,
+    app: App,
     Extension(caller): Extension<Caller>,
     BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
 ) -> ApiResult<(StatusCode, Answer<WorkloadView>)> {

@@ -1,0 +1,143 @@
+//! One caller, or one pause, does no harm to the others.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    thread,
+    time::Duration,
+};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Sends the head of a chunked POST, and a first chunk of this many spaces.
+fn begin_upload(api: &Api, path: &str, bytes: usize) -> TcpStream {
+    let mut stream = TcpStream::connect(api.url.trim_start_matches("http://")).unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+    let head = format!("POST {path} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {}\r\n", api.token);
+    // The daemon may refuse the body half way.
+    let _ = stream.write_all(
+        format!("{head}transfer-encoding: chunked\r\n\r\n{bytes:x}\r\n{}\r\n", " ".repeat(bytes)).as_bytes(),
+    );
+    stream
+}
+
+fn status_line(stream: &mut TcpStream) -> String {
+    let mut line = [0; 12];
+    stream.read_exact(&mut line).unwrap();
+    String::from_utf8(line.to_vec()).unwrap()
+}
+
+#[test]
+fn idle_uploads_cost_only_what_has_arrived_and_end_with_their_token() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    let viewer = daemon.named(json!({"name": "grafana", "role": "Viewer"}));
+    let mut uploads: Vec<_> = (0..40).map(|_| begin_upload(&viewer, "/v1/whatif", 1)).collect();
+    viewer.post("/v1/whatif", format!("{{}}{}", " ".repeat(1 << 20)));
+    daemon.submit(job("a/w", 1, json!({})));
+
+    daemon.cli(&["token", "revoke", "grafana"]).ok();
+    for upload in &mut uploads {
+        assert_eq!(status_line(upload), "HTTP/1.1 401");
+    }
+}
+
+#[test]
+fn a_token_that_fills_its_half_of_the_room_for_bodies_keeps_no_other_out() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    let viewer = daemon.named(json!({"name": "grafana", "role": "Viewer"}));
+    let padded = |body: Value| format!("{body}{}", " ".repeat(200_000));
+    let mut uploads: Vec<_> = (0..3).map(|_| begin_upload(&viewer, "/v1/whatif", 32 << 20)).collect();
+    let status = || viewer.try_call("POST", "/v1/whatif", &padded(json!({}))).map(|reply| reply.status);
+    eventually("the viewer has no room for more", || {
+        // An upload that meets the probe's own body is refused in its place, so each round brings a new one.
+        uploads.push(begin_upload(&viewer, "/v1/whatif", 32 << 20));
+        (0..10).any(|_| status() == Some(503))
+    });
+
+    // The daemon closes the connection of a body that it has refused, and the client may not have noticed yet.
+    let once_connected = |api: &Api, path: &str, body: &str| (0..2).find_map(|_| api.try_call("POST", path, body));
+    once_connected(&viewer, "/v1/whatif", "{}").unwrap().expect(200);
+    once_connected(&daemon, "/v1/apply", &padded(fair())).unwrap().expect(200);
+    drop(uploads);
+    eventually("there is room again", || status() == Some(200));
+}
+
+#[test]
+fn a_submission_is_limited_by_what_its_aliases_expand_to() {
+    let submission = |name: &str, value_length: usize, terms: usize| {
+        let values = format!("&v {}{}", "h".repeat(value_length), ", *v".repeat(999));
+        let term = format!("{{matchExpressions: [{{key: host, operator: NotIn, values: [{values}]}}]}}");
+        let terms = format!("&t {term}{}", ", *t".repeat(terms - 1));
+        let affinity = format!(
+            "{{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{nodeSelectorTerms: [{terms}]}}}}}}"
+        );
+        format!("name: {name}\nnamespace: a\nqueue: main\npodSets:\n- requests: {{cpu: 1}}\n  affinity: {affinity}\n")
+    };
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    daemon.call("POST", "/v1/workloads", submission("modest", 60, 8)).expect(201);
+    daemon.call("POST", "/v1/workloads", submission("large", 60, 9)).refused(400, &["512 KiB", "aliases"]);
+    daemon.call("POST", "/v1/apply", submission("huge", 40_000, 1)).refused(400, &["aliases add more than 32 MiB"]);
+}
+
+#[test]
+fn a_submitter_undoes_its_own_deactivation_but_not_an_admins() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    let team = daemon.named(json!({"name": "team-a", "role": "Submitter", "namespaces": ["a"]}));
+    let patch = |api: &Api, body: Value| api.call("PATCH", "/v1/workloads/a/w", body);
+    team.submit(job("a/w", 1, json!({"active": false, "gracePeriod": "0s"})));
+    for active in [true, false, true, true] {
+        assert_eq!(patch(&team, json!({"active": active})).expect(200)["active"], active);
+    }
+
+    patch(&daemon, json!({"active": false})).expect(200);
+    patch(&team, json!({"active": false, "priority": -1})).expect(200);
+    patch(&team, json!({"active": true})).refused(403, &["admin deactivated this workload"]);
+    assert_eq!(patch(&daemon, json!({"active": true})).expect(200)["phase"], "Admitted");
+}
+
+#[test]
+fn all_pages_of_a_history_are_of_one_span() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    let path = "/v1/shares/history?limit=1&from=1h%20ago";
+    let first = daemon.get(path);
+    daemon.submit(job("a/w", 4, json!({})));
+    thread::sleep(Duration::from_millis(20));
+    let second = daemon.get(&format!("{path}&continue={}", first["continue"].as_str().unwrap()));
+    assert_ne!(first["series"][0]["node"], second["series"][0]["node"]);
+    assert_eq!((&first["from"], &first["to"]), (&second["from"], &second["to"]));
+}
+
+#[test]
+fn a_lease_does_not_run_while_the_daemon_is_paused() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    daemon.submit(job("a/w", 1, json!({"lease": "4s"})));
+    daemon.signal(Signal::STOP);
+    thread::sleep(Duration::from_secs(6));
+    daemon.signal(Signal::CONT);
+    // Once this is answered, the writer has had a round in which it could end leases.
+    daemon.submit(job("b/w", 1, json!({})));
+    assert_eq!(daemon.post("/v1/workloads/a/w/renew", "")["phase"], "Admitted");
+    eventually("the lease ends once it is not renewed", || daemon.phase("a/w") == "Finished");
+}
+
+#[test]
+fn counters_are_there_at_zero_before_anything_has_happened() {
+    let sandbox = Sandbox::new();
+    says(
+        &sandbox.serve_with(&contended()).call("GET", "/metrics", "").text,
+        &[
+            "admissions_total{cluster_queue=\"a\"} 0",
+            "preemptions_total{cluster_queue=\"b\",reason=\"InCohortReclamation\"} 0",
+            "preempted_resources_total{cluster_queue=\"a\",resource=\"nvidia.com/gpu\"} 0",
+        ],
+    );
+}
