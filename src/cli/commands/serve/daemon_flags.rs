@@ -52,7 +52,7 @@ impl SharedLogFlags {
 /// The flags for the daemon's writer.
 #[derive(Args)]
 pub struct WriterFlags {
-    /// Start even if the clock is more than a year past the log
+    /// Start even if the clock is more than a year past the log, or more than 30 days while workloads hold quota
     #[arg(long)]
     allow_time_jump: bool,
     /// Refuse submissions to a queue that has this many pending

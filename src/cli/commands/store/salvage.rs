@@ -39,7 +39,9 @@ impl SalvageCommand {
             last => format!("{} holds events 1 to {last}, up to {}.", self.into.display(), report.head.time),
         });
         let is_complete = report.missing.is_empty() && report.knows_end;
-        lines.push(if is_complete {
+        lines.push(if is_complete && report.unlinked.is_some() {
+            "No event is damaged.".into()
+        } else if is_complete {
             "No event is missing.".into()
         } else if report.missing.is_empty() {
             "No event is known to be missing, but without the head marker the end cannot be vouched for.".into()
