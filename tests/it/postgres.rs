@@ -322,7 +322,8 @@ fn a_first_host_that_accepts_and_says_nothing_is_passed_over() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_leader_keeps_its_lead_through_a_long_decision() {
-    const JOBS: u32 = 250;
+    // With this many, the finish below takes about twice as long as a leader may be silent.
+    const JOBS: u32 = 650;
     let postgres = Postgres::start();
     let hosts = [Host::new(&postgres), Host::new(&postgres)];
     let daemons = hosts.each_ref().map(Host::serve);
