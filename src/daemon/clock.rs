@@ -52,7 +52,8 @@ impl Clock {
 
     /// How far log time is ahead of the wall clock. It is negative while an implausible jump is not being followed.
     pub fn skew(&self) -> Millis {
-        self.now() - wall()
+        let wall = jiff::Timestamp::now();
+        self.at(Instant::now(), wall) - Time::from(wall)
     }
 
     /// Advances the clock to the given readings of the machine's two clocks, and returns the log time.
@@ -77,7 +78,6 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::model::Millis;
 
     const START: Time = Time(1_000_000_000_000);
 

@@ -145,13 +145,22 @@ impl App {
         }
     }
 
-    /// Waits for a permit, and runs `work` off the threads that serve requests.
+    /// Runs `work` as [`Self::run_in_thread`] does, unless the caller's token is revoked first.
     async fn run<T: Send + 'static>(
         &self,
         kind: WorkKind,
         work: impl FnOnce(&Daemon, Cancel) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        let permit = self.unless_revoked(self.permit(kind)).await?;
+        self.unless_revoked(self.run_in_thread(kind, work)).await
+    }
+
+    /// Waits for a permit, and runs `work` off the threads that serve requests.
+    async fn run_in_thread<T: Send + 'static>(
+        &self,
+        kind: WorkKind,
+        work: impl FnOnce(&Daemon, Cancel) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        let permit = self.permit(kind).await?;
         let daemon = self.daemon.clone();
         let cancel = Cancel::default();
         let _cancel_on_drop = CancelOnDrop(cancel.clone());
@@ -167,14 +176,11 @@ impl App {
         } else {
             tokio::task::spawn_blocking(task);
         }
-        self.unless_revoked(async {
-            match tokio::time::timeout(MAX_QUERY_TIME, receiver).await {
-                Ok(Ok(result)) => result,
-                Ok(Err(_panicked)) => Err(ApiError::bug()),
-                Err(_timed_out) => Err(ReviewError::Cancelled.into()),
-            }
-        })
-        .await
+        match tokio::time::timeout(MAX_QUERY_TIME, receiver).await {
+            Ok(Ok(result)) => result,
+            Ok(Err(_panicked)) => Err(ApiError::bug()),
+            Err(_timed_out) => Err(ReviewError::Cancelled.into()),
+        }
     }
 }
 

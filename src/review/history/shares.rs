@@ -45,13 +45,14 @@ impl FromStr for HistoryCursor {
 
 /// One page of the share series of some queues and cohorts.
 pub fn share_history(review: &Review<'_>, query: &HistoryQuery) -> Result<ShareHistory> {
-    let (from, to) = history_span(review, query)?;
+    let cursor = last_key::<HistoryCursor>(query.next.as_ref())?;
+    let (from, to) = history_span(review, query, cursor.as_ref())?;
     let ends = [review.reader.state_at(from.seq)?, review.reader.state_at(to.seq)?];
     let mut nodes = match &query.node {
         Some(list) => parse_nodes(list)?,
         None => ends.iter().flat_map(|state| state.nodes().map(|node| node.key().clone())).collect(),
     };
-    let last_listed = last_key::<HistoryCursor>(query.next.as_ref())?.map(|cursor| cursor.last_listed);
+    let last_listed = cursor.map(|cursor| cursor.last_listed);
     let limit = checked_limit(query.limit, DEFAULT_SERIES)?;
     nodes.sort();
     nodes.dedup();
@@ -89,12 +90,15 @@ pub fn share_history(review: &Review<'_>, query: &HistoryQuery) -> Result<ShareH
 }
 
 /// The span of a page, which is that of the first page.
-fn history_span(review: &Review<'_>, query: &HistoryQuery) -> Result<(LogPoint, LogPoint)> {
-    let Some(token) = &query.next else {
+fn history_span(
+    review: &Review<'_>,
+    query: &HistoryQuery,
+    cursor: Option<&HistoryCursor>,
+) -> Result<(LogPoint, LogPoint)> {
+    let Some(&HistoryCursor { from, .. }) = cursor else {
         return review.span(query.from.as_ref(), query.to.as_ref(), Some(Millis::DAY));
     };
-    let to = list_point(review, None, Some(token))?;
-    let from = last_key::<HistoryCursor>(Some(token))?.map_or(to, |cursor| cursor.from);
+    let to = list_point(review, None, query.next.as_ref())?;
     if from.seq > to.seq || from.time > to.time {
         return Err(ReviewError::invalid("continue", ContinueToken::FOREIGN));
     }
