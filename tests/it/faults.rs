@@ -15,15 +15,6 @@ fn system(program: &str, arguments: &[&dyn AsRef<std::ffi::OsStr>]) {
     Ran(Command::new(program).args(arguments).output().unwrap()).ok();
 }
 
-fn shim(sandbox: &Sandbox) -> PathBuf {
-    let library = sandbox.path("faults.so");
-    system(
-        "cc",
-        &[&"-shared", &"-fPIC", &"-Wall", &"-Werror", &project("tests/it/support/faults.c"), &"-ldl", &"-o", &library],
-    );
-    library
-}
-
 /// Makes a store, writes, seals, creates a token and stops, with each call to the disk going wrong in turn.
 fn with_each_call_failing(fatally: bool) {
     let tools = Sandbox::new();
@@ -78,15 +69,13 @@ fn when_it_is_killed_at_any_write_sync_or_rename_nothing_acknowledged_is_lost() 
 fn a_jump_of_the_wall_clock_neither_fires_nor_freezes_a_timer() {
     for jump in [-86_400 * 30, 86_400 * 3000] {
         let sandbox = Sandbox::new();
-        let mut command =
-            sandbox.write("objects.json", contended().to_string()).command(&["serve", "-f", "objects.json"]);
-        command.env("LD_PRELOAD", shim(&sandbox)).env("FAULT_CLOCK", sandbox.path("clock"));
-        let daemon = sandbox.start(command);
+        sandbox.write("objects.json", contended().to_string());
+        let daemon = sandbox.start(sandbox.command_with_faults(&["serve", "-f", "objects.json"]));
         for (key, grace) in [("a/quick", "1s"), ("a/slow", "1h")] {
             daemon.submit(job(key, 1, json!({"gracePeriod": grace})));
             daemon.call("PATCH", &format!("/v1/workloads/{key}"), json!({"active": false})).expect(200);
         }
-        std::os::unix::fs::symlink(jump.to_string(), sandbox.path("clock")).unwrap();
+        sandbox.move_wall_clock(jump);
         eventually("the short grace period ends", || daemon.phase("a/quick") == "Pending");
         assert_eq!(daemon.phase("a/slow"), "Stopping");
         let log = daemon.get("/v1/log");

@@ -1,169 +1,154 @@
-//! A `postgres://` URL. No error here repeats the URL, because it may hold a password.
+//! Where a database is, and the settings for one attempt to connect to one of its hosts.
 
-use std::{env, fmt, str::FromStr, time::Duration};
+use std::{env, fmt, net::IpAddr, path::PathBuf, str::FromStr, time::Duration};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use tokio_postgres::{
     Config,
-    config::{Host, SslMode, TargetSessionAttrs},
+    config::{SslMode, TargetSessionAttrs},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls;
-use crate::model::quoted;
+use super::{options::ConnectionOptions, password_file, tls::TlsSettings};
 
-const URL_ADVICE: &str = "write it like postgres://USER@HOST:5432/DATABASE?sslmode=verify-full";
 /// The time that one host has for the socket, TLS and the password together.
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_PORT: u16 = 5432;
+/// Where the packages of Debian and Red Hat put the server's socket.
+const DEFAULT_SOCKET_FOLDER: &str = "/var/run/postgresql";
 
 /// Where a database is, and how to connect to it. Displaying it gives a description without the password.
 ///
-/// As with libpq, `PGPASSWORD`, `PGSSLMODE` and `PGSSLROOTCERT` supply what the URL leaves out.
+/// It is parsed from a `postgres://` URL. As with libpq, the `PG` variables and the files in the home folder supply what the
+/// URL leaves out.
 #[derive(Clone)]
 pub struct DatabaseAddress {
-    pub(super) config: Config,
-    pub(super) tls: MakeRustlsConnect,
-}
-
-/// A URL with its TLS options set apart, since the driver understands only some of their values.
-struct ParsedUrl {
+    hosts: Vec<Host>,
+    /// What all hosts have in common. It always has a user and a database.
     config: Config,
-    ssl_mode: Option<String>,
-    ssl_root_cert: Option<String>,
+    connect_timeout: Duration,
+    password_file: Option<PathBuf>,
+    tls: TlsSettings,
 }
 
-impl ParsedUrl {
-    fn parse(url: &str) -> anyhow::Result<Self> {
-        ensure!(url.starts_with("postgres://") || url.starts_with("postgresql://"), "--log is not a URL; {URL_ADVICE}");
-        ensure!(url.matches('@').count() <= 1, "--log has more than one @; write the others as %40");
-        // A question mark before the @ is part of the password.
-        let (base, query) = url.rsplit_once('?').filter(|(_, query)| !query.contains('@')).unwrap_or((url, ""));
+/// One of the servers that may have the database.
+#[derive(Debug, Clone, PartialEq)]
+struct Host {
+    /// A host's name, or the folder of a socket.
+    name: String,
+    /// Where to connect, in place of looking the name up.
+    ip_address: Option<IpAddr>,
+    port: u16,
+}
 
-        let mut ssl_mode = None;
-        let mut ssl_root_cert = None;
-        let mut driver_options = Vec::new();
-        for option in query.split('&') {
-            let value = || form_urlencoded::parse(option.as_bytes()).next().map(|(_, value)| value.into_owned());
-            match option.split_once('=') {
-                Some(("sslmode", _)) => ssl_mode = value(),
-                Some(("sslrootcert", _)) => ssl_root_cert = value(),
-                Some((name, _)) if format!("postgres://?{option}").parse::<Config>().is_err() => {
-                    bail!("--log has the option {}, which is unknown or has a wrong value; {URL_ADVICE}", quoted(name));
-                }
-                _ => driver_options.push(option),
-            }
-        }
-
-        // The driver's own error is dropped, since it could quote the URL.
-        let config = format!("{base}?{}", driver_options.join("&"))
-            .parse::<Config>()
-            .ok()
-            .filter(|config| !config.get_hosts().is_empty())
-            .with_context(|| format!("--log is malformed; {URL_ADVICE}"))?;
-        Ok(Self { config, ssl_mode, ssl_root_cert })
-    }
+/// All that one attempt to connect needs.
+pub(super) struct Attempt {
+    /// The settings, with one host.
+    pub config: Config,
+    /// The connector for TLS.
+    pub tls: MakeRustlsConnect,
+    /// Why the password file was not used. It matters only if the attempt fails.
+    pub password_file_error: Option<anyhow::Error>,
 }
 
 impl FromStr for DatabaseAddress {
     type Err = anyhow::Error;
 
     fn from_str(url: &str) -> anyhow::Result<Self> {
-        let ParsedUrl { mut config, ssl_mode, ssl_root_cert } = ParsedUrl::parse(url)?;
-        let mode = ssl_mode.or_else(|| env::var("PGSSLMODE").ok());
-        let roots = ssl_root_cert.or_else(|| env::var("PGSSLROOTCERT").ok()).or_else(default_root_cert);
-        let (ssl_mode, check) = tls::requirements(mode.as_deref(), roots.as_deref())?;
-
-        if config.get_password().is_none()
-            && let Ok(password) = env::var("PGPASSWORD")
-        {
-            config.password(password);
-        }
-        config.ssl_mode(ssl_mode);
-        Ok(Self { config, tls: tls::connector(check, roots.as_deref())? })
+        let options = ConnectionOptions::read(url, |name| env::var_os(name))?;
+        let mut config = options.driver_config()?;
+        let user = match options.get("user") {
+            Some(user) => user.to_owned(),
+            None => whoami::username().ok().context("this process's user has no name; put one in --log or PGUSER")?,
+        };
+        let connect_timeout = config.get_connect_timeout().copied().unwrap_or(DEFAULT_CONNECT_TIMEOUT);
+        config
+            .dbname(options.get("dbname").unwrap_or(&user))
+            .user(user)
+            .application_name(options.get("application_name").unwrap_or("fairlog"))
+            // A standby may be behind, which would look like a loss.
+            .target_session_attrs(TargetSessionAttrs::ReadWrite)
+            // A name with several addresses leaves time for more than the first.
+            .connect_timeout(connect_timeout / 2);
+        let default_password_file = || Some(dirs::home_dir()?.join(".pgpass"));
+        let password_file = options.get("passfile").map(PathBuf::from).or_else(default_password_file);
+        Ok(Self { hosts: hosts(&options)?, config, connect_timeout, password_file, tls: TlsSettings::new(&options)? })
     }
 }
 
 impl DatabaseAddress {
     /// How long the whole attempt to connect to one host may take.
     pub(super) fn connect_timeout(&self) -> Duration {
-        self.config.get_connect_timeout().copied().unwrap_or(DEFAULT_CONNECT_TIMEOUT)
+        self.connect_timeout
     }
 
-    /// The settings for each host alone, in the order of the URL.
-    pub(super) fn one_config_per_host(&self) -> impl Iterator<Item = Config> {
-        self.config.get_hosts().iter().enumerate().map(|(index, host)| {
-            let mut config = self.config_without_hosts();
-            match host {
-                Host::Tcp(name) => config.host(name),
-                // A server never offers TLS on a socket, so libpq ignores `sslmode` there.
-                Host::Unix(path) => config.host_path(path).ssl_mode(SslMode::Disable),
-            };
-            let ports = self.config.get_ports();
-            if let Some(port) = ports.get(index).or(ports.first()) {
-                config.port(*port);
-            }
-            if let Some(ip_address) = self.config.get_hostaddrs().get(index) {
-                config.hostaddr(*ip_address);
-            }
-            config
-        })
+    /// An attempt for each host, in the order given. Each reads the files again, so a new password needs no restart.
+    pub(super) fn attempts(&self) -> impl Iterator<Item = anyhow::Result<Attempt>> {
+        self.hosts.iter().map(|host| self.attempt(host))
     }
 
-    /// The driver cannot remove a host from its settings, so all the others are copied.
-    fn config_without_hosts(&self) -> Config {
-        let given = &self.config;
-        let mut config = Config::new();
-        config
-            .application_name("fairlog")
-            // A standby may be behind, which would look like a loss.
-            .target_session_attrs(TargetSessionAttrs::ReadWrite)
-            // A name with several addresses leaves time for more than the first.
-            .connect_timeout(self.connect_timeout() / 2)
-            .ssl_mode(given.get_ssl_mode())
-            .ssl_negotiation(given.get_ssl_negotiation())
-            .channel_binding(given.get_channel_binding())
-            .keepalives(given.get_keepalives())
-            .keepalives_idle(given.get_keepalives_idle());
-        if let Some(user) = given.get_user() {
-            config.user(user);
+    fn attempt(&self, host: &Host) -> anyhow::Result<Attempt> {
+        // A server never offers TLS on a socket, so libpq ignores `sslmode` there.
+        let is_socket = host.name.starts_with('/') && host.ip_address.is_none();
+        let ssl_mode = if is_socket { SslMode::Disable } else { self.tls.mode };
+        let mut config = self.config.clone();
+        config.host(&host.name).port(host.port).ssl_mode(ssl_mode);
+        if let Some(ip_address) = host.ip_address {
+            config.hostaddr(ip_address);
         }
-        if let Some(password) = given.get_password() {
-            config.password(password);
+        let mut password_file_error = None;
+        match self.password_from_file(host) {
+            Ok(Some(password)) => _ = config.password(password),
+            Ok(None) => {}
+            Err(error) => password_file_error = Some(error),
         }
-        if let Some(database) = given.get_dbname() {
-            config.dbname(database);
-        }
-        if let Some(options) = given.get_options() {
-            config.options(options);
-        }
-        if let Some(timeout) = given.get_tcp_user_timeout() {
-            config.tcp_user_timeout(*timeout);
-        }
-        if let Some(interval) = given.get_keepalives_interval() {
-            config.keepalives_interval(interval);
-        }
-        if let Some(retries) = given.get_keepalives_retries() {
-            config.keepalives_retries(retries);
-        }
-        config
+        Ok(Attempt { config, tls: self.tls.connector(ssl_mode)?, password_file_error })
+    }
+
+    /// The password file counts only if no password was given.
+    fn password_from_file(&self, host: &Host) -> anyhow::Result<Option<Vec<u8>>> {
+        let (Some(file), None) = (&self.password_file, self.config.get_password()) else { return Ok(None) };
+        let name = if host.name == DEFAULT_SOCKET_FOLDER { "localhost" } else { &host.name };
+        let user = self.config.get_user().unwrap_or_default();
+        password_file::look_up(file, [name, &host.port.to_string(), self.database(), user])
+    }
+
+    fn database(&self) -> &str {
+        self.config.get_dbname().unwrap_or_default()
     }
 }
 
-/// The file in which libpq looks for authorities by default, if it exists.
-fn default_root_cert() -> Option<String> {
-    let file = dirs::home_dir()?.join(".postgresql/root.crt");
-    file.exists().then(|| file.display().to_string())
+/// Pairs up the lists in `host`, `hostaddr` and `port`. An empty item stands for the default.
+fn hosts(options: &ConnectionOptions) -> anyhow::Result<Vec<Host>> {
+    let list = |name| options.get(name).map_or(Vec::new(), |list| list.split(',').collect());
+    let (names, ip_addresses, ports) = (list("host"), list("hostaddr"), list("port"));
+    let count = names.len().max(ip_addresses.len()).max(1);
+    ensure!(
+        [0, count].contains(&names.len()) && [0, count].contains(&ip_addresses.len()),
+        "the database needs one hostaddr for each host, or none; check --log, PGHOST and PGHOSTADDR"
+    );
+    ensure!(
+        [0, 1, count].contains(&ports.len()),
+        "the database needs one port for each host, or one for all; check --log, PGHOST and PGPORT"
+    );
+    let host = |index: usize| {
+        let [name, ip_address, port] = [names.get(index), ip_addresses.get(index), ports.get(index).or(ports.first())]
+            .map(|item| item.copied().filter(|item| !item.is_empty()));
+        Ok(Host {
+            name: name.or(ip_address).unwrap_or(DEFAULT_SOCKET_FOLDER).into(),
+            ip_address: (ip_address.map(str::parse).transpose())
+                .context("the database's hostaddr is malformed; check --log and PGHOSTADDR")?,
+            port: (port.map_or(Ok(DEFAULT_PORT), str::parse))
+                .context("the database's port is malformed; check --log and PGPORT")?,
+        })
+    };
+    (0..count).map(host).collect()
 }
 
 impl fmt::Display for DatabaseAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let host_name = |host: &Host| match host {
-            Host::Tcp(name) => name.clone(),
-            Host::Unix(path) => path.display().to_string(),
-        };
-        let hosts: Vec<String> = self.config.get_hosts().iter().map(host_name).collect();
-        let database = self.config.get_dbname().or(self.config.get_user()).unwrap_or_default();
-        write!(f, "the database {database} at {}", hosts.join(","))
+        let hosts: Vec<&str> = self.hosts.iter().map(|host| &*host.name).collect();
+        write!(f, "the database {} at {}", self.database(), hosts.join(","))
     }
 }
 
@@ -171,34 +156,29 @@ impl fmt::Display for DatabaseAddress {
 mod tests {
     use super::*;
 
-    #[test]
-    fn tls_options_are_set_apart_and_the_last_of_each_counts() {
-        let url =
-            "postgres://ann@db.invalid/log?sslmode=disable&connect_timeout=9&sslrootcert=%2Fca.pem&sslmode=verify-ca";
-        let parsed = ParsedUrl::parse(url).unwrap();
-        assert_eq!(parsed.ssl_mode.as_deref(), Some("verify-ca"));
-        assert_eq!(parsed.ssl_root_cert.as_deref(), Some("/ca.pem"));
-        assert_eq!(parsed.config.get_dbname(), Some("log"));
-        assert_eq!(parsed.config.get_connect_timeout(), Some(&Duration::from_secs(9)));
+    fn hosts_of(url: &str) -> anyhow::Result<Vec<String>> {
+        let hosts = hosts(&ConnectionOptions::read(url, |_| None)?)?;
+        Ok(hosts.iter().map(|host| format!("{} {}", host.name, host.port)).collect())
     }
 
     #[test]
-    fn a_password_may_hold_a_question_mark() {
-        let parsed = ParsedUrl::parse("postgresql://ann:what?sslmode=x@db.invalid/log").unwrap();
-        assert_eq!(parsed.config.get_password(), Some(&b"what?sslmode=x"[..]));
-        assert_eq!(parsed.ssl_mode, None);
+    fn hosts_and_ports_are_paired_as_in_libpq() {
+        assert_eq!(hosts_of("postgres://").unwrap(), ["/var/run/postgresql 5432"]);
+        assert_eq!(hosts_of("postgres://a:1,b").unwrap(), ["a 1", "b 5432"]);
+        assert_eq!(hosts_of("postgres://?host=a,b&port=1").unwrap(), ["a 1", "b 1"]);
+        assert_eq!(hosts_of("postgres://?hostaddr=::1").unwrap(), ["::1 5432"]);
     }
 
     #[test]
-    fn a_refusal_says_why_and_never_repeats_the_password() {
+    fn lists_that_do_not_pair_up_are_refused_without_their_values() {
         let rows = [
-            ("host=db.invalid password=hunter2", "is not a URL"),
-            ("postgres://ann:hunter2@x@db.invalid/log", "more than one @"),
-            ("postgres://ann:hunter2@db.invalid/log?colour=red", "colour"),
-            ("postgres://ann:hunter2@db.invalid:port/log", "malformed"),
+            ("postgres://ann:hunter2/log", "port is malformed"),
+            ("postgres://a?port=1,2", "one port for each host"),
+            ("postgres://a,b?hostaddr=::1", "one hostaddr for each host"),
+            ("postgres://a?hostaddr=hunter2", "hostaddr is malformed"),
         ];
         for (url, reason) in rows {
-            let message = format!("{:#}", ParsedUrl::parse(url).err().unwrap());
+            let message = format!("{:#}", hosts_of(url).unwrap_err());
             assert!(message.contains(reason) && !message.contains("hunter2"), "{message}");
         }
     }

@@ -8,7 +8,7 @@ use tokio::{
 };
 use tokio_postgres::{Client, Error, error::SqlState};
 
-use super::address::DatabaseAddress;
+use super::address::{Attempt, DatabaseAddress};
 use crate::store::{Result, StoreError};
 
 /// How long an ordinary call may take.
@@ -87,19 +87,31 @@ impl BlockingConnection {
 /// The driver would time only the opening of a socket, so a host that accepts and says nothing would block the others.
 async fn connect(address: &DatabaseAddress) -> std::result::Result<Client, String> {
     let mut causes = Vec::new();
-    for config in address.one_config_per_host() {
-        let attempt = async {
-            let (client, connection) = config.connect(address.tls.clone()).await?;
-            tokio::spawn(connection);
-            client.batch_execute(SETTINGS).await?;
-            Ok(client)
+    for attempt in address.attempts() {
+        let outcome = match attempt {
+            Ok(attempt) => connect_to_host(attempt, address.connect_timeout()).await,
+            Err(error) => Err(format!("{error:#}")),
         };
-        match within(address.connect_timeout(), attempt).await {
+        match outcome {
             Ok(client) => return Ok(client),
             Err(cause) => causes.push(cause),
         }
     }
     Err(causes.join("; at the next host, "))
+}
+
+async fn connect_to_host(attempt: Attempt, time_limit: Duration) -> std::result::Result<Client, String> {
+    let Attempt { config, tls, password_file_error } = attempt;
+    let connecting = async {
+        let (client, connection) = config.connect(tls).await?;
+        tokio::spawn(connection);
+        client.batch_execute(SETTINGS).await?;
+        Ok(client)
+    };
+    within(time_limit, connecting).await.map_err(|cause| match password_file_error {
+        Some(error) => format!("{cause}; {error:#}"),
+        None => cause,
+    })
 }
 
 /// Awaits a call to the database for at most `time_limit`, and puts its failure into words.

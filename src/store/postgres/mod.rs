@@ -5,8 +5,12 @@
 //! statement that commits by itself, so a daemon that is paused holds no lock.
 
 mod address;
+mod client_certificate;
 mod connection;
 mod import;
+mod options;
+mod password_file;
+mod server_certificate;
 mod sql;
 mod tls;
 

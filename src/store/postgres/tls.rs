@@ -1,33 +1,74 @@
-//! TLS to PostgreSQL, with `sslmode` and `sslrootcert` as libpq understands them.
+//! TLS to PostgreSQL, with `sslmode`, `sslrootcert`, `sslcert` and `sslkey` as libpq understands them.
 
-use std::sync::Arc;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, bail};
-use rustls::{
-    CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-    client::{
-        WebPkiServerVerifier,
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    },
-    crypto::{self, CryptoProvider},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
-};
+use rustls::{ClientConfig, crypto::CryptoProvider, sign::SingleCertAndKey};
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::{
+    client_certificate,
+    options::ConnectionOptions,
+    server_certificate::{CertificateCheck, SslModeVerifier},
+};
 
 /// The value of `sslrootcert` that means the operating system's authorities.
 const SYSTEM_ROOTS: &str = "system";
 
-/// How much of the server's certificate is checked.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum CertificateCheck {
-    Nothing,
-    Issuer,
-    IssuerAndName,
+/// Whether to use TLS, what to ask of the server, and what to show it.
+#[derive(Clone)]
+pub(super) struct TlsSettings {
+    /// Whether TLS is off, preferred or required.
+    pub mode: SslMode,
+    without_client_certificate: ClientConfig,
+    /// The files of the client's certificate and of its key.
+    client_files: Option<(PathBuf, PathBuf)>,
+}
+
+impl TlsSettings {
+    /// Takes the settings from the options, and from the default files in `~/.postgresql`.
+    pub fn new(options: &ConnectionOptions) -> anyhow::Result<Self> {
+        let default_file = |name| Some(dirs::home_dir()?.join(".postgresql").join(name));
+        let default_roots = default_file("root.crt").filter(|file| file.exists());
+        let roots = options.get("sslrootcert").or(default_roots.as_deref().and_then(Path::to_str));
+        let (mode, check) = requirements(options.get("sslmode"), roots)?;
+
+        let provider = CryptoProvider::get_default().context("no cryptography is installed")?.clone();
+        let roots_file = roots.filter(|roots| *roots != SYSTEM_ROOTS).map(Path::new);
+        let verifier = SslModeVerifier::new(check, roots_file, provider.clone())?;
+        let without_client_certificate = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth();
+
+        let file = |option, default| options.get(option).map(PathBuf::from).or_else(|| default_file(default));
+        let client_files = file("sslcert", "postgresql.crt").zip(file("sslkey", "postgresql.key"));
+        Ok(Self { mode, without_client_certificate, client_files })
+    }
+
+    /// A connector for one attempt in `mode`. It reads the client's files again, so a renewed certificate needs no restart.
+    ///
+    /// As in libpq, a certificate file that does not exist means that none is shown.
+    pub fn connector(&self, mode: SslMode) -> anyhow::Result<MakeRustlsConnect> {
+        let mut config = self.without_client_certificate.clone();
+        if let Some((certificate, key)) = &self.client_files
+            && mode != SslMode::Disable
+            && certificate.exists()
+        {
+            let identity = client_certificate::read(certificate, key, config.crypto_provider())?;
+            config.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));
+        }
+        Ok(MakeRustlsConnect::new(config))
+    }
 }
 
 /// Whether to use TLS and what to check, given the values of `sslmode` and `sslrootcert`.
-pub(super) fn requirements(mode: Option<&str>, roots: Option<&str>) -> anyhow::Result<(SslMode, CertificateCheck)> {
+fn requirements(mode: Option<&str>, roots: Option<&str>) -> anyhow::Result<(SslMode, CertificateCheck)> {
     use CertificateCheck::{Issuer, IssuerAndName, Nothing};
     let issuer_if_given = if roots.is_some() { Issuer } else { Nothing };
     Ok(match mode.unwrap_or("prefer") {
@@ -41,102 +82,6 @@ pub(super) fn requirements(mode: Option<&str>, roots: Option<&str>) -> anyhow::R
         "allow" | "prefer" => (SslMode::Prefer, issuer_if_given),
         _ => bail!("sslmode must be disable, prefer, require, verify-ca or verify-full"),
     })
-}
-
-/// A TLS connector that checks this much, against the authorities in the file `roots` or else the system's.
-pub(super) fn connector(check: CertificateCheck, roots: Option<&str>) -> anyhow::Result<MakeRustlsConnect> {
-    let provider = CryptoProvider::get_default().context("no cryptography is installed")?.clone();
-    let full_verifier = match check {
-        CertificateCheck::Nothing => None,
-        CertificateCheck::Issuer | CertificateCheck::IssuerAndName => Some(full_verifier(roots, provider.clone())?),
-    };
-    let verifier = Arc::new(SslModeVerifier { full_verifier, check, provider: provider.clone() });
-    let config = rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .dangerous()
-        .with_custom_certificate_verifier(verifier)
-        .with_no_client_auth();
-    Ok(MakeRustlsConnect::new(config))
-}
-
-/// A verifier of both the issuer and the name.
-fn full_verifier(roots: Option<&str>, provider: Arc<CryptoProvider>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
-    match roots {
-        None | Some(SYSTEM_ROOTS) => Ok(Arc::new(rustls_platform_verifier::Verifier::new(provider)?)),
-        Some(file) => verifier_from_pem(file, provider)
-            .with_context(|| format!("sslrootcert: {file} is not a certificate in PEM")),
-    }
-}
-
-fn verifier_from_pem(file: &str, provider: Arc<CryptoProvider>) -> anyhow::Result<Arc<dyn ServerCertVerifier>> {
-    let mut roots = RootCertStore::empty();
-    for root in CertificateDer::pem_file_iter(file)? {
-        roots.add(root?)?;
-    }
-    Ok(WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build()?)
-}
-
-/// Checks as much of a certificate as `sslmode` asks for.
-#[derive(Debug)]
-struct SslModeVerifier {
-    /// `None` if nothing is checked.
-    full_verifier: Option<Arc<dyn ServerCertVerifier>>,
-    check: CertificateCheck,
-    provider: Arc<CryptoProvider>,
-}
-
-impl ServerCertVerifier for SslModeVerifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        use CertificateError::{NotValidForName, NotValidForNameContext};
-        let Some(verifier) = &self.full_verifier else { return Ok(ServerCertVerified::assertion()) };
-        match verifier.verify_server_cert(certificate, intermediates, name, ocsp, now) {
-            Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
-                if self.check == CertificateCheck::Issuer =>
-            {
-                Ok(ServerCertVerified::assertion())
-            }
-            verdict => verdict,
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
-    }
 }
 
 #[cfg(test)]

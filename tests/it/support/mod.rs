@@ -2,6 +2,7 @@
 
 pub mod browser;
 mod daemon;
+mod faults;
 pub mod kubernetes;
 pub mod postgres;
 mod process;
@@ -15,6 +16,7 @@ use std::{
 };
 
 pub use daemon::*;
+pub use faults::*;
 pub use process::*;
 use serde_json::{Value, json};
 pub use store::*;
@@ -51,8 +53,17 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fairlog"));
+        self.program(env!("CARGO_BIN_EXE_fairlog"), arguments)
+    }
+
+    /// Any program, without the settings of whoever runs the tests.
+    pub fn program(&self, name: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(name);
         command.args(arguments).current_dir(self.0.path()).env("HOME", self.0.path());
+        let variables = std::env::vars_os().map(|(name, _)| name);
+        variables
+            .filter(|name| name.as_encoded_bytes().starts_with(b"PG"))
+            .for_each(|name| _ = command.env_remove(name));
         ["XDG_STATE_HOME", "FAIRLOG_TOKEN", "FAIRLOG_SERVER", "RUST_LOG"]
             .into_iter()
             .for_each(|name| _ = command.env_remove(name));

@@ -1,4 +1,4 @@
-//! A real PostgreSQL on loopback, with a password.
+//! A real PostgreSQL with a password, on loopback and on a socket in its folder.
 
 use std::{
     fs::{self, File},
@@ -17,7 +17,7 @@ const NOBODY: u32 = 65_534;
 
 pub struct Postgres {
     pub sandbox: Sandbox,
-    port: u16,
+    pub port: u16,
     server: Option<Child>,
 }
 
@@ -57,8 +57,8 @@ impl Postgres {
     }
 
     pub fn resume(&mut self) {
-        let mut command =
-            self.command(&format!("postgres -D pg -h 127.0.0.1 -p {} -c unix_socket_directories=", self.port));
+        let mut command = self.command(&format!("postgres -D pg -h 127.0.0.1 -p {} -k", self.port));
+        command.arg(self.sandbox.path(""));
         self.server = Some(command.stderr(File::create(self.sandbox.path("postgres.log")).unwrap()).spawn().unwrap());
         let ask = format!("pg_isready -h 127.0.0.1 -p {}", self.port);
         eventually("PostgreSQL is ready", || self.command(&ask).output().unwrap().status.success());
@@ -70,6 +70,11 @@ impl Postgres {
             let _ = kill_process(Pid::from_child(&server), Signal::QUIT);
             let _ = server.wait();
         }
+    }
+
+    pub fn restart(&mut self) {
+        self.halt();
+        self.resume();
     }
 
     pub fn url(&self, database: &str) -> String {

@@ -1,5 +1,7 @@
 //! Several daemons on one log in PostgreSQL.
 
+mod connecting;
+
 use std::{
     collections::HashSet,
     sync::atomic::{AtomicBool, Ordering},
@@ -7,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use fairlog::store::postgres::LEADER_TIMEOUT;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -29,6 +32,16 @@ impl Host {
     fn serve(&self) -> Daemon<'_> {
         self.sandbox.write("objects.json", contended().to_string());
         self.sandbox.serve_shared(&["-f", "objects.json", "--log", &self.flags[0], "--listen", &self.flags[1]])
+    }
+
+    /// It must be the first daemon on the log.
+    fn lead_with_faults(&self) -> Daemon<'_> {
+        let mut command = self.sandbox.command_with_faults(&["serve", "--log", &self.flags[0]]);
+        command.env("FAIRLOG_TOKEN", TOKEN);
+        let mut daemon = self.sandbox.start(command);
+        daemon.api.token = TOKEN.into();
+        daemon.post("/v1/apply", contended());
+        daemon
     }
 }
 
@@ -254,42 +267,6 @@ fn a_daemon_stops_when_the_database_comes_back_behind_it_and_its_folder_saves_th
 }
 
 #[test]
-#[ignore = "needs PostgreSQL and openssl"]
-fn tls_is_as_sslmode_says_and_the_password_is_never_shown() {
-    let (mut postgres, sandbox) = (Postgres::start(), Sandbox::new());
-    let url = postgres.url("postgres");
-    let export = |url: &str| {
-        let ran = sandbox.run(&["export", "--log", url]);
-        assert!(!ran.stderr().contains(PASSWORD), "{}", ran.stderr());
-        ran
-    };
-    sandbox.serve_shared(&["--log", &url]).terminate();
-    export(&format!("{url}?sslmode=require")).fails_with(&["TLS"]);
-    for (file, name) in [("pg/server", "localhost"), ("other", "elsewhere")] {
-        postgres.run(&format!(
-            "openssl req -x509 -newkey rsa:2048 -nodes -keyout {file}.key -out {file}.crt -subj /CN={name} \
-             -addext subjectAltName=DNS:{name} -addext basicConstraints=CA:FALSE"
-        ));
-    }
-    postgres.sql("ALTER SYSTEM SET ssl = on");
-    postgres.halt();
-    postgres.resume();
-    let [own, other] =
-        ["pg/server.crt", "other.crt"].map(|file| format!("sslrootcert={}", postgres.sandbox.path(file).display()));
-    export(&format!("{url}?sslmode=require")).ok();
-    export(&format!("{url}?sslmode=verify-ca&{own}")).ok();
-    export(&format!("{}?sslmode=verify-full&{own}", url.replace("127.0.0.1", "localhost"))).ok();
-    export(&format!("{url}?sslmode=verify-full&{own}")).fails_with(&["not valid for name"]);
-    export(&format!("{url}?sslmode=verify-ca&{other}")).fails_with(&["UnknownIssuer"]);
-    sandbox.write(".postgresql/root.crt", std::fs::read(postgres.sandbox.path("other.crt")).unwrap());
-    export(&format!("{url}?sslmode=require")).fails_with(&["UnknownIssuer"]);
-    std::fs::remove_file(sandbox.path(".postgresql/root.crt")).unwrap();
-    export(&format!("{url}?sslmode=yes")).fails_with(&["sslmode must be"]);
-    export(&url.replace(PASSWORD, &format!("x@{PASSWORD}"))).fails_with(&["%40"]);
-    export(&url.replace(PASSWORD, "wrong")).fails_with(&["password authentication failed"]);
-}
-
-#[test]
 #[ignore = "needs PostgreSQL"]
 fn a_leader_ends_on_sigterm_even_if_its_last_commit_fails() {
     // Only a stop that comes with a heartbeat finds the database gone, so the pauses go round a heartbeat's time.
@@ -309,51 +286,40 @@ fn a_leader_ends_on_sigterm_even_if_its_last_commit_fails() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_first_host_that_accepts_and_says_nothing_is_passed_over() {
+fn a_leader_keeps_its_lead_through_a_long_round_of_decisions() {
     let postgres = Postgres::start();
-    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = postgres.url("postgres").replace('@', &format!("@{},", silent.local_addr().unwrap()));
-    let sandbox = Sandbox::new();
-    let daemon = sandbox.serve_shared(&["--log", &format!("{url}?connect_timeout=2")]);
-    daemon.post("/v1/apply", contended());
-    assert_eq!(daemon.submit(job("a/w", 1, json!({})))["phase"], "Admitted");
+    let (first, second) = (Host::new(&postgres), Host::new(&postgres));
+    let (leader, follower) = (first.lead_with_faults(), second.serve());
+    let term = postgres.sql("SELECT term FROM fairlog_head");
+
+    // No decision is long enough. But the writer reports a wrong clock while it decides, and waits for standard error.
+    let stall = first.sandbox.stall("write", "/log");
+    first.sandbox.move_wall_clock(-3600);
+    stall.await_calls(1);
+    eventually("it has been busy for twice as long as a leader may be silent", || {
+        let metrics = leader.call("GET", "/metrics", "").text;
+        let seconds = metrics.lines().find_map(|line| line.strip_prefix("fairlog_writer_busy_seconds ")).unwrap();
+        seconds.parse::<f64>().unwrap() > 2.0 * LEADER_TIMEOUT.as_secs_f64()
+    });
+    assert!(has_role(&follower, "follower"));
+    drop(stall);
+
+    assert_eq!(follower.submit(job("a/w", 1, json!({})))["phase"], "Admitted");
+    assert_eq!(postgres.sql("SELECT term FROM fairlog_head"), term);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_leader_keeps_its_lead_through_a_long_decision() {
-    // With this many, the finish below takes about twice as long as a leader may be silent.
-    const JOBS: u32 = 650;
+fn a_leader_that_waits_for_its_disk_is_replaced() {
     let postgres = Postgres::start();
-    let hosts = [Host::new(&postgres), Host::new(&postgres)];
-    let daemons = hosts.each_ref().map(Host::serve);
-    let api = &daemons[leader(&daemons)];
-    let quotas = json!([{"name": "cpu", "nominalQuota": JOBS * 5 / 2}, {"name": "memory", "nominalQuota": "1000Ti"}]);
-    let groups = json!([{"coveredResources": ["cpu", "memory"], "flavors": [{"name": "a100", "resources": quotas}]}]);
-    let queue = |stop_policy: &str| {
-        let preemption = json!({"withinClusterQueue": "LowerPriority"});
-        kueue(
-            "ClusterQueue",
-            "sweeps",
-            json!({"resourceGroups": groups, "preemption": preemption, "stopPolicy": stop_policy, "namespaceSelector": {}}),
-        )
-    };
-    let submit = |name: String, cpu: u32, memory: u32, priority: i32| {
-        let pod_sets = json!([{"requests": {"cpu": cpu, "memory": format!("{memory}Mi")}}]);
-        api.submit(job(&format!("sweeps/{name}"), 0, json!({"podSets": pod_sets, "priority": priority})));
-    };
-    api.post("/v1/apply", json!([queue("None"), local_queue("sweeps", "sweeps", json!({}))]));
-    submit("large".into(), JOBS, 1, 0);
-    submit("medium".into(), JOBS / 2, 1, 0);
-    (0..JOBS).for_each(|n| submit(format!("running-{n}"), 1, 1024, -10));
-    api.post("/v1/apply", queue("Hold"));
-    (0..JOBS).for_each(|n| submit(format!("blocked-{n}"), 2 * JOBS, 1024 + n, 0));
-    (0..JOBS / 2).for_each(|n| submit(format!("waiting-{n}"), 1, 1024, -10));
-    api.post("/v1/apply", queue("None"));
-
-    // Each of the admissions that follow examines every blocked workload.
-    let term = postgres.sql("SELECT term FROM fairlog_head");
-    api.post("/v1/workloads/sweeps/medium/finish", "");
-    assert_eq!(api.phase("sweeps/waiting-0"), "Admitted");
-    assert_eq!(postgres.sql("SELECT term FROM fairlog_head"), term);
+    let (first, second) = (Host::new(&postgres), Host::new(&postgres));
+    let (old, new) = (first.lead_with_faults(), second.serve());
+    thread::scope(|scope| {
+        let _stall = first.sandbox.stall("fdatasync", "/db");
+        scope.spawn(|| old.api.submit(job("a/before", 1, json!({}))));
+        eventually("the other daemon leads", || has_role(&new, "leader"));
+        new.submit(job("a/after", 1, json!({})));
+    });
+    eventually("it follows", || has_role(&old, "follower"));
+    assert_eq!([old.phase("a/after"), new.phase("a/before")], ["Admitted"; 2]);
 }
