@@ -42,6 +42,8 @@ fn initial_priority(state: &State, submission: &Submission) -> Result<i32, Refus
 }
 
 /// Changes a workload's priority or whether it is active, and evicts a running workload that becomes inactive.
+///
+/// `active: false` is logged even if it changes nothing, because who has said so decides who may undo it.
 pub(super) fn update(
     state: &State,
     now: Time,
@@ -50,9 +52,10 @@ pub(super) fn update(
     active: Option<bool>,
 ) -> Result<Vec<Event>, Refusal> {
     let Some(workload) = find_target(state, target)? else { return Ok(Vec::new()) };
+    let deactivates = active == Some(false);
     let priority = priority.unwrap_or(workload.priority);
     let active = active.unwrap_or(workload.active);
-    if priority == workload.priority && active == workload.active {
+    if priority == workload.priority && active == workload.active && !deactivates {
         return Ok(Vec::new());
     }
     let mut events =

@@ -24,7 +24,7 @@ pub use moments::Moment;
 pub use query::{
     applied::{applied, dry_run},
     changes::object_action,
-    deactivation::{Deactivation, deactivation},
+    deactivation::deactivated_by,
     events::{decision, events, preemptions},
     objects::{object, objects, state},
     pools::{pool, pool_view, pools},

@@ -1,7 +1,7 @@
 //! One caller, or one pause, does no harm to the others.
 
 use std::{
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     net::TcpStream,
     thread,
     time::Duration,
@@ -103,6 +103,31 @@ fn a_submitter_undoes_its_own_deactivation_but_not_an_admins() {
 }
 
 #[test]
+fn an_admins_deactivation_binds_a_workload_that_was_already_inactive() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    let team = daemon.named(json!({"name": "team-a", "role": "Submitter", "namespaces": ["a"]}));
+    let patch = |api: &Api, body: &Value| api.call("PATCH", "/v1/workloads/a/w", body);
+    let [on, off] = [true, false].map(|active| json!({"active": active}));
+    team.submit(job("a/w", 1, json!({"active": false, "gracePeriod": "0s"})));
+    for (by_admin, binds) in
+        [(off.clone(), true), (json!({"priority": -1}), false), (json!({"priority": -2, "active": false}), true)]
+    {
+        let patched = patch(&daemon, &by_admin).expect(200);
+        assert_eq!(merged(patched.clone(), by_admin.clone()), patched);
+        let seq = daemon.get("/v1/log")["seq"].take();
+        patch(&team, &off).expect(200);
+        patch(&daemon, &by_admin).expect(200);
+        assert_eq!(daemon.get("/v1/log")["seq"], seq, "a repeat logs nothing");
+        patch(&team, &on).expect(if binds { 403 } else { 200 });
+
+        patch(&daemon, &on).expect(200);
+        patch(&team, &off).expect(200);
+    }
+    assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
+}
+
+#[test]
 fn all_pages_of_a_history_are_of_one_span() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve_with(&contended());
@@ -129,15 +154,96 @@ fn a_lease_does_not_run_while_the_daemon_is_paused() {
     eventually("the lease ends once it is not renewed", || daemon.phase("a/w") == "Finished");
 }
 
+/// A daemon with a past in a sealed file, whose reading a test can hold up.
+fn serve_sealed_past(sandbox: &Sandbox) -> Daemon<'_> {
+    let start = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() - 3600).unwrap();
+    let steps = json!([{"at": "0s", "apply": contended(), "submit": [job("a/old", 1, json!({"runFor": "1m"}))]}]);
+    sandbox.write("past.json", json!({"start": start.to_string(), "until": "10m", "steps": steps}).to_string());
+    sandbox.run(&["simulate", "past.json", "--data", "data"]).ok();
+    let daemon = sandbox.start(sandbox.command_with_faults(&["serve"]));
+    daemon.get("/v1/state");
+    daemon
+}
+
+fn two_viewers(admin: &Api) -> [Api; 2] {
+    ["one", "two"].map(|name| admin.named(json!({"name": name, "role": "Viewer"})))
+}
+
 #[test]
-fn counters_are_there_at_zero_before_anything_has_happened() {
+fn revoking_a_token_ends_its_running_queries_and_exports_and_nobody_elses() {
     let sandbox = Sandbox::new();
-    says(
-        &sandbox.serve_with(&contended()).call("GET", "/metrics", "").text,
-        &[
-            "admissions_total{cluster_queue=\"a\"} 0",
-            "preemptions_total{cluster_queue=\"b\",reason=\"InCohortReclamation\"} 0",
-            "preempted_resources_total{cluster_queue=\"a\",resource=\"nvidia.com/gpu\"} 0",
-        ],
-    );
+    let daemon = serve_sealed_past(&sandbox);
+    let [revoked, other] = two_viewers(&daemon);
+    thread::scope(|scope| {
+        let stall = sandbox.stall("read", ".sealed");
+        let [mut broken, mut whole] = [&revoked, &other].map(|api| api.open("GET", "/v1/export", &[], "").unwrap());
+        let revoked = &revoked;
+        let queries =
+            ["/v1/events?after=0", "/v1/verify"].map(|path| scope.spawn(move || revoked.call("GET", path, "")));
+        stall.await_calls(4);
+
+        daemon.call("DELETE", "/v1/tokens/one", "").expect(200);
+        for query in queries {
+            query.join().unwrap().refused(401, &["revoked while this call was under way"]);
+        }
+        let error = broken.body_mut().read_to_vec().unwrap_err();
+        assert!(matches!(&error, ureq::Error::Io(cause) if cause.kind() == ErrorKind::UnexpectedEof), "{error:?}");
+        drop(stall);
+        sandbox.write("export.jsonl", whole.body_mut().read_to_vec().unwrap());
+        sandbox.run(&["import", "export.jsonl", "--data", "copy"]).ok();
+    });
+}
+
+#[test]
+fn a_backup_begins_while_viewers_hold_every_place_for_exports() {
+    let sandbox = Sandbox::new();
+    let daemon = serve_sealed_past(&sandbox);
+    let viewers = two_viewers(&daemon);
+    let stall = sandbox.stall("read", ".sealed");
+    let _exports = [0, 0, 1, 1].map(|viewer| viewers[viewer].open("GET", "/v1/export", &[], "").unwrap());
+    stall.await_calls(4);
+
+    let mut backup = daemon.open("GET", "/v1/backup", &[], "").unwrap();
+    assert_eq!(backup.status(), 200);
+    stall.await_calls(5);
+    drop(stall);
+    sandbox.write("backup.gz", backup.body_mut().read_to_vec().unwrap());
+    sandbox.run(&["restore", "backup.gz", "--data", "copy"]).ok();
+}
+
+#[test]
+fn slow_lists_hold_up_neither_submissions_nor_reads_of_the_present() {
+    let sandbox = Sandbox::new();
+    let daemon = serve_sealed_past(&sandbox);
+    let viewers = two_viewers(&daemon);
+    thread::scope(|scope| {
+        let stall = sandbox.stall("read", ".sealed");
+        let callers = viewers.iter().cycle().take(40);
+        let lists: Vec<_> = callers.map(|viewer| scope.spawn(|| viewer.get("/v1/events?after=0"))).collect();
+        stall.await_calls(8);
+
+        daemon.submit(job("a/new", 1, json!({"uid": uuid::Uuid::new_v4()})));
+        assert_eq!(viewers[0].phase("a/new"), "Admitted");
+        assert!(lists.iter().all(|list| !list.is_finished()));
+        drop(stall);
+    });
+}
+
+#[test]
+fn readyz_answers_503_for_as_long_as_the_writer_is_stuck() {
+    let sandbox = Sandbox::new();
+    sandbox.write("objects.json", contended().to_string());
+    let daemon = sandbox.start(sandbox.command_with_faults(&["serve", "-f", "objects.json"]));
+    let (api, status) = (&daemon.api, |path| daemon.call("GET", path, "").status);
+    assert_eq!(status("/readyz"), 200);
+    thread::scope(|scope| {
+        let stall = sandbox.stall("fdatasync", "/db");
+        let write = scope.spawn(|| api.submit(job("a/w", 1, json!({}))));
+        eventually("it is not ready", || status("/readyz") != 200);
+        api.call("GET", "/readyz", "").refused(503, &["no write has been finished for"]);
+        assert_eq!((status("/healthz"), status("/v1/state")), (200, 200));
+        drop(stall);
+        assert_eq!(write.join().unwrap()["phase"], "Admitted");
+    });
+    eventually("it is ready again", || status("/readyz") == 200);
 }

@@ -2,31 +2,29 @@
 
 use super::workloads::workload_events;
 use crate::{
-    model::{Actor, Event, WorkloadKey},
+    model::{Actor, Event, UpdateCause, WorkloadKey},
     review::{error::Result, reader::Review},
 };
 
-/// How a live workload came to have `active: false`.
-pub enum Deactivation {
-    /// The workload was submitted that way.
-    Submitted,
-    /// The workload was active until this actor patched it.
-    PatchedBy(Actor),
-}
-
-/// How a workload came to be inactive. Returns `None` if it is active, or not live.
-pub fn deactivation(review: &Review<'_>, key: &WorkloadKey) -> Result<Option<Deactivation>> {
+/// All who have patched a workload to `active: false` since it was last active. `None` if it is active, or not live.
+///
+/// Every update of an inactive workload has `active: false`, so it counts only if it leaves the priority as it was.
+pub fn deactivated_by(review: &Review<'_>, key: &WorkloadKey) -> Result<Option<Vec<Actor>>> {
     let state = review.latest();
     let Some(workload) = state.workload(key).filter(|workload| !workload.active) else { return Ok(None) };
-    let mut deactivation = Deactivation::Submitted;
-    let mut was_active = workload.submission.active;
+    let mut actors = Vec::new();
+    let (mut was_active, mut old_priority) = (workload.submission.active, None);
     for logged in workload_events(review, key, state.seq())? {
-        if let Event::WorkloadUpdated { active, .. } = *logged.event() {
-            if was_active && !active {
-                deactivation = Deactivation::PatchedBy(logged.entry().actor.clone());
+        if let Event::WorkloadSubmitted { priority, .. } = *logged.event() {
+            old_priority = Some(priority);
+        } else if let Event::WorkloadUpdated { active, priority, cause, .. } = *logged.event() {
+            if active {
+                actors.clear();
+            } else if was_active || (cause == UpdateCause::Owner && old_priority == Some(priority)) {
+                actors.push(logged.entry().actor.clone());
             }
-            was_active = active;
+            (was_active, old_priority) = (active, Some(priority));
         }
     }
-    Ok(Some(deactivation))
+    Ok(Some(actors))
 }

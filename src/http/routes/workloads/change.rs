@@ -15,10 +15,10 @@ use crate::{
         problem::{ApiError, ApiResult},
     },
     model::{
-        Outcome, Role, WorkloadKey,
+        Actor, Outcome, Role, WorkloadKey,
         parse::{Field, Fields, read_one},
     },
-    review::{self, Deactivation},
+    review,
 };
 
 /// Changes a workload's priority, or whether it is active
@@ -37,34 +37,53 @@ pub(super) async fn patch_workload(
     if let Some(priority) = priority {
         caller.check_priority(priority)?;
     }
-    let active = match active {
-        Some(true) if caller.limits().is_some() => activation_by_submitter(&app, key.clone()).await?,
-        active => active,
-    };
     let target = target(key, precondition, query);
-    let receipt =
-        app.daemon.change_workload(caller.origin(), target, WorkloadChange::Update { priority, active }).await?;
+    let update = async |priority, active| {
+        app.daemon.change_workload(caller.origin(), target.clone(), WorkloadChange::Update { priority, active }).await
+    };
+    let is_submitter = caller.limits().is_some();
+    let Some(wanted) = active.filter(|active| is_submitter || !active) else {
+        return Ok(Answer(update(priority, active).await?.view));
+    };
+    let receipt = match (wanted, activation(&app, &target.key).await?) {
+        (true, Activation::Locked { by }) => {
+            let detail = format!("{by} deactivated this workload, so only an admin can activate it");
+            return Err(ApiError::new(StatusCode::FORBIDDEN, detail));
+        }
+        (true, Activation::Paused) | (false, Activation::Active) => update(priority, active).await?,
+        (false, Activation::Paused) if !is_submitter => {
+            // In one event with a new priority, the deactivation could not be told from a change of priority alone.
+            let locked = update(None, active).await?;
+            if priority.is_some() { update(priority, None).await? } else { locked }
+        }
+        // A repeat logs nothing, and cannot undo a deactivation that is logged meanwhile.
+        (true, Activation::Active) | (false, Activation::Paused | Activation::Locked { .. }) => {
+            update(priority, None).await?
+        }
+    };
     Ok(Answer(receipt.view))
 }
 
-/// What a submitter's `active: true` comes to. It is refused if somebody other than a submitter set `active: false`.
-///
-/// On a workload that is active it comes to nothing, so that it cannot undo a deactivation that is logged meanwhile.
-async fn activation_by_submitter(app: &App, key: WorkloadKey) -> ApiResult<Option<bool>> {
-    let deactivation = app.query(move |review| Ok(review::deactivation(review, &key)?)).await?;
-    match deactivation {
-        None => Ok(None),
-        Some(Deactivation::Submitted) => Ok(Some(true)),
-        Some(Deactivation::PatchedBy(actor)) => {
-            let keyring = app.daemon.keyring.borrow().clone();
-            let mut grants = keyring.0.iter().map(|record| &record.permit);
-            if grants.any(|grant| grant.name.as_str() == actor.as_str() && grant.role == Role::Submitter) {
-                return Ok(Some(true));
-            }
-            let detail = format!("{actor} deactivated this workload, so only an admin can activate it");
-            Err(ApiError::new(StatusCode::FORBIDDEN, detail))
-        }
-    }
+/// Whether a workload is active, and who may change that.
+enum Activation {
+    /// It is active, or not live.
+    Active,
+    /// It was submitted inactive, or only submitters have deactivated it.
+    Paused,
+    /// Somebody other than a submitter has deactivated it.
+    Locked { by: Actor },
+}
+
+async fn activation(app: &App, key: &WorkloadKey) -> ApiResult<Activation> {
+    let key = key.clone();
+    let actors = app.query(move |review| Ok(review::deactivated_by(review, &key)?)).await?;
+    let Some(actors) = actors else { return Ok(Activation::Active) };
+    let keyring = app.daemon.keyring.borrow().clone();
+    let is_submitter = |actor: &Actor| {
+        let mut grants = keyring.0.iter().map(|record| &record.permit);
+        grants.any(|grant| grant.name.as_str() == actor.as_str() && grant.role == Role::Submitter)
+    };
+    Ok(actors.into_iter().find(|actor| !is_submitter(actor)).map_or(Activation::Paused, |by| Activation::Locked { by }))
 }
 
 /// Withdraws a workload, and frees at once any quota that it holds
