@@ -294,10 +294,3 @@ fn the_dashboard_and_the_alerts_use_only_metrics_that_exist() {
             .for_each(|name| says(&metrics, &[&format!("\n{name}")]));
     }
 }
-
-#[test]
-#[ignore = "needs promtool"]
-fn the_alert_rules_pass_their_tests() {
-    let mut promtool = std::process::Command::new("promtool");
-    Ran(promtool.args(["test", "rules"]).arg(project("deploy/monitoring/alerts.test.yaml")).output().unwrap()).ok();
-}

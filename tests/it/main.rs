@@ -1,6 +1,7 @@
 //! All tests, as one program, so that they are linked once.
 
 mod access;
+mod alerts;
 mod api;
 mod architecture;
 mod cli;
