@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Object,
-    parse::{Field, Manifests, ProblemReport, Problems, documents},
+    parse::{Field, Manifests, ProblemReport, Problems, unlimited_documents},
 };
 
 impl<'de> Deserialize<'de> for Object {
@@ -18,7 +18,7 @@ impl<'de> Deserialize<'de> for Object {
         let text = serde_json::Map::deserialize(deserializer).map(Value::Object)?.to_string();
         let report = ProblemReport::default();
         let mut manifests = Manifests::default();
-        for document in documents(&text).map_err(D::Error::custom)? {
+        for document in unlimited_documents(&text).map_err(D::Error::custom)? {
             manifests.read(Field::root(&document, &report));
         }
         manifests.into_objects().pop().ok_or_else(|| D::Error::custom(Problems(report.take_problems())))

@@ -5,7 +5,10 @@ use std::{collections::HashSet, sync::Arc};
 use super::script::{DEFAULT_START, Script, ScriptStep, SimulatedJob, nth_uid};
 use crate::model::{
     Millis, Time, WorkloadKey,
-    parse::{Checked, Field, Fields, Manifests, Problems, SubmissionDefaults, read_one, read_submission},
+    parse::{
+        Checked, Field, Fields, Manifests, Problems, SubmissionDefaults, read_sole_document, read_submission,
+        unlimited_documents,
+    },
 };
 
 /// The most steps in a scenario, and the most submissions or finishes in a step.
@@ -13,7 +16,7 @@ const MAX_ITEMS: usize = 2_000_000;
 
 /// Reads a scenario into a script, or reports all of its problems.
 pub fn read_scenario(text: &str) -> Result<Checked<Script>, Problems> {
-    read_one(text, |root| {
+    read_sole_document(&unlimited_documents(text)?, |root| {
         if root.peek(&["kind"]).is_some() {
             return root.refuse("this is a manifest; give a scenario or a trace, and pass manifests with -f");
         }

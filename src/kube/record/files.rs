@@ -9,7 +9,7 @@ use crate::{
     engine::{Engine, ObservedEvents},
     model::{
         Entry, Event, GapCause, Kind, LogMode, Object,
-        parse::{Problem, Problems, documents},
+        parse::{Problem, Problems, unlimited_documents},
     },
     render::sentences,
     state::State,
@@ -28,7 +28,7 @@ impl FileRecorder {
     /// Reads the text of one file, and returns why any object was skipped. Fails if no object could be read.
     pub fn read(&mut self, text: &str) -> Result<Vec<Problem>, Problems> {
         let count_before = self.saved.count();
-        let mut skipped = self.saved.add_file(&documents(text)?);
+        let mut skipped = self.saved.add_file(&unlimited_documents(text)?);
         if self.saved.count() == count_before {
             skipped.push(Problem::at_line(1, format!("none of Kueue's objects can be read here; {HOW_TO_SAVE}")));
             return Err(Problems(skipped));

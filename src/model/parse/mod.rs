@@ -20,7 +20,7 @@ mod template;
 mod values;
 
 pub use demands::read_demands;
-pub use document::{DocumentNode, MAX_TEXT_BYTES, documents};
+pub use document::{DocumentNode, MAX_TEXT_BYTES, documents, unlimited_documents};
 pub use encoding::decode_text;
 pub use field::{Field, Fields};
 pub use manifests::{
@@ -33,7 +33,15 @@ pub use template::{PodTemplate, read_labels};
 
 /// Reads a text that must hold exactly one document, with the reader `read`.
 pub fn read_one<T>(text: &str, read: impl FnOnce(Field<'_>) -> Option<T>) -> Result<Checked<T>, Problems> {
-    let problem = match documents(text)?.as_slice() {
+    read_sole_document(&documents(text)?, read)
+}
+
+/// Reads some documents, of which there must be exactly one, with the reader `read`.
+pub fn read_sole_document<T>(
+    documents: &[DocumentNode],
+    read: impl FnOnce(Field<'_>) -> Option<T>,
+) -> Result<Checked<T>, Problems> {
+    let problem = match documents {
         [document] => return read_document(document, read),
         [] => Problem::at_line(1, "there is nothing to read; give one YAML or JSON document"),
         [first, _, ..] if first.child("kind").is_some_and(|kind| kind.scalar_text().is_some()) => {

@@ -6,7 +6,9 @@ use std::{collections::HashSet, rc::Rc};
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use super::{DocumentNode, DocumentValue, MAX_DEPTH, MapEntry, duplicate_key, nested_too_deep, syntax_error};
+use super::{
+    DocumentNode, DocumentValue, MAX_DEPTH, MapEntry, ValueBudget, duplicate_key, nested_too_deep, syntax_error,
+};
 use crate::model::parse::Problem;
 
 /// Up to this many keys, comparing each with the others is faster than hashing them.
@@ -25,8 +27,8 @@ pub(super) enum JsonOutcome {
 }
 
 /// Parses a text as a sequence of JSON values.
-pub(super) fn parse(text: &str) -> JsonOutcome {
-    let mut parser = JsonParser { text, tokens: Jiter::new(text.as_bytes()), line: 1, counted_up_to: 0 };
+pub(super) fn parse(text: &str, budget: ValueBudget) -> JsonOutcome {
+    let mut parser = JsonParser { text, tokens: Jiter::new(text.as_bytes()), line: 1, counted_up_to: 0, budget };
     let mut documents = Vec::new();
     let mut is_first_value = true;
     // Peeking fails only at the end of the text.
@@ -77,7 +79,7 @@ fn count_newlines(bytes: &[u8]) -> u32 {
 
 enum JsonFault {
     Syntax(JiterError),
-    /// The syntax is right so far, but a key is given twice or values are nested too deep.
+    /// The syntax is right so far, but a key is given twice, or values are too many or nested too deep.
     Refused(Problem),
 }
 
@@ -93,6 +95,7 @@ struct JsonParser<'a> {
     /// The line of the byte offset `counted_up_to`. Both only advance, so each byte is counted once.
     line: u32,
     counted_up_to: usize,
+    budget: ValueBudget,
 }
 
 impl JsonParser<'_> {
@@ -106,6 +109,7 @@ impl JsonParser<'_> {
     /// Parses the value that begins with `next`, inside `depth` lists and maps.
     fn node(&mut self, next: Peek, depth: usize) -> Result<DocumentNode, JsonFault> {
         let line = self.current_line();
+        self.budget.take(1, line).map_err(JsonFault::Refused)?;
         let value = match next {
             Peek::Array | Peek::Object if depth >= MAX_DEPTH => return Err(JsonFault::Refused(nested_too_deep(line))),
             Peek::Array => self.list(depth + 1)?,

@@ -13,6 +13,8 @@ use crate::model::quoted;
 
 /// The size of the largest file of manifests, scenario or saved record that is read.
 pub const MAX_TEXT_BYTES: usize = 256 << 20;
+/// How many values a request or a file of manifests may have. In a tree, a value of two bytes takes about a hundred.
+const MAX_VALUES: usize = 1_000_000;
 /// How deep lists and maps may be nested. It bounds the recursion of everything that walks a tree.
 const MAX_DEPTH: usize = 64;
 /// The line of a node that was not read from text.
@@ -103,12 +105,33 @@ impl From<&serde_json::Value> for DocumentNode {
 /// Text that is valid JSON is JSON, and so are JSON values one after another, as `jq` prints them. Any other text is
 /// YAML. A media type could not decide this, because `curl -d` calls every body a form.
 pub fn documents(text: &str) -> Result<Vec<DocumentNode>, Problem> {
-    match json::parse(text) {
+    parse(text, MAX_VALUES)
+}
+
+/// Parses like [`documents`], with no limit on the number of values. It is for local files, and never for a request.
+pub fn unlimited_documents(text: &str) -> Result<Vec<DocumentNode>, Problem> {
+    parse(text, usize::MAX)
+}
+
+fn parse(text: &str, max_values: usize) -> Result<Vec<DocumentNode>, Problem> {
+    match json::parse(text, ValueBudget(max_values)) {
         JsonOutcome::Documents(documents) => Ok(documents),
         JsonOutcome::Refused(problem) => Err(problem),
         // The YAML parser runs on past a missing comma or quote, so the JSON parser's line is the more exact.
-        JsonOutcome::Broken(problem) => yaml::parse(text).map_err(|_| problem),
-        JsonOutcome::NotJson => yaml::parse(text),
+        JsonOutcome::Broken(problem) => yaml::parse(text, ValueBudget(max_values)).map_err(|_| problem),
+        JsonOutcome::NotJson => yaml::parse(text, ValueBudget(max_values)),
+    }
+}
+
+/// How many more values a parser may add to its trees. The keys of maps do not count.
+struct ValueBudget(usize);
+
+impl ValueBudget {
+    fn take(&mut self, values: usize, line: u32) -> Result<(), Problem> {
+        let too_many =
+            || Problem::at_line(line, format!("there are more than {MAX_VALUES} values; send fewer at a time"));
+        self.0 = self.0.checked_sub(values).ok_or_else(too_many)?;
+        Ok(())
     }
 }
 
@@ -209,6 +232,14 @@ mod tests {
             for depth in [MAX_DEPTH + 1, 100_000] {
                 assert_eq!(documents(&nested(depth)).unwrap_err(), nested_too_deep(1));
             }
+        }
+    }
+
+    #[test]
+    fn json_and_yaml_count_values_alike_and_an_anchor_counts_as_three() {
+        for (text, values) in [(r#"{"a": [1, null], "b": {}}"#, 5), ("a: [1, ~]\nb: {}", 5), ("a: &x 1\nb: *x", 6)] {
+            assert!(parse(text, values).is_ok(), "{text}");
+            assert!(parse(text, values - 1).is_err(), "{text}");
         }
     }
 

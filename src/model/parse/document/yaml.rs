@@ -4,20 +4,31 @@ use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle, Tag};
 
-use super::{DocumentNode, DocumentValue, MAX_DEPTH, MapEntry, duplicate_key, nested_too_deep, syntax_error};
+use super::{
+    DocumentNode, DocumentValue, MAX_DEPTH, MapEntry, ValueBudget, duplicate_key, nested_too_deep, syntax_error,
+};
 use crate::model::parse::Problem;
 
 /// How many values aliases may add to those that are written out. A few nested aliases can stand for billions.
 const MAX_ALIASED_VALUES: usize = 1_000_000;
 /// How many bytes of text aliases may add. One alias of a long string counts as only one value.
 const MAX_ALIASED_BYTES: usize = 32 << 20;
+/// An anchor takes as much memory as this many values.
+const VALUES_PER_ANCHOR: usize = 3;
 /// The parser's anchor id for a value without an anchor.
 const NO_ANCHOR: usize = 0;
 const MERGE_KEY: &str = "<<";
 
 /// Parses a text as a stream of YAML documents, and leaves out the empty ones.
-pub(super) fn parse(text: &str) -> Result<Vec<DocumentNode>, Problem> {
-    let mut builder = YamlTreeBuilder::default();
+pub(super) fn parse(text: &str, budget: ValueBudget) -> Result<Vec<DocumentNode>, Problem> {
+    let mut builder = YamlTreeBuilder {
+        documents: Vec::new(),
+        open: Vec::new(),
+        anchors: HashMap::new(),
+        budget,
+        aliased_values: 0,
+        aliased_bytes: 0,
+    };
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| syntax_error(error.marker().line() as u32, error.info()))?;
         let line = span.start.line() as u32;
@@ -76,12 +87,18 @@ struct OpenCollection {
     children: Vec<SizedNode>,
 }
 
-#[derive(Default)]
+impl OpenCollection {
+    fn awaits_key(&self) -> bool {
+        matches!(self.kind, CollectionKind::Map) && self.children.len().is_multiple_of(2)
+    }
+}
+
 struct YamlTreeBuilder {
     documents: Vec<DocumentNode>,
     /// The collections around the parser's position, outermost first.
     open: Vec<OpenCollection>,
     anchors: HashMap<usize, SizedNode>,
+    budget: ValueBudget,
     aliased_values: usize,
     aliased_bytes: usize,
 }
@@ -125,7 +142,11 @@ impl YamlTreeBuilder {
     /// Adds a finished node to the innermost open collection, or else as a document.
     fn add(&mut self, finished: SizedNode, anchor: usize) -> Result<(), Problem> {
         self.check_depth(finished.depth, finished.node.line)?;
+        if !self.open.last().is_some_and(OpenCollection::awaits_key) {
+            self.budget.take(1, finished.node.line)?;
+        }
         if anchor != NO_ANCHOR {
+            self.budget.take(VALUES_PER_ANCHOR, finished.node.line)?;
             self.anchors.insert(anchor, finished.clone());
         }
         if let Some(parent) = self.open.last_mut() {
