@@ -13,13 +13,15 @@ use crate::{
     model::Seq,
     store::{
         Keyring, StoreError,
-        format::{EntryRecord, STORE_FORMAT},
+        format::{DECODE_LIMIT, EntryRecord, STORE_FORMAT},
         log::LogHead,
     },
 };
 
-/// A bound on a line's memory. Even the entry of the largest `apply` is smaller.
-const MAX_LINE_BYTES: u64 = 512 << 20;
+/// A bound on the memory for the first line, which is all that is read of a file that is no export.
+const MAX_HEADER_BYTES: u64 = 1 << 30;
+/// The line of the largest entry that a log can hold. JSON writes a control character as six bytes.
+const MAX_ENTRY_LINE_BYTES: u64 = 6 * DECODE_LIMIT as u64;
 
 /// Why an export cannot be imported.
 #[derive(Debug, thiserror::Error)]
@@ -42,12 +44,12 @@ pub fn read(
     input: &mut dyn BufRead,
     mut accept: impl FnMut(EntryRecord) -> Result<(), StoreError>,
 ) -> Result<ExportHeader, ImportError> {
-    let mut lines = JsonLines { input, number: 0, text: String::new() };
+    let mut lines = JsonLines { input, number: 0 };
     let header = read_header(&mut lines)?;
     let mut head = LogHead::default();
-    while let Some(value) = lines.next_value()? {
+    while let Some(value) = lines.next_value(MAX_ENTRY_LINE_BYTES)? {
         let EntryLine { entry, chain } = EntryLine::<Value>::deserialize(value).map_err(|error| lines.error(error))?;
-        let record = EntryRecord::imported(&entry).map_err(|error| lines.error(error))?;
+        let record = EntryRecord::imported(entry).map_err(|error| lines.error(error))?;
         let first = record.first;
 
         let goes_back_in_time = head.seq > Seq(0) && record.time < head.time;
@@ -70,7 +72,7 @@ pub fn read(
 
 fn read_header(lines: &mut JsonLines<'_>) -> Result<ExportHeader, ImportError> {
     let refuse = |cause: &str| Err(ImportError::Line(1, cause.into()));
-    let Some(Ok(header)) = lines.next_value()?.map(ExportHeader::deserialize) else {
+    let Some(Ok(header)) = lines.next_value(MAX_HEADER_BYTES)?.map(ExportHeader::deserialize) else {
         return refuse("this is not what `fairlog export` or `fairlog backup` writes");
     };
     let format = header.fairlog;
@@ -89,24 +91,23 @@ fn read_header(lines: &mut JsonLines<'_>) -> Result<ExportHeader, ImportError> {
 struct JsonLines<'a> {
     input: &'a mut dyn BufRead,
     number: u64,
-    text: String,
 }
 
 impl JsonLines<'_> {
     /// The value on the next line that is not blank, or `None` at the end of the input.
-    fn next_value(&mut self) -> Result<Option<Value>, ImportError> {
+    fn next_value(&mut self, max_bytes: u64) -> Result<Option<Value>, ImportError> {
         loop {
             self.number += 1;
-            self.text.clear();
-            let read = Read::take(&mut *self.input, MAX_LINE_BYTES).read_line(&mut self.text);
+            let mut text = String::new();
+            let read = Read::take(&mut *self.input, max_bytes).read_line(&mut text);
             if read.map_err(|error| self.error(error))? == 0 {
                 return Ok(None);
             }
-            if self.text.trim().is_empty() {
+            if text.trim().is_empty() {
                 continue;
             }
             // An editor may have added a byte order mark.
-            return match serde_json::from_str(self.text.trim_start_matches('\u{feff}')) {
+            return match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
                 Ok(value) => Ok(Some(value)),
                 Err(error) => Err(self.error(format!("this is not one whole value of JSON ({error})"))),
             };

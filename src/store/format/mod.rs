@@ -21,7 +21,7 @@ pub const STORE_FORMAT: u64 = 2;
 pub const ENTRY_VERSION: u8 = 2;
 
 /// The most memory that decoding one value may claim. Without a limit, a few bad bytes could ask for more memory than there is.
-const DECODE_LIMIT: usize = 1 << 31;
+pub(super) const DECODE_LIMIT: usize = 1 << 31;
 
 /// Why stored bytes cannot be read.
 #[derive(Debug, thiserror::Error)]

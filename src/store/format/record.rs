@@ -92,14 +92,17 @@ impl EntryRecord {
     }
 
     /// Encodes an entry from the JSON that [`Self::exported`] gives, and checks that it can be decoded.
-    pub fn imported(json: &serde_json::Value) -> Result<Self, Undecodable> {
+    pub fn imported(json: serde_json::Value) -> Result<Self, Undecodable> {
         let not_an_entry = |error| Undecodable::Malformed(format!("this is not an entry: {error}"));
-        let bytes = match v1::Header::deserialize(json).map_err(not_an_entry)?.version {
-            1 => encode(&v1::Entry::deserialize(json).map_err(not_an_entry)?),
-            2 => encode(&v2::Entry::deserialize(json).map_err(not_an_entry)?),
+        let bytes = match v1::Header::deserialize(&json).map_err(not_an_entry)?.version {
+            1 => encode(&v1::Entry::deserialize(&json).map_err(not_an_entry)?),
+            2 => encode(&v2::Entry::deserialize(&json).map_err(not_an_entry)?),
             other => return Err(unknown_version(other)),
         };
+        // An entry can have gigabytes, so each copy is freed before the next is made.
+        drop(json);
         let record = Self::from_bytes(&bytes)?;
+        drop(bytes);
         record.entry()?;
         Ok(record)
     }
@@ -109,6 +112,10 @@ impl EntryRecord {
 pub trait Storable: Send + 'static {
     /// How many events the entry holds.
     fn events(&self) -> u64;
+    /// The size of the entry, if it is already encoded.
+    fn encoded_bytes(&self) -> Option<usize> {
+        None
+    }
     /// The entry in its encoded form.
     fn record(&self) -> EntryRecord;
 }
@@ -126,6 +133,10 @@ impl Storable for Entry {
 impl Storable for EntryRecord {
     fn events(&self) -> u64 {
         self.last.0 - self.first.0 + 1
+    }
+
+    fn encoded_bytes(&self) -> Option<usize> {
+        Some(self.bytes.len())
     }
 
     fn record(&self) -> EntryRecord {

@@ -7,6 +7,8 @@ use crate::store::{Keyring, Result, StoreError, format::EntryRecord, log::LogHea
 
 /// How many records one statement inserts.
 const BATCH_RECORDS: usize = 4096;
+/// A statement is sent early at this size, because PostgreSQL takes no message of over 1 GiB.
+const BATCH_BYTES: usize = 16 << 20;
 /// How long the commit of a whole log may take.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -16,6 +18,7 @@ pub struct DatabaseImport {
     /// The head after the records that have been sent.
     head: LogHead,
     batch: Vec<EntryRecord>,
+    batch_bytes: usize,
 }
 
 impl DatabaseImport {
@@ -27,13 +30,14 @@ impl DatabaseImport {
         if status.seq.0 > 0 || !database.take_the_lead(&status, "")? {
             return Err(StoreError::HasLog(database.connection.description()));
         }
-        Ok(Self { database, head: LogHead::default(), batch: Vec::new() })
+        Ok(Self { database, head: LogHead::default(), batch: Vec::new(), batch_bytes: 0 })
     }
 
     /// Adds the next record of the log.
     pub fn add(&mut self, record: EntryRecord) -> Result<()> {
+        self.batch_bytes += record.bytes.len();
         self.batch.push(record);
-        if self.batch.len() >= BATCH_RECORDS {
+        if self.batch.len() >= BATCH_RECORDS || self.batch_bytes >= BATCH_BYTES {
             self.send_batch(None)?;
         }
         Ok(())
@@ -50,6 +54,7 @@ impl DatabaseImport {
         self.database.append(self.head, &self.batch, keyring)?;
         self.head = self.head.after(&self.batch);
         self.batch.clear();
+        self.batch_bytes = 0;
         Ok(())
     }
 }
