@@ -26,6 +26,17 @@ pub enum WriteError {
     /// The ClusterQueue has this many pending workloads, and takes no more.
     #[error("{0} workloads are already pending there; try again when some have started")]
     QueueFull(usize),
+    /// The submission would take its namespace over the limit on memory.
+    #[error(
+        "the unfinished workloads of the namespace {namespace} would take more than {max_mib} MiB of memory; try again \
+         when some have finished, or ask an admin to raise --max-namespace-mib"
+    )]
+    NamespaceFull {
+        /// The submission's namespace.
+        namespace: String,
+        /// The limit.
+        max_mib: u32,
+    },
     /// The name of the token to create is taken.
     #[error("there is already a token named {0}; revoke it first, or choose another name")]
     TokenExists(TokenName),

@@ -21,12 +21,14 @@
 //! | --- | --- |
 //! | writer | Owns the engine and appends to the log. On a shared log, it copies the leader's entries until it leads. |
 //! | projector | Folds durable entries into the [`Projections`], from which all reads are answered. |
+//! | rebuilder | Makes lost files of `cache/` again, at a low priority. |
 //! | the store's own | Seal old entries into compressed files, and look after sled. See `store::log`. |
 //! | the callers' | Serve HTTP or talk to Kubernetes. They share no state with the engine. |
 //!
-//! `start.rs` spawns the first two. A read-only daemon has neither.
+//! `start.rs` spawns the first three. A read-only daemon has none of them.
 
 mod activity;
+mod background;
 mod clock;
 mod counters;
 mod error;
@@ -70,6 +72,8 @@ use crate::{
 pub const MAX_QUEUED_WRITES: usize = 4096;
 /// The default limit on the pending workloads of one ClusterQueue.
 pub const MAX_PENDING_PER_QUEUE: usize = 200_000;
+/// The default limit on the memory that the live workloads of one namespace may take, in MiB.
+pub const MAX_NAMESPACE_MIB: u32 = 256;
 /// How many named tokens may exist at once.
 pub const MAX_TOKENS: usize = 10_000;
 /// Writes are refused with less free disk space than this, so that the disk does not fill in the middle of a commit.

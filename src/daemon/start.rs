@@ -2,10 +2,7 @@
 
 use std::{
     path::Path,
-    sync::{
-        Arc,
-        mpsc::{self, Receiver, RecvTimeoutError},
-    },
+    sync::{Arc, mpsc},
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
@@ -14,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{
-    Clock, Counters, Daemon, MAX_PENDING_PER_QUEUE, MAX_QUEUED_WRITES, ReplicaRole, ReplicaStatus, StartError,
-    WriterHandle,
+    Clock, Counters, Daemon, MAX_NAMESPACE_MIB, MAX_PENDING_PER_QUEUE, MAX_QUEUED_WRITES, ReplicaRole, ReplicaStatus,
+    StartError, WriterHandle, background,
     clock::MAX_PLAUSIBLE_DOWNTIME,
     replica, wall,
     watchers::WatchersGuard,
@@ -28,9 +25,9 @@ use crate::{
     state::State,
     store::{
         Durability, Keyring, StoreError,
-        log::{Appender, SEAL_EVENTS},
+        log::{Appender, Log, SEAL_EVENTS},
         postgres::{Database, DatabaseAddress},
-        projections::Projections,
+        projections::{Projections, Rebuilder},
         write_atomically,
     },
 };
@@ -39,7 +36,8 @@ use crate::{
 const MAX_TIME_JUMP: Millis = Millis::DAY.times(366);
 /// The file that marks a folder as holding only a copy of a log in PostgreSQL.
 const COPY_MARKER_FILE: &str = "copy";
-const PROJECTOR_INTERVAL: Duration = Duration::from_millis(250);
+/// A small store's lost `cache/` is made again in this time, so that no read has to be refused.
+const MAX_REBUILD_BEFORE_START: Duration = Duration::from_millis(100);
 
 /// The settings of a daemon that writes.
 pub struct DaemonOptions {
@@ -51,6 +49,8 @@ pub struct DaemonOptions {
     pub allow_time_jump: bool,
     /// How many workloads may be pending in one ClusterQueue.
     pub max_pending_per_queue: usize,
+    /// How many MiB the submissions of one namespace's live workloads may take.
+    pub max_namespace_mib: u32,
     /// How many events a sealed file holds. A chunk of the projections holds a quarter as many.
     pub seal_events: u64,
 }
@@ -62,6 +62,7 @@ impl Default for DaemonOptions {
             objects: Vec::new(),
             allow_time_jump: false,
             max_pending_per_queue: MAX_PENDING_PER_QUEUE,
+            max_namespace_mib: MAX_NAMESPACE_MIB,
             seal_events: SEAL_EVENTS,
         }
     }
@@ -82,20 +83,19 @@ pub(super) fn start_daemon(
     options: DaemonOptions,
     missed_events: impl FnOnce(&Review<'_>) -> Result<Vec<ObservedEvents>, ReviewError>,
 ) -> Result<Daemon, StartError> {
-    let DaemonOptions { replication, objects, allow_time_jump, max_pending_per_queue, seal_events } = options;
+    let DaemonOptions { replication, objects, allow_time_jump, max_pending_per_queue, max_namespace_mib, seal_events } =
+        options;
     let (database, own_url) = match replication {
         Some(ReplicationConfig { database, own_url }) => (Some(database), Some(own_url)),
         None => (None, None),
     };
 
     // 1. Open the store.
-    let resources = open_store(dir, database, seal_events, max_pending_per_queue)?;
+    let resources = open_store(dir, database, seal_events, max_pending_per_queue, max_namespace_mib)?;
     let log = resources.appender.log().clone();
 
-    // 2. Fold the log, and check that this daemon may continue it. The engine starts from a copy of the readers' state.
-    let mut projections = Projections::open(log)?;
-    projections.chunk_weight = seal_events as usize / 4;
-    let projections = Arc::new(projections);
+    // 2. Load the state, and check that this daemon may continue the log. The engine starts from a copy of that state.
+    let projections = Arc::new(open_projections(log, mode, seal_events as usize / 4)?);
     let mut engine = resume_engine(&projections, mode)?;
     let now = wall();
     if !allow_time_jump {
@@ -138,6 +138,7 @@ fn open_store(
     database: Option<DatabaseAddress>,
     seal_events: u64,
     max_pending_per_queue: usize,
+    max_namespace_mib: u32,
 ) -> Result<WriterResources, StoreError> {
     let copy_marker = dir.join(COPY_MARKER_FILE);
     if database.is_none() && copy_marker.exists() {
@@ -159,6 +160,7 @@ fn open_store(
         counters: Counters::default(),
         keyring: watch::Sender::new(Arc::new(keyring)),
         max_pending_per_queue,
+        max_namespace_mib,
     };
     if resources.database.is_some() {
         replica::copy_new_entries(&mut resources)?;
@@ -167,6 +169,22 @@ fn open_store(
         })?;
     }
     Ok(resources)
+}
+
+/// Opens the projections. If `cache/` was lost, most of it is left to be made again beside the writer.
+fn open_projections(log: Arc<Log>, mode: LogMode, chunk_weight: usize) -> Result<Projections, StoreError> {
+    let projections = Projections::open_for_rebuilder(log, chunk_weight)?;
+    let began = Instant::now();
+    let mut rebuilder = Rebuilder::new(&projections);
+    match mode {
+        // A recorder needs the index to tell what it has missed, and no job waits for it.
+        LogMode::Observing => rebuilder.finish()?,
+        // The rebuilder thread meets any failure again, and reports it.
+        LogMode::Scheduling => {
+            while began.elapsed() < MAX_REBUILD_BEFORE_START && matches!(rebuilder.step(), Ok(true)) {}
+        }
+    }
+    Ok(projections)
 }
 
 /// Refuses a wall clock that is far ahead of the log, since log time could never be set back.
@@ -193,34 +211,20 @@ fn resume_engine(projections: &Projections, mode: LogMode) -> Result<Engine, Sta
     Ok(Engine::in_mode(state, mode))
 }
 
-/// Spawns the writer thread, which runs `write`, and the projector thread, which ends with it.
+/// Spawns the writer thread, which runs `write`, and the background threads, which end with it.
 fn spawn_threads(
     projections: Arc<Projections>,
     write: impl FnOnce(&Projections) -> Result<(), StoreError> + Send + 'static,
 ) -> JoinHandle<Result<(), StoreError>> {
     thread::spawn(move || {
-        let (writer_alive, writer_ended) = mpsc::channel::<()>();
+        let (stop_projector, projector_stopped) = mpsc::channel();
+        let (stop_rebuilder, rebuilder_stopped) = mpsc::channel();
         thread::scope(|scope| {
-            scope.spawn(|| run_projector(&projections, writer_ended));
-            // Dropped when `write` returns or panics, which ends the projector.
-            let _writer_alive = writer_alive;
+            scope.spawn(|| background::run_projector(&projections, projector_stopped));
+            scope.spawn(|| background::run_rebuilder(&projections, rebuilder_stopped));
+            // Dropped when `write` returns or panics, which ends the other threads.
+            let _stop = (stop_projector, stop_rebuilder);
             write(&projections)
         })
     })
-}
-
-/// Folds new entries even while nobody reads, so that the next query and the next start are quick.
-///
-/// A failure, such as having too many files open, may pass. So it is logged once, and the fold is tried again.
-fn run_projector(projections: &Projections, writer_ended: Receiver<()>) {
-    let mut is_failing = false;
-    while writer_ended.recv_timeout(PROJECTOR_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-        let result = projections.apply_new_entries();
-        if let Err(error) = &result
-            && !is_failing
-        {
-            tracing::error!(%error, "the readers cannot follow the log, and will keep trying");
-        }
-        is_failing = result.is_err();
-    }
 }

@@ -90,6 +90,9 @@ impl From<Problems> for ApiError {
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
+        if matches!(error, StoreError::Rebuilding { .. }) {
+            return Self::busy(error);
+        }
         tracing::error!(%error, "the store cannot be read");
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
     }
@@ -150,7 +153,7 @@ impl From<WriteError> for ApiError {
                 StatusCode::CONFLICT
             }
             WriteError::UnknownToken(_) => StatusCode::NOT_FOUND,
-            WriteError::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
+            WriteError::QueueFull(_) | WriteError::NamespaceFull { .. } => StatusCode::TOO_MANY_REQUESTS,
             WriteError::ReadOnly | WriteError::Observing => StatusCode::FORBIDDEN,
             WriteError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             WriteError::Busy | WriteError::Stopping | WriteError::NotLeader => StatusCode::SERVICE_UNAVAILABLE,

@@ -34,6 +34,21 @@ pub enum StoreError {
         /// What is wrong.
         cause: String,
     },
+    /// A read needs a part of `cache/` that was lost, and is still being made again. Trying again later will succeed.
+    #[error(
+        "this needs a part of cache/ that is being made again from the log, with {missing} of {events} events to go"
+    )]
+    Rebuilding {
+        /// How many events have no projections yet.
+        missing: u64,
+        /// How many events the log has.
+        events: Seq,
+    },
+    /// The code that applies entries for the readers panicked, so their state cannot be trusted.
+    #[error(
+        "a bug in fairlog stopped the readers at event {0}, so reads fail; the daemon's diagnostics have the details"
+    )]
+    FoldPanicked(Seq),
     /// The folder holds no store.
     #[error("{} holds no fairlog store; check the path", .0.display())]
     Missing(PathBuf),

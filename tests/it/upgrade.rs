@@ -87,6 +87,7 @@ fn the_new_defaults_begin_at_a_logged_event_and_the_past_stays() {
 
     fs::remove_dir_all(sandbox.path("data/cache")).unwrap();
     let daemon = sandbox.serve(&[]);
+    eventually("cache/ is whole", || daemon.call("GET", "/v1/events?type=RulesUpgraded", "").status == 200);
     assert_same_past(&daemon);
     assert_eq!(daemon.get("/v1/events?type=RulesUpgraded")["items"], upgrades);
 }

@@ -14,6 +14,7 @@
 
 mod leases;
 mod limits;
+mod namespace_memory;
 mod receipts;
 mod request;
 mod resources;
@@ -29,6 +30,7 @@ use std::{
 
 use leases::{LeaseClock, Leases};
 use limits::{DiskSpace, FinishedUids, check_pending_limit};
+use namespace_memory::NamespaceMemory;
 pub use receipts::WorkloadReceipt;
 pub(super) use receipts::{Applied, PoolView, WorkloadView};
 use request::HeldReply;
@@ -71,6 +73,7 @@ pub(super) struct Writer {
     lease_clock: LeaseClock,
     was_clock_skewed: bool,
     finished_uids: FinishedUids,
+    namespace_memory: NamespaceMemory,
     disk: DiskSpace,
     is_stopping: bool,
     uncommitted_entries: Vec<Entry>,
@@ -88,6 +91,7 @@ impl Writer {
             leases: Leases::all_renewed(engine.state(), lease_clock.now()),
             lease_clock,
             was_clock_skewed: false,
+            namespace_memory: NamespaceMemory::of(engine.state(), resources.max_namespace_mib),
             engine,
             resources,
             finished_uids: FinishedUids::default(),
@@ -272,9 +276,16 @@ impl Writer {
         }
         check_pending_limit(self.engine.state(), &submission, self.resources.max_pending_per_queue)?;
         let key = submission.key.clone();
+        let is_new = self.engine.state().workload(&key).is_none();
+        if is_new {
+            self.namespace_memory.check(&submission)?;
+        }
         let changed = self.decide(now, origin, vec![Command::Submit(submission)])?;
         let state = self.engine.state();
         let workload = state.workload(&key).ok_or(Refusal::UnknownWorkload(key))?;
+        if is_new {
+            self.namespace_memory.add(&workload.submission);
+        }
         let view = WorkloadView {
             never_fits_because: review::never_fits(state, workload),
             ..review::workload_view(state, workload)
@@ -295,10 +306,14 @@ impl Writer {
             WorkloadChange::Finish(outcome) => self.live_view(&key).map(|view| view.ended(outcome, now)),
             WorkloadChange::Update { .. } | WorkloadChange::Release | WorkloadChange::Checkpoint => None,
         };
+        let submission = self.engine.state().workload(&key).map(|workload| workload.submission.clone());
         let changed = self.decide(now, origin, vec![change.into_command(target)])?;
         let view = self.live_view(&key).or(final_view).ok_or(Refusal::UnknownWorkload(key))?;
-        if view.phase == Phase::Finished {
+        if view.phase == Phase::Finished
+            && let Some(submission) = submission
+        {
             self.finished_uids.insert(view.uid);
+            self.namespace_memory.remove(&submission);
         }
         Ok(WorkloadReceipt { view, changed })
     }

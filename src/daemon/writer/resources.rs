@@ -32,6 +32,8 @@ pub(in crate::daemon) struct WriterResources {
     /// The named tokens that are in force.
     pub keyring: watch::Sender<Arc<Keyring>>,
     pub max_pending_per_queue: usize,
+    /// How many MiB the submissions of one namespace's live workloads may take.
+    pub max_namespace_mib: u32,
 }
 
 /// When a commit with no entries still goes to the database, which proves that this daemon is the leader.

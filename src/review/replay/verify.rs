@@ -53,7 +53,7 @@ pub fn verify(review: &Review<'_>, query: &VerifyQuery) -> Result<Verification> 
         Ok(verification(verdict, details, redecided))
     };
     match checks() {
-        Err(ReviewError::Store(damage)) => {
+        Err(ReviewError::Store(damage)) if !matches!(damage, StoreError::Rebuilding { .. }) => {
             Ok(verification(VerifyVerdict::Damaged, VerifyDetails::Damage(damage.to_string()), Redecided::default()))
         }
         result => result,
@@ -76,6 +76,7 @@ fn departure_from(review: &Review<'_>, noted: &str) -> Result<Option<VerifyDetai
 }
 
 fn check_everything(review: &Review<'_>) -> Result<Redecided> {
+    review.reader.check_nothing_is_missing()?;
     review.reader.log().check_chain()?;
     thread::scope(|scope| {
         let projections = scope.spawn(|| review.reader.check_projections(|| review.cancel.check()));

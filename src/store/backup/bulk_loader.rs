@@ -16,8 +16,8 @@ use crate::{
         error::AtPath,
         format::Storable,
         join_thread,
-        log::{Appender, SEAL_EVENTS},
-        projections::Projections,
+        log::{Appender, SEAL_BYTES, SEAL_EVENTS},
+        projections::{Projections, RestartPointWriter},
         sync,
     },
 };
@@ -29,6 +29,7 @@ const WAITING_BATCHES: usize = 2;
 pub struct BulkLoader<T: Storable = Entry> {
     batch: Vec<T>,
     batch_events: u64,
+    batch_bytes: usize,
     /// `None` once the thread has ended.
     writer: Option<BatchWriter<T>>,
     /// A temporary folder beside the destination, so that a rename can move the store.
@@ -63,6 +64,7 @@ impl<T: Storable> BulkLoader<T> {
         Ok(Self {
             batch: Vec::new(),
             batch_events: 0,
+            batch_bytes: 0,
             writer: Some(BatchWriter { batches, thread }),
             staging,
             destination,
@@ -72,8 +74,9 @@ impl<T: Storable> BulkLoader<T> {
     /// Adds the next entry of the log.
     pub fn add(&mut self, entry: T) -> Result<()> {
         self.batch_events += entry.events();
+        self.batch_bytes += entry.encoded_bytes().unwrap_or(0);
         self.batch.push(entry);
-        if self.batch_events >= SEAL_EVENTS {
+        if self.batch_events >= SEAL_EVENTS || self.batch_bytes >= SEAL_BYTES {
             self.send_batch()?;
         }
         Ok(())
@@ -94,6 +97,7 @@ impl<T: Storable> BulkLoader<T> {
 
     fn send_batch(&mut self) -> Result<()> {
         self.batch_events = 0;
+        self.batch_bytes = 0;
         let Some(writer) = &self.writer else { return Ok(()) };
         match writer.batches.send(std::mem::take(&mut self.batch)) {
             Ok(()) => Ok(()),
@@ -123,9 +127,11 @@ fn staged_store(staging: &TempDir) -> PathBuf {
 
 fn write_batches<T: Storable>(mut appender: Appender, batches: Receiver<Vec<T>>) -> Result<()> {
     let projections = Projections::open(appender.log().clone())?;
+    let mut restart_point = RestartPointWriter::new(&projections);
     for batch in batches {
         appender.append_sealed(&batch)?;
         projections.apply_new_entries()?;
+        while restart_point.step()? {}
     }
     appender.close()
 }

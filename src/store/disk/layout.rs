@@ -34,6 +34,21 @@ pub fn cache_folder(dir: &Path) -> PathBuf {
     dir.join("cache")
 }
 
+/// The file of a recent state, from which a daemon starts if `cache/` is lost. It can be deleted without loss.
+pub fn restart_state(dir: &Path) -> PathBuf {
+    restart_folder(dir).join("state")
+}
+
+/// The file of the uids that were submitted up to [`restart_state`]. It can be deleted without loss.
+pub fn restart_uids(dir: &Path) -> PathBuf {
+    restart_folder(dir).join("uids")
+}
+
+/// The folder of the restart point.
+pub fn restart_folder(dir: &Path) -> PathBuf {
+    dir.join("restart")
+}
+
 /// The file of the named tokens' hashes.
 pub fn keyring(dir: &Path) -> PathBuf {
     dir.join("tokens.json")

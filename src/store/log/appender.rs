@@ -18,7 +18,7 @@ use crate::store::{
 /// How many events the tail holds, by default, before it is sealed into a segment.
 pub const SEAL_EVENTS: u64 = 32_768;
 /// The size at which the tail is sealed, however few events it holds.
-const SEAL_BYTES: usize = 16 << 20;
+pub const SEAL_BYTES: usize = 16 << 20;
 /// How long a write to the head marker may stay unsynced.
 const MARKER_SYNC_DELAY: Duration = Duration::from_millis(400);
 

@@ -25,7 +25,7 @@ mod salvage;
 mod segment;
 mod wal;
 
-pub use appender::{Appender, SEAL_EVENTS};
+pub use appender::{Appender, SEAL_BYTES, SEAL_EVENTS};
 pub use reader::{Cursor, Log};
 pub use salvage::{Salvaged, salvage};
 use segment::Segment;

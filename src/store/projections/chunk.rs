@@ -3,7 +3,6 @@
 //! The file is a pack. Its sections are the snapshot, the index's Bloom filter, the index's buckets, and the series.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
@@ -21,7 +20,7 @@ use crate::{
     store::{
         Result, StoreError,
         disk::{
-            Durability, files_with_extension,
+            Durability, create_private_folder, files_with_extension,
             layout::CHUNK_EXTENSION,
             pack::{self, Pack},
         },
@@ -30,8 +29,9 @@ use crate::{
     },
 };
 
-/// The version of a chunk's file. Raise it whenever the layout or the meaning changes, and older files are made again.
-const VERSION: u32 = 3;
+/// The version of a chunk's file and of the restart point. Raise it whenever the layout or the meaning changes, and
+/// older files are made again.
+pub(super) const VERSION: u32 = 3;
 
 const SNAPSHOT_SECTION: usize = 0;
 const FILTER_SECTION: usize = 1;
@@ -42,7 +42,7 @@ const FIRST_SERIES_SECTION: usize = FIRST_BUCKET_SECTION + BUCKETS;
 const SAMPLE_ROWS_PER_EVENT: usize = 8;
 
 /// Which stretch of which log a chunk's file belongs to.
-#[derive(Debug, Clone, Encode, Decode)]
+#[derive(Debug, Clone, PartialEq, Encode, Decode)]
 struct ChunkMetadata {
     version: u32,
     store_id: [u8; 16],
@@ -53,11 +53,29 @@ struct ChunkMetadata {
     last_crc: u32,
 }
 
-/// A finished chunk, whose projections are in a file.
+impl ChunkMetadata {
+    /// Describes the events `first` to `last` of a log. An entry must end with `last`.
+    fn of(log: &Log, first: Seq, last: Seq) -> Result<Self> {
+        let mut cursor = log.cursor();
+        let record = cursor.record(last)?;
+        Ok(Self {
+            version: VERSION,
+            store_id: log.id().into_bytes(),
+            first: first.0,
+            last: last.0,
+            last_time: record.map_or(0, |record| record.time.0),
+            last_crc: record.map_or(0, |record| crc32fast::hash(&record.bytes)),
+        })
+    }
+}
+
+/// A finished chunk, whose projections are in a file unless it is missing.
 #[derive(Debug, Clone)]
 pub(super) struct Chunk {
     path: Arc<Path>,
     metadata: ChunkMetadata,
+    /// Whether the file is yet to be made again. Such a chunk may stand for several, whose bounds are not known.
+    is_missing: bool,
     /// The index's Bloom filter. It is read at the first look-up, and spares most later ones opening the file.
     filter: Arc<OnceLock<Vec<u8>>>,
 }
@@ -74,35 +92,55 @@ pub fn apply_stored_entry(state: &mut State, entry: &Entry, log: &Log) -> Result
     state.try_apply_entry(entry).map_err(|impossible| StoreError::damaged(log.dir(), impossible))
 }
 
-fn crc_of_entry(log: &Log, seq: Seq) -> Result<u32> {
-    Ok(log.cursor().record(seq)?.map_or(0, |record| crc32fast::hash(&record.bytes)))
+fn file_of(folder: &Path, first: Seq) -> PathBuf {
+    folder.join(format!("{:016}.{CHUNK_EXTENSION}", first.0))
 }
 
 impl Chunk {
     fn new(path: PathBuf, metadata: ChunkMetadata) -> Self {
-        Self { path: path.into(), metadata, filter: Arc::default() }
+        Self { path: path.into(), metadata, is_missing: false, filter: Arc::default() }
     }
 
-    /// The chunks in a folder that belong to `log`, and follow each other without a gap from its start.
+    /// A chunk for the events `first` to `last`, whose file in `folder` is yet to be made.
+    pub fn missing(folder: &Path, log: &Log, first: Seq, last: Seq) -> Result<Self> {
+        Ok(Self { is_missing: true, ..Self::new(file_of(folder, first), ChunkMetadata::of(log, first, last)?) })
+    }
+
+    /// The chunks in a folder that were made for the store of `log`, oldest first. They may have gaps, but do not overlap.
     pub fn list(folder: &Path, log: &Log) -> Vec<Self> {
-        let mut by_first_event = BTreeMap::new();
+        let mut chunks = Vec::<Self>::new();
         for path in files(folder) {
             let Ok(pack) = Pack::<ChunkMetadata>::open(&path) else { continue };
             let metadata = pack.metadata();
             if metadata.version == VERSION
                 && metadata.store_id == log.id().into_bytes()
                 && metadata.last <= log.head().seq.0
+                && chunks.last().is_none_or(|earlier| earlier.metadata.last < metadata.first)
             {
-                by_first_event.insert(Seq(metadata.first), Self::new(path, metadata.clone()));
+                chunks.push(Self::new(path, metadata.clone()));
             }
         }
-        let mut chunks = Vec::new();
-        let mut next = Seq::FIRST;
-        while let Some(chunk) = by_first_event.remove(&next) {
-            next = chunk.last().next();
-            chunks.push(chunk);
-        }
         chunks
+    }
+
+    /// Whether the chunk's file is yet to be made again.
+    pub fn is_missing(&self) -> bool {
+        self.is_missing
+    }
+
+    /// Notes that the chunk's file cannot be read, and is to be made again.
+    pub fn mark_missing(&mut self) {
+        self.is_missing = true;
+    }
+
+    /// Whether the chunk ends with the entry that `log` has there.
+    pub fn belongs_to(&self, log: &Log) -> bool {
+        ChunkMetadata::of(log, self.first(), self.last()).is_ok_and(|expected| expected == self.metadata)
+    }
+
+    /// The chunk's first event.
+    pub fn first(&self) -> Seq {
+        Seq(self.metadata.first)
     }
 
     /// The path of the chunk's file.
@@ -122,16 +160,12 @@ impl Chunk {
 
     /// Loads the state at the chunk's end.
     pub fn snapshot(&self) -> Result<State> {
-        let bytes = self.open()?.section(SNAPSHOT_SECTION)?;
-        Ok(State::from(snapshot::decode(&bytes).at(&self.path)?))
+        Ok(State::from(snapshot::decode(&self.snapshot_bytes()?).at(&self.path)?))
     }
 
-    /// The state at the chunk's end, if it can be loaded and the chunk ends with the entry that `log` has there.
-    pub fn state_to_resume(&self, log: &Log) -> Option<State> {
-        if crc_of_entry(log, self.last()).ok()? != self.metadata.last_crc {
-            return None;
-        }
-        self.snapshot().ok()
+    /// The encoded state at the chunk's end.
+    pub fn snapshot_bytes(&self) -> Result<Vec<u8>> {
+        self.open()?.section(SNAPSHOT_SECTION)
     }
 
     /// The events that the chunk's index lists for a term, oldest first.
@@ -151,7 +185,12 @@ impl Chunk {
     }
 
     fn open(&self) -> Result<Pack<ChunkMetadata>> {
-        Pack::open(&self.path)
+        let pack = Pack::open(&self.path)?;
+        // A file that was made again may end at another event than the one that an older view knows.
+        if *pack.metadata() != self.metadata {
+            return Err(StoreError::damaged(&self.path, "it holds other events than it did"));
+        }
+        Ok(pack)
     }
 
     fn filter(&self) -> Result<&[u8]> {
@@ -182,11 +221,19 @@ impl OpenChunk {
 
     /// Applies the log to `state` up to the event `last`, and returns the chunk of the entries that were applied.
     pub fn rebuild(log: &Log, state: &mut State, last: Seq) -> Result<Self> {
+        Self::rebuild_until_full(log, state, last, usize::MAX)
+    }
+
+    /// Like [`Self::rebuild`], but ends early if the chunk is full.
+    pub fn rebuild_until_full(log: &Log, state: &mut State, last: Seq, least_weight: usize) -> Result<Self> {
         let mut chunk = Self::after(state);
         for entry in log.entries(chunk.first, last) {
             let entry = entry?;
             apply_stored_entry(state, &entry, log)?;
             chunk.record(&entry, state);
+            if chunk.is_full(state, least_weight) {
+                break;
+            }
         }
         Ok(chunk)
     }
@@ -229,15 +276,10 @@ impl OpenChunk {
 
     /// Writes the chunk's file, with `state` as its snapshot. The file is not synced, because it can be made again.
     pub fn write(&self, folder: &Path, log: &Log, state: &State) -> Result<Chunk> {
-        let metadata = ChunkMetadata {
-            version: VERSION,
-            store_id: log.id().into_bytes(),
-            first: self.first.0,
-            last: state.seq().0,
-            last_time: state.time().0,
-            last_crc: crc_of_entry(log, state.seq())?,
-        };
-        let path = folder.join(format!("{:016}.{CHUNK_EXTENSION}", metadata.first));
+        let metadata = ChunkMetadata::of(log, self.first, state.seq())?;
+        let path = file_of(folder, self.first);
+        // The folder may have been deleted while the daemon runs.
+        create_private_folder(folder)?;
         pack::write(&path, &metadata, self.sections(state), Durability::Unsynced)?;
         Ok(Chunk::new(path, metadata))
     }

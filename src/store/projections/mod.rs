@@ -17,13 +17,22 @@
 //! 1. Find the last chunk that ends at or before the event that is asked for.
 //! 2. Load its snapshot. If that file is missing or damaged, it is first made again from the log.
 //! 3. Apply the log's entries from there up to the event, which is at most one chunk of them.
+//!
+//! # When `cache/` is lost
+//!
+//! The newest chunk is then begun from the `restart_point`, so the present state is at hand however long the log is. The
+//! chunks before it are *missing* until `rebuild` has made them again. A read that needs one fails with
+//! [`StoreError::Rebuilding`].
 
 mod chunk;
 mod index;
 mod logged_event;
 mod reader;
+mod rebuild;
+mod restart_point;
 mod series;
 mod snapshot;
+mod tip;
 
 use std::{
     collections::BTreeSet,
@@ -32,21 +41,27 @@ use std::{
     sync::Arc,
 };
 
+use chunk::Chunk;
 pub use chunk::apply_stored_entry;
-use chunk::{Chunk, OpenChunk};
 pub use index::IndexTerm;
 pub use logged_event::LoggedEvent;
 use parking_lot::{Mutex, MutexGuard};
 pub use reader::{Direction, LogReader};
+pub use rebuild::Rebuilder;
+pub use restart_point::RestartPointWriter;
+use restart_point::SubmittedUids;
 pub use series::{FlavorResourceSeries, QuotaNodeSeries, SeriesSpan};
 use tempfile::TempDir;
+use tip::Tip;
 
+#[cfg(doc)]
+use super::StoreError;
 use super::{
-    Result, StoreError,
+    Result,
     disk::{create_private_folder, layout, temporary_folder},
     log::Log,
 };
-use crate::state::{ImpossibleEvent, State};
+use crate::state::State;
 
 /// About how many events lie between two snapshots of a small state. See `OpenChunk::is_full` for a large one.
 const DEFAULT_CHUNK_WEIGHT: usize = 8192;
@@ -59,38 +74,42 @@ pub struct Projections {
     _temporary: Option<TempDir>,
     /// About how many events a chunk holds.
     pub chunk_weight: usize,
+    /// Whether the owner runs a [`Rebuilder`]. If not, a read makes whatever it lacks, however long that takes.
+    has_rebuilder: bool,
     tip: Mutex<Tip>,
+    /// Held by a read while it makes a chunk again, so that two reads do not write the same file.
+    repairing: Mutex<()>,
+    /// Stands in for the index of the missing chunks when a uid is looked up.
+    submitted_uids: Mutex<Option<SubmittedUids>>,
     /// The past state that was last asked for. The next question is often about a moment just after it.
     recent_past: Mutex<Option<Arc<State>>>,
 }
 
-/// The projections as of the last entry that was applied to them.
-///
-/// A reader takes a clone, which only copies pointers. A part is copied only if it changes while a reader holds it.
-#[derive(Clone)]
-struct Tip {
-    state: Arc<State>,
-    /// The finished chunks, oldest first.
-    chunks: Arc<Vec<Chunk>>,
-    open: Arc<OpenChunk>,
-    /// An event of the log that could not be applied. The state is then half changed, so every later read fails too.
-    impossible_event: Option<Arc<ImpossibleEvent>>,
-}
-
 impl Projections {
-    /// Opens the projections in the store's `cache/`, and brings them up to the log's head.
+    /// Opens the projections in the store's `cache/`, makes any that are missing, and brings them up to the log's head.
     pub fn open(log: Arc<Log>) -> Result<Self> {
+        let projections = Self { has_rebuilder: false, ..Self::open_for_rebuilder(log, DEFAULT_CHUNK_WEIGHT)? };
+        Rebuilder::new(&projections).finish()?;
+        Ok(projections)
+    }
+
+    /// Like [`Self::open`], but leaves the missing chunks to a [`Rebuilder`], which the caller must run.
+    pub fn open_for_rebuilder(log: Arc<Log>, chunk_weight: usize) -> Result<Self> {
         let folder = layout::cache_folder(log.dir());
         create_private_folder(&folder)?;
-        let projections = Self::resume(log, folder, None)?;
+        let projections = Self { chunk_weight, has_rebuilder: true, ..Self::resume(log, folder, None)? };
         projections.remove_stray_files();
+        projections.apply_new_entries()?;
         Ok(projections)
     }
 
     /// Opens the projections without writing in the store. Any chunks that it lacks are kept in a temporary folder.
     pub fn open_read_only(log: Arc<Log>) -> Result<Self> {
         let temporary = temporary_folder()?;
-        Self::resume(log, temporary.path().into(), Some(temporary))
+        let projections = Self::resume(log, temporary.path().into(), Some(temporary))?;
+        Rebuilder::new(&projections).finish()?;
+        projections.apply_new_entries()?;
+        Ok(projections)
     }
 
     /// The log that is projected.
@@ -113,39 +132,29 @@ impl Projections {
         Ok(look(&self.current_tip()?.state))
     }
 
-    /// Goes on from the newest stored chunk that is intact and belongs to this log.
     fn resume(log: Arc<Log>, folder: PathBuf, temporary: Option<TempDir>) -> Result<Self> {
-        let mut chunks = Chunk::list(&layout::cache_folder(log.dir()), &log);
-        let mut state = State::default();
-        while let Some(newest) = chunks.last() {
-            if let Some(snapshot) = newest.state_to_resume(&log) {
-                state = snapshot;
-                break;
-            }
-            chunks.pop();
-        }
-        let open = OpenChunk::after(&mut state);
-        let projections = Self {
+        Ok(Self {
+            tip: Mutex::new(Tip::load(&log, &folder)?),
             log,
             folder,
             _temporary: temporary,
             chunk_weight: DEFAULT_CHUNK_WEIGHT,
-            tip: Mutex::new(Tip {
-                state: Arc::new(state),
-                chunks: Arc::new(chunks),
-                open: Arc::new(open),
-                impossible_event: None,
-            }),
+            has_rebuilder: false,
+            repairing: Mutex::default(),
+            submitted_uids: Mutex::default(),
             recent_past: Mutex::default(),
-        };
-        projections.apply_new_entries()?;
-        Ok(projections)
+        })
+    }
+
+    /// The finished chunks as they are now, oldest first.
+    fn chunks(&self) -> Arc<Vec<Chunk>> {
+        self.tip.lock().chunks.clone()
     }
 
     /// Removes the files of chunks that the log no longer has, as after a restore.
     fn remove_stray_files(&self) {
-        let chunks = self.tip.lock().chunks.clone();
-        let in_use: BTreeSet<&Path> = chunks.iter().map(Chunk::path).collect();
+        let chunks = self.chunks();
+        let in_use: BTreeSet<&Path> = chunks.iter().filter(|chunk| !chunk.is_missing()).map(Chunk::path).collect();
         for path in chunk::files(&self.folder) {
             if !in_use.contains(path.as_path()) {
                 let _ = fs::remove_file(path);
@@ -155,57 +164,8 @@ impl Projections {
 
     /// Locks the tip, and brings it up to the log's head.
     fn current_tip(&self) -> Result<MutexGuard<'_, Tip>> {
-        let mut guard = self.tip.lock();
-        let tip = &mut *guard;
-        if let Some(impossible) = &tip.impossible_event {
-            return Err(StoreError::damaged(self.log.dir(), impossible));
-        }
-        for entry in self.log.entries(tip.state.seq().next(), self.log.head().seq) {
-            let entry = entry?;
-            // 1. Apply the entry to the state.
-            if let Err(impossible) = Arc::make_mut(&mut tip.state).try_apply_entry(&entry) {
-                return Err(StoreError::damaged(self.log.dir(), tip.impossible_event.insert(Arc::new(impossible))));
-            }
-            // 2. Add it to the open chunk's index and series.
-            Arc::make_mut(&mut tip.open).record(&entry, &tip.state);
-            // 3. Write a full chunk to its file, with a snapshot of the state.
-            if tip.open.is_full(&tip.state, self.chunk_weight) {
-                self.finish_chunk(tip);
-            }
-        }
-        Ok(guard)
-    }
-
-    fn finish_chunk(&self, tip: &mut Tip) {
-        match tip.open.write(&self.folder, &self.log, &tip.state) {
-            Ok(chunk) => {
-                Arc::make_mut(&mut tip.chunks).push(chunk);
-                tip.open = Arc::new(OpenChunk::after(Arc::make_mut(&mut tip.state)));
-            }
-            Err(error) => {
-                tracing::warn!(%error, "a file of cache/ could not be written, so its contents stay in memory for now");
-                Arc::make_mut(&mut tip.open).postpone_writing();
-            }
-        }
-    }
-
-    /// Makes a chunk's file again, by applying the log to the nearest intact snapshot before it.
-    fn repair(&self, index: usize) -> Result<Chunk> {
         let mut tip = self.tip.lock();
-        let chunks = Arc::make_mut(&mut tip.chunks);
-        let mut state = State::default();
-        let mut first_to_rebuild = 0;
-        for earlier in (0..index).rev() {
-            if let Ok(snapshot) = chunks[earlier].snapshot() {
-                state = snapshot;
-                first_to_rebuild = earlier + 1;
-                break;
-            }
-        }
-        for chunk in &mut chunks[first_to_rebuild..=index] {
-            let last = chunk.last();
-            *chunk = OpenChunk::rebuild(&self.log, &mut state, last)?.write(&self.folder, &self.log, &state)?;
-        }
-        Ok(chunks[index].clone())
+        tip.apply_new_entries(&self.log, &self.folder, self.chunk_weight)?;
+        Ok(tip)
     }
 }

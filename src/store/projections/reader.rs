@@ -7,12 +7,13 @@ use super::{
     chunk::{Chunk, OpenChunk, apply_stored_entry},
     index::IndexTerm,
     logged_event::LoggedEvent,
+    restart_point::RestartPoint,
     series::{Playback, SeriesQuery, SeriesSpan},
 };
 use crate::{
     model::{Entry, Millis, QuotaNodeKey, Seq, Time},
     state::State,
-    store::{Result, StoreError, log::Log},
+    store::{Result, StoreError, disk::layout, log::Log},
 };
 
 /// A consistent view of a log and its projections, which later entries do not change.
@@ -84,14 +85,19 @@ impl<'a> LogReader<'a> {
     fn rebuild_past_state(&self, seq: Seq) -> Result<Arc<State>> {
         // 1. Find the last chunk that ends at or before the event.
         let chunks = &self.tip.chunks;
-        let chunk_before = chunks.partition_point(|chunk| chunk.last() <= seq).checked_sub(1);
-        let snapshot_seq = chunk_before.map_or(Seq(0), |index| chunks[index].last());
+        let (earlier, later) = chunks.split_at(chunks.partition_point(|chunk| chunk.last() <= seq));
+        let chunk_before = earlier.last();
+        let snapshot_seq = chunk_before.map_or(Seq(0), Chunk::last);
+        // A missing chunk may stand for most of the log, which is too much to apply for one read.
+        if seq > snapshot_seq && later.first().is_some_and(Chunk::is_missing) {
+            return Err(self.projections.rebuilding());
+        }
 
         // 2. Start from its snapshot, unless the state of the last question is at least as near.
         let nearer = self.projections.recent_past.lock().take_if(|state| (snapshot_seq..=seq).contains(&state.seq()));
         let mut state = match (nearer, chunk_before) {
             (Some(state), _) => state,
-            (None, Some(index)) => Arc::new(self.read_or_repair(index, Chunk::snapshot)?),
+            (None, Some(chunk)) => Arc::new(self.projections.read_or_repair(chunk, Chunk::snapshot)?),
             (None, None) => Arc::new(State::default()),
         };
 
@@ -102,27 +108,28 @@ impl<'a> LogReader<'a> {
         Ok(state)
     }
 
-    /// Reads from a chunk's file. If that fails, it makes the file again from the log, and reads once more.
-    fn read_or_repair<T>(&self, index: usize, read: impl Fn(&Chunk) -> Result<T>) -> Result<T> {
-        read(&self.tip.chunks[index]).or_else(|error| {
-            tracing::warn!(%error, "making a file of cache/ again from the log");
-            read(&self.projections.repair(index)?)
-        })
+    /// Fails with [`StoreError::Rebuilding`] if any chunk of the view is yet to be made again.
+    pub fn check_nothing_is_missing(&self) -> Result<()> {
+        if self.tip.chunks.iter().any(Chunk::is_missing) { Err(self.projections.rebuilding()) } else { Ok(()) }
     }
 
-    /// Applies the log from its start, and returns the first chunk's file whose projections differ from the result.
+    /// Applies the log from its start, and returns the first file of a chunk or of the restart point that differs.
     ///
     /// `check_cancelled` is called before each chunk, and ends the check by failing.
     pub fn check_projections<E: From<StoreError>>(
         &self,
         check_cancelled: impl Fn() -> std::result::Result<(), E>,
     ) -> std::result::Result<Option<PathBuf>, E> {
+        let restart_point = RestartPoint::open(self.log()).filter(|point| point.belongs_to(self.log()));
         let mut state = State::default();
         for stored in self.tip.chunks.iter() {
             check_cancelled()?;
             let rebuilt = OpenChunk::rebuild(self.log(), &mut state, stored.last())?;
             if !rebuilt.agrees_with(stored, &state) {
                 return Ok(Some(stored.path().into()));
+            }
+            if restart_point.as_ref().is_some_and(|point| point.last() == state.seq() && !point.agrees_with(&state)) {
+                return Ok(Some(layout::restart_state(self.log().dir())));
             }
         }
         Ok(None)
@@ -167,10 +174,15 @@ impl<'a> LogReader<'a> {
 
     /// Looks a term up in one chunk. The index after the last finished chunk means the open one.
     fn look_up(&self, index: usize, term: IndexTerm<'_>) -> Result<Vec<Seq>> {
-        if index < self.tip.chunks.len() {
-            self.read_or_repair(index, |chunk| chunk.look_up(term))
-        } else {
-            Ok(self.tip.open.look_up(term))
+        let Some(chunk) = self.tip.chunks.get(index) else { return Ok(self.tip.open.look_up(term)) };
+        match (self.projections.read_or_repair(chunk, |chunk| chunk.look_up(term)), term) {
+            // Submissions wait for this answer, so it must not wait for the chunk.
+            (Err(StoreError::Rebuilding { .. }), IndexTerm::Uid(uid))
+                if self.projections.is_uid_unused_up_to(uid, chunk.last()) =>
+            {
+                Ok(Vec::new())
+            }
+            (result, _) => result,
         }
     }
 
@@ -194,10 +206,10 @@ impl<'a> LogReader<'a> {
 
         let query = SeriesQuery::new(nodes, times, half_life);
         let mut playback = Playback::new(&query, visit);
-        for index in first..chunks.len().min(last + 1) {
+        for chunk in chunks.iter().take(last + 1).skip(first) {
             check_cancelled()?;
-            let input = self.read_or_repair(index, |chunk| chunk.read_series(&query))?;
-            playback.play(input, chunks[index].path())?;
+            let input = self.projections.read_or_repair(chunk, |chunk| chunk.read_series(&query))?;
+            playback.play(input, chunk.path())?;
         }
         Ok(playback.finish(self.tip.open.series(), self.log().dir())?)
     }

@@ -8,7 +8,7 @@ use super::server::BoundServer;
 use crate::{
     cli::flags::ConnectionFlags,
     client,
-    daemon::{DaemonOptions, MAX_PENDING_PER_QUEUE, ReplicationConfig, token::TOKEN_VARIABLE},
+    daemon::{DaemonOptions, MAX_NAMESPACE_MIB, MAX_PENDING_PER_QUEUE, ReplicationConfig, token::TOKEN_VARIABLE},
     model::Object,
     store::log::SEAL_EVENTS,
 };
@@ -58,6 +58,9 @@ pub struct WriterFlags {
     /// Refuse submissions to a queue that has this many pending
     #[arg(long, value_name = "N", default_value_t = MAX_PENDING_PER_QUEUE)]
     max_pending_per_queue: usize,
+    /// Refuse submissions to a namespace whose unfinished workloads take this many MiB of memory
+    #[arg(long, value_name = "N", default_value_t = MAX_NAMESPACE_MIB)]
+    max_namespace_mib: u32,
     /// Seal the log and take snapshots more often. It is for fault tests
     #[arg(long, hide = true, default_value_t = SEAL_EVENTS, value_parser = clap::value_parser!(u64).range(4..=SEAL_EVENTS))]
     seal_events: u64,
@@ -66,7 +69,7 @@ pub struct WriterFlags {
 impl WriterFlags {
     /// The options of a daemon that applies `objects` when it starts.
     pub fn options(&self, objects: Vec<Object>, replication: Option<ReplicationConfig>) -> DaemonOptions {
-        let Self { allow_time_jump, max_pending_per_queue, seal_events } = *self;
-        DaemonOptions { replication, objects, allow_time_jump, max_pending_per_queue, seal_events }
+        let Self { allow_time_jump, max_pending_per_queue, max_namespace_mib, seal_events } = *self;
+        DaemonOptions { replication, objects, allow_time_jump, max_pending_per_queue, max_namespace_mib, seal_events }
     }
 }
