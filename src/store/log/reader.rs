@@ -96,11 +96,27 @@ impl Log {
     pub fn chain_at(&self, seq: Seq) -> Result<Chain> {
         let segment_before = self.contents.read().segments.iter().rfind(|segment| segment.last <= seq.0).copied();
         let hashed_up_to = segment_before.map_or(Seq(0), |segment| Seq(segment.last));
-        let mut chain = segment_before.map_or(Chain::default(), |segment| segment.chain);
-        for record in self.records(hashed_up_to.next(), seq) {
+        self.extend_chain(segment_before.map_or(Chain::default(), |segment| segment.chain), hashed_up_to, seq)
+    }
+
+    /// Extends `chain`, the hash up to the event `after`, to the end of the entry that holds the event `to`.
+    pub fn extend_chain(&self, mut chain: Chain, after: Seq, to: Seq) -> Result<Chain> {
+        for record in self.records(after.next(), to) {
             chain = chain.link(&record?);
         }
         Ok(chain)
+    }
+
+    /// Whether `chain` is the hash of the log up to the event `seq`, which must be the last of its entry.
+    ///
+    /// It hashes forward to the next hash that the log has noted, which is quick for an event near the head.
+    pub fn passes_through(&self, seq: Seq, chain: Chain) -> Result<bool> {
+        let contents = self.contents.read();
+        let segment = contents.segments.iter().find(|segment| segment.last >= seq.0);
+        let (noted_seq, noted_chain) =
+            segment.map_or((contents.head.seq, contents.head.chain), |segment| (Seq(segment.last), segment.chain));
+        drop(contents);
+        Ok(seq <= noted_seq && self.extend_chain(chain, seq, noted_seq)? == noted_chain)
     }
 
     /// The last event at or before a time, or 0 if there is none.

@@ -82,8 +82,7 @@ impl RestartPoint {
 
     /// Whether the restart point was made from the very entries that `log` has. Check this before using it.
     pub fn belongs_to(&self, log: &Log) -> bool {
-        self.last() <= log.head().seq
-            && log.chain_at(self.last()).is_ok_and(|chain| chain == self.pack.metadata().chain)
+        matches!(log.passes_through(self.last(), self.pack.metadata().chain), Ok(true))
     }
 
     /// Loads the state at the restart point.
@@ -209,7 +208,7 @@ impl<'a> RestartPointWriter<'a> {
         let position = Position {
             version: VERSION,
             last: newest.last().0,
-            chain: log.chain_at(newest.last())?,
+            chain: log.extend_chain(saved.chain, Seq(saved.last), newest.last())?,
             uid_bytes: saved.uid_bytes + new_hashes.len() as u64,
             uid_crc: uid_crc.finalize(),
         };
