@@ -11,7 +11,10 @@ use crate::{
     kube::Result,
     model::{Kind, ObjectKey, Objects, Seq},
     review::{Cancel, Review},
-    store::projections::{Direction, IndexTerm},
+    store::{
+        StoreError,
+        projections::{Direction, IndexTerm},
+    },
 };
 
 /// Whether the log's objects are known to match the cluster's.
@@ -23,12 +26,12 @@ pub(super) enum SyncStatus {
 
 /// Makes the log's objects match the cluster's, except for those that were `supplied` with `-f`.
 pub(super) async fn sync(daemon: &Daemon, cache: &ClusterCache, supplied: &BTreeSet<ObjectKey>) -> Result<SyncStatus> {
-    let change = block_in_place(|| difference(&daemon.review(Cancel::default())?, cache, supplied))?;
+    let (change, status_after) = block_in_place(|| difference(&daemon.review(Cancel::default())?, cache, supplied))?;
     if change.apply.is_empty() && change.delete.is_empty() {
-        return Ok(SyncStatus::Complete);
+        return Ok(status_after);
     }
     match daemon.change_objects(origin(), change.clone()).await {
-        Ok(_) if change.delete.is_empty() => return Ok(SyncStatus::Complete),
+        Ok(_) if change.delete.is_empty() => return Ok(status_after),
         // A LocalQueue that was deleted in order to be replaced has yet to be applied.
         Ok(_) => {}
         Err(WriteError::Refused(_)) => write_one_by_one(daemon, change).await?,
@@ -53,8 +56,12 @@ async fn write_one_by_one(daemon: &Daemon, change: ObjectChanges) -> Result<()> 
     Ok(())
 }
 
-/// The change that takes the log's objects towards the cluster's.
-fn difference(review: &Review<'_>, cache: &ClusterCache, supplied: &BTreeSet<ObjectKey>) -> Result<ObjectChanges> {
+/// The change that takes the log's objects towards the cluster's, and whether it is all that is to be done.
+fn difference(
+    review: &Review<'_>,
+    cache: &ClusterCache,
+    supplied: &BTreeSet<ObjectKey>,
+) -> Result<(ObjectChanges, SyncStatus)> {
     let logged = review.latest().objects();
     let mut change = ObjectChanges::default();
     for object in cache.objects.iter().filter(|object| !supplied.contains(&object.key)) {
@@ -64,14 +71,22 @@ fn difference(review: &Review<'_>, cache: &ClusterCache, supplied: &BTreeSet<Obj
             change.apply.push(object.clone());
         }
     }
+    let mut status_after = SyncStatus::Complete;
     for key in logged.iter().map(|object| &object.key) {
         let is_absent = cache.served_kinds.contains(&key.kind) && cache.objects.get(key).is_none();
-        // An object that was applied through fairlog's API is not the cluster's to delete.
-        if is_absent && !supplied.contains(key) && was_last_written_by_controller(review, key)? {
-            change.delete.push(key.clone());
+        if !is_absent || supplied.contains(key) {
+            continue;
+        }
+        match was_last_written_by_controller(review, key) {
+            Ok(true) => change.delete.push(key.clone()),
+            // An object that was applied through fairlog's API is not the cluster's to delete.
+            Ok(false) => {}
+            // Only the deletion waits for the index, and not the other changes.
+            Err(StoreError::Rebuilding { .. }) => status_after = SyncStatus::Incomplete,
+            Err(error) => return Err(error.into()),
         }
     }
-    Ok(change)
+    Ok((change, status_after))
 }
 
 /// A LocalQueue's ClusterQueue cannot be changed, so one that points elsewhere was deleted and created again.
@@ -84,7 +99,7 @@ fn is_recreated_local_queue(key: &ObjectKey, logged: &Objects, on_cluster: &Obje
     on_cluster.local_queue(&name).is_none_or(|new| new.cluster_queue != old.cluster_queue)
 }
 
-fn was_last_written_by_controller(review: &Review<'_>, key: &ObjectKey) -> Result<bool> {
+fn was_last_written_by_controller(review: &Review<'_>, key: &ObjectKey) -> std::result::Result<bool, StoreError> {
     let whole_log = Seq::FIRST..=review.latest().seq();
     let last_write =
         review.reader.find(IndexTerm::Object(key), whole_log, Direction::NewestFirst).next().transpose()?;
