@@ -54,6 +54,11 @@ impl<'a> CycleContext<'a> {
         self.pruning == Pruning::On && !self.trace.is_detailed()
     }
 
+    /// Whether whole ranges of a line may be passed over. A trace must see each workload in focus judged.
+    pub fn may_skip_workloads(&self) -> bool {
+        self.pruning == Pruning::On && !self.trace.is_on()
+    }
+
     /// A quota node's share by the scratch usage, with its history whether or not it borrows.
     pub fn share(&self, node: QuotaNodeId, smoothing: Smoothing) -> Share {
         self.view.tree_state.share(&self.scratch, node, smoothing)

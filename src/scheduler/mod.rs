@@ -6,7 +6,7 @@
 //! | question | where it is answered |
 //! | --- | --- |
 //! | Which claims have their room now? | `cycle/claims.rs` |
-//! | Which workload does each ClusterQueue put forward as its *head*? | `cycle/heads.rs` |
+//! | Which workload does each ClusterQueue put forward as its *head*? | `cycle/heads.rs`, `cycle/line.rs` |
 //! | Which flavors, and how many pods, would that workload get? | `nomination/` |
 //! | **Which running workloads are its victims?** | `preemption/`: start at `find_victims` in its `mod.rs` |
 //! | Which head goes first? | `cycle/order.rs` |

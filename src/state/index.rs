@@ -1,4 +1,4 @@
-//! Keeps the indexes in step with the workloads and the objects.
+//! Keeps the indexes in step with the workloads.
 //!
 //! A workload is taken out of every index before it changes, and entered again afterwards. So no index needs to know
 //! what an event does.
@@ -10,50 +10,79 @@ use rustc_hash::FxHashSet;
 use super::{
     State,
     forest::{CycleImpact, Forest},
-    history::{BorrowingHistories, LocalQueueMeters},
+    history::{BorrowingHistories, LocalQueueMeters, UsageBasis},
     policy::SchedulingPolicy,
-    tree::{FlavorResourcesInUse, ResourceVector, build_trees},
-    workloads::{IndexEntry, Slot, Timers, Workload, Workloads},
+    tree::{FlavorResourcesInUse, NodeLocation, ResourceVector, build_trees},
+    workloads::{IndexEntry, PendingQueue, Slot, Timers, Workload, Workloads},
 };
-use crate::model::Time;
+use crate::model::{LocalQueueKey, Time};
 
 impl State {
     /// Enters a workload in every index that its status calls for.
     pub(super) fn index(&mut self, slot: Slot) {
+        self.timers.add(slot, &self.workloads[slot], &self.policy);
+        if !self.enter_in_tree(slot) && self.workloads[slot].admission().is_some() {
+            // Another scheduler can admit to what no manifest lists. Building the trees afresh makes room for it.
+            self.rebuild_indexes();
+        }
+    }
+
+    /// Enters a workload in its quota tree and in the meters of its LocalQueue. Returns whether it has a place there.
+    pub(super) fn enter_in_tree(&mut self, slot: Slot) -> bool {
         let workload = &self.workloads[slot];
-        self.timers.add(slot, workload, &self.policy);
-        let Some(entry) = self.locate(workload) else {
-            if workload.admission().is_some() {
-                // Another scheduler can admit to what no manifest lists. Building the trees afresh makes room for it.
-                self.rebuild_indexes();
-            }
-            return;
-        };
+        let Some(entry) = self.locate(workload) else { return false };
         let tree_state = self.forest.tree_mut(entry.location.tree);
         if tree_state.add_workload(slot, workload, &entry, self.time) == CycleImpact::MayDiffer {
             self.unsettled_trees.insert(entry.location.tree);
         }
-        if tree_state.tree[entry.location.node].orders_by_usage()
-            && let Some(admission) = workload.admission()
-        {
-            self.local_queue_meters.add(workload.submission.local_queue(), admission, workload.phase(), self.time);
+        if tree_state.tree[entry.location.node].orders_by_usage() {
+            let local_queue = workload.submission.local_queue();
+            if let Some(admission) = workload.admission() {
+                self.local_queue_meters.add(local_queue.clone(), admission, workload.phase(), self.time);
+            }
+            self.order_by_usage(local_queue);
         }
         self.workloads.replace_index_entry(slot, Some(entry));
+        true
     }
 
     /// The reverse of [`Self::index`].
     pub(super) fn unindex(&mut self, slot: Slot) {
         self.timers.remove(slot, &self.workloads[slot], &self.policy);
         let Some(entry) = self.workloads.replace_index_entry(slot, None) else { return };
-        let workload = &self.workloads[slot];
         let tree_state = self.forest.tree_mut(entry.location.tree);
-        if tree_state.remove_workload(workload, &entry, self.time) == CycleImpact::MayDiffer {
+        if tree_state.remove_workload(&self.workloads[slot], &entry, self.time) == CycleImpact::MayDiffer {
             self.unsettled_trees.insert(entry.location.tree);
         }
-        if tree_state.tree[entry.location.node].orders_by_usage()
-            && let Some(admission) = workload.admission()
+        self.remove_from_meters(slot, entry.location);
+    }
+
+    /// Stops counting what a workload uses in the queue at `location` as the usage of its LocalQueue.
+    pub(super) fn remove_from_meters(&mut self, slot: Slot, location: NodeLocation) {
+        let workload = &self.workloads[slot];
+        if let Some(admission) = workload.admission()
+            && self.tree(location.tree).tree[location.node].orders_by_usage()
         {
-            self.local_queue_meters.remove(workload.submission.local_queue(), admission, workload.phase(), self.time);
+            let local_queue = workload.submission.local_queue();
+            self.local_queue_meters.remove(local_queue.clone(), admission, workload.phase(), self.time);
+            self.order_by_usage(local_queue);
+        }
+    }
+
+    /// Moves a LocalQueue's pending workloads to where its usage now puts them (rule A5).
+    fn order_by_usage(&mut self, local_queue: LocalQueueKey) {
+        let spec = self.objects.local_queue(&local_queue);
+        let Some(location) = spec.and_then(|spec| self.forest.queue_location(&spec.cluster_queue)) else { return };
+        let usage = self.local_queue_usage(&local_queue, UsageBasis::Planned);
+        self.forest.tree_mut(location.tree).pending_queue_mut(location.node).set_usage(local_queue, usage);
+    }
+
+    /// Puts every pending queue in order again, after the usage of all LocalQueues has changed.
+    pub(super) fn order_all_by_usage(&mut self) {
+        let queues = self.nodes().map(|node| &node.workloads().pending_queue);
+        let local_queues: Vec<_> = queues.flat_map(PendingQueue::local_queues).cloned().collect();
+        for local_queue in local_queues {
+            self.order_by_usage(local_queue);
         }
     }
 
@@ -107,11 +136,12 @@ impl State {
     }
 }
 
-fn flavor_resources_in_use(workloads: &Workloads) -> FlavorResourcesInUse {
+/// What the workloads of each queue hold or claim.
+pub(super) fn flavor_resources_in_use(workloads: &Workloads) -> FlavorResourcesInUse {
     let mut in_use = FlavorResourcesInUse::new();
     // The workloads of a snapshot share their equal admissions, so most need no look.
     let mut seen = FxHashSet::default();
-    for admission in workloads.iter().filter_map(Workload::admission) {
+    for admission in workloads.unordered().filter_map(|(_, workload)| workload.admission()) {
         if seen.insert(Arc::as_ptr(admission)) {
             let flavor_resources = admission.usage().map(|(flavor_resource, _)| flavor_resource.clone());
             in_use.entry(admission.cluster_queue.clone()).or_default().extend(flavor_resources);

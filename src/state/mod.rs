@@ -7,7 +7,7 @@
 //!
 //! - `queries` answers questions about the cluster, and [`QuotaNodeRef`] those about one ClusterQueue or Cohort.
 //! - `apply` applies events, which is the only way in which the facts change.
-//! - `index` keeps the indexes in step with the facts.
+//! - `index` keeps the indexes in step with the workloads, and `reindex` with the objects.
 //!
 //! It is made of these parts, each of which uses only those before it:
 //!
@@ -26,6 +26,7 @@ mod history;
 mod index;
 mod policy;
 mod queries;
+mod reindex;
 mod snapshot;
 mod tree;
 mod workloads;
@@ -47,11 +48,11 @@ pub use snapshot::Snapshot;
 pub use tree::{
     Borrowing, Cell, CellAmount, CellId, FlavorResourceId, Inactive, MAX_TREE_DEPTH, NodeLocation, QueueNode,
     QuotaNode, QuotaNodeId, QuotaTree, ResourceTerm, ResourceVector, Share, ShareFormula, ShareParts, TreeId,
-    TreeUsage,
+    TreeUsage, UsageSum,
 };
 pub use workloads::{
     Candidate, ClassHead, CycleId, EventPosition, FlavorMismatch, FlavorOption, FlavorOptions, IndexEntry,
-    PendingQueue, PhaseChange, PodSetOptions, QueueOrder, QueueState, ResourceGroupOptions, SizeClass, Slot,
+    LeastRequest, LeastRequests, LineJudge, LinePosition, Preemptor, SearchLimit, PendingQueue, PhaseChange, PodSetOptions, QueueOrder, QueueState, ResourceGroupOptions, SizeClass, Slot,
     Transition, UnsavedWork, VictimOrder, Withheld, Workload, WorkloadStatus, Workloads,
 };
 

@@ -12,7 +12,7 @@ use super::{
     policy::SchedulingPolicy,
     snapshot::Snapshot,
     tree::{NodeLocation, TreeId},
-    workloads::{Candidate, ClassHead, FlavorOptions, Withheld, Workload, Workloads},
+    workloads::{Candidate, ClassHead, FlavorOptions, LeastRequests, Withheld, Workload, Workloads},
 };
 use crate::{
     model::{
@@ -95,7 +95,7 @@ impl State {
         self.forest.queue_location(name).map(|location| self.node_at(location))
     }
 
-    /// A mark that changes whenever the quota trees are built afresh, as they are after any change to an object.
+    /// A mark that changes whenever the quota trees are built afresh, as they are after a change to a quota node, a flavor or the Configuration.
     pub fn tree_generation(&self) -> TreeGeneration {
         self.forest.generation()
     }
@@ -187,6 +187,12 @@ impl State {
     pub fn flavor_options_of<'a>(&self, head: &'a ClassHead, location: NodeLocation) -> &'a FlavorOptions {
         head.options
             .get_or_init(|| self.flavor_options(self.node_at(location), &self.workloads[head.slot].submission.pod_sets))
+    }
+
+    /// The least that the head of an equivalence class asks for, in the queue at a location.
+    pub(crate) fn least_requests_of(&self, head: &ClassHead, location: NodeLocation) -> LeastRequests {
+        let queue = &self.tree(location.tree).tree[location.node];
+        LeastRequests::of(self.workloads[head.slot].as_preemptor(), self.flavor_options_of(head, location), queue)
     }
 
     // History.

@@ -28,6 +28,7 @@ pub(super) fn change(builder: &mut EntryBuilder<'_>, change: ObjectChanges) -> R
     let objects_before = state.shared_objects();
     let lapsed_claims = lapsed_claims(state, &delete);
     let priority_updates = priority_updates(state, &apply);
+    let drains = apply.iter().any(is_draining);
     let applied = apply.into_iter().map(Event::applied);
     let deleted = delete.into_iter().map(|object| Event::ObjectDeleted { object });
 
@@ -35,7 +36,9 @@ pub(super) fn change(builder: &mut EntryBuilder<'_>, change: ObjectChanges) -> R
     builder.record_all(applied.chain(deleted));
     builder.record_all(priority_updates);
     builder.record_all(pools::limits_after_change(builder.state(), &objects_before));
-    builder.record_all(drain_evictions(builder.state(), builder.now()));
+    if drains {
+        builder.record_all(drain_evictions(builder.state(), builder.now()));
+    }
     Ok(())
 }
 
@@ -78,6 +81,9 @@ fn priority_updates(state: &State, apply: &[Object]) -> Vec<Event> {
     }
 
     let mut events = Vec::new();
+    if new_values.is_empty() {
+        return events;
+    }
     for workload in state.workloads().iter() {
         if let Some(class) = &workload.submission.priority_class_name
             && let Some(&priority) = new_values.get(class.as_str())
@@ -98,6 +104,14 @@ fn priority_class_value(object: &Object) -> Option<i32> {
     match &object.spec {
         Spec::WorkloadPriorityClass(class) => Some(class.value),
         _ => None,
+    }
+}
+
+fn is_draining(object: &Object) -> bool {
+    match &object.spec {
+        Spec::ClusterQueue(queue) => queue.stop_policy == StopPolicy::HoldAndDrain,
+        Spec::LocalQueue(local_queue) => local_queue.stop_policy == StopPolicy::HoldAndDrain,
+        _ => false,
     }
 }
 

@@ -1,18 +1,13 @@
-//! Finds what each queue puts forward in a cycle (rules P2, P3, A5, A7, H11 and W6).
+//! Finds what each queue puts forward in a cycle (rules P2, A7, H11 and W6).
 
-use std::cmp::Reverse;
-
-use smallvec::SmallVec;
-
+use super::line::{Found, LineSearch, Sought};
 use crate::{
-    model::{Figure, PreemptionPolicy, QueueingStrategy},
+    model::{PreemptionPolicy, QueueingStrategy},
     scheduler::{
         context::CycleContext,
-        nomination::{Nomination, Nominee, nominate, prefilter},
-        preemption::{ProtectionWaiver, policy_allows},
-        trace::TraceStep,
+        nomination::{Nomination, Nominee},
     },
-    state::{ClassHead, QuotaNodeId, Workload},
+    state::{QueueOrder, QuotaNodeId, Workload},
 };
 
 /// What a queue puts forward.
@@ -24,54 +19,64 @@ pub(super) struct QueueHead<'a> {
     pub behind: Option<Box<QueueHead<'a>>>,
 }
 
-/// What was found in a pending queue, up to its head.
-struct PendingQueueScan<'a> {
-    head: Option<Box<Nomination<'a>>>,
-    /// The workloads up to the head that cannot act, if they could be due.
-    blocked: SmallVec<[Nominee<'a, 'a>; 2]>,
-}
-
 /// The heads of some queues. If none of them can act, there are none, because a hold matters only to a head that can.
 pub(super) fn find<'a>(
     context: &mut CycleContext<'a>,
     queues: impl Iterator<Item = QuotaNodeId>,
 ) -> Vec<QueueHead<'a>> {
-    let scans: Vec<PendingQueueScan<'a>> = queues
-        .map(|queue| scan_pending_queue(context, queue))
-        .filter(|scan| scan.head.is_some() || !scan.blocked.is_empty())
-        .collect();
-    let any_can_act = scans.iter().filter_map(|scan| scan.head.as_deref()).any(Nomination::can_act);
-    if !any_can_act && !context.trace.is_on() {
+    let view = context.view;
+    // Under `StrictFIFO`, nobody may pass a workload that has a claim.
+    let queues = queues.filter(|queue| !is_strict(context, *queue) || view.tree_state.queue(*queue).claims == 0);
+    let queues: Vec<QuotaNodeId> = queues.collect();
+    let found: Vec<Option<Found<'a>>> = queues.iter().map(|queue| head_of(context, *queue)).collect();
+    if !found.iter().flatten().any(|head| head.nomination.can_act()) && !context.trace.is_on() {
         return Vec::new();
     }
     let mut heads = Vec::new();
-    for PendingQueueScan { head, blocked } in scans {
-        let head = head.map(|nomination| QueueHead { nomination, is_due: false, behind: None });
-        match blocked.into_iter().find_map(|nominee| nomination_if_due(context, nominee)) {
+    for (queue, head) in queues.into_iter().zip(found) {
+        let due = first_due(context, queue, head.as_ref());
+        let head = head.map(|Found { nomination, .. }| QueueHead { nomination, is_due: false, behind: None });
+        heads.extend(match due {
             Some(nomination) => {
                 let behind = head.filter(|head| head.nomination.can_act()).map(Box::new);
-                heads.push(QueueHead { nomination, is_due: true, behind });
+                Some(QueueHead { nomination, is_due: true, behind })
             }
-            None => {
-                if let Some(head) = head {
-                    heads.push(head);
-                }
-            }
-        }
+            None => head,
+        });
     }
     heads
 }
 
-fn nominee<'a>(context: &CycleContext<'a>, queue: QuotaNodeId, class_head: &'a ClassHead) -> Nominee<'a, 'a> {
-    let view = &context.view;
-    Nominee::new(view.workload(class_head.slot), queue, view.state.flavor_options_of(class_head, view.location(queue)))
+fn is_strict(context: &CycleContext<'_>, queue: QuotaNodeId) -> bool {
+    context.view.queue(queue).spec.queueing_strategy == QueueingStrategy::StrictFIFO
 }
 
-fn nomination_if_able<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>) -> Option<Box<Nomination<'a>>> {
-    if prefilter::cannot_act(context, nominee) {
+/// Under `BestEffortFIFO`, the head is the first in line that can act. Under `StrictFIFO`, it is the very first, which
+/// may hold capacity although it cannot act (rule P2).
+fn head_of<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> Option<Found<'a>> {
+    let sought = if is_strict(context, queue) { Sought::First } else { Sought::Able };
+    let mut head = LineSearch::new(context, queue, sought).first_in_line(None)?;
+    if context.view.tree[queue].orders_by_usage()
+        && head.nomination.can_act()
+        && let Some(preemptor) = would_be_preemptor(context, queue, head.nomination.workload)
+    {
+        head.nomination = preemptor;
+    }
+    Some(head)
+}
+
+/// The first due workload among those up to a queue's head that cannot act (rule H11).
+fn first_due<'a>(
+    context: &mut CycleContext<'a>,
+    queue: QuotaNodeId,
+    head: Option<&Found<'a>>,
+) -> Option<Box<Nomination<'a>>> {
+    let policy = context.view.policy;
+    if policy.protection.is_none() && policy.min_admit_duration.is_none() {
         return None;
     }
-    Some(nominate(context, nominee)).filter(|nomination| nomination.can_act())
+    let end = head.map(|head| if head.nomination.can_act() { head.position } else { head.position.next() });
+    Some(LineSearch::new(context, queue, Sought::Due).first_in_line(end)?.nomination)
 }
 
 /// The nomination of a workload that cannot act, if it finds victims once protections are ignored (rules H11 and W6).
@@ -79,70 +84,7 @@ pub(in crate::scheduler) fn nomination_if_due<'a>(
     context: &mut CycleContext<'a>,
     nominee: Nominee<'a, '_>,
 ) -> Option<Box<Nomination<'a>>> {
-    let waiver =
-        ProtectionWaiver::for_due_test(context.view.policy, context.view.now, nominee.workload, context.recheck)?;
-    nomination_if_able(context, Nominee { waiver, ..nominee }).filter(|nomination| !nomination.victims.is_empty())
-}
-
-fn scan_pending_queue<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> PendingQueueScan<'a> {
-    let view = context.view;
-    if !view.tree[queue].orders_by_usage() {
-        return scan_in_order(context, queue, view.tree_state.queue(queue).pending_queue.class_heads());
-    }
-    let order = order_by_usage(context, queue);
-    let mut scan = scan_in_order(context, queue, order.into_iter());
-    if let Some(head) = scan.head.as_mut().filter(|head| head.can_act())
-        && let Some(preemptor) = would_be_preemptor(context, queue, head.workload)
-    {
-        *head = preemptor;
-    }
-    scan
-}
-
-/// Judges the first workload of each equivalence class, up to the head (rules P2 and P3).
-///
-/// Under `BestEffortFIFO`, the head is the first that can act. Under `StrictFIFO`, it is the very first, and nobody may
-/// pass a workload that has a claim.
-fn scan_in_order<'a>(
-    context: &mut CycleContext<'a>,
-    queue: QuotaNodeId,
-    class_heads: impl Iterator<Item = &'a ClassHead>,
-) -> PendingQueueScan<'a> {
-    let view = context.view;
-    let is_strict = view.queue(queue).spec.queueing_strategy == QueueingStrategy::StrictFIFO;
-    let mut scan = PendingQueueScan { head: None, blocked: SmallVec::new() };
-    if is_strict && view.tree_state.queue(queue).claims > 0 {
-        return scan;
-    }
-    for class_head in class_heads {
-        let nominee = nominee(context, queue, class_head);
-        // A strict head may hold capacity although it cannot act, so it needs its nomination in any case.
-        scan.head = if is_strict { Some(nominate(context, nominee)) } else { nomination_if_able(context, nominee) };
-        let can_act = scan.head.as_deref().is_some_and(Nomination::can_act);
-        if !can_act
-            && ProtectionWaiver::for_due_test(view.policy, view.now, nominee.workload, context.recheck).is_some()
-        {
-            scan.blocked.push(nominee);
-        }
-        if scan.head.is_some() {
-            break;
-        }
-    }
-    scan
-}
-
-/// The first workload of each equivalence class, those whose LocalQueue has used least first (rule A5).
-fn order_by_usage<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> Vec<&'a ClassHead> {
-    let view = context.view;
-    let pending = &view.tree_state.queue(queue).pending_queue;
-    context.trace.note(|| {
-        let waiting = pending.class_heads().map(|class_head| view.workload(class_head.slot));
-        let usage = waiting.map(|workload| {
-            (workload.submission.local_queue(), Figure(view.state.local_queue_usage_of(workload).value()))
-        });
-        TraceStep::LineOrdered { cluster_queue: view.queue_name(queue), usage: usage.collect() }
-    });
-    pending.class_heads_by_usage(view.state.workloads(), |workload| view.state.local_queue_usage_of(workload))
+    LineSearch::new(context, nominee.queue, Sought::Due).judge(nominee)
 }
 
 /// A waiting workload that can act and may preempt the head. It goes first, because otherwise the head would be admitted
@@ -152,19 +94,16 @@ fn would_be_preemptor<'a>(
     queue: QuotaNodeId,
     head: &Workload,
 ) -> Option<Box<Nomination<'a>>> {
-    let view = context.view;
-    let policy = view.queue(queue).spec.preemption.within_cluster_queue;
-    let may_preempt_head = |class_head: &&ClassHead| {
-        policy_allows(policy, view.workload(class_head.slot), head.priority, head.submitted_seq)
+    let first_before = |context: &mut _, end| LineSearch::new(context, queue, Sought::Able).first_by_priority(end);
+    let found = match context.view.queue(queue).spec.preemption.within_cluster_queue {
+        PreemptionPolicy::Never => None,
+        PreemptionPolicy::LowerPriority => {
+            // Workloads of one priority cannot preempt each other, so usage still orders them.
+            let priority = first_before(context, QueueOrder::first_of(head.priority))?.nomination.workload.priority;
+            LineSearch::new(context, queue, Sought::Able).first_by_usage(QueueOrder::last_of(priority))
+        }
+        PreemptionPolicy::LowerOrNewerEqualPriority => first_before(context, head.queue_order()),
+        PreemptionPolicy::Any => first_before(context, QueueOrder::last_of(i32::MIN)),
     };
-    let mut preemptors: Vec<&ClassHead> =
-        view.tree_state.queue(queue).pending_queue.class_heads().take_while(may_preempt_head).collect();
-    if policy == PreemptionPolicy::LowerPriority {
-        // Workloads of one priority cannot preempt each other, so usage still orders them.
-        preemptors.sort_by_cached_key(|class_head| {
-            let workload = view.workload(class_head.slot);
-            (Reverse(workload.priority), view.state.local_queue_usage_of(workload))
-        });
-    }
-    preemptors.into_iter().find_map(|class_head| nomination_if_able(context, nominee(context, queue, class_head)))
+    Some(found?.nomination)
 }

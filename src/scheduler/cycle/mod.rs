@@ -3,6 +3,7 @@
 mod claims;
 mod evidence;
 mod heads;
+mod line;
 mod order;
 mod turns;
 

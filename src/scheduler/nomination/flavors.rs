@@ -10,7 +10,7 @@ use crate::{
         preemption::{self, ProtectionWaiver, SearchPurpose, Victim, VictimRequest},
         trace::{AssignmentMode, FlavorTrial, FlavorVerdict, TraceStep},
     },
-    state::{CellId, FlavorOption, FlavorOptions, ResourceGroupOptions, ResourceVector, WideAmount, figure},
+    state::{CellId, FlavorOption, FlavorOptions, QuotaNodeId, ResourceGroupOptions, ResourceVector, WideAmount, figure},
 };
 
 /// The nomination of a workload with `cut` pods fewer than it asks for.
@@ -40,6 +40,17 @@ pub(super) fn assign<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_
         victims: Victim::keys(&nomination.victims, view),
     });
     nomination
+}
+
+/// A workload may always preempt for what its queue, or a Cohort below the root, has quota for. Beyond that it would
+/// preempt in order to borrow, which the queue must have asked for (rule F6).
+pub(super) fn may_preempt_for(context: &CycleContext<'_>, queue: QuotaNodeId, cell: CellId, amount: Amount) -> bool {
+    let CycleContext { view, base, .. } = context;
+    let preemption = &view.queue(queue).spec.preemption;
+    WideAmount::from(amount) <= view.tree[cell].nominal
+        || preemption.borrow_within_cohort.policy != PreemptionPolicy::Never
+        || (view.policy.fair_sharing && preemption.reclaim_within_cohort != PreemptionPolicy::Never)
+        || base.covered_below_root(view.tree, cell, amount)
 }
 
 /// A flavor, with a verdict for each of its cells.
@@ -183,22 +194,11 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
             ResourceVerdict::new(FlavorVerdict::TooLarge, 0)
         } else if WideAmount::from(amount) <= base.available(tree, cell) {
             ResourceVerdict::new(FlavorVerdict::Fit, base.borrowing_height(tree, cell, amount))
-        } else if self.may_preempt_for(cell, amount) {
+        } else if may_preempt_for(self.context, self.nomination.queue, cell, amount) {
             self.trial(cell, amount)
         } else {
             ResourceVerdict::new(FlavorVerdict::MayNotPreempt, 0)
         }
-    }
-
-    /// A workload may always preempt for what its queue, or a Cohort below the root, has quota for. Beyond that it
-    /// would preempt in order to borrow, which the queue must have asked for (rule F6).
-    fn may_preempt_for(&self, cell: CellId, amount: Amount) -> bool {
-        let CycleContext { view, base, .. } = &*self.context;
-        let preemption = &view.queue(self.nomination.queue).spec.preemption;
-        WideAmount::from(amount) <= view.tree[cell].nominal
-            || preemption.borrow_within_cohort.policy != PreemptionPolicy::Never
-            || (view.policy.fair_sharing && preemption.reclaim_within_cohort != PreemptionPolicy::Never)
-            || base.covered_below_root(view.tree, cell, amount)
     }
 
     /// Searches for victims as if one flavor resource were the whole need, only to rank the flavor (rule F7).
@@ -208,7 +208,7 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
         let need = ResourceVector::single(tree, cell, amount);
         let contested = [tree[cell].flavor_resource];
         let request =
-            VictimRequest { preemptor: workload, queue, contested: &contested, need: &need, waiver: self.waiver };
+            VictimRequest { preemptor: workload.as_preemptor(), queue, contested: &contested, need: &need, waiver: self.waiver };
         let victims = preemption::find_victims(self.context, request, SearchPurpose::Trial);
         let freed = victims.iter().map(|victim| &victim.candidate.resources);
         let height = self.context.scratch.without_all(tree, freed, |usage| usage.borrowing_height(tree, cell, amount));

@@ -123,14 +123,15 @@ impl<'a> Nomination<'a> {
     }
 
     /// The request for victims that make room for `need`.
-    pub fn request<'s>(&'s self, need: &'s ResourceVector, waiver: ProtectionWaiver) -> VictimRequest<'a, 's> {
-        VictimRequest { preemptor: self.workload, queue: self.queue, contested: &self.contested, need, waiver }
+    pub fn request<'s>(&'s self, need: &'s ResourceVector, waiver: ProtectionWaiver) -> VictimRequest<'s> {
+        VictimRequest { preemptor: self.workload.as_preemptor(), queue: self.queue, contested: &self.contested, need, waiver }
     }
 
     /// Swaps the victims for ones that lose less work, if there are any (rule W2).
     ///
     /// That never changes whether a workload can act, so it is put off until the victims themselves matter.
     pub fn prefer_cheaper_victims(&mut self, context: &mut CycleContext<'a>) {
+        context.trace.begin_workload(self.workload.key());
         let need = self.need();
         let request = self.request(&need, ProtectionWaiver::None);
         if let Some(cheaper) = preemption::find_cheaper_victims(context, request, &self.victims) {

@@ -4,18 +4,48 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::{protection::ProtectionWaiver, search::VictimSearch};
+use super::{protection::ProtectionWaiver, request::VictimRequest, search::VictimSearch};
 use crate::{
     model::{PreemptionPolicy, PreemptionStrategy},
     scheduler::pruning::{MinRunTime, RankedBorrowers, ShareThreshold, WorkLimit},
-    state::{QuotaNodeId, WideAmount},
+    state::{QuotaNodeId, UsageSum, WideAmount},
 };
 
-/// Whether no first victim can be found. Most searches end here.
+/// Whether the candidates of the preemptor's own queue are too few, and no other could be taken even with all those
+/// gone. Most searches end here.
 pub(super) fn is_hopeless(search: &mut VictimSearch<'_, '_>) -> bool {
-    if search.candidates(search.request.queue).next().is_some() {
-        return false;
+    let tree = search.view.tree;
+    let own_candidates = usage_of_own_candidates(search);
+    search.context.scratch.remove_sum(tree, &own_candidates);
+    let is_hopeless = !search.context.scratch.fits(tree, search.request.need) && has_no_victim_elsewhere(search);
+    search.context.scratch.add_sum(tree, &own_candidates);
+    is_hopeless
+}
+
+/// At least what the candidates in the preemptor's queue use together.
+fn usage_of_own_candidates(search: &VictimSearch<'_, '_>) -> UsageSum {
+    let VictimRequest { preemptor, queue, .. } = search.request;
+    let policy = search.policies.within_cluster_queue;
+    let workloads = search.view.tree_state.queue(queue);
+    let mut usage = UsageSum::default();
+    match policy {
+        PreemptionPolicy::Never => {}
+        PreemptionPolicy::LowerPriority => usage = workloads.usage_below_priority(preemptor.priority),
+        PreemptionPolicy::LowerOrNewerEqualPriority => {
+            usage = workloads.usage_below_priority(preemptor.priority);
+            for equal in workloads.running_at_priority(preemptor.priority) {
+                if equal.order.submitted_seq > preemptor.submitted_seq {
+                    usage.add(&equal.resources);
+                }
+            }
+        }
+        PreemptionPolicy::Any => workloads.running.values().for_each(|candidate| usage.add(&candidate.resources)),
     }
+    usage
+}
+
+/// Whether no first victim can be found in another queue, by the scratch usage.
+fn has_no_victim_elsewhere(search: &mut VictimSearch<'_, '_>) -> bool {
     if !search.may_reclaim() {
         return true;
     }
@@ -142,11 +172,9 @@ pub(super) fn could_avoid_borrowing(search: &VictimSearch<'_, '_>) -> bool {
     if !search.context.may_prune() {
         return true;
     }
+    let freed = usage_of_own_candidates(search);
     search.request.need.iter().all(|item| {
-        let candidates = search.candidates(search.request.queue);
-        let freed: WideAmount =
-            candidates.map(|candidate| WideAmount::from(candidate.resources.amount(item.cell))).sum();
-        let least_usage = search.context.base[item.cell] - freed + WideAmount::from(item.amount);
+        let least_usage = search.context.base[item.cell] - freed.amount(item.cell) + WideAmount::from(item.amount);
         least_usage <= search.view.tree[item.cell].nominal
     })
 }

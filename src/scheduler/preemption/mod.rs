@@ -30,7 +30,7 @@ mod search;
 mod targets;
 
 pub(super) use protection::{ProtectionWaiver, least_share_ratio, protected_by_loss_until, victim_work};
-pub(super) use request::{SearchPurpose, Victim, VictimRequest, policy_allows};
+pub(super) use request::{SearchPurpose, Victim, VictimRequest};
 use search::{CostCap, VictimSearch};
 
 use super::{context::CycleContext, trace::TraceStep};
@@ -47,7 +47,7 @@ const COST_CAP_FACTOR: i64 = 4;
 /// Victims that make room for the whole need, or none (rule V1).
 pub(super) fn find_victims<'a>(
     context: &mut CycleContext<'a>,
-    request: VictimRequest<'a, '_>,
+    request: VictimRequest<'_>,
     purpose: SearchPurpose,
 ) -> Vec<Victim<'a>> {
     run(VictimSearch::new(context, request, None), purpose)
@@ -56,7 +56,7 @@ pub(super) fn find_victims<'a>(
 /// Repeats a search that found victims under rising caps on cost, and gives the first cheaper victims (rule W2).
 pub(super) fn find_cheaper_victims<'a>(
     context: &mut CycleContext<'a>,
-    request: VictimRequest<'a, '_>,
+    request: VictimRequest<'_>,
     found: &[Victim<'a>],
 ) -> Option<Vec<Victim<'a>>> {
     if context.view.policy.protection.is_none() || found.is_empty() {
@@ -67,7 +67,6 @@ pub(super) fn find_cheaper_victims<'a>(
     let includes_own_queue = found.iter().any(|victim| victim.candidate.queue == request.queue);
     // Costs grow with time, so other victims may be the cheapest a moment later.
     context.recheck.no_later_than(now + Millis(1));
-    context.trace.begin_workload(request.preemptor.key());
     for limit in cost_caps_below(highest_cost) {
         let search = VictimSearch::new(context, request, Some(CostCap { limit, includes_own_queue }));
         let cheaper = run(search, SearchPurpose::Nomination);
@@ -83,8 +82,8 @@ fn cost_caps_below(cost: f64) -> impl Iterator<Item = Millis> {
     caps.take_while(move |cap| (cap.0 as f64) < cost && *cap < Millis::MAX)
 }
 
-/// Whether a bound shows that a search would not even find a first victim.
-pub(super) fn is_hopeless<'a>(context: &mut CycleContext<'a>, request: VictimRequest<'a, '_>) -> bool {
+/// Whether a bound shows that a search would fail.
+pub(super) fn is_hopeless<'a>(context: &mut CycleContext<'a>, request: VictimRequest<'_>) -> bool {
     bounds::is_hopeless(&mut VictimSearch::new(context, request, None))
 }
 

@@ -6,7 +6,7 @@ use crate::{
         trace::CandidateVerdict,
         view::{RecheckTime, TreeView},
     },
-    state::{Candidate, ProtectionPolicy, SchedulingPolicy, Workload},
+    state::{Candidate, Preemptor, ProtectionPolicy, SchedulingPolicy},
 };
 
 /// A workload whose loss has reached this many times `lostWorkAllowance` is protected by it (rule W5).
@@ -31,11 +31,11 @@ impl ProtectionWaiver {
     pub fn for_due_test(
         policy: &SchedulingPolicy,
         now: Time,
-        workload: &Workload,
+        preemptor: Preemptor,
         recheck: &mut RecheckTime,
     ) -> Option<Self> {
         if let Some(protection) = policy.protection {
-            let overdue_at = workload.since + protection.hold_after;
+            let overdue_at = preemptor.since + protection.hold_after;
             if overdue_at <= now {
                 return Some(Self::All);
             }
@@ -86,7 +86,7 @@ impl ShareVictim<'_> {
     pub fn check(
         &self,
         protection: &ProtectionPolicy,
-        preemptor: &Workload,
+        preemptor: Preemptor,
         now: Time,
         recheck: &mut RecheckTime,
     ) -> Result<(), CandidateVerdict> {
@@ -109,7 +109,7 @@ impl ShareVictim<'_> {
     fn check_cost(
         &self,
         protection: &ProtectionPolicy,
-        preemptor: &Workload,
+        preemptor: Preemptor,
         now: Time,
         recheck: &mut RecheckTime,
     ) -> Result<(), CandidateVerdict> {
@@ -171,7 +171,7 @@ mod tests {
     /// The verdict at a minute, for a preemptor that has waited since minute 0 and is as large as the candidate.
     fn check(candidate: &Candidate, share_ratio: f64, minutes: i64) -> Result<(), CandidateVerdict> {
         let victim = ShareVictim { candidate, relative_size: 1.0, share_ratio };
-        victim.check(&PROTECTION, &workload("preemptor", 0, 9, 1), minute(minutes), &mut RecheckTime::default())
+        victim.check(&PROTECTION, workload("preemptor", 0, 9, 1).as_preemptor(), minute(minutes), &mut RecheckTime::default())
     }
 
     fn is_too_costly(verdict: Result<(), CandidateVerdict>) -> bool {
@@ -209,12 +209,12 @@ mod tests {
     fn w6_protections_are_waived_for_the_due_test_once_a_workload_has_waited_hold_after() {
         let mut policy = SchedulingPolicy::default();
         policy.protection = Some(PROTECTION);
-        let waiting = workload("waiting", 0, 9, 1);
+        let waiting = workload("waiting", 0, 9, 1).as_preemptor();
         let mut recheck = RecheckTime::default();
-        assert_eq!(ProtectionWaiver::for_due_test(&policy, minute(1439), &waiting, &mut recheck), None);
+        assert_eq!(ProtectionWaiver::for_due_test(&policy, minute(1439), waiting, &mut recheck), None);
         assert_eq!(recheck.time(), Some(minute(1440)));
         assert_eq!(
-            ProtectionWaiver::for_due_test(&policy, minute(1440), &waiting, &mut recheck),
+            ProtectionWaiver::for_due_test(&policy, minute(1440), waiting, &mut recheck),
             Some(ProtectionWaiver::All)
         );
     }

@@ -4,7 +4,7 @@ use super::protection::ProtectionWaiver;
 use crate::{
     model::{PreemptionPolicy, PreemptionReason, Seq, Time, VictimRule, WorkloadKey},
     scheduler::view::TreeView,
-    state::{Candidate, FlavorResourceId, QuotaNodeId, ResourceVector, Workload},
+    state::{Candidate, FlavorResourceId, Preemptor, QuotaNodeId, ResourceVector},
 };
 
 /// Why victims are sought.
@@ -18,8 +18,8 @@ pub(in crate::scheduler) enum SearchPurpose {
 
 /// The room that a search for victims must make (rule V1).
 #[derive(Clone, Copy)]
-pub(in crate::scheduler) struct VictimRequest<'a, 's> {
-    pub preemptor: &'a Workload,
+pub(in crate::scheduler) struct VictimRequest<'s> {
+    pub preemptor: Preemptor,
     pub queue: QuotaNodeId,
     /// The flavor resources in which the need does not fit.
     pub contested: &'s [FlavorResourceId],
@@ -27,7 +27,7 @@ pub(in crate::scheduler) struct VictimRequest<'a, 's> {
     pub waiver: ProtectionWaiver,
 }
 
-impl VictimRequest<'_, '_> {
+impl VictimRequest<'_> {
     /// How many times larger a candidate is than the need, in the contested flavor resource where that is most. It is
     /// at least 1.
     pub fn relative_size(&self, candidate: &Candidate) -> f64 {
@@ -70,7 +70,7 @@ impl<'a> Victim<'a> {
 /// Whether a policy lets a workload preempt another that has this priority, and was submitted by this event (rule V2).
 pub(in crate::scheduler) fn policy_allows(
     policy: PreemptionPolicy,
-    preemptor: &Workload,
+    preemptor: Preemptor,
     priority: i32,
     submitted_seq: Seq,
 ) -> bool {
@@ -105,7 +105,7 @@ mod tests {
             let need: ResourceVector =
                 victim.resources.iter().map(|item| CellAmount { amount: needed, ..*item }).collect();
             let request = VictimRequest {
-                preemptor: &preemptor,
+                preemptor: preemptor.as_preemptor(),
                 queue: victim.queue,
                 contested: &[FlavorResourceId::FIRST],
                 need: &need,

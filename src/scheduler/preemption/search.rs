@@ -34,7 +34,7 @@ pub(super) struct CostCap {
 pub(super) struct VictimSearch<'a, 's> {
     pub context: &'s mut CycleContext<'a>,
     pub view: TreeView<'a>,
-    pub request: VictimRequest<'a, 's>,
+    pub request: VictimRequest<'s>,
     /// The preemption policies of the preemptor's queue.
     pub policies: &'a PreemptionSettings,
     /// Whether the preemptor stays within its queue's nominal quota (rule V7).
@@ -46,7 +46,7 @@ pub(super) struct VictimSearch<'a, 's> {
 
 impl<'a, 's> VictimSearch<'a, 's> {
     /// A search that has taken no victim yet.
-    pub fn new(context: &'s mut CycleContext<'a>, request: VictimRequest<'a, 's>, cost_cap: Option<CostCap>) -> Self {
+    pub fn new(context: &'s mut CycleContext<'a>, request: VictimRequest<'s>, cost_cap: Option<CostCap>) -> Self {
         let view = context.view;
         let within_nominal =
             request.need.among(request.contested).all(|item| context.base.stays_within_nominal(view.tree, item));

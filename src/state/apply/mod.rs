@@ -173,6 +173,9 @@ impl State {
         self.forest.fold_sample(sample, node_step, self.time);
         let local_queue_step = AverageStep::new(sample.elapsed, self.policy.local_queue_half_life(), self.rules);
         self.local_queue_meters.fold_sample(sample, local_queue_step, self.time);
+        if self.policy.admission_sharing.is_some() {
+            self.order_all_by_usage();
+        }
         self.sampled = Some(self.time);
         if self.policy.historical {
             self.reset_tries_of_admitted();
@@ -188,7 +191,7 @@ impl State {
             return;
         }
         let changed = std::mem::take(&mut self.changed_objects);
-        self.rebuild_indexes();
+        self.reindex_after(&changed);
         self.forget_deleted_pools_and_levels();
         let trees = self.forest.trees_affected_by(&changed);
         self.reset_tries(|_, entry| entry.is_some_and(|entry| trees.contains(&entry.location.tree)));

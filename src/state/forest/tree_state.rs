@@ -7,8 +7,8 @@ use crate::{
     state::{
         amount::to_float,
         history::{AverageStep, BorrowingHistory, Smoothing, UsageMeter},
-        tree::{Borrowing, CellId, QuotaNodeId, QuotaTree, ResourceVector, Share, ShareParts, TreeUsage},
-        workloads::{Candidate, IndexEntry, QueueState, Slot, Workload, WorkloadStatus},
+        tree::{Borrowing, CellId, QueueNode, QuotaNodeId, QuotaTree, ResourceVector, Share, ShareParts, TreeUsage},
+        workloads::{Candidate, IndexEntry, PendingQueue, QueueState, Slot, Workload, WorkloadStatus},
     },
 };
 
@@ -61,6 +61,35 @@ impl TreeState {
     /// The workloads of a ClusterQueue. A Cohort has none.
     pub(crate) fn queue(&self, node: QuotaNodeId) -> &QueueState {
         &self.queues[node.index()]
+    }
+
+    /// The pending queue of a ClusterQueue, to change its order.
+    pub(in crate::state) fn pending_queue_mut(&mut self, node: QuotaNodeId) -> &mut PendingQueue {
+        &mut self.queues[node.index()].pending_queue
+    }
+
+    /// Moves the workloads of unchanged queues here from an earlier build of this tree that has the same ids. Returns
+    /// whether that was done, for each quota node.
+    pub(super) fn take_over_queues(
+        &mut self,
+        earlier: &mut Self,
+        is_unchanged: impl Fn(&QueueNode, &QueueNode) -> bool,
+    ) -> Vec<bool> {
+        let mut is_kept = vec![false; self.queues.len()];
+        for node in self.tree.node_ids() {
+            if let (Some(old), Some(new)) = (&earlier.tree[node].queue, &self.tree[node].queue)
+                && is_unchanged(old, new)
+            {
+                is_kept[node.index()] = true;
+                self.queues[node.index()] = std::mem::take(&mut earlier.queues[node.index()]);
+                self.planned.add_queue_from(&self.tree, node, &earlier.planned);
+                self.present.add_queue_from(&self.tree, node, &earlier.present);
+            }
+        }
+        // The entries of the other queues' workloads are made again with the same keys and slots.
+        self.claims = std::mem::take(&mut earlier.claims);
+        self.stopping = std::mem::take(&mut earlier.stopping);
+        is_kept
     }
 
     /// The share that a quota node has under some usage, with its history.

@@ -90,6 +90,24 @@ impl QuotaSums {
     }
 }
 
+/// Resolves a queue's resource groups to its cells, which it must have by now.
+fn add_resource_groups(tree: &mut QuotaTree, node: QuotaNodeId) {
+    let Some(queue) = &tree[node].queue else { return };
+    let groups = queue.spec.resource_groups.iter().map(|group| {
+        let flavors = group.flavors.iter().map(|flavor| {
+            let cells = group.covered_resources.iter().filter_map(|resource| {
+                tree.cell_named(node, &FlavorResource { flavor: flavor.name.clone(), resource: resource.clone() })
+            });
+            cells.collect()
+        });
+        flavors.collect()
+    });
+    let groups = groups.collect();
+    if let Some(queue) = &mut tree.nodes[node.index()].queue {
+        queue.resource_groups = groups;
+    }
+}
+
 /// A sum that no amount could reach is unlimited.
 fn add_quota(left: WideAmount, right: WideAmount) -> WideAmount {
     if left + right >= WideAmount::from(i64::MAX) { UNLIMITED } else { left + right }
@@ -121,6 +139,7 @@ impl TreeBuilder<'_> {
         };
         for (node, sums) in tree.node_ids().zip(sums) {
             add_cells(&mut tree, node, sums);
+            add_resource_groups(&mut tree, node);
         }
         self.add_share_formulas(&mut tree);
         tree
@@ -161,6 +180,7 @@ impl TreeBuilder<'_> {
             inactive: self.why_inactive(name, parent),
             preference: self.flavor_preference(&spec),
             orders_by_usage: asks_for_usage_order && self.policy.admission_sharing.is_some(),
+            resource_groups: SmallVec::new(),
             spec,
         }
     }

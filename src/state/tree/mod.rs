@@ -15,6 +15,6 @@ pub use build::MAX_TREE_DEPTH;
 pub(super) use build::{FlavorResourcesInUse, build_trees};
 pub use ids::{CellId, FlavorResourceId, NodeLocation, QuotaNodeId, TreeId};
 pub use quota_tree::{Cell, Inactive, QueueNode, QuotaNode, QuotaTree};
-pub use resources::{CellAmount, ResourceVector};
+pub use resources::{CellAmount, ResourceVector, UsageSum};
 pub use share::{Borrowing, ResourceTerm, Share, ShareFormula, ShareParts};
 pub use usage::TreeUsage;

@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use utoipa::ToSchema;
 
 use super::{
@@ -67,7 +68,12 @@ pub struct QueueNode {
     pub(crate) preference: FlavorPreference,
     /// Whether the queue orders its workloads by the usage of their LocalQueues (section A).
     pub orders_by_usage: bool,
+    /// The cells of each flavor of each resource group.
+    pub(crate) resource_groups: SmallVec<[GroupCells; 1]>,
 }
+
+/// The cells of each flavor of one resource group.
+pub(crate) type GroupCells = SmallVec<[SmallVec<[CellId; 4]>; 1]>;
 
 /// Why a ClusterQueue admits nothing (rule I1).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -142,6 +148,13 @@ impl QuotaTree {
     /// The cells of all quota nodes, in order of id.
     pub(in crate::state) fn cells(&self) -> &[Cell] {
         &self.cells
+    }
+
+    /// Whether each id means the same quota node, cell or flavor resource in both trees.
+    pub(in crate::state) fn has_same_ids(&self, other: &Self) -> bool {
+        let nodes = |tree: &Self| tree.nodes.iter().map(|node| (node.key.clone(), node.cells.clone())).collect::<Vec<_>>();
+        let cells = |tree: &Self| tree.cells.iter().map(|cell| cell.flavor_resource).collect::<Vec<_>>();
+        self.flavor_resources == other.flavor_resources && nodes(self) == nodes(other) && cells(self) == cells(other)
     }
 
     /// The quota nodes from one up to the root.

@@ -6,7 +6,10 @@ use super::{
     ids::{CellId, FlavorResourceId, QuotaNodeId},
     quota_tree::QuotaTree,
 };
-use crate::model::{Admission, Amount};
+use crate::{
+    model::{Admission, Amount},
+    state::amount::WideAmount,
+};
 
 /// An amount in one flavor resource of a queue.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,5 +83,53 @@ impl ResourceVector {
 impl FromIterator<CellAmount> for ResourceVector {
     fn from_iter<I: IntoIterator<Item = CellAmount>>(items: I) -> Self {
         Self(items.into_iter().collect())
+    }
+}
+
+/// What several workloads of one queue use together. It may be more than one workload could ask for.
+#[derive(Debug, Clone, Default)]
+pub struct UsageSum(SmallVec<[(CellId, WideAmount); 2]>);
+
+impl UsageSum {
+    /// Adds a workload's resources.
+    pub fn add(&mut self, resources: &ResourceVector) {
+        for item in resources.positive() {
+            self.change(item.cell, item.amount.into());
+        }
+    }
+
+    /// The reverse of [`Self::add`].
+    pub fn remove(&mut self, resources: &ResourceVector) {
+        for item in resources.positive() {
+            self.change(item.cell, -WideAmount::from(item.amount));
+        }
+    }
+
+    /// Adds what other workloads use together.
+    pub fn add_sum(&mut self, other: &Self) {
+        for (cell, amount) in other.iter() {
+            self.change(cell, amount);
+        }
+    }
+
+    fn change(&mut self, cell: CellId, change: WideAmount) {
+        match self.0.iter_mut().find(|(known, _)| *known == cell) {
+            Some((_, amount)) => *amount += change,
+            None => self.0.push((cell, change)),
+        }
+    }
+
+    /// Whether nothing is used.
+    pub fn is_zero(&self) -> bool {
+        self.iter().all(|(_, amount)| amount == 0)
+    }
+
+    /// The amount in a cell, or 0.
+    pub fn amount(&self, cell: CellId) -> WideAmount {
+        self.iter().find(|(known, _)| *known == cell).map_or(0, |(_, amount)| amount)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (CellId, WideAmount)> {
+        self.0.iter().copied()
     }
 }

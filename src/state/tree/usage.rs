@@ -5,7 +5,7 @@ use std::ops::Index;
 use super::{
     ids::{CellId, FlavorResourceId, QuotaNodeId},
     quota_tree::QuotaTree,
-    resources::{CellAmount, ResourceVector},
+    resources::{CellAmount, ResourceVector, UsageSum},
 };
 use crate::{model::Amount, state::amount::WideAmount};
 
@@ -38,6 +38,27 @@ impl TreeUsage {
     pub fn remove(&mut self, tree: &QuotaTree, resources: &ResourceVector) {
         for item in resources.iter() {
             self.change(tree, item.cell, -WideAmount::from(item.amount));
+        }
+    }
+
+    /// Adds what several workloads use together.
+    pub(crate) fn add_sum(&mut self, tree: &QuotaTree, sum: &UsageSum) {
+        for (cell, amount) in sum.iter() {
+            self.change(tree, cell, amount);
+        }
+    }
+
+    /// The reverse of [`Self::add_sum`].
+    pub(crate) fn remove_sum(&mut self, tree: &QuotaTree, sum: &UsageSum) {
+        for (cell, amount) in sum.iter() {
+            self.change(tree, cell, -amount);
+        }
+    }
+
+    /// Adds a queue's usage in another build of the same tree, whose quota may differ but whose cells are the same.
+    pub(in crate::state) fn add_queue_from(&mut self, tree: &QuotaTree, queue: QuotaNodeId, earlier: &Self) {
+        for cell in tree.cell_ids(queue) {
+            self.change(tree, cell, earlier[cell]);
         }
     }
 

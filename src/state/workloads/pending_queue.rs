@@ -1,10 +1,10 @@
 //! The pending workloads of one ClusterQueue (rules P1 and P3).
 //!
 //! Workloads of the same priority and pod sets form an *equivalence class*: if the first cannot start, neither can the
-//! others. So a cycle judges only the head of each class, and its cost follows the number of classes.
+//! others. So a cycle judges only the head of each class, and of those only the ones that `line_search` cannot rule out.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map},
     sync::{Arc, OnceLock},
 };
 
@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
+    bounded_map::BoundedMap,
     flavor_options::FlavorOptions,
+    line_search::{LineJudge, LineSearch, SearchLimit},
     table::{Slot, Workloads},
     workload::{QueueOrder, Workload},
 };
@@ -73,19 +75,64 @@ pub struct ClassHead {
     pub(in crate::state) options: Arc<OnceLock<FlavorOptions>>,
 }
 
+pub(super) type ClassHeads = BoundedMap<QueueOrder, ClassHead>;
+
+/// Where a workload stands in a pending queue. The lesser is further ahead (rules P1 and A5).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LinePosition {
+    /// The usage of the workload's LocalQueue, or 0 if that does not count.
+    pub usage: LocalQueueUsage,
+    /// The workload's rank by priority and age.
+    pub order: QueueOrder,
+}
+
+impl LinePosition {
+    /// The position just behind this one.
+    pub(crate) fn next(self) -> Self {
+        Self { order: self.order.next(), ..self }
+    }
+}
+
+/// The class heads of each LocalQueue that has any, ordered by the positions of their first ones (rule A5).
+#[derive(Debug, Clone, Default)]
+struct HeadsByUsage {
+    positions: BTreeMap<LocalQueueKey, LinePosition>,
+    local_queues: BoundedMap<LinePosition, ClassHeads>,
+}
+
+impl HeadsByUsage {
+    /// Changes the heads of a LocalQueue, and gives it its new position. Without a `usage`, it keeps the one it has.
+    fn change(
+        &mut self,
+        local_queue: LocalQueueKey,
+        usage: Option<LocalQueueUsage>,
+        change: impl FnOnce(&mut ClassHeads),
+    ) {
+        let old = self.positions.remove(&local_queue);
+        let mut heads = old.and_then(|old| self.local_queues.remove(old)).unwrap_or_default();
+        change(&mut heads);
+        if let Some(&(order, _)) = heads.first() {
+            let position = LinePosition { usage: usage.or(old.map(|old| old.usage)).unwrap_or_default(), order };
+            self.positions.insert(local_queue, position);
+            self.local_queues.insert(position, heads);
+        }
+    }
+}
+
 /// The workloads that wait for their turn in one ClusterQueue.
 #[derive(Debug, Clone, Default)]
 pub struct PendingQueue {
-    orders_by_usage: bool,
     classes: BTreeMap<EquivalenceClass, BTreeMap<QueueOrder, Slot>>,
-    heads: BTreeMap<QueueOrder, ClassHead>,
+    heads: ClassHeads,
+    /// The same heads once more, if the ClusterQueue orders its workloads by the usage of their LocalQueues.
+    by_usage: Option<Box<HeadsByUsage>>,
     len: usize,
 }
 
 impl PendingQueue {
     /// An empty pending queue for a ClusterQueue that orders its workloads by the usage of their LocalQueues.
     pub(super) fn ordered_by_usage() -> Self {
-        Self { orders_by_usage: true, ..Self::default() }
+        Self { by_usage: Some(Box::default()), ..Self::default() }
     }
 
     /// How many workloads are queued.
@@ -120,9 +167,55 @@ impl PendingQueue {
         heads
     }
 
+    /// Offers the class heads to a judge in the order of the line, until the first that it accepts is known.
+    pub(crate) fn search_line<'a>(&'a self, judge: &mut impl LineJudge<'a>, limit: SearchLimit) {
+        match &self.by_usage {
+            Some(by_usage) => drop(by_usage.local_queues.scan(&mut LineSearch::new(judge, limit))),
+            None => self.search_by_priority(judge, limit),
+        }
+    }
+
+    /// Like [`Self::search_line`], but by priority and age alone.
+    pub(crate) fn search_by_priority<'a>(&'a self, judge: &mut impl LineJudge<'a>, limit: SearchLimit) {
+        let _ = self.heads.scan(&mut LineSearch::new(judge, limit));
+    }
+
+    /// Whether a workload of another LocalQueue that asks for the same stands ahead of this class head (rule P3).
+    pub(crate) fn has_equal_ahead(&self, workload: &Workload, position: LinePosition) -> bool {
+        let Some(by_usage) = &self.by_usage else { return false };
+        if by_usage.local_queues.first().is_some_and(|(first, _)| *first == position) {
+            return false;
+        }
+        let shape = EquivalenceClass { local_queue: None, ..self.class_of(workload) };
+        let mut equals = (self.classes.range(&shape..))
+            .take_while(|(class, _)| class.priority == shape.priority && class.pod_sets == shape.pod_sets);
+        equals.any(|(class, members)| {
+            let usage = class.local_queue.as_ref().and_then(|local_queue| by_usage.positions.get(local_queue));
+            let first = usage.zip(members.keys().next());
+            first.is_some_and(|(LinePosition { usage, .. }, order)| {
+                LinePosition { usage: *usage, order: *order } < position
+            })
+        })
+    }
+
     /// All queued workloads, in no useful order.
     pub fn members(&self) -> impl Iterator<Item = Slot> {
         self.classes.values().flat_map(BTreeMap::values).copied()
+    }
+
+    /// The LocalQueues that have workloads here, if their usage orders the line.
+    pub(in crate::state) fn local_queues(&self) -> impl Iterator<Item = &LocalQueueKey> {
+        self.by_usage.iter().flat_map(|by_usage| by_usage.positions.keys())
+    }
+
+    /// Moves a LocalQueue's workloads to where its usage puts them. That must follow each change of the usage, and each
+    /// [`Self::insert`].
+    pub(in crate::state) fn set_usage(&mut self, local_queue: LocalQueueKey, usage: LocalQueueUsage) {
+        if let Some(by_usage) = &mut self.by_usage
+            && by_usage.positions.get(&local_queue).is_some_and(|position| position.usage != usage)
+        {
+            by_usage.change(local_queue, Some(usage), |_| {});
+        }
     }
 
     /// Adds a workload, and returns whether it is now the head of its class.
@@ -135,33 +228,52 @@ impl PendingQueue {
         if old_head.is_some_and(|old_head| old_head < order) {
             return false;
         }
-        let options = old_head.and_then(|old_head| self.heads.remove(&old_head)).map(|head| head.options);
-        self.heads.insert(order, ClassHead { slot, options: options.unwrap_or_default() });
+        self.replace_head(workload, old_head, Some((order, slot)));
         true
     }
 
     /// Takes a workload out, and returns whether it was the head of its class.
     pub(in crate::state) fn remove(&mut self, workload: &Workload) -> bool {
-        let class = self.class_of(workload);
         let order = workload.queue_order();
-        let Some(members) = self.classes.get_mut(&class) else { return false };
-        if members.remove(&order).is_some() {
-            self.len -= 1;
+        let btree_map::Entry::Occupied(mut class) = self.classes.entry(self.class_of(workload)) else { return false };
+        if class.get_mut().remove(&order).is_none() {
+            return false;
         }
-        let Some(ClassHead { options, .. }) = self.heads.remove(&order) else { return false };
-        if let Some((next, slot)) = members.first_key_value() {
-            self.heads.insert(*next, ClassHead { slot: *slot, options });
-        } else {
-            self.classes.remove(&class);
+        self.len -= 1;
+        let next = class.get().first_key_value().map(|(next, slot)| (*next, *slot));
+        match next {
+            Some((first, _)) if first < order => return false,
+            Some(_) => {}
+            None => drop(class.remove()),
         }
+        self.replace_head(workload, Some(order), next);
         true
+    }
+
+    /// Gives the class of `member` another head, which takes over the flavor options.
+    fn replace_head(&mut self, member: &Workload, old: Option<QueueOrder>, new: Option<(QueueOrder, Slot)>) {
+        let options = old.and_then(|old| self.heads.remove(old)).map(|head| head.options);
+        let new = new.map(|(order, slot)| (order, ClassHead { slot, options: options.unwrap_or_default() }));
+        if let Some(by_usage) = &mut self.by_usage {
+            by_usage.change(member.submission.local_queue(), None, |heads| {
+                if let Some(old) = old {
+                    heads.remove(old);
+                }
+                if let Some((order, head)) = &new {
+                    heads.insert(*order, head.clone());
+                }
+            });
+        }
+        if let Some((order, head)) = new {
+            self.heads.insert(order, head);
+        }
     }
 
     fn class_of(&self, workload: &Workload) -> EquivalenceClass {
         EquivalenceClass {
             priority: workload.priority,
             pod_sets: workload.submission.pod_sets.clone(),
-            local_queue: self.orders_by_usage.then(|| workload.submission.local_queue()),
+            local_queue: self.by_usage.is_some().then(|| workload.submission.local_queue()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, btree_map};
 use super::{pending_queue::PendingQueue, table::Slot, workload::VictimOrder};
 use crate::{
     model::{Millis, Seq, Time},
-    state::tree::{QuotaNode, QuotaNodeId, ResourceVector},
+    state::tree::{QuotaNode, QuotaNodeId, ResourceVector, UsageSum},
 };
 
 /// The workloads of one ClusterQueue.
@@ -17,6 +17,8 @@ pub struct QueueState {
     pub running: BTreeMap<VictimOrder, Candidate>,
     /// The Admitted workloads by what they use. Bounds over these classes spare a search most of its candidates.
     pub(crate) size_classes: BTreeMap<ResourceVector, SizeClass>,
+    /// What the Admitted workloads of each priority use together.
+    usage_by_priority: BTreeMap<i32, UsageSum>,
     /// How many pending workloads have a claim.
     pub claims: usize,
     /// How many workloads are Stopping.
@@ -40,9 +42,25 @@ impl QueueState {
         self.pending_queue.len() + self.claims + self.withheld
     }
 
+    /// What the Admitted workloads of lower priorities than this use together.
+    pub(crate) fn usage_below_priority(&self, priority: i32) -> UsageSum {
+        let mut total = UsageSum::default();
+        for (_, sum) in self.usage_by_priority.range(..priority) {
+            total.add_sum(sum);
+        }
+        total
+    }
+
+    /// The Admitted workloads of one priority.
+    pub(crate) fn running_at_priority(&self, priority: i32) -> impl Iterator<Item = &Candidate> {
+        let from_first = self.running.range(VictimOrder::first_of(priority)..).map(|(_, candidate)| candidate);
+        from_first.take_while(move |candidate| candidate.order.priority == priority)
+    }
+
     /// Adds a workload that is Admitted.
     pub(in crate::state) fn add_candidate(&mut self, candidate: Candidate) {
         self.size_classes.entry(candidate.resources.clone()).or_default().insert(&candidate);
+        self.usage_by_priority.entry(candidate.order.priority).or_default().add(&candidate.resources);
         self.running.insert(candidate.order, candidate);
     }
 
@@ -50,6 +68,12 @@ impl QueueState {
     pub(in crate::state) fn remove_candidate(&mut self, order: VictimOrder) {
         let Some(mut candidate) = self.running.remove(&order) else { return };
         let resources = std::mem::take(&mut candidate.resources);
+        if let btree_map::Entry::Occupied(mut sum) = self.usage_by_priority.entry(order.priority) {
+            sum.get_mut().remove(&resources);
+            if sum.get().is_zero() {
+                sum.remove();
+            }
+        }
         if let btree_map::Entry::Occupied(mut class) = self.size_classes.entry(resources) {
             class.get_mut().remove(&candidate);
             if class.get().admissions.is_empty() {

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::workload::Workload;
 use crate::{
     model::WorkloadKey,
-    state::tree::{NodeLocation, ResourceVector},
+    state::tree::{NodeLocation, ResourceVector, TreeId},
 };
 
 /// A live workload's position in [`Workloads`], by which the indexes refer to it.
@@ -85,6 +85,17 @@ impl Workloads {
         self.by_key.values().copied()
     }
 
+    /// All live workloads in the order of their slots, which is the quickest to go through, and must decide nothing.
+    pub(in crate::state) fn unordered(&self) -> impl Iterator<Item = (Slot, &Workload)> {
+        self.slots.iter().enumerate().filter_map(|(index, live)| Some((Slot::new(index), &live.as_ref()?.workload)))
+    }
+
+    /// The slots of the live workloads of one namespace, in order of key.
+    pub(in crate::state) fn slots_in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = Slot> {
+        let from_first = self.by_key.range(WorkloadKey::trusted(format!("{namespace}/"))..);
+        from_first.take_while(move |(key, _)| key.namespace() == namespace).map(|(_, slot)| *slot)
+    }
+
     /// All live workloads, in order of key.
     pub fn iter(&self) -> impl Iterator<Item = &Workload> {
         self.after(None)
@@ -108,6 +119,13 @@ impl Workloads {
         entry: Option<IndexEntry>,
     ) -> Option<IndexEntry> {
         std::mem::replace(&mut self.slots[slot.index()].as_mut()?.index_entry, entry)
+    }
+
+    /// Notes that a workload's tree has another id now.
+    pub(in crate::state) fn move_to_tree(&mut self, slot: Slot, tree: TreeId) {
+        if let Some(IndexedWorkload { index_entry: Some(entry), .. }) = &mut self.slots[slot.index()] {
+            entry.location.tree = tree;
+        }
     }
 
     /// Adds a workload whose key is not live.

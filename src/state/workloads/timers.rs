@@ -80,6 +80,12 @@ impl Timers {
         }
     }
 
+    /// Forgets the times of all trees, whose ids no longer hold.
+    pub fn clear_recheck_times(&mut self) {
+        self.rechecks.clear();
+        self.recheck_times.clear();
+    }
+
     /// The trees in which time alone may have changed something by `now`.
     pub fn trees_to_recheck(&self, now: Time) -> impl Iterator<Item = TreeId> {
         self.rechecks.iter().take_while(move |(time, _)| *time <= now).map(|(_, tree)| *tree)

@@ -81,6 +81,53 @@ pub struct QueueOrder {
     submitted_seq: Seq,
 }
 
+impl QueueOrder {
+    /// The rank that comes before every workload of a priority, and after all of higher ones.
+    pub(crate) fn first_of(priority: i32) -> Self {
+        Self { priority: Reverse(priority), submitted_seq: Seq(0) }
+    }
+
+    /// The rank just behind this one.
+    pub(super) fn next(self) -> Self {
+        Self { submitted_seq: self.submitted_seq.next(), ..self }
+    }
+
+    /// The rank that comes after every workload of a priority, and before all of lower ones.
+    pub(crate) fn last_of(priority: i32) -> Self {
+        Self { priority: Reverse(priority), submitted_seq: Seq(u64::MAX) }
+    }
+}
+
+/// All that the rules of preemption read about a pending workload, other than what it asks for.
+#[derive(Debug, Clone, Copy)]
+pub struct Preemptor {
+    /// The workload's priority.
+    pub priority: i32,
+    /// The event that submitted the workload.
+    pub submitted_seq: Seq,
+    /// When the workload's wait began.
+    pub since: Time,
+    /// How many of its tries the workload has used (rule L1).
+    pub tries: u32,
+}
+
+impl Preemptor {
+    fn order(self) -> QueueOrder {
+        QueueOrder { priority: Reverse(self.priority), submitted_seq: self.submitted_seq }
+    }
+
+    /// A preemptor that may take every victim that either of two may take. It has all its tries.
+    pub(super) fn strongest(self, other: Self) -> Self {
+        let first = if self.order() <= other.order() { self } else { other };
+        Self { since: self.since.min(other.since), tries: 0, ..first }
+    }
+
+    /// Whether the other may take every victim that this one may take, as long as it has tries left.
+    pub(crate) fn is_no_stronger_than(self, other: Self) -> bool {
+        self.order() >= other.order() && self.since >= other.since
+    }
+}
+
 /// The order in which Admitted workloads become victims: lower priority first, then admitted later, then older
 /// (rule V3).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +136,14 @@ pub struct VictimOrder {
     pub priority: i32,
     pub(crate) admitted: Reverse<CycleId>,
     pub(crate) submitted_seq: Seq,
+}
+
+impl VictimOrder {
+    /// The rank that comes before every workload of a priority.
+    pub(super) fn first_of(priority: i32) -> Self {
+        let admitted = Reverse(CycleId { entry: Seq(u64::MAX), cycle: Cycle::MAX });
+        Self { priority, admitted, submitted_seq: Seq(0) }
+    }
 }
 
 impl Workload {
@@ -163,6 +218,11 @@ impl Workload {
     /// The workload's rank among pending workloads.
     pub fn queue_order(&self) -> QueueOrder {
         QueueOrder { priority: Reverse(self.priority), submitted_seq: self.submitted_seq }
+    }
+
+    /// The workload as one that may preempt.
+    pub fn as_preemptor(&self) -> Preemptor {
+        Preemptor { priority: self.priority, submitted_seq: self.submitted_seq, since: self.since, tries: self.tries }
     }
 
     /// The workload's rank as a victim, if it is Admitted.
