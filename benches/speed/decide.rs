@@ -1,4 +1,5 @@
 //! The time that the engine takes for one submission or finish, in a full tree whose every queue has 100 pending workloads.
+//! Every request is different.
 
 use std::time::{Duration, Instant};
 
@@ -15,16 +16,16 @@ use crate::{inputs, measure::Latencies};
 
 /// About 8 of them run, and the rest are pending.
 const WORKLOADS_PER_QUEUE: usize = 108;
-/// There is one round a second, so the minimum run time of the first admissions ends half way.
+/// There is one round a second.
 const ROUNDS: usize = 3600;
 
 /// Measures each size of tree under each kind of sharing.
 pub fn run() -> Result<()> {
     for (queues, cohorts) in [(100, 1), (1000, 1), (1000, 10)] {
         for (name, fair_sharing) in
-            [("classical", Value::Null), ("Borrowing", json!({})), ("HistoricalBorrowing", inputs::historical())]
+            [("classical", Value::Null), ("Borrowing", json!({})), ("HistoricalBorrowing with work protection", inputs::historical())]
         {
-            let figures = measure(queues, &inputs::departments(cohorts, queues, 8, fair_sharing))?;
+            let figures = measure(queues, &inputs::with_memory(inputs::departments(cohorts, queues, 8, fair_sharing)))?;
             println!("{queues} queues in {cohorts} cohorts, {name}: {figures}");
         }
     }
@@ -35,7 +36,7 @@ pub fn run() -> Result<()> {
 fn measure(queues: usize, objects: &Value) -> Result<String> {
     let mut engine = Engine::new(State::default());
     let mut rng = Rng::with_seed(1);
-    let submit = |n: usize, rng: &mut Rng| inputs::submit(n, n % queues, inputs::draw_gpus(rng).into());
+    let submit = |n: usize, rng: &mut Rng| inputs::submit_uneven(n, n % queues, rng);
     let initial_workloads = queues * WORKLOADS_PER_QUEUE;
     let mut setup = vec![inputs::apply(objects)?];
     setup.extend((0..initial_workloads).map(|n| submit(n, &mut rng)));

@@ -59,6 +59,25 @@ pub fn departments(count: usize, queues: usize, gpus: usize, fair_sharing: Value
     objects
 }
 
+/// The `resourceGroups` of some GPUs, with 40Gi of memory for each.
+fn gpus_and_memory(gpus: usize) -> Value {
+    let resources = [
+        json!({"name": "gpu", "nominalQuota": gpus}),
+        json!({"name": "memory", "nominalQuota": format!("{}Gi", 40 * gpus)}),
+    ];
+    json!([{"coveredResources": ["gpu", "memory"], "flavors": [{"name": "f", "resources": resources}]}])
+}
+
+/// Gives every quota of GPUs among some manifests the memory that goes with it.
+pub fn with_memory(mut objects: Value) -> Value {
+    for object in objects.as_array_mut().into_iter().flatten() {
+        if let Some(gpus) = object["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0]["nominalQuota"].as_u64() {
+            object["spec"]["resourceGroups"] = gpus_and_memory(gpus as usize);
+        }
+    }
+    objects
+}
+
 /// The command that applies a list of manifests.
 pub fn apply(objects: &Value) -> Result<Command> {
     Ok(Command::apply(read_manifests(&objects.to_string())?.value.into_objects()))
@@ -69,12 +88,27 @@ pub fn key(n: usize) -> WorkloadKey {
     WorkloadKey::trusted(format!("default/w{n}"))
 }
 
+/// The nth workload, for the queue of this number.
+pub fn submission(n: usize, queue: usize, requests: &[(&str, i64)]) -> Submission {
+    let requests = requests.iter().map(|(resource, amount)| (ResourceName::trusted(*resource), *amount)).collect();
+    let uid = Uuid::from_u128(fastrand::Rng::with_seed(n as u64).u128(..));
+    let plain = Submission::plain(key(n), uid, LocalName::trusted(format!("q{queue}")), [PodSet::simple(1, requests)].into());
+    Submission { grace_period: Some(Millis::ZERO), ..plain }
+}
+
 /// The command that submits the nth workload to the queue of this number.
 pub fn submit(n: usize, queue: usize, gpus: i64) -> Command {
-    let pod_sets = [PodSet::simple(1, vec![(ResourceName::trusted("gpu"), gpus)])].into();
-    let uid = Uuid::from_u128(fastrand::Rng::with_seed(n as u64).u128(..));
-    let plain = Submission::plain(key(n), uid, LocalName::trusted(format!("q{queue}")), pod_sets);
-    Command::Submit(Arc::new(Submission { grace_period: Some(Millis::ZERO), ..plain }))
+    Command::Submit(Arc::new(submission(n, queue, &[("gpu", gpus)])))
+}
+
+/// Like [`submit`], with between 8Gi and 64Gi of memory for each GPU, so that no two requests are the same. A third of
+/// such workloads save their work every half hour.
+pub fn submit_uneven(n: usize, queue: usize, rng: &mut fastrand::Rng) -> Command {
+    let gpus = i64::from(draw_gpus(rng));
+    let memory = gpus * rng.i64(8 << 30..64 << 30);
+    let checkpoint_interval = (rng.u8(..3) == 0).then_some(Millis::MINUTE.times(30));
+    let plain = submission(n, queue, &[("gpu", gpus), ("memory", memory)]);
+    Command::Submit(Arc::new(Submission { checkpoint_interval, ..plain }))
 }
 
 /// A random size for a workload, which is most often small.

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench` runs them all, and `cargo bench -- NAME...` some.
 
+mod backlog;
 mod baseline;
 mod daemon;
 mod decide;
@@ -17,9 +18,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Bench = fn() -> anyhow::Result<()>;
 
-const BENCHES: [(&str, Bench); 5] = [
+const BENCHES: [(&str, Bench); 6] = [
     ("contention", simulate::contention),
     ("decide", decide::run),
+    ("backlog", backlog::run),
     ("writes", writes::run),
     ("baseline", baseline::run),
     ("history", history::run),

@@ -42,7 +42,7 @@ pub struct Applied {
     pub objects: Vec<ObjectAction>,
     /// What the manifests say that fairlog does not honour, and names in them that lead nowhere.
     pub warnings: Vec<Problem>,
-    /// What happened to workloads at once.
+    /// What happened to workloads at once. If more is to follow, the last is a `SchedulingPaused`.
     pub effects: Vec<EventView>,
 }
 

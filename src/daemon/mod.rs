@@ -41,10 +41,7 @@ mod writer;
 
 use std::{
     path::Path,
-    sync::{
-        Arc,
-        mpsc::{SyncSender, TrySendError},
-    },
+    sync::Arc,
     thread::JoinHandle,
     time::Duration,
 };
@@ -53,6 +50,7 @@ use activity::WriterActivity;
 pub use clock::{Clock, wall};
 pub use counters::{Counters, MetricLabels};
 pub use error::{StartError, WriteError};
+use crossbeam_channel::{Sender, TrySendError};
 use parking_lot::Mutex;
 pub use role::{ReplicaRole, ReplicaStatus};
 pub use start::{DaemonOptions, ReplicationConfig};
@@ -108,7 +106,7 @@ struct WriterHandle {
     activity: Arc<WriterActivity>,
     /// `None` unless the log is shared.
     replica_status: Option<watch::Receiver<ReplicaStatus>>,
-    inbox: SyncSender<WriterRequest>,
+    inbox: Sender<WriterRequest>,
     /// `None` once the thread has been joined.
     thread: Mutex<Option<JoinHandle<Result<(), StoreError>>>>,
 }

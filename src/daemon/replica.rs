@@ -3,10 +3,11 @@
 //! A replica follows until the leader falls silent and it wins the lead. It then leads until a commit fails.
 
 use std::{
-    sync::mpsc::{self, Receiver, RecvTimeoutError},
     thread,
     time::{Duration, Instant},
 };
+
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use super::{
     MAX_QUEUED_WRITES, ReplicaRole, StartError, WriteError,
@@ -55,7 +56,7 @@ pub(super) fn run(
         let mut writer = Writer::new(Engine::new(state), resources);
         let outcome = thread::scope(|scope| {
             // Dropped when the term ends, which ends the other thread.
-            let (_in_term, term_ended) = mpsc::channel();
+            let (_in_term, term_ended) = crossbeam_channel::unbounded();
             scope.spawn(|| keep_the_lead_while_deciding(database, &activity, term_ended));
             lead(&mut writer, &mut objects, inbox)
         });

@@ -109,7 +109,7 @@ pub(super) fn start_daemon(
     let clock = resources.clock.clone();
     let activity = resources.activity.clone();
     let replica_status = own_url.is_some().then(|| resources.replica_status.subscribe());
-    let (inbox, requests) = mpsc::sync_channel(MAX_QUEUED_WRITES);
+    let (inbox, requests) = crossbeam_channel::bounded(MAX_QUEUED_WRITES);
 
     // 4. Spawn the threads.
     let thread = if let Some(own_url) = own_url {

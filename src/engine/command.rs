@@ -160,7 +160,8 @@ impl Command {
             Event::WorkloadAdmitted { .. }
             | Event::QuotaClaimed { .. }
             | Event::ClaimLapsed { .. }
-            | Event::WorkloadPreempted(_) => None,
+            | Event::WorkloadPreempted(_)
+            | Event::SchedulingPaused { .. } => None,
         }
     }
 }

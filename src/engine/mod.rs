@@ -3,13 +3,15 @@
 //! It has no clock, no I/O and no randomness: the time and every uid come in as arguments.
 //!
 //! [`Engine::decide`] turns a batch of [`Command`]s into one entry of the log. `workloads`, `objects` and `pools` each
-//! decide one family of commands: they read the state, and either give a [`Refusal`] or the events to record.
+//! decide one family of commands: they read the state, and either give a [`Refusal`] or the events to record. `settle`
+//! then runs the scheduler.
 
 mod command;
 mod objects;
 mod observed;
 mod pools;
 mod refusal;
+mod settle;
 mod workloads;
 
 use std::sync::Arc;
@@ -18,10 +20,11 @@ pub use command::{Command, ObjectChanges, WorkloadTarget};
 pub use objects::check_objects;
 pub use observed::ObservedEvents;
 pub use refusal::Refusal;
+pub use settle::{Pacing, Progress};
 
 use crate::{
-    model::{Actor, Entry, Event, LogMode, ReleaseCause, RulesVersion, Seq, Time},
-    scheduler::{self, DecisionTrace, Pruning},
+    model::{Actor, Entry, Event, LogMode, RulesVersion, Seq, Time},
+    scheduler::{DecisionTrace, Pruning},
     state::{EntryBuilder, State, Transition},
 };
 
@@ -114,15 +117,16 @@ impl Engine {
 
     /// Takes the commands, fires the timers that are due, and runs cycles until the state is settled (rule C10).
     pub fn decide(&mut self, now: Time, origin: &Origin, commands: Vec<Command>) -> Decided {
-        self.decide_traced(now, origin, commands, &mut DecisionTrace::default())
+        self.decide_with(now, origin, commands, Pacing::default(), &mut DecisionTrace::default())
     }
 
-    /// Like [`Self::decide`], and notes the scheduler's reasoning in `trace`.
-    pub fn decide_traced(
+    /// Like [`Self::decide`], but pauses as `pacing` says, and notes the scheduler's reasoning in `trace`.
+    pub fn decide_with(
         &mut self,
         now: Time,
         origin: &Origin,
         commands: Vec<Command>,
+        pacing: Pacing<'_>,
         trace: &mut DecisionTrace,
     ) -> Decided {
         self.state.unsettle_by_time(now.max(self.state.time()));
@@ -140,7 +144,7 @@ impl Engine {
             builder.record(Event::UsageSampled(builder.state().sample(time)));
         }
         if self.mode == LogMode::Scheduling {
-            settle(&mut builder, self.pruning, trace);
+            settle::settle(&mut builder, pacing, self.pruning, trace);
         }
         let (events, transitions) = builder.finish();
 
@@ -185,32 +189,6 @@ fn start_events(state: &State, version: String) -> Vec<Event> {
         events.push(Event::RulesUpgraded { rules: RulesVersion::CURRENT });
     }
     events
-}
-
-/// Runs scheduling cycles until one records nothing. Rule L3 makes sure of that, so their number needs no cap.
-fn settle(builder: &mut EntryBuilder<'_>, pruning: Pruning, trace: &mut DecisionTrace) {
-    loop {
-        builder.record_all(overdue_releases(builder.state(), builder.now()));
-
-        let events_before_cycle = builder.events().len();
-        if pruning == Pruning::Off {
-            builder.unsettle_all();
-        }
-        for tree in builder.next_cycle() {
-            scheduler::run_cycle(builder, tree, pruning, trace);
-        }
-        if builder.events().len() == events_before_cycle {
-            return;
-        }
-    }
-}
-
-/// Takes back the quota of the workloads whose grace periods have ended.
-fn overdue_releases(state: &State, now: Time) -> Vec<Event> {
-    state
-        .workloads_past_grace_period(now)
-        .filter_map(|workload| workloads::release_event(workload, ReleaseCause::GracePeriodEnded))
-        .collect()
 }
 
 #[cfg(test)]

@@ -105,6 +105,11 @@ impl State {
         self.forest.trees()
     }
 
+    /// The tree that holds a quota node.
+    pub(crate) fn tree_of(&self, key: &QuotaNodeKey) -> Option<TreeId> {
+        self.forest.location(key).map(|location| location.tree)
+    }
+
     /// One quota tree.
     pub(crate) fn tree(&self, id: TreeId) -> &TreeState {
         &self.trees()[id.index()]

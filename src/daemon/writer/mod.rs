@@ -2,7 +2,8 @@
 //!
 //! Each round of [`Writer::run`] does this:
 //!
-//! - Sleep until a request arrives or a timer is due.
+//! - Go on for a moment in the trees whose scheduling an earlier entry has paused. If there are none, sleep until a
+//!   request arrives or a timer is due.
 //! - Fire the timers that are due.
 //! - Decide a group of requests, each as an entry of its own. The engine's state changes at once, so each request sees
 //!   the ones before it. The entries and the replies stay in memory.
@@ -15,22 +16,22 @@
 mod leases;
 mod limits;
 mod namespace_memory;
+mod pacing;
 mod receipts;
 mod request;
 mod resources;
 mod tokens;
 
 use std::{
-    sync::{
-        Arc,
-        mpsc::{Receiver, RecvTimeoutError},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use leases::{LeaseClock, Leases};
 use limits::{DiskSpace, FinishedUids, check_pending_limit};
 use namespace_memory::NamespaceMemory;
+use pacing::PausedTrees;
 pub use receipts::WorkloadReceipt;
 pub(super) use receipts::{Applied, PoolView, WorkloadView};
 use request::HeldReply;
@@ -45,6 +46,7 @@ use crate::{
     engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, Refusal, WorkloadTarget},
     model::{Entry, LevelDemands, Millis, Object, Outcome, Phase, PoolName, Submission, Time, WorkloadKey},
     review,
+    scheduler::DecisionTrace,
     store::{Keyring, StoreError},
 };
 
@@ -69,6 +71,9 @@ enum InboxState {
 pub(super) struct Writer {
     engine: Engine,
     resources: WriterResources,
+    /// The inbox, only to see whether a request waits. Until the loop runs, none does.
+    waiting_requests: Receiver<WriterRequest>,
+    paused_trees: PausedTrees,
     leases: Leases,
     lease_clock: LeaseClock,
     was_clock_skewed: bool,
@@ -94,6 +99,8 @@ impl Writer {
             namespace_memory: NamespaceMemory::of(engine.state(), resources.max_namespace_mib),
             engine,
             resources,
+            waiting_requests: crossbeam_channel::never(),
+            paused_trees: PausedTrees::default(),
             finished_uids: FinishedUids::default(),
             disk: DiskSpace::default(),
             is_stopping: false,
@@ -128,13 +135,18 @@ impl Writer {
 
     /// Serves requests until told to stop. After an error the engine may be ahead of the log, and must not be used.
     pub fn run(&mut self, inbox: &Receiver<WriterRequest>) -> Result<(), StoreError> {
+        self.waiting_requests = inbox.clone();
         loop {
             self.resources.activity.end_round();
-            let first_request = self.wait_for_work(inbox);
+            let resumes = !self.paused_trees.is_empty() && self.disk.has_room_for_timers();
+            let first_request = if resumes { None } else { self.wait_for_work(inbox) };
             self.resources.activity.enter(WriterPhase::Deciding);
             self.report_clock_skew();
             self.disk.refresh(self.resources.appender.log())?;
-            self.fire_timers();
+            let now = self.fire_timers();
+            if resumes {
+                self.resume_scheduling(now);
+            }
             self.lease_clock.tick(Instant::now());
             // A renewal may be among the requests that still wait.
             if self.decide_group(first_request.into_iter().chain(inbox.try_iter())) == InboxState::Empty {
@@ -175,6 +187,13 @@ impl Writer {
             let _ = self.decide(time, &Origin::fairlog(), Vec::new());
         }
         now
+    }
+
+    /// Runs cycles in the paused trees, as an entry of its own.
+    fn resume_scheduling(&mut self, now: Time) {
+        self.paused_trees.resume();
+        // With no command, there is nothing to refuse.
+        let _ = self.decide(now, &Origin::fairlog(), Vec::new());
     }
 
     /// Decides a group of requests. Even a refusal is held until the commit, because it may rest on an earlier entry.
@@ -367,11 +386,13 @@ impl Writer {
     /// Runs the engine, and keeps its entry for the next commit. Returns whether there was an entry.
     fn decide(&mut self, now: Time, origin: &Origin, commands: Vec<Command>) -> Result<bool, Refusal> {
         let began = Instant::now();
-        let decided = self.engine.decide(now, origin, commands);
+        let pacing = self.paused_trees.pacing(|| !self.held_replies.is_empty() || !self.waiting_requests.is_empty());
+        let decided = self.engine.decide_with(now, origin, commands, pacing, &mut DecisionTrace::default());
         self.resources.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
         let changed = decided.entry.is_some();
         if let Some(entry) = decided.entry {
             self.leases.track(&entry, self.lease_clock.now());
+            self.paused_trees.track(&entry);
             self.uncommitted_entries.push(entry);
         }
         decided.results.into_iter().collect::<Result<(), _>>()?;

@@ -79,6 +79,7 @@ impl JobEvent {
             | Event::UsageSampled(_)
             | Event::DemandSampled { .. }
             | Event::LimitsSet { .. }
+            | Event::SchedulingPaused { .. }
             | Event::GapRecorded { .. }
             | Event::FeatureNotModelled { .. }
             | Event::TokenCreated { .. }

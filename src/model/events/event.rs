@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::sample::SampleMeans;
 use crate::model::{
     Admission, AdmissionEvidence, EventType, EvictionReason, GapCause, LapseReason, LevelDemand, LevelDemands,
-    LevelLimits, LogMode, Object, ObjectKey, Outcome, PoolName, PoolRule, Preempted, QueueName, ReleaseCause, Role,
+    LevelLimits, LogMode, Object, ObjectKey, Outcome, PoolName, PoolRule, Preempted, QueueName, QuotaNodeKey, ReleaseCause, Role,
     RulesVersion, Submission, Time, TokenName, UpdateCause, UsageSample, WorkloadKey, is_default,
 };
 
@@ -141,6 +141,14 @@ pub enum Event {
         #[serde(skip_serializing_if = "is_default")]
         cluster_queue: Option<QueueName>,
     },
+    /// Scheduling was left unfinished in some quota trees, so that other writes need not wait. It goes on in a later
+    /// entry. This is always the last event of its entry.
+    SchedulingPaused {
+        /// The roots of the trees in which this entry's last cycle still decided something.
+        interrupted: Vec<QuotaNodeKey>,
+        /// The roots of the trees that an earlier entry left unfinished, and in which this entry ran no cycle.
+        skipped: Vec<QuotaNodeKey>,
+    },
     /// The mean usage and borrowing since the previous sample were measured.
     #[schema(value_type = SampleMeans)]
     UsageSampled(UsageSample),
@@ -212,6 +220,7 @@ impl Event {
             Self::WorkloadEvicted { .. } => EventType::WorkloadEvicted,
             Self::WorkloadReleased { .. } => EventType::WorkloadReleased,
             Self::WorkloadFinished { .. } => EventType::WorkloadFinished,
+            Self::SchedulingPaused { .. } => EventType::SchedulingPaused,
             Self::UsageSampled(_) => EventType::UsageSampled,
             Self::DemandSampled { .. } => EventType::DemandSampled,
             Self::LimitsSet { .. } => EventType::LimitsSet,
@@ -220,17 +229,6 @@ impl Event {
             Self::TokenCreated { .. } => EventType::TokenCreated,
             Self::TokenRevoked { .. } => EventType::TokenRevoked,
         }
-    }
-
-    /// Whether the event only notes something, and changes no scheduling state.
-    pub fn is_informational(&self) -> bool {
-        matches!(
-            self,
-            Self::GapRecorded { .. }
-                | Self::FeatureNotModelled { .. }
-                | Self::TokenCreated { .. }
-                | Self::TokenRevoked { .. }
-        )
     }
 
     /// The workload that the event is about, if any.
@@ -254,6 +252,7 @@ impl Event {
             | Self::UsageSampled(_)
             | Self::DemandSampled { .. }
             | Self::LimitsSet { .. }
+            | Self::SchedulingPaused { .. }
             | Self::GapRecorded { .. }
             | Self::FeatureNotModelled { .. }
             | Self::TokenCreated { .. }
@@ -281,6 +280,7 @@ impl Event {
             | Self::UsageSampled(_)
             | Self::DemandSampled { .. }
             | Self::LimitsSet { .. }
+            | Self::SchedulingPaused { .. }
             | Self::GapRecorded { .. }
             | Self::FeatureNotModelled { .. }
             | Self::TokenCreated { .. }
@@ -309,6 +309,7 @@ impl Event {
             | Self::UsageSampled(_)
             | Self::DemandSampled { .. }
             | Self::LimitsSet { .. }
+            | Self::SchedulingPaused { .. }
             | Self::GapRecorded { .. }
             | Self::FeatureNotModelled { .. }
             | Self::TokenCreated { .. }

@@ -35,6 +35,8 @@ keywords! {
         WorkloadReleased,
         /// A workload ended for good.
         WorkloadFinished,
+        /// Scheduling was left unfinished in some quota trees, and goes on in a later entry.
+        SchedulingPaused,
         /// The mean usage and borrowing since the previous sample were measured.
         UsageSampled,
         /// A server reported how many seats each priority level of its concurrency pool wanted.

@@ -110,6 +110,7 @@ fn other_events() -> Vec<Value> {
         json!({"type": "LimitsSet", "pool": "api", "rule": "PL6", "limits": {"a": 4}}),
         json!({"type": "GapRecorded", "since": "2026-01-31T09:30:00Z", "cause": "Downtime"}),
         json!({"type": "FeatureNotModelled", "feature": "Topology"}),
+        json!({"type": "SchedulingPaused", "interrupted": ["Cohort/lab"], "skipped": ["ClusterQueue/a"]}),
         json!({"type": "TokenCreated", "name": "ci", "role": "Viewer"}),
         json!({"type": "TokenRevoked", "name": "ci"}),
     ]

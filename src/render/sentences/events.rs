@@ -8,7 +8,7 @@ use crate::{
         LogMode, Millis, Outcome, Preempted, ReleaseCause, ShareChange, Time, UpdateCause, VictimEvidence, VictimRule,
         WorkloadKey,
     },
-    render::words::{listed, requests, share, usage},
+    render::words::{listed, requests, share, some_of, usage},
 };
 
 impl AddSentences for EventView {
@@ -50,6 +50,10 @@ pub fn event(event: &Event) -> String {
         Event::LogStarted { mode: LogMode::Observing } => "The record of Kueue began".into(),
         Event::GapRecorded { since, cause } => gap(*since, "here", *cause),
         Event::TokenCreated { name, role } => format!("The token {name} was created, with the role {role}"),
+        Event::SchedulingPaused { interrupted, skipped } => {
+            let trees: Vec<_> = interrupted.iter().chain(skipped).collect();
+            format!("Scheduling in {} is not finished, and goes on in a later entry", some_of(&trees))
+        }
         Event::TokenRevoked { name } => format!("The token {name} was revoked"),
         Event::FeatureNotModelled { feature } => format!("fairlog does not model {feature}"),
         Event::DaemonStarted { version } => format!("fairlog {version} started"),

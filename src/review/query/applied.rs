@@ -21,7 +21,7 @@ pub fn applied(named: Vec<ObjectKey>, before: &Objects, entry: Option<&Entry>, s
     for view in entry.into_iter().flat_map(EventView::all) {
         if let Event::ObjectDeleted { object } = view.event {
             objects.push(ObjectAction { object, action: ChangeKind::Deleted, fields: Vec::new() });
-        } else if view.event.workload().is_some() {
+        } else if view.event.workload().is_some() || matches!(view.event, Event::SchedulingPaused { .. }) {
             effects.push(view);
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::{
     api::{Difference, EventView},
-    engine::{Command, Engine, Origin},
+    engine::{Command, Engine, Origin, Pacing},
     model::{Entry, Seq},
     scheduler::DecisionTrace,
 };
@@ -11,7 +11,8 @@ use crate::{
 ///
 /// The engine must have the state before the entry.
 pub(super) fn decide_again(engine: &mut Engine, logged: &Entry, trace: &mut DecisionTrace) -> Option<Difference> {
-    let replayed = engine.decide_traced(logged.time, &Origin::of_entry(logged), Command::of_entry(logged), trace).entry;
+    let (origin, pacing) = (Origin::of_entry(logged), Pacing::of_entry(logged));
+    let replayed = engine.decide_with(logged.time, &origin, Command::of_entry(logged), pacing, trace).entry;
     let replayed_events = replayed.as_ref().map_or(&[][..], |entry| &entry.events);
     let longer = logged.events.len().max(replayed_events.len());
     let index = (0..longer).find(|index| logged.events.get(*index) != replayed_events.get(*index))?;

@@ -6,7 +6,7 @@
 use super::Retraced;
 use crate::{
     api::Judgement,
-    engine::{Engine, Origin},
+    engine::{Engine, Origin, Pacing},
     model::{Cycle, Entry, Event, WorkloadKey},
     review::{error::Result, reader::Review},
     scheduler::{DecisionTrace, Examination, ProspectiveAdmission, RecordedStep, TraceFocus},
@@ -23,7 +23,7 @@ pub(super) fn judge(review: &Review<'_>, decision: &LoggedEvent) -> Result<Retra
 
     let mut engine = Engine::new(state_before_cycle(review, decision)?.under_current_rules());
     let mut trace = DecisionTrace::new(TraceFocus { workload: Some(key.clone()), cycle: None });
-    let replayed = engine.decide_traced(decision.time(), &Origin::fairlog(), Vec::new(), &mut trace).entry;
+    let replayed = engine.decide_with(decision.time(), &Origin::fairlog(), Vec::new(), Pacing::default(), &mut trace).entry;
     let (current, cycle) = replayed.and_then(|replayed| first_decision(&replayed.events, key)).unzip();
     let (mut steps, truncated) = trace.into_steps();
     steps.retain(|recorded| recorded.cycle == cycle.unwrap_or(1));

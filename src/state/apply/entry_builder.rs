@@ -72,10 +72,10 @@ impl<'a> EntryBuilder<'a> {
         self.state.put_object_changes_into_effect();
     }
 
-    /// Begins the next cycle, and returns the trees in which it could do something.
-    pub fn next_cycle(&mut self) -> BTreeSet<TreeId> {
+    /// Begins the next cycle, and returns the trees in which it could do something. Those that it skips stay unsettled.
+    pub fn next_cycle(&mut self, skipped: &BTreeSet<TreeId>) -> Vec<TreeId> {
         self.cycle_id.cycle += 1;
-        std::mem::take(&mut self.state.unsettled_trees)
+        self.state.unsettled_trees.extract_if(.., |tree| !skipped.contains(tree)).collect()
     }
 
     /// Makes the next cycle run in every tree.

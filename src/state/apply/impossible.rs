@@ -73,6 +73,7 @@ fn contradiction(event: &Event, live: Option<&Workload>) -> Option<Impossibility
         | Event::UsageSampled(_)
         | Event::DemandSampled { .. }
         | Event::LimitsSet { .. }
+        | Event::SchedulingPaused { .. }
         | Event::GapRecorded { .. }
         | Event::FeatureNotModelled { .. }
         | Event::TokenCreated { .. }

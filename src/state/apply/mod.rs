@@ -125,6 +125,7 @@ impl State {
                 pool.limits = limits.clone();
             }
             Event::DaemonStarted { .. }
+            | Event::SchedulingPaused { .. }
             | Event::GapRecorded { .. }
             | Event::FeatureNotModelled { .. }
             | Event::TokenCreated { .. }

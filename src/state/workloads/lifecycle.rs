@@ -139,6 +139,7 @@ impl Workload {
             | Event::UsageSampled(_)
             | Event::DemandSampled { .. }
             | Event::LimitsSet { .. }
+            | Event::SchedulingPaused { .. }
             | Event::GapRecorded { .. }
             | Event::FeatureNotModelled { .. }
             | Event::TokenCreated { .. }

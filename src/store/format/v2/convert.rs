@@ -20,6 +20,10 @@ impl<'a> From<&'a model::Event> for Event<'a> {
             Model::LogStarted { mode } => Self::LogStarted((*mode).into()),
             Model::GapRecorded { since, cause } => Self::Gap { since: since.0, cause: (*cause).into() },
             Model::TokenCreated { name, role } => Self::TokenCreated { name: name.as_str(), role: (*role).into() },
+            Model::SchedulingPaused { interrupted, skipped } => Self::Paused {
+                interrupted: interrupted.iter().map(Into::into).collect(),
+                skipped: skipped.iter().map(Into::into).collect(),
+            },
             Model::TokenRevoked { name } => Self::TokenRevoked { name: name.as_str() },
             Model::FeatureNotModelled { feature } => Self::NotModelled(feature),
             Model::DaemonStarted { version } => Self::DaemonStarted { version },
@@ -89,6 +93,10 @@ impl TryFrom<Event<'_>> for model::Event {
             Event::TokenCreated { name, role } => {
                 Self::TokenCreated { name: TokenName::trusted(name), role: role.into() }
             }
+            Event::Paused { interrupted, skipped } => Self::SchedulingPaused {
+                interrupted: interrupted.into_iter().map(Into::into).collect(),
+                skipped: skipped.into_iter().map(Into::into).collect(),
+            },
             Event::TokenRevoked { name } => Self::TokenRevoked { name: TokenName::trusted(name) },
             Event::NotModelled(feature) => Self::FeatureNotModelled { feature: feature.into() },
             Event::ObjectApplied(object) => Self::applied(object.try_into()?),

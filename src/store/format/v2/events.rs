@@ -108,4 +108,8 @@ pub enum Event<'a> {
         workload: &'a str,
         attempt: u32,
     },
+    Paused {
+        interrupted: Vec<QuotaNodeKey<'a>>,
+        skipped: Vec<QuotaNodeKey<'a>>,
+    },
 }

@@ -1,0 +1,102 @@
+//! Runs scheduling cycles until the state is settled, or until the entry has taken long enough (rules C10 and C12).
+
+use std::collections::BTreeSet;
+
+use super::workloads;
+use crate::{
+    model::{Cycle, Entry, Event, QuotaNodeKey, ReleaseCause, Time},
+    scheduler::{self, DecisionTrace, Pruning},
+    state::{EntryBuilder, QuotaTree, State, TreeId},
+};
+
+/// How far an entry has come.
+#[derive(Debug, Clone, Copy)]
+pub struct Progress {
+    /// How many cycles have run.
+    pub cycles: Cycle,
+    /// How many events have been recorded.
+    pub events: usize,
+}
+
+/// Says where an entry leaves scheduling unfinished. The default leaves nothing unfinished.
+///
+/// Like the time, this comes from outside the core, and the entry records it, so that a replay stops at the same point.
+pub struct Pacing<'a> {
+    /// The roots of the trees in which the entry runs no cycle, because an entry of their own will.
+    pub skipped: Vec<QuotaNodeKey>,
+    /// Is asked after each cycle that has decided something.
+    pub should_pause: Box<dyn FnMut(Progress) -> bool + 'a>,
+}
+
+impl Default for Pacing<'_> {
+    fn default() -> Self {
+        Self { skipped: Vec::new(), should_pause: Box::new(|_| false) }
+    }
+}
+
+impl Pacing<'_> {
+    /// The pacing that an entry was decided with.
+    pub fn of_entry(entry: &Entry) -> Self {
+        let Some((cycle, Event::SchedulingPaused { interrupted, skipped })) = entry.events.last() else {
+            return Self::default();
+        };
+        let last_cycle = (!interrupted.is_empty()).then_some(*cycle);
+        Self { skipped: skipped.clone(), should_pause: Box::new(move |progress| Some(progress.cycles) == last_cycle) }
+    }
+}
+
+/// Runs cycles until one records nothing, or the pacing says to pause. Rule L3 makes sure that they come to an end.
+pub(super) fn settle(builder: &mut EntryBuilder<'_>, pacing: Pacing<'_>, pruning: Pruning, trace: &mut DecisionTrace) {
+    let Pacing { mut skipped, mut should_pause } = pacing;
+    skipped.retain(|root| builder.state().node(root).is_some());
+    let skipped_trees: BTreeSet<TreeId> = skipped.iter().filter_map(|root| builder.state().tree_of(root)).collect();
+
+    let mut busy_trees = Vec::new();
+    loop {
+        builder.record_all(overdue_releases(builder.state(), builder.now()));
+        let progress = Progress { cycles: builder.cycle_id().cycle, events: builder.events().len() };
+        if !busy_trees.is_empty() && should_pause(progress) {
+            break;
+        }
+        busy_trees = run_cycle(builder, &skipped_trees, pruning, trace);
+        if busy_trees.is_empty() {
+            break;
+        }
+    }
+
+    let is_unfinished = !busy_trees.is_empty() || !skipped.is_empty();
+    if is_unfinished && !builder.events().is_empty() {
+        let root_of = |tree: TreeId| builder.state().tree(tree).tree[QuotaTree::ROOT].key.clone();
+        let interrupted = busy_trees.into_iter().map(root_of).collect();
+        builder.record(Event::SchedulingPaused { interrupted, skipped });
+    }
+}
+
+/// Runs one cycle in each tree in which it could do something, and returns those in which it did.
+fn run_cycle(
+    builder: &mut EntryBuilder<'_>,
+    skipped: &BTreeSet<TreeId>,
+    pruning: Pruning,
+    trace: &mut DecisionTrace,
+) -> Vec<TreeId> {
+    if pruning == Pruning::Off {
+        builder.unsettle_all();
+    }
+    let mut busy_trees = Vec::new();
+    for tree in builder.next_cycle(skipped) {
+        let events_before = builder.events().len();
+        scheduler::run_cycle(builder, tree, pruning, trace);
+        if builder.events().len() > events_before {
+            busy_trees.push(tree);
+        }
+    }
+    busy_trees
+}
+
+/// Takes back the quota of the workloads whose grace periods have ended.
+fn overdue_releases(state: &State, now: Time) -> Vec<Event> {
+    state
+        .workloads_past_grace_period(now)
+        .filter_map(|workload| workloads::release_event(workload, ReleaseCause::GracePeriodEnded))
+        .collect()
+}
