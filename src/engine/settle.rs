@@ -83,9 +83,9 @@ fn run_cycle(
         builder.unsettle_all();
     }
     let mut busy_trees = Vec::new();
-    for tree in builder.next_cycle(skipped) {
+    for (tree, change) in builder.next_cycle(skipped) {
         let events_before = builder.events().len();
-        scheduler::run_cycle(builder, tree, pruning, trace);
+        scheduler::run_cycle(builder, tree, &change, pruning, trace);
         if builder.events().len() > events_before {
             busy_trees.push(tree);
         }

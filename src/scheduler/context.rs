@@ -12,12 +12,14 @@ pub(super) struct CycleRun<'r> {
     pub pruning: Pruning,
     pub trace: &'r mut DecisionTrace,
     pub recheck: RecheckTime,
+    /// Whether any heads took turns. If none did, none could act.
+    pub had_turns: bool,
 }
 
 impl<'r> CycleRun<'r> {
     /// A run in which no test has read the time yet.
     pub fn new(pruning: Pruning, trace: &'r mut DecisionTrace) -> Self {
-        Self { pruning, trace, recheck: RecheckTime::default() }
+        Self { pruning, trace, recheck: RecheckTime::default(), had_turns: false }
     }
 }
 

@@ -13,8 +13,15 @@ pub fn to_float(amount: WideAmount) -> f64 {
     // The narrow conversion is one instruction, and the wide one a library call.
     match i64::try_from(amount) {
         Ok(narrow) => narrow as f64,
-        Err(_) => amount as f64,
+        Err(_) => wide_to_float(amount),
     }
+}
+
+/// Inlined, this would be merged with the narrow conversion, which would then be a library call too.
+#[cold]
+#[inline(never)]
+fn wide_to_float(amount: WideAmount) -> f64 {
+    amount as f64
 }
 
 /// An amount in the resource's natural unit, such as cores. An unlimited amount is infinite.

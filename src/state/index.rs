@@ -13,6 +13,7 @@ use super::{
     history::{BorrowingHistories, LocalQueueMeters, UsageBasis},
     policy::SchedulingPolicy,
     tree::{FlavorResourcesInUse, NodeLocation, ResourceVector, build_trees},
+    unsettled::UnsettledTrees,
     workloads::{IndexEntry, PendingQueue, Slot, Timers, Workload, Workloads},
 };
 use crate::model::{LocalQueueKey, Time};
@@ -32,9 +33,8 @@ impl State {
         let workload = &self.workloads[slot];
         let Some(entry) = self.locate(workload) else { return false };
         let tree_state = self.forest.tree_mut(entry.location.tree);
-        if tree_state.add_workload(slot, workload, &entry, self.time) == CycleImpact::MayDiffer {
-            self.unsettled_trees.insert(entry.location.tree);
-        }
+        let impact = tree_state.add_workload(slot, workload, &entry, self.time);
+        unsettle(&mut self.unsettled_trees, entry.location, impact);
         if tree_state.tree[entry.location.node].orders_by_usage() {
             let local_queue = workload.submission.local_queue();
             if let Some(admission) = workload.admission() {
@@ -51,9 +51,8 @@ impl State {
         self.timers.remove(slot, &self.workloads[slot], &self.policy);
         let Some(entry) = self.workloads.replace_index_entry(slot, None) else { return };
         let tree_state = self.forest.tree_mut(entry.location.tree);
-        if tree_state.remove_workload(&self.workloads[slot], &entry, self.time) == CycleImpact::MayDiffer {
-            self.unsettled_trees.insert(entry.location.tree);
-        }
+        let impact = tree_state.remove_workload(&self.workloads[slot], &entry, self.time);
+        unsettle(&mut self.unsettled_trees, entry.location, impact);
         self.remove_from_meters(slot, entry.location);
     }
 
@@ -127,12 +126,22 @@ impl State {
 
     /// Makes the next cycle run in every tree.
     pub fn unsettle_all(&mut self) {
-        self.unsettled_trees = self.forest.tree_ids().collect();
+        self.unsettled_trees = UnsettledTrees::all_of(self.forest.tree_ids());
     }
 
     /// Makes the next cycle run in the trees in which time alone may have changed something by `now`.
     pub fn unsettle_by_time(&mut self, now: Time) {
-        self.unsettled_trees.extend(self.timers.trees_to_recheck(now));
+        for tree in self.timers.trees_to_recheck(now) {
+            self.unsettled_trees.insert(tree);
+        }
+    }
+}
+
+fn unsettle(trees: &mut UnsettledTrees, queue: NodeLocation, impact: CycleImpact) {
+    match impact {
+        CycleImpact::Usage => trees.insert(queue.tree),
+        CycleImpact::Line => trees.insert_line(queue),
+        CycleImpact::Unchanged => {}
     }
 }
 

@@ -29,6 +29,7 @@ mod queries;
 mod reindex;
 mod snapshot;
 mod tree;
+mod unsettled;
 mod workloads;
 
 use std::{
@@ -50,6 +51,7 @@ pub use tree::{
     QuotaNode, QuotaNodeId, QuotaTree, ResourceTerm, ResourceVector, Share, ShareFormula, ShareParts, TreeId,
     TreeUsage, UsageSum,
 };
+pub use unsettled::TreeChange;
 pub use workloads::{
     Candidate, ClassHead, CycleId, EventPosition, FlavorMismatch, FlavorOption, FlavorOptions, IndexEntry,
     LeastRequest, LeastRequests, LineJudge, LinePosition, Preemptor, SearchLimit, PendingQueue, PhaseChange, PodSetOptions, QueueOrder, QueueState, ResourceGroupOptions, SizeClass, Slot,
@@ -83,6 +85,5 @@ pub struct State {
     with_used_tries: BTreeSet<Slot>,
     /// The objects changed by a run of events that has not yet taken effect.
     changed_objects: Vec<ObjectKey>,
-    /// The trees in which something has changed since the scheduler last ran there.
-    unsettled_trees: BTreeSet<TreeId>,
+    unsettled_trees: unsettled::UnsettledTrees,
 }

@@ -200,6 +200,12 @@ impl State {
         LeastRequests::of(self.workloads[head.slot].as_preemptor(), self.flavor_options_of(head, location), queue)
     }
 
+    /// The least that the workloads in the line of the queue at a location ask for, or `None` if there are none.
+    pub(crate) fn least_requests_in(&self, location: NodeLocation) -> Option<&LeastRequests> {
+        let pending = &self.tree(location.tree).queue(location.node).pending_queue;
+        pending.least_requests(|head| self.least_requests_of(head, location))
+    }
+
     // History.
 
     /// The borrowing history of every quota node that has any, deleted ones included.

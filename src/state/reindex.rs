@@ -34,7 +34,9 @@ impl State {
             self.index(slot);
         }
         if self.policy.admission_sharing.is_some() && (has_changed_trees || !local_queues.is_empty()) {
+            // A LocalQueue's weight may have changed, which orders victims too.
             self.order_all_by_usage();
+            self.unsettle_all();
         }
     }
 

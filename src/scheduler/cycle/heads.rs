@@ -19,32 +19,53 @@ pub(super) struct QueueHead<'a> {
     pub behind: Option<Box<QueueHead<'a>>>,
 }
 
+/// What is known of a queue's head before the turns begin.
+pub(super) enum Entrant<'a> {
+    Head(QueueHead<'a>),
+    /// The queue's line has not been searched, and need not be unless its head could win a contest.
+    Unexamined(QuotaNodeId),
+}
+
 /// The heads of some queues. If none of them can act, there are none, because a hold matters only to a head that can.
-pub(super) fn find<'a>(
-    context: &mut CycleContext<'a>,
-    queues: impl Iterator<Item = QuotaNodeId>,
-) -> Vec<QueueHead<'a>> {
-    let view = context.view;
-    // Under `StrictFIFO`, nobody may pass a workload that has a claim.
-    let queues = queues.filter(|queue| !is_strict(context, *queue) || view.tree_state.queue(*queue).claims == 0);
-    let queues: Vec<QuotaNodeId> = queues.collect();
-    let found: Vec<Option<Found<'a>>> = queues.iter().map(|queue| head_of(context, *queue)).collect();
-    if !found.iter().flatten().any(|head| head.nomination.can_act()) && !context.trace.is_on() {
-        return Vec::new();
-    }
-    let mut heads = Vec::new();
-    for (queue, head) in queues.into_iter().zip(found) {
-        let due = first_due(context, queue, head.as_ref());
-        let head = head.map(|Found { nomination, .. }| QueueHead { nomination, is_due: false, behind: None });
-        heads.extend(match due {
-            Some(nomination) => {
-                let behind = head.filter(|head| head.nomination.can_act()).map(Box::new);
-                Some(QueueHead { nomination, is_due: true, behind })
+pub(super) fn find<'a>(context: &mut CycleContext<'a>, queues: impl Iterator<Item = QuotaNodeId>) -> Vec<Entrant<'a>> {
+    // With fair sharing only one head is chosen, so most lines need no look once it is known that some head can act.
+    let may_put_off = context.view.policy.fair_sharing && context.may_skip_workloads();
+    let mut any_can_act = false;
+    let mut entrants = Vec::new();
+    let mut examined = Vec::new();
+    for queue in queues {
+        if is_strict(context, queue) {
+            // Nobody may pass a workload that has a claim.
+            if context.view.tree_state.queue(queue).claims > 0 {
+                continue;
             }
-            None => head,
-        });
+        } else if any_can_act && may_put_off {
+            entrants.push(Entrant::Unexamined(queue));
+            continue;
+        }
+        let first = head_of(context, queue);
+        any_can_act |= first.as_ref().is_some_and(|head| head.nomination.can_act());
+        examined.push((queue, first));
     }
-    heads
+    if any_can_act || context.trace.is_on() {
+        let heads = examined.into_iter().filter_map(|(queue, first)| with_due(context, queue, first));
+        entrants.extend(heads.map(Entrant::Head));
+    }
+    entrants
+}
+
+/// What a queue that was left unexamined puts forward.
+pub(super) fn examine<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> Option<QueueHead<'a>> {
+    let first = head_of(context, queue);
+    with_due(context, queue, first)
+}
+
+/// Puts a due workload before a queue's head, if there is one (rule H11).
+fn with_due<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId, head: Option<Found<'a>>) -> Option<QueueHead<'a>> {
+    let due = first_due(context, queue, head.as_ref());
+    let head = head.map(|Found { nomination, .. }| QueueHead { nomination, is_due: false, behind: None });
+    let Some(nomination) = due else { return head };
+    Some(QueueHead { nomination, is_due: true, behind: head.filter(|head| head.nomination.can_act()).map(Box::new) })
 }
 
 fn is_strict(context: &CycleContext<'_>, queue: QuotaNodeId) -> bool {

@@ -20,12 +20,23 @@ use super::{
 };
 use crate::{
     model::{Admission, AdmissionEvidence, AdmissionRule, Event, Preempted, Seq, WorkloadKey},
-    state::{EntryBuilder, QuotaNodeId, ResourceVector, Slot, TreeId},
+    state::{EntryBuilder, QuotaNodeId, ResourceVector, Slot, TreeChange, TreeId},
 };
 
-/// Runs one cycle in one tree, and records what it decides.
-pub fn run_cycle(builder: &mut EntryBuilder<'_>, tree: TreeId, pruning: Pruning, trace: &mut DecisionTrace) {
+/// Runs one cycle in one tree, and records what it decides. `change` is what has changed there since the last one.
+pub fn run_cycle(
+    builder: &mut EntryBuilder<'_>,
+    tree: TreeId,
+    change: &TreeChange,
+    pruning: Pruning,
+    trace: &mut DecisionTrace,
+) {
     let mut run = CycleRun::new(pruning, trace);
+    if let TreeChange::Lines(queues) = change
+        && is_still_blocked(TreeView::new(builder.state(), tree, builder.now(), builder.cycle_id()), queues, &mut run)
+    {
+        return builder.bring_recheck_forward(tree, run.recheck.time());
+    }
     claims::lapse(builder, tree);
     claims::hand_over(builder, tree, &mut run);
     let served = claims::serve(builder, tree, &mut run);
@@ -36,7 +47,17 @@ pub fn run_cycle(builder: &mut EntryBuilder<'_>, tree: TreeId, pruning: Pruning,
             take_effect(builder, tree, decision);
         }
     }
-    builder.set_recheck_time(tree, run.recheck.time());
+    builder.end_cycle(tree, run.recheck.time(), !run.had_turns);
+}
+
+/// Whether no head could act in the last cycle, and none can in these queues, whose lines have changed since.
+fn is_still_blocked(view: TreeView<'_>, queues: &[QuotaNodeId], run: &mut CycleRun<'_>) -> bool {
+    let has_claim = |queue: &QuotaNodeId| view.tree_state.queue(*queue).claims > 0;
+    if !view.tree_state.was_blocked || queues.iter().any(has_claim) {
+        return false;
+    }
+    let mut context = CycleContext::new(view, view.tree_state.planned.clone(), run);
+    context.may_skip_workloads() && heads::find(&mut context, queues.iter().copied()).is_empty()
 }
 
 /// What is to be recorded for a chosen head.
@@ -71,7 +92,10 @@ pub(super) fn choose(view: TreeView<'_>, served: &[Slot], run: &mut CycleRun<'_>
     if heads.is_empty() {
         return Vec::new();
     }
-    turns::take_turns(&mut context, heads).into_iter().map(|chosen| decision_for(&mut context, chosen)).collect()
+    let chosen = turns::take_turns(&mut context, heads);
+    let decisions = chosen.into_iter().map(|chosen| decision_for(&mut context, chosen)).collect();
+    run.had_turns = true;
+    decisions
 }
 
 fn decision_for(

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     evidence,
-    heads::QueueHead,
+    heads::{Entrant, QueueHead},
     order::{Tournament, WonContest},
 };
 use crate::{
@@ -55,7 +55,7 @@ struct AdmissionPass<'a> {
 }
 
 /// Gives the heads their turns, and returns those that are chosen, in order.
-pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHead<'a>>) -> Vec<ChosenHead<'a>> {
+pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, entrants: Vec<Entrant<'a>>) -> Vec<ChosenHead<'a>> {
     let view = context.view;
     let mut pass = AdmissionPass {
         view,
@@ -64,9 +64,9 @@ pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHea
         victims: FxHashSet::default(),
         holds_with_exemptions: Vec::new(),
     };
-    let mut tournament = Tournament::new(view, &mut pass.usage, heads);
+    let mut tournament = Tournament::new(context, &mut pass.usage, entrants);
     let mut chosen = Vec::new();
-    while let Some((QueueHead { mut nomination, is_due, behind }, last_contest)) = tournament.next() {
+    while let Some((QueueHead { mut nomination, is_due, behind }, last_contest)) = tournament.next(context, &mut pass.usage) {
         let queue = nomination.queue;
         let outcome = if is_due {
             TurnOutcome::HoldsUntilProtectionsEnd
@@ -93,7 +93,7 @@ pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, heads: Vec<QueueHea
             }
             TurnOutcome::NoFit | TurnOutcome::Waits | TurnOutcome::VictimAlreadyTaken | TurnOutcome::NoLongerFits => {}
         }
-        tournament.update_path(&mut pass.usage, queue, behind.map(|head| *head));
+        tournament.update_path(context, &mut pass.usage, queue, behind.map(|head| *head));
     }
     chosen
 }

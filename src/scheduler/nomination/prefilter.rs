@@ -1,9 +1,9 @@
 //! A bound that shows, without a nomination, that workloads cannot act. In a full tree that is so for most.
 //!
 //! Whichever flavor a resource group gets, the need holds at least what its fewest pods ask for in that flavor's cells.
-//! A greater need only raises the preemptor's shares, and fewer contested flavor resources only leave fewer candidates.
-//! So if one such cell of each flavor is short, and no victims could make room for that amount alone, then no
-//! assignment fits or finds victims. Nor does that of any workload that asks for more, and has no better right.
+//! A greater need only raises the preemptor's shares. So if that much is short in each flavor, and no victims could make
+//! room for it, then no assignment fits or finds victims. Nor does that of a workload that asks for more, and has no
+//! better right.
 
 use smallvec::SmallVec;
 
@@ -14,35 +14,41 @@ use crate::{
         context::CycleContext,
         preemption::{self, ProtectionWaiver, VictimRequest},
     },
-    state::{CellId, LeastRequests, Preemptor, QuotaNodeId, ResourceGroupOptions, ResourceVector, WideAmount},
+    state::{CellId, FlavorResourceId, LeastRequests, Preemptor, QuotaNodeId, ResourceVector, WideAmount},
 };
 
-/// How many unobtainable amounts a prefilter remembers.
+/// How many unobtainable requests a prefilter remembers.
 const MAX_REMEMBERED: usize = 8;
 
-/// An amount in one cell, and who asks for it.
-#[derive(Clone, Copy)]
-struct CellRequest {
-    cell: CellId,
-    amount: Amount,
+/// The least that is asked of one flavor, and who asks for it.
+struct FlavorRequest {
+    need: ResourceVector,
     preemptor: Preemptor,
     waiver: ProtectionWaiver,
 }
 
-impl CellRequest {
+impl FlavorRequest {
+    fn new(
+        context: &CycleContext<'_>,
+        amounts: impl Iterator<Item = (CellId, Amount)>,
+        preemptor: Preemptor,
+        waiver: ProtectionWaiver,
+    ) -> Self {
+        Self { need: ResourceVector::of_cells(context.view.tree, amounts), preemptor, waiver }
+    }
+
     /// Whether the other request must fail if this one does.
     fn rules_out(&self, other: &Self) -> bool {
-        self.cell == other.cell
-            && self.amount <= other.amount
-            && self.waiver == other.waiver
+        self.waiver == other.waiver
             && other.preemptor.is_no_stronger_than(self.preemptor)
+            && self.need.is_within(&other.need)
     }
 }
 
 /// Tests the workloads of one queue in one cycle. One failure rules out all larger requests.
 pub(in crate::scheduler) struct Prefilter {
     queue: QuotaNodeId,
-    unobtainable: SmallVec<[CellRequest; 3]>,
+    unobtainable: SmallVec<[FlavorRequest; 2]>,
 }
 
 impl Prefilter {
@@ -54,24 +60,17 @@ impl Prefilter {
     /// Whether a bound shows that a workload's nomination would neither fit nor find victims.
     pub fn cannot_act(&mut self, context: &mut CycleContext<'_>, nominee: Nominee<'_, '_>) -> bool {
         context.trace.begin_workload(nominee.workload.key());
-        context.may_prune()
-            && nominee.options.0.iter().any(|pod_set| {
-                pod_set.groups.iter().any(|group| self.has_no_flavor(context, nominee, group, pod_set.min_count))
-            })
-    }
-
-    fn has_no_flavor(
-        &mut self,
-        context: &mut CycleContext<'_>,
-        Nominee { workload, waiver, .. }: Nominee<'_, '_>,
-        group: &ResourceGroupOptions,
-        pods: u32,
-    ) -> bool {
-        let preemptor = workload.as_preemptor();
-        group.flavors.iter().filter(|flavor| flavor.mismatch.is_none()).all(|flavor| {
-            flavor.cells.iter().zip(&group.per_pod).any(|(&cell, per_pod)| {
-                let amount = per_pod.saturating_mul(pods.into());
-                self.is_unobtainable(context, CellRequest { cell, amount, preemptor, waiver })
+        if !context.may_prune() {
+            return false;
+        }
+        let preemptor = nominee.workload.as_preemptor();
+        let pod_sets = nominee.options.0.iter();
+        let mut groups = pod_sets.flat_map(|pod_set| pod_set.groups.iter().map(|group| (group, pod_set.min_count)));
+        groups.any(|(group, pods)| {
+            group.flavors.iter().filter(|flavor| flavor.mismatch.is_none()).all(|flavor| {
+                let amounts = group.per_pod.iter().map(|per_pod| per_pod.saturating_mul(pods.into()));
+                let amounts = flavor.cells.iter().copied().zip(amounts);
+                self.is_unobtainable(context, FlavorRequest::new(context, amounts, preemptor, nominee.waiver))
             })
         })
     }
@@ -85,39 +84,38 @@ impl Prefilter {
     ) -> bool {
         let view = context.view;
         let node = &view.tree[self.queue];
-        let resource_groups = &view.queue(self.queue).resource_groups;
-        let preemptor = bound.preemptor;
         bound.requests.iter().all(|request| {
-            let mut is_out_of_reach = |cell: &CellId| {
-                request.amount(node, *cell).is_none_or(|amount| {
-                    self.is_unobtainable(context, CellRequest { cell: *cell, amount, preemptor, waiver })
+            view.queue(self.queue).resource_groups.iter().any(|flavors| {
+                let mut eligible = flavors.iter().filter_map(|cells| request.in_flavor(node, cells));
+                eligible.all(|amounts| {
+                    self.is_unobtainable(context, FlavorRequest::new(context, amounts, bound.preemptor, waiver))
                 })
-            };
-            let mut groups = resource_groups.iter();
-            groups.any(|flavors| flavors.iter().all(|cells| cells.iter().any(&mut is_out_of_reach)))
+            })
         })
     }
 
-    fn is_unobtainable(&mut self, context: &mut CycleContext<'_>, request: CellRequest) -> bool {
+    fn is_unobtainable(&mut self, context: &mut CycleContext<'_>, request: FlavorRequest) -> bool {
         if self.unobtainable.iter().any(|known| known.rules_out(&request)) {
             return true;
         }
-        let CellRequest { cell, amount, preemptor, waiver } = request;
-        let tree = context.view.tree;
-        if WideAmount::from(amount) <= context.base.available(tree, cell) {
+        let FlavorRequest { ref need, preemptor, waiver } = request;
+        let (tree, queue) = (context.view.tree, self.queue);
+        let mut short = SmallVec::<[FlavorResourceId; 4]>::new();
+        for item in need.iter().filter(|item| !context.base.has_room_for(tree, item)) {
+            if WideAmount::from(item.amount) > tree[item.cell].potential
+                || !may_preempt_for(context, queue, item.cell, item.amount)
+            {
+                return true;
+            }
+            short.push(item.flavor_resource);
+        }
+        let least = VictimRequest { preemptor, queue, contested: &short, need, waiver };
+        if short.is_empty() || !preemption::is_hopeless_with_any_greater_need(context, least) {
             return false;
         }
-        let queue = self.queue;
-        let need = ResourceVector::single(tree, cell, amount);
-        let contested = &tree.flavor_resource_ids;
-        let is_unobtainable = WideAmount::from(amount) > tree[cell].potential
-            || !may_preempt_for(context, queue, cell, amount)
-            || preemption::is_hopeless(context, VictimRequest { preemptor, queue, contested, need: &need, waiver });
-        if is_unobtainable {
-            self.unobtainable.retain(|known| !request.rules_out(known));
-            self.unobtainable.truncate(MAX_REMEMBERED - 1);
-            self.unobtainable.push(request);
-        }
-        is_unobtainable
+        self.unobtainable.retain(|known| !request.rules_out(known));
+        self.unobtainable.truncate(MAX_REMEMBERED - 1);
+        self.unobtainable.push(request);
+        true
     }
 }

@@ -61,7 +61,7 @@ fn has_no_victim_elsewhere(search: &mut VictimSearch<'_, '_>) -> bool {
 /// The borrowers under a cohort, as the cycle found them.
 pub(super) fn borrowers_under(search: &mut VictimSearch<'_, '_>, cohort: QuotaNodeId) -> Rc<RankedBorrowers> {
     let context = &mut *search.context;
-    context.borrowers.under(&context.base, cohort, search.request.contested)
+    context.borrowers.under(&context.base, cohort, search.may_be_contested)
 }
 
 fn is_outranked_by_all(search: &VictimSearch<'_, '_>, borrowers: &RankedBorrowers) -> bool {

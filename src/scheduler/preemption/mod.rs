@@ -82,9 +82,10 @@ fn cost_caps_below(cost: f64) -> impl Iterator<Item = Millis> {
     caps.take_while(move |cap| (cap.0 as f64) < cost && *cap < Millis::MAX)
 }
 
-/// Whether a bound shows that a search would fail.
-pub(super) fn is_hopeless<'a>(context: &mut CycleContext<'a>, request: VictimRequest<'_>) -> bool {
-    bounds::is_hopeless(&mut VictimSearch::new(context, request, None))
+/// Whether a bound shows that a search would fail, even if more were needed and contested.
+pub(super) fn is_hopeless_with_any_greater_need(context: &mut CycleContext<'_>, request: VictimRequest<'_>) -> bool {
+    let may_be_contested = &context.view.tree.flavor_resource_ids;
+    bounds::is_hopeless(&mut VictimSearch { may_be_contested, ..VictimSearch::new(context, request, None) })
 }
 
 fn run<'a: 's, 's>(mut search: VictimSearch<'a, 's>, purpose: SearchPurpose) -> Vec<Victim<'a>> {

@@ -10,7 +10,7 @@ use crate::{
         trace::{CandidateStep, CandidateVerdict, TraceStep},
         view::TreeView,
     },
-    state::{Candidate, QuotaNodeId, VictimOrder},
+    state::{Candidate, FlavorResourceId, QuotaNodeId, VictimOrder},
 };
 
 /// One queue's candidates, each with its rank in the order of rule V3.
@@ -35,6 +35,8 @@ pub(super) struct VictimSearch<'a, 's> {
     pub context: &'s mut CycleContext<'a>,
     pub view: TreeView<'a>,
     pub request: VictimRequest<'s>,
+    /// The request's contested flavor resources, or more for a bound that must hold for greater needs too.
+    pub may_be_contested: &'s [FlavorResourceId],
     /// The preemption policies of the preemptor's queue.
     pub policies: &'a PreemptionSettings,
     /// Whether the preemptor stays within its queue's nominal quota (rule V7).
@@ -51,7 +53,7 @@ impl<'a, 's> VictimSearch<'a, 's> {
         let within_nominal =
             request.need.among(request.contested).all(|item| context.base.stays_within_nominal(view.tree, item));
         let policies = &view.queue(request.queue).spec.preemption;
-        Self { context, view, request, policies, within_nominal, victims: Vec::new(), cost_cap }
+        Self { context, view, request, may_be_contested: request.contested, policies, within_nominal, victims: Vec::new(), cost_cap }
     }
 
     /// Gives the victims, and puts their usage back.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     model::{Cycle, Event, Seq, Time},
     state::{
-        State,
+        State, TreeChange,
         tree::TreeId,
         workloads::{CycleId, Transition},
     },
@@ -73,9 +73,9 @@ impl<'a> EntryBuilder<'a> {
     }
 
     /// Begins the next cycle, and returns the trees in which it could do something. Those that it skips stay unsettled.
-    pub fn next_cycle(&mut self, skipped: &BTreeSet<TreeId>) -> Vec<TreeId> {
+    pub fn next_cycle(&mut self, skipped: &BTreeSet<TreeId>) -> Vec<(TreeId, TreeChange)> {
         self.cycle_id.cycle += 1;
-        self.state.unsettled_trees.extract_if(.., |tree| !skipped.contains(tree)).collect()
+        self.state.unsettled_trees.take_all_but(skipped)
     }
 
     /// Makes the next cycle run in every tree.
@@ -83,9 +83,17 @@ impl<'a> EntryBuilder<'a> {
         self.state.unsettle_all();
     }
 
-    /// Notes from when on time alone might change what the cycle that has just run in a tree decided.
-    pub(crate) fn set_recheck_time(&mut self, tree: TreeId, time: Option<Time>) {
-        self.state.timers.set_recheck_time(tree, time);
+    /// Notes from when on time alone might change what the cycle that has just run in a tree decided, and whether it
+    /// found every head blocked.
+    pub(crate) fn end_cycle(&mut self, tree: TreeId, recheck_time: Option<Time>, is_blocked: bool) {
+        self.state.timers.set_recheck_time(tree, recheck_time);
+        self.state.forest.tree_mut(tree).was_blocked = is_blocked;
+    }
+
+    /// Notes a further time from which on a tree's last cycle might go differently.
+    pub(crate) fn bring_recheck_forward(&mut self, tree: TreeId, time: Option<Time>) {
+        let earliest = self.state.timers.recheck_time(tree).into_iter().chain(time).min();
+        self.state.timers.set_recheck_time(tree, earliest);
     }
 
     /// The events that were recorded, and the changes of phase that they made.

@@ -31,13 +31,17 @@ pub struct TreeState {
     pub claims: BTreeMap<Seq, Slot>,
     /// The Stopping workloads, by the event that evicted each.
     pub(crate) stopping: BTreeMap<Seq, Slot>,
+    /// Whether the last cycle found no head that could act. This only lets the next one skip work.
+    pub(crate) was_blocked: bool,
 }
 
 /// What adding or removing a workload means for the scheduler.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(in crate::state) enum CycleImpact {
-    /// The next cycle may decide differently.
-    MayDiffer,
+    /// The usage has changed, so any queue may fare differently in the next cycle.
+    Usage,
+    /// Only the line of the workload's own queue has changed.
+    Line,
     /// No cycle looks at the workload: it is withheld, or behind another of its equivalence class.
     Unchanged,
 }
@@ -54,6 +58,7 @@ impl TreeState {
             queues: tree.node_ids().map(|node| QueueState::new(&tree[node])).collect(),
             claims: BTreeMap::new(),
             stopping: BTreeMap::new(),
+            was_blocked: false,
             tree: Arc::new(tree),
         }
     }
@@ -127,9 +132,7 @@ impl TreeState {
         match workload.status {
             WorkloadStatus::Waiting if entry.is_queued => {
                 let is_class_head = queue.pending_queue.insert(slot, workload);
-                if !is_class_head {
-                    return CycleImpact::Unchanged;
-                }
+                return if is_class_head { CycleImpact::Line } else { CycleImpact::Unchanged };
             }
             WorkloadStatus::Waiting => {
                 queue.withheld += 1;
@@ -149,7 +152,7 @@ impl TreeState {
                 queue.stopping += 1;
             }
         }
-        CycleImpact::MayDiffer
+        CycleImpact::Usage
     }
 
     /// The reverse of [`Self::add_workload`]. The workload must be as it was when it was added.
@@ -167,9 +170,7 @@ impl TreeState {
         match workload.status {
             WorkloadStatus::Waiting if entry.is_queued => {
                 let was_class_head = queue.pending_queue.remove(workload);
-                if !was_class_head {
-                    return CycleImpact::Unchanged;
-                }
+                return if was_class_head { CycleImpact::Line } else { CycleImpact::Unchanged };
             }
             WorkloadStatus::Waiting => {
                 queue.withheld -= 1;
@@ -189,7 +190,7 @@ impl TreeState {
                 queue.stopping -= 1;
             }
         }
-        CycleImpact::MayDiffer
+        CycleImpact::Usage
     }
 
     /// A cell's history, with its usage from the last sample up to `now`.

@@ -41,6 +41,12 @@ impl ResourceVector {
         Self(smallvec![CellAmount { cell, flavor_resource: tree[cell].flavor_resource, amount }])
     }
 
+    /// The positive ones among the amounts of some distinct cells.
+    pub(crate) fn of_cells(tree: &QuotaTree, amounts: impl Iterator<Item = (CellId, Amount)>) -> Self {
+        let positive = amounts.filter(|(_, amount)| *amount > 0);
+        positive.map(|(cell, amount)| CellAmount { cell, flavor_resource: tree[cell].flavor_resource, amount }).collect()
+    }
+
     /// Adds to the amount in a cell.
     pub fn add(&mut self, tree: &QuotaTree, cell: CellId, amount: Amount) {
         match self.0.iter_mut().find(|item| item.cell == cell) {

@@ -41,9 +41,14 @@ impl LeastRequest {
         Self(amounts)
     }
 
-    /// The amount in one of the queue's cells, or `None` if its flavor may not be used.
-    pub(crate) fn amount(&self, queue: &QuotaNode, cell: CellId) -> Option<Amount> {
-        Some(self.0[cell.index() - queue.cells.start]).filter(|amount| *amount != NOT_ELIGIBLE)
+    /// The amounts in the cells of one of the queue's flavors, or `None` if that flavor may not be used.
+    pub(crate) fn in_flavor<'a>(
+        &'a self,
+        queue: &'a QuotaNode,
+        cells: &'a [CellId],
+    ) -> Option<impl Iterator<Item = (CellId, Amount)> + Clone + 'a> {
+        let amounts = cells.iter().map(|cell| (*cell, self.0[cell.index() - queue.cells.start]));
+        amounts.clone().all(|(_, amount)| amount != NOT_ELIGIBLE).then_some(amounts)
     }
 
     fn is_within(&self, other: &Self) -> bool {

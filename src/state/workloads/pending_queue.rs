@@ -14,6 +14,7 @@ use utoipa::ToSchema;
 use super::{
     bounded_map::BoundedMap,
     flavor_options::FlavorOptions,
+    least_requests::LeastRequests,
     line_search::{LineJudge, LineSearch, SearchLimit},
     table::{Slot, Workloads},
     workload::{QueueOrder, Workload},
@@ -178,6 +179,11 @@ impl PendingQueue {
     /// Like [`Self::search_line`], but by priority and age alone.
     pub(crate) fn search_by_priority<'a>(&'a self, judge: &mut impl LineJudge<'a>, limit: SearchLimit) {
         let _ = self.heads.scan(&mut LineSearch::new(judge, limit));
+    }
+
+    /// The bound on all the workloads, given the bound on each class head. It is `None` if there are none.
+    pub(in crate::state) fn least_requests(&self, of_head: impl Fn(&ClassHead) -> LeastRequests) -> Option<&LeastRequests> {
+        self.heads.bound(&|head| Some(of_head(head)))
     }
 
     /// Whether a workload of another LocalQueue that asks for the same stands ahead of this class head (rule P3).

@@ -66,6 +66,11 @@ impl Timers {
         self.protections.range((time + Millis(1), Seq(0), Slot::FIRST)..).next().map(|(end, _, _)| *end)
     }
 
+    /// The time from which a tree's last cycle might go differently.
+    pub fn recheck_time(&self, tree: TreeId) -> Option<Time> {
+        self.recheck_times.get(&tree).copied()
+    }
+
     /// Sets or clears the time from which a tree's last cycle might go differently.
     pub fn set_recheck_time(&mut self, tree: TreeId, time: Option<Time>) {
         if self.recheck_times.get(&tree) == time.as_ref() {

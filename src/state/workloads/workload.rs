@@ -112,7 +112,8 @@ pub struct Preemptor {
 }
 
 impl Preemptor {
-    fn order(self) -> QueueOrder {
+    /// The workload's rank among pending workloads.
+    pub(crate) fn order(self) -> QueueOrder {
         QueueOrder { priority: Reverse(self.priority), submitted_seq: self.submitted_seq }
     }
 
