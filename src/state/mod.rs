@@ -54,7 +54,7 @@ pub use tree::{
 pub use unsettled::TreeChange;
 pub use workloads::{
     Candidate, ClassHead, CycleId, EventPosition, FlavorMismatch, FlavorOption, FlavorOptions, IndexEntry,
-    LeastRequest, LeastRequests, LineJudge, LinePosition, Preemptor, SearchLimit, PendingQueue, PhaseChange, PodSetOptions, QueueOrder, QueueState, ResourceGroupOptions, SizeClass, Slot,
+    LeastRequest, LeastRequests, LineJudge, LinePosition, Preemptor, SearchLimit, PendingQueue, PhaseChange, PodSetOptions, QueueOrder, QueueState, ResourceGroupOptions, VictimBound, Slot,
     Transition, UnsavedWork, VictimOrder, Withheld, Workload, WorkloadStatus, Workloads,
 };
 

@@ -1,12 +1,12 @@
 //! Brings the indexes up to date with changed objects. Only the workloads that a change bears on are indexed again.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     State,
     forest::Forest,
     index::flavor_resources_in_use,
-    tree::{NodeLocation, QueueNode, build_trees},
+    tree::{QuotaNodeId, QuotaTree, Renumbering, build_trees},
     workloads::Slot,
 };
 use crate::model::{Kind, ObjectKey, Phase};
@@ -56,42 +56,61 @@ impl State {
         slots
     }
 
-    /// Builds the trees afresh. A queue keeps its workloads' indexes if neither it nor the ids of its tree have changed.
+    /// Builds the trees afresh. The workloads of a queue that is much as it was keep their indexes, under new ids.
     fn rebuild_trees(&mut self, changed: &[ObjectKey]) {
         let trees = build_trees(&self.objects, &self.policy, &flavor_resources_in_use(&self.workloads));
         let mut forest = Forest::new(trees, self.forest.histories(self.time), self.time);
-        let flavors: BTreeSet<&str> =
-            changed.iter().filter(|key| key.kind == Kind::ResourceFlavor).map(|key| &*key.name).collect();
-        let kept_queues = forest.take_over_queues(&mut self.forest, |old: &QueueNode, new: &QueueNode| {
-            let mut listed = new.spec.resource_groups.iter().flat_map(|group| &group.flavors);
-            old.spec == new.spec
-                && old.inactive == new.inactive
-                && !listed.any(|flavor| flavors.contains(flavor.name.as_str()))
-        });
+        let new_trees: Vec<Arc<QuotaTree>> = forest.trees().iter().map(|tree_state| tree_state.tree.clone()).collect();
+        let renumberings = self.renumberings(&forest, &new_trees, changed);
 
+        for (old_tree, by_node) in self.forest.tree_ids().zip(&renumberings) {
+            for (old, renumbering) in by_node.iter().enumerate() {
+                let Some(renumbering) = renumbering else { continue };
+                let tree_state = forest.tree_mut(renumbering.location.tree);
+                tree_state.take_over_queue(self.forest.tree_mut(old_tree), QuotaNodeId::new(old), renumbering);
+            }
+        }
         let mut to_enter = Vec::new();
         for slot in self.workloads.unordered().map(|(slot, _)| slot).collect::<Vec<_>>() {
             let old = self.workloads.index_entry(slot).map(|entry| entry.location);
-            match old.and_then(|old| kept_queues.new_tree_of(old)) {
-                Some(tree) => self.workloads.move_to_tree(slot, tree),
-                None => to_enter.push((slot, old)),
+            if let Some(renumbering) = old.and_then(|old| renumberings[old.tree.index()][old.node.index()].as_ref()) {
+                self.workloads.renumber(slot, renumbering);
+                forest.tree_mut(renumbering.location.tree).take_over_workload(slot, &self.workloads[slot]);
+                continue;
             }
+            if let Some(old) = old {
+                self.remove_from_meters(slot, old);
+                self.workloads.replace_index_entry(slot, None);
+            }
+            to_enter.push(slot);
         }
-        for (slot, old) in &to_enter {
-            self.leave_old_tree(*slot, *old);
-        }
+
         self.forest = forest;
-        for (slot, _) in to_enter {
+        for slot in to_enter {
             self.enter_in_tree(slot);
         }
         self.timers.clear_recheck_times();
         self.unsettle_all();
     }
 
-    fn leave_old_tree(&mut self, slot: Slot, location: Option<NodeLocation>) {
-        if let Some(location) = location {
-            self.remove_from_meters(slot, location);
-            self.workloads.replace_index_entry(slot, None);
-        }
+    /// For each quota node of each present tree, its ids in the new ones, if it is a queue that can keep its indexes.
+    fn renumberings<'a>(
+        &self,
+        forest: &Forest,
+        new_trees: &'a [Arc<QuotaTree>],
+        changed: &[ObjectKey],
+    ) -> Vec<Vec<Option<Renumbering<'a>>>> {
+        let changed_flavors: BTreeSet<&str> =
+            changed.iter().filter(|key| key.kind == Kind::ResourceFlavor).map(|key| &*key.name).collect();
+        let renumbering = |tree: &QuotaTree, node: QuotaNodeId| {
+            let mut flavors = tree.cell_ids(node).map(|cell| tree.flavor_resource_of(cell).flavor.as_str());
+            if flavors.any(|flavor| changed_flavors.contains(flavor)) {
+                return None;
+            }
+            let location = forest.location(&tree[node].key)?;
+            Renumbering::between(tree, node, &new_trees[location.tree.index()], location)
+        };
+        let trees = self.trees().iter().map(|tree_state| &tree_state.tree);
+        trees.map(|tree| tree.node_ids().map(|node| renumbering(tree, node)).collect()).collect()
     }
 }

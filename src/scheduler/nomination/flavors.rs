@@ -55,7 +55,7 @@ pub(super) fn may_preempt_for(context: &CycleContext<'_>, queue: QuotaNodeId, ce
 
 /// A flavor, with a verdict for each of its cells.
 struct JudgedFlavor<'o> {
-    cells: &'o [CellId],
+    option: &'o FlavorOption,
     verdicts: SmallVec<[ResourceVerdict; 4]>,
 }
 
@@ -125,7 +125,7 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
         let mut picked = SmallVec::<[(AssignedAmount, ResourceVerdict); 4]>::new();
         for group in &options.groups {
             let Some(flavor) = self.pick_flavor(pod_set, group) else { return false };
-            for ((&cell, per_pod), verdict) in flavor.cells.iter().zip(&group.per_pod).zip(flavor.verdicts) {
+            for ((cell, per_pod), verdict) in flavor.option.cells(&tree[self.nomination.queue]).zip(&group.per_pod).zip(flavor.verdicts) {
                 let amount = per_pod.saturating_mul(count.into());
                 picked.push((AssignedAmount { pod_set_index, cell, amount }, verdict));
             }
@@ -173,7 +173,7 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
     fn judge_flavor<'o>(&mut self, pod_set: &PodSet, flavor: &'o FlavorOption, per_pod: &[Amount]) -> JudgedFlavor<'o> {
         let count = self.nomination.pod_count(pod_set);
         let mut verdicts = SmallVec::new();
-        for (&cell, per_pod) in flavor.cells.iter().zip(per_pod) {
+        for (cell, per_pod) in flavor.cells(&self.context.view.tree[self.nomination.queue]).zip(per_pod) {
             let of_earlier_pod_sets = self.nomination.usage.amount(cell);
             let amount = per_pod.saturating_mul(count.into()).saturating_add(of_earlier_pod_sets);
             let verdict = self.judge_resource(cell, amount);
@@ -183,7 +183,7 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
                 break;
             }
         }
-        JudgedFlavor { cells: &flavor.cells, verdicts }
+        JudgedFlavor { option: flavor, verdicts }
     }
 
     /// Whether an amount of one flavor resource fits, or what it would take (rule F5).

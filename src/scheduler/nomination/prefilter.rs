@@ -64,12 +64,13 @@ impl Prefilter {
             return false;
         }
         let preemptor = nominee.workload.as_preemptor();
+        let node = &context.view.tree[self.queue];
         let pod_sets = nominee.options.0.iter();
         let mut groups = pod_sets.flat_map(|pod_set| pod_set.groups.iter().map(|group| (group, pod_set.min_count)));
         groups.any(|(group, pods)| {
             group.flavors.iter().filter(|flavor| flavor.mismatch.is_none()).all(|flavor| {
                 let amounts = group.per_pod.iter().map(|per_pod| per_pod.saturating_mul(pods.into()));
-                let amounts = flavor.cells.iter().copied().zip(amounts);
+                let amounts = flavor.cells(node).zip(amounts);
                 self.is_unobtainable(context, FlavorRequest::new(context, amounts, preemptor, nominee.waiver))
             })
         })

@@ -164,9 +164,9 @@ impl<'a> BorrowerIndex<'a> {
         for (_, borrower) in &borrowers.ranked {
             queues.clear();
             self.exposed_queues(base, *borrower, &borrowers.contested, &mut queues);
-            let classes = queues.iter().flat_map(|queue| &self.view.tree_state.queue(*queue).size_classes);
-            let classes = classes.filter(|(resources, _)| resources.uses_any(&borrowers.contested));
-            bounds.push(BorrowerBound::new(&self.view, &mut usage, *borrower, classes, min_run_time, recheck));
+            let victims = queues.iter().flat_map(|queue| self.view.tree_state.queue(*queue).victim_bounds());
+            let victims = victims.filter(|victim| victim.resources.uses_any(&borrowers.contested));
+            bounds.push(BorrowerBound::new(&self.view, &mut usage, *borrower, victims, min_run_time, recheck));
         }
         self.trial_usage = Some(usage);
         ShareBounds::new(&bounds)

@@ -7,7 +7,7 @@ use super::next_greater::NextGreaterIndex;
 use crate::{
     model::{Millis, PreemptionStrategy, Time},
     scheduler::view::{RecheckTime, TreeView},
-    state::{QuotaNodeId, ResourceVector, Share, SizeClass, TreeUsage},
+    state::{QuotaNodeId, ResourceVector, Share, TreeUsage, VictimBound},
 };
 
 /// The bounds and the rules round differently, so a bound leaves this much room.
@@ -66,13 +66,13 @@ pub(super) struct BorrowerBound {
 }
 
 impl BorrowerBound {
-    /// The bound for a borrower whose workloads fall into these size classes. `usage` is the cycle's base usage, and is
+    /// The bound for a borrower whose workloads have these best cases. `usage` is the cycle's base usage, and is
     /// left as it was.
     pub fn new<'a>(
         view: &TreeView<'_>,
         usage: &mut TreeUsage,
         borrower: QuotaNodeId,
-        classes: impl Iterator<Item = (&'a ResourceVector, &'a SizeClass)>,
+        victims: impl Iterator<Item = &'a VictimBound>,
         min_run_time: MinRunTime,
         recheck: &mut RecheckTime,
     ) -> Self {
@@ -80,9 +80,10 @@ impl BorrowerBound {
         let mut bound = Self { present: None, projected: None, affordable: -1.0, least_unsaved_time: Millis::MAX };
         // Losing more leaves no higher share, so the share after a smaller loss bounds that after a larger one.
         let mut smaller_loss = None::<(&ResourceVector, Share)>;
-        for (resources, class) in classes {
+        for victim in victims {
+            let resources = &victim.resources;
             if min_run_time == MinRunTime::Honoured
-                && let Some(end) = class.first_admission().and_then(|first| view.min_run_time_end(first))
+                && let Some(end) = view.min_run_time_end(victim.first_admission)
             {
                 recheck.no_later_than(end);
                 continue;
@@ -101,7 +102,7 @@ impl BorrowerBound {
             };
             bound.present = bound.present.max(Some(kept));
             if let Some(protection) = &policy.protection {
-                let unsaved_time = class.least_unsaved_time(now);
+                let unsaved_time = victim.least_unsaved_time(now);
                 bound.least_unsaved_time = bound.least_unsaved_time.min(unsaved_time);
                 bound.affordable =
                     bound.affordable.max(affordable_share(kept, unsaved_time, protection.lost_work_allowance));

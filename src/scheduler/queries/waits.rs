@@ -7,7 +7,7 @@ use super::examine::Examination;
 use crate::{
     model::Time,
     scheduler::preemption::MAX_TRIES,
-    state::{CellAmount, FlavorOptions, PodSetOptions, QuotaNodeRef, QuotaTree, ResourceVector, TreeState, Workload},
+    state::{CellAmount, FlavorOptions, PodSetOptions, QuotaNodeId, QuotaNodeRef, QuotaTree, ResourceVector, TreeState, Workload},
 };
 
 /// What is wrong about a workload's wait.
@@ -39,14 +39,14 @@ pub fn wait_anomalies(queue: QuotaNodeRef<'_>, now: Time) -> Vec<(WaitAnomaly, &
             anomalies.push((WaitAnomaly::WithinNominalQuota, claimant));
         }
         let options = state.flavor_options(queue, &claimant.submission.pod_sets);
-        let first_fit = FirstFit { tree, workload: claimant, options: &options };
+        let first_fit = FirstFit { tree, queue: queue.location.node, workload: claimant, options: &options };
         if first_fit.succeeds(FlavorsTried::Eligible, is_idle) {
             anomalies.push((WaitAnomaly::IdleCapacity, claimant));
         }
     }
     for head in queue.workloads().pending_queue.class_heads() {
         let workload = &state.workloads()[head.slot];
-        let first_fit = FirstFit { tree, workload, options: state.flavor_options_of(head, queue.location) };
+        let first_fit = FirstFit { tree, queue: queue.location.node, workload, options: state.flavor_options_of(head, queue.location) };
         if first_fit.succeeds(FlavorsTried::Eligible, is_within_nominal) {
             anomalies.push((WaitAnomaly::WithinNominalQuota, workload));
         }
@@ -86,6 +86,7 @@ enum FlavorsTried {
 /// Gives each pod set of a workload the first flavor in which every amount passes a test.
 struct FirstFit<'a> {
     tree: &'a QuotaTree,
+    queue: QuotaNodeId,
     workload: &'a Workload,
     options: &'a FlavorOptions,
 }
@@ -118,8 +119,8 @@ impl FirstFit<'_> {
             let tried = group.flavors.iter().filter(|flavor| flavors == FlavorsTried::All || flavor.mismatch.is_none());
             let mut usage_by_flavor = tried.map(|flavor| {
                 let mut with_flavor = usage.clone();
-                for (cell, per_pod) in flavor.cells.iter().zip(&group.per_pod) {
-                    with_flavor.add(self.tree, *cell, per_pod.saturating_mul(count.into()));
+                for (cell, per_pod) in flavor.cells(&self.tree[self.queue]).zip(&group.per_pod) {
+                    with_flavor.add(self.tree, cell, per_pod.saturating_mul(count.into()));
                 }
                 with_flavor
             });

@@ -15,7 +15,7 @@ pub use tree_state::TreeState;
 
 use super::{
     history::{AverageStep, BorrowingHistories, BorrowingHistory},
-    tree::{CellId, NodeLocation, QueueNode, QuotaTree, TreeId},
+    tree::{CellId, NodeLocation, QuotaTree, TreeId},
 };
 use crate::model::{FlavorResource, Kind, ObjectKey, QueueName, QuotaNodeKey, Time, UsageIntegral, UsageSample};
 
@@ -29,20 +29,6 @@ pub struct TreeGeneration(
 impl PartialEq for TreeGeneration {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
-    }
-}
-
-/// The queues whose workloads stayed indexed when the trees were built afresh.
-pub(super) struct KeptQueues(
-    /// For each old tree whose ids still hold: its new id, and whether each of its quota nodes was kept.
-    Vec<Option<(TreeId, Vec<bool>)>>,
-);
-
-impl KeptQueues {
-    /// The tree that a queue of the old trees is in now, if the queue was kept.
-    pub fn new_tree_of(&self, old: NodeLocation) -> Option<TreeId> {
-        let (tree, is_kept) = self.0[old.tree.index()].as_ref()?;
-        is_kept[old.node.index()].then_some(*tree)
     }
 }
 
@@ -84,20 +70,6 @@ impl Forest {
         });
         forest.dormant = histories;
         forest
-    }
-
-    /// Moves the workloads of unchanged queues out of the earlier trees, and into these, which must have none yet.
-    pub fn take_over_queues(
-        &mut self,
-        earlier: &mut Self,
-        is_unchanged: impl Fn(&QueueNode, &QueueNode) -> bool,
-    ) -> KeptQueues {
-        let kept = earlier.trees.iter_mut().map(|old| {
-            let id = self.location(&old.tree[QuotaTree::ROOT].key)?.tree;
-            let new = self.tree_mut(id);
-            new.tree.has_same_ids(&old.tree).then(|| (id, new.take_over_queues(old, &is_unchanged)))
-        });
-        KeptQueues(kept.collect())
     }
 
     /// All trees, in order of id.

@@ -7,7 +7,7 @@ use crate::{
     state::{
         amount::to_float,
         history::{AverageStep, BorrowingHistory, Smoothing, UsageMeter},
-        tree::{Borrowing, CellId, QueueNode, QuotaNodeId, QuotaTree, ResourceVector, Share, ShareParts, TreeUsage},
+        tree::{Borrowing, CellId, QuotaNodeId, QuotaTree, Renumbering, ResourceVector, Share, ShareParts, TreeUsage},
         workloads::{Candidate, IndexEntry, PendingQueue, QueueState, Slot, Workload, WorkloadStatus},
     },
 };
@@ -73,28 +73,22 @@ impl TreeState {
         &mut self.queues[node.index()].pending_queue
     }
 
-    /// Moves the workloads of unchanged queues here from an earlier build of this tree that has the same ids. Returns
-    /// whether that was done, for each quota node.
-    pub(super) fn take_over_queues(
-        &mut self,
-        earlier: &mut Self,
-        is_unchanged: impl Fn(&QueueNode, &QueueNode) -> bool,
-    ) -> Vec<bool> {
-        let mut is_kept = vec![false; self.queues.len()];
-        for node in self.tree.node_ids() {
-            if let (Some(old), Some(new)) = (&earlier.tree[node].queue, &self.tree[node].queue)
-                && is_unchanged(old, new)
-            {
-                is_kept[node.index()] = true;
-                self.queues[node.index()] = std::mem::take(&mut earlier.queues[node.index()]);
-                self.planned.add_queue_from(&self.tree, node, &earlier.planned);
-                self.present.add_queue_from(&self.tree, node, &earlier.present);
-            }
+    /// Moves the workloads and the usage of one queue here from an earlier build of the trees.
+    pub(in crate::state) fn take_over_queue(&mut self, earlier: &mut Self, old: QuotaNodeId, renumbering: &Renumbering<'_>) {
+        let mut queue = std::mem::take(&mut earlier.queues[old.index()]);
+        queue.renumber(renumbering);
+        self.queues[renumbering.location.node.index()] = queue;
+        self.planned.add_renumbered(&earlier.planned, earlier.tree.cell_ids(old), renumbering);
+        self.present.add_renumbered(&earlier.present, earlier.tree.cell_ids(old), renumbering);
+    }
+
+    /// Lists a workload of a queue that was taken over among the tree's claims or Stopping workloads, if it is one.
+    pub(in crate::state) fn take_over_workload(&mut self, slot: Slot, workload: &Workload) {
+        match workload.status {
+            WorkloadStatus::Claiming { decision, .. } => drop(self.claims.insert(decision, slot)),
+            WorkloadStatus::Stopping { eviction, .. } => drop(self.stopping.insert(eviction, slot)),
+            WorkloadStatus::Waiting | WorkloadStatus::Admitted { .. } => {}
         }
-        // The entries of the other queues' workloads are made again with the same keys and slots.
-        self.claims = std::mem::take(&mut earlier.claims);
-        self.stopping = std::mem::take(&mut earlier.stopping);
-        is_kept
     }
 
     /// The share that a quota node has under some usage, with its history.

@@ -7,6 +7,7 @@
 mod build;
 mod ids;
 mod quota_tree;
+mod renumbering;
 mod resources;
 mod share;
 mod usage;
@@ -15,6 +16,7 @@ pub use build::MAX_TREE_DEPTH;
 pub(super) use build::{FlavorResourcesInUse, build_trees};
 pub use ids::{CellId, FlavorResourceId, NodeLocation, QuotaNodeId, TreeId};
 pub use quota_tree::{Cell, Inactive, QueueNode, QuotaNode, QuotaTree};
+pub(super) use renumbering::Renumbering;
 pub use resources::{CellAmount, ResourceVector, UsageSum};
 pub use share::{Borrowing, ResourceTerm, Share, ShareFormula, ShareParts};
 pub use usage::TreeUsage;

@@ -150,13 +150,6 @@ impl QuotaTree {
         &self.cells
     }
 
-    /// Whether each id means the same quota node, cell or flavor resource in both trees.
-    pub(in crate::state) fn has_same_ids(&self, other: &Self) -> bool {
-        let nodes = |tree: &Self| tree.nodes.iter().map(|node| (node.key.clone(), node.cells.clone())).collect::<Vec<_>>();
-        let cells = |tree: &Self| tree.cells.iter().map(|cell| cell.flavor_resource).collect::<Vec<_>>();
-        self.flavor_resources == other.flavor_resources && nodes(self) == nodes(other) && cells(self) == cells(other)
-    }
-
     /// The quota nodes from one up to the root.
     pub(crate) fn path(&self, node: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> {
         std::iter::successors(Some(node), |node| self[*node].parent)

@@ -5,6 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::{
     ids::{CellId, FlavorResourceId, QuotaNodeId},
     quota_tree::QuotaTree,
+    renumbering::Renumbering,
 };
 use crate::{
     model::{Admission, Amount},
@@ -73,6 +74,26 @@ impl ResourceVector {
     /// Whether no amount is greater than the other vector's amount in the same cell.
     pub(crate) fn is_within(&self, other: &Self) -> bool {
         self.iter().all(|item| item.amount <= other.amount(item.cell))
+    }
+
+    /// Whether both vectors list the same cells, in the same order.
+    pub(crate) fn has_same_cells(&self, other: &Self) -> bool {
+        self.iter().map(|item| item.cell).eq(other.iter().map(|item| item.cell))
+    }
+
+    /// Lowers each amount to the other vector's amount in the same cell, if that is less.
+    pub(crate) fn lower_to(&mut self, other: &Self) {
+        for item in &mut self.0 {
+            item.amount = item.amount.min(other.amount(item.cell));
+        }
+    }
+
+    /// Takes the ids that the cells have in a new build of the trees.
+    pub(in crate::state) fn renumber(&mut self, renumbering: &Renumbering<'_>) {
+        for item in &mut self.0 {
+            item.cell = renumbering.cell(item.cell);
+            item.flavor_resource = renumbering.tree[item.cell].flavor_resource;
+        }
     }
 
     /// The amounts in some flavor resources.

@@ -5,6 +5,7 @@ use std::ops::Index;
 use super::{
     ids::{CellId, FlavorResourceId, QuotaNodeId},
     quota_tree::QuotaTree,
+    renumbering::Renumbering,
     resources::{CellAmount, ResourceVector, UsageSum},
 };
 use crate::{model::Amount, state::amount::WideAmount};
@@ -55,10 +56,15 @@ impl TreeUsage {
         }
     }
 
-    /// Adds a queue's usage in another build of the same tree, whose quota may differ but whose cells are the same.
-    pub(in crate::state) fn add_queue_from(&mut self, tree: &QuotaTree, queue: QuotaNodeId, earlier: &Self) {
-        for cell in tree.cell_ids(queue) {
-            self.change(tree, cell, earlier[cell]);
+    /// Adds the usage that some cells of a queue had in an earlier build of the trees.
+    pub(in crate::state) fn add_renumbered(
+        &mut self,
+        earlier: &Self,
+        old_cells: impl Iterator<Item = CellId>,
+        renumbering: &Renumbering<'_>,
+    ) {
+        for cell in old_cells {
+            self.change(renumbering.tree, renumbering.cell(cell), earlier[cell]);
         }
     }
 

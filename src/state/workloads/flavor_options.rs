@@ -12,7 +12,7 @@ use crate::{
     },
     state::{
         policy::SchedulingPolicy,
-        tree::{CellId, QuotaNodeId, QuotaTree},
+        tree::{CellId, QuotaNode, QuotaNodeId, QuotaTree},
     },
 };
 
@@ -47,8 +47,17 @@ pub struct FlavorOption {
     pub(crate) name: FlavorName,
     /// Why the pod set may not use the flavor, if that is so.
     pub mismatch: Option<FlavorMismatch>,
+    /// For each amount in the group's `per_pod`, the offset among the queue's cells. Unlike ids, offsets outlast changes
+    /// to other queues.
+    pub(super) cell_offsets: SmallVec<[u32; 4]>,
+}
+
+impl FlavorOption {
     /// The queue's cell for each amount in the group's `per_pod`.
-    pub cells: SmallVec<[CellId; 4]>,
+    pub fn cells(&self, queue: &QuotaNode) -> impl Iterator<Item = CellId> + use<'_> {
+        let first = queue.cells.start;
+        self.cell_offsets.iter().map(move |offset| CellId::new(first + *offset as usize))
+    }
 }
 
 /// Why a flavor is not eligible for a pod set (rule F4).
@@ -134,13 +143,14 @@ impl FlavorResolver<'_> {
 
     /// Returns `None` if the flavor does not exist.
     fn flavor_option(&self, name: &FlavorName, resources: &[&ResourceName], pod_set: &PodSet) -> Option<FlavorOption> {
-        let mut cells = SmallVec::new();
+        let mut cell_offsets = SmallVec::new();
         for &resource in resources {
             let flavor_resource = FlavorResource { flavor: name.clone(), resource: resource.clone() };
-            cells.push(self.tree.cell_named(self.queue, &flavor_resource)?);
+            let cell = self.tree.cell_named(self.queue, &flavor_resource)?;
+            cell_offsets.push((cell.index() - self.tree[self.queue].cells.start) as u32);
         }
         let mismatch = mismatch(self.objects.flavor(name)?, &pod_set.placement);
-        Some(FlavorOption { name: name.clone(), mismatch, cells })
+        Some(FlavorOption { name: name.clone(), mismatch, cell_offsets })
     }
 }
 

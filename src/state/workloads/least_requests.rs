@@ -30,8 +30,8 @@ impl LeastRequest {
         }
         for group in &pod_set.groups {
             for flavor in &group.flavors {
-                for (cell, per_pod) in flavor.cells.iter().zip(&group.per_pod) {
-                    amounts[cell.index() - queue.cells.start] = match flavor.mismatch {
+                for (offset, per_pod) in flavor.cell_offsets.iter().zip(&group.per_pod) {
+                    amounts[*offset as usize] = match flavor.mismatch {
                         Some(_) => NOT_ELIGIBLE,
                         None => per_pod.saturating_mul(pod_set.min_count.into()).min(NOT_ELIGIBLE - 1),
                     };

@@ -9,6 +9,7 @@ mod pending_queue;
 mod queue_state;
 mod table;
 mod timers;
+mod victim_bounds;
 mod workload;
 
 pub use flavor_options::{FlavorMismatch, FlavorOption, FlavorOptions, PodSetOptions, ResourceGroupOptions};
@@ -16,7 +17,8 @@ pub use lifecycle::{EventPosition, PhaseChange, Transition, UnsavedWork};
 pub use least_requests::{LeastRequest, LeastRequests};
 pub use line_search::{LineJudge, SearchLimit};
 pub use pending_queue::{ClassHead, LinePosition, PendingQueue, Withheld};
-pub use queue_state::{Candidate, QueueState, SizeClass};
+pub use queue_state::{Candidate, QueueState};
+pub use victim_bounds::VictimBound;
 pub use table::{IndexEntry, Slot, Workloads};
 pub(super) use timers::Timers;
 pub use workload::{CycleId, Preemptor, QueueOrder, VictimOrder, Workload, WorkloadStatus};

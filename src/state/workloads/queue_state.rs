@@ -1,11 +1,16 @@
 //! The workloads of one ClusterQueue, indexed for admission and for preemption.
 
-use std::collections::{BTreeMap, BTreeSet, btree_map};
+use std::{
+    collections::{BTreeMap, btree_map},
+    sync::OnceLock,
+};
 
-use super::{pending_queue::PendingQueue, table::Slot, workload::VictimOrder};
+use smallvec::SmallVec;
+
+use super::{pending_queue::PendingQueue, table::Slot, victim_bounds::VictimBound, workload::VictimOrder};
 use crate::{
-    model::{Millis, Seq, Time},
-    state::tree::{QuotaNode, QuotaNodeId, ResourceVector, UsageSum},
+    model::{Millis, Time},
+    state::tree::{QuotaNode, QuotaNodeId, Renumbering, ResourceVector, UsageSum},
 };
 
 /// The workloads of one ClusterQueue.
@@ -15,8 +20,8 @@ pub struct QueueState {
     pub pending_queue: PendingQueue,
     /// The Admitted workloads, in the order in which they would be victims.
     pub running: BTreeMap<VictimOrder, Candidate>,
-    /// The Admitted workloads by what they use. Bounds over these classes spare a search most of its candidates.
-    pub(crate) size_classes: BTreeMap<ResourceVector, SizeClass>,
+    /// Worked out when a search first needs them, and dropped when the Admitted workloads change.
+    victim_bounds: OnceLock<SmallVec<[VictimBound; 1]>>,
     /// What the Admitted workloads of each priority use together.
     usage_by_priority: BTreeMap<i32, UsageSum>,
     /// How many pending workloads have a claim.
@@ -42,6 +47,11 @@ impl QueueState {
         self.pending_queue.len() + self.claims + self.withheld
     }
 
+    /// The best cases among the Admitted workloads, the smallest first. They spare a search most of its candidates.
+    pub(crate) fn victim_bounds(&self) -> &[VictimBound] {
+        self.victim_bounds.get_or_init(|| VictimBound::of_all(self.running.values()))
+    }
+
     /// What the Admitted workloads of lower priorities than this use together.
     pub(crate) fn usage_below_priority(&self, priority: i32) -> UsageSum {
         let mut total = UsageSum::default();
@@ -59,26 +69,31 @@ impl QueueState {
 
     /// Adds a workload that is Admitted.
     pub(in crate::state) fn add_candidate(&mut self, candidate: Candidate) {
-        self.size_classes.entry(candidate.resources.clone()).or_default().insert(&candidate);
+        self.victim_bounds.take();
         self.usage_by_priority.entry(candidate.order.priority).or_default().add(&candidate.resources);
         self.running.insert(candidate.order, candidate);
     }
 
     /// The reverse of [`Self::add_candidate`].
     pub(in crate::state) fn remove_candidate(&mut self, order: VictimOrder) {
-        let Some(mut candidate) = self.running.remove(&order) else { return };
-        let resources = std::mem::take(&mut candidate.resources);
+        let Some(Candidate { resources, .. }) = self.running.remove(&order) else { return };
+        self.victim_bounds.take();
         if let btree_map::Entry::Occupied(mut sum) = self.usage_by_priority.entry(order.priority) {
             sum.get_mut().remove(&resources);
             if sum.get().is_zero() {
                 sum.remove();
             }
         }
-        if let btree_map::Entry::Occupied(mut class) = self.size_classes.entry(resources) {
-            class.get_mut().remove(&candidate);
-            if class.get().admissions.is_empty() {
-                class.remove();
-            }
+    }
+
+    /// Gives the workloads the ids that their queue and its cells have in a new build of the trees.
+    pub(in crate::state) fn renumber(&mut self, renumbering: &Renumbering<'_>) {
+        self.victim_bounds.take();
+        self.usage_by_priority.clear();
+        for candidate in self.running.values_mut() {
+            candidate.queue = renumbering.location.node;
+            candidate.resources.renumber(renumbering);
+            self.usage_by_priority.entry(candidate.order.priority).or_default().add(&candidate.resources);
         }
     }
 }
@@ -108,46 +123,3 @@ impl Candidate {
     }
 }
 
-/// The Admitted workloads of one queue that use the same amounts. In each set, `submitted_seq` tells them apart.
-#[derive(Debug, Clone, Default)]
-pub struct SizeClass {
-    admissions: BTreeSet<(Time, Seq)>,
-    /// The last checkpoints of the members that have reported one.
-    checkpoints: BTreeSet<(Time, Seq)>,
-    /// The checkpoint intervals of the members that have one.
-    intervals: BTreeSet<(Millis, Seq)>,
-}
-
-impl SizeClass {
-    /// When the member that has run longest was admitted.
-    pub(crate) fn first_admission(&self) -> Option<Time> {
-        self.admissions.first().map(|(time, _)| *time)
-    }
-
-    /// The least unsaved time among the members (rule W1).
-    pub(crate) fn least_unsaved_time(&self, now: Time) -> Millis {
-        let last_saved = self.admissions.last().max(self.checkpoints.last());
-        let shortest_interval = self.intervals.first().map_or(Millis::MAX, |(interval, _)| *interval);
-        last_saved.map_or(Millis::MAX, |(time, _)| now - *time).min(shortest_interval)
-    }
-
-    fn insert(&mut self, candidate: &Candidate) {
-        let submitted_seq = candidate.order.submitted_seq;
-        self.admissions.insert((candidate.admitted_at, submitted_seq));
-        if candidate.saved_at > candidate.admitted_at {
-            self.checkpoints.insert((candidate.saved_at, submitted_seq));
-        }
-        if let Some(interval) = candidate.checkpoint_interval {
-            self.intervals.insert((interval, submitted_seq));
-        }
-    }
-
-    fn remove(&mut self, candidate: &Candidate) {
-        let submitted_seq = candidate.order.submitted_seq;
-        self.admissions.remove(&(candidate.admitted_at, submitted_seq));
-        self.checkpoints.remove(&(candidate.saved_at, submitted_seq));
-        if let Some(interval) = candidate.checkpoint_interval {
-            self.intervals.remove(&(interval, submitted_seq));
-        }
-    }
-}

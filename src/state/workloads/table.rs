@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::workload::Workload;
 use crate::{
     model::WorkloadKey,
-    state::tree::{NodeLocation, ResourceVector, TreeId},
+    state::tree::{NodeLocation, Renumbering, ResourceVector},
 };
 
 /// A live workload's position in [`Workloads`], by which the indexes refer to it.
@@ -121,10 +121,11 @@ impl Workloads {
         std::mem::replace(&mut self.slots[slot.index()].as_mut()?.index_entry, entry)
     }
 
-    /// Notes that a workload's tree has another id now.
-    pub(in crate::state) fn move_to_tree(&mut self, slot: Slot, tree: TreeId) {
+    /// Gives a workload's index entry the ids of a new build of the trees.
+    pub(in crate::state) fn renumber(&mut self, slot: Slot, renumbering: &Renumbering<'_>) {
         if let Some(IndexedWorkload { index_entry: Some(entry), .. }) = &mut self.slots[slot.index()] {
-            entry.location.tree = tree;
+            entry.location = renumbering.location;
+            entry.resources.renumber(renumbering);
         }
     }
 
