@@ -68,7 +68,10 @@ pub fn run() -> Result<()> {
     for (name, case) in cases {
         let (times, events) = time_in_engine(&case)?;
         let slowest_write = slowest_write_meanwhile(&case)?;
-        println!("{name}: {:.2?} for {events} events; another tree's slowest write {slowest_write:.2?}", times.percentile(50));
+        println!(
+            "{name}: {:.2?} for {events} events; another tree's slowest write {slowest_write:.2?}",
+            times.percentile(50)
+        );
     }
     Ok(())
 }
@@ -80,7 +83,8 @@ fn submit(n: usize, queue: usize, priority: i32, cores: usize, mebibytes: usize)
 
 /// One ClusterQueue that preempts lower priorities, with some LocalQueues.
 fn lone_queue(cores: usize, local_queues: usize, settings: Value) -> Vec<Value> {
-    let resources = [json!({"name": "cpu", "nominalQuota": cores}), json!({"name": "memory", "nominalQuota": "1000Ti"})];
+    let resources =
+        [json!({"name": "cpu", "nominalQuota": cores}), json!({"name": "memory", "nominalQuota": "1000Ti"})];
     let groups = json!([{"coveredResources": ["cpu", "memory"], "flavors": [{"name": "f", "resources": resources}]}]);
     let preemption = json!({"withinClusterQueue": "LowerPriority"});
     let spec = json!({"namespaceSelector": {}, "resourceGroups": groups, "preemption": preemption, "admissionScope": settings});

@@ -22,9 +22,11 @@ const ROUNDS: usize = 3600;
 /// Measures each size of tree under each kind of sharing.
 pub fn run() -> Result<()> {
     for (queues, cohorts) in [(100, 1), (1000, 1), (1000, 10)] {
-        for (name, fair_sharing) in
-            [("classical", Value::Null), ("Borrowing", json!({})), ("HistoricalBorrowing with work protection", inputs::historical())]
-        {
+        for (name, fair_sharing) in [
+            ("classical", Value::Null),
+            ("Borrowing", json!({})),
+            ("HistoricalBorrowing with work protection", inputs::historical()),
+        ] {
             let figures = measure(queues, &inputs::with_memory(inputs::departments(cohorts, queues, 8, fair_sharing)))?;
             println!("{queues} queues in {cohorts} cohorts, {name}: {figures}");
         }

@@ -92,7 +92,8 @@ pub fn key(n: usize) -> WorkloadKey {
 pub fn submission(n: usize, queue: usize, requests: &[(&str, i64)]) -> Submission {
     let requests = requests.iter().map(|(resource, amount)| (ResourceName::trusted(*resource), *amount)).collect();
     let uid = Uuid::from_u128(fastrand::Rng::with_seed(n as u64).u128(..));
-    let plain = Submission::plain(key(n), uid, LocalName::trusted(format!("q{queue}")), [PodSet::simple(1, requests)].into());
+    let plain =
+        Submission::plain(key(n), uid, LocalName::trusted(format!("q{queue}")), [PodSet::simple(1, requests)].into());
     Submission { grace_period: Some(Millis::ZERO), ..plain }
 }
 

@@ -39,18 +39,13 @@ pub mod token;
 mod watchers;
 mod writer;
 
-use std::{
-    path::Path,
-    sync::Arc,
-    thread::JoinHandle,
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, thread::JoinHandle, time::Duration};
 
 use activity::WriterActivity;
 pub use clock::{Clock, wall};
 pub use counters::{Counters, MetricLabels};
-pub use error::{StartError, WriteError};
 use crossbeam_channel::{Sender, TrySendError};
+pub use error::{StartError, WriteError};
 use parking_lot::Mutex;
 pub use role::{ReplicaRole, ReplicaStatus};
 pub use start::{DaemonOptions, ReplicationConfig};

@@ -54,8 +54,9 @@ pub use tree::{
 pub use unsettled::TreeChange;
 pub use workloads::{
     Candidate, ClassHead, CycleId, EventPosition, FlavorMismatch, FlavorOption, FlavorOptions, IndexEntry,
-    LeastRequest, LeastRequests, LineJudge, LinePosition, Preemptor, SearchLimit, PendingQueue, PhaseChange, PodSetOptions, QueueOrder, QueueState, ResourceGroupOptions, VictimBound, Slot,
-    Transition, UnsavedWork, VictimOrder, Withheld, Workload, WorkloadStatus, Workloads,
+    LeastRequest, LeastRequests, LineJudge, LinePosition, PendingQueue, PhaseChange, PodSetOptions, Preemptor,
+    QueueOrder, QueueState, ResourceGroupOptions, SearchLimit, Slot, Transition, UnsavedWork, VictimBound, VictimOrder,
+    Withheld, Workload, WorkloadStatus, Workloads,
 };
 
 use crate::{

@@ -4,11 +4,12 @@ use std::{collections::BTreeSet, fs, path::Path, sync::Arc};
 
 use fairlog::{
     api::EventView,
-    engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, WorkloadTarget},
+    engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, Pacing, WorkloadTarget},
     model::{
         Entry, Event, EventType, GapCause, Millis, Role, RulesVersion, Time, TokenGrant,
         parse::{SubmissionDefaults, read_demands, read_manifests, read_one, read_submission},
     },
+    scheduler::DecisionTrace,
     state::State,
     store::{
         Keyring, TokenRecord,
@@ -91,7 +92,8 @@ fn sample_entries() -> Vec<Entry> {
     state.apply_entry(&entries[0]);
     let mut engine = Engine::new(state);
     for (step, commands) in (0..).zip(commands) {
-        entries.extend(engine.decide(at(step), &origin, commands).entry);
+        let pacing = Pacing { skipped: Vec::new(), should_pause: Box::new(|_| step == 1) };
+        entries.extend(engine.decide_with(at(step), &origin, commands, pacing, &mut DecisionTrace::default()).entry);
     }
     let informational_events = vec![
         Event::GapRecorded { since: at(1), cause: GapCause::Downtime },

@@ -247,3 +247,20 @@ fn readyz_answers_503_for_as_long_as_the_writer_is_stuck() {
     });
     eventually("it is ready again", || status("/readyz") == 200);
 }
+
+#[test]
+fn a_long_settling_goes_on_in_later_entries_which_replay_exactly() {
+    const WAITING: u32 = 4500;
+    let sandbox = Sandbox::new();
+    let sweep = (0..WAITING).map(|n| job(&format!("a/w{n}"), 1, json!({})));
+    let jobs: Vec<Value> = [job("a/all", WAITING, json!({}))].into_iter().chain(sweep).collect();
+    let objects = lab(0, &[("a", WAITING)], &[]);
+    let daemon = sandbox.serve_past(&json!({"steps": [{"at": "0s", "apply": objects, "submit": jobs}]}));
+
+    daemon.post("/v1/workloads/a/all/finish", "");
+    eventually("the whole sweep runs", || daemon.phase(&format!("a/w{}", WAITING - 1)) == "Admitted");
+    let pauses = daemon.all("/v1/events?type=SchedulingPaused", 100);
+    assert!(pauses.len() >= 2, "{pauses:?}");
+    says(pauses[0]["summary"].as_str().unwrap(), &["Scheduling in Cohort/", "goes on in a later entry"]);
+    assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
+}

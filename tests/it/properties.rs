@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use fairlog::{
-    engine::{Command, Engine, Origin},
+    engine::{Command, Engine, Origin, Pacing},
     model::{Admission, Entry, Event, FlavorResource, Objects, QuotaNodeKey, ResourceQuota, Seq, WorkloadKey, quotas},
     review::PreemptionCost,
-    scheduler::Pruning,
+    scheduler::{DecisionTrace, Pruning},
     simulate::{Player, Sink, read_scenario},
     state::{Snapshot, State, Transition},
     store::{log::Appender, projections::Projections},
@@ -178,6 +178,54 @@ fn no_shortcut_changes_a_decision() {
 #[test]
 fn no_shortcut_changes_a_decision_among_many_equal_rivals() {
     decide_again_thoroughly(50, random::crowd);
+}
+
+#[test]
+fn no_shortcut_changes_a_decision_in_long_lines_of_different_requests() {
+    decide_again_thoroughly(60, random::backlog);
+}
+
+#[test]
+fn indexes_that_were_kept_through_changes_decide_as_new_ones_do() {
+    for seed in seeds(40) {
+        let History(history) = play(&random::backlog(seed, 40));
+        for [(_, before), (entry, _)] in history.array_windows() {
+            let mut engine = Engine::new(before.clone().into());
+            let again = engine.decide(entry.time, &Origin::of_entry(entry), Command::of_entry(entry));
+            assert_eq!(again.entry.as_ref(), Some(entry), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_settling_that_is_paused_anywhere_replays_exactly_and_grants_nothing_twice() {
+    let mut pauses = 0;
+    for seed in seeds(60) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (mut engine, mut accountant) = (Engine::new(State::default()), Accountant::default());
+        let mut paused = Vec::new();
+        for (unpaused, _) in play(&random::backlog(seed, 30)).0 {
+            // Sometimes the next command comes before the paused trees have had their turn.
+            let skipped = if rng.bool() { paused.clone() } else { Vec::new() };
+            let pacing = Pacing { skipped, should_pause: Box::new(|_| rng.u8(..3) == 0) };
+            let (before, origin) = (engine.state().snapshot(), Origin::of_entry(&unpaused));
+            let commands = Command::of_entry(&unpaused);
+            let decided = engine.decide_with(unpaused.time, &origin, commands, pacing, &mut DecisionTrace::default());
+            let Some(entry) = decided.entry else { continue };
+            accountant.check(&entry, seed);
+            paused = match entry.events.last() {
+                Some((_, Event::SchedulingPaused { interrupted, skipped })) => [&interrupted[..], skipped].concat(),
+                _ => Vec::new(),
+            };
+            pauses += usize::from(!paused.is_empty());
+
+            let mut replaying = Engine::new(before.into()).with_pruning(Pruning::Off);
+            let (commands, pacing) = (Command::of_entry(&entry), Pacing::of_entry(&entry));
+            let replayed = replaying.decide_with(entry.time, &origin, commands, pacing, &mut DecisionTrace::default());
+            assert_eq!(replayed.entry, Some(entry), "seed {seed}");
+        }
+    }
+    assert!(pauses > 300, "only {pauses} entries were paused");
 }
 
 fn decide_again_thoroughly(count: u64, scenario: fn(u64, usize) -> serde_json::Value) {

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 use super::sample::SampleMeans;
 use crate::model::{
     Admission, AdmissionEvidence, EventType, EvictionReason, GapCause, LapseReason, LevelDemand, LevelDemands,
-    LevelLimits, LogMode, Object, ObjectKey, Outcome, PoolName, PoolRule, Preempted, QueueName, QuotaNodeKey, ReleaseCause, Role,
-    RulesVersion, Submission, Time, TokenName, UpdateCause, UsageSample, WorkloadKey, is_default,
+    LevelLimits, LogMode, Object, ObjectKey, Outcome, PoolName, PoolRule, Preempted, QueueName, QuotaNodeKey,
+    ReleaseCause, Role, RulesVersion, Submission, Time, TokenName, UpdateCause, UsageSample, WorkloadKey, is_default,
 };
 
 /// One fact in the log. The state at any moment is the result of the events up to that moment.

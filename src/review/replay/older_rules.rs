@@ -23,7 +23,8 @@ pub(super) fn judge(review: &Review<'_>, decision: &LoggedEvent) -> Result<Retra
 
     let mut engine = Engine::new(state_before_cycle(review, decision)?.under_current_rules());
     let mut trace = DecisionTrace::new(TraceFocus { workload: Some(key.clone()), cycle: None });
-    let replayed = engine.decide_with(decision.time(), &Origin::fairlog(), Vec::new(), Pacing::default(), &mut trace).entry;
+    let replayed =
+        engine.decide_with(decision.time(), &Origin::fairlog(), Vec::new(), Pacing::default(), &mut trace).entry;
     let (current, cycle) = replayed.and_then(|replayed| first_decision(&replayed.events, key)).unzip();
     let (mut steps, truncated) = trace.into_steps();
     steps.retain(|recorded| recorded.cycle == cycle.unwrap_or(1));

@@ -107,7 +107,12 @@ impl<'a> Tournament<'a> {
     }
 
     /// The best head at a contest. Queues are examined for as long as one of them could have a better one.
-    fn leader(&mut self, context: &mut CycleContext<'a>, usage: &mut TreeUsage, cohort: QuotaNodeId) -> Option<Contender> {
+    fn leader(
+        &mut self,
+        context: &mut CycleContext<'a>,
+        usage: &mut TreeUsage,
+        cohort: QuotaNodeId,
+    ) -> Option<Contender> {
         loop {
             let contest = self.contests.get_mut(&cohort)?;
             let Reverse(first) = *contest.peek()?;
@@ -163,8 +168,10 @@ fn best_case(view: &TreeView<'_>, usage: &mut TreeUsage, queue: QuotaNodeId) -> 
     for request in &bound.requests {
         // A head gets some flavor of the first resource group that it asks for. The other groups could only add to that.
         let groups = view.queue(queue).resource_groups.iter();
-        let mut by_group = groups.map(|flavors| flavors.iter().filter_map(|cells| request.in_flavor(&view.tree[queue], cells)));
-        let asked_for = by_group.find(|flavors| flavors.clone().all(|mut amounts| amounts.any(|(_, amount)| amount > 0)));
+        let mut by_group =
+            groups.map(|flavors| flavors.iter().filter_map(|cells| request.in_flavor(&view.tree[queue], cells)));
+        let asked_for =
+            by_group.find(|flavors| flavors.clone().all(|mut amounts| amounts.any(|(_, amount)| amount > 0)));
         let mut consider = |resources: ResourceVector| {
             let standing = standing_with(view, usage, queue, &resources);
             best = Some(best.map_or(standing, |best: (bool, Share)| best.min(standing)));
@@ -175,7 +182,15 @@ fn best_case(view: &TreeView<'_>, usage: &mut TreeUsage, queue: QuotaNodeId) -> 
         }
     }
     let (over_quota, share) = best.unwrap_or_default();
-    Contender { height: 0, over_quota, share, queue_order: bound.preemptor.order(), child: queue, queue, is_unexamined: true }
+    Contender {
+        height: 0,
+        over_quota,
+        share,
+        queue_order: bound.preemptor.order(),
+        child: queue,
+        queue,
+        is_unexamined: true,
+    }
 }
 
 /// Whether a quota node would be over quota in some resources once it had them, and its share then (rule O3).

@@ -66,7 +66,9 @@ pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, entrants: Vec<Entra
     };
     let mut tournament = Tournament::new(context, &mut pass.usage, entrants);
     let mut chosen = Vec::new();
-    while let Some((QueueHead { mut nomination, is_due, behind }, last_contest)) = tournament.next(context, &mut pass.usage) {
+    while let Some((QueueHead { mut nomination, is_due, behind }, last_contest)) =
+        tournament.next(context, &mut pass.usage)
+    {
         let queue = nomination.queue;
         let outcome = if is_due {
             TurnOutcome::HoldsUntilProtectionsEnd

@@ -10,7 +10,9 @@ use crate::{
         preemption::{self, ProtectionWaiver, SearchPurpose, Victim, VictimRequest},
         trace::{AssignmentMode, FlavorTrial, FlavorVerdict, TraceStep},
     },
-    state::{CellId, FlavorOption, FlavorOptions, QuotaNodeId, ResourceGroupOptions, ResourceVector, WideAmount, figure},
+    state::{
+        CellId, FlavorOption, FlavorOptions, QuotaNodeId, ResourceGroupOptions, ResourceVector, WideAmount, figure,
+    },
 };
 
 /// The nomination of a workload with `cut` pods fewer than it asks for.
@@ -125,7 +127,9 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
         let mut picked = SmallVec::<[(AssignedAmount, ResourceVerdict); 4]>::new();
         for group in &options.groups {
             let Some(flavor) = self.pick_flavor(pod_set, group) else { return false };
-            for ((cell, per_pod), verdict) in flavor.option.cells(&tree[self.nomination.queue]).zip(&group.per_pod).zip(flavor.verdicts) {
+            for ((cell, per_pod), verdict) in
+                flavor.option.cells(&tree[self.nomination.queue]).zip(&group.per_pod).zip(flavor.verdicts)
+            {
                 let amount = per_pod.saturating_mul(count.into());
                 picked.push((AssignedAmount { pod_set_index, cell, amount }, verdict));
             }
@@ -207,8 +211,13 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
         let Nomination { workload, queue, .. } = *self.nomination;
         let need = ResourceVector::single(tree, cell, amount);
         let contested = [tree[cell].flavor_resource];
-        let request =
-            VictimRequest { preemptor: workload.as_preemptor(), queue, contested: &contested, need: &need, waiver: self.waiver };
+        let request = VictimRequest {
+            preemptor: workload.as_preemptor(),
+            queue,
+            contested: &contested,
+            need: &need,
+            waiver: self.waiver,
+        };
         let victims = preemption::find_victims(self.context, request, SearchPurpose::Trial);
         let freed = victims.iter().map(|victim| &victim.candidate.resources);
         let height = self.context.scratch.without_all(tree, freed, |usage| usage.borrowing_height(tree, cell, amount));

@@ -124,7 +124,13 @@ impl<'a> Nomination<'a> {
 
     /// The request for victims that make room for `need`.
     pub fn request<'s>(&'s self, need: &'s ResourceVector, waiver: ProtectionWaiver) -> VictimRequest<'s> {
-        VictimRequest { preemptor: self.workload.as_preemptor(), queue: self.queue, contested: &self.contested, need, waiver }
+        VictimRequest {
+            preemptor: self.workload.as_preemptor(),
+            queue: self.queue,
+            contested: &self.contested,
+            need,
+            waiver,
+        }
     }
 
     /// Swaps the victims for ones that lose less work, if there are any (rule W2).

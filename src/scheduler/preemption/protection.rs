@@ -171,7 +171,12 @@ mod tests {
     /// The verdict at a minute, for a preemptor that has waited since minute 0 and is as large as the candidate.
     fn check(candidate: &Candidate, share_ratio: f64, minutes: i64) -> Result<(), CandidateVerdict> {
         let victim = ShareVictim { candidate, relative_size: 1.0, share_ratio };
-        victim.check(&PROTECTION, workload("preemptor", 0, 9, 1).as_preemptor(), minute(minutes), &mut RecheckTime::default())
+        victim.check(
+            &PROTECTION,
+            workload("preemptor", 0, 9, 1).as_preemptor(),
+            minute(minutes),
+            &mut RecheckTime::default(),
+        )
     }
 
     fn is_too_costly(verdict: Result<(), CandidateVerdict>) -> bool {

@@ -53,7 +53,16 @@ impl<'a, 's> VictimSearch<'a, 's> {
         let within_nominal =
             request.need.among(request.contested).all(|item| context.base.stays_within_nominal(view.tree, item));
         let policies = &view.queue(request.queue).spec.preemption;
-        Self { context, view, request, may_be_contested: request.contested, policies, within_nominal, victims: Vec::new(), cost_cap }
+        Self {
+            context,
+            view,
+            request,
+            may_be_contested: request.contested,
+            policies,
+            within_nominal,
+            victims: Vec::new(),
+            cost_cap,
+        }
     }
 
     /// Gives the victims, and puts their usage back.

@@ -7,7 +7,10 @@ use super::examine::Examination;
 use crate::{
     model::Time,
     scheduler::preemption::MAX_TRIES,
-    state::{CellAmount, FlavorOptions, PodSetOptions, QuotaNodeId, QuotaNodeRef, QuotaTree, ResourceVector, TreeState, Workload},
+    state::{
+        CellAmount, FlavorOptions, PodSetOptions, QuotaNodeId, QuotaNodeRef, QuotaTree, ResourceVector, TreeState,
+        Workload,
+    },
 };
 
 /// What is wrong about a workload's wait.
@@ -46,7 +49,12 @@ pub fn wait_anomalies(queue: QuotaNodeRef<'_>, now: Time) -> Vec<(WaitAnomaly, &
     }
     for head in queue.workloads().pending_queue.class_heads() {
         let workload = &state.workloads()[head.slot];
-        let first_fit = FirstFit { tree, queue: queue.location.node, workload, options: state.flavor_options_of(head, queue.location) };
+        let first_fit = FirstFit {
+            tree,
+            queue: queue.location.node,
+            workload,
+            options: state.flavor_options_of(head, queue.location),
+        };
         if first_fit.succeeds(FlavorsTried::Eligible, is_within_nominal) {
             anomalies.push((WaitAnomaly::WithinNominalQuota, workload));
         }

@@ -74,7 +74,12 @@ impl TreeState {
     }
 
     /// Moves the workloads and the usage of one queue here from an earlier build of the trees.
-    pub(in crate::state) fn take_over_queue(&mut self, earlier: &mut Self, old: QuotaNodeId, renumbering: &Renumbering<'_>) {
+    pub(in crate::state) fn take_over_queue(
+        &mut self,
+        earlier: &mut Self,
+        old: QuotaNodeId,
+        renumbering: &Renumbering<'_>,
+    ) {
         let mut queue = std::mem::take(&mut earlier.queues[old.index()]);
         queue.renumber(renumbering);
         self.queues[renumbering.location.node.index()] = queue;

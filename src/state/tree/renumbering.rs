@@ -17,7 +17,12 @@ pub(in crate::state) struct Renumbering<'a> {
 impl<'a> Renumbering<'a> {
     /// Returns `None` if the queue has changed in anything that the indexes of its workloads follow from. Its amounts of
     /// quota, its weight and its Cohort are not among those things.
-    pub fn between(old_tree: &QuotaTree, old: QuotaNodeId, tree: &'a QuotaTree, location: NodeLocation) -> Option<Self> {
+    pub fn between(
+        old_tree: &QuotaTree,
+        old: QuotaNodeId,
+        tree: &'a QuotaTree,
+        location: NodeLocation,
+    ) -> Option<Self> {
         let old_cells = old_tree.cell_ids(old).map(|cell| old_tree.flavor_resource_of(cell));
         let cells = tree.cell_ids(location.node).map(|cell| tree.flavor_resource_of(cell));
         let is_alike = indexes_alike(old_tree[old].queue.as_ref()?, tree[location.node].queue.as_ref()?);

@@ -45,7 +45,9 @@ impl ResourceVector {
     /// The positive ones among the amounts of some distinct cells.
     pub(crate) fn of_cells(tree: &QuotaTree, amounts: impl Iterator<Item = (CellId, Amount)>) -> Self {
         let positive = amounts.filter(|(_, amount)| *amount > 0);
-        positive.map(|(cell, amount)| CellAmount { cell, flavor_resource: tree[cell].flavor_resource, amount }).collect()
+        positive
+            .map(|(cell, amount)| CellAmount { cell, flavor_resource: tree[cell].flavor_resource, amount })
+            .collect()
     }
 
     /// Adds to the amount in a cell.

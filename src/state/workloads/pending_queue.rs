@@ -182,7 +182,10 @@ impl PendingQueue {
     }
 
     /// The bound on all the workloads, given the bound on each class head. It is `None` if there are none.
-    pub(in crate::state) fn least_requests(&self, of_head: impl Fn(&ClassHead) -> LeastRequests) -> Option<&LeastRequests> {
+    pub(in crate::state) fn least_requests(
+        &self,
+        of_head: impl Fn(&ClassHead) -> LeastRequests,
+    ) -> Option<&LeastRequests> {
         self.heads.bound(&|head| Some(of_head(head)))
     }
 

@@ -122,4 +122,3 @@ impl Candidate {
         (now - self.saved_at).min(self.checkpoint_interval.unwrap_or(Millis::MAX))
     }
 }
-

@@ -46,7 +46,49 @@ pub fn crowd(seed: u64, steps: usize) -> Value {
     )
 }
 
+/// Long lines in few queues, in which nearly every request is different, while queues come, move and change.
+pub fn backlog(seed: u64, steps: usize) -> Value {
+    let mut rng = Rng::with_seed(seed);
+    let (cohorts, queues, flavors) = (rng.usize(1..4), rng.usize(2..5), rng.usize(1..=2));
+    let mut random = Random { rng, cohorts, queues, flavors, resources: &["cpu", "gpu"], submitted: 0 };
+    let mut objects = vec![random.configuration()];
+    objects.extend((0..flavors).map(|flavor| random.flavor(flavor)));
+    objects.extend((0..cohorts).map(|cohort| random.cohort(cohort)));
+    // The first queue comes later, which gives the others new ids.
+    objects.extend((1..queues).map(|queue| random.queue(queue)));
+    objects.extend((0..queues * 2).map(|local| random.local_queue(local)));
+    random.story(objects, steps, |random| {
+        let mut step = random.step();
+        step["submit"] = (0..random.rng.usize(..12)).map(|_| random.uneven_job()).collect();
+        if random.one_in(3) {
+            let change = random.small_change();
+            step["apply"] = json!([change]);
+        }
+        step
+    })
+}
+
 impl Random {
+    fn uneven_job(&mut self) -> Value {
+        let mut job = self.job();
+        if !self.one_in(4) {
+            job["podSets"][0]["requests"]["cpu"] = format!("{}m", self.rng.u32(..3000)).into();
+        }
+        job
+    }
+
+    /// A change that leaves most of the indexes as they are.
+    fn small_change(&mut self) -> Value {
+        let (queue, local, cohort) =
+            (self.rng.usize(..self.queues), self.rng.usize(..self.queues * 2), self.rng.usize(..self.cohorts));
+        let metadata = json!({"name": "default", "labels": {"tier": self.pick(&["gold", "gold", "tin"])}});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        let mut selective = self.queue(queue);
+        selective["spec"]["namespaceSelector"] = json!({"matchLabels": {"tier": "gold"}});
+        let changes = [namespace, selective, self.queue(queue), self.local_queue(local), self.cohort(cohort)];
+        self.pick(&changes)
+    }
+
     fn scenario(mut self, steps: usize) -> Value {
         let Self { cohorts, queues, flavors, .. } = self;
         let mut objects = vec![self.configuration()];
