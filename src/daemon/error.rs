@@ -23,6 +23,12 @@ pub enum WriteError {
     /// The daemon records another scheduler, and takes no commands.
     #[error("this daemon only records what Kueue does; make the change on the cluster")]
     Observing,
+    /// The daemon schedules for Kueue, and this is among the things that it takes from the cluster.
+    #[error(
+        "this daemon takes its queues and workloads from the cluster, so make the change there; it takes only a \
+         Configuration and checkpoints itself"
+    )]
+    BelongsToCluster,
     /// The ClusterQueue has this many pending workloads, and takes no more.
     #[error("{0} workloads are already pending there; try again when some have started")]
     QueueFull(usize),
@@ -81,10 +87,15 @@ pub enum StartError {
         now: Time,
     },
     /// The daemon was to schedule on a log that records another scheduler.
-    #[error("this log records another scheduler, so fairlog cannot schedule on it; use --read-only")]
+    #[error(
+        "this log records a cluster that runs Kueue; use --read-only, `fairlog kube record` or `fairlog kube schedule`"
+    )]
     Observed,
     /// The daemon was to record another scheduler in a log of fairlog's own decisions.
-    #[error("fairlog took the decisions in this log, so it cannot record Kueue's; choose another folder")]
+    #[error(
+        "this log is of a fairlog that ran without Kueue, so it cannot record Kueue; choose another folder. `fairlog serve` \
+         still opens this one"
+    )]
     NotObserved,
     /// A query failed while the recorder worked out what it had missed.
     #[error(transparent)]

@@ -32,6 +32,7 @@ mod background;
 mod clock;
 mod counters;
 mod error;
+mod mode;
 mod replica;
 mod role;
 mod start;
@@ -46,6 +47,7 @@ pub use clock::{Clock, wall};
 pub use counters::{Counters, MetricLabels};
 use crossbeam_channel::{Sender, TrySendError};
 pub use error::{StartError, WriteError};
+pub use mode::DaemonMode;
 use parking_lot::Mutex;
 pub use role::{ReplicaRole, ReplicaStatus};
 pub use start::{DaemonOptions, ReplicationConfig};
@@ -56,7 +58,7 @@ pub use writer::{TokenChange, WorkloadChange, WorkloadReceipt};
 
 use crate::{
     engine::{ObjectChanges, ObservedEvents, Origin, WorkloadTarget},
-    model::{LevelDemands, LogMode, Millis, PoolName, Submission},
+    model::{LevelDemands, Millis, PoolName, Submission},
     review::{Cancel, Review, ReviewError},
     store::{Keyring, StoreError, log::Log, postgres::LEADER_TIMEOUT, projections::Projections},
 };
@@ -96,7 +98,7 @@ pub struct Health {
 
 /// What the daemon keeps of its writer thread.
 struct WriterHandle {
-    mode: LogMode,
+    mode: DaemonMode,
     clock: Arc<Clock>,
     activity: Arc<WriterActivity>,
     /// `None` unless the log is shared.
@@ -117,15 +119,16 @@ impl Daemon {
 
     /// Opens or creates the store in `dir`, and starts scheduling on it.
     pub fn start(dir: &Path, options: DaemonOptions) -> Result<Self, StartError> {
-        Self::start_in(dir, LogMode::Scheduling, options, |_| Ok(Vec::new()))
+        Self::start_in(dir, DaemonMode::Standalone, options, |_| Ok(Vec::new()))
     }
 
-    /// Like [`Self::start`], in either mode.
+    /// Like [`Self::start`], in any mode.
     ///
     /// `missed_events` is given the log as it is, and returns what the observed scheduler has done since the log's end.
+    /// It is not called if the log is shared, because such a daemon may never come to lead.
     pub fn start_in(
         dir: &Path,
-        mode: LogMode,
+        mode: DaemonMode,
         options: DaemonOptions,
         missed_events: impl FnOnce(&Review<'_>) -> Result<Vec<ObservedEvents>, ReviewError>,
     ) -> Result<Self, StartError> {
@@ -173,7 +176,7 @@ impl Daemon {
 impl Daemon {
     /// Submits a workload. Repeating the submission of a live workload changes nothing.
     pub async fn submit(&self, origin: Origin, submission: Arc<Submission>) -> Result<WorkloadReceipt, WriteError> {
-        self.refuse_if_observing()?;
+        self.mode()?.check_write()?;
         self.request(|reply| WriterRequest::Submit { origin, submission, reply }).await
     }
 
@@ -184,13 +187,13 @@ impl Daemon {
         target: WorkloadTarget,
         change: WorkloadChange,
     ) -> Result<WorkloadReceipt, WriteError> {
-        self.refuse_if_observing()?;
+        self.mode()?.check_workload_change(&change)?;
         self.request(|reply| WriterRequest::ChangeWorkload { origin, target, change, reply }).await
     }
 
     /// Applies and deletes objects, all or none.
     pub async fn change_objects(&self, origin: Origin, change: ObjectChanges) -> Result<Applied, WriteError> {
-        self.refuse_if_observing()?;
+        self.mode()?.check_object_changes(&change)?;
         self.request(|reply| WriterRequest::ChangeObjects { origin, change, reply }).await
     }
 
@@ -201,7 +204,7 @@ impl Daemon {
         pool: PoolName,
         demands: LevelDemands,
     ) -> Result<PoolView, WriteError> {
-        self.refuse_if_observing()?;
+        self.mode()?.check_write()?;
         self.request(|reply| WriterRequest::SamplePool { origin, pool, demands, reply }).await
     }
 
@@ -210,9 +213,14 @@ impl Daemon {
         self.request(|reply| WriterRequest::RenewLease { target, reply }).await
     }
 
-    /// Logs what the observed scheduler has done.
+    /// Logs what has happened on a cluster. Nothing is scheduled from then until [`Self::schedule_handed_over_trees`].
     pub async fn observe(&self, events: Vec<ObservedEvents>) -> Result<(), WriteError> {
         self.request(|reply| WriterRequest::Observe { events, reply }).await
+    }
+
+    /// Says that the log has caught up with the cluster, so that the trees that are handed over can be scheduled.
+    pub async fn schedule_handed_over_trees(&self) -> Result<(), WriteError> {
+        self.request(|reply| WriterRequest::ScheduleHandedOverTrees { reply }).await
     }
 
     /// Creates or revokes a named token. The change is in force on return.
@@ -220,11 +228,8 @@ impl Daemon {
         self.request(|reply| WriterRequest::ChangeTokens { origin, change, reply }).await
     }
 
-    fn refuse_if_observing(&self) -> Result<(), WriteError> {
-        match &self.writer {
-            Some(writer) if writer.mode == LogMode::Observing => Err(WriteError::Observing),
-            _ => Ok(()),
-        }
+    fn mode(&self) -> Result<DaemonMode, WriteError> {
+        Ok(self.writer.as_ref().ok_or(WriteError::ReadOnly)?.mode)
     }
 
     /// Sends a request to the writer thread, and awaits the reply.

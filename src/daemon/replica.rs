@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     engine::Engine,
+    model::LogMode,
     model::Object,
     store::{
         Result, StoreError,
@@ -43,6 +44,7 @@ enum FollowerExit {
 pub(super) fn run(
     mut resources: WriterResources,
     projections: &Projections,
+    mode: LogMode,
     own_url: &str,
     mut objects: Vec<Object>,
     inbox: &Receiver<WriterRequest>,
@@ -53,7 +55,7 @@ pub(super) fn run(
         objects.retain(|object| state.objects().get(&object.key) == objects_at_start.get(&object.key));
         let database = resources.database.as_ref().ok_or(StoreError::Fenced)?.with_own_connection();
         let activity = resources.activity.clone();
-        let mut writer = Writer::new(Engine::new(state), resources);
+        let mut writer = Writer::new(Engine::in_mode(state, mode), resources);
         let outcome = thread::scope(|scope| {
             // Dropped when the term ends, which ends the other thread.
             let (_in_term, term_ended) = crossbeam_channel::unbounded();

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{
-    Clock, Counters, Daemon, MAX_NAMESPACE_MIB, MAX_PENDING_PER_QUEUE, MAX_QUEUED_WRITES, ReplicaRole, ReplicaStatus,
-    StartError, WriterHandle, background,
+    Clock, Counters, Daemon, DaemonMode, MAX_NAMESPACE_MIB, MAX_PENDING_PER_QUEUE, MAX_QUEUED_WRITES, ReplicaRole,
+    ReplicaStatus, StartError, WriterHandle, background,
     clock::MAX_PLAUSIBLE_DOWNTIME,
     replica, wall,
     watchers::WatchersGuard,
@@ -79,7 +79,7 @@ pub struct ReplicationConfig {
 /// The body of [`Daemon::start_in`].
 pub(super) fn start_daemon(
     dir: &Path,
-    mode: LogMode,
+    mode: DaemonMode,
     options: DaemonOptions,
     missed_events: impl FnOnce(&Review<'_>) -> Result<Vec<ObservedEvents>, ReviewError>,
 ) -> Result<Daemon, StartError> {
@@ -95,8 +95,8 @@ pub(super) fn start_daemon(
     let log = resources.appender.log().clone();
 
     // 2. Load the state, and check that this daemon may continue the log. The engine starts from a copy of that state.
-    let projections = Arc::new(open_projections(log, mode, seal_events as usize / 4)?);
-    let mut engine = resume_engine(&projections, mode)?;
+    let projections = Arc::new(open_projections(log, mode.log_mode(), seal_events as usize / 4)?);
+    let mut engine = resume_engine(&projections, mode.log_mode())?;
     let now = wall();
     if !allow_time_jump {
         check_wall_clock(engine.state(), now)?;
@@ -117,7 +117,7 @@ pub(super) fn start_daemon(
         let dry_run = engine.decide(now, &Origin::fairlog(), vec![Command::apply(objects.clone())]);
         dry_run.results.into_iter().collect::<Result<(), _>>()?;
         spawn_threads(projections.clone(), move |projections| {
-            replica::run(resources, projections, &own_url, objects, &requests)
+            replica::run(resources, projections, mode.log_mode(), &own_url, objects, &requests)
         })
     } else {
         let mut writer = Writer::new(engine, resources);

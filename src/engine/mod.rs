@@ -20,6 +20,7 @@ pub use command::{Command, ObjectChanges, WorkloadTarget};
 pub use objects::check_objects;
 pub use observed::ObservedEvents;
 pub use refusal::Refusal;
+use settle::Scope;
 pub use settle::{Pacing, Progress};
 
 use crate::{
@@ -74,8 +75,11 @@ pub struct Decided {
 #[derive(Debug, Clone)]
 pub struct Engine {
     state: State,
-    /// Whether the scheduler runs. It may differ from the state's mode: a what-if schedules on a fork of an observed log.
+    /// Whether the scheduler runs in all trees. It may differ from the state's mode: a what-if schedules on a fork of an
+    /// observed log.
     mode: LogMode,
+    /// In an observed log, whether the scheduler runs in the trees that are handed over.
+    schedules_handed_over: bool,
     /// The time of the last batch, even if that logged nothing. A timer up to this time would find nothing to do.
     last_decided_at: Time,
     pruning: Pruning,
@@ -90,7 +94,20 @@ impl Engine {
     /// An engine that continues from `state`, and either schedules or only records.
     pub fn in_mode(mut state: State, mode: LogMode) -> Self {
         state.unsettle_all();
-        Self { last_decided_at: state.time(), mode, state, pruning: Pruning::On }
+        Self { last_decided_at: state.time(), mode, schedules_handed_over: false, state, pruning: Pruning::On }
+    }
+
+    /// An engine that decides the entry after `state` as the log's own writer did.
+    pub fn for_replay(state: State) -> Self {
+        let mode = state.mode();
+        Self { schedules_handed_over: true, ..Self::in_mode(state, mode) }
+    }
+
+    /// Lets the scheduler run in the handed-over trees of an observed log, or keeps it from that while the state is not
+    /// known to match the cluster. Even then it runs only in entries without commands, so that no entry mixes what was
+    /// observed with what was decided.
+    pub fn schedule_handed_over_trees(&mut self, is_allowed: bool) {
+        self.schedules_handed_over = is_allowed;
     }
 
     /// Sets whether the scheduler skips work that cannot change a decision.
@@ -139,12 +156,16 @@ impl Engine {
         if is_new_log {
             builder.record(Event::LogStarted { mode: self.mode });
         }
+        let scope = match self.mode {
+            LogMode::Scheduling => Some(Scope::AllTrees),
+            LogMode::Observing => (self.schedules_handed_over && commands.is_empty()).then_some(Scope::HandedOverTrees),
+        };
         let results = commands.into_iter().map(|command| run_command(&mut builder, command)).collect();
         if is_sample_due {
             builder.record(Event::UsageSampled(builder.state().sample(time)));
         }
-        if self.mode == LogMode::Scheduling {
-            settle::settle(&mut builder, pacing, self.pruning, trace);
+        if let Some(scope) = scope {
+            settle::settle(&mut builder, scope, pacing, self.pruning, trace);
         }
         let (events, transitions) = builder.finish();
 

@@ -9,6 +9,14 @@ use crate::{
     state::{EntryBuilder, QuotaTree, State, TreeId},
 };
 
+/// The trees in which the scheduler runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    AllTrees,
+    /// The others are Kueue's.
+    HandedOverTrees,
+}
+
 /// How far an entry has come.
 #[derive(Debug, Clone, Copy)]
 pub struct Progress {
@@ -46,7 +54,13 @@ impl Pacing<'_> {
 }
 
 /// Runs cycles until one records nothing, or the pacing says to pause. Rule L3 makes sure that they come to an end.
-pub(super) fn settle(builder: &mut EntryBuilder<'_>, pacing: Pacing<'_>, pruning: Pruning, trace: &mut DecisionTrace) {
+pub(super) fn settle(
+    builder: &mut EntryBuilder<'_>,
+    scope: Scope,
+    pacing: Pacing<'_>,
+    pruning: Pruning,
+    trace: &mut DecisionTrace,
+) {
     let Pacing { mut skipped, mut should_pause } = pacing;
     skipped.retain(|root| builder.state().node(root).is_some());
     let skipped_trees: BTreeSet<TreeId> = skipped.iter().filter_map(|root| builder.state().tree_of(root)).collect();
@@ -58,7 +72,7 @@ pub(super) fn settle(builder: &mut EntryBuilder<'_>, pacing: Pacing<'_>, pruning
         if !busy_trees.is_empty() && should_pause(progress) {
             break;
         }
-        busy_trees = run_cycle(builder, &skipped_trees, pruning, trace);
+        busy_trees = run_cycle(builder, scope, &skipped_trees, pruning, trace);
         if busy_trees.is_empty() {
             break;
         }
@@ -75,6 +89,7 @@ pub(super) fn settle(builder: &mut EntryBuilder<'_>, pacing: Pacing<'_>, pruning
 /// Runs one cycle in each tree in which it could do something, and returns those in which it did.
 fn run_cycle(
     builder: &mut EntryBuilder<'_>,
+    scope: Scope,
     skipped: &BTreeSet<TreeId>,
     pruning: Pruning,
     trace: &mut DecisionTrace,
@@ -84,6 +99,9 @@ fn run_cycle(
     }
     let mut busy_trees = Vec::new();
     for (tree, change) in builder.next_cycle(skipped) {
+        if scope == Scope::HandedOverTrees && !builder.state().tree(tree).tree.is_handed_over {
+            continue;
+        }
         let events_before = builder.events().len();
         scheduler::run_cycle(builder, tree, &change, pruning, trace);
         if builder.events().len() > events_before {

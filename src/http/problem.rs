@@ -154,7 +154,7 @@ impl From<WriteError> for ApiError {
             }
             WriteError::UnknownToken(_) => StatusCode::NOT_FOUND,
             WriteError::QueueFull(_) | WriteError::NamespaceFull { .. } => StatusCode::TOO_MANY_REQUESTS,
-            WriteError::ReadOnly | WriteError::Observing => StatusCode::FORBIDDEN,
+            WriteError::ReadOnly | WriteError::Observing | WriteError::BelongsToCluster => StatusCode::FORBIDDEN,
             WriteError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             WriteError::Busy | WriteError::Stopping | WriteError::NotLeader => StatusCode::SERVICE_UNAVAILABLE,
         };

@@ -6,7 +6,9 @@
 //! Both reach the API server through `client`, and read Kueue's objects through `observation`.
 
 mod client;
+#[allow(dead_code, reason = "the scheduler for Kueue is about to use it")]
 mod observation;
+#[allow(dead_code, unused_imports, reason = "the scheduler for Kueue is about to use it")]
 mod record;
 mod schedule;
 

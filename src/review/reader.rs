@@ -36,9 +36,14 @@ impl<'a> Review<'a> {
         self.reader.latest()
     }
 
-    /// Whether the log is a record of Kueue's decisions.
+    /// Whether the log records a cluster that runs Kueue. fairlog may still have taken some of its decisions.
     pub fn is_observed(&self) -> bool {
         self.latest().mode() == LogMode::Observing
+    }
+
+    /// Whether it was Kueue that took a decision. fairlog takes its own in cycles.
+    pub fn is_by_kueue(&self, decision: &LoggedEvent) -> bool {
+        self.is_observed() && decision.cycle() == 0
     }
 
     /// The last event at or before a time, or 0 if there is none.

@@ -177,6 +177,12 @@ impl State {
         }
     }
 
+    /// Whether it is Kueue that admits and preempts a workload, and not fairlog.
+    pub fn is_decided_by_kueue(&self, workload: &Workload) -> bool {
+        let queue = self.cluster_queue(workload).and_then(|name| self.queue(name));
+        self.mode == LogMode::Observing && !queue.is_some_and(|queue| queue.tree_state.tree.is_handed_over)
+    }
+
     /// An Admitted workload as a search for victims sees it.
     pub(crate) fn candidate(&self, workload: &Workload) -> Option<&Candidate> {
         let order = workload.victim_order()?;

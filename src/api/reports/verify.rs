@@ -63,6 +63,8 @@ pub enum VerifyDetails {
     Whole {
         /// Whether the log is a record of Kueue, whose decisions are not taken again.
         is_record_of_kueue: bool,
+        /// How many entries of such a record hold fairlog's own decisions, which were taken again.
+        entries_decided_for_kueue: u64,
         /// Whether a noted head was given, which the log has grown from.
         has_noted_head: bool,
     },
@@ -76,6 +78,6 @@ pub enum VerifyDetails {
 
 impl Default for VerifyDetails {
     fn default() -> Self {
-        Self::Whole { is_record_of_kueue: false, has_noted_head: false }
+        Self::Whole { is_record_of_kueue: false, entries_decided_for_kueue: 0, has_noted_head: false }
     }
 }

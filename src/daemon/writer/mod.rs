@@ -275,6 +275,9 @@ impl Writer {
                 HeldReply::Pool(reply, room.and_then(|()| self.sample_pool(&origin, pool, demands)))
             }
             WriterRequest::Observe { events, reply } => HeldReply::Empty(reply, room.map(|()| self.observe(events))),
+            WriterRequest::ScheduleHandedOverTrees { reply } => {
+                HeldReply::Empty(reply, room.map(|()| self.schedule_handed_over_trees()))
+            }
             WriterRequest::ChangeTokens { origin, change, reply } => {
                 HeldReply::Empty(reply, self.change_tokens(&origin, change))
             }
@@ -357,6 +360,12 @@ impl Writer {
         for events in observations {
             self.uncommitted_entries.extend(self.engine.observe(now, events));
         }
+    }
+
+    fn schedule_handed_over_trees(&mut self) {
+        self.engine.schedule_handed_over_trees(true);
+        let now = self.fire_timers();
+        self.resume_scheduling(now);
     }
 
     fn change_tokens(&mut self, origin: &Origin, change: TokenChange) -> Result<(), WriteError> {

@@ -49,6 +49,9 @@ pub(in crate::daemon) enum WriterRequest {
         events: Vec<ObservedEvents>,
         reply: ReplySender<()>,
     },
+    ScheduleHandedOverTrees {
+        reply: ReplySender<()>,
+    },
     ChangeTokens {
         origin: Origin,
         change: TokenChange,
@@ -68,7 +71,10 @@ impl WriterRequest {
             Self::ChangeObjects { reply, .. } => send(reply, Err(error)),
             Self::SamplePool { reply, .. } => send(reply, Err(error)),
             Self::RenewLease { reply, .. } => send(reply, Err(error)),
-            Self::Observe { reply, .. } | Self::ChangeTokens { reply, .. } | Self::ConfirmLeadership { reply } => {
+            Self::Observe { reply, .. }
+            | Self::ScheduleHandedOverTrees { reply }
+            | Self::ChangeTokens { reply, .. }
+            | Self::ConfirmLeadership { reply } => {
                 send(reply, Err(error));
             }
             Self::Stop => {}

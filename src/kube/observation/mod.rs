@@ -5,10 +5,11 @@
 mod conditions;
 mod workload;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub(super) use conditions::{EvictionCause, KueueEviction};
 use kube::api::DynamicObject;
+use serde_json::Value;
 pub(super) use workload::KueueWorkload;
 
 use super::client::FromApiObject;
@@ -29,6 +30,8 @@ pub(super) struct Observation {
     pub created: Option<Time>,
     /// The fields that were left out, such as `ResourceFlavor spec.topologyName`.
     pub not_modelled: Vec<String>,
+    /// The whole object, if it came from an API server.
+    pub raw: Option<Arc<Value>>,
 }
 
 /// What an observation is of.
@@ -56,9 +59,15 @@ pub(super) struct LastWrite {
 
 impl FromApiObject for Observation {
     fn from_api_object(object: DynamicObject) -> Option<Self> {
-        let node = DocumentNode::from(&serde_json::to_value(object).ok()?);
-        match Self::read(&node) {
-            Ok(observation) => observation,
+        Self::of_raw(serde_json::to_value(object).ok()?)
+    }
+}
+
+impl Observation {
+    /// Reads an object that came from an API server, and keeps it.
+    pub fn of_raw(raw: Value) -> Option<Self> {
+        match Self::read(&DocumentNode::from(&raw)) {
+            Ok(observation) => Some(Self { raw: Some(Arc::new(raw)), ..observation? }),
             Err(problems) => {
                 for problem in problems {
                     tracing::warn!(%problem, "skipped");
@@ -67,9 +76,7 @@ impl FromApiObject for Observation {
             }
         }
     }
-}
 
-impl Observation {
     /// Reads a Kubernetes object. Returns `None` for a kind that says nothing about quota.
     pub fn read(node: &DocumentNode) -> Result<Option<Self>, Vec<Problem>> {
         let report = ProblemReport::default();
@@ -95,7 +102,7 @@ impl Observation {
         let problems = report.take_problems();
         let Some(resource) = resource else { return Err(problems) };
         let created = time_at(&root, &["metadata", "creationTimestamp"]);
-        Ok(Some(Self { resource, created, not_modelled: fields_not_modelled(kind, problems) }))
+        Ok(Some(Self { resource, created, not_modelled: fields_not_modelled(kind, problems), raw: None }))
     }
 
     /// Whether this is an observation of a Workload.

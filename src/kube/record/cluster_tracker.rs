@@ -29,7 +29,7 @@ const UNKNOWN: &str = "unknown";
 
 /// The objects and Workloads of a cluster, as far as they have been turned into facts.
 #[derive(Default)]
-pub(super) struct ClusterTracker {
+pub(in crate::kube) struct ClusterTracker {
     objects: Objects,
     /// The objects that were given with `-f`, which override the cluster's.
     supplied: Vec<Object>,
@@ -37,6 +37,10 @@ pub(super) struct ClusterTracker {
     workloads: HashMap<Uuid, WorkloadTracker>,
     /// The uid of the last Workload to have had each name.
     uid_by_key: HashMap<WorkloadKey, Uuid>,
+    /// The Workloads that fairlog schedules. Their trackers stand still, and the scheduler logs what happens to them.
+    scheduled: HashSet<Uuid>,
+    /// Whether the scheduler logs the Configuration.
+    leaves_configuration: bool,
     /// The features that have been logged as not modelled.
     not_modelled: BTreeSet<String>,
 }
@@ -63,6 +67,40 @@ impl ClusterTracker {
             self.workloads.insert(workload.submission.uid, WorkloadTracker::resume(workload, &events));
         }
         Ok(())
+    }
+
+    /// Logs no more changes to the Configuration, because the scheduler does.
+    pub fn leave_configuration(&mut self) {
+        self.leaves_configuration = true;
+    }
+
+    /// Logs nothing more about a Workload that is live in the log, because the scheduler does.
+    pub fn leave_workload(&mut self, uid: Uuid) {
+        self.scheduled.insert(uid);
+    }
+
+    /// Goes on tracking a Workload that was left to the scheduler, from what the log now says of it. Returns the facts
+    /// that lead from there to `on_cluster`, which is `None` if the Workload has been deleted.
+    pub fn take_back_workload(
+        &mut self,
+        review: &Review<'_>,
+        uid: Uuid,
+        on_cluster: Option<&KueueWorkload>,
+    ) -> Result<Vec<ObservedEvents>> {
+        self.scheduled.remove(&uid);
+        let state = review.latest();
+        if let Some(tracker) = self.workloads.get_mut(&uid) {
+            *tracker = match state.workload_by_uid(uid) {
+                Some(workload) => {
+                    WorkloadTracker::resume(workload, &review::workload_events(review, workload.key(), state.seq())?)
+                }
+                None => WorkloadTracker::finished(tracker.submission.clone()),
+            };
+        }
+        Ok(match on_cluster {
+            Some(observed) => self.advance_workload(observed),
+            None => self.delete_workload(uid),
+        })
     }
 
     /// Looks up a list's finished Workloads in the log. They stay on the cluster, and must not be logged twice.
@@ -169,8 +207,10 @@ impl ClusterTracker {
         facts
     }
 
+    /// Whether the log's object of this key comes from elsewhere than the cluster.
     fn is_supplied(&self, key: &ObjectKey) -> bool {
-        self.supplied.iter().any(|object| object.key == *key)
+        (self.leaves_configuration && key.kind == Kind::Configuration)
+            || self.supplied.iter().any(|object| object.key == *key)
     }
 
     fn observe_object(&mut self, observed: ObservedObject) -> Option<ObservedEvents> {
@@ -229,6 +269,7 @@ impl ClusterTracker {
     fn track_workload(&mut self, observed: &KueueWorkload) -> Vec<ObservedEvents> {
         let submission = &observed.submission;
         let (time, why_replaced) = match self.workloads.get(&submission.uid) {
+            _ if self.scheduled.contains(&submission.uid) => return Vec::new(),
             None => (Some(observed.created), "another Workload has taken its name"),
             Some(tracker) if tracker.phase == Phase::Pending && !is_same_request(&tracker.submission, submission) => {
                 (None, "its queue or its pod sets were changed, so it is submitted again")
@@ -244,6 +285,9 @@ impl ClusterTracker {
     }
 
     fn advance_workload(&mut self, observed: &KueueWorkload) -> Vec<ObservedEvents> {
+        if self.scheduled.contains(&observed.submission.uid) {
+            return Vec::new();
+        }
         let names = self.eviction_names(observed);
         let Some(tracker) = self.workloads.get_mut(&observed.submission.uid) else { return Vec::new() };
         tracker.advance(observed, &names);
@@ -251,6 +295,9 @@ impl ClusterTracker {
     }
 
     fn delete_workload(&mut self, uid: Uuid) -> Vec<ObservedEvents> {
+        if self.scheduled.contains(&uid) {
+            return Vec::new();
+        }
         let Some(mut tracker) = self.workloads.remove(&uid) else { return Vec::new() };
         if self.uid_by_key.get(&tracker.submission.key) == Some(&uid) {
             self.uid_by_key.remove(&tracker.submission.key);

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The most watch updates that are logged in one write.
-const MAX_BATCH: usize = 1024;
+pub(in crate::kube) const MAX_BATCH: usize = 1024;
 const TICK: Duration = Duration::from_secs(1);
 /// An outage that goes on is logged this often, so that reports show it and a crash does not hide it.
 const GAP_INTERVAL: Millis = Millis::MINUTE;
@@ -32,6 +32,7 @@ pub struct Recorder {
     /// A phrase for each collection that RBAC forbids, until `catch_up` logs it.
     forbidden: Vec<String>,
     tracker: ClusterTracker,
+    outage: WatchOutage,
 }
 
 impl Recorder {
@@ -46,7 +47,14 @@ impl Recorder {
             collections.push(Collection::config_map(namespace, name));
         }
         let tracker = ClusterTracker::new(supplied);
-        let mut recorder = Self { cluster, watches: Vec::new(), listed: Vec::new(), forbidden: Vec::new(), tracker };
+        let mut recorder = Self {
+            cluster,
+            watches: Vec::new(),
+            listed: Vec::new(),
+            forbidden: Vec::new(),
+            tracker,
+            outage: WatchOutage::default(),
+        };
         for collection in collections {
             recorder.list_collection(collection).await?;
         }
@@ -102,39 +110,69 @@ impl Recorder {
 
     /// Watches the cluster and logs every change. Returns only if the log can no longer be read or written.
     pub async fn follow(mut self, daemon: Arc<Daemon>) -> Result<()> {
-        let (sender, mut receiver) = mpsc::channel(MAX_BATCH);
+        let mut receiver = self.start_watches();
+        loop {
+            let mut updates = Vec::new();
+            // An outage must be logged even while no update arrives.
+            let _ = tokio::time::timeout(TICK, receiver.recv_many(&mut updates, MAX_BATCH)).await;
+            let facts = self.facts_of(updates, &daemon).await?;
+            if !facts.is_empty() {
+                write_facts(&daemon, facts).await?;
+            }
+        }
+    }
+
+    /// What `list` found. A scheduler may amend it before `catch_up`.
+    pub(in crate::kube) fn listed_mut(&mut self) -> &mut Vec<Observation> {
+        &mut self.listed
+    }
+
+    /// What has been turned into facts.
+    pub(in crate::kube) fn tracker_mut(&mut self) -> &mut ClusterTracker {
+        &mut self.tracker
+    }
+
+    /// Watches all that was listed, until the receiver is dropped.
+    pub(in crate::kube) fn start_watches(&mut self) -> mpsc::Receiver<ClusterUpdate> {
+        let (sender, receiver) = mpsc::channel(MAX_BATCH);
         for watch in self.watches.drain(..) {
             tokio::spawn(watch.run(self.cluster.clone(), sender.clone()));
         }
-        let mut outage = WatchOutage::default();
-        let mut updates = Vec::new();
-        loop {
-            // An outage must be logged even while no update arrives.
-            let _ = tokio::time::timeout(TICK, receiver.recv_many(&mut updates, MAX_BATCH)).await;
-            let mut facts = Vec::new();
-            for (kind, update) in updates.drain(..) {
-                match update {
-                    WatchUpdate::Changed(observation) => facts.extend(self.tracker.observe_change(observation)),
-                    WatchUpdate::Deleted(observation) => facts.extend(self.tracker.observe_deletion(observation)),
-                    WatchUpdate::Relisted(listed) => {
-                        block_in_place(|| self.tracker.recall_finished(&daemon.review(Cancel::default())?, &listed))?;
-                        facts.extend(self.tracker.observe_list(listed, &[kind]));
-                    }
-                    WatchUpdate::Disconnected { since } => {
-                        outage.broken.insert(kind, since);
-                    }
-                    WatchUpdate::Reconnected => {
-                        outage.broken.remove(&kind);
-                    }
+        receiver
+    }
+
+    /// The facts that some updates reveal. It must be called every `TICK`, even with none.
+    pub(in crate::kube) async fn facts_of(
+        &mut self,
+        updates: Vec<ClusterUpdate>,
+        daemon: &Daemon,
+    ) -> Result<Vec<ObservedEvents>> {
+        let mut facts = Vec::new();
+        for (kind, update) in updates {
+            match update {
+                WatchUpdate::Changed(observation) => facts.extend(self.tracker.observe_change(observation)),
+                WatchUpdate::Deleted(observation) => facts.extend(self.tracker.observe_deletion(observation)),
+                WatchUpdate::Relisted(listed) => {
+                    block_in_place(|| self.tracker.recall_finished(&daemon.review(Cancel::default())?, &listed))?;
+                    facts.extend(self.tracker.observe_list(listed, &[kind]));
                 }
-                facts.extend(outage.due_gap(wall()));
+                WatchUpdate::Disconnected { since } => {
+                    self.outage.broken.insert(kind, since);
+                }
+                WatchUpdate::Reconnected => {
+                    self.outage.broken.remove(&kind);
+                }
             }
-            facts.extend(outage.due_gap(wall()));
-            daemon.counters.lag_seconds.set(outage.since.map_or(0, |since| (wall() - since).seconds() as i64));
-            write_facts(&daemon, facts).await?;
+            facts.extend(self.outage.due_gap(wall()));
         }
+        facts.extend(self.outage.due_gap(wall()));
+        daemon.counters.lag_seconds.set(self.outage.since.map_or(0, |since| (wall() - since).seconds() as i64));
+        Ok(facts)
     }
 }
+
+/// What a watch reports, with the kind that it watches.
+pub(in crate::kube) type ClusterUpdate = (ApiKind, WatchUpdate<Observation>);
 
 /// A period in which at least one watch is broken.
 #[derive(Default)]
@@ -188,10 +226,7 @@ fn check_same_cluster(logged_title: Option<&str>, title: Option<&str>) -> review
 /// Logs facts, and retries while the daemon is busy or the disk is full. Any such delay is then logged as a gap.
 ///
 /// The tracker will not return the same facts again, so they must not be dropped. The watches wait meanwhile.
-async fn write_facts(daemon: &Daemon, mut facts: Vec<ObservedEvents>) -> Result<()> {
-    if facts.is_empty() {
-        return Ok(());
-    }
+pub(in crate::kube) async fn write_facts(daemon: &Daemon, mut facts: Vec<ObservedEvents>) -> Result<()> {
     let since = wall();
     let mut was_delayed = false;
     loop {

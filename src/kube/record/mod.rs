@@ -10,8 +10,10 @@ mod ordering;
 mod saved_objects;
 mod workload_tracker;
 
+pub(super) use cluster_tracker::ClusterTracker;
 pub use files::FileRecorder;
 pub use live::Recorder;
+pub(super) use live::{ClusterUpdate, MAX_BATCH, write_facts};
 
 use crate::{
     engine::ObservedEvents,

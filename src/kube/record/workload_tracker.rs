@@ -61,7 +61,9 @@ impl WorkloadTracker {
     pub fn resume(workload: &Workload, events: &[LoggedEvent]) -> Self {
         let last_run = events.iter().rev().find_map(|logged| {
             let Event::WorkloadAdmitted { admission, .. } = logged.event() else { return None };
-            Some(TrackedRun { admission: admission.clone(), began: logged.entry().source_time? })
+            // An admission by fairlog has no time of Kueue's, and is written to the cluster with its own.
+            let began = logged.entry().source_time.unwrap_or(logged.time().whole_seconds());
+            Some(TrackedRun { admission: admission.clone(), began })
         });
         Self {
             submission: workload.submission.clone(),

@@ -10,8 +10,12 @@ impl AddSentences for Verification {
     fn add_sentences(&mut self) {
         self.first_difference.add_sentences();
         self.summary = match &self.details {
-            VerifyDetails::Whole { is_record_of_kueue, has_noted_head } => {
-                let replay = if *is_record_of_kueue { record_of_kueue(self) } else { replay(self) };
+            VerifyDetails::Whole { is_record_of_kueue, entries_decided_for_kueue, has_noted_head } => {
+                let replay = if *is_record_of_kueue && self.first_difference.is_none() {
+                    record_of_kueue(self, *entries_decided_for_kueue)
+                } else {
+                    replay(self)
+                };
                 if *has_noted_head { format!("{replay}. It has grown from the noted head") } else { replay }
             }
             VerifyDetails::EndsBefore(noted) => {
@@ -25,7 +29,15 @@ impl AddSentences for Verification {
     }
 }
 
-fn record_of_kueue(verification: &Verification) -> String {
+fn record_of_kueue(verification: &Verification, entries_decided: u64) -> String {
+    if entries_decided > 0 {
+        return format!(
+            "The log is whole. fairlog's own decisions, in {}, replay the same. The rest of its {} events were observed on \
+             the cluster, and are not decided again",
+            count(entries_decided as usize, "entry"),
+            verification.events
+        );
+    }
     format!("The log is whole. Its {} events are Kueue's, and are not decided again", verification.events)
 }
 

@@ -66,11 +66,11 @@ pub fn explain(review: &Review<'_>, key: &WorkloadKey, at: Option<&When>) -> Res
         preemptions: Vec::new(),
         events: events[events.len().saturating_sub(EVENTS_LISTED)..].iter().map(event_view).collect(),
         milestones: milestones(events, unexplained.last().copied()),
-        kueue_decides: review.is_observed(),
+        kueue_decides: live.map_or(review.is_observed(), |workload| state.is_decided_by_kueue(workload)),
         protection: state.policy().protection,
     };
-    if review.is_observed()
-        && let Some(admitted) = of_type(events, EventType::WorkloadAdmitted).next_back()
+    if let Some(admitted) = of_type(events, EventType::WorkloadAdmitted).next_back()
+        && review.is_by_kueue(admitted)
     {
         explanation.opinion = reasoning(review, admitted)?.opinion;
     }

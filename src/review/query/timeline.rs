@@ -74,12 +74,25 @@ pub fn preemption_counts(review: &Review<'_>, from: LogPoint, to: LogPoint, part
 
 /// The last decision up to an event, or the first decision after it.
 pub fn decision_beside(review: &Review<'_>, seq: Seq, direction: Direction) -> Result<Option<DecisionView>> {
-    let preempting = if review.is_observed() { EventType::WorkloadPreempted } else { EventType::QuotaClaimed };
     let range = match direction {
         Direction::NewestFirst => Seq::FIRST..=seq,
         Direction::OldestFirst => seq.next()..=review.latest().seq(),
     };
-    let nearest = first_of_types(review, &[EventType::WorkloadAdmitted, preempting], range, direction, 1)?;
+    let mut nearest =
+        first_of_types(review, &[EventType::WorkloadAdmitted, EventType::QuotaClaimed], range.clone(), direction, 1)?;
+    if review.is_observed() {
+        // A preemption by Kueue is a decision of its own. One by fairlog belongs to the claim before it.
+        let mut preemptions = review.find(IndexTerm::Type(EventType::WorkloadPreempted), range, direction);
+        let is_nearer = |logged: &LoggedEvent| {
+            nearest.first().is_none_or(|other| (logged.seq() < other.seq()) == (direction == Direction::OldestFirst))
+        };
+        while let Some(logged) = preemptions.next().transpose()?.filter(is_nearer) {
+            if review.is_by_kueue(&logged) {
+                nearest = vec![logged];
+                break;
+            }
+        }
+    }
     Ok(nearest.first().and_then(decision_view))
 }
 

@@ -36,7 +36,7 @@ pub(super) struct Retraced {
 /// Takes a decision again, and gives the scheduler's steps.
 pub fn replay(review: &Review<'_>, id: Seq, query: &ReplayQuery) -> Result<Replay> {
     let logged = decision_event(review, id)?;
-    let Retraced { steps, truncated, difference, opinion } = if review.is_observed() {
+    let Retraced { steps, truncated, difference, opinion } = if review.is_by_kueue(&logged) {
         kueue::judge(review, &logged)?
     } else if logged.entry().rules < RulesVersion::CURRENT {
         older_rules::judge(review, &logged)?
@@ -59,7 +59,7 @@ pub fn replay(review: &Review<'_>, id: Seq, query: &ReplayQuery) -> Result<Repla
 /// The steps that explain a decision, with the settings that were in force then, and today's opinion of the decision if
 /// today's rules did not take it. There are no steps if they took it and now go differently.
 pub(super) fn reasoning(review: &Review<'_>, decision: &LoggedEvent) -> Result<Retraced> {
-    if review.is_observed() {
+    if review.is_by_kueue(decision) {
         return kueue::judge(review, decision);
     }
     if decision.entry().rules < RulesVersion::CURRENT {
@@ -74,7 +74,7 @@ pub(super) fn reasoning(review: &Review<'_>, decision: &LoggedEvent) -> Result<R
 fn retrace(review: &Review<'_>, decision: &LoggedEvent, focus: TraceFocus) -> Result<Retraced> {
     let entry = decision.entry();
     let mut trace = DecisionTrace::new(focus);
-    let mut engine = Engine::new(review.reader.own_state_at(entry.first.previous())?);
+    let mut engine = Engine::for_replay(review.reader.own_state_at(entry.first.previous())?);
     let difference = difference::decide_again(&mut engine, entry, &mut trace);
     if difference.is_none() {
         // The engine now has the state after the entry, which the next question is likely to want.

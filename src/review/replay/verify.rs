@@ -6,7 +6,7 @@ use super::difference::decide_again;
 use crate::{
     api::{Difference, Verification, VerifyDetails, VerifyQuery, VerifyVerdict},
     engine::Engine,
-    model::{RulesVersion, Seq},
+    model::{Entry, RulesVersion, Seq},
     review::{
         error::{Result, ReviewError},
         reader::Review,
@@ -21,6 +21,8 @@ use crate::{
 struct Redecided {
     entries: u64,
     entries_under_other_rules: u64,
+    /// In a record of Kueue, the entries that hold fairlog's own decisions.
+    entries_decided_for_kueue: u64,
     first_difference: Option<Difference>,
 }
 
@@ -48,8 +50,11 @@ pub fn verify(review: &Review<'_>, query: &VerifyQuery) -> Result<Verification> 
             return Ok(verification(VerifyVerdict::Rewritten, details, Redecided::default()));
         }
         let verdict = if redecided.first_difference.is_some() { VerifyVerdict::Differs } else { VerifyVerdict::Intact };
-        let details =
-            VerifyDetails::Whole { is_record_of_kueue: review.is_observed(), has_noted_head: query.head.is_some() };
+        let details = VerifyDetails::Whole {
+            is_record_of_kueue: review.is_observed(),
+            entries_decided_for_kueue: redecided.entries_decided_for_kueue,
+            has_noted_head: query.head.is_some(),
+        };
         Ok(verification(verdict, details, redecided))
     };
     match checks() {
@@ -94,11 +99,7 @@ fn decide_everything(review: &Review<'_>) -> Result<Redecided> {
     let mut redecided = Redecided::default();
     let mut entries = review.entries(Seq::FIRST, review.latest().seq()).peekable();
     if review.is_observed() {
-        for entry in entries {
-            entry?;
-            redecided.entries += 1;
-        }
-        return Ok(redecided);
+        return decide_handed_over_trees(review, entries);
     }
     // Rules are only ever upgraded, so the entries of older rules come first. Any later one is decided again.
     let mut state = State::default();
@@ -117,6 +118,30 @@ fn decide_everything(review: &Review<'_>) -> Result<Redecided> {
         if redecided.first_difference.is_some() {
             break;
         }
+    }
+    Ok(redecided)
+}
+
+/// In a record of Kueue, decides again only the entries in which fairlog's scheduler ran. The others are taken as facts.
+fn decide_handed_over_trees(review: &Review<'_>, entries: impl Iterator<Item = Result<Entry>>) -> Result<Redecided> {
+    let mut redecided = Redecided::default();
+    let mut state = State::default();
+    for entry in entries {
+        let entry = entry?;
+        redecided.entries += 1;
+        let has_decisions = entry.events.iter().any(|(cycle, _)| *cycle > 0);
+        if !has_decisions || entry.rules < RulesVersion::CURRENT {
+            redecided.entries_under_other_rules += u64::from(has_decisions);
+            review.apply(&mut state, &entry)?;
+            continue;
+        }
+        let mut engine = Engine::for_replay(state);
+        redecided.entries_decided_for_kueue += 1;
+        redecided.first_difference = decide_again(&mut engine, &entry, &mut DecisionTrace::default());
+        if redecided.first_difference.is_some() {
+            break;
+        }
+        state = engine.into_state();
     }
     Ok(redecided)
 }

@@ -134,6 +134,7 @@ impl TreeBuilder<'_> {
         let mut tree = QuotaTree {
             flavor_resources: root_sums.keys().cloned().collect(),
             flavor_resource_ids: (0..root_sums.len()).map(FlavorResourceId::new).collect(),
+            is_handed_over: nodes.iter().filter_map(|node| node.queue.as_ref()).all(|queue| queue.spec.handed_over),
             nodes,
             cells: Vec::new(),
         };

@@ -28,6 +28,8 @@ pub struct QuotaTree {
     pub(super) flavor_resources: Vec<FlavorResource>,
     /// The ids of all the tree's flavor resources, for callers that need them as a slice.
     pub(crate) flavor_resource_ids: Vec<FlavorResourceId>,
+    /// Whether every ClusterQueue of the tree has `handedOver`.
+    pub is_handed_over: bool,
 }
 
 /// A ClusterQueue or a Cohort.

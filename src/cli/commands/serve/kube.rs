@@ -15,10 +15,10 @@ use crate::{
         flags::ConnectionFlags,
         output::{note, say},
     },
-    daemon::Daemon,
+    daemon::{Daemon, DaemonMode},
     kube::{self, Cluster, Controller, FileRecorder, Recorder},
     model::{
-        EventType, LogMode, WorkloadKey,
+        EventType, WorkloadKey,
         parse::{MAX_TEXT_BYTES, Problems},
     },
     render::words::count,
@@ -96,7 +96,8 @@ impl RecordCommand {
             Recorder::list(self.cluster.connect().await?, config_map, supplied).await
         })?;
         let options = self.writer.options(Vec::new(), None);
-        let daemon = Daemon::start_in(&self.data, LogMode::Observing, options, |review| recorder.catch_up(review))?;
+        let daemon =
+            Daemon::start_in(&self.data, DaemonMode::RecordsKueue, options, |review| recorder.catch_up(review))?;
         server.serve_with_task(daemon, &self.data, announce, |daemon| async { Ok(recorder.follow(daemon).await?) })
     }
 

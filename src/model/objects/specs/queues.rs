@@ -36,6 +36,9 @@ pub struct QueueSpec {
     /// The settings for workloads whose submissions leave them out.
     #[serde(skip_serializing_if = "is_default")]
     pub workload_defaults: WorkloadDefaults,
+    /// In the log of a cluster that runs Kueue: whether fairlog takes this queue's decisions in Kueue's place.
+    #[serde(skip_serializing_if = "is_default")]
+    pub handed_over: bool,
 }
 
 keywords! {

@@ -83,6 +83,7 @@ pub(super) fn read_cluster_queue(fields: &mut Fields<'_, '_>, version: KueueApiV
         stop_policy: fields.parse("stopPolicy").unwrap_or_default(),
         admission_scope: fields.nested("admissionScope", read_admission_scope),
         workload_defaults: fields.nested("workloadDefaults", read_workload_defaults).unwrap_or_default(),
+        handed_over: fields.get("handedOver").and_then(|field| field.boolean()).unwrap_or_default(),
     })
 }
 

@@ -141,7 +141,8 @@ stored_structs! {
         namespace_selector: Option<LabelSelector>,
         resource_groups: Vec<ResourceGroup>,
         admission_scope: Option<AdmissionScope>,
-        workload_defaults: UnlessDefault<WorkloadDefaults>
+        workload_defaults: UnlessDefault<WorkloadDefaults>,
+        handed_over: UnlessDefault<bool>
     };
     LocalQueueSpec { cluster_queue: String, stop_policy: StopPolicy, fair_sharing: Weighting };
     Weighting { weight: String };
