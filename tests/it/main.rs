@@ -25,6 +25,7 @@ mod postgres;
 mod promises;
 mod properties;
 mod protection;
+mod real_kueue;
 mod rebuild;
 mod record;
 mod review;

@@ -20,7 +20,11 @@ pub struct Kubernetes {
 
 fn spawn(sandbox: &Sandbox, line: &str) -> Owned {
     let (program, arguments) = line.split_once(' ').unwrap();
-    let log = File::create(sandbox.path(&format!("{program}.log"))).unwrap();
+    spawn_as(sandbox, program, program, arguments)
+}
+
+fn spawn_as(sandbox: &Sandbox, name: &str, program: &str, arguments: &str) -> Owned {
+    let log = File::create(sandbox.path(&format!("{name}.log"))).unwrap();
     let mut command = Command::new(program);
     command.args(arguments.split_whitespace()).current_dir(sandbox.path("")).stdout(Stdio::null()).stderr(log);
     Owned(command.spawn().unwrap_or_else(|error| panic!("{program} must be on the PATH: {error}")))
@@ -37,10 +41,29 @@ impl Kubernetes {
 
     /// Kubernetes' own controller makes and deletes the pods. Nothing runs them.
     pub fn start_job_controller(&self) -> Owned {
-        spawn(
-            &self.sandbox,
-            "kube-controller-manager --kubeconfig=admin --controllers=job,garbagecollector --leader-elect=false --secure-port=0",
-        )
+        self.start_controllers("job,garbagecollector")
+    }
+
+    /// Their rate limit is so high that it does not slow a burst of Jobs.
+    pub fn start_controllers(&self, names: &str) -> Owned {
+        let line = format!(
+            "kube-controller-manager --kubeconfig=admin --controllers={names} --leader-elect=false --secure-port=0
+             --kube-api-qps=2000 --kube-api-burst=4000"
+        );
+        spawn(&self.sandbox, &line)
+    }
+
+    /// Starts a program in the sandbox, where its log is `NAME.log`.
+    pub fn spawn(&self, name: &str, program: &str, arguments: &str) -> Owned {
+        spawn_as(&self.sandbox, name, program, arguments)
+    }
+
+    /// Names the Service that converts one of Kueue's kinds between API versions, as an installation does.
+    pub fn set_conversion_service(&self, plural: &str, namespace: &str, name: &str, port: u16) {
+        let service = json!({"namespace": namespace, "name": name, "port": port, "path": "/convert"});
+        let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": service}});
+        let patch = json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}).to_string();
+        self.kubectl(&["patch", "crd", &format!("{plural}.kueue.x-k8s.io"), "--type=merge", "-p", &patch]);
     }
 
     pub fn bare() -> Self {

@@ -3,7 +3,9 @@
 pub mod browser;
 mod daemon;
 mod faults;
+pub mod kubelet;
 pub mod kubernetes;
+pub mod kueue;
 pub mod postgres;
 mod process;
 pub mod random;
