@@ -5,8 +5,8 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::model::{
-    Cycle, Entry, Event, LevelDemands, Object, ObjectKey, Outcome, PoolName, ReleaseCause, Submission, UpdateCause,
-    WorkloadKey,
+    Cycle, Entry, Event, LevelDemands, Object, ObjectKey, Outcome, PodCounts, PoolName, ReleaseCause, Submission,
+    UpdateCause, WorkloadKey,
 };
 
 /// The cycle of the events that commands and timers cause, before the scheduler runs.
@@ -41,6 +41,20 @@ pub enum Command {
     Release(WorkloadTarget),
     /// Reports that a workload has just saved its work.
     Checkpoint(WorkloadTarget),
+    /// Lowers the numbers of a workload's pods. The quota that it holds or claims shrinks with them.
+    Resize {
+        /// The workload to shrink.
+        target: WorkloadTarget,
+        /// How many pods each pod set still needs. One that is left out stays as it is.
+        counts: PodCounts,
+    },
+    /// Keeps a workload out of its queue's line whenever it is Pending, or ends that.
+    Withhold {
+        /// The workload to hold back.
+        target: WorkloadTarget,
+        /// Why, as a clause that can follow "because". `None` puts the workload back.
+        reason: Option<Arc<str>>,
+    },
     /// Reports one period's demand in a concurrency pool.
     SampleDemand {
         /// The pool that was sampled.
@@ -97,6 +111,8 @@ impl Command {
             Self::Submit(submission) => Some(&submission.key),
             Self::Update { target, .. }
             | Self::Finish { target, .. }
+            | Self::Resize { target, .. }
+            | Self::Withhold { target, .. }
             | Self::Release(target)
             | Self::Checkpoint(target) => Some(&target.key),
             Self::Start(_) | Self::ChangeObjects(_) | Self::SampleDemand { .. } | Self::LogEvents(_) => None,
@@ -140,10 +156,17 @@ impl Command {
                 Some(Self::Release(target(workload)))
             }
             Event::WorkloadCheckpointed { workload, .. } => Some(Self::Checkpoint(target(workload))),
+            Event::WorkloadResized { workload, counts, .. } => {
+                Some(Self::Resize { target: target(workload), counts: counts.clone() })
+            }
+            Event::WorkloadWithheld { workload, reason } => {
+                Some(Self::Withhold { target: target(workload), reason: reason.clone() })
+            }
             Event::DemandSampled { pool, levels } => {
                 Some(Self::SampleDemand { pool: pool.clone(), demands: levels.clone() })
             }
             Event::GapRecorded { .. }
+            | Event::WaitReported { .. }
             | Event::FeatureNotModelled { .. }
             | Event::TokenCreated { .. }
             | Event::TokenRevoked { .. } => Some(Self::LogEvents(vec![event.clone()])),

@@ -196,6 +196,8 @@ fn run_command(builder: &mut EntryBuilder<'_>, command: Command) -> Result<(), R
         Command::Finish { target, outcome } => workloads::finish(state, &target, outcome)?,
         Command::Release(target) => workloads::release(state, &target)?,
         Command::Checkpoint(target) => workloads::checkpoint(state, &target)?,
+        Command::Resize { target, counts } => workloads::resize(state, &target, counts)?,
+        Command::Withhold { target, reason } => workloads::withhold(state, &target, reason)?,
         // These two record as they go, because their later events depend on the state after the earlier ones.
         Command::ChangeObjects(change) => return objects::change(builder, change),
         Command::SampleDemand { pool, demands } => return pools::sample(builder, pool, demands),

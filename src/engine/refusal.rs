@@ -5,7 +5,8 @@ use uuid::Uuid;
 use super::{MAX_LIVE_WORKLOADS, MAX_OBJECTS};
 use crate::{
     model::{
-        LevelName, ObjectKey, PoolName, PriorityClassName, QueueName, QuotaNodeKey, WorkloadKey, parse::MAX_LEVELS,
+        LevelName, ObjectKey, PodSetName, PoolName, PriorityClassName, QueueName, QuotaNodeKey, WorkloadKey,
+        parse::MAX_LEVELS,
     },
     state::MAX_TREE_DEPTH,
 };
@@ -33,6 +34,26 @@ pub enum Refusal {
     /// A workload that has not been evicted cannot be released.
     #[error("{0} is Admitted, and nobody has asked it to stop; finish it, or set active to false")]
     NotStopping(WorkloadKey),
+    /// A resize names a pod set that the workload does not have.
+    #[error("the workload has no pod set {pod_set}; its pod sets are {}", known.iter().map(PodSetName::as_str).collect::<Vec<_>>().join(", "))]
+    UnknownPodSet {
+        /// The pod set that was named.
+        pod_set: PodSetName,
+        /// The pod sets that the workload has.
+        known: Vec<PodSetName>,
+    },
+    /// A resize asks for more pods than the workload has.
+    #[error(
+        "the count of the pod set {pod_set} is {count}, and cannot rise to {wanted}; submit another workload for the rest"
+    )]
+    CannotGrow {
+        /// The pod set that was to grow.
+        pod_set: PodSetName,
+        /// How many pods it asks for now.
+        count: u32,
+        /// How many it was to ask for.
+        wanted: u32,
+    },
     /// The limit on live workloads has been reached.
     #[error("there are already {MAX_LIVE_WORKLOADS} live workloads; try again when some have finished")]
     TooManyWorkloads,
@@ -92,6 +113,7 @@ impl Refusal {
             Self::UidTaken { .. } => Some("uid"),
             Self::UnknownPriorityClass(_) => Some("priorityClassName"),
             Self::ClusterQueueIsFixed { .. } => Some("spec.clusterQueue"),
+            Self::UnknownPodSet { .. } | Self::CannotGrow { .. } => Some("counts"),
             Self::UnknownLevel { .. } => Some("levels"),
             _ => None,
         }

@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use super::{MAX_LIVE_WORKLOADS, Refusal, WorkloadTarget};
 use crate::{
-    model::{Event, EvictionReason, Outcome, Phase, ReleaseCause, Submission, Time, UpdateCause},
+    model::{Event, EvictionReason, Outcome, Phase, PodCounts, ReleaseCause, Submission, Time, UpdateCause},
     state::{State, Workload},
 };
 
 /// Adds a workload. A repeat of a live workload's submission gives no events, so that a client can safely retry.
 pub(super) fn submit(state: &State, submission: Arc<Submission>) -> Result<Vec<Event>, Refusal> {
     if let Some(same_uid) = state.workload_by_uid(submission.uid) {
-        if same_uid.submission != submission {
+        if same_uid.as_submitted() != submission {
             return Err(Refusal::UidTaken { uid: submission.uid, workload: same_uid.key().clone() });
         }
         return Ok(Vec::new());
     }
     if let Some(same_name) = state.workload(&submission.key) {
-        if !same_name.submission.same_body(&submission) {
+        if !same_name.as_submitted().same_body(&submission) {
             return Err(Refusal::NameTaken(same_name.key().clone()));
         }
         return Ok(Vec::new());
@@ -91,6 +91,34 @@ pub(super) fn checkpoint(state: &State, target: &WorkloadTarget) -> Result<Vec<E
         return Ok(Vec::new());
     }
     Ok(vec![Event::WorkloadCheckpointed { workload: target.key.clone(), attempt: workload.attempt }])
+}
+
+/// Lowers the numbers of a workload's pods, and with them the quota that it holds or claims.
+pub(super) fn resize(state: &State, target: &WorkloadTarget, wanted: PodCounts) -> Result<Vec<Event>, Refusal> {
+    let Some(workload) = find_target(state, target)? else { return Ok(Vec::new()) };
+    let mut counts = workload.submission.pod_counts();
+    for (pod_set, wanted) in wanted {
+        match counts.get_mut(&pod_set) {
+            None => return Err(Refusal::UnknownPodSet { pod_set, known: counts.into_keys().collect() }),
+            Some(&mut count) if count < wanted => return Err(Refusal::CannotGrow { pod_set, count, wanted }),
+            Some(count) => *count = wanted,
+        }
+    }
+    if counts == workload.submission.pod_counts() {
+        return Ok(Vec::new());
+    }
+    let admission = workload.admission().map(|admission| Arc::new(admission.shrunk_to(&counts)));
+    Ok(vec![Event::WorkloadResized { workload: target.key.clone(), counts, admission }])
+}
+
+/// Keeps a workload out of its queue's line, or ends that.
+pub(super) fn withhold(
+    state: &State,
+    target: &WorkloadTarget,
+    reason: Option<Arc<str>>,
+) -> Result<Vec<Event>, Refusal> {
+    let changed = find_target(state, target)?.filter(|workload| workload.withheld != reason);
+    Ok(Vec::from_iter(changed.map(|_| Event::WorkloadWithheld { workload: target.key.clone(), reason })))
 }
 
 /// The live workload that a target names, or `None` if the target's uid or attempt is out of date.

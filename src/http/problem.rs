@@ -129,6 +129,7 @@ impl From<Refusal> for ApiError {
             | Refusal::TooDeep(_)
             | Refusal::TooManyObjects
             | Refusal::TooManyLevels
+            | Refusal::UnknownPodSet { .. }
             | Refusal::UnknownLevel { .. } => StatusCode::BAD_REQUEST,
             Refusal::TooManyWorkloads => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::CONFLICT,

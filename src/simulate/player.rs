@@ -186,7 +186,7 @@ impl<'a> Player<'a> {
                     self.interrupt(*submitted_seq, *elapsed - self.cost.lost(submission, *work))
                 }
                 PhaseChange::Evicted => self.interrupt(*submitted_seq, *elapsed),
-                PhaseChange::Released(_) => {}
+                PhaseChange::Released(_) | PhaseChange::Resized { .. } => {}
                 PhaseChange::Finished(_) => {
                     self.interrupt(*submitted_seq, *elapsed);
                     self.runs.remove(submitted_seq);

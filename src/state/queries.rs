@@ -154,6 +154,8 @@ impl State {
         };
         let withheld = if !workload.active {
             Some(Withheld::Deactivated)
+        } else if let Some(message) = workload.withheld.clone() {
+            Some(Withheld::HeldBack { message })
         } else if local_spec.stop_policy != StopPolicy::None {
             Some(Withheld::LocalQueueStopped { local_queue })
         } else if let Some(because) = queue.inactive() {

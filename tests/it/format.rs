@@ -61,7 +61,11 @@ fn sample_entries() -> Vec<Entry> {
             Command::Checkpoint(target("a/big")),
             submit(2, job("b/first", 4, json!({"priority": 3, "checkpointInterval": "10m"}))),
         ],
-        vec![Command::Update { target: target("b/first"), priority: None, active: Some(false) }],
+        vec![
+            Command::Resize { target: target("a/big"), counts: [("main".parse().unwrap(), 5)].into() },
+            Command::Withhold { target: target("a/big"), reason: Some("it is \"on hold\"".into()) },
+            Command::Update { target: target("b/first"), priority: None, active: Some(false) },
+        ],
         vec![
             submit(3, job("a/small", 2, json!({}))),
             submit(4, job("b/small", 1, json!({}))),
@@ -96,6 +100,7 @@ fn sample_entries() -> Vec<Entry> {
         entries.extend(engine.decide_with(at(step), &origin, commands, pacing, &mut DecisionTrace::default()).entry);
     }
     let informational_events = vec![
+        Event::WaitReported { workload: target("a/big").key, reason: Some("insufficient quota".into()) },
         Event::GapRecorded { since: at(1), cause: GapCause::Downtime },
         Event::FeatureNotModelled { feature: "ResourceFlavor spec.topologyName".into() },
         Event::TokenCreated { name: "ci".parse().unwrap(), role: Role::Submitter },

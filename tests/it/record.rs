@@ -123,7 +123,7 @@ fn a_dump_is_filled_in_from_its_timestamps_and_marked_as_incomplete() {
     drop(daemon);
     sandbox
         .run(&["serve", "--data", "data", "--listen", "127.0.0.1:0", "--allow-time-jump"])
-        .fails_with(&["records another scheduler"]);
+        .fails_with(&["records a cluster that runs Kueue"]);
 }
 
 #[test]

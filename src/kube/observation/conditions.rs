@@ -102,6 +102,16 @@ impl<'a> WorkloadConditions<'a> {
         Some(unreserved.or(self.by_type.get(fallback))?.last_transition)
     }
 
+    /// Why the Workload's job keeps it from being admitted, if it does, as a clause that can follow "because".
+    pub fn hold(&self) -> Option<&'static str> {
+        if self.by_type.get("QuotaReserved").is_some_and(|reserved| !reserved.is_true && reserved.reason == "OnHold") {
+            Some("its job has put it on hold")
+        } else {
+            self.if_true("WaitingForReplacementPods")
+                .map(|_| "it waits for pods to replace those that its group has lost")
+        }
+    }
+
     /// The end of the Workload, if it has ended.
     pub fn finish(&self) -> Option<KueueFinish> {
         let finished = self.if_true("Finished")?;
@@ -132,7 +142,7 @@ impl<'a> WorkloadConditions<'a> {
             time,
             is_current: evicted.is_true,
             cause: self.eviction_cause(evicted.reason, message),
-            message: prefix.chars().chain(message.chars()).take(MAX_MESSAGE_CHARS).collect::<String>().into(),
+            message: shortened(&(prefix + message)),
         })
     }
 
@@ -159,6 +169,14 @@ impl<'a> WorkloadConditions<'a> {
         }
         let phrase = PREEMPTION_PHRASES.iter().find(|(phrase, _)| message.contains(phrase));
         phrase.map_or(PreemptionReason::Other, |(_, reason)| *reason)
+    }
+}
+
+/// As much of a text from the cluster as the log keeps.
+pub(super) fn shortened(text: &str) -> Arc<str> {
+    match text.char_indices().nth(MAX_MESSAGE_CHARS) {
+        Some((end, _)) => format!("{}...", &text[..end]).into(),
+        None => text.into(),
     }
 }
 

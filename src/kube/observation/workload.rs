@@ -4,27 +4,30 @@ use std::sync::Arc;
 
 use super::{
     MAX_ITEMS,
-    conditions::{KueueEviction, KueueFinish, WorkloadConditions},
+    conditions::{KueueEviction, KueueFinish, WorkloadConditions, shortened},
     count_at,
 };
 use crate::model::{
-    Admission, DEFAULT_NAMESPACE, FlavorName, FlavorResource, LocalName, NamespaceName, PodSet, PodSetAssignment,
-    PodSetName, Quantity, ResourceName, Submission, Time, WorkloadKey,
+    Admission, DEFAULT_NAMESPACE, FlavorName, FlavorResource, LocalName, NamespaceName, PodCounts, PodSet,
+    PodSetAssignment, PodSetName, Quantity, ResourceName, Submission, Time, WorkloadKey,
     parse::{Field, MAX_POD_SETS, PodTemplate, read_labels},
 };
 
 /// The fields of a Workload that affect Kueue's decisions, and that fairlog has no model of.
-const NOT_MODELLED: [&[&str]; 4] = [
-    &["spec", "maximumExecutionTimeSeconds"],
-    &["spec", "preemptionGates"],
-    &["status", "admissionChecks"],
-    &["status", "reclaimablePods"],
-];
+const NOT_MODELLED: [&[&str]; 3] =
+    [&["spec", "maximumExecutionTimeSeconds"], &["spec", "preemptionGates"], &["status", "admissionChecks"]];
+/// The annotation that names the controllers which hold a Workload back.
+const GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
 
 /// A Kueue Workload, with as much of its past as its status still tells. All times are by Kueue's clock.
 #[derive(Debug, Clone)]
 pub(crate) struct KueueWorkload {
+    /// What the Workload's spec asks for. An elastic job lowers the counts in it.
     pub submission: Arc<Submission>,
+    /// How many pods each pod set still needs: those of the spec, less the reclaimable ones.
+    pub counts: PodCounts,
+    /// Why Kueue would not admit the Workload whatever the quota, as a clause that can follow "because".
+    pub withheld: Option<Arc<str>>,
     pub created: Time,
     pub reservation: Option<QuotaReservation>,
     /// The Workload's last eviction.
@@ -39,6 +42,7 @@ pub(crate) struct KueueWorkload {
 pub(crate) struct QuotaReservation {
     /// When the quota was reserved. Some versions of Kueue lose this when the Workload finishes.
     pub time: Option<Time>,
+    /// The quota as the queue's `flavorsUsage` counts it, which is only that of the pods that are still needed.
     pub admission: Arc<Admission>,
 }
 
@@ -66,8 +70,12 @@ impl KueueWorkload {
         };
 
         let admission = root.below(&["status", "admission"]).and_then(|field| read_admission(&field, &submission));
+        let counts = remaining_counts(root, &submission);
+        let admission = admission.map(|admission| Arc::new(admission.shrunk_to(&counts)));
         let conditions = WorkloadConditions::read(root);
         Some(Self {
+            counts,
+            withheld: withheld(root, &conditions),
             submission: Arc::new(submission),
             created,
             reservation: admission.map(|admission| QuotaReservation { time: conditions.reserved_at(), admission }),
@@ -93,6 +101,24 @@ impl KueueWorkload {
 
 fn required<'a>(root: &Field<'a>, path: &[&str]) -> Option<Field<'a>> {
     root.below(path).or_else(|| root.refuse(format_args!("it has no {}", path.join("."))))
+}
+
+fn remaining_counts(root: &Field<'_>, submission: &Submission) -> PodCounts {
+    let mut counts = submission.pod_counts();
+    for reclaimable in root.below(&["status", "reclaimablePods"]).iter().flat_map(|list| list.items(0, MAX_ITEMS)) {
+        if let Some(count) = pod_set_name(&reclaimable).and_then(|name| counts.get_mut(&name)) {
+            // Just after a scale-down, more pods can be reclaimable than the spec has.
+            *count = count.saturating_sub(count_at(&reclaimable, "count").unwrap_or(0));
+        }
+    }
+    counts
+}
+
+fn withheld(root: &Field<'_>, conditions: &WorkloadConditions<'_>) -> Option<Arc<str>> {
+    match root.peek(&["metadata", "annotations", GATED_BY]).filter(|gates| !gates.is_empty()) {
+        Some(gates) => Some(shortened(&format!("its admission is gated by {gates}"))),
+        None => conditions.hold().map(Into::into),
+    }
 }
 
 fn warn_of_fields_not_modelled(root: &Field<'_>) {
@@ -134,11 +160,11 @@ fn read_pod_set(field: &Field<'_>) -> Option<PodSet> {
     Some(PodSet { name: pod_set_name(field)?, count, min_count, requests, placement })
 }
 
-fn read_admission(admission: &Field<'_>, submission: &Submission) -> Option<Arc<Admission>> {
+fn read_admission(admission: &Field<'_>, submission: &Submission) -> Option<Admission> {
     let assignments = admission.below(&["podSetAssignments"])?;
     let pod_sets = assignments.list(0, MAX_POD_SETS, |field| read_assignment(&field, submission));
     let cluster_queue = admission.below(&["clusterQueue"])?.parse()?;
-    Some(Arc::new(Admission { cluster_queue, pod_sets }))
+    Some(Admission { cluster_queue, pod_sets })
 }
 
 fn read_assignment(field: &Field<'_>, submission: &Submission) -> Option<PodSetAssignment> {

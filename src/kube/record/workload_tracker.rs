@@ -8,8 +8,8 @@ use crate::{
     engine::{ObservedEvents, Origin},
     kube::observation::{EvictionCause, KueueEviction, KueueWorkload},
     model::{
-        Admission, Event, EvictionReason, Outcome, Phase, Preempted, QueueName, ReleaseCause, Seq, Submission, Time,
-        UpdateCause, WorkloadKey,
+        Admission, Event, EvictionReason, Outcome, Phase, PodCounts, Preempted, QueueName, ReleaseCause, Seq,
+        Submission, Time, UpdateCause, WorkloadKey,
     },
     state::Workload,
     store::projections::LoggedEvent,
@@ -21,6 +21,8 @@ pub(super) struct WorkloadTracker {
     pub phase: Phase,
     priority: i32,
     active: bool,
+    counts: PodCounts,
+    withheld: Option<Arc<str>>,
     attempt: u32,
     last_run: Option<TrackedRun>,
     /// The time of the last change, by Kueue's clock. The submission does not count as a change.
@@ -63,10 +65,12 @@ impl WorkloadTracker {
             let Event::WorkloadAdmitted { admission, .. } = logged.event() else { return None };
             // An admission by fairlog has no time of Kueue's, and is written to the cluster with its own.
             let began = logged.entry().source_time.unwrap_or(logged.time().whole_seconds());
-            Some(TrackedRun { admission: admission.clone(), began })
+            Some(TrackedRun { admission: workload.held().unwrap_or(admission).clone(), began })
         });
         Self {
-            submission: workload.submission.clone(),
+            submission: workload.as_submitted(),
+            counts: workload.submission.pod_counts(),
+            withheld: workload.withheld.clone(),
             phase: workload.phase(),
             priority: workload.priority,
             active: workload.active,
@@ -82,6 +86,8 @@ impl WorkloadTracker {
             phase,
             priority: submission.priority.unwrap_or(0),
             active: submission.active,
+            counts: submission.pod_counts(),
+            withheld: None,
             submission,
             attempt: 0,
             last_run: None,
@@ -103,7 +109,10 @@ impl WorkloadTracker {
         self.update_priority_and_active(&observed.submission);
 
         let is_same_run = self.is_same_run(observed);
-        if self.phase == Phase::Admitted && (!is_same_run || observed.current_eviction().is_some()) {
+        let is_evicted = observed.current_eviction().is_some();
+        // A job that goes on hold gives its quota back of its own accord.
+        let is_on_hold = observed.withheld.is_some() && observed.reservation.is_none();
+        if self.phase == Phase::Admitted && (is_evicted || !is_same_run && !is_on_hold) {
             self.evict(self.eviction_of_tracked_run(observed), names);
         } else if self.phase == Phase::Pending
             && let Some(eviction) = self.eviction_of_missed_run(observed)
@@ -113,6 +122,7 @@ impl WorkloadTracker {
         if !is_same_run {
             self.release(observed.released);
         }
+        self.resize(observed);
         if self.phase == Phase::Pending
             && let Some(reservation) = &observed.reservation
         {
@@ -123,6 +133,28 @@ impl WorkloadTracker {
         }
         if let Some(finish) = observed.finished {
             self.finish(Some(finish.time), finish.outcome, None);
+        }
+        if self.phase == Phase::Pending && self.withheld != observed.withheld {
+            self.withheld.clone_from(&observed.withheld);
+            self.add_fact(None, None, Event::WorkloadWithheld { workload: self.key(), reason: self.withheld.clone() });
+        }
+    }
+
+    /// Adds a change to the numbers of pods, or to the quota that the tracked run holds.
+    fn resize(&mut self, observed: &KueueWorkload) {
+        let run = self.last_run.as_mut().filter(|_| self.phase != Phase::Pending);
+        let held = run.as_ref().and(observed.reservation.as_ref()).map(|reservation| reservation.admission.clone());
+        let mut has_changed = self.counts != observed.counts;
+        if let (Some(run), Some(held)) = (run, &held) {
+            has_changed |= std::mem::replace(&mut run.admission, held.clone()) != *held;
+        }
+        if has_changed && observed.finished.is_none() {
+            self.counts.clone_from(&observed.counts);
+            self.add_fact(
+                None,
+                None,
+                Event::WorkloadResized { workload: self.key(), counts: self.counts.clone(), admission: held },
+            );
         }
     }
 
@@ -194,6 +226,7 @@ impl WorkloadTracker {
 
     fn admit(&mut self, admission: Arc<Admission>, time: Time) {
         self.phase = Phase::Admitted;
+        self.withheld = None;
         self.attempt = self.attempt.saturating_add(1);
         self.last_run = Some(TrackedRun { admission: admission.clone(), began: time });
         let event = Event::WorkloadAdmitted { workload: self.key(), attempt: self.attempt, admission, evidence: None };

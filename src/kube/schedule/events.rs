@@ -69,6 +69,9 @@ impl JobEvent {
             Event::WorkloadPreempted(_) => (JobEventType::Warning, "Preempted"),
             Event::WorkloadUpdated { .. }
             | Event::WorkloadCheckpointed { .. }
+            | Event::WorkloadResized { .. }
+            | Event::WorkloadWithheld { .. }
+            | Event::WaitReported { .. }
             | Event::WorkloadReleased { .. }
             | Event::WorkloadFinished { .. }
             | Event::LogStarted { .. }

@@ -8,8 +8,9 @@ use utoipa::ToSchema;
 use super::sample::SampleMeans;
 use crate::model::{
     Admission, AdmissionEvidence, EventType, EvictionReason, GapCause, LapseReason, LevelDemand, LevelDemands,
-    LevelLimits, LogMode, Object, ObjectKey, Outcome, PoolName, PoolRule, Preempted, QueueName, QuotaNodeKey,
-    ReleaseCause, Role, RulesVersion, Submission, Time, TokenName, UpdateCause, UsageSample, WorkloadKey, is_default,
+    LevelLimits, LogMode, Object, ObjectKey, Outcome, PodCounts, PoolName, PoolRule, Preempted, QueueName,
+    QuotaNodeKey, ReleaseCause, Role, RulesVersion, Submission, Time, TokenName, UpdateCause, UsageSample, WorkloadKey,
+    is_default,
 };
 
 /// One fact in the log. The state at any moment is the result of the events up to that moment.
@@ -100,6 +101,32 @@ pub enum Event {
         workload: WorkloadKey,
         /// Which of the workload's admissions this is about, counting from 1.
         attempt: u32,
+    },
+    /// The number of a workload's pods changed, as when some of them have finished. A run that is under way goes on.
+    WorkloadResized {
+        /// The workload that changed.
+        workload: WorkloadKey,
+        /// How many pods each pod set asks for from now on.
+        #[schema(value_type = BTreeMap<String, u32>)]
+        counts: PodCounts,
+        /// The quota that the workload holds or claims from now on, or `null` if it has none.
+        admission: Option<Arc<Admission>>,
+    },
+    /// A workload was taken out of its queue's line, or put back. This evicts nothing, and an admission ends it.
+    WorkloadWithheld {
+        /// The workload that is withheld.
+        workload: WorkloadKey,
+        /// Why the workload may not be admitted, or `null` if it may be again.
+        #[schema(value_type = Option<String>)]
+        reason: Option<Arc<str>>,
+    },
+    /// Kueue said why a workload does not run yet. No decision of fairlog's depends on this.
+    WaitReported {
+        /// The workload that waits, for quota or else for its admission checks.
+        workload: WorkloadKey,
+        /// What Kueue said, or `null` if the wait for admission checks is over.
+        #[schema(value_type = Option<String>)]
+        reason: Option<Arc<str>>,
     },
     /// A workload was told to stop, to make room for another.
     WorkloadPreempted(Box<Preempted>),
@@ -209,6 +236,9 @@ impl Event {
             Self::DaemonStarted { .. } => EventType::DaemonStarted,
             Self::RulesUpgraded { .. } => EventType::RulesUpgraded,
             Self::WorkloadCheckpointed { .. } => EventType::WorkloadCheckpointed,
+            Self::WorkloadResized { .. } => EventType::WorkloadResized,
+            Self::WorkloadWithheld { .. } => EventType::WorkloadWithheld,
+            Self::WaitReported { .. } => EventType::WaitReported,
             Self::ObjectApplied { .. } => EventType::ObjectApplied,
             Self::ObjectDeleted { .. } => EventType::ObjectDeleted,
             Self::WorkloadSubmitted { .. } => EventType::WorkloadSubmitted,
@@ -241,6 +271,9 @@ impl Event {
             | Self::QuotaClaimed { workload, .. }
             | Self::ClaimLapsed { workload, .. }
             | Self::WorkloadCheckpointed { workload, .. }
+            | Self::WorkloadResized { workload, .. }
+            | Self::WorkloadWithheld { workload, .. }
+            | Self::WaitReported { workload, .. }
             | Self::WorkloadEvicted { workload, .. }
             | Self::WorkloadReleased { workload, .. }
             | Self::WorkloadFinished { workload, .. } => Some(workload),
@@ -273,9 +306,12 @@ impl Event {
             | Self::QuotaClaimed { .. }
             | Self::ClaimLapsed { .. }
             | Self::WorkloadCheckpointed { .. }
+            | Self::WorkloadWithheld { .. }
+            | Self::WaitReported { .. }
             | Self::WorkloadPreempted(_)
             | Self::WorkloadEvicted { .. }
             | Self::WorkloadReleased { .. }
+            | Self::WorkloadResized { .. }
             | Self::WorkloadFinished { .. }
             | Self::UsageSampled(_)
             | Self::DemandSampled { .. }
@@ -292,6 +328,7 @@ impl Event {
     pub fn charged_queue(&self) -> Option<&QueueName> {
         match self {
             Self::WorkloadAdmitted { admission, .. } => Some(&admission.cluster_queue),
+            Self::WorkloadResized { admission, .. } => admission.as_ref().map(|admission| &admission.cluster_queue),
             Self::WorkloadReleased { cluster_queue, .. } => Some(cluster_queue),
             Self::WorkloadFinished { cluster_queue, .. } => cluster_queue.as_ref(),
             Self::LogStarted { .. }
@@ -304,6 +341,8 @@ impl Event {
             | Self::QuotaClaimed { .. }
             | Self::ClaimLapsed { .. }
             | Self::WorkloadCheckpointed { .. }
+            | Self::WorkloadWithheld { .. }
+            | Self::WaitReported { .. }
             | Self::WorkloadPreempted(_)
             | Self::WorkloadEvicted { .. }
             | Self::UsageSampled(_)

@@ -27,6 +27,12 @@ keywords! {
         ClaimLapsed,
         /// A workload's owner reported that the workload has just saved its work.
         WorkloadCheckpointed,
+        /// The number of a workload's pods changed.
+        WorkloadResized,
+        /// A workload was taken out of its queue's line, or put back.
+        WorkloadWithheld,
+        /// Kueue said why a workload does not run yet.
+        WaitReported,
         /// A workload was told to stop, to make room for another.
         WorkloadPreempted,
         /// A workload was told to stop, for a reason other than making room for another.

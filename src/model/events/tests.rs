@@ -60,6 +60,9 @@ fn workload_events() -> Vec<Value> {
         }),
         json!({"type": "ClaimLapsed", "workload": "a/w", "reason": "Outranked"}),
         json!({"type": "WorkloadCheckpointed", "workload": "a/w", "attempt": 1}),
+        json!({"type": "WorkloadResized", "workload": "a/w", "counts": {"main": 2}, "admission": null}),
+        json!({"type": "WorkloadWithheld", "workload": "a/w", "reason": "it is on hold"}),
+        json!({"type": "WaitReported", "workload": "a/w", "reason": null}),
         preempted(json!(null)),
         preempted(json!({"rule": "Outranked", "ours": share(json!(1)), "theirs": share(json!(null))})),
         preempted(json!({

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use utoipa::ToSchema;
 
-use crate::model::{Amount, FlavorName, FlavorResource, Invalid, PodSetName, Quantity, QueueName, ResourceName};
+use crate::model::{
+    Amount, FlavorName, FlavorResource, Invalid, PodCounts, PodSetName, Quantity, QueueName, ResourceName,
+};
 
 /// The quota that a workload holds, or that is set aside for it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -23,6 +25,19 @@ impl Admission {
     /// The usage of each pod set in turn. A flavor resource comes once for each pod set that uses it.
     pub fn usage(&self) -> impl Iterator<Item = &(FlavorResource, Amount)> {
         self.pod_sets.iter().flat_map(|pod_set| &pod_set.usage)
+    }
+
+    /// The same admission with at most these numbers of pods. A pod set's usage falls in proportion to its pods.
+    pub fn shrunk_to(&self, counts: &PodCounts) -> Self {
+        let mut shrunk = self.clone();
+        for pod_set in &mut shrunk.pod_sets {
+            let Some(&count) = counts.get(&pod_set.name).filter(|count| **count < pod_set.count) else { continue };
+            for (_, amount) in &mut pod_set.usage {
+                *amount = *amount / Amount::from(pod_set.count) * Amount::from(count);
+            }
+            pod_set.count = count;
+        }
+        shrunk
     }
 }
 

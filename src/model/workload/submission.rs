@@ -14,8 +14,10 @@ use crate::model::{
 /// How long an evicted workload keeps its quota, unless its submission says otherwise.
 pub const DEFAULT_GRACE_PERIOD: Millis = Millis::SECOND.times(30);
 
-/// A workload as it was submitted. A workload is a job that is given all of its quota at once, or none. A submission
-/// never changes.
+/// A number of pods for each of some pod sets.
+pub type PodCounts = BTreeMap<PodSetName, u32>;
+
+/// A workload as it was submitted. A workload is a job that is given all of its quota at once, or none.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Submission {
@@ -91,6 +93,21 @@ impl Submission {
     /// Whether two submissions are the same but for their uids.
     pub fn same_body(&self, other: &Self) -> bool {
         *self == Self { uid: self.uid, ..other.clone() }
+    }
+
+    /// How many pods each pod set asks for.
+    pub fn pod_counts(&self) -> PodCounts {
+        self.pod_sets.iter().map(|pod_set| (pod_set.name.clone(), pod_set.count)).collect()
+    }
+
+    /// The same submission with other numbers of pods. A `minCount` is lowered with its count.
+    pub fn resized(&self, counts: &PodCounts) -> Self {
+        let pod_sets = self.pod_sets.iter().map(|pod_set| {
+            let count = counts.get(&pod_set.name).copied().unwrap_or(pod_set.count);
+            let min_count = pod_set.min_count.map(|min| min.min(count)).filter(|min| *min > 0);
+            PodSet { count, min_count, ..pod_set.clone() }
+        });
+        Self { pod_sets: pod_sets.collect(), ..self.clone() }
     }
 
     /// What all the workload's pods ask for together.

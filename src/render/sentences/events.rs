@@ -8,7 +8,7 @@ use crate::{
         LogMode, Millis, Outcome, Preempted, ReleaseCause, ShareChange, Time, UpdateCause, VictimEvidence, VictimRule,
         WorkloadKey,
     },
-    render::words::{listed, requests, share, some_of, usage},
+    render::words::{count, listed, requests, share, some_of, usage},
 };
 
 impl AddSentences for EventView {
@@ -80,6 +80,17 @@ pub fn event(event: &Event) -> String {
         Event::QuotaClaimed { workload, admission, evidence } => claimed(workload, admission, evidence),
         Event::ClaimLapsed { workload, reason } => format!("{workload} lost its claim: {}", lapse(*reason)),
         Event::WorkloadCheckpointed { workload, .. } => format!("{workload} saved its work"),
+        Event::WorkloadResized { workload, counts, admission } => {
+            let pods = count(counts.values().map(|pods| *pods as usize).sum::<usize>(), "pod");
+            match admission {
+                Some(admission) => format!("{workload} was resized to {pods}, with {}", granted(admission, None)),
+                None => format!("{workload} was resized to {pods}"),
+            }
+        }
+        Event::WorkloadWithheld { workload, reason: Some(reason) } => format!("{workload} was held back: {reason}"),
+        Event::WorkloadWithheld { workload, reason: None } => format!("{workload} was no longer held back"),
+        Event::WaitReported { workload, reason: Some(reason) } => format!("Kueue said why {workload} waits: {reason}"),
+        Event::WaitReported { workload, reason: None } => format!("{workload} passed its admission checks"),
         Event::WorkloadPreempted(preemption) => preempted(preemption),
         Event::WorkloadEvicted { workload, reason, .. } => format!("{workload} was evicted: {}", eviction(*reason)),
         Event::WorkloadReleased { workload, cause: ReleaseCause::Owner, .. } => {

@@ -21,6 +21,7 @@ pub(super) fn inactive(inactive: &Inactive) -> String {
 pub(super) fn withheld(withheld: &Withheld) -> String {
     match withheld {
         Withheld::Deactivated => "it is not active".into(),
+        Withheld::HeldBack { message } => message.to_string(),
         Withheld::LocalQueueNotFound { local_queue } => format!("its LocalQueue {local_queue} does not exist"),
         Withheld::LocalQueueStopped { local_queue } => format!("its LocalQueue {local_queue} is stopped"),
         Withheld::ClusterQueueNotFound { cluster_queue } => format!("its ClusterQueue {cluster_queue} does not exist"),

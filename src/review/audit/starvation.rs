@@ -57,6 +57,7 @@ impl StarvationCheck {
             match event {
                 Event::WorkloadSubmitted { .. }
                 | Event::WorkloadReleased { .. }
+                | Event::WorkloadWithheld { reason: None, .. }
                 | Event::WorkloadUpdated { active: true, .. } => {
                     if let Some(workload) = event.workload().and_then(|key| state.workload(key)) {
                         self.begin_wait(state, workload, entry.time);
@@ -66,7 +67,16 @@ impl StarvationCheck {
                     self.end_wait(workload, entry.time, WaitEnd::Admitted, findings);
                     self.count_admission(state, admission);
                 }
-                Event::WorkloadFinished { workload, .. } | Event::WorkloadUpdated { workload, active: false, .. } => {
+                Event::WorkloadResized { workload, .. } => {
+                    // A wait is judged by the workload's size, so another size begins another wait.
+                    self.end_wait(workload, entry.time, WaitEnd::StillWaiting, findings);
+                    if let Some(workload) = state.workload(workload) {
+                        self.begin_wait(state, workload, entry.time);
+                    }
+                }
+                Event::WorkloadFinished { workload, .. }
+                | Event::WorkloadWithheld { workload, reason: Some(_) }
+                | Event::WorkloadUpdated { workload, active: false, .. } => {
                     self.end_wait(workload, entry.time, WaitEnd::Withdrawn, findings);
                 }
                 _ => {}

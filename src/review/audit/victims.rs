@@ -37,6 +37,7 @@ impl VictimCheck {
         for (seq, event) in entry.numbered() {
             match event {
                 Event::WorkloadAdmitted { workload, admission, .. }
+                | Event::WorkloadResized { workload, admission: Some(admission), .. }
                 | Event::QuotaClaimed { workload, admission, .. } => {
                     self.admissions.insert(workload.clone(), admission.clone());
                 }

@@ -100,7 +100,7 @@ pub fn workload(review: &Review<'_>, key: &WorkloadKey, at: Option<&When>) -> Re
 pub fn workload_by_uid(review: &Review<'_>, uid: Uuid) -> Result<Option<(Arc<Submission>, WorkloadView)>> {
     let state = review.latest();
     if let Some(workload) = state.workload_by_uid(uid) {
-        return Ok(Some((workload.submission.clone(), workload_view(state, workload))));
+        return Ok(Some((workload.as_submitted(), workload_view(state, workload))));
     }
     let submitted = review.find(IndexTerm::Uid(uid), Seq::FIRST..=state.seq(), Direction::NewestFirst).next();
     let Some(submitted) = submitted.transpose()? else { return Ok(None) };
@@ -215,6 +215,11 @@ fn finished_view(events: &[LoggedEvent]) -> Option<WorkloadView> {
             view.decision = Some(logged.seq());
             view.cluster_queue = Some(admission.cluster_queue.clone());
             view.admission = Some(admission.clone());
+        } else if let Event::WorkloadResized { counts, admission, .. } = logged.event() {
+            view.pod_sets = submission.resized(counts).pod_sets;
+            if view.admission.is_some() && admission.is_some() {
+                view.admission.clone_from(admission);
+            }
         }
     }
     Some(view.ended(*outcome, last.time()))

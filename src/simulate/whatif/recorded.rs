@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    model::{Event, Millis, Outcome, Phase, ReleaseCause, Seq, WorkloadKey},
+    model::{Event, Millis, Outcome, Phase, PodCounts, ReleaseCause, Seq, WorkloadKey},
     review::{PreemptionCost, Result, Review},
     state::{CycleId, EventPosition, PhaseChange, State, Transition, Workload},
 };
@@ -27,6 +27,8 @@ pub(super) struct Behaviour {
     pub work: Millis,
     /// How long the workload waited for its first admission, if that came within the span.
     pub first_wait: Option<Millis>,
+    /// Each of its resizes, with the running time that it had kept by then.
+    pub resizes: Vec<(Millis, PodCounts)>,
     /// How long each of its evictions took.
     stops: Vec<StopTime>,
     /// What its last preemption cost. If it ends before it runs again, it had lost nothing.
@@ -101,6 +103,7 @@ impl RecordedWorkloads {
             end: RecordedEnd::Unknown,
             work: Millis::ZERO,
             first_wait: None,
+            resizes: Vec::new(),
             stops: Vec::new(),
             last_loss: Millis::ZERO,
         };
@@ -126,10 +129,13 @@ impl RecordedWorkloads {
 
 impl Behaviour {
     fn follow(&mut self, Transition { submission, was, elapsed, change, .. }: &Transition, cost: PreemptionCost) {
-        if *was == Phase::Admitted {
-            self.work += *elapsed;
+        let work = if *was == Phase::Admitted { self.work + *elapsed } else { self.work };
+        // A resize does not end the run, whose whole length comes with the transition that does.
+        if !matches!(change, PhaseChange::Resized { .. }) {
+            self.work = work;
         }
         match change {
+            PhaseChange::Resized { .. } => self.resizes.push((work, submission.pod_counts())),
             PhaseChange::Submitted | PhaseChange::Evicted => {}
             PhaseChange::Admitted { .. } => self.work = self.work - std::mem::take(&mut self.last_loss),
             PhaseChange::Preempted(work) => self.last_loss = cost.lost(submission, *work),

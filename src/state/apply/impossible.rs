@@ -64,6 +64,9 @@ fn contradiction(event: &Event, live: Option<&Workload>) -> Option<Impossibility
         }
         Event::WorkloadReleased { .. } => Phase::Stopping,
         Event::WorkloadUpdated { .. }
+        | Event::WorkloadResized { .. }
+        | Event::WorkloadWithheld { .. }
+        | Event::WaitReported { .. }
         | Event::WorkloadFinished { .. }
         | Event::LogStarted { .. }
         | Event::DaemonStarted { .. }

@@ -79,12 +79,20 @@ impl State {
                 let workload = Workload::new(submission.clone(), *priority, position.seq, position.time);
                 return Some(self.add_workload(workload));
             }
-            Event::WorkloadUpdated { .. } => {
+            Event::WorkloadUpdated { .. } | Event::WorkloadWithheld { .. } => {
                 if let Some(slot) = slot {
                     self.change_workload(slot, event, position);
                 }
                 self.reset_tries_of_admitted();
             }
+            Event::WorkloadResized { .. } => {
+                let queue_with_new_room = self.queue_of_admitted(slot?);
+                let transition = self.change_workload(slot?, event, position);
+                self.reset_tries(|_, entry| entry.is_some_and(|entry| Some(entry.location) == queue_with_new_room));
+                return transition;
+            }
+            // No index depends on what Kueue says.
+            Event::WaitReported { .. } => return self.workloads[slot?].apply(event, position),
             Event::WorkloadAdmitted { .. }
             | Event::QuotaClaimed { .. }
             | Event::ClaimLapsed { .. }
@@ -154,10 +162,7 @@ impl State {
 
     /// Takes a workload out. Its victims get their tries back, and so does its queue if it was running (rule L2).
     fn remove_workload(&mut self, slot: Slot) -> Workload {
-        let mut queue_with_new_room: Option<NodeLocation> = None;
-        if self.workloads[slot].phase() == Phase::Admitted {
-            queue_with_new_room = self.workloads.index_entry(slot).map(|entry| entry.location);
-        }
+        let queue_with_new_room = self.queue_of_admitted(slot);
         self.unindex(slot);
         self.with_used_tries.remove(&slot);
         let removed = self.workloads.remove(slot);
@@ -166,6 +171,12 @@ impl State {
                 || entry.is_some_and(|entry| Some(entry.location) == queue_with_new_room)
         });
         removed
+    }
+
+    /// The queue in which a workload runs, if it is Admitted.
+    fn queue_of_admitted(&self, slot: Slot) -> Option<NodeLocation> {
+        let entry = self.workloads.index_entry(slot)?;
+        (self.workloads[slot].phase() == Phase::Admitted).then_some(entry.location)
     }
 
     /// Takes a usage sample into the history of quota nodes and of LocalQueues (rules H3 and A2).

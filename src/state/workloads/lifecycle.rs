@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::workload::{CycleId, Workload, WorkloadStatus};
 use crate::model::{
-    Admission, AdmissionRule, Event, Millis, Outcome, Phase, Preempted, ReleaseCause, Seq, Submission, Time,
+    Admission, AdmissionRule, Event, Millis, Outcome, Phase, PodCounts, Preempted, ReleaseCause, Seq, Submission, Time,
 };
 
 /// Where and when an event stands in the log.
@@ -18,7 +18,7 @@ pub struct EventPosition {
     pub cycle_id: CycleId,
 }
 
-/// One workload's change of phase.
+/// One workload's change of phase, or of size.
 #[derive(Debug, Clone)]
 pub struct Transition {
     /// The event that caused the change.
@@ -46,6 +46,11 @@ pub enum PhaseChange {
         admission: Arc<Admission>,
         /// How often the workload has been admitted, this time included.
         attempt: u32,
+    },
+    /// The workload asks for other numbers of pods, and stays in its phase.
+    Resized {
+        /// The quota that the workload holds from now on, if it holds any.
+        held: Option<Arc<Admission>>,
     },
     /// The workload must stop, to make room for another workload.
     Preempted(UnsavedWork),
@@ -108,7 +113,23 @@ impl Workload {
                 self.checkpointed_at = Some(at.time);
                 return None;
             }
+            Event::WorkloadWithheld { reason, .. } => {
+                if was == Phase::Pending && self.withheld.is_some() && reason.is_none() {
+                    self.since = at.time;
+                }
+                self.withheld.clone_from(reason);
+                return None;
+            }
+            Event::WaitReported { reason, .. } => {
+                self.reported_wait.clone_from(reason);
+                return None;
+            }
+            Event::WorkloadResized { counts, admission, .. } => {
+                self.resize(counts, admission.as_ref());
+                PhaseChange::Resized { held: self.held().cloned() }
+            }
             Event::WorkloadAdmitted { attempt, admission, .. } => {
+                self.withheld = None;
                 self.status =
                     WorkloadStatus::Admitted { admission: admission.clone(), decision: at.seq, cycle_id: at.cycle_id };
                 self.attempt = *attempt;
@@ -145,8 +166,9 @@ impl Workload {
             | Event::TokenCreated { .. }
             | Event::TokenRevoked { .. } => return None,
         };
-        if !matches!(change, PhaseChange::Finished(_)) {
+        if !matches!(change, PhaseChange::Finished(_) | PhaseChange::Resized { .. }) {
             self.since = at.time;
+            self.reported_wait = None;
         }
         Some(Transition {
             seq: at.seq,
@@ -156,6 +178,26 @@ impl Workload {
             elapsed,
             change,
         })
+    }
+
+    fn resize(&mut self, counts: &PodCounts, resized: Option<&Arc<Admission>>) {
+        // The `minCount` as submitted comes back if the workload grows again.
+        let submitted = self.as_submitted();
+        let mut all_counts = self.submission.pod_counts();
+        all_counts.extend(counts.clone());
+        self.submission = Arc::new(submitted.resized(&all_counts));
+        self.submitted_pod_sets = Some(submitted.pod_sets.clone());
+        match (&mut self.status, resized) {
+            (
+                WorkloadStatus::Claiming { admission, .. }
+                | WorkloadStatus::Admitted { admission, .. }
+                | WorkloadStatus::Stopping { admission, .. },
+                Some(resized),
+            ) => *admission = resized.clone(),
+            // The claim was for other numbers of pods.
+            (WorkloadStatus::Claiming { .. }, None) => self.status = WorkloadStatus::Waiting,
+            _ => {}
+        }
     }
 
     /// What a preemption puts at risk. The logged evidence counts, where there is any, because it knows the checkpoint

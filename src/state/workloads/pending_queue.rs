@@ -30,6 +30,12 @@ use crate::{
 pub enum Withheld {
     /// The workload has `active: false`.
     Deactivated,
+    /// Something on a Kubernetes cluster holds the workload back, such as a gate or a back-off.
+    HeldBack {
+        /// What holds the workload back, as a clause that can follow "because".
+        #[schema(value_type = String)]
+        message: Arc<str>,
+    },
     /// The workload's LocalQueue does not exist.
     LocalQueueNotFound {
         /// The LocalQueue that the workload names.

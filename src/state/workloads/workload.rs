@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use crate::model::{Admission, Cycle, Millis, Phase, Seq, Submission, Time, WorkloadKey};
+use crate::model::{Admission, Cycle, Millis, Phase, PodSet, Seq, Submission, Time, WorkloadKey};
 
 /// One scheduling cycle among all those of the log. A later cycle is greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,8 +16,10 @@ pub struct CycleId {
 /// A workload that has been submitted, and has not finished.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Workload {
-    /// What the workload asks for.
+    /// What the workload asks for now.
     pub submission: Arc<Submission>,
+    /// The pod sets with which the workload was submitted, if it has been resized since.
+    pub submitted_pod_sets: Option<Arc<[PodSet]>>,
     /// The event that submitted the workload. A workload with a smaller one is older.
     pub submitted_seq: Seq,
     /// When the workload was submitted.
@@ -26,13 +28,17 @@ pub struct Workload {
     pub priority: i32,
     /// Whether the workload may be admitted (rule I6).
     pub active: bool,
+    /// Why the workload is kept out of its queue's line, if a `WorkloadWithheld` event says so.
+    pub withheld: Option<Arc<str>>,
+    /// Why the workload does not run yet, if Kueue has said so since the workload entered its phase.
+    pub reported_wait: Option<Arc<str>>,
     /// How often the workload has been admitted.
     pub attempt: u32,
     /// How often the workload has preempted others since an outside change last gave its tries back (rule L1).
     pub tries: u32,
     /// The `submitted_seq` of the workload that last preempted this one (rule L2).
     pub preempted_by: Option<Seq>,
-    /// When the workload entered its phase.
+    /// When the workload entered its phase. For a Pending one, the end of a withholding counts as that too.
     pub since: Time,
     /// When the workload last reported a checkpoint, if it has done so since its last admission.
     pub checkpointed_at: Option<Time>,
@@ -153,6 +159,9 @@ impl Workload {
         Self {
             active: submission.active,
             submission,
+            submitted_pod_sets: None,
+            withheld: None,
+            reported_wait: None,
             submitted_seq,
             submitted_at: now,
             priority,
@@ -169,6 +178,14 @@ impl Workload {
     /// The workload's namespace and name.
     pub fn key(&self) -> &WorkloadKey {
         &self.submission.key
+    }
+
+    /// What the workload asked for when it was submitted, which is what a retry of the submission repeats.
+    pub fn as_submitted(&self) -> Arc<Submission> {
+        match self.submitted_pod_sets.clone() {
+            Some(pod_sets) => Arc::new(Submission { pod_sets, ..(*self.submission).clone() }),
+            None => self.submission.clone(),
+        }
     }
 
     /// The phase that users see.

@@ -122,12 +122,13 @@ impl Ledger {
                 && let Some(after) = state.pools().get(pool)
             {
                 pools::add_sample(&mut self.pools, pool, after);
-            } else if let Event::WorkloadUpdated { workload, .. } = event
-                && let Some(submitted_seq) = state.workload(workload).map(|workload| workload.submitted_seq)
-                && let Some(mut updated) = self.workloads.remove(&submitted_seq)
+            } else if let Event::WorkloadUpdated { workload, .. } | Event::WorkloadWithheld { workload, .. } = event
+                && let Some(live) = state.workload(workload)
+                && let Some(mut updated) = self.workloads.remove(&live.submitted_seq)
             {
-                self.update_waiting_demand(&mut updated, submitted_seq, state);
-                self.workloads.insert(submitted_seq, updated);
+                updated.pending_since = live.since;
+                self.update_waiting_demand(&mut updated, live.submitted_seq, state);
+                self.workloads.insert(live.submitted_seq, updated);
             }
         }
     }
@@ -137,7 +138,8 @@ impl Ledger {
         self.now = to.max(self.now);
         self.fairness.close_interval(self.now, state);
         for mut workload in std::mem::take(&mut self.workloads).into_values() {
-            if workload.holding.is_none() {
+            let is_withheld = state.workload(&workload.submission.key).is_some_and(|live| live.withheld.is_some());
+            if workload.holding.is_none() && !is_withheld {
                 let wait = self.now - workload.pending_since;
                 self.rows.post(workload.row, |row| row.still_waiting.push(wait));
             }
@@ -170,6 +172,7 @@ impl Ledger {
             PhaseChange::Submitted => self.rows.post(workload.row, |row| row.submitted += 1),
             PhaseChange::Admitted { admission, .. } => self.admit(&mut workload, admission, transition),
             PhaseChange::Preempted(work) => self.preempt(&mut workload, *work),
+            PhaseChange::Resized { held } => self.resize(&mut workload, submission, held.as_ref()),
             PhaseChange::Evicted => {}
             PhaseChange::Released(_) => {
                 self.release(&mut workload);
@@ -199,10 +202,25 @@ impl Ledger {
                 row.starts.push(AdmittedAfterWait { admission: admission.clone(), wait: transition.elapsed, is_first });
             });
         }
-        self.rows.post_usage(workload.row, admission, self.now, |account, amount| account.usage += amount);
-        self.change_used_demand(admission, 1);
         workload.has_started = true;
-        workload.holding = Some(HeldQuota { admission: admission.clone(), since: self.now, is_preempted: false });
+        self.hold(workload, HeldQuota { admission: admission.clone(), since: self.now, is_preempted: false });
+    }
+
+    fn hold(&mut self, workload: &mut LedgerWorkload, held: HeldQuota) {
+        self.rows.post_usage(workload.row, &held.admission, self.now, |account, amount| account.usage += amount);
+        self.change_used_demand(&held.admission, 1);
+        workload.holding = Some(held);
+    }
+
+    /// If the run is preempted later, the pods that have ended by now do not count among its preempted hours.
+    fn resize(&mut self, workload: &mut LedgerWorkload, submission: &Arc<Submission>, held: Option<&Arc<Admission>>) {
+        self.move_waiting_demand(workload, None);
+        workload.submission = submission.clone();
+        let (Some(before), Some(admission)) = (&mut workload.holding, held) else { return };
+        let after = HeldQuota { admission: admission.clone(), ..*before };
+        before.is_preempted = false;
+        self.release(workload);
+        self.hold(workload, after);
     }
 
     fn preempt(&mut self, workload: &mut LedgerWorkload, work: UnsavedWork) {
@@ -237,6 +255,10 @@ impl Ledger {
             (Some(queue), None) => queue.queue_name(),
             _ => None,
         });
+        self.move_waiting_demand(workload, queue);
+    }
+
+    fn move_waiting_demand(&mut self, workload: &mut LedgerWorkload, queue: Option<&QueueName>) {
         if queue == workload.waits_in.as_ref() {
             return;
         }

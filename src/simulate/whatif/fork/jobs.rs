@@ -18,7 +18,9 @@ pub(super) struct ForkJob {
     pub is_running: bool,
     /// How often the workload has been evicted.
     pub evictions: usize,
-    /// When a diverged workload finishes, or releases its quota.
+    /// How many of the workload's recorded resizes have been played.
+    pub resizes: usize,
+    /// When a diverged workload next shrinks, finishes, or releases its quota.
     timer: Option<Time>,
 }
 
@@ -58,6 +60,7 @@ impl ForkJobs {
             work_done: Millis::ZERO,
             is_running: false,
             evictions: 0,
+            resizes: 0,
             timer: None,
         })
     }
@@ -92,7 +95,7 @@ impl ForkJobs {
         self.by_own_name.get(name).copied()
     }
 
-    /// Sets or clears the time at which a workload finishes or releases its quota.
+    /// Sets or clears the time at which a workload shrinks, finishes or releases its quota.
     pub fn set_timer(&mut self, submitted_seq: Seq, time: Option<Time>) {
         let Some(job) = self.jobs.get_mut(&submitted_seq) else { return };
         if let Some(earlier) = std::mem::replace(&mut job.timer, time) {

@@ -1,7 +1,8 @@
 //! One alternative history, played in step with the recorded one.
 //!
 //! A workload follows its record for as long as it is admitted and evicted as it was there. From then on it has
-//! *diverged*: its recorded releases and its finish no longer apply, and it runs until its recorded work is done.
+//! *diverged*: its recorded releases and its finish no longer apply, and it runs until its recorded work is done. It
+//! shrinks when it has done as much work as it had then.
 
 mod jobs;
 mod start;
@@ -20,7 +21,7 @@ use super::{
 use crate::{
     api::{Divergence, PolicyOutcome},
     engine::{Command, Decided, Engine, ObjectChanges, Origin, WorkloadTarget},
-    model::{Entry, Event, Millis, Object, ObjectKey, Phase, Seq, Submission, Time},
+    model::{Entry, Event, Millis, Object, ObjectKey, Phase, PodCounts, Seq, Submission, Time},
     review::{Dimension, Ledger, Review},
     simulate::{
         error::{MAX_SAMPLES, Result, SimulateError},
@@ -151,10 +152,20 @@ impl<'a> Fork<'a> {
         }
     }
 
-    /// The finishes and releases of diverged workloads that are due by `now`.
+    /// The resizes, finishes and releases of diverged workloads that are due by `now`.
     fn due_commands(&mut self, now: Time) -> Vec<Command> {
         let mut commands = Vec::new();
         for submitted_seq in self.jobs.take_due(now) {
+            while let Some((_, counts)) = self.next_resize(submitted_seq).filter(|(due, _)| *due <= now)
+                && let Some(job) = self.jobs.get_mut(submitted_seq)
+            {
+                job.resizes += 1;
+                commands.push(Command::Resize { target: job.own_name.clone().into(), counts: counts.clone() });
+            }
+            if self.end_of_phase(submitted_seq).is_none_or(|end| end > now) {
+                self.set_timer(submitted_seq, now);
+                continue;
+            }
             let Some(job) = self.jobs.get(submitted_seq) else { continue };
             let target = WorkloadTarget::from(job.own_name.clone());
             commands.push(match self.recorded.of(submitted_seq).end {
@@ -190,6 +201,9 @@ impl<'a> Fork<'a> {
             demands.retain(|name, _| levels.iter().any(|level| level.name == *name));
             return Some(Command::SampleDemand { pool, demands });
         }
+        if matches!(&command, Command::LogEvents(events) if matches!(events[..], [Event::WaitReported { .. }])) {
+            return None;
+        }
         let Some(recorded_name) = command.workload() else { return Some(command) };
         let submitted_seq = self.jobs.with_recorded_name(recorded_name)?;
         let job = self.jobs.get(submitted_seq)?;
@@ -197,15 +211,20 @@ impl<'a> Fork<'a> {
         let was_withdrawn = self.recorded.of(submitted_seq).end == RecordedEnd::Withdrawn;
         match command {
             Command::Update { priority, active, .. } => Some(Command::Update { target, priority, active }),
+            Command::Withhold { reason, .. } => Some(Command::Withhold { target, reason }),
             Command::Finish { outcome, .. } if was_withdrawn || !job.has_diverged => {
                 // Its name is free at once, for a submission of the same entry.
                 self.jobs.remove(submitted_seq);
                 Some(Command::Finish { target, outcome })
             }
-            // A release, a checkpoint or a finish belongs to the run that the log has.
+            // A release, a checkpoint, a resize or a finish belongs to the run that the log has.
             _ if job.has_diverged => None,
             Command::Release(_) => Some(Command::Release(target)),
             Command::Checkpoint(_) => Some(Command::Checkpoint(target)),
+            Command::Resize { counts, .. } => {
+                self.jobs.get_mut(submitted_seq)?.resizes += 1;
+                Some(Command::Resize { target, counts })
+            }
             other => Some(other),
         }
     }
@@ -251,7 +270,10 @@ impl<'a> Fork<'a> {
                 }
                 PhaseChange::Preempted(work) => job.stop(*elapsed - self.recorded.cost.lost(submission, *work)),
                 PhaseChange::Evicted => job.stop(*elapsed),
-                PhaseChange::Submitted | PhaseChange::Released(_) | PhaseChange::Finished(_) => {}
+                PhaseChange::Submitted
+                | PhaseChange::Resized { .. }
+                | PhaseChange::Released(_)
+                | PhaseChange::Finished(_) => {}
             }
         }
         for submitted_seq in touched {
@@ -271,6 +293,27 @@ impl<'a> Fork<'a> {
             self.divergence.diverged_workloads += 1;
             self.divergence.first_divergence.get_or_insert(now);
         }
+        self.set_timer(submitted_seq, now);
+    }
+
+    fn set_timer(&mut self, submitted_seq: Seq, now: Time) {
+        let resize = self.next_resize(submitted_seq).map(|(due, _)| due);
+        let due = resize.into_iter().chain(self.end_of_phase(submitted_seq)).min();
+        self.jobs.set_timer(submitted_seq, due.map(|due| due.max(now)));
+    }
+
+    /// The next recorded resize of a diverged workload, with when it is due. `None` while its work does not get there.
+    fn next_resize(&self, submitted_seq: Seq) -> Option<(Time, &'a PodCounts)> {
+        let job = self.jobs.get(submitted_seq)?;
+        let own = self.engine.state().workload(&job.own_name)?;
+        let (work, counts) = self.recorded.of(submitted_seq).resizes.get(job.resizes)?;
+        (job.is_running || *work <= job.work_done).then(|| (own.since + (*work - job.work_done), counts))
+    }
+
+    /// When a diverged workload finishes or releases its quota, if its owner would do either.
+    fn end_of_phase(&self, submitted_seq: Seq) -> Option<Time> {
+        let job = self.jobs.get(submitted_seq)?;
+        let own = self.engine.state().workload(&job.own_name)?;
         let behaviour = self.recorded.of(submitted_seq);
         let delay = match (own.phase(), behaviour.end) {
             (Phase::Admitted, RecordedEnd::Completed(_)) => Some(behaviour.work - job.work_done),
@@ -282,7 +325,7 @@ impl<'a> Fork<'a> {
             },
             _ => None,
         };
-        self.jobs.set_timer(submitted_seq, delay.map(|delay| (own.since + delay).max(now)));
+        delay.map(|delay| own.since + delay)
     }
 }
 

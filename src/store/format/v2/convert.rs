@@ -3,7 +3,7 @@
 use super::{SubmissionOption, VictimWork, events::Event};
 use crate::{
     model::{
-        self, LevelDemand, LevelName, LocalQueueKey, Millis, ObjectKey, PoolName, QueueName, ResourceName,
+        self, LevelDemand, LevelName, LocalQueueKey, Millis, ObjectKey, PodSetName, PoolName, QueueName, ResourceName,
         RulesVersion, Seq, Time, TokenName, UsageIntegral, VictimEvidence, WorkloadKey,
     },
     store::format::{
@@ -31,6 +31,17 @@ impl<'a> From<&'a model::Event> for Event<'a> {
             Model::ObjectDeleted { object } => Self::ObjectDeleted { kind: object.kind.into(), name: &object.name },
             Model::RulesUpgraded { rules } => Self::RulesUpgraded { rules: rules.0 },
             Model::WorkloadCheckpointed { attempt, .. } => Self::Checkpointed { workload, attempt: *attempt },
+            Model::WorkloadResized { counts, admission, .. } => Self::Resized {
+                workload,
+                counts: counts.iter().map(|(pod_set, count)| (pod_set.as_str(), *count)).collect(),
+                admission: admission.as_ref().map(Into::into),
+            },
+            Model::WorkloadWithheld { reason, .. } => {
+                Self::Withheld { workload, reason: reason.as_deref().map(Into::into) }
+            }
+            Model::WaitReported { reason, .. } => {
+                Self::WaitReported { workload, reason: reason.as_deref().map(Into::into) }
+            }
             Model::WorkloadSubmitted { submission, priority } => Self::Submitted {
                 submission: (&**submission).into(),
                 priority: *priority,
@@ -106,6 +117,17 @@ impl TryFrom<Event<'_>> for model::Event {
             Event::RulesUpgraded { rules } => Self::RulesUpgraded { rules: RulesVersion(rules) },
             Event::Checkpointed { workload, attempt } => {
                 Self::WorkloadCheckpointed { workload: WorkloadKey::trusted(workload), attempt }
+            }
+            Event::Resized { workload, counts, admission } => Self::WorkloadResized {
+                workload: WorkloadKey::trusted(workload),
+                counts: counts.into_iter().map(|(pod_set, count)| (PodSetName::trusted(pod_set), count)).collect(),
+                admission: admission.map(Into::into),
+            },
+            Event::Withheld { workload, reason } => {
+                Self::WorkloadWithheld { workload: WorkloadKey::trusted(workload), reason: reason.map(Into::into) }
+            }
+            Event::WaitReported { workload, reason } => {
+                Self::WaitReported { workload: WorkloadKey::trusted(workload), reason: reason.map(Into::into) }
             }
             Event::Submitted { submission, priority, options } => Self::WorkloadSubmitted {
                 submission: SubmissionOption::complete(submission.try_into()?, &options),

@@ -112,4 +112,18 @@ pub enum Event<'a> {
         interrupted: Vec<QuotaNodeKey<'a>>,
         skipped: Vec<QuotaNodeKey<'a>>,
     },
+    Resized {
+        workload: &'a str,
+        counts: Vec<(&'a str, u32)>,
+        admission: Option<Admission<'a>>,
+    },
+    /// The reason is owned, because JSON cannot lend a text that has escapes.
+    Withheld {
+        workload: &'a str,
+        reason: Option<String>,
+    },
+    WaitReported {
+        workload: &'a str,
+        reason: Option<String>,
+    },
 }
