@@ -255,7 +255,9 @@ fn a_long_settling_goes_on_in_later_entries_which_replay_exactly() {
     let sweep = (0..WAITING).map(|n| job(&format!("a/w{n}"), 1, json!({})));
     let jobs: Vec<Value> = [job("a/all", WAITING, json!({}))].into_iter().chain(sweep).collect();
     let objects = lab(0, &[("a", WAITING)], &[]);
-    let daemon = sandbox.serve_past(&json!({"steps": [{"at": "0s", "apply": objects, "submit": jobs}]}));
+    let scenario = json!({"steps": [{"at": "0s", "apply": objects, "submit": jobs}]});
+    sandbox.write("scenario.json", scenario.to_string()).run(&["simulate", "scenario.json", "--data", "data"]).ok();
+    let daemon = sandbox.serve(&["--allow-time-jump"]);
 
     daemon.post("/v1/workloads/a/all/finish", "");
     eventually("the whole sweep runs", || daemon.phase(&format!("a/w{}", WAITING - 1)) == "Admitted");

@@ -59,7 +59,8 @@ pub fn backlog(seed: u64, steps: usize) -> Value {
     objects.extend((0..queues * 2).map(|local| random.local_queue(local)));
     random.story(objects, steps, |random| {
         let mut step = random.step();
-        step["submit"] = (0..random.rng.usize(..12)).map(|_| random.uneven_job()).collect();
+        let more: Vec<Value> = (0..random.rng.usize(..10)).map(|_| random.uneven_job()).collect();
+        step["submit"].as_array_mut().unwrap().extend(more);
         if random.one_in(3) {
             let change = random.small_change();
             step["apply"] = json!([change]);
