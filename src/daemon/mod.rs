@@ -247,6 +247,11 @@ impl Daemon {
 
 /// Leadership of a shared log. A daemon with a log of its own is always the leader.
 impl Daemon {
+    /// Whether the log is in a database, where other daemons may lead it.
+    pub fn shares_its_log(&self) -> bool {
+        self.writer.as_ref().is_some_and(|writer| writer.replica_status.is_some())
+    }
+
     /// Whether this daemon was the leader when it last heard from the database. [`Self::confirm_leadership`] asks again.
     pub fn is_leader(&self) -> bool {
         self.writer.is_some() && self.replica_status().is_none_or(|status| status.borrow().role == ReplicaRole::Leader)

@@ -1,20 +1,18 @@
-//! Connects fairlog to a Kubernetes cluster, in one of two roles.
+//! Connects fairlog to a Kubernetes cluster that runs Kueue, in one of two roles.
 //!
 //! - `record` logs what Kueue decides, and changes nothing on the cluster.
-//! - `schedule` takes Kueue's place, and starts and stops Jobs.
+//! - `schedule` does the same, and takes the decisions itself in the trees that are handed over.
 //!
 //! Both reach the API server through `client`, and read Kueue's objects through `observation`.
 
 mod client;
-#[allow(dead_code, reason = "the scheduler for Kueue is about to use it")]
 mod observation;
-#[allow(dead_code, unused_imports, reason = "the scheduler for Kueue is about to use it")]
 mod record;
 mod schedule;
 
 pub use client::Cluster;
 pub use record::{FileRecorder, Recorder};
-pub use schedule::Controller;
+pub use schedule::{ClusterSettings, Controller, Direction, HandOver, QueuePatch};
 
 use crate::{daemon::WriteError, review::ReviewError, store::StoreError};
 
@@ -34,14 +32,12 @@ pub enum KubeError {
         /// What went wrong.
         cause: String,
     },
-    /// Kueue is active on a cluster that fairlog was asked to schedule. The text gives the evidence.
-    #[error(
-        "Kueue schedules this cluster's Jobs ({0}), and two schedulers would fight over them; stop Kueue and delete its Workloads, or use `fairlog kube record`"
-    )]
-    KueueRuns(String),
+    /// The name that was given picks no single tree of quota. The text says what to do.
+    #[error("{0}")]
+    NoSuchTree(String),
     /// A daemon with another log holds the leader lease, whose name is given.
     #[error(
-        "a fairlog with another log schedules this cluster, and holds the Lease {0}; stop it and wait 30s, or share its log with --log"
+        "a fairlog with another log schedules this cluster, and holds the Lease {0}; stop it, or share its log with --log"
     )]
     AnotherLog(String),
     /// A request to the API server failed.

@@ -15,8 +15,6 @@ pub(crate) enum ApiKind {
     Lease,
     LimitRange,
     RuntimeClass,
-    PriorityClass,
-    Job,
     Pod,
     Event,
 }
@@ -31,8 +29,6 @@ impl ApiKind {
             Self::Lease => "Lease",
             Self::LimitRange => "LimitRange",
             Self::RuntimeClass => "RuntimeClass",
-            Self::PriorityClass => "PriorityClass",
-            Self::Job => "Job",
             Self::Pod => "Pod",
             Self::Event => "Event",
         }
@@ -63,12 +59,14 @@ pub(crate) struct Collection {
     pub name: Option<String>,
     /// Narrows the collection to the objects that have this label, with any value.
     pub label: Option<&'static str>,
+    /// Narrows the collection by a field selector.
+    pub fields: Option<&'static str>,
 }
 
 impl Collection {
     /// Kueue's Workloads.
     pub const WORKLOADS: Self = Self::kueue(ApiKind::Workload, "workloads");
-    /// The Leases with which Kueue and fairlog each show that they are running.
+    /// The Leases, of which one says which log schedules the cluster.
     pub const LEASES: Self = Self::v1("coordination.k8s.io", ApiKind::Lease, "leases");
     /// The cluster's pods.
     pub const PODS: Self = Self::v1("", ApiKind::Pod, "pods");
@@ -87,12 +85,12 @@ impl Collection {
 
     /// All objects of a kind whose only API version is `v1`. The core group's name is empty.
     pub const fn v1(group: &'static str, kind: ApiKind, plural: &'static str) -> Self {
-        Self { kind, plural, group, versions: &["v1"], namespace: None, name: None, label: None }
+        Self { kind, plural, group, versions: &["v1"], namespace: None, name: None, label: None, fields: None }
     }
 
     const fn kueue(kind: ApiKind, plural: &'static str) -> Self {
         let versions = &["v1beta2", "v1beta1", "v1alpha1"];
-        Self { kind, plural, group: "kueue.x-k8s.io", versions, namespace: None, name: None, label: None }
+        Self { kind, plural, group: "kueue.x-k8s.io", versions, namespace: None, name: None, label: None, fields: None }
     }
 
     /// A single ConfigMap.
@@ -118,7 +116,7 @@ impl Collection {
 
     /// The field selector for a list or a watch.
     pub(super) fn field_selector(&self) -> Option<String> {
-        self.name.as_ref().map(|name| format!("metadata.name={name}"))
+        self.name.as_ref().map(|name| format!("metadata.name={name}")).or(self.fields.map(String::from))
     }
 
     /// The label selector for a list or a watch.

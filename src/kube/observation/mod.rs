@@ -19,7 +19,7 @@ use crate::model::{
 };
 
 /// The key under which Kueue's ConfigMap holds the Configuration.
-const CONFIGURATION_KEY: &str = "controller_manager_config.yaml";
+pub(super) const CONFIGURATION_KEY: &str = "controller_manager_config.yaml";
 /// The most items that are read of any list in an object.
 const MAX_ITEMS: usize = 1000;
 

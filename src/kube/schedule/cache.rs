@@ -1,178 +1,241 @@
-//! The cluster as its watches last showed it.
+//! The scheduler's copy of the cluster, and which of its Workloads need a look.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
-use kube::api::DynamicObject;
-use serde_json::{Value, json};
+use serde_json::Value;
+use uuid::Uuid;
 
 use super::{
-    job::{JobRef, PodDefaults, job_kind_named, job_kind_of},
-    leader_lease::LiveLease,
+    annotations,
+    objects::ClusterObjects,
+    pod_defaults::PodDefaults,
+    pods::{PodObject, Pods},
+    reconcile::{OnCluster, Step, reconcile},
+    request,
 };
 use crate::{
     kube::{
-        KubeError, Result,
-        client::{ApiKind, FromApiObject},
-        observation::{Observation, ObservedResource},
+        client::{ApiKind, WatchUpdate},
+        observation::{KueueWorkload, Observation, ObservedResource},
+        record::ClusterUpdate,
     },
-    model::{Kind, Object, ObjectKey, Objects, WorkloadKey},
+    model::{Phase, WorkloadKey},
+    state::{State, Workload},
 };
 
-/// The controller's copy of what it watches. It can lag behind the cluster.
+/// On a new slice of an elastic job: the Workload that it is to replace.
+const REPLACEMENT_FOR: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
+
+/// One Workload as the cluster last showed it.
+pub(super) struct CachedWorkload {
+    pub raw: Arc<Value>,
+    pub workload: KueueWorkload,
+    pub is_deleted: bool,
+    /// Whether it came in a list, so that anything may have happened to it unseen.
+    was_listed: bool,
+    /// The attempt in the log that the cluster is known to have admitted.
+    pub written_attempt: Option<u32>,
+    pub write: WriteState,
+}
+
+/// Where the last write of a Workload's status stands. No step is taken on a copy that may lack that write.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum WriteState {
+    #[default]
+    Seen,
+    UnderWay,
+    /// The watch has yet to bring this resource version, or a later one.
+    Unseen(u64),
+}
+
+impl CachedWorkload {
+    /// Whether this copy has fairlog's last write.
+    pub fn is_current(&self) -> bool {
+        match self.write {
+            WriteState::Seen => true,
+            WriteState::UnderWay => false,
+            WriteState::Unseen(version) => self.is_deleted || resource_version(&self.raw) >= version,
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.is_deleted || self.workload.finished.is_some()
+    }
+}
+
+/// An object's resource version. Those of one kind are numbers that only grow.
+pub(super) fn resource_version(object: &Value) -> u64 {
+    object["metadata"]["resourceVersion"].as_str().and_then(|version| version.parse().ok()).unwrap_or(0)
+}
+
+/// All that the scheduler knows of the cluster.
 #[derive(Default)]
 pub(super) struct ClusterCache {
-    /// The jobs that have a queue label and have not ended, by the keys of their workloads.
-    pub jobs: BTreeMap<WorkloadKey, Value>,
-    /// The queues, flavors and other objects that describe quota.
-    pub objects: Objects,
-    /// The kinds of `objects` that the cluster serves. It lacks Kueue's kinds unless their CRDs are installed.
-    pub served_kinds: BTreeSet<Kind>,
-    pub pod_defaults: PodDefaults,
-    /// Each object and field for which a warning has been given, so that none is given twice.
-    warned: BTreeSet<(ObjectKey, String)>,
-}
-
-/// What has changed, on the cluster or in the log, since the controller's last pass.
-#[derive(Default)]
-pub(super) struct DirtySet {
-    pub jobs: BTreeSet<WorkloadKey>,
-    /// Whether any object that describes quota has changed.
-    pub objects: bool,
-}
-
-impl FromApiObject for Value {
-    fn from_api_object(mut object: DynamicObject) -> Option<Self> {
-        // The controller does not read these, and they are much of an object's size.
-        object.metadata.managed_fields = None;
-        Some(json!(object))
-    }
+    pub objects: ClusterObjects,
+    /// The Workloads that have not ended, and those whose end the scheduler has yet to log.
+    pub workloads: HashMap<Uuid, CachedWorkload>,
+    /// The Workloads that the recorder leaves to the scheduler.
+    pub scheduled: HashSet<Uuid>,
+    /// The Workloads that may need a step.
+    pub dirty: BTreeSet<Uuid>,
+    pods: Pods,
+    pod_defaults: PodDefaults,
+    /// The victims that have pods left.
+    awaiting_pods: HashSet<Uuid>,
+    /// For each slice of an elastic job that is to be replaced, the new slice.
+    replacements: HashMap<Uuid, Uuid>,
 }
 
 impl ClusterCache {
-    /// The `creationTimestamp` of a job that has not ended.
-    pub fn job_creation_timestamp(&self, key: &WorkloadKey) -> Option<&str> {
-        self.jobs.get(key)?["metadata"]["creationTimestamp"].as_str()
+    /// Takes in the recorder's first list, and rewrites it as the log should have it.
+    pub fn amend_listed(&mut self, listed: &mut [Observation]) {
+        self.objects.amend_listed(listed);
+        self.replace_workloads(listed);
     }
 
-    /// Takes in an added or modified object. Fails if the object shows that Kueue is active.
-    pub fn insert(&mut self, kind: ApiKind, object: Value, dirty: &mut DirtySet) -> Result<()> {
-        match kind {
-            ApiKind::Job => self.insert_job(kind, object, dirty),
-            ApiKind::Object(_) => self.insert_object(object, dirty),
-            ApiKind::LimitRange | ApiKind::RuntimeClass | ApiKind::PriorityClass => {
-                self.pod_defaults.insert(kind, object);
+    /// Takes in the recorder's updates, and rewrites them as the log should have them. Returns whether any object has
+    /// changed.
+    pub fn amend_updates(&mut self, updates: &mut Vec<ClusterUpdate>) -> bool {
+        let has_changed_objects = self.objects.amend_updates(updates);
+        for (kind, update) in updates {
+            match update {
+                WatchUpdate::Changed(observation) => self.insert(observation, false),
+                WatchUpdate::Deleted(observation) => self.insert(observation, true),
+                WatchUpdate::Relisted(listed) if *kind == ApiKind::Workload => self.replace_workloads(listed),
+                WatchUpdate::Relisted(_) | WatchUpdate::Disconnected { .. } | WatchUpdate::Reconnected => {}
             }
-            ApiKind::Lease => check_kueue_lease(&object)?,
-            ApiKind::Workload => check_kueue_workload(&object)?,
-            ApiKind::ConfigMap | ApiKind::Pod | ApiKind::Event => {}
         }
-        Ok(())
+        if has_changed_objects {
+            self.mark_all_dirty();
+        }
+        has_changed_objects
     }
 
-    /// Takes in the deletion of an object.
-    pub fn remove(&mut self, kind: ApiKind, object: Value, dirty: &mut DirtySet) {
-        match kind {
-            ApiKind::Job => {
-                if let Some(key) = JobRef::of_object(&object).workload_key() {
-                    self.jobs.remove(&key);
-                    dirty.jobs.insert(key);
+    fn insert(&mut self, observation: &mut Observation, is_deleted: bool) {
+        let (ObservedResource::Workload(workload), Some(raw)) = (&mut observation.resource, &observation.raw) else {
+            return;
+        };
+        let uid = workload.submission.uid;
+        let known = self.workloads.remove(&uid);
+        let cached = CachedWorkload {
+            raw: raw.clone(),
+            workload: (**workload).clone(),
+            is_deleted,
+            was_listed: known.as_ref().is_some_and(|known| known.was_listed),
+            written_attempt: known.as_ref().and_then(|known| known.written_attempt),
+            write: known.map(|known| known.write).unwrap_or_default(),
+        };
+        let is_scheduled = self.scheduled.contains(&uid);
+        // The recorder logs the submission of every Workload.
+        if !is_scheduled && self.objects.handed_over_queue(&workload.submission).is_some() {
+            request::amend(workload, raw, &self.pod_defaults, &self.objects);
+        }
+        if is_scheduled || !cached.has_ended() {
+            self.workloads.insert(uid, cached);
+            self.dirty.insert(uid);
+        }
+        self.dirty.extend(self.replacements.remove(&uid));
+    }
+
+    fn replace_workloads(&mut self, listed: &mut [Observation]) {
+        for cached in self.workloads.values_mut() {
+            cached.is_deleted = true;
+        }
+        listed.iter_mut().for_each(|observation| self.insert(observation, false));
+        self.workloads.retain(|uid, cached| !cached.is_deleted || self.scheduled.contains(uid));
+        for cached in self.workloads.values_mut() {
+            cached.was_listed = true;
+        }
+        self.mark_all_dirty();
+    }
+
+    /// Takes in an update of a pod, a LimitRange or a RuntimeClass.
+    pub fn update_pod_objects(&mut self, kind: ApiKind, update: WatchUpdate<PodObject>) {
+        let objects = match update {
+            WatchUpdate::Changed(object) => vec![object],
+            WatchUpdate::Deleted(object) => {
+                match object {
+                    PodObject::Pod(pod) => self.pods.remove(&pod),
+                    PodObject::Defaults(object) => self.pod_defaults.remove(kind, &object),
                 }
+                Vec::new()
             }
-            ApiKind::Object(_) => {
-                if let Some((object, _)) = read_object(object) {
-                    self.objects.remove(&object.key);
-                    dirty.objects = true;
+            WatchUpdate::Relisted(objects) => {
+                match kind {
+                    ApiKind::Pod => self.pods = Pods::default(),
+                    _ => self.pod_defaults.remove_all(kind),
                 }
+                objects
             }
-            ApiKind::LimitRange | ApiKind::RuntimeClass | ApiKind::PriorityClass => {
-                self.pod_defaults.remove(kind, &object);
-            }
-            ApiKind::Lease | ApiKind::Workload | ApiKind::ConfigMap | ApiKind::Pod | ApiKind::Event => {}
-        }
-    }
-
-    /// Replaces all objects of a kind with those of a list. Fails if one of them shows that Kueue is active.
-    pub fn replace_all(&mut self, kind: ApiKind, objects: Vec<Value>, dirty: &mut DirtySet) -> Result<()> {
-        self.remove_all(kind, dirty);
-        if let ApiKind::Object(kind) = kind {
-            self.served_kinds.insert(kind);
-        }
+            WatchUpdate::Disconnected { .. } | WatchUpdate::Reconnected => return,
+        };
         for object in objects {
-            self.insert(kind, object, dirty)?;
-        }
-        Ok(())
-    }
-
-    fn remove_all(&mut self, kind: ApiKind, dirty: &mut DirtySet) {
-        match kind {
-            ApiKind::Job => {
-                let removed = self.jobs.extract_if(.., |_, job| job["kind"] == kind.as_str());
-                dirty.jobs.extend(removed.map(|(key, _)| key));
-            }
-            ApiKind::Object(kind) => {
-                let keys: Vec<ObjectKey> = self.objects.of_kind(kind).map(|object| object.key.clone()).collect();
-                for key in &keys {
-                    self.objects.remove(key);
-                }
-                dirty.objects = true;
-            }
-            ApiKind::LimitRange | ApiKind::RuntimeClass | ApiKind::PriorityClass => self.pod_defaults.remove_all(kind),
-            ApiKind::Lease | ApiKind::Workload | ApiKind::ConfigMap | ApiKind::Pod | ApiKind::Event => {}
-        }
-    }
-
-    fn insert_job(&mut self, kind: ApiKind, job: Value, dirty: &mut DirtySet) {
-        let Some(job_kind) = job_kind_of(kind) else { return };
-        let Some(key) = JobRef::of_object(&job).workload_key() else { return };
-        dirty.jobs.insert(key.clone());
-        if job_kind.status(&job).outcome.is_none() {
-            self.jobs.insert(key, job);
-        } else {
-            self.jobs.remove(&key);
-        }
-    }
-
-    fn insert_object(&mut self, object: Value, dirty: &mut DirtySet) {
-        let Some((object, not_modelled)) = read_object(object) else { return };
-        for field in not_modelled {
-            if self.warned.insert((object.key.clone(), field.clone())) {
-                tracing::warn!(object = %object.key, field, "this is not honoured");
+            match object {
+                PodObject::Pod(pod) => self.pods.insert(pod),
+                PodObject::Defaults(object) => self.pod_defaults.insert(kind, object),
             }
         }
-        self.objects.insert(object);
-        dirty.objects = true;
+        if kind == ApiKind::Pod { self.dirty.extend(self.awaiting_pods.drain()) } else { self.mark_all_dirty() }
     }
-}
 
-/// Reads an object that describes quota, and returns it with the fields that were left out.
-fn read_object(object: Value) -> Option<(Object, Vec<String>)> {
-    let observation = Observation::from_api_object(serde_json::from_value(object).ok()?)?;
-    match observation.resource {
-        ObservedResource::Object(observed) => Some((observed.object, observation.not_modelled)),
-        ObservedResource::Workload(_) => None,
+    fn mark_all_dirty(&mut self) {
+        self.dirty.extend(self.workloads.keys().chain(&self.scheduled));
     }
-}
 
-/// Fails if Kueue has lately renewed its leader lease.
-fn check_kueue_lease(lease: &Value) -> Result<()> {
-    let Some(LiveLease { renewed_at, .. }) = LiveLease::read(lease) else { return Ok(()) };
-    Err(KubeError::KueueRuns(format!("it renewed the Lease {} at {renewed_at}", namespaced_name(lease))))
-}
+    /// The next step for a workload that fairlog schedules. Returns `None` while the last write is not yet seen.
+    pub fn next_step(&mut self, state: &State, logged: &Workload) -> Option<Step> {
+        let uid = logged.submission.uid;
+        let cached = self.workloads.get(&uid);
+        if cached.is_some_and(|cached| !cached.is_current()) {
+            return None;
+        }
+        let has_pods = self.pods.any_of(logged.key(), cached.map(|cached| &*cached.raw));
+        let mut workload = cached.map(|cached| cached.workload.clone());
+        if let (Some(workload), Some(cached)) = (&mut workload, cached) {
+            request::amend(workload, &cached.raw, &self.pod_defaults, &self.objects);
+        }
+        let replaced = cached.and_then(|cached| self.replaced_slice(state, cached));
+        let on_cluster = OnCluster {
+            workload: workload.as_ref(),
+            is_deleted: cached.is_none_or(|cached| cached.is_deleted),
+            has_pods,
+            was_listed: cached.is_some_and(|cached| cached.was_listed),
+            written_attempt: cached.and_then(|cached| cached.written_attempt),
+            replaces: replaced.and_then(|replaced| replaced.workload.reservation.as_ref()).map(|held| &*held.admission),
+        };
+        let step = reconcile(logged, &on_cluster);
 
-/// Fails if a Kueue Workload is unfinished, and belongs to a kind of job that fairlog schedules.
-fn check_kueue_workload(workload: &Value) -> Result<()> {
-    let mut owners = workload["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-    let belongs_to_a_job = owners.any(|owner| owner["kind"].as_str().and_then(job_kind_named).is_some());
-    let mut conditions = workload["status"]["conditions"].as_array().into_iter().flatten();
-    let is_finished = conditions.any(|condition| condition["type"] == "Finished" && condition["status"] == "True");
-    if belongs_to_a_job && !is_finished {
-        return Err(KubeError::KueueRuns(format!("it has made the Workload {}", namespaced_name(workload))));
+        if let Some(replaced) = replaced.map(|replaced| replaced.workload.submission.uid) {
+            self.replacements.insert(replaced, uid);
+        }
+        if step.phase == Phase::Stopping && has_pods {
+            self.awaiting_pods.insert(uid);
+        }
+        if let Some(cached) = self.workloads.get_mut(&uid) {
+            cached.was_listed = false;
+            cached.written_attempt = step.written_attempt;
+        }
+        Some(step)
     }
-    Ok(())
-}
 
-fn namespaced_name(object: &Value) -> String {
-    let namespace = object["metadata"]["namespace"].as_str().unwrap_or_default();
-    let name = object["metadata"]["name"].as_str().unwrap_or_default();
-    format!("{namespace}/{name}")
+    /// The running slice that a Workload is to replace, if it is a new slice of an elastic job.
+    fn replaced_slice(&self, state: &State, slice: &CachedWorkload) -> Option<&CachedWorkload> {
+        let key: WorkloadKey = annotations::value(&slice.raw, REPLACEMENT_FOR)?.parse().ok()?;
+        let replaced = self.workloads.get(&state.workload(&key)?.submission.uid)?;
+        (!replaced.has_ended() && replaced.workload.reservation.is_some()).then_some(replaced)
+    }
+
+    /// Leaves a Workload to the recorder again. Returns it as the cluster has it, unless it has been deleted.
+    pub fn give_back(&mut self, uid: Uuid) -> Option<KueueWorkload> {
+        self.scheduled.remove(&uid);
+        let cached = self.workloads.get(&uid)?;
+        let workload = (!cached.is_deleted).then(|| cached.workload.clone());
+        if cached.has_ended() {
+            self.workloads.remove(&uid);
+        }
+        workload
+    }
 }

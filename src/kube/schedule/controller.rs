@@ -1,252 +1,399 @@
-//! The control loop: takes in changes to the cluster and the log, and reconciles what they affect.
+//! The control loop. Each pass does this:
+//!
+//! 1. Log what the recorder makes of the cluster's updates. From here on the writer schedules nothing.
+//! 2. Take a step for each workload of a handed-over tree that has changed, on the cluster or in the log.
+//! 3. Log the facts of those steps, and begin their writes to the cluster.
+//! 4. Let the writer schedule again. Its decisions change the log, which begins the next pass.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures_util::future::join_all;
-use tokio::{sync::mpsc, task::block_in_place, time::timeout};
+use serde_json::Value;
+use tokio::{
+    sync::{Semaphore, mpsc, watch},
+    task::{JoinSet, block_in_place},
+    time::sleep,
+};
+use uuid::Uuid;
 
 use super::{
-    cache::{ClusterCache, DirtySet},
-    events,
-    job::{JOB_KINDS, PodDefaults, QUEUE_LABEL},
-    leader_lease,
-    objects::{self, SyncStatus},
-    reconcile::JobReconciler,
-    work_queue::{Requeue, WorkQueue},
+    cache::{ClusterCache, WriteState},
+    configuration,
+    events::{EventPoster, Notice},
+    leader_lease::{self, HeldUntil},
+    pod_defaults::PodDefaults,
+    pods::{PodObject, Pods},
+    reconcile::StatusChange,
+    status::{self, StatusPatch, Written},
+    waits::{self, WaitNotices},
 };
 use crate::{
-    daemon::{Daemon, wall},
+    daemon::{Daemon, WriteError, wall},
+    engine::ObservedEvents,
     kube::{
         KubeError, Result,
-        client::{ApiKind, Cluster, Collection, CollectionWatch, ListError, WatchUpdate},
+        client::{ApiKind, Cluster, CollectionWatch, WatchUpdate},
+        record::{ClusterUpdate, MAX_BATCH, Recorder, write_facts},
     },
-    model::{Object, ObjectKey, Seq, Time},
-    review::Cancel,
+    model::{Event, Kind, Object, Phase, PreemptionReason, Seq, WorkloadKey},
+    render::sentences,
+    review::{self, Cancel, Review},
+    state::{Workload, WorkloadStatus},
 };
 
-/// The name of Kueue's leader lease.
-const KUEUE_LEASE: &str = "c1f6bfd2.kueue.x-k8s.io";
-/// The most watch updates that are taken in between two passes.
-const MAX_BATCH: usize = 1024;
-const MAX_CONCURRENT_RECONCILES: usize = 32;
-/// How often an idle controller looks for requeued jobs that have become due.
-const IDLE_TICK: Duration = Duration::from_millis(100);
-/// After this long, a pass stops working off a backlog, so that watch updates are taken in.
-const MAX_PASS_TIME: Duration = Duration::from_millis(500);
-/// The time allowed for reconciling one job, or for renewing the leader lease.
-const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-const RETRY_DELAY: Duration = Duration::from_secs(1);
-const LEASE_RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
-const OBJECTS_RETRY_DELAY: Duration = Duration::from_secs(5);
+const MAX_CONCURRENT_WRITES: usize = 16;
+const TICK: Duration = Duration::from_millis(250);
+/// Waits are explained only while fewer Events than this are in line, and so never faster than they can be posted.
+const MAX_WAITING_EVENTS: usize = 40;
 
-/// Starts and stops a cluster's jobs as the log decides. Call `list`, and then `run`.
-pub struct Controller {
-    cluster: Cluster,
-    watches: Vec<CollectionWatch>,
-    /// The objects that were given with `-f`, which override the cluster's.
-    supplied: BTreeSet<ObjectKey>,
-    cache: ClusterCache,
-    dirty: DirtySet,
-    work_queue: WorkQueue,
-    /// When to try again to sync the objects, if the last try left some out of sync.
-    objects_retry_at: Option<Instant>,
-    lease_renewed_at: Option<Instant>,
-    /// The last event of the log that has been scanned for changes. It is `None` unless this daemon leads.
-    scanned_to: Option<Seq>,
+/// Which cluster to schedule, and how.
+#[derive(Clone)]
+pub struct ClusterSettings {
+    /// The connection to the API server.
+    pub cluster: Cluster,
+    /// The namespace and the name of Kueue's ConfigMap.
+    pub config_map: WorkloadKey,
+    /// A Configuration to put in force, if it differs from the one that was last given in this way.
+    pub configuration: Option<Object>,
 }
 
+/// A write to a Workload's status that has ended.
+struct EndedWrite {
+    uid: Uuid,
+    written: Written,
+    /// The attempt that the write was to admit, if it was an admission.
+    attempt: Option<u32>,
+    /// What to post if the write has succeeded.
+    notices: Vec<Notice>,
+}
+
+/// Records a cluster, and schedules its handed-over trees. Call `list`, then `catch_up`, then `run`.
+pub struct Controller {
+    settings: ClusterSettings,
+    recorder: Recorder,
+    cache: ClusterCache,
+    pod_watches: Vec<CollectionWatch>,
+    has_caught_up: bool,
+    must_check_configuration: bool,
+    /// The last event of the log whose workload has been marked as dirty.
+    scanned_to: Seq,
+    /// Whether the writer was last told to schedule.
+    is_scheduling: bool,
+    writes: JoinSet<EndedWrite>,
+    write_permits: Arc<Semaphore>,
+    waits: WaitNotices,
+    events: EventPoster,
+}
+
+/// Starting.
 impl Controller {
-    /// Lists all that the controller watches, and fails if Kueue is active. Kueue's CRDs need not be installed.
-    ///
-    /// `supplied` objects override the cluster's.
-    pub async fn list(cluster: Cluster, supplied: &[Object]) -> Result<Self> {
-        let mut watches = Vec::new();
+    /// Lists all that the controller watches.
+    pub async fn list(settings: ClusterSettings) -> Result<Self> {
+        let cluster = &settings.cluster;
+        let config_map = (settings.config_map.namespace(), settings.config_map.name());
+        let recorder = Recorder::list_all(cluster.clone(), config_map).await?;
         let mut cache = ClusterCache::default();
-        let mut dirty = DirtySet::default();
-        for collection in watched_collections() {
-            match cluster.list(&collection).await {
-                Ok(listing) => {
-                    cache.replace_all(collection.kind, listing.items, &mut dirty)?;
-                    watches.push(CollectionWatch { collection, position: listing.position });
-                }
-                Err(ListError::NotInstalled) => tracing::info!("the cluster has no CRD for {}", collection.plural),
-                Err(error) => return Err(cluster.list_failure(&collection, &error)),
-            }
+        let mut pod_watches = Vec::new();
+        for collection in PodDefaults::COLLECTIONS.into_iter().chain([Pods::COLLECTION]) {
+            let listing = cluster.list(&collection).await.map_err(|error| cluster.list_failure(&collection, &error))?;
+            cache.update_pod_objects(collection.kind, WatchUpdate::Relisted(listing.items));
+            pod_watches.push(CollectionWatch { collection, position: listing.position });
         }
         Ok(Self {
-            cluster,
-            watches,
-            supplied: supplied.iter().map(|object| object.key.clone()).collect(),
+            events: EventPoster::start(cluster.clone()),
+            settings,
+            recorder,
             cache,
-            dirty,
-            work_queue: WorkQueue::default(),
-            objects_retry_at: None,
-            lease_renewed_at: None,
-            scanned_to: None,
+            pod_watches,
+            has_caught_up: false,
+            must_check_configuration: true,
+            scanned_to: Seq(0),
+            is_scheduling: false,
+            writes: JoinSet::new(),
+            write_permits: Arc::new(Semaphore::new(MAX_CONCURRENT_WRITES)),
+            waits: WaitNotices::default(),
         })
     }
 
-    /// Schedules the cluster until the daemon stops, the log fails, or another scheduler turns out to be active.
-    pub async fn run(self, daemon: Arc<Daemon>) -> Result<()> {
-        let event_poster = tokio::spawn(events::post_decisions(self.cluster.clone(), daemon.clone()));
-        tokio::select! {
-            result = self.control_loop(&daemon) => result,
-            joined = event_poster => joined.map_err(|error| KubeError::Call(error.to_string()))?,
+    /// Returns the facts that bring a new or existing log up to what `list` found, but for the workloads that fairlog
+    /// already schedules. Those are left to the first pass.
+    pub fn catch_up(&mut self, review: &Review<'_>) -> review::Result<Vec<ObservedEvents>> {
+        let state = review.latest();
+        self.cache.scheduled = (state.workloads().iter())
+            .filter(|workload| !state.is_decided_by_kueue(workload))
+            .map(|workload| workload.submission.uid)
+            .collect();
+        self.cache.amend_listed(self.recorder.listed_mut());
+        for uid in self.cache.scheduled.clone() {
+            // The recorder dates an end by the cluster's own time, so that no run is billed for fairlog's downtime.
+            let has_finished = self.cache.workloads.get(&uid).is_some_and(|cached| cached.workload.finished.is_some());
+            if has_finished && state.workload_by_uid(uid).is_some_and(|workload| workload.phase() != Phase::Stopping) {
+                self.cache.give_back(uid);
+            } else {
+                self.recorder.tracker_mut().leave_workload(uid);
+            }
+        }
+        // A new log begins with Kueue's Configuration, under which its past was decided.
+        if state.seq() > Seq(0) {
+            self.recorder.tracker_mut().leave_configuration();
+        }
+        let facts = self.recorder.catch_up(review)?;
+        self.recorder.tracker_mut().leave_configuration();
+        self.scanned_to = state.seq();
+        self.has_caught_up = true;
+        Ok(facts)
+    }
+
+    /// Schedules whenever this daemon leads. Returns only if the log fails, or another log schedules the cluster.
+    pub async fn run(mut self, daemon: Arc<Daemon>) -> Result<()> {
+        loop {
+            while !daemon.is_leader() || !self.has_caught_up && daemon.confirm_leadership().await.is_err() {
+                sleep(TICK).await;
+            }
+            match self.lead(&daemon).await {
+                Ok(()) | Err(KubeError::Write(WriteError::NotLeader)) => {}
+                Err(KubeError::Write(WriteError::Stopping)) if daemon.shares_its_log() => {}
+                Err(error @ KubeError::List { .. }) => {
+                    tracing::warn!(%error, "this will be tried again");
+                    sleep(Duration::from_secs(2)).await;
+                }
+                Err(error) => return Err(error),
+            }
+            // Whoever leads in the meantime changes the log, so nothing that is known holds.
+            self.writes.abort_all();
+            self.has_caught_up = false;
         }
     }
 
-    async fn control_loop(mut self, daemon: &Daemon) -> Result<()> {
-        let (sender, mut receiver) = mpsc::channel(MAX_BATCH);
-        let mut log_changes = daemon.watchers.log();
-        for watch in self.watches.drain(..) {
-            tokio::spawn(watch.run(self.cluster.clone(), sender.clone()));
+    /// Runs passes for one term as the leader of the log.
+    async fn lead(&mut self, daemon: &Daemon) -> Result<()> {
+        if !self.has_caught_up {
+            *self = Self::list(self.settings.clone()).await?;
+            let facts = block_in_place(|| self.catch_up(&daemon.review(Cancel::default())?))?;
+            write_facts(daemon, facts).await?;
         }
-        let mut updates = Vec::new();
-        let mut disconnected_since = BTreeMap::<ApiKind, Time>::new();
-        loop {
-            let pause = self.run_pass(daemon).await?;
+        if let Some(supplied) = &self.settings.configuration
+            && let Some(fact) = block_in_place(|| configuration::from_file(&daemon.review(Cancel::default())?, supplied))?
+        {
+            write_facts(daemon, vec![fact]).await?;
+        }
+        // A failover must undo nothing.
+        self.settings.configuration = None;
+
+        // All daemons on one log, and all restored copies of it, count as the same holder.
+        let holder = format!("the log {:.16}", daemon.projections().log().chain_at(Seq::FIRST)?.to_string());
+        let (renewed, held_until) = watch::channel(Instant::now());
+        let cluster = self.settings.cluster.clone();
+        let mut lease = JoinSet::new();
+        lease.spawn(async move { leader_lease::keep(&cluster, &holder, renewed).await });
+        tokio::select! {
+            Some(ended) = lease.join_next() => Err(ended.unwrap_or_else(|error| KubeError::Call(error.to_string()))),
+            result = self.control_loop(daemon, held_until) => result,
+        }
+    }
+}
+
+/// The loop.
+impl Controller {
+    async fn control_loop(&mut self, daemon: &Daemon, mut held_until: HeldUntil) -> Result<()> {
+        let mut receiver = self.recorder.start_watches();
+        let (sender, mut pod_receiver) = mpsc::channel::<(ApiKind, WatchUpdate<PodObject>)>(MAX_BATCH);
+        for watch in self.pod_watches.drain(..) {
+            tokio::spawn(watch.run(self.settings.cluster.clone(), sender.clone()));
+        }
+        let mut log_changes = daemon.watchers.log();
+        while daemon.is_leader() {
+            while let Ok((kind, update)) = pod_receiver.try_recv() {
+                self.cache.update_pod_objects(kind, update);
+            }
+            while let Some(Ok(ended)) = self.writes.try_join_next() {
+                self.end_write(ended);
+            }
+            let mut updates = Vec::new();
             tokio::select! {
                 biased;
                 _ = receiver.recv_many(&mut updates, MAX_BATCH) => {}
-                _ = log_changes.changed() => {}
-                () = tokio::time::sleep(pause) => {}
+                Some((kind, update)) = pod_receiver.recv() => self.cache.update_pod_objects(kind, update),
+                Some(Ok(ended)) = self.writes.join_next() => self.end_write(ended),
+                Ok(()) = log_changes.changed() => {}
+                Ok(()) = held_until.changed() => {}
+                () = sleep(if self.cache.dirty.is_empty() || !self.is_scheduling { TICK } else { Duration::ZERO }) => {}
             }
-            for (kind, update) in updates.drain(..) {
-                match update {
-                    WatchUpdate::Changed(object) => self.cache.insert(kind, object, &mut self.dirty)?,
-                    WatchUpdate::Deleted(object) => self.cache.remove(kind, object, &mut self.dirty),
-                    WatchUpdate::Relisted(objects) => self.cache.replace_all(kind, objects, &mut self.dirty)?,
-                    WatchUpdate::Disconnected { since } => {
-                        disconnected_since.insert(kind, since);
-                    }
-                    WatchUpdate::Reconnected => {
-                        disconnected_since.remove(&kind);
-                    }
-                }
-            }
-            let lag = disconnected_since.values().min().map_or(0, |since| (wall() - *since).seconds() as i64);
-            daemon.counters.lag_seconds.set(lag);
-        }
-    }
-
-    /// Reconciles whatever is due, if this daemon leads. Returns how long the next pass may wait.
-    async fn run_pass(&mut self, daemon: &Daemon) -> Result<Duration> {
-        if !daemon.is_leader() {
-            self.scanned_to = None;
-            self.dirty = DirtySet::default();
-            return Ok(IDLE_TICK);
-        }
-        match self.renew_lease_if_due(daemon).await {
-            Ok(()) => {}
-            Err(KubeError::Call(cause)) => {
-                tracing::warn!(cause, "its Lease cannot be renewed, so no job is touched");
-                tokio::time::sleep(RETRY_DELAY).await;
-                return Ok(IDLE_TICK);
-            }
-            Err(error) => return Err(error),
-        }
-        block_in_place(|| self.scan_log(daemon))?;
-
-        let now = Instant::now();
-        let dirty = std::mem::take(&mut self.dirty);
-        if dirty.objects || self.objects_retry_at.is_some_and(|retry_at| retry_at <= now) {
-            self.sync_objects(daemon, now).await;
-        }
-        for key in dirty.jobs {
-            self.work_queue.add(key, now);
-        }
-        let due_count = self.reconcile_due_jobs(daemon, now).await;
-        Ok(if due_count == 0 { IDLE_TICK } else { Duration::ZERO })
-    }
-
-    async fn renew_lease_if_due(&mut self, daemon: &Daemon) -> Result<()> {
-        if self.lease_renewed_at.is_none_or(|renewed_at| renewed_at.elapsed() >= LEASE_RENEWAL_INTERVAL) {
-            with_timeout(leader_lease::acquire_or_renew(&self.cluster, daemon)).await?;
-            self.lease_renewed_at = Some(Instant::now());
+            let has_lease = Instant::now() < *held_until.borrow();
+            self.run_pass(daemon, updates, has_lease).await?;
         }
         Ok(())
     }
 
-    /// Marks as dirty what the log's new events concern. A daemon that has just become the leader marks everything.
-    fn scan_log(&mut self, daemon: &Daemon) -> Result<()> {
-        if self.scanned_to == Some(daemon.projections().log().head().seq) {
-            return Ok(());
+    async fn run_pass(&mut self, daemon: &Daemon, mut updates: Vec<ClusterUpdate>, has_lease: bool) -> Result<()> {
+        self.must_check_configuration |= self.cache.amend_updates(&mut updates);
+        for notice in self.cache.objects.notices.drain(..) {
+            tracing::warn!("{}: {}", notice.subject(), notice.message);
+            self.events.post([notice]);
         }
-        let review = daemon.review(Cancel::default())?;
+        let facts = self.recorder.facts_of(updates, daemon).await?;
+        let is_log_scanned = daemon.projections().log().head().seq == self.scanned_to;
+        let has_steps = has_lease && (!self.cache.dirty.is_empty() || !is_log_scanned || self.must_check_configuration);
+        if !facts.is_empty() || has_steps || has_lease != self.is_scheduling {
+            write_facts(daemon, facts).await?;
+            self.is_scheduling = false;
+            if has_lease {
+                self.schedule(daemon).await?;
+            }
+        }
+        if self.is_scheduling {
+            block_in_place(|| self.explain_waits(daemon))?;
+        }
+        Ok(())
+    }
+
+    /// Steps 2 to 4 of a pass.
+    async fn schedule(&mut self, daemon: &Daemon) -> Result<()> {
+        let facts = block_in_place(|| self.take_steps(&daemon.review(Cancel::default())?))?;
+        if !facts.is_empty() {
+            write_facts(daemon, facts).await?;
+        }
+        match daemon.schedule_handed_over_trees().await {
+            Ok(()) => self.is_scheduling = true,
+            // The next pass asks again.
+            Err(error @ (WriteError::Busy | WriteError::DiskFull)) => tracing::warn!(%error, "scheduling is held up"),
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// Takes a step for each dirty workload, and returns their facts. Nothing may be decided meanwhile.
+    fn take_steps(&mut self, review: &Review<'_>) -> review::Result<Vec<ObservedEvents>> {
+        self.scan_log(review)?;
         let state = review.latest();
-        let Some(scanned_to) = self.scanned_to.replace(state.seq()) else {
-            self.dirty.jobs.extend(state.workloads().iter().map(|workload| workload.key().clone()));
-            self.dirty.jobs.extend(self.cache.jobs.keys().cloned());
-            self.dirty.objects = true;
+        let mut facts = Vec::new();
+        if std::mem::take(&mut self.must_check_configuration) {
+            facts.extend(configuration::from_cluster(review, self.cache.objects.configuration())?);
+        }
+        let mut dirty: Vec<_> =
+            std::mem::take(&mut self.cache.dirty).into_iter().map(|uid| (state.workload_by_uid(uid), uid)).collect();
+        // Jobs start in the order in which they were admitted.
+        dirty.sort_by_key(|(logged, _)| logged.map(|logged| (logged.since, logged.submitted_seq)));
+        for (logged, uid) in dirty {
+            match logged.filter(|logged| !state.is_decided_by_kueue(logged)) {
+                Some(logged) => facts.extend(self.take_step(review, logged)?),
+                None if self.cache.scheduled.contains(&uid) => {
+                    self.waits.forget(uid);
+                    if self.cache.workloads.get(&uid).is_none_or(|cached| cached.is_current()) {
+                        let on_cluster = self.cache.give_back(uid);
+                        facts.extend(self.recorder.tracker_mut().take_back_workload(review, uid, on_cluster.as_ref())?);
+                    }
+                }
+                None => {}
+            }
+        }
+        Ok(facts)
+    }
+
+    /// Marks as dirty the workloads that the log's new events are about.
+    fn scan_log(&mut self, review: &Review<'_>) -> review::Result<()> {
+        let state = review.latest();
+        for entry in review.entries(self.scanned_to.next(), state.seq()) {
+            for (_, event) in &entry?.events {
+                let workload = event.workload().and_then(|key| state.workload(key));
+                self.cache.dirty.extend(workload.map(|workload| workload.submission.uid));
+                self.must_check_configuration |= event.object().is_some_and(|key| key.kind == Kind::Configuration);
+            }
+        }
+        self.scanned_to = state.seq();
+        Ok(())
+    }
+
+    fn take_step(&mut self, review: &Review<'_>, logged: &Workload) -> review::Result<Vec<ObservedEvents>> {
+        let uid = logged.submission.uid;
+        self.cache.scheduled.insert(uid);
+        self.recorder.tracker_mut().leave_workload(uid);
+        let Some(step) = self.cache.next_step(review.latest(), logged) else { return Ok(Vec::new()) };
+        match step.phase {
+            Phase::Pending if logged.phase() == Phase::Pending => self.waits.note(logged),
+            // The next pass finds it gone from the log, and gives it back to the recorder.
+            Phase::Finished => drop(self.cache.dirty.insert(uid)),
+            Phase::Pending | Phase::Admitted | Phase::Stopping => self.waits.forget(uid),
+        }
+        if let Some(change) = step.change {
+            self.begin_write(review, logged, change)?;
+        }
+        Ok(step.facts)
+    }
+
+    fn begin_write(&mut self, review: &Review<'_>, logged: &Workload, change: StatusChange) -> review::Result<()> {
+        let uid = logged.submission.uid;
+        let (Some(cached), Some(decision)) = (self.cache.workloads.get_mut(&uid), last_decision(logged)) else {
             return Ok(());
         };
-        for entry in review.entries(scanned_to.next(), state.seq()) {
-            for (_, event) in &entry?.events {
-                if let Some(key) = event.workload() {
-                    self.dirty.jobs.insert(key.clone());
-                }
-                self.dirty.objects |= event.object().is_some();
+        let Some(decision) = review.event(decision)? else { return Ok(()) };
+        let raw: &Value = &cached.raw;
+        let message = format!("{}. More: fairlog explain {}", sentences::event(decision.event()), logged.key());
+        let (patch, attempt, notices) = match change {
+            StatusChange::Admit(admission) => {
+                let patch = StatusPatch::admission(raw, &admission, logged.since, wall());
+                (patch, Some(logged.attempt), vec![Notice::normal(raw, "Admitted", message)])
+            }
+            StatusChange::Evict => {
+                let reason = match decision.event() {
+                    Event::WorkloadPreempted(preempted) => preempted.reason,
+                    _ => PreemptionReason::Other,
+                };
+                let patch = StatusPatch::preemption(raw, reason, &message, wall());
+                (patch, None, Notice::warning(raw, "Preempted", message).with_owners(raw))
+            }
+        };
+        cached.write = WriteState::UnderWay;
+        let (cluster, key, permits) = (self.settings.cluster.clone(), logged.key().clone(), self.write_permits.clone());
+        self.writes.spawn(async move {
+            let _permit = permits.acquire().await;
+            EndedWrite { uid, written: status::write(&cluster, &key, &patch).await, attempt, notices }
+        });
+        Ok(())
+    }
+
+    fn end_write(&mut self, EndedWrite { uid, written, attempt, notices }: EndedWrite) {
+        let Some(cached) = self.cache.workloads.get_mut(&uid) else { return };
+        cached.write = WriteState::Unseen(written.version);
+        match written.outcome {
+            Ok(()) => {
+                cached.written_attempt = attempt.or(cached.written_attempt);
+                self.events.post(notices);
+            }
+            Err(None) => {}
+            Err(Some(cause)) => {
+                let message = format!("fairlog could not write its decision, and will try again: {cause}");
+                self.events.post([Notice::warning(&cached.raw, "WriteFailed", message)]);
+            }
+        }
+        self.cache.dirty.insert(uid);
+    }
+
+    fn explain_waits(&mut self, daemon: &Daemon) -> Result<()> {
+        // Writes to Workloads go first.
+        while self.writes.is_empty()
+            && self.events.waiting() < MAX_WAITING_EVENTS
+            && let Some(uid) = self.waits.next_due()
+        {
+            let review = daemon.review(Cancel::default())?;
+            let state = review.latest();
+            if let Some(workload) = state.workload_by_uid(uid).filter(|workload| workload.phase() == Phase::Pending)
+                && let Some(cached) = self.cache.workloads.get(&uid)
+            {
+                self.events.post(waits::notices(state, review.now, workload, &cached.raw));
             }
         }
         Ok(())
     }
-
-    async fn sync_objects(&mut self, daemon: &Daemon, now: Instant) {
-        let status = objects::sync(daemon, &self.cache, &self.supplied).await.unwrap_or_else(|error| {
-            tracing::warn!(%error, "the queues could not be brought in line");
-            SyncStatus::Incomplete
-        });
-        self.objects_retry_at = match status {
-            SyncStatus::Complete => None,
-            SyncStatus::Incomplete => Some(now + OBJECTS_RETRY_DELAY),
-        };
-    }
-
-    /// Reconciles the jobs that are due, for at most about `MAX_PASS_TIME`. Returns how many were due.
-    ///
-    /// Jobs must be submitted in the order of their creation, so only those of the same second run concurrently.
-    async fn reconcile_due_jobs(&mut self, daemon: &Daemon, now: Instant) -> usize {
-        let due = self.work_queue.due(now, |key| self.cache.job_creation_timestamp(key));
-        let began = Instant::now();
-        let reconciler = JobReconciler { cluster: &self.cluster, daemon, cache: &self.cache };
-        for same_second in due.chunk_by(|job, next| job.created == next.created) {
-            for batch in same_second.chunks(MAX_CONCURRENT_RECONCILES) {
-                if began.elapsed() >= MAX_PASS_TIME {
-                    return due.len();
-                }
-                let reconciles =
-                    batch.iter().map(|job| with_timeout(reconciler.reconcile(&job.key, job.podless_attempt)));
-                let results = join_all(reconciles).await;
-                for (job, result) in batch.iter().zip(results) {
-                    match result {
-                        Ok(None) => self.work_queue.remove(&job.key),
-                        Ok(Some(requeue)) => self.work_queue.requeue(job.key.clone(), requeue),
-                        Err(error) => {
-                            tracing::warn!(workload = %job.key, %error, "this will be tried again");
-                            self.work_queue.requeue(job.key.clone(), Requeue::after(RETRY_DELAY));
-                        }
-                    }
-                }
-            }
-        }
-        due.len()
-    }
 }
 
-/// What the controller lists and watches. Kueue's Lease and Workloads are watched only to notice that Kueue is active.
-fn watched_collections() -> Vec<Collection> {
-    let kueue_lease = Collection { name: Some(KUEUE_LEASE.into()), ..Collection::LEASES };
-    let mut collections = vec![kueue_lease, Collection::WORKLOADS];
-    collections.extend(Collection::OBJECTS);
-    collections.extend(PodDefaults::COLLECTIONS);
-    collections.extend(JOB_KINDS.map(|kind| Collection { label: Some(QUEUE_LABEL), ..kind.collection() }));
-    collections
-}
-
-async fn with_timeout<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(CALL_TIMEOUT, call).await.unwrap_or_else(|_| Err(KubeError::Call("the API server does not answer".into())))
+/// The event that admitted or evicted a workload, if it holds quota.
+fn last_decision(workload: &Workload) -> Option<Seq> {
+    match workload.status {
+        WorkloadStatus::Admitted { decision, .. } => Some(decision),
+        WorkloadStatus::Stopping { eviction, .. } => Some(eviction),
+        WorkloadStatus::Waiting | WorkloadStatus::Claiming { .. } => None,
+    }
 }

@@ -1,107 +1,288 @@
-//! Copies the cluster's queues, flavors and other objects into the log.
+//! The cluster's queues, flavors and other objects, and which of its trees are handed over.
+//!
+//! A ClusterQueue is *offered* if it has fairlog's annotation and Kueue holds it. A tree is *handed over* if all its queues
+//! are offered. The log then has them without the hold, which is meant only for Kueue.
 
-use std::collections::BTreeSet;
-
-use tokio::task::block_in_place;
-
-use super::{cache::ClusterCache, origin};
-use crate::{
-    daemon::{Daemon, WriteError},
-    engine::ObjectChanges,
-    kube::Result,
-    model::{Kind, ObjectKey, Objects, Seq},
-    review::{Cancel, Review},
-    store::{
-        StoreError,
-        projections::{Direction, IndexTerm},
-    },
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
 
-/// Whether the log's objects are known to match the cluster's.
-pub(super) enum SyncStatus {
-    Complete,
-    /// Some may still differ, so the sync must be run again.
-    Incomplete,
+use serde_json::Value;
+
+use super::{
+    annotations::{self, HOLD, SCHEDULE},
+    events::Notice,
+};
+use crate::{
+    kube::{
+        client::{ApiKind, WatchUpdate},
+        observation::{CONFIGURATION_KEY, Observation, ObservedResource},
+        record::ClusterUpdate,
+    },
+    model::{
+        Kind, Object, ObjectKey, Objects, QueueName, QuotaNodeKey, ResourceName, Spec, StopPolicy, Submission,
+        parse::{Field, ProblemReport, documents},
+    },
+    render::words::some_of,
+    state::MAX_TREE_DEPTH,
+};
+
+/// The fields of a ClusterQueue that only Kueue's own scheduler can honour, with what each asks for.
+const UNSUPPORTED_QUEUE_FIELDS: [(&str, &str); 3] = [
+    ("admissionChecksStrategy", "admission checks"),
+    ("admissionChecks", "admission checks"),
+    ("concurrentAdmissionPolicy", "concurrent admission"),
+];
+
+/// One object as the cluster has it, with the settings of its annotations.
+struct ClusterObject {
+    observation: Observation,
+    raw: Arc<Value>,
 }
 
-/// Makes the log's objects match the cluster's, except for those that were `supplied` with `-f`.
-pub(super) async fn sync(daemon: &Daemon, cache: &ClusterCache, supplied: &BTreeSet<ObjectKey>) -> Result<SyncStatus> {
-    let (change, status_after) = block_in_place(|| difference(&daemon.review(Cancel::default())?, cache, supplied))?;
-    if change.apply.is_empty() && change.delete.is_empty() {
-        return Ok(status_after);
-    }
-    match daemon.change_objects(origin(), change.clone()).await {
-        Ok(_) if change.delete.is_empty() => return Ok(status_after),
-        // A LocalQueue that was deleted in order to be replaced has yet to be applied.
-        Ok(_) => {}
-        Err(WriteError::Refused(_)) => write_one_by_one(daemon, change).await?,
-        Err(error) => return Err(error.into()),
-    }
-    Ok(SyncStatus::Incomplete)
+/// All objects of the cluster that describe quota.
+#[derive(Default)]
+pub(super) struct ClusterObjects {
+    by_key: BTreeMap<ObjectKey, ClusterObject>,
+    /// The same, as they are before any hand-over.
+    objects: Objects,
+    handed_over: BTreeSet<QueueName>,
+    /// For each ClusterQueue that is handed over and admits nothing, why that is.
+    refusals: BTreeMap<QueueName, String>,
+    /// The resources that Kueue's Configuration turns into others before it counts them.
+    transformed: BTreeSet<ResourceName>,
+    /// What is amiss with the objects' annotations, and with their trees.
+    annotation_warnings: BTreeMap<ObjectKey, Vec<String>>,
+    tree_warnings: BTreeMap<ObjectKey, String>,
+    has_changed: bool,
+    /// The warnings that are new since they were last taken.
+    pub notices: Vec<Notice>,
 }
 
-/// Writes each part of a change alone. A refused part, such as deleting a queue that holds quota, then blocks no other.
-async fn write_one_by_one(daemon: &Daemon, change: ObjectChanges) -> Result<()> {
-    let applies =
-        change.apply.into_iter().map(|object| ObjectChanges { apply: vec![object], ..ObjectChanges::default() });
-    let deletions =
-        change.delete.into_iter().map(|key| ObjectChanges { delete: vec![key], ..ObjectChanges::default() });
-    for part in applies.chain(deletions) {
-        match daemon.change_objects(origin(), part).await {
-            Ok(_) => {}
-            Err(refusal @ WriteError::Refused(_)) => tracing::warn!(%refusal, "a change on the cluster must wait"),
-            Err(error) => return Err(error.into()),
+impl ClusterObjects {
+    /// Takes in a first list of the cluster, and rewrites its objects as the log should have them.
+    pub fn amend_listed(&mut self, listed: &mut [Observation]) {
+        listed.iter().for_each(|observation| self.insert(observation));
+        self.find_hand_overs();
+        listed.iter_mut().for_each(|observation| self.amend(observation));
+    }
+
+    /// Takes in updates, rewrites their objects as the log should have them, and adds an update for each other queue
+    /// whose tree has changed hands. Returns whether anything has changed that could bear on a Workload.
+    pub fn amend_updates(&mut self, updates: &mut Vec<ClusterUpdate>) -> bool {
+        for (kind, update) in updates.iter() {
+            match update {
+                WatchUpdate::Changed(observation) => self.insert(observation),
+                WatchUpdate::Deleted(observation) => {
+                    observation.as_object().into_iter().for_each(|observed| self.remove(&observed.object.key));
+                }
+                WatchUpdate::Relisted(listed) => self.replace_all(*kind, listed),
+                WatchUpdate::Disconnected { .. } | WatchUpdate::Reconnected => {}
+            }
+        }
+        let has_changed = self.has_changed;
+        let before = if has_changed { self.find_hand_overs() } else { self.handed_over.clone() };
+        for (_, update) in updates.iter_mut() {
+            match update {
+                WatchUpdate::Changed(observation) => self.amend(observation),
+                WatchUpdate::Relisted(listed) => listed.iter_mut().for_each(|observation| self.amend(observation)),
+                WatchUpdate::Deleted(_) | WatchUpdate::Disconnected { .. } | WatchUpdate::Reconnected => {}
+            }
+        }
+        for queue in before.symmetric_difference(&self.handed_over) {
+            let Some(mut observation) = self.queue(queue).map(|queue| queue.observation.clone()) else { continue };
+            self.amend(&mut observation);
+            updates.push((ApiKind::Object(Kind::ClusterQueue), WatchUpdate::Changed(observation)));
+        }
+        has_changed
+    }
+
+    fn insert(&mut self, observation: &Observation) {
+        let (Some(observed), Some(raw)) = (observation.as_object(), &observation.raw) else { return };
+        let key = &observed.object.key;
+        // Kueue writes a queue's status at every admission.
+        if self.by_key.get(key).is_some_and(|known| differs_only_in_status(&known.raw, raw)) {
+            return;
+        }
+        let (observation, warnings) = annotations::read(key.kind, observation, raw);
+        let known_warnings = self.annotation_warnings.insert(key.clone(), warnings.clone()).unwrap_or_default();
+        for warning in warnings.into_iter().filter(|warning| !known_warnings.contains(warning)) {
+            self.notices.push(Notice::warning(raw, "InvalidAnnotation", warning));
+        }
+        if key.kind == Kind::Configuration {
+            self.transformed = transformed_resources(raw);
+        }
+        self.objects.insert(observation.as_object().unwrap_or(observed).object.clone());
+        self.by_key.insert(key.clone(), ClusterObject { observation, raw: raw.clone() });
+        self.has_changed |= key.kind != Kind::Namespace;
+    }
+
+    fn remove(&mut self, key: &ObjectKey) {
+        self.by_key.remove(key);
+        self.objects.remove(key);
+        self.annotation_warnings.remove(key);
+        self.has_changed |= key.kind != Kind::Namespace;
+    }
+
+    fn replace_all(&mut self, kind: ApiKind, listed: &[Observation]) {
+        let Some(kind) = kind.logged_as() else { return };
+        let listed_keys: BTreeSet<_> =
+            listed.iter().filter_map(Observation::as_object).map(|observed| &observed.object.key).collect();
+        let known = self.objects.of_kind(kind).map(|object| object.key.clone());
+        for key in known.filter(|key| !listed_keys.contains(key)).collect::<Vec<_>>() {
+            self.remove(&key);
+        }
+        listed.iter().for_each(|observation| self.insert(observation));
+    }
+
+    /// Works out which queues are handed over, and what is amiss with them. Returns those that were until now.
+    fn find_hand_overs(&mut self) -> BTreeSet<QueueName> {
+        self.has_changed = false;
+        let mut handed_over = BTreeSet::new();
+        let mut warnings = Vec::new();
+        for (root, queues) in self.trees() {
+            let (offered, others): (Vec<_>, Vec<_>) = queues.into_iter().partition(|queue| self.is_offered(queue));
+            if others.is_empty() {
+                handed_over.extend(offered);
+                continue;
+            }
+            let warning = format!(
+                "The tree of {root} is only partly handed over, so fairlog leaves it alone. Each of its ClusterQueues needs \
+                 both `stopPolicy: Hold` and the annotation {SCHEDULE}=true, and that is not so for {}.",
+                some_of(&others)
+            );
+            let annotated = offered.iter().chain(&others).filter(|queue| self.is_annotated(queue));
+            warnings.extend(annotated.map(|queue| (queue.clone(), "PartlyHandedOver", warning.clone())));
+        }
+        self.refusals = handed_over.iter().filter_map(|queue| Some((queue.clone(), self.refusal(queue)?))).collect();
+        for (queue, refusal) in &self.refusals {
+            warnings.push((queue.clone(), "Unsupported", format!("fairlog admits nothing here, because {refusal}.")));
+        }
+
+        let known_warnings = std::mem::take(&mut self.tree_warnings);
+        for (queue, reason, warning) in warnings {
+            let key = queue_key(&queue);
+            if known_warnings.get(&key) != Some(&warning) {
+                self.notices.push(Notice::warning(&self.by_key[&key].raw, reason, warning.clone()));
+            }
+            self.tree_warnings.insert(key, warning);
+        }
+        std::mem::replace(&mut self.handed_over, handed_over)
+    }
+
+    /// The ClusterQueues under each root.
+    pub fn trees(&self) -> BTreeMap<QuotaNodeKey, Vec<QueueName>> {
+        let mut trees = BTreeMap::<_, Vec<_>>::new();
+        for node in self.objects.of_kind(Kind::ClusterQueue).filter_map(|object| object.key.node()) {
+            if let QuotaNodeKey::Queue(name) = &node {
+                trees.entry(self.root_of(&node)).or_default().push(name.clone());
+            }
+        }
+        trees
+    }
+
+    /// The highest Cohort above a quota node, or else the node itself. In a loop of Cohorts nothing is admitted anyway.
+    pub fn root_of(&self, node: &QuotaNodeKey) -> QuotaNodeKey {
+        let parent = |node: &QuotaNodeKey| self.objects.parent(node).cloned().map(QuotaNodeKey::Cohort);
+        std::iter::successors(parent(node), parent).take(MAX_TREE_DEPTH).last().unwrap_or_else(|| node.clone())
+    }
+
+    fn queue(&self, name: &QueueName) -> Option<&ClusterObject> {
+        self.by_key.get(&queue_key(name))
+    }
+
+    fn is_annotated(&self, name: &QueueName) -> bool {
+        self.queue(name).is_some_and(|queue| annotations::is_set(&queue.raw, SCHEDULE))
+    }
+
+    /// `HoldAndDrain` keeps Kueue from admitting too, so an admin can drain one queue without losing its tree.
+    fn is_offered(&self, name: &QueueName) -> bool {
+        self.is_annotated(name) && self.objects.queue(name).is_some_and(|spec| spec.stop_policy != StopPolicy::None)
+    }
+
+    /// Why fairlog can admit nothing in a ClusterQueue, if that is so, as a clause.
+    fn refusal(&self, name: &QueueName) -> Option<String> {
+        let spec = &self.queue(name)?.raw["spec"];
+        let is_given = |value: &Value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty());
+        if let Some((_, feature)) = UNSUPPORTED_QUEUE_FIELDS.iter().find(|(field, _)| is_given(&spec[field])) {
+            return Some(format!("the ClusterQueue {name} needs {feature}, which only Kueue's own scheduler can do"));
+        }
+        let mut flavors = self.objects.queue(name)?.resource_groups.iter().flat_map(|group| &group.flavors);
+        let with_topology = flavors.find(|flavor| {
+            let key = ObjectKey { kind: Kind::ResourceFlavor, name: flavor.name.as_str().into() };
+            self.by_key.get(&key).is_some_and(|flavor| is_given(&flavor.raw["spec"]["topologyName"]))
+        })?;
+        Some(format!(
+            "the ClusterQueue {name} lists the flavor {}, whose topology only Kueue's own scheduler can assign",
+            with_topology.name
+        ))
+    }
+
+    /// Gives an observed object the settings of its annotations, and takes the hold off a queue that is handed over.
+    fn amend(&self, observation: &mut Observation) {
+        let Some(known) = observation.as_object().and_then(|observed| self.by_key.get(&observed.object.key)) else {
+            return;
+        };
+        *observation = known.observation.clone();
+        if let ObservedResource::Object(observed) = &mut observation.resource
+            && let Some(QuotaNodeKey::Queue(name)) = observed.object.key.node()
+            && self.handed_over.contains(&name)
+            && let Spec::ClusterQueue(spec) = &mut observed.object.spec
+        {
+            let spec = Arc::make_mut(spec);
+            spec.handed_over = true;
+            let is_being_deleted = !known.raw["metadata"]["deletionTimestamp"].is_null();
+            if spec.stop_policy == StopPolicy::Hold && !annotations::is_set(&known.raw, HOLD) && !is_being_deleted {
+                spec.stop_policy = StopPolicy::None;
+            }
         }
     }
-    Ok(())
+
+    /// The ClusterQueue that a submission's LocalQueue points to, if that is handed over.
+    pub fn handed_over_queue(&self, submission: &Submission) -> Option<&QueueName> {
+        self.handed_over.get(&self.objects.local_queue(&submission.local_queue())?.cluster_queue)
+    }
+
+    /// Why the queue of a submission admits nothing, or cannot count what it asks for, as a clause.
+    pub fn refusal_of(&self, submission: &Submission) -> Option<String> {
+        if let Some(refusal) = self.handed_over_queue(submission).and_then(|queue| self.refusals.get(queue)) {
+            return Some(refusal.clone());
+        }
+        let mut requests = submission.pod_sets.iter().flat_map(|pod_set| &pod_set.requests);
+        let (resource, _) = requests.find(|(resource, _)| self.transformed.contains(resource))?;
+        Some(format!("Kueue's Configuration transforms {resource} before it is counted, which fairlog cannot do"))
+    }
+
+    /// Kueue's own Configuration.
+    pub fn configuration(&self) -> Option<&Object> {
+        self.objects.get(&ObjectKey::configuration())
+    }
+
+    /// A ClusterQueue as the API server has it.
+    pub fn raw_queue(&self, name: &QueueName) -> Option<&Value> {
+        Some(&self.queue(name)?.raw)
+    }
 }
 
-/// The change that takes the log's objects towards the cluster's, and whether it is all that is to be done.
-fn difference(
-    review: &Review<'_>,
-    cache: &ClusterCache,
-    supplied: &BTreeSet<ObjectKey>,
-) -> Result<(ObjectChanges, SyncStatus)> {
-    let logged = review.latest().objects();
-    let mut change = ObjectChanges::default();
-    for object in cache.objects.iter().filter(|object| !supplied.contains(&object.key)) {
-        if is_recreated_local_queue(&object.key, logged, &cache.objects) {
-            change.delete.push(object.key.clone());
-        } else if logged.get(&object.key) != Some(object) {
-            change.apply.push(object.clone());
-        }
-    }
-    let mut status_after = SyncStatus::Complete;
-    for key in logged.iter().map(|object| &object.key) {
-        let is_absent = cache.served_kinds.contains(&key.kind) && cache.objects.get(key).is_none();
-        if !is_absent || supplied.contains(key) {
-            continue;
-        }
-        match was_last_written_by_controller(review, key) {
-            Ok(true) => change.delete.push(key.clone()),
-            // An object that was applied through fairlog's API is not the cluster's to delete.
-            Ok(false) => {}
-            // Only the deletion waits for the index, and not the other changes.
-            Err(StoreError::Rebuilding { .. }) => status_after = SyncStatus::Incomplete,
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok((change, status_after))
+fn queue_key(name: &QueueName) -> ObjectKey {
+    ObjectKey::from(&QuotaNodeKey::Queue(name.clone()))
 }
 
-/// A LocalQueue's ClusterQueue cannot be changed, so one that points elsewhere was deleted and created again.
-fn is_recreated_local_queue(key: &ObjectKey, logged: &Objects, on_cluster: &Objects) -> bool {
-    if key.kind != Kind::LocalQueue {
-        return false;
-    }
-    let Ok(name) = key.name.parse() else { return false };
-    let Some(old) = logged.local_queue(&name) else { return false };
-    on_cluster.local_queue(&name).is_none_or(|new| new.cluster_queue != old.cluster_queue)
+fn differs_only_in_status(one: &Value, other: &Value) -> bool {
+    let is_same = |pointer: &&str| one.pointer(pointer) == other.pointer(pointer);
+    let metadata = ["/metadata/uid", "/metadata/labels", "/metadata/annotations", "/metadata/deletionTimestamp"];
+    ["/spec", "/data", "/value", "/description"].iter().chain(&metadata).all(is_same)
 }
 
-fn was_last_written_by_controller(review: &Review<'_>, key: &ObjectKey) -> std::result::Result<bool, StoreError> {
-    let whole_log = Seq::FIRST..=review.latest().seq();
-    let last_write =
-        review.reader.find(IndexTerm::Object(key), whole_log, Direction::NewestFirst).next().transpose()?;
-    Ok(last_write.is_some_and(|logged| logged.entry().actor == origin().actor))
+/// The inputs of the `resources.transformations` in Kueue's ConfigMap.
+fn transformed_resources(config_map: &Value) -> BTreeSet<ResourceName> {
+    let report = ProblemReport::default();
+    let text = config_map["data"][CONFIGURATION_KEY].as_str().unwrap_or_default();
+    let mut inputs = BTreeSet::new();
+    for node in &documents(text).unwrap_or_default() {
+        let Some(list) = Field::root(node, &report).below(&["resources", "transformations"]) else { continue };
+        inputs.extend(list.items(0, usize::MAX).iter().filter_map(|item| item.peek(&["input"])?.parse().ok()));
+    }
+    inputs
 }

@@ -1,183 +1,295 @@
-//! Reconciles one job with its workload, by carrying out one action at a time.
+//! Compares one workload in the log with its Workload on the cluster, and says what would make the two agree.
+//!
+//! The log is right about what fairlog has decided, and the cluster about everything else. The step follows from the two
+//! alone, so a crash between logging a decision and writing it does no harm.
+//!
+//! | the log says | the cluster has | so |
+//! | --- | --- | --- |
+//! | Pending | quota | the run is adopted as it is |
+//! | Admitted | no quota, and never had this admission | the admission is written |
+//! | Admitted | an eviction, or no quota any more | Kueue's eviction is logged |
+//! | Stopping | quota, and no eviction | the eviction is written |
+//! | Stopping | no quota, and no pods | the release is logged |
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use serde_json::Value;
-use tokio::task::block_in_place;
-use uuid::Uuid;
-
-use super::{
-    action::{JobAction, SuspendReason},
-    cache::ClusterCache,
-    job::{JobRef, ManagedJob, job_kind_named},
-    job_client::{JobClient, PatchOutcome},
-    origin,
-    work_queue::Requeue,
-};
 use crate::{
-    daemon::{Daemon, WorkloadChange, WriteError},
-    engine::WorkloadTarget,
-    kube::{Result, client::Cluster},
-    model::{Submission, WorkloadKey},
+    engine::{ObservedEvents, Origin},
+    kube::observation::{EvictionCause, KueueWorkload},
+    model::{
+        Admission, Amount, Event, EvictionReason, LapseReason, Outcome, Phase, PodCounts, PodSetAssignment, ReleaseCause, Submission,
+        Time, UpdateCause, WorkloadKey,
+    },
     state::Workload,
 };
 
-/// The Job controller may be creating pods while a suspension reaches it, so one check that finds none is not enough.
-const SECOND_POD_CHECK_DELAY: Duration = Duration::from_millis(500);
-const POD_POLL_INTERVAL: Duration = Duration::from_secs(1);
-const REFUSED_SUBMISSION_DELAY: Duration = Duration::from_secs(10);
+const OTHER_FLAVOR: &str = "its new pods would get another flavor than those that already run";
 
-/// Carries out the actions that make jobs and their workloads agree.
-pub(super) struct JobReconciler<'a> {
-    pub cluster: &'a Cluster,
-    pub daemon: &'a Daemon,
-    pub cache: &'a ClusterCache,
+/// What the cluster has of one workload.
+pub(super) struct OnCluster<'a> {
+    /// The Workload, with its real requests. It is `None` if it was deleted unseen.
+    pub workload: Option<&'a KueueWorkload>,
+    pub is_deleted: bool,
+    pub has_pods: bool,
+    /// Whether anything may have happened to the Workload unseen.
+    pub was_listed: bool,
+    /// The attempt that the cluster is known to have admitted.
+    pub written_attempt: Option<u32>,
+    /// For a new slice of an elastic job, the quota of the running slice. The log has only the difference.
+    pub replaces: Option<&'a Admission>,
 }
 
-/// What came of an action that did not fail.
-enum ActionOutcome {
-    /// The job or its workload has changed, so another action may be due at once.
-    Changed,
-    /// The log refused the job's workload, but may accept it later.
-    SubmissionRefused,
-    /// Nothing can be done until the job changes.
-    Stuck,
+/// What must be written to a Workload's status.
+#[derive(Debug, PartialEq)]
+pub(super) enum StatusChange {
+    Admit(Admission),
+    Evict,
 }
 
-impl JobReconciler<'_> {
-    /// Takes the next action for the job whose workload has, or would have, `key`. Returns whether to requeue the job.
-    ///
-    /// `podless_attempt` is what the job's last `Requeue` carried over.
-    pub async fn reconcile(&self, key: &WorkloadKey, podless_attempt: Option<u32>) -> Result<Option<Requeue>> {
-        let (workload, objects) = block_in_place(|| {
-            self.daemon.projections().peek(|state| (state.workload(key).cloned(), state.shared_objects()))
-        })?;
-        let workload = workload.as_ref();
-        let cached = self.cache.jobs.get(key);
-        let job_ref = match workload {
-            Some(workload) => JobRef::of_workload(&workload.submission),
-            None => cached.map(JobRef::of_object),
-        };
-        let Some(job_ref) = job_ref else { return Ok(None) };
-        let Some(kind) = job_kind_named(&job_ref.kind) else { return Ok(None) };
+/// What to log and to write for one workload.
+pub(super) struct Step {
+    pub facts: Vec<ObservedEvents>,
+    pub change: Option<StatusChange>,
+    /// The workload's phase once the facts are logged.
+    pub phase: Phase,
+    pub written_attempt: Option<u32>,
+}
 
-        // The cache can lag behind even this controller's last patch, so it is trusted only when it says to do nothing.
-        let cached_job = cached.map(|object| ManagedJob { kind, object });
-        if JobAction::next(cached_job, workload, &objects, &self.cache.pod_defaults).is_none() {
-            return Ok(None);
+/// The next step for a workload that fairlog schedules.
+pub(super) fn reconcile(logged: &Workload, on_cluster: &OnCluster<'_>) -> Step {
+    let mut reconciler = Reconciler {
+        logged,
+        on_cluster,
+        attempt: logged.attempt,
+        held: logged.held().cloned(),
+        step: Step { facts: Vec::new(), change: None, phase: logged.phase(), written_attempt: on_cluster.written_attempt },
+    };
+    match on_cluster.workload.filter(|workload| !on_cluster.is_deleted && workload.finished.is_none()) {
+        Some(workload) => reconciler.follow(workload),
+        None if logged.phase() == Phase::Stopping && on_cluster.has_pods => {}
+        None => {
+            let finish = on_cluster.workload.and_then(|workload| workload.finished);
+            reconciler.finish(finish.map(|finish| finish.time), finish.map_or(Outcome::Deleted, |finish| finish.outcome), None);
         }
-        let client = JobClient::new(self.cluster, kind, &job_ref);
-        let current = client.get().await?;
-        let job = current.as_ref().map(|object| ManagedJob { kind, object });
-        let Some(action) = JobAction::next(job, workload, &objects, &self.cache.pod_defaults) else { return Ok(None) };
-
-        if action.must_wait_for_pods(workload)
-            && let Some(requeue) = wait_for_pods(&client, job, workload, podless_attempt).await?
-        {
-            return Ok(Some(requeue));
-        }
-        Ok(match self.carry_out(action, &client, job, workload).await? {
-            ActionOutcome::Changed => {
-                // A job that is still suspended gets no new pods, so the next action need not check twice.
-                let is_suspended = job.is_some_and(|job| job.status().suspended);
-                let podless_attempt = if is_suspended { podless_attempt } else { None };
-                Some(Requeue { delay: Duration::ZERO, podless_attempt })
-            }
-            ActionOutcome::SubmissionRefused => Some(Requeue::after(REFUSED_SUBMISSION_DELAY)),
-            ActionOutcome::Stuck => None,
-        })
     }
+    reconciler.step
+}
 
-    async fn carry_out(
-        &self,
-        action: JobAction,
-        client: &JobClient<'_>,
-        job: Option<ManagedJob<'_>>,
-        workload: Option<&Workload>,
-    ) -> Result<ActionOutcome> {
-        match (action, job, workload) {
-            (JobAction::Submit(submission), _, _) => return self.submit(client, submission).await,
-            (JobAction::ReportUnreadable(problem), _, _) => {
-                client.warn("NotQueued", problem).await;
-                return Ok(ActionOutcome::Stuck);
-            }
-            (JobAction::Start(patch), _, _) => {
-                self.patch_as_leader(client, patch).await?;
-            }
-            (JobAction::Suspend(reason), Some(job), _) => self.suspend(client, job, reason).await?,
-            (JobAction::Restore, Some(job), _) => self.restore(client, job).await?,
-            (JobAction::Release, _, Some(workload)) => {
-                self.daemon.change_workload(origin(), target(workload), WorkloadChange::Release).await?;
-            }
-            (JobAction::Finish(outcome), _, Some(workload)) => {
-                self.daemon.change_workload(origin(), target(workload), WorkloadChange::Finish(outcome)).await?;
-            }
-            // `JobAction::next` chooses no action for a job or a workload that does not exist.
-            (JobAction::Suspend(_) | JobAction::Restore, None, _)
-            | (JobAction::Release | JobAction::Finish(_), _, None) => return Ok(ActionOutcome::Stuck),
-        }
-        Ok(ActionOutcome::Changed)
-    }
+/// A step that is being put together, with the workload as the facts so far leave it.
+struct Reconciler<'a> {
+    logged: &'a Workload,
+    on_cluster: &'a OnCluster<'a>,
+    attempt: u32,
+    held: Option<Arc<Admission>>,
+    step: Step,
+}
 
-    async fn submit(&self, client: &JobClient<'_>, submission: Box<Submission>) -> Result<ActionOutcome> {
-        let submission = Arc::new(Submission { uid: Uuid::new_v4(), ..*submission });
-        match self.daemon.submit(origin(), submission).await {
-            Ok(_) => Ok(ActionOutcome::Changed),
-            Err(refusal @ (WriteError::Refused(_) | WriteError::QueueFull(_))) => {
-                client.warn("NotQueued", refusal.to_string()).await;
-                Ok(ActionOutcome::SubmissionRefused)
-            }
-            Err(error) => Err(error.into()),
+impl Reconciler<'_> {
+    fn follow(&mut self, workload: &KueueWorkload) {
+        self.update(&workload.submission);
+        match &workload.reservation {
+            Some(reservation) => self.follow_run(workload, &reservation.admission, reservation.time),
+            None => self.follow_wait(workload),
         }
     }
 
-    async fn suspend(&self, client: &JobClient<'_>, job: ManagedJob<'_>, reason: SuspendReason) -> Result<()> {
-        let outcome = self.patch_as_leader(client, job.suspend_patch()).await?;
-        if outcome == PatchOutcome::Applied
-            && let Some(warning) = reason.warning()
-        {
-            client.warn("NotAdmitted", warning.into()).await;
+    /// The Workload holds quota on the cluster.
+    fn follow_run(&mut self, workload: &KueueWorkload, admission: &Arc<Admission>, reserved_at: Option<Time>) {
+        let eviction = workload.current_eviction();
+        let began_after_eviction = self.on_cluster.was_listed && reserved_at.is_some_and(|time| time > self.logged.since);
+        if self.step.phase == Phase::Stopping && eviction.is_none() && began_after_eviction {
+            self.release();
         }
-        Ok(())
+        if self.step.phase == Phase::Pending {
+            self.adopt(admission, reserved_at);
+        }
+        self.step.written_attempt = Some(self.attempt);
+        let differs = self.held.as_deref().is_some_and(|held| !is_same_quota(held, admission));
+        if self.on_cluster.replaces.is_none() && (differs || self.logged.submission.pod_counts() != workload.counts) {
+            self.resize(workload.counts.clone(), Some(admission.clone()));
+        }
+        match (self.step.phase, eviction) {
+            (Phase::Admitted, Some(_)) => self.evict_as_kueue_did(workload),
+            (Phase::Stopping, None) => self.step.change = Some(StatusChange::Evict),
+            _ => {}
+        }
     }
 
-    /// Unlocks the job's template if it is locked, and otherwise restores it. So a restore can take two reconciles.
-    async fn restore(&self, client: &JobClient<'_>, job: ManagedJob<'_>) -> Result<()> {
-        match job.unlock_patch() {
-            Some(status_patch) => client.patch_status(status_patch).await?,
-            None => self.patch_as_leader(client, job.restore_patch()).await?,
-        };
-        Ok(())
+    /// The Workload holds no quota on the cluster.
+    fn follow_wait(&mut self, workload: &KueueWorkload) {
+        let counts = self.counts_to_schedule(workload);
+        let is_same_request = is_same_request(&self.logged.submission, &workload.submission);
+        let has_same_counts = self.logged.submission.pod_counts() == counts;
+        let mut withheld = workload.withheld.clone();
+
+        if self.step.phase == Phase::Admitted {
+            let eviction = workload.current_eviction();
+            let was_evicted_unseen =
+                self.on_cluster.was_listed && eviction.is_some_and(|eviction| eviction.time > self.logged.since);
+            if self.step.written_attempt == Some(self.attempt) || was_evicted_unseen {
+                // A job that puts itself on hold gives its quota back without an eviction.
+                if eviction.is_none() && withheld.is_some() { self.release() } else { self.evict_as_kueue_did(workload) }
+            } else if !(is_same_request && has_same_counts && withheld.is_none() && workload.submission.active) {
+                self.evict(EvictionReason::Other, None, "it was changed before its admission reached the cluster".into());
+            } else if let Some(admission) = self.admission_to_write(workload) {
+                self.step.change = Some(StatusChange::Admit(admission));
+                return;
+            } else {
+                self.evict(EvictionReason::Other, None, OTHER_FLAVOR.into());
+                withheld = Some(OTHER_FLAVOR.into());
+            }
+        }
+        if self.step.phase == Phase::Stopping {
+            if self.on_cluster.has_pods && self.on_cluster.replaces.is_none() {
+                return;
+            }
+            self.release();
+        }
+
+        if !is_same_request {
+            return self.submit_again(workload);
+        }
+        if !has_same_counts {
+            if self.logged.phase() == Phase::Pending && self.logged.admission().is_some() {
+                self.add(None, None, Event::ClaimLapsed { workload: self.key(), reason: LapseReason::NotQueued });
+            }
+            self.resize(counts, None);
+        }
+        let keeps_refusal = self.on_cluster.replaces.is_some() && self.logged.withheld.as_deref() == Some(OTHER_FLAVOR);
+        if withheld != self.logged.withheld && !keeps_refusal {
+            self.add(None, None, Event::WorkloadWithheld { workload: self.key(), reason: withheld });
+        }
     }
 
-    /// Patches a job, after making sure that no other daemon has taken over the log.
-    async fn patch_as_leader(&self, client: &JobClient<'_>, patch: Value) -> Result<PatchOutcome> {
-        self.daemon.confirm_leadership().await?;
-        client.patch(patch).await
+    /// The pods that need quota from fairlog. For a new slice, those are the pods that the running slice lacks.
+    fn counts_to_schedule(&self, workload: &KueueWorkload) -> PodCounts {
+        let mut counts = workload.counts.clone();
+        for running in self.on_cluster.replaces.iter().flat_map(|admission| &admission.pod_sets) {
+            if let Some(count) = counts.get_mut(&running.name) {
+                *count = count.saturating_sub(running.count);
+            }
+        }
+        counts
+    }
+
+    /// The logged admission, for a new slice together with the running one. That fails if their flavors differ.
+    fn admission_to_write(&self, workload: &KueueWorkload) -> Option<Admission> {
+        let mut admission = (**self.held.as_ref()?).clone();
+        let Some(running) = self.on_cluster.replaces else { return Some(admission) };
+        for pod_set in &mut admission.pod_sets {
+            let Some(running) = running.pod_sets.iter().find(|running| running.name == pod_set.name && running.count > 0)
+            else {
+                continue;
+            };
+            let has_flavor = |(used, _): &(_, Amount)| running.usage.iter().any(|(other, _)| other == used);
+            if pod_set.count > 0 && !pod_set.usage.iter().all(has_flavor) {
+                return None;
+            }
+            let count = running.count.min(*workload.counts.get(&pod_set.name)?).saturating_add(pod_set.count);
+            *pod_set = with_count(running, count);
+        }
+        Some(admission)
+    }
+
+    fn update(&mut self, submission: &Submission) {
+        let (priority, active) = (submission.priority.unwrap_or(0), submission.active);
+        if priority != self.logged.priority || active != self.logged.active {
+            let cause = UpdateCause::Owner;
+            self.add(None, None, Event::WorkloadUpdated { workload: self.key(), priority, active, cause });
+        }
+    }
+
+    fn adopt(&mut self, admission: &Arc<Admission>, reserved_at: Option<Time>) {
+        self.attempt = self.attempt.saturating_add(1);
+        self.held = Some(admission.clone());
+        self.step.phase = Phase::Admitted;
+        let (workload, attempt, admission) = (self.key(), self.attempt, admission.clone());
+        self.add(reserved_at, None, Event::WorkloadAdmitted { workload, attempt, admission, evidence: None });
+    }
+
+    fn resize(&mut self, counts: PodCounts, admission: Option<Arc<Admission>>) {
+        self.held.clone_from(&admission);
+        self.add(None, None, Event::WorkloadResized { workload: self.key(), counts, admission });
+    }
+
+    fn evict_as_kueue_did(&mut self, workload: &KueueWorkload) {
+        match workload.current_eviction() {
+            Some(eviction) => {
+                let reason = match eviction.cause {
+                    EvictionCause::Other(reason) => reason,
+                    EvictionCause::Preempted(_) => EvictionReason::Other,
+                };
+                self.evict(reason, Some(eviction.time), eviction.message.clone());
+            }
+            None => self.evict(EvictionReason::Other, None, "Kueue took its quota back, and does not say why".into()),
+        }
+    }
+
+    fn evict(&mut self, reason: EvictionReason, time: Option<Time>, message: Arc<str>) {
+        let Some(cluster_queue) = self.held.as_ref().map(|held| held.cluster_queue.clone()) else { return };
+        let (workload, attempt) = (self.key(), self.attempt);
+        self.add(time, Some(message), Event::WorkloadEvicted { workload, attempt, cluster_queue, reason, stop_by: None });
+        self.step.phase = Phase::Stopping;
+    }
+
+    fn release(&mut self) {
+        let Some(cluster_queue) = self.held.take().map(|held| held.cluster_queue.clone()) else { return };
+        let (workload, attempt, cause) = (self.key(), self.attempt, ReleaseCause::Owner);
+        self.add(None, None, Event::WorkloadReleased { workload, attempt, cluster_queue, cause });
+        self.step.phase = Phase::Pending;
+    }
+
+    fn finish(&mut self, time: Option<Time>, outcome: Outcome, message: Option<Arc<str>>) {
+        let cluster_queue = self.held.take().map(|held| held.cluster_queue.clone());
+        self.add(time, message, Event::WorkloadFinished { workload: self.key(), outcome, cluster_queue });
+        self.step.phase = Phase::Finished;
+    }
+
+    /// A request never changes in the log, so the workload ends there and goes to the end of the line.
+    fn submit_again(&mut self, workload: &KueueWorkload) {
+        self.finish(None, Outcome::Deleted, Some("its queue or its pod sets were changed, so it is submitted again".into()));
+        let labels = self.logged.submission.labels.clone();
+        let submission = Submission { labels, ..workload.submission.resized(&self.counts_to_schedule(workload)) };
+        let priority = submission.priority.unwrap_or(0);
+        self.add(None, None, Event::WorkloadSubmitted { submission: Arc::new(submission), priority });
+        if workload.withheld.is_some() {
+            self.add(None, None, Event::WorkloadWithheld { workload: self.key(), reason: workload.withheld.clone() });
+        }
+        self.step.phase = Phase::Pending;
+        self.step.written_attempt = None;
+    }
+
+    fn key(&self) -> WorkloadKey {
+        self.logged.key().clone()
+    }
+
+    fn add(&mut self, source_time: Option<Time>, message: Option<Arc<str>>, event: Event) {
+        let origin = Origin { message, ..Origin::new("Kueue") };
+        self.step.facts.push(ObservedEvents { at: None, source_time, origin, events: vec![event] });
     }
 }
 
-/// Returns when to check again, unless the job is known to have no pods left.
-///
-/// A job that has ended needs one check that finds no pods. Any other needs two, under the same attempt.
-async fn wait_for_pods(
-    client: &JobClient<'_>,
-    job: Option<ManagedJob<'_>>,
-    workload: Option<&Workload>,
-    podless_attempt: Option<u32>,
-) -> Result<Option<Requeue>> {
-    if client.has_pods(job).await? {
-        return Ok(Some(Requeue::after(POD_POLL_INTERVAL)));
-    }
-    let attempt = workload.map_or(0, |workload| workload.attempt);
-    let has_ended = job.is_some_and(|job| job.status().outcome.is_some());
-    if has_ended || podless_attempt == Some(attempt) {
-        return Ok(None);
-    }
-    Ok(Some(Requeue { delay: SECOND_POD_CHECK_DELAY, podless_attempt: Some(attempt) }))
+/// Whether two submissions ask the same of each pod, in the same queue.
+fn is_same_request(one: &Submission, other: &Submission) -> bool {
+    let per_pod = |submission: &Submission| -> Vec<_> {
+        submission.pod_sets.iter().map(|set| (set.name.clone(), set.requests.clone(), set.placement.clone())).collect()
+    };
+    one.queue == other.queue && per_pod(one) == per_pod(other)
 }
 
-/// Names a workload with its uid and attempt, so that a command cannot affect a later run.
-fn target(workload: &Workload) -> WorkloadTarget {
-    WorkloadTarget { key: workload.key().clone(), uid: Some(workload.submission.uid), attempt: Some(workload.attempt) }
+/// Whether two admissions are the same but for the order of their resources, which the cluster does not keep.
+fn is_same_quota(one: &Admission, other: &Admission) -> bool {
+    let sorted = |admission: &Admission| {
+        let mut admission = admission.clone();
+        admission.pod_sets.iter_mut().for_each(|pod_set| pod_set.usage.sort());
+        admission
+    };
+    sorted(one) == sorted(other)
+}
+
+/// The same flavors for another number of pods. The assignment must have some.
+fn with_count(assignment: &PodSetAssignment, count: u32) -> PodSetAssignment {
+    let scaled = |amount: Amount| (amount / Amount::from(assignment.count)).saturating_mul(count.into());
+    let usage = assignment.usage.iter().map(|(flavor_resource, amount)| (flavor_resource.clone(), scaled(*amount)));
+    PodSetAssignment { name: assignment.name.clone(), count, usage: usage.collect() }
 }
