@@ -2,6 +2,7 @@
 
 pub mod changes;
 pub mod events;
+pub mod hand_over;
 pub mod history;
 pub mod layout;
 pub mod objects;

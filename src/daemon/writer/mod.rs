@@ -357,6 +357,7 @@ impl Writer {
 
     fn observe(&mut self, observations: Vec<ObservedEvents>) {
         let now = self.resources.clock.now();
+        self.engine.schedule_handed_over_trees(false);
         for events in observations {
             self.uncommitted_entries.extend(self.engine.observe(now, events));
         }

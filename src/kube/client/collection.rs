@@ -99,11 +99,6 @@ impl Collection {
         Self { namespace: Some(namespace.into()), name: Some(name.into()), ..all }
     }
 
-    /// The preferred `apiVersion`, such as `batch/v1`.
-    pub fn api_version(&self) -> String {
-        self.preferred_resource().api_version
-    }
-
     /// The client library's description of this collection in the preferred API version.
     pub(super) fn preferred_resource(&self) -> ApiResource {
         self.resource(self.versions[0])

@@ -5,6 +5,6 @@ mod collection;
 mod watch;
 
 pub use cluster::Cluster;
-pub(super) use cluster::{FromApiObject, ListError, REQUEST_TIMEOUT, describe_error};
+pub(super) use cluster::{FromApiObject, ListError, describe_error};
 pub(super) use collection::{ApiKind, Collection};
 pub(super) use watch::{CollectionWatch, WatchUpdate};

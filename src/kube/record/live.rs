@@ -61,13 +61,17 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Like [`Self::list`], but fails if RBAC forbids any collection, because a scheduler cannot do without one.
+    /// Like [`Self::list`], but fails if any kind of object is missing or forbidden, because a scheduler cannot do without one.
     pub(in crate::kube) async fn list_all(cluster: Cluster, config_map: (&str, &str)) -> Result<Self> {
         let recorder = Self::list(cluster, config_map, Vec::new()).await?;
-        let is_unwatched = |needed: &Collection| recorder.watches.iter().all(|watch| watch.collection.kind != needed.kind);
+        let is_unwatched =
+            |needed: &Collection| recorder.watches.iter().all(|watch| watch.collection.kind != needed.kind);
         let needed = Collection::OBJECTS.into_iter().chain([Collection::config_map(config_map.0, config_map.1)]);
         match needed.into_iter().find(is_unwatched) {
-            Some(collection) => Err(recorder.cluster.list_failure(&collection, &ListError::Forbidden)),
+            Some(collection) => {
+                let cause = if recorder.forbidden.is_empty() { ListError::NotInstalled } else { ListError::Forbidden };
+                Err(recorder.cluster.list_failure(&collection, &cause))
+            }
             None => Ok(recorder),
         }
     }

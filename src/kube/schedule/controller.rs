@@ -175,7 +175,8 @@ impl Controller {
             write_facts(daemon, facts).await?;
         }
         if let Some(supplied) = &self.settings.configuration
-            && let Some(fact) = block_in_place(|| configuration::from_file(&daemon.review(Cancel::default())?, supplied))?
+            && let Some(fact) =
+                block_in_place(|| configuration::from_file(&daemon.review(Cancel::default())?, supplied))?
         {
             write_facts(daemon, vec![fact]).await?;
         }
@@ -283,7 +284,11 @@ impl Controller {
                     self.waits.forget(uid);
                     if self.cache.workloads.get(&uid).is_none_or(|cached| cached.is_current()) {
                         let on_cluster = self.cache.give_back(uid);
-                        facts.extend(self.recorder.tracker_mut().take_back_workload(review, uid, on_cluster.as_ref())?);
+                        facts.extend(self.recorder.tracker_mut().take_back_workload(
+                            review,
+                            uid,
+                            on_cluster.as_ref(),
+                        )?);
                     }
                 }
                 None => {}

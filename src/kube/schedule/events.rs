@@ -98,7 +98,8 @@ impl Notice {
     async fn post(&self, cluster: &Cluster) {
         let Ok(event) = serde_json::from_value(self.event()) else { return };
         // The Events of objects that have no namespace go into the default one.
-        let events = cluster.namespaced_api(&Collection::EVENTS, self.object["namespace"].as_str().unwrap_or("default"));
+        let events =
+            cluster.namespaced_api(&Collection::EVENTS, self.object["namespace"].as_str().unwrap_or("default"));
         let cause = match timeout(CALL_TIMEOUT, events.create(&PostParams::default(), &event)).await {
             Ok(Ok(_)) => return,
             Ok(Err(kube::Error::Api(status))) if status.code == 409 => return,

@@ -79,7 +79,9 @@ impl HandOver {
         let mut objects = ClusterObjects::default();
         objects.amend_listed(&mut listed.clone());
         let (root, queues) = find_tree(&objects, name)?;
-        let patch_of = |queue: &QueueName| Some(QueuePatch { queue: queue.clone(), patch: patch(objects.raw_queue(queue)?, direction)? });
+        let patch_of = |queue: &QueueName| {
+            Some(QueuePatch { queue: queue.clone(), patch: patch(objects.raw_queue(queue)?, direction)? })
+        };
         let patches: Vec<QueuePatch> = queues.iter().filter_map(patch_of).collect();
         listed.iter_mut().for_each(|observation| apply_patches(observation, &patches));
 
@@ -113,13 +115,16 @@ impl HandOver {
         steps.into_iter().flat_map(|step| step.facts).for_each(|fact| drop(engine.observe(now, fact)));
 
         let state = engine.state();
-        let (waiting, running): (Vec<_>, Vec<_>) = self.workloads(state).partition(|workload| workload.phase() == Phase::Pending);
+        let (waiting, running): (Vec<_>, Vec<_>) =
+            self.workloads(state).partition(|workload| workload.phase() == Phase::Pending);
         let withheld = waiting.iter().filter(|workload| !state.is_decided_by_kueue(workload));
-        let withheld = withheld.filter_map(|workload| Some((workload.key().clone(), workload.withheld.clone()?))).collect();
+        let withheld =
+            withheld.filter_map(|workload| Some((workload.key().clone(), workload.withheld.clone()?))).collect();
         (self.running, self.waiting, self.withheld) = (running.len(), waiting.len(), withheld);
 
         engine.schedule_handed_over_trees(true);
-        let events = engine.decide(now, &Origin::fairlog(), Vec::new()).entry.into_iter().flat_map(|entry| entry.events);
+        let events =
+            engine.decide(now, &Origin::fairlog(), Vec::new()).entry.into_iter().flat_map(|entry| entry.events);
         let is_in_tree = |event: &Event| match event {
             Event::WorkloadAdmitted { admission, .. } => self.queues.contains(&admission.cluster_queue),
             Event::WorkloadPreempted(preempted) => self.queues.contains(&preempted.cluster_queue),
@@ -130,7 +135,10 @@ impl HandOver {
 
     fn workloads<'a>(&self, state: &'a State) -> impl Iterator<Item = &'a Workload> + use<'a> {
         let queues = self.queues.clone();
-        state.workloads().iter().filter(move |workload| state.cluster_queue(workload).is_some_and(|queue| queues.contains(queue)))
+        state
+            .workloads()
+            .iter()
+            .filter(move |workload| state.cluster_queue(workload).is_some_and(|queue| queues.contains(queue)))
     }
 }
 
@@ -146,7 +154,9 @@ fn find_tree(objects: &ClusterObjects, name: &str) -> Result<(QuotaNodeKey, Vec<
         [] if trees.is_empty() => Err(KubeError::NoSuchTree("the cluster has no ClusterQueue".into())),
         [] => {
             let known = some_of(&trees.keys().collect::<Vec<_>>());
-            Err(KubeError::NoSuchTree(format!("no tree has a Cohort or a ClusterQueue named {name}; the roots are {known}")))
+            Err(KubeError::NoSuchTree(format!(
+                "no tree has a Cohort or a ClusterQueue named {name}; the roots are {known}"
+            )))
         }
         _ => Err(KubeError::NoSuchTree(format!(
             "a Cohort and a ClusterQueue of different trees are named {name}; write Cohort/{name} or ClusterQueue/{name}"
@@ -164,7 +174,9 @@ fn patch(queue: &Value, direction: Direction) -> Option<Value> {
         (Direction::ToFairlog, "Hold") => (json!({SCHEDULE: "true", HOLD: "true"}), "Hold"),
         (Direction::ToFairlog, _) => (json!({SCHEDULE: "true"}), stop_policy),
         (Direction::ToKueue, _) if !is_annotated => return None,
-        (Direction::ToKueue, "Hold") if !annotations::is_set(queue, HOLD) => (json!({SCHEDULE: null, HOLD: null}), "None"),
+        (Direction::ToKueue, "Hold") if !annotations::is_set(queue, HOLD) => {
+            (json!({SCHEDULE: null, HOLD: null}), "None")
+        }
         (Direction::ToKueue, _) => (json!({SCHEDULE: null, HOLD: null}), stop_policy),
     };
     Some(json!({"metadata": {"annotations": annotations}, "spec": {"stopPolicy": stop_policy}}))
@@ -172,7 +184,8 @@ fn patch(queue: &Value, direction: Direction) -> Option<Value> {
 
 /// Makes an observation of a ClusterQueue what it would be after its patch.
 fn apply_patches(observation: &mut Observation, patches: &[QueuePatch]) {
-    let Some(QuotaNodeKey::Queue(name)) = observation.as_object().and_then(|observed| observed.object.key.node()) else {
+    let Some(QuotaNodeKey::Queue(name)) = observation.as_object().and_then(|observed| observed.object.key.node())
+    else {
         return;
     };
     let (Some(patch), Some(raw)) = (patches.iter().find(|patch| patch.queue == name), &observation.raw) else { return };

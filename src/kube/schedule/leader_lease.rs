@@ -12,11 +12,9 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{
-    kube::{
-        KubeError, Result,
-        client::{Cluster, Collection},
-    },
+use crate::kube::{
+    KubeError, Result,
+    client::{Cluster, Collection},
 };
 
 const NAMESPACE: &str = "kube-system";
@@ -42,7 +40,9 @@ pub(super) async fn keep(cluster: &Cluster, holder: &str, held_until: watch::Sen
             Ok(Ok(true)) => drop(held_until.send_replace(began + RENEWAL_DEADLINE)),
             Ok(Ok(false)) => {}
             Ok(Err(error @ KubeError::AnotherLog(_))) => return error,
-            Ok(Err(error)) => tracing::warn!(%error, "its Lease cannot be renewed, and without it nothing is scheduled"),
+            Ok(Err(error)) => {
+                tracing::warn!(%error, "its Lease cannot be renewed, and without it nothing is scheduled")
+            }
             Err(_) => tracing::warn!("the API server does not answer, and without its Lease nothing is scheduled"),
         }
         sleep(RENEWAL_INTERVAL).await;

@@ -8,7 +8,8 @@ const CONTAINER_LISTS: [&str; 2] = ["containers", "initContainers"];
 
 /// The containers of a pod spec, to change them.
 pub(super) fn containers_mut(pod_spec: &mut Value) -> impl Iterator<Item = &mut Map<String, Value>> {
-    let lists = pod_spec.as_object_mut().into_iter().flatten().filter(|(key, _)| CONTAINER_LISTS.contains(&key.as_str()));
+    let lists =
+        pod_spec.as_object_mut().into_iter().flatten().filter(|(key, _)| CONTAINER_LISTS.contains(&key.as_str()));
     lists.filter_map(|(_, list)| list.as_array_mut()).flatten().filter_map(Value::as_object_mut)
 }
 
@@ -26,7 +27,10 @@ pub(super) fn violation<'a>(pod_spec: &Value, items: impl Iterator<Item = &'a Va
             if let Asked { request: Some(request), limit: Some(limit) } = of_container(container, resource)
                 && request > limit
             {
-                return Some(format!("{} requests {request} of {resource}, and its limit is {limit}", named(container)));
+                return Some(format!(
+                    "{} requests {request} of {resource}, and its limit is {limit}",
+                    named(container)
+                ));
             }
         }
     }
@@ -36,11 +40,15 @@ pub(super) fn violation<'a>(pod_spec: &Value, items: impl Iterator<Item = &'a Va
                 Some("Container") => containers().find_map(|container| {
                     Some((named(container), broken_bound(item, resource, &of_container(container, resource))?))
                 }),
-                Some("Pod") => broken_bound(item, resource, &of_pod(pod_spec, resource)).map(|bound| ("its pod".into(), bound)),
+                Some("Pod") => {
+                    broken_bound(item, resource, &of_pod(pod_spec, resource)).map(|bound| ("its pod".into(), bound))
+                }
                 _ => None,
             };
             if let Some((who, bound)) = broken {
-                return Some(format!("a LimitRange of its namespace forbids what {who} asks for of {resource}: {bound}"));
+                return Some(format!(
+                    "a LimitRange of its namespace forbids what {who} asks for of {resource}: {bound}"
+                ));
             }
         }
     }
@@ -104,7 +112,10 @@ mod tests {
         let pod_spec = json!({"containers": [container("a", "1", "2"), container("b", "1500m", "6")]});
         for (item, expected) in [
             (json!({"type": "Container", "min": {"cpu": "1"}, "max": {"cpu": 6}}), None),
-            (json!({"type": "Container", "min": {"cpu": "1200m"}}), Some("container a asks for of cpu: the least is 1200m")),
+            (
+                json!({"type": "Container", "min": {"cpu": "1200m"}}),
+                Some("container a asks for of cpu: the least is 1200m"),
+            ),
             (json!({"type": "Container", "max": {"cpu": "4"}}), Some("container b asks for of cpu: the most is 4")),
             (json!({"type": "Container", "maxLimitRequestRatio": {"cpu": "3"}}), Some("at most 3 times the request")),
             (json!({"type": "Pod", "max": {"cpu": "8"}}), None),
@@ -116,6 +127,9 @@ mod tests {
             assert!(found.unwrap_or_default().ends_with(expected.unwrap_or_default()), "{item}");
         }
         let above_its_limit = json!({"containers": [container("a", "3", "2")]});
-        assert_eq!(violation(&above_its_limit, [].into_iter()).unwrap(), "its container a requests 3 of cpu, and its limit is 2");
+        assert_eq!(
+            violation(&above_its_limit, [].into_iter()).unwrap(),
+            "its container a requests 3 of cpu, and its limit is 2"
+        );
     }
 }

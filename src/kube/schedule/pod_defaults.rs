@@ -82,7 +82,9 @@ impl PodDefaults {
 
     /// The items of all the LimitRanges of a namespace.
     pub fn limits<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.in_namespace(ApiKind::LimitRange, namespace).filter_map(|range| range["spec"]["limits"].as_array()).flatten()
+        self.in_namespace(ApiKind::LimitRange, namespace)
+            .filter_map(|range| range["spec"]["limits"].as_array())
+            .flatten()
     }
 
     fn in_namespace<'a>(&'a self, kind: ApiKind, namespace: &'a str) -> impl Iterator<Item = &'a Value> {

@@ -17,8 +17,8 @@ use crate::{
     engine::{ObservedEvents, Origin},
     kube::observation::{EvictionCause, KueueWorkload},
     model::{
-        Admission, Amount, Event, EvictionReason, LapseReason, Outcome, Phase, PodCounts, PodSetAssignment, ReleaseCause, Submission,
-        Time, UpdateCause, WorkloadKey,
+        Admission, Amount, Event, EvictionReason, LapseReason, Outcome, Phase, PodCounts, PodSetAssignment,
+        ReleaseCause, Submission, Time, UpdateCause, WorkloadKey,
     },
     state::Workload,
 };
@@ -62,14 +62,23 @@ pub(super) fn reconcile(logged: &Workload, on_cluster: &OnCluster<'_>) -> Step {
         on_cluster,
         attempt: logged.attempt,
         held: logged.held().cloned(),
-        step: Step { facts: Vec::new(), change: None, phase: logged.phase(), written_attempt: on_cluster.written_attempt },
+        step: Step {
+            facts: Vec::new(),
+            change: None,
+            phase: logged.phase(),
+            written_attempt: on_cluster.written_attempt,
+        },
     };
     match on_cluster.workload.filter(|workload| !on_cluster.is_deleted && workload.finished.is_none()) {
         Some(workload) => reconciler.follow(workload),
         None if logged.phase() == Phase::Stopping && on_cluster.has_pods => {}
         None => {
             let finish = on_cluster.workload.and_then(|workload| workload.finished);
-            reconciler.finish(finish.map(|finish| finish.time), finish.map_or(Outcome::Deleted, |finish| finish.outcome), None);
+            reconciler.finish(
+                finish.map(|finish| finish.time),
+                finish.map_or(Outcome::Deleted, |finish| finish.outcome),
+                None,
+            );
         }
     }
     reconciler.step
@@ -96,7 +105,8 @@ impl Reconciler<'_> {
     /// The Workload holds quota on the cluster.
     fn follow_run(&mut self, workload: &KueueWorkload, admission: &Arc<Admission>, reserved_at: Option<Time>) {
         let eviction = workload.current_eviction();
-        let began_after_eviction = self.on_cluster.was_listed && reserved_at.is_some_and(|time| time > self.logged.since);
+        let began_after_eviction =
+            self.on_cluster.was_listed && reserved_at.is_some_and(|time| time > self.logged.since);
         if self.step.phase == Phase::Stopping && eviction.is_none() && began_after_eviction {
             self.release();
         }
@@ -128,9 +138,17 @@ impl Reconciler<'_> {
                 self.on_cluster.was_listed && eviction.is_some_and(|eviction| eviction.time > self.logged.since);
             if self.step.written_attempt == Some(self.attempt) || was_evicted_unseen {
                 // A job that puts itself on hold gives its quota back without an eviction.
-                if eviction.is_none() && withheld.is_some() { self.release() } else { self.evict_as_kueue_did(workload) }
+                if eviction.is_none() && withheld.is_some() {
+                    self.release()
+                } else {
+                    self.evict_as_kueue_did(workload)
+                }
             } else if !(is_same_request && has_same_counts && withheld.is_none() && workload.submission.active) {
-                self.evict(EvictionReason::Other, None, "it was changed before its admission reached the cluster".into());
+                self.evict(
+                    EvictionReason::Other,
+                    None,
+                    "it was changed before its admission reached the cluster".into(),
+                );
             } else if let Some(admission) = self.admission_to_write(workload) {
                 self.step.change = Some(StatusChange::Admit(admission));
                 return;
@@ -177,7 +195,8 @@ impl Reconciler<'_> {
         let mut admission = (**self.held.as_ref()?).clone();
         let Some(running) = self.on_cluster.replaces else { return Some(admission) };
         for pod_set in &mut admission.pod_sets {
-            let Some(running) = running.pod_sets.iter().find(|running| running.name == pod_set.name && running.count > 0)
+            let Some(running) =
+                running.pod_sets.iter().find(|running| running.name == pod_set.name && running.count > 0)
             else {
                 continue;
             };
@@ -228,7 +247,11 @@ impl Reconciler<'_> {
     fn evict(&mut self, reason: EvictionReason, time: Option<Time>, message: Arc<str>) {
         let Some(cluster_queue) = self.held.as_ref().map(|held| held.cluster_queue.clone()) else { return };
         let (workload, attempt) = (self.key(), self.attempt);
-        self.add(time, Some(message), Event::WorkloadEvicted { workload, attempt, cluster_queue, reason, stop_by: None });
+        self.add(
+            time,
+            Some(message),
+            Event::WorkloadEvicted { workload, attempt, cluster_queue, reason, stop_by: None },
+        );
         self.step.phase = Phase::Stopping;
     }
 
@@ -247,7 +270,11 @@ impl Reconciler<'_> {
 
     /// A request never changes in the log, so the workload ends there and goes to the end of the line.
     fn submit_again(&mut self, workload: &KueueWorkload) {
-        self.finish(None, Outcome::Deleted, Some("its queue or its pod sets were changed, so it is submitted again".into()));
+        self.finish(
+            None,
+            Outcome::Deleted,
+            Some("its queue or its pod sets were changed, so it is submitted again".into()),
+        );
         let labels = self.logged.submission.labels.clone();
         let submission = Submission { labels, ..workload.submission.resized(&self.counts_to_schedule(workload)) };
         let priority = submission.priority.unwrap_or(0);

@@ -67,8 +67,8 @@ fn checkpoint_interval(raw: &Value) -> Result<Option<Millis>, String> {
     let mut longest = None;
     for text in annotated.filter_map(|object| annotations::value(object, CHECKPOINT_INTERVAL)) {
         let interval = text.trim().parse().ok().filter(|interval| *interval > Millis::ZERO);
-        let interval =
-            interval.ok_or_else(|| format!("its annotation {CHECKPOINT_INTERVAL} is not a span of time, such as 30m"))?;
+        let interval = interval
+            .ok_or_else(|| format!("its annotation {CHECKPOINT_INTERVAL} is not a span of time, such as 30m"))?;
         longest = longest.max(Some(interval));
     }
     Ok(longest)

@@ -51,7 +51,9 @@ impl<'a> StatusPatch<'a> {
         let mut patch = Self::unchanged(workload);
         let queue = &admission.cluster_queue;
         patch.status.remove("resourceRequests");
-        patch.status.insert("admission".into(), json!({"clusterQueue": queue, "podSetAssignments": admission.pod_sets}));
+        patch
+            .status
+            .insert("admission".into(), json!({"clusterQueue": queue, "podSetAssignments": admission.pod_sets}));
         patch.set("QuotaReserved", true, "QuotaReserved", &format!("fairlog gave it quota in {queue}"), decided_at);
         patch.set("Admitted", true, "Admitted", "fairlog admitted it", now);
         for kind in ["Evicted", "Preempted"] {
@@ -70,7 +72,8 @@ impl<'a> StatusPatch<'a> {
         patch.set("Preempted", true, reason.as_str(), message, now);
 
         let mut evictions = workload["status"]["schedulingStats"]["evictions"].as_array().cloned().unwrap_or_default();
-        let earlier = evictions.iter().position(|item| item["reason"] == "Preempted").map(|index| evictions.remove(index));
+        let earlier =
+            evictions.iter().position(|item| item["reason"] == "Preempted").map(|index| evictions.remove(index));
         let count = earlier.and_then(|item| item["count"].as_i64()).unwrap_or(0).saturating_add(1);
         evictions.push(json!({"reason": "Preempted", "underlyingCause": "", "count": count}));
         patch.status.insert("schedulingStats".into(), json!({"evictions": evictions}));

@@ -84,6 +84,7 @@ pub(super) fn notices(state: &State, now: Time, workload: &Workload, raw: &Value
     waiting.add_sentences();
     let message = format!("{} More: fairlog explain {}", wait_cause(&waiting), workload.key());
     let is_stuck = workload.withheld.is_some() || waiting.never_fits.is_some();
-    let notice = if is_stuck { Notice::warning(raw, "Inadmissible", message) } else { Notice::normal(raw, "Pending", message) };
+    let notice =
+        if is_stuck { Notice::warning(raw, "Inadmissible", message) } else { Notice::normal(raw, "Pending", message) };
     notice.with_owners(raw)
 }

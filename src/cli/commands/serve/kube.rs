@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 
 use super::{
@@ -14,11 +14,12 @@ use crate::{
         files,
         flags::ConnectionFlags,
         output::{note, say},
+        text::hand_over,
     },
     daemon::{Daemon, DaemonMode},
-    kube::{self, Cluster, Controller, FileRecorder, Recorder},
+    kube::{self, Cluster, ClusterSettings, Controller, Direction, FileRecorder, HandOver, Recorder},
     model::{
-        EventType, WorkloadKey,
+        EventType, Kind, WorkloadKey,
         parse::{MAX_TEXT_BYTES, Problems},
     },
     render::words::count,
@@ -30,16 +31,19 @@ use crate::{
 pub enum KubeCommand {
     /// Record what Kueue decides, and answer questions about it
     Record(RecordCommand),
-    /// Schedule the cluster's Jobs, in place of Kueue
+    /// Record the cluster, and take Kueue's decisions in the trees that are handed over
     Schedule(ScheduleCommand),
+    /// Show what handing a tree over to fairlog would change, and print the patches that do it
+    HandOver(HandOverCommand),
 }
 
 impl KubeCommand {
-    /// Records or schedules a cluster, until the daemon is told to stop.
+    /// Runs the subcommand. A daemon runs until it is told to stop.
     pub fn run(self, connection: &ConnectionFlags) -> Result<()> {
         match self {
             Self::Record(record) => record.run(),
             Self::Schedule(schedule) => schedule.run(connection),
+            Self::HandOver(hand_over) => hand_over.run(),
         }
     }
 }
@@ -56,6 +60,13 @@ struct KubeconfigFlags {
 }
 
 impl KubeconfigFlags {
+    /// The words with which kubectl reaches the same cluster.
+    fn kubectl(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
+        let context = self.context.iter().map(|context| format!("--context={context}"));
+        ["kubectl".into()].into_iter().chain(kubeconfig).chain(context).collect()
+    }
+
     async fn connect(self) -> Result<Cluster, kube::KubeError> {
         Cluster::connect(self.kubeconfig.as_deref(), self.context).await
     }
@@ -135,33 +146,81 @@ impl RecordCommand {
     }
 }
 
+/// The cluster that is to be scheduled, and fairlog's own Configuration for it.
+#[derive(Args)]
+struct ScheduledClusterFlags {
+    /// A Configuration that counts in place of Kueue's. A daemon applies it only if the file has changed since its last start
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The ConfigMap that holds Kueue's Configuration
+    #[arg(long, value_name = "NAMESPACE/NAME", default_value = "kueue-system/kueue-manager-config")]
+    config_map: WorkloadKey,
+    #[command(flatten)]
+    cluster: KubeconfigFlags,
+}
+
+impl ScheduledClusterFlags {
+    async fn connect(self) -> Result<ClusterSettings> {
+        let mut supplied = files::manifests(&self.files)?;
+        if let Some(other) = supplied.iter().find(|object| object.key.kind != Kind::Configuration) {
+            bail!(
+                "-f takes only a Configuration, because all else comes from the cluster; apply {} with kubectl",
+                other.key
+            );
+        }
+        let cluster = self.cluster.connect().await?;
+        Ok(ClusterSettings { cluster, config_map: self.config_map, configuration: supplied.pop() })
+    }
+}
+
 /// The arguments of `fairlog kube schedule`.
 #[derive(Args)]
 pub struct ScheduleCommand {
-    /// The store's folder. It is made if there is none
+    /// The store's folder, which may be that of `fairlog kube record`. It is made if there is none
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
-    /// Manifests to apply at every start, such as a Configuration. They count in place of the cluster's
-    #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
-    files: Vec<PathBuf>,
+    #[command(flatten)]
+    cluster: ScheduledClusterFlags,
     #[command(flatten)]
     shared: SharedLogFlags,
     #[command(flatten)]
     writer: WriterFlags,
-    #[command(flatten)]
-    cluster: KubeconfigFlags,
     #[command(flatten)]
     listen_flags: ListenFlags,
 }
 
 impl ScheduleCommand {
     fn run(self, connection: &ConnectionFlags) -> Result<()> {
-        let supplied = files::manifests(&self.files)?;
         let mut server = self.listen_flags.bind("info")?;
         let replication = self.shared.replication(&mut server, connection)?;
-        let controller =
-            server.runtime.block_on(async { Controller::list(self.cluster.connect().await?, &supplied).await })?;
-        let daemon = Daemon::start(&self.data, self.writer.options(supplied, replication))?;
+        let settings = server.runtime.block_on(self.cluster.connect())?;
+        let mut controller = server.runtime.block_on(Controller::list(settings))?;
+        let options = self.writer.options(Vec::new(), replication);
+        let daemon =
+            Daemon::start_in(&self.data, DaemonMode::SchedulesForKueue, options, |review| controller.catch_up(review))?;
         server.serve_with_task(daemon, &self.data, announce, |daemon| async { Ok(controller.run(daemon).await?) })
+    }
+}
+
+/// The arguments of `fairlog kube hand-over`.
+#[derive(Args)]
+pub struct HandOverCommand {
+    /// Any Cohort or ClusterQueue of the tree
+    name: String,
+    /// Give the tree back to Kueue
+    #[arg(long)]
+    back: bool,
+    #[command(flatten)]
+    cluster: ScheduledClusterFlags,
+}
+
+impl HandOverCommand {
+    fn run(self) -> Result<()> {
+        let direction = if self.back { Direction::ToKueue } else { Direction::ToFairlog };
+        let kubectl = self.cluster.cluster.kubectl();
+        let plan = tokio::runtime::Runtime::new()?.block_on(async {
+            anyhow::Ok(HandOver::plan(self.cluster.connect().await?, &self.name, direction).await?)
+        })?;
+        say(hand_over::script(&plan, direction, &kubectl)?)
     }
 }
