@@ -364,8 +364,10 @@ fn on_a_real_api_server_a_follower_takes_over_from_the_leader_of_its_log() {
     let postgres = Postgres::start();
     let (first, second) = (Sandbox::new(), Sandbox::new());
     let start = |sandbox| {
-        let mut command =
-            Sandbox::command(sandbox, &["kube", "schedule", "--kubeconfig", &kubeconfig, "--log", &postgres.url()]);
+        let mut command = Sandbox::command(
+            sandbox,
+            &["kube", "schedule", "--kubeconfig", &kubeconfig, "--log", &postgres.url("postgres")],
+        );
         command.env("FAIRLOG_TOKEN", TOKEN);
         Sandbox::start(sandbox, command)
     };
