@@ -14,7 +14,7 @@ pub use client::Cluster;
 pub use record::{FileRecorder, Recorder};
 pub use schedule::{ClusterSettings, Controller, Direction, HandOver, QueuePatch};
 
-use crate::{daemon::WriteError, review::ReviewError, store::StoreError};
+use crate::{daemon::WriteError, model::WorkloadKey, review::ReviewError, store::StoreError};
 
 /// Why recording or scheduling a cluster failed.
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +22,21 @@ pub enum KubeError {
     /// No usable kubeconfig or service account was found.
     #[error("no cluster is configured ({0}); give --kubeconfig, or set KUBECONFIG")]
     NoCluster(String),
+    /// The setting that is named does not hold a proxy that can be used.
+    #[error("{0} is not a proxy's address; write it like http://HOST:3128, or with https:// or socks5://")]
+    BadProxy(&'static str),
+    /// The ConfigMap with Kueue's Configuration was not found.
+    #[error(
+        "Kueue's ConfigMap was not found: {expected} {problem} ({basis}); name it with --config-map NAMESPACE/NAME, or with the chart's kueue.configMap"
+    )]
+    NoConfigMap {
+        /// Where it should have been.
+        expected: WorkloadKey,
+        /// What is wrong with that ConfigMap.
+        problem: &'static str,
+        /// Why it was looked for there.
+        basis: &'static str,
+    },
     /// A collection could not be listed at the start.
     #[error("the API server at {url} did not list {plural}: {cause}")]
     List {

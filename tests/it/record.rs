@@ -246,9 +246,8 @@ fn a_live_record_survives_a_kill_a_restart_of_the_api_server_and_an_expired_watc
     let config = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kueue-manager-config", "namespace": "kueue-system"},
         "data": {"controller_manager_config.yaml": merged(fair(), json!({"health": {}})).to_string()}});
     cluster.apply("setup", json!([namespace("a"), namespace("b"), namespace("kueue-system"), config]));
-    cluster.kubectl(&["apply", "-f", project("deploy/record").to_str().unwrap()]);
     cluster.apply("setup", [two_teams(), vec![workload("a/sweep", 8), workload("b/old", 1)]].concat().into());
-    let (began, kubeconfig) = (now(), cluster.kubeconfig("fairlog-record"));
+    let (began, kubeconfig) = (now(), cluster.install_fairlog("record"));
     let set = |cluster: &Kubernetes, key: &str, status| {
         cluster.set_status("workload", &format!("{}-1a2b3", key.replace('/', "/job-")), status)
     };
@@ -310,7 +309,7 @@ fn a_live_record_survives_a_kill_a_restart_of_the_api_server_and_an_expired_watc
     says(&daemon.cli(&["verify"]).ok(), &["The log is whole"]);
 
     drop(daemon);
-    cluster.kubectl(&["delete", "rolebinding", "-n", "kueue-system", "fairlog-record"]);
+    cluster.kubectl(&["delete", "rolebinding", "-n", "kueue-system", "fairlog-configuration"]);
     let daemon = record();
     says(&daemon.log(), &["configmaps", "may not read"]);
     assert!(daemon.get("/v1/objects/Configuration/x")["fairSharing"].is_object());

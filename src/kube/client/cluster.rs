@@ -3,12 +3,11 @@
 use std::{path::Path, time::Duration};
 
 use kube::{
-    Api, Client, Config,
+    Api, Client,
     api::{DynamicObject, ListParams, TypeMeta},
-    config::{KubeConfigOptions, Kubeconfig},
 };
 
-use super::collection::Collection;
+use super::{collection::Collection, config, proxy};
 use crate::kube::KubeError;
 
 const PAGE_SIZE: u32 = 500;
@@ -18,7 +17,8 @@ pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(75);
 /// A connection to the API server of a Kubernetes cluster.
 #[derive(Clone)]
 pub struct Cluster {
-    client: Client,
+    pub(super) client: Client,
+    /// The address to show in errors, with the proxy if there is one.
     url: String,
 }
 
@@ -71,23 +71,16 @@ pub(crate) fn describe_error(error: kube::Error) -> String {
     }
 }
 
-fn no_cluster(error: impl std::error::Error) -> KubeError {
-    KubeError::NoCluster(error.to_string())
-}
-
 impl Cluster {
     /// Prepares a client from a kubeconfig file and context. With neither, it uses `KUBECONFIG`, `~/.kube/config` or
     /// the pod's service account.
     pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> Result<Self, KubeError> {
-        let config = if kubeconfig.is_none() && context.is_none() {
-            Config::infer().await.map_err(no_cluster)?
-        } else {
-            let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(no_cluster)?;
-            let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-            Config::from_custom_kubeconfig(file, &options).await.map_err(no_cluster)?
+        let config = config::load(kubeconfig, context).await?;
+        let url = match &config.proxy_url {
+            Some(proxy) => format!("{} (through the proxy {})", config.cluster_url, proxy::address(proxy)),
+            None => config.cluster_url.to_string(),
         };
-        let url = config.cluster_url.to_string();
-        let client = Client::try_from(config).map_err(no_cluster)?;
+        let client = Client::try_from(config).map_err(config::no_cluster)?;
         Ok(Self { client, url })
     }
 

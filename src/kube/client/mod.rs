@@ -2,6 +2,9 @@
 
 mod cluster;
 mod collection;
+mod config;
+mod config_map;
+mod proxy;
 mod watch;
 
 pub use cluster::Cluster;

@@ -58,6 +58,21 @@ impl Kubernetes {
         spawn_as(&self.sandbox, name, program, arguments)
     }
 
+    /// Adds a kind whose objects may have any fields. `scope` is `Cluster` or `Namespaced`.
+    pub fn add_schemaless_crd(&self, api_version: &str, kind: &str, plural: &str, scope: &str) {
+        let (group, version) = api_version.split_once('/').unwrap();
+        let name = format!("{plural}.{group}");
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let version =
+            json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+        let crd = json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name},
+            "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]},
+        });
+        self.apply("test", json!([crd]));
+        eventually("the kind is served", || self.run(&["get", &name], "").0.status.success());
+    }
+
     /// Names the Service that converts one of Kueue's kinds between API versions, as an installation does.
     pub fn set_conversion_service(&self, plural: &str, namespace: &str, name: &str, port: u16) {
         let service = json!({"namespace": namespace, "name": name, "port": port, "path": "/convert"});

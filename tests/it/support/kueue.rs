@@ -6,13 +6,13 @@
 use std::{
     net::TcpStream,
     ops::{Deref, DerefMut},
-    process::Command,
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{
-    Owned, Ran, configuration, eventually, free_port,
+    Owned, configuration, eventually, free_port,
     kubelet::{Kubelet, pod_status},
     kubernetes::{Kubernetes, namespace},
     merged,
@@ -70,8 +70,10 @@ impl RealKueue {
             "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": NAMESPACE, "name": "kueue-manager-config"},
             "data": {"controller_manager_config.yaml": config},
         });
-        let crds = [schemaless_crd("AdmissionCheck", "admissionchecks"), schemaless_crd("Topology", "topologies")];
-        cluster.apply("test", json!([namespace(NAMESPACE), config_map, crds[0], crds[1]]));
+        cluster.apply("test", json!([namespace(NAMESPACE), config_map]));
+        // Kueue does not start without these kinds, whose CRDs are not among the third-party files.
+        cluster.add_schemaless_crd(KUEUE_API, "AdmissionCheck", "admissionchecks", "Cluster");
+        cluster.add_schemaless_crd(KUEUE_API, "Topology", "topologies", "Cluster");
         let jobset = jobset_files();
         if let Some((crd, _)) = &jobset {
             cluster.kubectl(&["apply", "--server-side", "-f", crd]);
@@ -128,9 +130,8 @@ fn start_jobset_controller(cluster: &Kubernetes, binary: &str) -> Owned {
     cluster.sandbox.write("jobset.yaml", config.to_string());
     let process = cluster.spawn("jobset", binary, "--kubeconfig=admin --config=jobset.yaml");
     let mut defaults = webhook("mutate", JOBSET_API, "jobset", CREATE, port);
-    let certificate =
-        Command::new("openssl").args(["base64", "-A", "-in"]).arg(cluster.sandbox.path("tls.crt")).output();
-    defaults["clientConfig"]["caBundle"] = Ran(certificate.unwrap()).ok().trim().into();
+    let certificate = std::fs::read(cluster.sandbox.path("tls.crt")).unwrap();
+    defaults["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(certificate).into();
     cluster.apply("test", json!([webhook_configuration("jobset", "Mutating", json!([defaults]))]));
     eventually("JobSet's webhook listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
     process
@@ -156,19 +157,6 @@ fn kueue_configuration(cluster: &Kubernetes, port: u16, fields: Value, feature_g
         "featureGates": gates.copied().collect::<Value>(),
     });
     configuration(merged(base, fields))
-}
-
-/// Kueue does not start without these kinds, whose CRDs are not among the third-party files.
-fn schemaless_crd(kind: &str, plural: &str) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.kueue.x-k8s.io")},
-        "spec": {
-            "group": "kueue.x-k8s.io", "scope": "Cluster", "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1beta2", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
-        },
-    })
 }
 
 /// Kueue's own certificate management stays on, because it otherwise reads a certificate from a fixed path under

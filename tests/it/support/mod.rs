@@ -1,6 +1,7 @@
 //! Builders of manifests and scenarios, and the real binary.
 
 pub mod browser;
+mod chart;
 mod daemon;
 mod faults;
 pub mod kubelet;

@@ -84,9 +84,9 @@ pub struct RecordCommand {
     /// Manifests that count in place of the cluster's, such as a Configuration
     #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
     files: Vec<PathBuf>,
-    /// The ConfigMap that holds Kueue's Configuration
-    #[arg(long, value_name = "NAMESPACE/NAME", default_value = "kueue-system/kueue-manager-config")]
-    config_map: WorkloadKey,
+    /// The ConfigMap that holds Kueue's Configuration. Otherwise it is found through Kueue's CRD
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    config_map: Option<WorkloadKey>,
     #[command(flatten)]
     writer: WriterFlags,
     #[command(flatten)]
@@ -103,8 +103,9 @@ impl RecordCommand {
         let supplied = files::manifests(&self.files)?;
         let server = self.listen_flags.bind("info")?;
         let mut recorder = server.runtime.block_on(async {
-            let config_map = (self.config_map.namespace(), self.config_map.name());
-            Recorder::list(self.cluster.connect().await?, config_map, supplied).await
+            let cluster = self.cluster.connect().await?;
+            let config_map = cluster.config_map_to_watch(self.config_map, &supplied).await?;
+            Recorder::list(cluster, (config_map.namespace(), config_map.name()), supplied).await
         })?;
         let options = self.writer.options(Vec::new(), None);
         let daemon =
