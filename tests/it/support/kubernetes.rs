@@ -39,12 +39,7 @@ impl Kubernetes {
         cluster
     }
 
-    /// Kubernetes' own controller makes and deletes the pods. Nothing runs them.
-    pub fn start_job_controller(&self) -> Owned {
-        self.start_controllers("job,garbagecollector")
-    }
-
-    /// Their rate limit is so high that it does not slow a burst of Jobs.
+    /// Runs some of Kubernetes' own controllers. Their rate limit is so high that it does not slow a burst of Jobs.
     pub fn start_controllers(&self, names: &str) -> Owned {
         let line = format!(
             "kube-controller-manager --kubeconfig=admin --controllers={names} --leader-elect=false --secure-port=0
