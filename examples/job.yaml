@@ -1,4 +1,4 @@
-# A Job for `fairlog kube schedule`, in the queues of cluster.yaml. The namespace must exist.
+# A Job for a cluster that runs Kueue. It needs the namespace `vision`, with a LocalQueue `main`.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -7,10 +7,11 @@ metadata:
   labels:
     kueue.x-k8s.io/queue-name: main
 spec:
-  suspend: true
   parallelism: 2
-  podReplacementPolicy: Failed
   template:
+    metadata:
+      annotations:
+        fairlog.dev/checkpoint-interval: 30m
     spec:
       restartPolicy: Never
       containers:

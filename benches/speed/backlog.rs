@@ -129,7 +129,7 @@ fn thousand_queues(fair_sharing: Value) -> Result<Command> {
 fn full_tree(trigger: Trigger) -> Result<Case> {
     let mut rng = Rng::with_seed(1);
     let mut commands = vec![thousand_queues(inputs::historical())?];
-    commands.extend((0..108_000).map(|n| inputs::submit_uneven(n, n % 1000, &mut rng)));
+    commands.extend((0..108_000).map(|n| inputs::submit(n, n % 1000, inputs::draw_gpus(&mut rng), &mut rng)));
     Ok(Case { setup: vec![commands], trigger })
 }
 
@@ -137,8 +137,8 @@ fn full_tree(trigger: Trigger) -> Result<Case> {
 fn min_run_times_end() -> Result<Case> {
     let mut rng = Rng::with_seed(1);
     let mut first = vec![thousand_queues(json!({"minAdmitDuration": MIN_RUN_TIME.to_string()}))?];
-    first.extend((0..90_000).map(|n| inputs::submit_uneven(n, n % 900, &mut rng)));
-    let late = (90_000..100_000).map(|n| inputs::submit_uneven(n, 900 + n % 100, &mut rng));
+    first.extend((0..90_000).map(|n| inputs::submit(n, n % 900, inputs::draw_gpus(&mut rng), &mut rng)));
+    let late = (90_000..100_000).map(|n| inputs::submit(n, 900 + n % 100, inputs::draw_gpus(&mut rng), &mut rng));
     Ok(Case { setup: vec![first, late.collect()], trigger: Trigger::MinRunTimesEnd })
 }
 

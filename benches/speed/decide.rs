@@ -38,7 +38,7 @@ pub fn run() -> Result<()> {
 fn measure(queues: usize, objects: &Value) -> Result<String> {
     let mut engine = Engine::new(State::default());
     let mut rng = Rng::with_seed(1);
-    let submit = |n: usize, rng: &mut Rng| inputs::submit_uneven(n, n % queues, rng);
+    let submit = |n: usize, rng: &mut Rng| inputs::submit(n, n % queues, inputs::draw_gpus(rng), rng);
     let initial_workloads = queues * WORKLOADS_PER_QUEUE;
     let mut setup = vec![inputs::apply(objects)?];
     setup.extend((0..initial_workloads).map(|n| submit(n, &mut rng)));

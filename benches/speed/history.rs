@@ -1,4 +1,4 @@
-//! Queries on long logs: 100 queues and 5,000 live workloads, for five weeks and for a year.
+//! Queries on long logs: 100 queues and 5,000 live workloads, for five weeks and for a year. Every request is different.
 
 use std::{
     cmp::Reverse,
@@ -53,7 +53,7 @@ pub fn run() -> Result<()> {
 
 /// The folder of a log with this many events. It is kept for the next run, since the longer one takes minutes to make.
 fn cached_log(events: u64) -> Result<PathBuf> {
-    let dir = Path::new(SCRATCH).join(format!("log-{events}"));
+    let dir = Path::new(SCRATCH).join(format!("uneven-log-{events}"));
     if dir.exists() {
         return Ok(dir);
     }
@@ -62,7 +62,8 @@ fn cached_log(events: u64) -> Result<PathBuf> {
     let origin = Origin::new("bench");
     let start = wall() - ARRIVAL_GAP.times(events as i64 / 3);
     let mut load = LoadGenerator::starting_at(start);
-    let mut next_input = (start, vec![inputs::apply(&inputs::flat_cohort(QUEUES, 32, inputs::historical()))?]);
+    let objects = inputs::with_memory(inputs::flat_cohort(QUEUES, 32, inputs::historical()));
+    let mut next_input = (start, vec![inputs::apply(&objects)?]);
     while engine.state().seq().0 < events {
         let (time, commands) = next_input;
         if let Some(entry) = engine.decide(time, &origin, commands).entry {
@@ -129,7 +130,7 @@ impl LoadGenerator {
         // The lesser of two draws makes some queues want far more than others.
         let queue = self.rng.usize(..QUEUES).min(self.rng.usize(..QUEUES));
         let gpus = [1, 1, 1, 2][self.rng.usize(..4)];
-        (arrival, vec![inputs::submit(self.submitted, queue, gpus)])
+        (arrival, vec![inputs::submit(self.submitted, queue, gpus, &mut self.rng)])
     }
 }
 

@@ -97,15 +97,10 @@ pub fn submission(n: usize, queue: usize, requests: &[(&str, i64)]) -> Submissio
     Submission { grace_period: Some(Millis::ZERO), ..plain }
 }
 
-/// The command that submits the nth workload to the queue of this number.
-pub fn submit(n: usize, queue: usize, gpus: i64) -> Command {
-    Command::Submit(Arc::new(submission(n, queue, &[("gpu", gpus)])))
-}
-
-/// Like [`submit`], with between 8Gi and 64Gi of memory for each GPU, so that no two requests are the same. A third of
-/// such workloads save their work every half hour.
-pub fn submit_uneven(n: usize, queue: usize, rng: &mut fastrand::Rng) -> Command {
-    let gpus = i64::from(draw_gpus(rng));
+/// The command that submits the nth workload to the queue of this number. It has between 8Gi and 64Gi of memory for each
+/// GPU, so that no two requests are the same. A third of such workloads save their work every half hour.
+pub fn submit(n: usize, queue: usize, gpus: u32, rng: &mut fastrand::Rng) -> Command {
+    let gpus = i64::from(gpus);
     let memory = gpus * rng.i64(8 << 30..64 << 30);
     let checkpoint_interval = (rng.u8(..3) == 0).then_some(Millis::MINUTE.times(30));
     let plain = submission(n, queue, &[("gpu", gpus), ("memory", memory)]);

@@ -86,7 +86,7 @@ fn with_the_real_kueue_binary_every_kind_of_job_is_admitted_preempted_and_admitt
     assert_eq!(cluster.kubelet.started().len(), 8, "the owner waits until the victims' pods are gone");
     cluster.kubelet.set_termination_delay(Duration::ZERO);
     has_running_pods(&cluster, "b", 8);
-    assert_eq!(daemon.all("/v1/preemptions", 100).len(), 6);
+    assert_eq!(daemon.all("/v1/preemptions?queue=a", 100).len(), 6);
 
     cluster.apply("test", pod_group(["3", "4"]));
     cluster.running_pods("b").iter().for_each(|pod| cluster.end_pod(pod, "Succeeded"));

@@ -35,7 +35,9 @@ impl Kubernetes {
     pub fn start() -> Self {
         let cluster = Self::bare();
         cluster.kubectl(&["apply", "--server-side", "-f", &shared("kueue/crds")]);
-        cluster.kubectl(&["wait", "--for=condition=Established", "--all", "crd"]);
+        // `kubectl wait` fails on a CRD that has no conditions yet.
+        let wait = ["wait", "--for=condition=Established", "--all", "crd"];
+        eventually("the CRDs are established", || cluster.run(&wait, "").0.status.success());
         cluster
     }
 
