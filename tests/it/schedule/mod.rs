@@ -13,7 +13,7 @@ use crate::support::{
 /// Installs fairlog beside the namespaces `a`, `b` and `other`, and returns the kubeconfig of its account.
 fn install(cluster: &Kubernetes) -> String {
     cluster.apply("test", json!([namespace("a"), namespace("b"), namespace("other")]));
-    cluster.sandbox.path("admin").to_str().unwrap().into()
+    cluster.install_fairlog("schedule")
 }
 
 fn schedule<'a>(sandbox: &'a Sandbox, kubeconfig: &str, flags: &[&str]) -> Daemon<'a> {

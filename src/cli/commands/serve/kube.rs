@@ -153,9 +153,9 @@ struct ScheduledClusterFlags {
     /// A Configuration that counts in place of Kueue's. A daemon applies it only if the file has changed since its last start
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The ConfigMap that holds Kueue's Configuration
-    #[arg(long, value_name = "NAMESPACE/NAME", default_value = "kueue-system/kueue-manager-config")]
-    config_map: WorkloadKey,
+    /// The ConfigMap that holds Kueue's Configuration. Otherwise it is found through Kueue's CRD
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    config_map: Option<WorkloadKey>,
     #[command(flatten)]
     cluster: KubeconfigFlags,
 }
@@ -170,7 +170,9 @@ impl ScheduledClusterFlags {
             );
         }
         let cluster = self.cluster.connect().await?;
-        Ok(ClusterSettings { cluster, config_map: self.config_map, configuration: supplied.pop() })
+        // Kueue's own Configuration says how requests are counted, whichever is in force.
+        let config_map = cluster.config_map_to_watch(self.config_map, &[]).await?;
+        Ok(ClusterSettings { cluster, config_map, configuration: supplied.pop() })
     }
 }
 
