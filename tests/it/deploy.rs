@@ -38,10 +38,9 @@ impl<'a> Pod<'a> {
     /// An argument or a variable's value, with this process's paths and port.
     fn local(&self, text: &Value) -> String {
         let text = text.as_str().unwrap().replace("0.0.0.0", "127.0.0.1").replace(":7420", &format!(":{}", self.port));
-        if text.starts_with('/') {
-            self.sandbox.path(&text[1..]).display().to_string()
-        } else {
-            text.replace("=/", "=")
+        match text.strip_prefix('/') {
+            Some(path) => self.sandbox.path(path).display().to_string(),
+            None => text.replace("=/", "="),
         }
     }
 
