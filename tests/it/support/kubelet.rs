@@ -128,6 +128,10 @@ impl Node {
     }
 
     fn observe(&self, pod: DynamicObject) {
+        // The chart's pod must not count among the jobs' pods. A test runs fairlog as a process in its place.
+        if pod.metadata.namespace.as_deref() == Some("fairlog") {
+            return;
+        }
         let (mut pods, uid) = (self.pods.lock(), pod.uid().unwrap());
         let is_gated = pod.data["spec"]["schedulingGates"].as_array().is_some_and(|gates| !gates.is_empty());
         match pod.metadata.deletion_grace_period_seconds {
