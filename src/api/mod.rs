@@ -53,7 +53,8 @@ pub use reports::{
 };
 pub use requests::{
     ApplyQuery, DeleteQuery, DemandSample, FinishRequest, ManifestList, ObjectQuery, PatchRequest, PodSetRequest,
-    Precondition, RenewQuery, SubmitRequest, TokenRequest, WhatIfBody, WhatIfChanges, WhatIfPolicy, WorkloadQuery,
+    Precondition, RenewQuery, ResizeRequest, SubmitRequest, TokenRequest, WhatIfBody, WhatIfChanges, WhatIfPolicy,
+    WorkloadQuery,
 };
 pub use service::{LogView, ProblemDocument, TokenList, TokenView};
 pub use time::{AtQuery, LogPoint, Span, When, time_zone};

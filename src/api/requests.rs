@@ -13,7 +13,7 @@ use super::{
     objects::Manifest,
     time::{Span, When},
 };
-use crate::model::{LevelDemand, Millis, Outcome, PodSet, Role};
+use crate::model::{LevelDemand, Millis, Outcome, PodCounts, PodSet, Role};
 
 /// The body of `POST /v1/workloads`.
 #[derive(Debug, Clone, Default, Serialize, ToSchema)]
@@ -112,6 +112,17 @@ pub struct PatchRequest {
     /// False evicts the workload, and keeps it from being admitted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub active: Option<bool>,
+}
+
+/// The body of a call that shrinks a workload.
+#[derive(Debug, Clone, Default, Serialize, ToSchema)]
+pub struct ResizeRequest {
+    /// The run that is meant.
+    #[serde(flatten)]
+    pub precondition: Precondition,
+    /// How many pods each pod set still needs. A count cannot rise, and a pod set that is left out stays as it is.
+    #[schema(value_type = BTreeMap<String, u32>)]
+    pub counts: PodCounts,
 }
 
 /// The query of the call that gives one workload.

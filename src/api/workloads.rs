@@ -30,7 +30,7 @@ pub struct WorkloadView {
     pub uid: Uuid,
     /// Where the workload is in its life cycle.
     pub phase: Phase,
-    /// When the workload entered its phase.
+    /// When the workload entered its phase, or while Pending was last put back in its queue's line.
     pub since: Time,
     /// How often the workload has been admitted.
     pub attempt: u32,
@@ -85,6 +85,10 @@ pub struct WorkloadView {
     /// The data that `withheld` is made from.
     #[serde(skip)]
     pub withheld_because: Option<Withheld>,
+    /// In a record of Kueue: why the workload does not run yet, in Kueue's words. An Admitted workload that has this
+    /// has only reserved its quota, and waits for admission checks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reported_wait: Option<String>,
     /// In the reply to a submission: why the workload would not be admitted even if nothing else ran.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub never_fits: Option<String>,
@@ -126,10 +130,16 @@ impl WorkloadView {
             stop_by: None,
             withheld: None,
             withheld_because: None,
+            reported_wait: None,
             never_fits: None,
             never_fits_because: None,
             outcome: None,
         }
+    }
+
+    /// Whether the workload holds quota, but does not run because Kueue's admission checks are still to pass.
+    pub fn is_only_reserved(&self) -> bool {
+        self.phase == Phase::Admitted && self.reported_wait.is_some()
     }
 
     /// The same workload once it has finished.
@@ -142,6 +152,7 @@ impl WorkloadView {
             stop_by: None,
             withheld: None,
             withheld_because: None,
+            reported_wait: None,
             checkpointed_at: None,
             ..self
         }

@@ -66,6 +66,8 @@ enum CliCommand {
     Release(workloads::ReleaseCommand),
     /// Report that a running workload has just saved its work
     Checkpoint(workloads::CheckpointCommand),
+    /// Lower the number of a workload's pods, and free their quota
+    Resize(workloads::ResizeCommand),
     /// Change a workload's priority, or whether it is active
     Patch(workloads::PatchCommand),
     /// Show workloads, queues, cohorts, pools, other objects, a decision or the whole state
@@ -149,6 +151,7 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         CliCommand::Submit(submit) => submit.run(&client()?),
         CliCommand::Finish(finish) => finish.run(&client()?),
         CliCommand::Release(release) => release.run(&client()?),
+        CliCommand::Resize(resize) => resize.run(&client()?),
         CliCommand::Checkpoint(checkpoint) => checkpoint.run(&client()?),
         CliCommand::Patch(patch) => patch.run(&client()?),
         CliCommand::Get(get) => get.run(&client()?),

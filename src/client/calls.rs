@@ -19,8 +19,8 @@ use crate::{
         EventView, EventsQuery, Explanation, FinishRequest, HistoryQuery, Manifest, ManifestList, ObjectQuery,
         ObjectsQuery, Page, PatchRequest, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery, Precondition,
         PreemptionView, PreemptionsQuery, QuotaNodeView, QuotaNodesQuery, RenewQuery, Replay, ReplayQuery,
-        ShareHistory, StateView, SubmitRequest, TokenList, TokenRequest, TokenView, UsageFormat, UsageQuery,
-        UsageReport, Verification, VerifyQuery, WhatIfAnswer, WhatIfBody, WorkloadView, WorkloadsQuery,
+        ResizeRequest, ShareHistory, StateView, SubmitRequest, TokenList, TokenRequest, TokenView, UsageFormat,
+        UsageQuery, UsageReport, Verification, VerifyQuery, WhatIfAnswer, WhatIfBody, WorkloadView, WorkloadsQuery,
     },
     model::{Object, ObjectKey, PoolName, QuotaNodeKey, Seq, TokenName, WorkloadKey},
 };
@@ -101,6 +101,11 @@ impl Client {
     /// Reports that a running workload has just saved its work.
     pub fn checkpoint(&self, key: &WorkloadKey, precondition: &Precondition) -> Result<Received<WorkloadView>> {
         self.api.send_json(Method::POST, &format!("/v1/workloads/{key}/checkpoint"), precondition)
+    }
+
+    /// Lowers the numbers of a workload's pods.
+    pub fn resize(&self, key: &WorkloadKey, request: &ResizeRequest) -> Result<Received<WorkloadView>> {
+        self.api.send_json(Method::POST, &format!("/v1/workloads/{key}/resize"), request)
     }
 
     /// Renews a workload's lease.

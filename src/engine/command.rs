@@ -167,6 +167,7 @@ impl Command {
             }
             Event::GapRecorded { .. }
             | Event::WaitReported { .. }
+            | Event::RequestsReported { .. }
             | Event::FeatureNotModelled { .. }
             | Event::TokenCreated { .. }
             | Event::TokenRevoked { .. } => Some(Self::LogEvents(vec![event.clone()])),

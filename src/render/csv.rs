@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// The columns after those of the period and of the report's dimensions. New ones go at the end, so that formulas keep working.
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 17] = [
     "resource",
     "nominalHours",
     "usedHours",
@@ -23,6 +23,7 @@ const COLUMNS: [&str; 16] = [
     "unsavedHours",
     "medianTurnaroundSeconds",
     "p95TurnaroundSeconds",
+    "reservedHours",
 ];
 
 /// A line for each row and resource. Its texts are validated names, so none can begin a spreadsheet's formula.
@@ -58,6 +59,7 @@ fn figures(UsageItem { row, incomplete, .. }: &UsageItem, usage: &ResourceUsage)
         number(Some(usage.unsaved_hours)),
         seconds(&row.turnaround, row.turnaround.median_seconds),
         seconds(&row.turnaround, row.turnaround.p95_seconds),
+        number(Some(usage.reserved_hours.unwrap_or_default())),
     ]
 }
 

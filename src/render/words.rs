@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    model::{Amount, Figure, FlavorResource, ResourceName, Submission},
+    model::{Amount, Figure, FlavorResource, PodSet, ResourceName},
     state::figure,
 };
 
@@ -52,8 +52,8 @@ pub fn hours(resource: &str, hours: f64) -> String {
 }
 
 /// All that a submission asks for.
-pub fn requests(submission: &Submission) -> String {
-    listed(submission.total_requests().iter().map(|(resource, total)| amount(resource, *total)))
+pub fn requests(pod_sets: &[PodSet]) -> String {
+    listed(PodSet::total_requests(pod_sets).iter().map(|(resource, total)| amount(resource, *total)))
 }
 
 /// Amounts by flavor, as in `8 nvidia.com/gpu and 64 cpu on h100`.

@@ -89,6 +89,8 @@ impl<'a> Player<'a> {
     fn play_step(&mut self, step: &ScriptStep) -> Result<()> {
         let mut commands = vec![Command::apply(step.apply.clone())];
         commands.extend(step.finish.iter().cloned().map(Command::finish));
+        commands
+            .extend(step.resize.iter().cloned().map(|(key, counts)| Command::Resize { target: key.into(), counts }));
         commands.extend(step.submit.iter().map(|job| Command::Submit(self.cost.declared_by(job.submission.clone()))));
         let decided = self.engine.decide(self.now, step.origin.as_ref().unwrap_or(&self.origin), commands);
         // A workload that a step finishes may have run out by itself.

@@ -4,10 +4,10 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::script::{DEFAULT_START, Script, ScriptStep, SimulatedJob, nth_uid};
 use crate::model::{
-    Millis, Time, WorkloadKey,
+    Millis, PodCounts, Time, WorkloadKey,
     parse::{
-        Checked, Field, Fields, Manifests, Problems, SubmissionDefaults, read_sole_document, read_submission,
-        unlimited_documents,
+        Checked, Field, Fields, MAX_POD_SETS, Manifests, Problems, SubmissionDefaults, read_sole_document,
+        read_submission, unlimited_documents,
     },
 };
 
@@ -49,7 +49,8 @@ impl StepReader {
         if let Some(field) = fields.get("apply") {
             manifests.read(field);
         }
-        let finish = fields.list("finish", MAX_ITEMS, |field| self.read_finish(&field));
+        let finish = fields.list("finish", MAX_ITEMS, |field| self.read_submitted_key(&field));
+        let resize = fields.list("resize", MAX_ITEMS, |field| field.fields(|fields| self.read_resize(fields)));
         let submit = fields.list("submit", MAX_ITEMS, |field| self.read_job(&field));
         Some(ScriptStep {
             time: time?,
@@ -57,6 +58,7 @@ impl StepReader {
             origin: None,
             apply: manifests.into_objects(),
             finish,
+            resize,
             submit,
         })
     }
@@ -80,12 +82,18 @@ impl StepReader {
         Some(until)
     }
 
-    fn read_finish(&self, field: &Field<'_>) -> Option<WorkloadKey> {
+    fn read_submitted_key(&self, field: &Field<'_>) -> Option<WorkloadKey> {
         let key = field.parse_with(WorkloadKey::or_default_namespace)?;
         if !self.submitted.contains(&key) {
             return field.refuse(format_args!("no earlier step submits {key}; check its namespace and name"));
         }
         Some(key)
+    }
+
+    fn read_resize(&self, fields: &mut Fields<'_, '_>) -> Option<(WorkloadKey, PodCounts)> {
+        let key = fields.require("workload").and_then(|field| self.read_submitted_key(&field));
+        let counts = fields.require("counts")?.map(MAX_POD_SETS, |_, count| count.integer(0, u32::MAX));
+        Some((key?, counts))
     }
 
     fn read_job(&mut self, field: &Field<'_>) -> Option<SimulatedJob> {

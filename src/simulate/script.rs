@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use crate::{
     engine::Origin,
-    model::{Millis, Object, Submission, Time, WorkloadKey},
+    model::{Millis, Object, PodCounts, Submission, Time, WorkloadKey},
 };
 
 /// When a script starts if its source does not say: 2026-01-01T00:00:00Z.
@@ -25,7 +25,8 @@ pub struct Script {
     pub steps: Vec<ScriptStep>,
 }
 
-/// The input at one moment. `apply`, `finish` and `submit` take effect in that order, with no scheduling between them.
+/// The input at one moment. `apply`, `finish`, `resize` and `submit` take effect in that order, with no scheduling
+/// between them.
 #[derive(Debug, Clone, Default)]
 pub struct ScriptStep {
     /// When the step happens.
@@ -38,6 +39,8 @@ pub struct ScriptStep {
     pub apply: Vec<Object>,
     /// The workloads to finish.
     pub finish: Vec<WorkloadKey>,
+    /// The workloads to shrink, each with the pods that it still needs.
+    pub resize: Vec<(WorkloadKey, PodCounts)>,
     /// The workloads to submit.
     pub submit: Vec<SimulatedJob>,
 }

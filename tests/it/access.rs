@@ -38,6 +38,7 @@ fn every_call_answers_each_role_as_it_should() {
                     "/v1/workloads"
                     | "/v1/workloads/{namespace}/{name}/finish"
                     | "/v1/workloads/{namespace}/{name}/checkpoint"
+                    | "/v1/workloads/{namespace}/{name}/resize"
                     | "/v1/workloads/{namespace}/{name}/renew"
                     | "/v1/workloads/{namespace}/{name}/release",
                 ) => Some(1),

@@ -158,6 +158,7 @@ fn the_charts_account_may_write_only_while_it_schedules() {
         "watch workloads -A",
         "watch events -A",
         "get jobs -A",
+        "list jobs -A",
         "watch configmap/kueue-manager-config -n kueue-system",
     ];
     let to_schedule = [

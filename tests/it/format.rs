@@ -101,6 +101,10 @@ fn sample_entries() -> Vec<Entry> {
     }
     let informational_events = vec![
         Event::WaitReported { workload: target("a/big").key, reason: Some("insufficient quota".into()) },
+        Event::RequestsReported {
+            workload: target("a/big").key,
+            pod_sets: [fairlog::model::PodSet::simple(8, vec![(GPU.parse().unwrap(), 2)])].into(),
+        },
         Event::GapRecorded { since: at(1), cause: GapCause::Downtime },
         Event::FeatureNotModelled { feature: "ResourceFlavor spec.topologyName".into() },
         Event::TokenCreated { name: "ci".parse().unwrap(), role: Role::Submitter },

@@ -30,6 +30,7 @@ mod proxy;
 mod real_kueue;
 mod rebuild;
 mod record;
+mod resize;
 mod review;
 mod run;
 mod schedule;

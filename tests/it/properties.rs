@@ -138,6 +138,9 @@ impl Accountant {
                 Event::WorkloadReleased { workload, .. } | Event::WorkloadFinished { workload, .. } => {
                     drop(self.held.remove(&workload))
                 }
+                Event::WorkloadResized { workload, admission: Some(admission), .. } => {
+                    self.held.entry(workload).and_modify(|held| *held = (*admission).clone());
+                }
                 Event::WorkloadPreempted(_) => self.preemptions += 1,
                 _ => {}
             }

@@ -93,10 +93,17 @@ impl World {
     /// Something that an owner or an admin might do, sensible or not.
     fn mischief(&self, rng: &mut Rng) -> Option<Command> {
         let state = self.engine.state();
-        let key = rng.choice(state.workloads().iter().collect::<Vec<_>>())?.key().clone();
-        let target = WorkloadTarget { key, uid: None, attempt: rng.bool().then(|| rng.u32(..3)) };
-        Some(match rng.u8(..10) {
+        let workload = rng.choice(state.workloads().iter().collect::<Vec<_>>())?;
+        let target =
+            WorkloadTarget { key: workload.key().clone(), uid: None, attempt: rng.bool().then(|| rng.u32(..3)) };
+        Some(match rng.u8(..14) {
             0..3 => Command::Release(target),
+            9..11 => {
+                let mut counts = workload.submission.pod_counts();
+                counts.values_mut().for_each(|count| *count = rng.u32(..=*count));
+                Command::Resize { target, counts }
+            }
+            11..13 => Command::Withhold { target, reason: workload.withheld.is_none().then(|| "it is gated".into()) },
             3..5 => Command::Finish { target, outcome: rng.choice(Outcome::ALL).copied()? },
             7..9 => Command::Checkpoint(target),
             5..7 => Command::Update {

@@ -40,6 +40,14 @@ fn lived_history(seed: u64) -> Vec<Entry> {
                 (Phase::Stopping, ..12) => Command::Release(target),
                 (Phase::Admitted, ..5) | (_, 12) => Command::Finish { target, outcome: Outcome::ALL[rng.usize(..3)] },
                 (_, 13) => Command::Update { target, priority: Some(rng.i32(0..3)), active: Some(rng.u8(..4) > 0) },
+                (_, 14) => {
+                    let mut counts = workload.submission.pod_counts();
+                    counts.values_mut().for_each(|count| *count /= 2);
+                    Command::Resize { target, counts }
+                }
+                (_, 15) => {
+                    Command::Withhold { target, reason: workload.withheld.is_none().then(|| "it is gated".into()) }
+                }
                 _ => return None,
             })
         }));

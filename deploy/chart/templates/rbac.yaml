@@ -24,7 +24,9 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [workloads.kueue.x-k8s.io]
     verbs: [get]
-  # The owners of Workloads, for their labels and times.
+  # When a Job ended, if its Workload was deleted while fairlog was not watching.
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  # The owners of Workloads, for their labels.
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}

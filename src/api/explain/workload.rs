@@ -1,5 +1,7 @@
 //! All that there is to say about one workload.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -11,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{events::EventView, page::RecordGap, workloads::WorkloadView},
-    model::{Phase, Seq, Time},
+    model::{Phase, PodSet, Seq, Time},
     scheduler::Exposure,
     state::ProtectionPolicy,
 };
@@ -72,8 +74,14 @@ pub struct Explanation {
 pub struct Milestones {
     /// The submission.
     pub submitted: Option<EventView>,
-    /// When the workload was first admitted.
-    pub first_admitted_at: Option<Time>,
+    /// The pod sets that it was submitted with, but with Kueue's requests if Kueue counts others.
+    pub submitted_pod_sets: Option<Arc<[PodSet]>>,
+    /// When the workload first began to run, which under Kueue is once its admission checks have passed.
+    pub first_started_at: Option<Time>,
+    /// When the workload last began to run.
+    pub last_started_at: Option<Time>,
+    /// When Kueue last said why the workload waits.
+    pub wait_reported_at: Option<Time>,
     /// The last admission.
     pub last_admitted: Option<EventView>,
     /// The last eviction that was no preemption.

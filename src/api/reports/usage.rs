@@ -135,6 +135,9 @@ pub struct DurationStats {
 pub struct ResourceUsage {
     /// What Admitted and Stopping workloads held.
     pub used_hours: Figure,
+    /// The part of the used hours in which a workload only waited for Kueue's admission checks. Absent if there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserved_hours: Option<Figure>,
     /// The nominal quota. Like the next two, it is absent where a row has no quota of its own.
     #[serde(default, deserialize_with = "present_figure", skip_serializing_if = "Option::is_none")]
     pub nominal_hours: Option<Figure>,

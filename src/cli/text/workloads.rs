@@ -22,6 +22,9 @@ pub fn status(workload: &WorkloadView) -> String {
 
 fn status_detail(workload: &WorkloadView) -> String {
     match (workload.phase, workload.stop_by) {
+        (Phase::Admitted, _) if workload.is_only_reserved() => {
+            format!(", but does not run yet: {}", one_line(workload.reported_wait.as_deref().unwrap_or_default()))
+        }
         (Phase::Admitted, _) => {
             format!(" in {} on {}", optional(workload.cluster_queue.as_ref()), listed(flavors(workload)))
         }
@@ -36,6 +39,8 @@ fn waiting_detail(workload: &WorkloadView) -> String {
         ", and has room set aside while others stop".into()
     } else if let Some(reason) = &workload.withheld {
         format!(": {}", one_line(reason))
+    } else if let Some(reason) = &workload.reported_wait {
+        format!(", and Kueue says: {}", one_line(reason))
     } else if let Some(reason) = &workload.never_fits {
         format!(", and can never fit: {}", one_line(reason))
     } else {
@@ -57,7 +62,11 @@ pub fn list(workloads: &[WorkloadView], now: Option<Time>) -> String {
     let columns = TableBuilder::new(workloads)
         .text("Workload", |workload| &workload.workload)
         .text("Queue", |workload| optional(workload.cluster_queue.as_ref()))
-        .text("Phase", |workload| workload.phase)
+        .text("Phase", |workload| match workload.phase {
+            Phase::Admitted if workload.is_only_reserved() => "Admitted (reserved)",
+            Phase::Pending if workload.withheld.is_some() => "Pending (withheld)",
+            phase => phase.as_str(),
+        })
         .text("Since", |workload| match now {
             Some(now) => format!("{} ago", (now - workload.since).rounded()),
             None => workload.since.whole_seconds().to_string(),

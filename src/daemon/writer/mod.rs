@@ -326,7 +326,10 @@ impl Writer {
         // A workload that finishes leaves the state, so its last view must be made beforehand.
         let final_view = match change {
             WorkloadChange::Finish(outcome) => self.live_view(&key).map(|view| view.ended(outcome, now)),
-            WorkloadChange::Update { .. } | WorkloadChange::Release | WorkloadChange::Checkpoint => None,
+            WorkloadChange::Update { .. }
+            | WorkloadChange::Release
+            | WorkloadChange::Checkpoint
+            | WorkloadChange::Resize(_) => None,
         };
         let submission = self.engine.state().workload(&key).map(|workload| workload.submission.clone());
         let changed = self.decide(now, origin, vec![change.into_command(target)])?;

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     daemon::WriteError,
     engine::{Command, ObjectChanges, ObservedEvents, Origin, WorkloadTarget},
-    model::{LevelDemands, Outcome, PoolName, Submission},
+    model::{LevelDemands, Outcome, PodCounts, PoolName, Submission},
 };
 
 /// The channel on which the writer answers one request.
@@ -83,7 +83,7 @@ impl WriterRequest {
 }
 
 /// What can be done to a live workload.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub enum WorkloadChange {
     /// Sets the fields that are given.
     Update {
@@ -98,6 +98,8 @@ pub enum WorkloadChange {
     Release,
     /// Reports that the workload has just saved its work.
     Checkpoint,
+    /// Lowers the numbers of the workload's pods.
+    Resize(PodCounts),
 }
 
 impl WorkloadChange {
@@ -108,6 +110,7 @@ impl WorkloadChange {
             Self::Finish(outcome) => Command::Finish { target, outcome },
             Self::Release => Command::Release(target),
             Self::Checkpoint => Command::Checkpoint(target),
+            Self::Resize(counts) => Command::Resize { target, counts },
         }
     }
 }

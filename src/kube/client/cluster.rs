@@ -4,7 +4,8 @@ use std::{path::Path, time::Duration};
 
 use kube::{
     Api, Client,
-    api::{DynamicObject, ListParams, TypeMeta},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, TypeMeta},
+    discovery::{Scope, pinned_kind},
 };
 
 use super::{collection::Collection, config, proxy};
@@ -92,6 +93,27 @@ impl Cluster {
     /// The endpoint of a collection within one namespace, in the preferred API version.
     pub(crate) fn namespaced_api(&self, collection: &Collection, namespace: &str) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), namespace, &collection.preferred_resource())
+    }
+
+    /// Asks the server where it keeps a kind, and whether that is in namespaces.
+    pub(crate) async fn discover(&self, api_version: &str, kind: &str) -> Result<(ApiResource, Scope), ListError> {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let (resource, capabilities) = pinned_kind(&self.client, &GroupVersionKind::gvk(group, version, kind)).await?;
+        Ok((resource, capabilities.scope))
+    }
+
+    /// The metadata of one object of a kind that `discover` found.
+    pub(crate) async fn metadata(
+        &self,
+        (resource, scope): &(ApiResource, Scope),
+        namespace: &str,
+        name: &str,
+    ) -> Result<ObjectMeta, ListError> {
+        let api: Api<DynamicObject> = match scope {
+            Scope::Namespaced => Api::namespaced_with(self.client.clone(), namespace, resource),
+            Scope::Cluster => Api::all_with(self.client.clone(), resource),
+        };
+        Ok(api.get_metadata(name).await?.metadata)
     }
 
     /// Lists a collection in the first of its API versions that the server has.

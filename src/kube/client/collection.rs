@@ -15,6 +15,7 @@ pub(crate) enum ApiKind {
     Lease,
     LimitRange,
     RuntimeClass,
+    Job,
     Pod,
     Event,
 }
@@ -29,6 +30,7 @@ impl ApiKind {
             Self::Lease => "Lease",
             Self::LimitRange => "LimitRange",
             Self::RuntimeClass => "RuntimeClass",
+            Self::Job => "Job",
             Self::Pod => "Pod",
             Self::Event => "Event",
         }

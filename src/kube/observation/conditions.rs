@@ -33,6 +33,14 @@ pub(crate) struct KueueEviction {
     pub message: Arc<str>,
 }
 
+impl KueueEviction {
+    /// An eviction that is known from a Kubernetes Event, and not from the Workload's conditions.
+    pub(super) fn of_event(time: Time, reason: &str, message: &str) -> Self {
+        let cause = WorkloadConditions::default().eviction_cause(reason, message);
+        Self { time, is_current: false, cause, message: shortened(&format!("{reason}: {message}")) }
+    }
+}
+
 /// Why Kueue evicted a Workload.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum EvictionCause {
@@ -65,6 +73,7 @@ struct StatusCondition<'a> {
 }
 
 /// The status conditions of one Workload.
+#[derive(Default)]
 pub(super) struct WorkloadConditions<'a> {
     by_type: BTreeMap<&'a str, StatusCondition<'a>>,
     /// How often the Workload has been evicted, or 0 if Kueue does not say.
@@ -91,6 +100,25 @@ impl<'a> WorkloadConditions<'a> {
     pub fn reserved_at(&self) -> Option<Time> {
         let reserved = self.if_true("QuotaReserved").or(self.if_true("Admitted"))?;
         Some(reserved.last_transition)
+    }
+
+    /// When the Workload was let run, which is after its reservation if it has admission checks.
+    pub fn admitted_at(&self) -> Option<Time> {
+        Some(self.if_true("Admitted")?.last_transition)
+    }
+
+    /// Why Kueue last found that it could not reserve quota for the Workload.
+    pub fn why_pending(&self) -> Option<Arc<str>> {
+        let StatusCondition { is_true, reason, message, .. } = self.by_type.get("QuotaReserved")?;
+        // Until its next try, Kueue repeats the message of the eviction here.
+        let is_of_eviction = self.by_type.get("Evicted").is_some_and(|evicted| evicted.message == *message);
+        (!is_true && !message.is_empty() && !is_of_eviction).then(|| shortened(&format!("{message} ({reason})")))
+    }
+
+    /// Whether Kueue lets some time pass before it queues the evicted Workload again.
+    pub fn is_backing_off(&self) -> bool {
+        let requeued = self.by_type.get("Requeued").filter(|requeued| !requeued.is_true);
+        requeued.is_some_and(|requeued| matches!(requeued.reason, "PodsReadyTimeout" | "AdmissionCheck"))
     }
 
     /// When the Workload last gave its quota back.

@@ -3,18 +3,22 @@
 //! They are already in force on the cluster, so a field that cannot be read is named and left out, not refused.
 
 mod conditions;
+mod owner;
+mod past;
 mod workload;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 pub(super) use conditions::{EvictionCause, KueueEviction};
-use kube::api::DynamicObject;
+use kube::{ResourceExt, api::DynamicObject};
+pub(super) use owner::{OwnerMetadata, OwnerReference, OwnerWalk};
+pub(super) use past::{ClusterPast, DecisionKind, EVENT_DELAY, JobEnd, PastDecision};
 use serde_json::Value;
-pub(super) use workload::KueueWorkload;
+pub(super) use workload::{KueueWorkload, PodRequests};
 
 use super::client::FromApiObject;
 use crate::model::{
-    Actor, Kind, Object, Time,
+    Actor, Kind, Labels, Object, Time,
     parse::{DocumentNode, Field, Manifests, OPERATIONAL_FIELDS, Problem, ProblemReport, documents},
 };
 
@@ -57,23 +61,49 @@ pub(super) struct LastWrite {
     pub manager: Actor,
 }
 
-impl FromApiObject for Observation {
+/// An object that cannot be read, in words that name it and say why.
+#[derive(Debug)]
+pub(super) struct Unreadable(pub String);
+
+impl FromApiObject for Result<Observation, Unreadable> {
     fn from_api_object(object: DynamicObject) -> Option<Self> {
-        Self::of_raw(serde_json::to_value(object).ok()?)
+        match serde_json::to_value(&object) {
+            Ok(raw) => Observation::try_of_raw(raw).transpose(),
+            Err(error) => Some(Err(Unreadable(format!("{}, which cannot be read: {error}", object.name_any())))),
+        }
     }
 }
 
 impl Observation {
-    /// Reads an object that came from an API server, and keeps it.
+    /// Reads an object that came from an API server, and keeps it. It warns of one that cannot be read.
     pub fn of_raw(raw: Value) -> Option<Self> {
-        match Self::read(&DocumentNode::from(&raw)) {
-            Ok(observation) => Some(Self { raw: Some(Arc::new(raw)), ..observation? }),
-            Err(problems) => {
-                for problem in problems {
-                    tracing::warn!(%problem, "skipped");
-                }
-                None
-            }
+        Self::try_of_raw(raw).inspect_err(|Unreadable(what)| tracing::warn!("skipped {what}")).ok()?
+    }
+
+    fn try_of_raw(raw: Value) -> Result<Option<Self>, Unreadable> {
+        let node = DocumentNode::from(&raw);
+        match Self::read(&node) {
+            Ok(observation) => Ok(observation.map(|observation| Self { raw: Some(Arc::new(raw)), ..observation })),
+            Err(problems) => Err(Unreadable::new(&node, &problems)),
+        }
+    }
+
+    /// The observed Workload, if one was observed.
+    pub fn as_workload(&self) -> Option<&KueueWorkload> {
+        match &self.resource {
+            ObservedResource::Workload(workload) => Some(workload),
+            ObservedResource::Object(_) => None,
+        }
+    }
+
+    /// Gives an observed Workload the labels of its owners, also in `raw`, so that reading that again keeps them.
+    pub fn add_labels(&mut self, labels: &Labels) {
+        let ObservedResource::Workload(workload) = &mut self.resource else { return };
+        workload.add_labels(labels);
+        if let Some(raw) = &mut self.raw
+            && let Some(Value::Object(metadata)) = Arc::make_mut(raw).get_mut("metadata")
+        {
+            metadata.insert("labels".into(), serde_json::json!(workload.submission.labels));
         }
     }
 
@@ -124,6 +154,18 @@ impl Observation {
             ObservedResource::Object(object) => self.created.max(object.last_write.as_ref().map(|write| write.time)),
             ObservedResource::Workload(workload) => Some(workload.latest_time()),
         }
+    }
+}
+
+impl Unreadable {
+    /// Names an object, with the first of its problems.
+    pub fn new(object: &DocumentNode, problems: &[Problem]) -> Self {
+        let report = ProblemReport::default();
+        let root = Field::root(object, &report);
+        let paths: [&[&str]; 3] = [&["kind"], &["metadata", "namespace"], &["metadata", "name"]];
+        let name = paths.iter().filter_map(|path| root.peek(path)).collect::<Vec<_>>().join("/");
+        let why = problems.first().map(|problem| format!(": {}", problem.message)).unwrap_or_default();
+        Self(conditions::shortened(&format!("{name}, which cannot be read{why}")).to_string())
     }
 }
 

@@ -1,15 +1,16 @@
 //! Reads a Kueue Workload: what it asks for, and the quota that it has been given.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     MAX_ITEMS,
     conditions::{KueueEviction, KueueFinish, WorkloadConditions, shortened},
     count_at,
+    owner::OwnerReference,
 };
 use crate::model::{
-    Admission, DEFAULT_NAMESPACE, FlavorName, FlavorResource, LocalName, NamespaceName, PodCounts, PodSet,
-    PodSetAssignment, PodSetName, Quantity, ResourceName, Submission, Time, WorkloadKey,
+    Admission, Amount, DEFAULT_NAMESPACE, FlavorName, FlavorResource, Labels, LocalName, NamespaceName, PodCounts,
+    PodSet, PodSetAssignment, PodSetName, Quantity, ResourceName, Submission, Time, WorkloadKey,
     parse::{Field, MAX_POD_SETS, PodTemplate, read_labels},
 };
 
@@ -18,6 +19,11 @@ const NOT_MODELLED: [&[&str]; 3] =
     [&["spec", "maximumExecutionTimeSeconds"], &["spec", "preemptionGates"], &["status", "admissionChecks"]];
 /// The annotation that names the controllers which hold a Workload back.
 const GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
+/// The annotation that names the slice of an elastic job which a Workload is to replace.
+const REPLACES: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
+
+/// What one pod of each pod set asks for, in order of resource name.
+pub(crate) type PodRequests = BTreeMap<PodSetName, Vec<(ResourceName, Amount)>>;
 
 /// A Kueue Workload, with as much of its past as its status still tells. All times are by Kueue's clock.
 #[derive(Debug, Clone)]
@@ -28,6 +34,14 @@ pub(crate) struct KueueWorkload {
     pub counts: PodCounts,
     /// Why Kueue would not admit the Workload whatever the quota, as a clause that can follow "because".
     pub withheld: Option<Arc<str>>,
+    pub is_backing_off: bool,
+    /// Why the Workload does not run, in Kueue's words: why it has no quota, or else which admission checks it awaits.
+    pub wait: Option<Arc<str>>,
+    /// What Kueue's scheduler counted for each pod when it last found no room. It is empty if the status does not say.
+    pub pending_requests: PodRequests,
+    pub owner: Option<OwnerReference>,
+    /// The slice of the same elastic job that ends when this one is admitted.
+    pub replaces: Option<WorkloadKey>,
     pub created: Time,
     pub reservation: Option<QuotaReservation>,
     /// The Workload's last eviction.
@@ -44,6 +58,21 @@ pub(crate) struct QuotaReservation {
     pub time: Option<Time>,
     /// The quota as the queue's `flavorsUsage` counts it, which is only that of the pods that are still needed.
     pub admission: Arc<Admission>,
+    /// The quota as it was reserved.
+    pub granted: Arc<Admission>,
+    /// When the Workload was let run, if it has admission checks and they have passed.
+    pub checks_passed: Option<Time>,
+}
+
+impl QuotaReservation {
+    /// What Kueue counted for each pod.
+    pub fn requests(&self) -> PodRequests {
+        let per_pod = |pod_set: &PodSetAssignment| {
+            let totals = pod_set.usage.iter().map(|(used, amount)| (used.resource.clone(), *amount));
+            Some((pod_set.name.clone(), per_pod(totals, pod_set.count)?))
+        };
+        self.granted.pod_sets.iter().filter_map(per_pod).collect()
+    }
 }
 
 impl KueueWorkload {
@@ -58,12 +87,13 @@ impl KueueWorkload {
         let queue = queue.unwrap_or_else(|| LocalName::trusted("none"));
         let pod_sets = required(root, &["spec", "podSets"])?.list(0, MAX_POD_SETS, |field| read_pod_set(&field));
         warn_of_fields_not_modelled(root);
+        let owner = OwnerReference::of_workload(root);
         let submission = Submission {
             priority: Some(root.below(&["spec", "priority"]).and_then(|field| field.int32()).unwrap_or(0)),
             priority_class_name: priority_class(root).and_then(|name| name.parse().ok()),
             active: root.peek(&["spec", "active"]) != Some("false"),
             labels: read_labels(root),
-            owner: owner(root).and_then(|owner| owner.parse().ok()),
+            owner: owner.as_ref().and_then(|owner| format!("{}/{}", owner.kind, owner.name).parse().ok()),
             // See `Submission::is_from_kubernetes`.
             grace_period: None,
             ..Submission::plain(key, uid, queue, pod_sets.into())
@@ -71,18 +101,39 @@ impl KueueWorkload {
 
         let admission = root.below(&["status", "admission"]).and_then(|field| read_admission(&field, &submission));
         let counts = remaining_counts(root, &submission);
-        let admission = admission.map(|admission| Arc::new(admission.shrunk_to(&counts)));
         let conditions = WorkloadConditions::read(root);
+        let checks =
+            root.below(&["status", "admissionChecks"]).map(|list| list.items(0, MAX_ITEMS)).unwrap_or_default();
+        let reservation = admission.map(|granted| QuotaReservation {
+            time: conditions.reserved_at(),
+            admission: Arc::new(granted.shrunk_to(&counts)),
+            granted: Arc::new(granted),
+            checks_passed: conditions.admitted_at().filter(|_| !checks.is_empty()),
+        });
         Some(Self {
-            counts,
             withheld: withheld(root, &conditions),
+            is_backing_off: conditions.is_backing_off(),
+            wait: match &reservation {
+                None => conditions.why_pending(),
+                Some(reservation) if checks.is_empty() || reservation.checks_passed.is_some() => None,
+                Some(_) => Some(awaited_checks(&checks)),
+            },
+            pending_requests: pending_requests(root, &counts),
+            counts,
+            owner,
+            replaces: root.peek(&["metadata", "annotations", REPLACES]).and_then(|key| key.parse().ok()),
             submission: Arc::new(submission),
             created,
-            reservation: admission.map(|admission| QuotaReservation { time: conditions.reserved_at(), admission }),
+            reservation,
             eviction: conditions.eviction(),
             released: conditions.released_at(),
             finished: conditions.finish(),
         })
+    }
+
+    /// Adds the labels of the Workload's owners to its own, in place of any with the same key.
+    pub fn add_labels(&mut self, labels: &Labels) {
+        Arc::make_mut(&mut self.submission).labels.extend(labels.clone());
     }
 
     /// The Workload's last eviction, unless the Workload has been given quota again since.
@@ -121,6 +172,39 @@ fn withheld(root: &Field<'_>, conditions: &WorkloadConditions<'_>) -> Option<Arc
     }
 }
 
+fn awaited_checks(checks: &[Field<'_>]) -> Arc<str> {
+    let describe = |check: &Field<'_>| {
+        let [name, state, message] = ["name", "state", "message"].map(|key| check.peek(&[key]).unwrap_or_default());
+        let separator = if message.is_empty() { "" } else { ": " };
+        (state != "Ready").then(|| format!("the admission check {name} is {state}{separator}{message}"))
+    };
+    let awaited: Vec<String> = checks.iter().filter_map(describe).collect();
+    if awaited.is_empty() {
+        "its admission checks are Ready, but it is not admitted yet".into()
+    } else {
+        shortened(&awaited.join("; "))
+    }
+}
+
+fn pending_requests(root: &Field<'_>, counts: &PodCounts) -> PodRequests {
+    let read = |field: Field<'_>| {
+        let name = pod_set_name(&field)?;
+        let totals = field
+            .below(&["resources"])?
+            .map(MAX_ITEMS, |resource, total| Some(total.parse::<Quantity>()?.amount(resource)));
+        let requests = per_pod(totals.into_iter(), *counts.get(&name)?)?;
+        Some((name, requests))
+    };
+    let lists = root.below(&["status", "resourceRequests"]).map(|list| list.list(0, MAX_POD_SETS, read));
+    lists.into_iter().flatten().collect()
+}
+
+/// Divides what some pods need together by their number. The resource `pods` is no request, but only counts them.
+fn per_pod(totals: impl Iterator<Item = (ResourceName, Amount)>, count: u32) -> Option<Vec<(ResourceName, Amount)>> {
+    let requested = totals.filter(|(resource, total)| *total > 0 && resource.as_str() != "pods");
+    (count > 0).then(|| requested.map(|(resource, total)| (resource, total / Amount::from(count))).collect())
+}
+
 fn warn_of_fields_not_modelled(root: &Field<'_>) {
     for field in NOT_MODELLED.iter().filter_map(|path| root.below(path)) {
         let is_empty_list = field.is_list() && field.items(0, MAX_ITEMS).is_empty();
@@ -139,13 +223,6 @@ fn priority_class<'a>(root: &Field<'a>) -> Option<&'a str> {
     } else {
         None
     }
-}
-
-/// The controlling owner, or else the first owner, as `Kind/name`.
-fn owner(root: &Field<'_>) -> Option<String> {
-    let owners = root.below(&["metadata", "ownerReferences"])?.items(0, usize::MAX);
-    let owner = owners.iter().find(|owner| owner.peek(&["controller"]) == Some("true")).or(owners.first())?;
-    Some(format!("{}/{}", owner.peek(&["kind"])?, owner.peek(&["name"])?))
 }
 
 fn pod_set_name(field: &Field<'_>) -> Option<PodSetName> {

@@ -38,8 +38,10 @@ impl FileRecorder {
 
     /// Returns the log's entries, and warnings about what the log lacks. `supplied` objects override the files'.
     pub fn into_entries(self, supplied: Vec<Object>) -> (Vec<Entry>, Vec<String>) {
-        let SavedTimeline { initial, events, start, assumes_constant_quota } = self.saved.into_timeline();
+        let SavedTimeline { initial, events, start, assumes_constant_quota, past, unreadable } =
+            self.saved.into_timeline();
         let mut tracker = ClusterTracker::new(supplied);
+        tracker.fill_from(past);
         let mut facts = tracker.start_log(initial, start, None);
         for fact in &mut facts {
             fact.at.get_or_insert(start);
@@ -57,6 +59,7 @@ impl FileRecorder {
 
         let warnings = warnings(&tracker, &facts);
         let end = facts.iter().filter_map(|fact| fact.at).max().unwrap_or(start);
+        facts.extend(tracker.note_not_modelled(unreadable));
         if assumes_constant_quota {
             facts.push(ObservedEvents { at: Some(end), ..gap(start, GapCause::FilledIn) });
         }

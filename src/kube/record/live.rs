@@ -4,7 +4,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::{sync::mpsc, task::block_in_place};
 
-use super::{cluster_tracker::ClusterTracker, gap};
+use super::{
+    cluster_tracker::ClusterTracker,
+    gap,
+    past::list_past,
+    reader::{ClusterReader, Omissions},
+};
 use crate::{
     daemon::{Daemon, WriteError, wall},
     engine::ObservedEvents,
@@ -29,8 +34,11 @@ pub struct Recorder {
     watches: Vec<CollectionWatch>,
     /// What `list` found, until `catch_up` logs it.
     listed: Vec<Observation>,
-    /// A phrase for each collection that RBAC forbids, until `catch_up` logs it.
-    forbidden: Vec<String>,
+    /// The kinds that RBAC does not let the recorder list.
+    forbidden: Vec<ApiKind>,
+    /// It is `None` once the watches have started.
+    reader: Option<ClusterReader>,
+    omissions: Omissions,
     tracker: ClusterTracker,
     outage: WatchOutage,
 }
@@ -46,18 +54,23 @@ impl Recorder {
             let (namespace, name) = config_map;
             collections.push(Collection::config_map(namespace, name));
         }
-        let tracker = ClusterTracker::new(supplied);
+        let omissions = Omissions::default();
+        let mut reader = ClusterReader::new(cluster.clone(), omissions.clone());
         let mut recorder = Self {
             cluster,
             watches: Vec::new(),
             listed: Vec::new(),
             forbidden: Vec::new(),
-            tracker,
+            reader: None,
+            omissions,
+            tracker: ClusterTracker::new(supplied),
             outage: WatchOutage::default(),
         };
         for collection in collections {
-            recorder.list_collection(collection).await?;
+            recorder.list_collection(collection, &mut reader).await?;
         }
+        recorder.reader = Some(reader);
+        recorder.tracker.fill_from(list_past(&recorder.cluster, &recorder.omissions).await);
         Ok(recorder)
     }
 
@@ -69,17 +82,18 @@ impl Recorder {
         let needed = Collection::OBJECTS.into_iter().chain([Collection::config_map(config_map.0, config_map.1)]);
         match needed.into_iter().find(is_unwatched) {
             Some(collection) => {
-                let cause = if recorder.forbidden.is_empty() { ListError::NotInstalled } else { ListError::Forbidden };
+                let is_forbidden = recorder.forbidden.contains(&collection.kind);
+                let cause = if is_forbidden { ListError::Forbidden } else { ListError::NotInstalled };
                 Err(recorder.cluster.list_failure(&collection, &cause))
             }
             None => Ok(recorder),
         }
     }
 
-    async fn list_collection(&mut self, collection: Collection) -> Result<()> {
-        match self.cluster.list::<Observation>(&collection).await {
+    async fn list_collection(&mut self, collection: Collection, reader: &mut ClusterReader) -> Result<()> {
+        match self.cluster.list(&collection).await {
             Ok(listing) => {
-                self.listed.extend(listing.items);
+                self.listed.extend(reader.read_list(collection.kind, listing.items).await);
                 self.watches.push(CollectionWatch { collection, position: listing.position });
             }
             Err(error) => {
@@ -89,7 +103,8 @@ impl Recorder {
                 }
                 tracing::warn!("{failure}. The record goes without them");
                 if matches!(error, ListError::Forbidden) {
-                    self.forbidden.push(format!("the {} that the recorder may not read", collection.plural));
+                    self.forbidden.push(collection.kind);
+                    self.omissions.add(format!("the {} that the recorder may not read", collection.plural));
                 }
             }
         }
@@ -107,7 +122,7 @@ impl Recorder {
                 self.resume_log(review, listed)?
             }
         };
-        facts.extend(self.tracker.note_not_modelled(std::mem::take(&mut self.forbidden)));
+        facts.extend(self.tracker.note_not_modelled(self.omissions.take()));
         if !self.tracker.has_any(Kind::Configuration) {
             tracing::warn!("no Configuration was found, so fair sharing is taken to be off; give --config-map or -f");
         }
@@ -117,6 +132,7 @@ impl Recorder {
     fn resume_log(&mut self, review: &Review<'_>, listed: Vec<Observation>) -> review::Result<Vec<ObservedEvents>> {
         self.tracker.resume(review)?;
         self.tracker.recall_finished(review, &listed)?;
+        self.tracker.recall_unlogged(review, review.latest().time())?;
         let listed_kinds: Vec<ApiKind> = self.watches.iter().map(|watch| watch.collection.kind).collect();
         let mut facts = self.tracker.observe_list(listed, &listed_kinds);
         facts.push(gap(review.latest().time(), GapCause::Downtime));
@@ -153,7 +169,11 @@ impl Recorder {
         for watch in self.watches.drain(..) {
             tokio::spawn(watch.run(self.cluster.clone(), sender.clone()));
         }
-        receiver
+        let (read_sender, read_receiver) = mpsc::channel(MAX_BATCH);
+        if let Some(reader) = self.reader.take() {
+            tokio::spawn(reader.forward(receiver, read_sender));
+        }
+        read_receiver
     }
 
     /// The facts that some updates reveal. It must be called every `TICK`, even with none.
@@ -168,7 +188,14 @@ impl Recorder {
                 WatchUpdate::Changed(observation) => facts.extend(self.tracker.observe_change(observation)),
                 WatchUpdate::Deleted(observation) => facts.extend(self.tracker.observe_deletion(observation)),
                 WatchUpdate::Relisted(listed) => {
-                    block_in_place(|| self.tracker.recall_finished(&daemon.review(Cancel::default())?, &listed))?;
+                    if kind == ApiKind::Workload {
+                        self.tracker.fill_from(list_past(&self.cluster, &self.omissions).await);
+                        block_in_place(|| {
+                            let review = daemon.review(Cancel::default())?;
+                            self.tracker.recall_finished(&review, &listed)?;
+                            self.tracker.recall_unlogged(&review, self.outage.since.unwrap_or(review.now))
+                        })?;
+                    }
                     facts.extend(self.tracker.observe_list(listed, &[kind]));
                 }
                 WatchUpdate::Disconnected { since } => {
@@ -181,6 +208,7 @@ impl Recorder {
             facts.extend(self.outage.due_gap(wall()));
         }
         facts.extend(self.outage.due_gap(wall()));
+        facts.extend(self.tracker.note_not_modelled(self.omissions.take()));
         daemon.counters.lag_seconds.set(self.outage.since.map_or(0, |since| (wall() - since).seconds() as i64));
         Ok(facts)
     }

@@ -6,7 +6,11 @@
 mod cluster_tracker;
 mod files;
 mod live;
+mod missed_runs;
 mod ordering;
+mod owners;
+mod past;
+mod reader;
 mod saved_objects;
 mod workload_tracker;
 

@@ -1,9 +1,9 @@
 //! Reads dumps from `kubectl get` and saved watch streams, and merges them into one timeline.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
-    kube::observation::{Observation, time_at},
+    kube::observation::{ClusterPast, Observation, OwnerMetadata, OwnerWalk, Unreadable, time_at},
     model::{
         Millis, Time,
         parse::{DocumentNode, Field, Problem, ProblemReport},
@@ -20,6 +20,10 @@ pub(super) struct SavedObjects {
     events: Vec<SavedWatchEvent>,
     /// The `sort_time` of the last watch event in the file that is being read.
     file_time: Option<Time>,
+    /// The objects of other kinds, by uid. Any of them may own a Workload.
+    owners: HashMap<String, OwnerMetadata>,
+    past: ClusterPast,
+    unreadable: Vec<String>,
 }
 
 /// An object from a dump, which does not say when the object came to be as it is.
@@ -57,6 +61,10 @@ pub(super) struct SavedTimeline {
     pub start: Time,
     /// Whether some ClusterQueue or Cohort is known only from a dump, and so is assumed not to change during `events`.
     pub assumes_constant_quota: bool,
+    /// What saved Events and Jobs tell.
+    pub past: ClusterPast,
+    /// A phrase for each object that was skipped.
+    pub unreadable: Vec<String>,
 }
 
 impl SavedObjects {
@@ -88,7 +96,7 @@ impl SavedObjects {
             && let Some(event_type) = root.peek(&["type"])
         {
             self.add_watch_event(event_type, &object, time_at(&root, &["seen"]), skipped);
-        } else if let Some(observation) = read_or_skip(node, skipped) {
+        } else if let Some(observation) = self.read_or_skip(node, skipped) {
             self.dumped.push(DumpedObject { uid: metadata(&root, "uid"), observation });
         }
     }
@@ -100,7 +108,7 @@ impl SavedObjects {
         seen: Option<Time>,
         skipped: &mut Vec<Problem>,
     ) {
-        let Some(observation) = read_or_skip(object.node(), skipped) else { return };
+        let Some(observation) = self.read_or_skip(object.node(), skipped) else { return };
         let event_type = match event_type {
             "ADDED" => WatchEventType::Added,
             "MODIFIED" => WatchEventType::Modified,
@@ -120,8 +128,42 @@ impl SavedObjects {
         });
     }
 
+    fn read_or_skip(&mut self, node: &DocumentNode, skipped: &mut Vec<Problem>) -> Option<Observation> {
+        match Observation::read(node) {
+            Ok(Some(observation)) => return Some(observation),
+            Ok(None) => {
+                let report = ProblemReport::default();
+                let object = Field::root(node, &report);
+                self.past.read(&object);
+                self.owners.entry(metadata(&object, "uid")?).or_insert_with(|| OwnerMetadata::read(&object));
+            }
+            Err(problems) => {
+                self.unreadable.push(Unreadable::new(node, &problems).0);
+                for problem in problems {
+                    skipped.push(Problem { message: format!("{}; it is skipped", problem.message), ..problem });
+                }
+            }
+        }
+        None
+    }
+
+    /// Gives each Workload the labels of those of its owners that the files hold.
+    fn add_owner_labels(&mut self) {
+        let dumped = self.dumped.iter_mut().map(|dumped| &mut dumped.observation);
+        for observation in dumped.chain(self.events.iter_mut().map(|event| &mut event.observation)) {
+            let Some(workload) = observation.as_workload() else { continue };
+            let Some(owner) = workload.owner.clone() else { continue };
+            let mut walk = OwnerWalk::new(workload.submission.labels.clone(), owner);
+            while let Some(owner) = walk.next_owner() {
+                walk.visit(self.owners.get(&owner.uid).cloned());
+            }
+            observation.add_labels(&walk.into_labels());
+        }
+    }
+
     /// Merges the files, and drops what more than one of them says.
     pub fn into_timeline(mut self) -> SavedTimeline {
+        self.add_owner_labels();
         let first_seen = earliest_seen(&self.events);
         self.events.sort_by_key(|event| event.sort_time);
         drop_duplicates(&mut self.events);
@@ -150,7 +192,7 @@ impl SavedObjects {
         let assumes_constant_quota = !events.is_empty() && initial.iter().any(is_quota_node);
         initial.extend(preexisting);
         let start = start_time(first_seen, &initial, &events);
-        SavedTimeline { initial, events, start, assumes_constant_quota }
+        SavedTimeline { initial, events, start, assumes_constant_quota, past: self.past, unreadable: self.unreadable }
     }
 }
 
@@ -165,18 +207,6 @@ impl SavedWatchEvent {
                 self.observation.created.is_some_and(|created| created + CLOCK_SKEW < start)
             }
             _ => self.sort_time.is_none(),
-        }
-    }
-}
-
-fn read_or_skip(node: &DocumentNode, skipped: &mut Vec<Problem>) -> Option<Observation> {
-    match Observation::read(node) {
-        Ok(observation) => observation,
-        Err(problems) => {
-            for problem in problems {
-                skipped.push(Problem { message: format!("{}; it is skipped", problem.message), ..problem });
-            }
-            None
         }
     }
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::sample::SampleMeans;
 use crate::model::{
     Admission, AdmissionEvidence, EventType, EvictionReason, GapCause, LapseReason, LevelDemand, LevelDemands,
-    LevelLimits, LogMode, Object, ObjectKey, Outcome, PodCounts, PoolName, PoolRule, Preempted, QueueName,
+    LevelLimits, LogMode, Object, ObjectKey, Outcome, PodCounts, PodSet, PoolName, PoolRule, Preempted, QueueName,
     QuotaNodeKey, ReleaseCause, Role, RulesVersion, Submission, Time, TokenName, UpdateCause, UsageSample, WorkloadKey,
     is_default,
 };
@@ -120,13 +120,22 @@ pub enum Event {
         #[schema(value_type = Option<String>)]
         reason: Option<Arc<str>>,
     },
-    /// Kueue said why a workload does not run yet. No decision of fairlog's depends on this.
+    /// Kueue said why a workload does not run yet.
     WaitReported {
         /// The workload that waits, for quota or else for its admission checks.
         workload: WorkloadKey,
         /// What Kueue said, or `null` if the wait for admission checks is over.
         #[schema(value_type = Option<String>)]
         reason: Option<Arc<str>>,
+    },
+    /// Kueue counts other requests for a workload than its pod templates show, as when a LimitRange adds defaults.
+    #[serde(rename_all = "camelCase")]
+    RequestsReported {
+        /// The workload whose requests were not known in full when it was submitted.
+        workload: WorkloadKey,
+        /// The pod sets as they were submitted, but with Kueue's requests.
+        #[schema(value_type = Vec<PodSet>)]
+        pod_sets: Arc<[PodSet]>,
     },
     /// A workload was told to stop, to make room for another.
     WorkloadPreempted(Box<Preempted>),
@@ -239,6 +248,7 @@ impl Event {
             Self::WorkloadResized { .. } => EventType::WorkloadResized,
             Self::WorkloadWithheld { .. } => EventType::WorkloadWithheld,
             Self::WaitReported { .. } => EventType::WaitReported,
+            Self::RequestsReported { .. } => EventType::RequestsReported,
             Self::ObjectApplied { .. } => EventType::ObjectApplied,
             Self::ObjectDeleted { .. } => EventType::ObjectDeleted,
             Self::WorkloadSubmitted { .. } => EventType::WorkloadSubmitted,
@@ -274,6 +284,7 @@ impl Event {
             | Self::WorkloadResized { workload, .. }
             | Self::WorkloadWithheld { workload, .. }
             | Self::WaitReported { workload, .. }
+            | Self::RequestsReported { workload, .. }
             | Self::WorkloadEvicted { workload, .. }
             | Self::WorkloadReleased { workload, .. }
             | Self::WorkloadFinished { workload, .. } => Some(workload),
@@ -308,6 +319,7 @@ impl Event {
             | Self::WorkloadCheckpointed { .. }
             | Self::WorkloadWithheld { .. }
             | Self::WaitReported { .. }
+            | Self::RequestsReported { .. }
             | Self::WorkloadPreempted(_)
             | Self::WorkloadEvicted { .. }
             | Self::WorkloadReleased { .. }
@@ -343,6 +355,7 @@ impl Event {
             | Self::WorkloadCheckpointed { .. }
             | Self::WorkloadWithheld { .. }
             | Self::WaitReported { .. }
+            | Self::RequestsReported { .. }
             | Self::WorkloadPreempted(_)
             | Self::WorkloadEvicted { .. }
             | Self::UsageSampled(_)

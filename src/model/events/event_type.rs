@@ -33,6 +33,8 @@ keywords! {
         WorkloadWithheld,
         /// Kueue said why a workload does not run yet.
         WaitReported,
+        /// Kueue counts other requests for a workload than its pod templates show.
+        RequestsReported,
         /// A workload was told to stop, to make room for another.
         WorkloadPreempted,
         /// A workload was told to stop, for a reason other than making room for another.

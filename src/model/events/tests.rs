@@ -63,6 +63,7 @@ fn workload_events() -> Vec<Value> {
         json!({"type": "WorkloadResized", "workload": "a/w", "counts": {"main": 2}, "admission": null}),
         json!({"type": "WorkloadWithheld", "workload": "a/w", "reason": "it is on hold"}),
         json!({"type": "WaitReported", "workload": "a/w", "reason": null}),
+        json!({"type": "RequestsReported", "workload": "a/w", "podSets": pod_sets()}),
         preempted(json!(null)),
         preempted(json!({"rule": "Outranked", "ours": share(json!(1)), "theirs": share(json!(null))})),
         preempted(json!({

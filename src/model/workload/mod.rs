@@ -6,4 +6,4 @@ mod submission;
 
 pub use admission::{Admission, PodSetAssignment};
 pub use lifecycle::{Outcome, Phase};
-pub use submission::{DEFAULT_GRACE_PERIOD, PodCounts, PodSet, Submission, lease_with_margin};
+pub use submission::{DEFAULT_GRACE_PERIOD, OWNER_NAME_LABEL, PodCounts, PodSet, Submission, lease_with_margin};

@@ -14,6 +14,9 @@ use crate::model::{
 /// How long an evicted workload keeps its quota, unless its submission says otherwise.
 pub const DEFAULT_GRACE_PERIOD: Millis = Millis::SECOND.times(30);
 
+/// The label that names the outermost owner of a workload from Kubernetes, such as the Deployment above a Pod.
+pub const OWNER_NAME_LABEL: &str = "fairlog.dev/owner-name";
+
 /// A number of pods for each of some pod sets.
 pub type PodCounts = BTreeMap<PodSetName, u32>;
 
@@ -90,6 +93,13 @@ impl Submission {
         self.grace_period.is_none()
     }
 
+    /// The names by which people know the workload's job: its owner's, and that of the outermost owner if it differs.
+    pub fn owner_names(&self) -> impl Iterator<Item = &str> {
+        let own = self.owner.as_ref().map(Owner::name);
+        let outermost = self.labels.get(OWNER_NAME_LABEL).map(|name| name.as_str());
+        own.into_iter().chain(outermost.filter(|name| Some(*name) != own))
+    }
+
     /// Whether two submissions are the same but for their uids.
     pub fn same_body(&self, other: &Self) -> bool {
         *self == Self { uid: self.uid, ..other.clone() }
@@ -112,14 +122,7 @@ impl Submission {
 
     /// What all the workload's pods ask for together.
     pub fn total_requests(&self) -> BTreeMap<ResourceName, Amount> {
-        let mut total = BTreeMap::<_, Amount>::new();
-        for pod_set in self.pod_sets.iter() {
-            for (resource, per_pod) in &pod_set.requests {
-                let sum = total.entry(resource.clone()).or_default();
-                *sum = sum.saturating_add(per_pod.saturating_mul(pod_set.count.into()));
-            }
-        }
-        total
+        PodSet::total_requests(&self.pod_sets)
     }
 }
 
@@ -156,6 +159,18 @@ impl PodSet {
     /// The fewest pods with which the pod set can run.
     pub fn min_pods(&self) -> u32 {
         self.min_count.unwrap_or(self.count)
+    }
+
+    /// What all the pods of some pod sets ask for together.
+    pub fn total_requests(pod_sets: &[Self]) -> BTreeMap<ResourceName, Amount> {
+        let mut total = BTreeMap::<_, Amount>::new();
+        for pod_set in pod_sets {
+            for (resource, per_pod) in &pod_set.requests {
+                let sum = total.entry(resource.clone()).or_default();
+                *sum = sum.saturating_add(per_pod.saturating_mul(pod_set.count.into()));
+            }
+        }
+        total
     }
 
     /// A pod set named `main` that can run anywhere.

@@ -66,7 +66,7 @@ pub fn event(event: &Event) -> String {
             "{} was submitted to {} with priority {priority}, asking for {}",
             submission.key,
             submission.queue,
-            requests(submission)
+            requests(&submission.pod_sets)
         ),
         Event::WorkloadUpdated { workload, priority, cause: UpdateCause::PriorityClassChanged, .. } => {
             format!("{workload} got priority {priority} from its class")
@@ -91,6 +91,9 @@ pub fn event(event: &Event) -> String {
         Event::WorkloadWithheld { workload, reason: None } => format!("{workload} was no longer held back"),
         Event::WaitReported { workload, reason: Some(reason) } => format!("Kueue said why {workload} waits: {reason}"),
         Event::WaitReported { workload, reason: None } => format!("{workload} passed its admission checks"),
+        Event::RequestsReported { workload, pod_sets } => {
+            format!("Kueue counts {workload} as asking for {}", requests(pod_sets))
+        }
         Event::WorkloadPreempted(preemption) => preempted(preemption),
         Event::WorkloadEvicted { workload, reason, .. } => format!("{workload} was evicted: {}", eviction(*reason)),
         Event::WorkloadReleased { workload, cause: ReleaseCause::Owner, .. } => {

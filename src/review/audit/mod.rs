@@ -5,6 +5,7 @@
 mod bursts;
 mod excess;
 mod findings;
+mod grants;
 mod loops;
 mod starvation;
 mod victims;
@@ -12,7 +13,8 @@ mod waits;
 
 use bursts::BurstCheck;
 use excess::ExcessCheck;
-use findings::{Findings, finding};
+use findings::Findings;
+use grants::GrantCheck;
 use loops::LoopCheck;
 use starvation::StarvationCheck;
 use victims::VictimCheck;
@@ -25,8 +27,7 @@ use super::{
 };
 use crate::{
     api::{Audit, AuditQuery, AuditThresholds, Finding, FindingDetails, FindingKind},
-    model::{Entry, Event, EventType},
-    state::State,
+    model::{Entry, EventType},
 };
 
 /// How many findings of each kind are listed unless the query says otherwise.
@@ -45,6 +46,8 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
     let mut victims = VictimCheck::new(&state, thresholds.repeated);
     let mut starvation = StarvationCheck::new(&state, from.time, thresholds.starving);
     let mut excess = ExcessCheck::new(&state, from.time, thresholds.min_wait);
+    let gaps = review.gaps(from.time, to.time)?;
+    let mut grants = GrantCheck::new(&gaps);
     let mut loops = LoopCheck::default();
     let mut changes = Vec::new();
     let mut admissions = 0;
@@ -53,12 +56,13 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
     for entry in review.entries(from.seq.next(), to.seq) {
         let entry = entry?;
         waits.state_held_until(entry.time, &state, &mut findings);
+        grants.state_held_until(entry.time, &state, &mut findings);
         changes.extend(changes_of_entry(&entry, state.objects()));
         changes.drain(..changes.len().saturating_sub(MAX_CHANGES));
         review.apply(&mut state, &entry)?;
         admissions += count(&entry, EventType::WorkloadAdmitted);
         preemptions += count(&entry, EventType::WorkloadPreempted);
-        check_admissions(&entry, &state, &mut findings);
+        grants.observe(&entry, &state, &mut findings);
         bursts.observe(&entry, &mut findings);
         victims.observe(&entry, &mut findings);
         excess.observe(&entry, &state, &mut findings);
@@ -66,6 +70,7 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
         starvation.observe(&entry, &state, &mut findings);
     }
     waits.finish(to.time, &state, &mut findings);
+    grants.finish(&state, &mut findings);
     starvation.finish(to.time, &state, &mut findings);
     excess.finish(to.time, &mut findings);
     loops.finish(&mut findings);
@@ -80,7 +85,6 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
         add_cause(review, finding)?;
     }
     findings.sort_by_key(|finding| finding.from);
-    let gaps = review.gaps(from.time, to.time)?;
     Ok(Audit { from, to, admissions, preemptions, checks, findings, changes, gaps, thresholds })
 }
 
@@ -120,24 +124,4 @@ fn add_cause(review: &Review<'_>, finding: &mut Finding) -> Result<()> {
         | FindingKind::UsageAboveQuota => {}
     }
     Ok(())
-}
-
-/// Reports each admission of an entry that does not fit beside all that holds quota in the state after the entry.
-fn check_admissions(entry: &Entry, state: &State, findings: &mut Findings) {
-    for (seq, event) in entry.numbered() {
-        let Event::WorkloadAdmitted { workload, admission, .. } = event else { continue };
-        // A record of Kueue may lack the queue's manifest, and then its quota is not known.
-        if state.objects().queue(&admission.cluster_queue).is_none() {
-            continue;
-        }
-        let Some(queue) = state.queue(&admission.cluster_queue) else { continue };
-        let still_holds = state.workload(workload).and_then(|live| live.held()) == Some(admission);
-        if still_holds && queue.is_overdrawn_in(admission) {
-            findings.add(Finding {
-                cluster_queue: Some(admission.cluster_queue.clone()),
-                workload: Some(workload.clone()),
-                ..finding(FindingKind::QuotaGrantedTwice, entry.time..entry.time, seq)
-            });
-        }
-    }
 }

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     api::{Explanation, Milestones, Overtaken, When},
-    model::{Event, EventType, Phase, WorkloadKey},
+    model::{Event, EventType, Phase, Time, WorkloadKey},
     scheduler::Exposure,
     state::{State, Workload},
     store::projections::LoggedEvent,
@@ -98,13 +98,42 @@ fn of_type(events: &[LoggedEvent], kind: EventType) -> impl DoubleEndedIterator<
 
 /// `earlier_preemption` is the index among `events` of the latest preemption that is not explained.
 fn milestones(events: &[LoggedEvent], earlier_preemption: Option<usize>) -> Milestones {
+    let starts = starts(events);
     Milestones {
         submitted: events.first().map(event_view),
-        first_admitted_at: of_type(events, EventType::WorkloadAdmitted).next().map(LoggedEvent::time),
+        submitted_pod_sets: events.iter().rev().find_map(|logged| match logged.event() {
+            Event::WorkloadSubmitted { submission, .. } => Some(submission.pod_sets.clone()),
+            Event::RequestsReported { pod_sets, .. } => Some(pod_sets.clone()),
+            _ => None,
+        }),
+        first_started_at: starts.first().copied(),
+        last_started_at: starts.last().copied(),
+        wait_reported_at: of_type(events, EventType::WaitReported).next_back().map(LoggedEvent::time),
         last_admitted: of_type(events, EventType::WorkloadAdmitted).next_back().map(event_view),
         last_evicted: of_type(events, EventType::WorkloadEvicted).next_back().map(event_view),
         earlier_preemption: earlier_preemption.map(|index| events[index].seq()),
     }
+}
+
+/// When a workload began each of its runs. A reservation whose admission checks never passed began none.
+fn starts(events: &[LoggedEvent]) -> Vec<Time> {
+    let mut starts = Vec::new();
+    let mut is_running = false;
+    for logged in events {
+        match logged.event() {
+            Event::WorkloadAdmitted { .. } | Event::WaitReported { reason: None, .. } => {
+                starts.push(logged.time());
+                is_running = true;
+            }
+            Event::WaitReported { .. } if is_running => {
+                starts.pop();
+                is_running = false;
+            }
+            Event::WorkloadReleased { .. } => is_running = false,
+            _ => {}
+        }
+    }
+    starts
 }
 
 /// Counts the admissions of younger workloads in a workload's tree, while that workload was waiting.

@@ -16,6 +16,9 @@ use crate::{
     store::projections::{Direction, IndexTerm, LoggedEvent},
 };
 
+/// How many of a job's workloads are looked through for one that has not finished.
+const OWNED_WORKLOADS_TRIED: usize = 20;
+
 /// One page of the workloads that a query selects.
 pub fn workloads(review: &Review<'_>, query: &WorkloadsQuery) -> Result<Page<WorkloadView>> {
     if query.label.as_ref().is_some_and(|terms| terms.contains(['(', ')'])) {
@@ -62,7 +65,8 @@ fn finished_workloads(
 fn selects(query: &WorkloadsQuery, submission: &Submission, cluster_queue: Option<&QueueName>) -> bool {
     let is_in = |queue: &str| queue == submission.queue.as_str() || Some(queue) == cluster_queue.map(QueueName::as_str);
     let is_owned_by = |wanted: &str| {
-        submission.owner.as_ref().is_some_and(|owner| wanted == owner.as_str() || wanted == owner.name())
+        submission.owner.as_ref().is_some_and(|owner| wanted == owner.as_str())
+            || submission.owner_names().any(|name| name == wanted)
     };
     query.namespace.as_deref().is_none_or(|namespace| namespace == submission.key.namespace())
         && query.queue.as_deref().is_none_or(is_in)
@@ -150,21 +154,29 @@ impl NamedWorkload {
     }
 }
 
-/// The workload that people mean by a name. They know their Job rather than its workload, so a name that no workload has
-/// had is taken for a Job's.
+/// The workload that people mean by a name. They know their job rather than its workload, so a name that no workload has
+/// had is taken for a job's. Of a job's newest workloads, one that has not finished is preferred.
 pub(in crate::review) fn resolve_name(review: &Review<'_>, key: &WorkloadKey, end: Seq) -> Result<NamedWorkload> {
     let events = workload_events(review, key, end)?;
+    let mut finished = Vec::new();
     if events.is_empty() {
         for logged in review.find(IndexTerm::Owner(key.name()), Seq::FIRST..=end, Direction::NewestFirst) {
             if let Some(owned) = submission_of(&logged?)
                 && owned.key.namespace() == key.namespace()
                 && owned.is_from_kubernetes()
             {
-                return Ok(NamedWorkload { key: owned.key.clone(), events: workload_events(review, &owned.key, end)? });
+                let named = NamedWorkload { key: owned.key.clone(), events: workload_events(review, &owned.key, end)? };
+                if named.events.last().is_some_and(|last| last.event().event_type() != EventType::WorkloadFinished) {
+                    return Ok(named);
+                }
+                finished.push(named);
+                if finished.len() == OWNED_WORKLOADS_TRIED {
+                    break;
+                }
             }
         }
     }
-    Ok(NamedWorkload { key: key.clone(), events })
+    Ok(finished.into_iter().next().unwrap_or_else(|| NamedWorkload { key: key.clone(), events }))
 }
 
 /// The error for a name that no workload has had.
@@ -185,6 +197,11 @@ pub fn workload_view(state: &State, workload: &Workload) -> WorkloadView {
         cluster_queue: state.cluster_queue(workload).cloned(),
         admission: workload.held().cloned(),
         checkpointed_at: workload.checkpointed_at,
+        reported_wait: workload
+            .reported_wait
+            .as_deref()
+            .filter(|_| state.is_decided_by_kueue(workload))
+            .map(Into::into),
         ..WorkloadView::submitted(&workload.submission, workload.priority, workload.submitted_at)
     };
     match &workload.status {
@@ -206,8 +223,12 @@ fn finished_view(events: &[LoggedEvent]) -> Option<WorkloadView> {
     let Event::WorkloadSubmitted { submission, priority } = first.event() else { return None };
     let Event::WorkloadFinished { outcome, .. } = last.event() else { return None };
     let mut view = WorkloadView::submitted(submission, *priority, first.time());
+    let mut submission = Submission::clone(submission);
     for logged in events {
-        if let Event::WorkloadUpdated { priority, active, .. } = logged.event() {
+        if let Event::RequestsReported { pod_sets, .. } = logged.event() {
+            submission =
+                Submission { pod_sets: pod_sets.clone(), ..submission.clone() }.resized(&submission.pod_counts());
+        } else if let Event::WorkloadUpdated { priority, active, .. } = logged.event() {
             view.priority = *priority;
             view.active = *active;
         } else if let Event::WorkloadAdmitted { attempt, admission, .. } = logged.event() {
@@ -216,13 +237,13 @@ fn finished_view(events: &[LoggedEvent]) -> Option<WorkloadView> {
             view.cluster_queue = Some(admission.cluster_queue.clone());
             view.admission = Some(admission.clone());
         } else if let Event::WorkloadResized { counts, admission, .. } = logged.event() {
-            view.pod_sets = submission.resized(counts).pod_sets;
+            submission = submission.resized(counts);
             if view.admission.is_some() && admission.is_some() {
                 view.admission.clone_from(admission);
             }
         }
     }
-    Some(view.ended(*outcome, last.time()))
+    Some(WorkloadView { pod_sets: submission.pod_sets, ..view.ended(*outcome, last.time()) })
 }
 
 fn submission_of(logged: &LoggedEvent) -> Option<&Arc<Submission>> {

@@ -1,9 +1,9 @@
 //! What the log shows of each workload that no policy would change: how much running it needs, and how quickly it stops.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use crate::{
-    model::{Event, Millis, Outcome, Phase, PodCounts, ReleaseCause, Seq, WorkloadKey},
+    model::{Event, Millis, Outcome, Phase, PodCounts, PodSet, ReleaseCause, Seq, WorkloadKey},
     review::{PreemptionCost, Result, Review},
     state::{CycleId, EventPosition, PhaseChange, State, Transition, Workload},
 };
@@ -27,6 +27,8 @@ pub(super) struct Behaviour {
     pub work: Millis,
     /// How long the workload waited for its first admission, if that came within the span.
     pub first_wait: Option<Millis>,
+    /// Its pod sets with the requests that Kueue counted, if those are not the ones that it was submitted with.
+    pub pod_sets: Option<Arc<[PodSet]>>,
     /// Each of its resizes, with the running time that it had kept by then.
     pub resizes: Vec<(Millis, PodCounts)>,
     /// How long each of its evictions took.
@@ -82,6 +84,10 @@ impl RecordedWorkloads {
                     continue;
                 };
                 let behaviour = behaviours.entry(transition.submitted_seq).or_default();
+                if let Event::RequestsReported { pod_sets, .. } = event {
+                    behaviour.pod_sets = Some(pod_sets.clone());
+                    continue;
+                }
                 behaviour.follow(&transition, cost);
                 if seq <= last && matches!(transition.change, PhaseChange::Admitted { attempt: 1, .. }) {
                     behaviour.first_wait = Some(transition.elapsed);
@@ -103,6 +109,7 @@ impl RecordedWorkloads {
             end: RecordedEnd::Unknown,
             work: Millis::ZERO,
             first_wait: None,
+            pod_sets: None,
             resizes: Vec::new(),
             stops: Vec::new(),
             last_loss: Millis::ZERO,

@@ -67,6 +67,7 @@ fn contradiction(event: &Event, live: Option<&Workload>) -> Option<Impossibility
         | Event::WorkloadResized { .. }
         | Event::WorkloadWithheld { .. }
         | Event::WaitReported { .. }
+        | Event::RequestsReported { .. }
         | Event::WorkloadFinished { .. }
         | Event::LogStarted { .. }
         | Event::DaemonStarted { .. }

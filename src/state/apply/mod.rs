@@ -97,6 +97,7 @@ impl State {
             | Event::QuotaClaimed { .. }
             | Event::ClaimLapsed { .. }
             | Event::WorkloadCheckpointed { .. }
+            | Event::RequestsReported { .. }
             | Event::WorkloadEvicted { .. }
             | Event::WorkloadReleased { .. } => return self.change_workload(slot?, event, position),
             Event::WorkloadPreempted(preempted) => {

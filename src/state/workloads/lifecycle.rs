@@ -47,7 +47,7 @@ pub enum PhaseChange {
         /// How often the workload has been admitted, this time included.
         attempt: u32,
     },
-    /// The workload asks for other numbers of pods, and stays in its phase.
+    /// The workload asks for other numbers of pods or other requests, and stays in its phase.
     Resized {
         /// The quota that the workload holds from now on, if it holds any.
         held: Option<Arc<Admission>>,
@@ -128,6 +128,11 @@ impl Workload {
                 self.resize(counts, admission.as_ref());
                 PhaseChange::Resized { held: self.held().cloned() }
             }
+            Event::RequestsReported { pod_sets, .. } => {
+                self.submitted_pod_sets = Some(pod_sets.clone());
+                self.resize(&PodCounts::new(), None);
+                PhaseChange::Resized { held: self.held().cloned() }
+            }
             Event::WorkloadAdmitted { attempt, admission, .. } => {
                 self.withheld = None;
                 self.status =
@@ -203,7 +208,9 @@ impl Workload {
     /// What a preemption puts at risk. The logged evidence counts, where there is any, because it knows the checkpoint
     /// interval of the victim's queue.
     fn unsaved_work(&self, preempted: &Preempted, now: Time) -> UnsavedWork {
-        let since_checkpoint = if self.phase() == Phase::Admitted { now - self.saved_at() } else { Millis::ZERO };
+        // A workload that still waits for Kueue's admission checks has done no work.
+        let is_running = self.phase() == Phase::Admitted && self.reported_wait.is_none();
+        let since_checkpoint = if is_running { now - self.saved_at() } else { Millis::ZERO };
         let logged = preempted.evidence.as_ref().and_then(|evidence| evidence.work);
         UnsavedWork { since_checkpoint, unsaved_time: logged.map_or(since_checkpoint, |work| work.unsaved_time) }
     }

@@ -25,7 +25,7 @@ pub enum IndexTerm<'a> {
     Workload(&'a WorkloadKey),
     /// The submission with this uid.
     Uid(Uuid),
-    /// The submissions whose owner has this name.
+    /// The submissions whose owner, or whose outermost owner, has this name.
     Owner(&'a str),
     /// The events that apply or delete this object.
     Object(&'a ObjectKey),
@@ -55,9 +55,7 @@ impl<'a> IndexTerm<'a> {
         }
         if let Event::WorkloadSubmitted { submission, .. } = event {
             terms.push(Self::Uid(submission.uid));
-            if let Some(owner) = &submission.owner {
-                terms.push(Self::Owner(owner.name()));
-            }
+            terms.extend(submission.owner_names().map(Self::Owner));
         }
         if let Event::WorkloadPreempted(preempted) = event {
             terms.extend([

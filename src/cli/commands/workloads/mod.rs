@@ -4,4 +4,4 @@ mod submit;
 mod update;
 
 pub use submit::{SubmissionFlags, SubmitCommand};
-pub use update::{CheckpointCommand, FinishCommand, PatchCommand, ReleaseCommand};
+pub use update::{CheckpointCommand, FinishCommand, PatchCommand, ReleaseCommand, ResizeCommand};

@@ -1,18 +1,18 @@
-//! `fairlog release`, `checkpoint`, `finish` and `patch`.
+//! `fairlog release`, `checkpoint`, `resize`, `finish` and `patch`.
 
 use anyhow::Result;
 use clap::Args;
 use uuid::Uuid;
 
 use crate::{
-    api::{AtQuery, FinishRequest, PatchRequest, Precondition, WorkloadView},
+    api::{AtQuery, FinishRequest, PatchRequest, Precondition, ResizeRequest, WorkloadView},
     cli::{
         flags::{WorkloadArgument, workload_key},
         output::OutputFlag,
-        text::workloads::status,
+        text::workloads::{one, status},
     },
     client::Client,
-    model::{Outcome, Phase, Time, WorkloadKey},
+    model::{Outcome, Phase, PodSetName, Time, WorkloadKey},
     render::tables::cells::optional,
 };
 
@@ -58,7 +58,8 @@ pub struct ReleaseCommand {
 impl ReleaseCommand {
     /// Gives the workload's quota back, and prints its status.
     pub fn run(self, client: &Client) -> Result<()> {
-        self.output.format.show(&client.release(&self.workload.key()?, &self.precondition.into())?, status)
+        let key = resolve_job_name(client, &self.workload.key()?)?;
+        self.output.format.show(&client.release(&key, &self.precondition.into())?, status)
     }
 }
 
@@ -95,6 +96,33 @@ impl CheckpointCommand {
     }
 }
 
+/// The arguments of `fairlog resize`.
+#[derive(Args)]
+pub struct ResizeCommand {
+    #[command(flatten)]
+    workload: WorkloadArgument,
+    /// How many pods it still needs
+    #[arg(long)]
+    count: u32,
+    /// The pod set that shrinks
+    #[arg(long, value_name = "NAME", default_value = "main")]
+    pod_set: PodSetName,
+    #[command(flatten)]
+    precondition: PreconditionFlags,
+    #[command(flatten)]
+    output: OutputFlag,
+}
+
+impl ResizeCommand {
+    /// Shrinks the workload, and prints what it now asks for.
+    pub fn run(self, client: &Client) -> Result<()> {
+        let key = resolve_job_name(client, &self.workload.key()?)?;
+        let request =
+            ResizeRequest { precondition: self.precondition.into(), counts: [(self.pod_set, self.count)].into() };
+        self.output.format.show(&client.resize(&key, &request)?, one)
+    }
+}
+
 /// The arguments of `fairlog finish`.
 #[derive(Args)]
 pub struct FinishCommand {
@@ -114,7 +142,8 @@ impl FinishCommand {
     pub fn run(self, client: &Client) -> Result<()> {
         let outcome = self.failed.then_some(Outcome::Failed);
         let request = FinishRequest { precondition: self.precondition.into(), outcome };
-        self.output.format.show(&client.finish(&self.workload.key()?, &request)?, status)
+        let key = resolve_job_name(client, &self.workload.key()?)?;
+        self.output.format.show(&client.finish(&key, &request)?, status)
     }
 }
 

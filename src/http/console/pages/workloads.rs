@@ -85,7 +85,10 @@ fn table(view: &PageContext<'_>, workloads: &[WorkloadView]) -> Markup {
                     (parts::workload(view, &workload.workload))
                     @if let Some(owner) = &workload.owner { " " span.hint { (owner) } }
                 }
-                td { (parts::phase_badge(workload.phase)) }
+                td {
+                    (parts::phase_badge(workload.phase))
+                    @if workload.is_only_reserved() { " " span.hint { "reserved" } }
+                }
                 td { (parts::clock(workload.since)) }
                 td { (workload.cluster_queue.as_ref().map_or(workload.queue.as_str(), |queue| queue.as_str())) }
                 td { (requests(workload)) }

@@ -4,7 +4,7 @@ use axum::{Extension, http::StatusCode};
 
 use super::lookup;
 use crate::{
-    api::{FinishRequest, PatchRequest, Precondition, RenewQuery, WorkloadView},
+    api::{FinishRequest, PatchRequest, Precondition, RenewQuery, ResizeRequest, WorkloadView},
     daemon::{WorkloadChange, WriteError},
     engine::{Refusal, WorkloadTarget},
     http::{
@@ -16,7 +16,7 @@ use crate::{
     },
     model::{
         Actor, Outcome, Role, WorkloadKey,
-        parse::{Field, Fields, read_one},
+        parse::{Field, Fields, MAX_POD_SETS, read_one},
     },
     review,
 };
@@ -150,6 +150,22 @@ pub(super) async fn checkpoint(
     change_unless_finished(&app, &caller, target(key, precondition, query), WorkloadChange::Checkpoint).await
 }
 
+/// Lowers the numbers of a workload's pods, and frees at once the quota of those that it no longer needs
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/resize", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = ResizeRequest,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+pub(super) async fn resize(
+    app: App,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<Precondition>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<Answer<WorkloadView>> {
+    caller.check_namespace(&key)?;
+    let ResizeRequest { precondition, counts } = read_optional_body(&text, read_resize_request)?;
+    change_unless_finished(&app, &caller, target(key, precondition, query), WorkloadChange::Resize(counts)).await
+}
+
 /// Renews a workload's lease, and logs nothing
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/renew", tag = "workloads",
     params(("namespace" = String, Path), ("name" = String, Path), RenewQuery),
@@ -210,6 +226,11 @@ fn read_patch_request(fields: &mut Fields<'_, '_>) -> PatchRequest {
         priority: fields.get("priority").and_then(|field| field.int32()),
         active: fields.get("active").and_then(|field| field.boolean()),
     }
+}
+
+fn read_resize_request(fields: &mut Fields<'_, '_>) -> ResizeRequest {
+    let counts = fields.require("counts").map(|field| field.map(MAX_POD_SETS, |_, count| count.integer(0, u32::MAX)));
+    ResizeRequest { precondition: read_precondition(fields), counts: counts.unwrap_or_default() }
 }
 
 fn read_finish_request(fields: &mut Fields<'_, '_>) -> FinishRequest {

@@ -17,5 +17,6 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(change::finish))
         .routes(routes!(change::release))
         .routes(routes!(change::checkpoint))
+        .routes(routes!(change::resize))
         .routes(routes!(change::renew))
 }

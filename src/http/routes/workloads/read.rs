@@ -52,6 +52,8 @@ pub(super) async fn get_workload(
 /// Sends the workload as it is, and again whenever it has changed. Quick changes may be sent as one.
 async fn watch_workload(app: App, key: WorkloadKey) -> ApiResult<Response> {
     let permit = app.limits.watcher()?;
+    // The name may be that of the workload's job.
+    let key = lookup::by_name(&app, key).await?.workload;
     // The watch begins before the first read, so that no change can fall between the two.
     let watch = app.daemon.watchers.workload(&key);
     let first = lookup::by_name(&app, key).await?;

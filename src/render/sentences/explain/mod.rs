@@ -12,8 +12,9 @@ pub use waiting::wait_cause;
 use super::{AddSentences, events::event};
 use crate::{
     api::{Explanation, Milestones, Overtaken, WorkloadView},
-    model::{Event, Phase, Time},
+    model::{Phase, Time},
     render::words::{self, count},
+    state::Withheld,
 };
 
 impl AddSentences for Explanation {
@@ -31,7 +32,10 @@ impl AddSentences for Explanation {
 
 fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
     let Explanation { workload, milestones, .. } = explanation;
-    let mut opening = vec![status(workload, explanation.time)];
+    let mut opening = vec![status(workload, milestones, explanation.time)];
+    if let (Some(reason), Some(time)) = (&workload.reported_wait, milestones.wait_reported_at) {
+        opening.push(format!("At {}, Kueue said why: {}.", time.whole_seconds(), reason.trim_end_matches('.')));
+    }
     opening.extend(past(workload, milestones));
     if let Some(exposure) = &explanation.exposure {
         opening.extend(running::sentences(exposure, workload, explanation.protection));
@@ -47,10 +51,18 @@ fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
     }
     if let Some(wait) = &explanation.waiting {
         let mut sentences = Vec::new();
-        if explanation.kueue_decides {
-            sentences.push("Kueue decides when it starts. By fairlog's rules:".into());
+        if explanation.kueue_decides && wait.could_start {
+            sentences.push(
+                "Kueue decides when it starts. fairlog's rules would start it now, so either Kueue is about to, or it \
+                 waits for something that those rules do not cover."
+                    .into(),
+            );
+        } else {
+            if explanation.kueue_decides {
+                sentences.push("Kueue decides when it starts. By fairlog's rules:".into());
+            }
+            sentences.extend(waiting::sentences(wait));
         }
-        sentences.extend(waiting::sentences(wait));
         sentences.extend(explanation.overtaken.and_then(overtaken));
         paragraphs.push(sentences);
         if !wait.could_start && !wait.has_claim {
@@ -66,7 +78,7 @@ fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
 }
 
 /// Where the workload stands now.
-fn status(workload: &WorkloadView, now: Time) -> String {
+fn status(workload: &WorkloadView, milestones: &Milestones, now: Time) -> String {
     let WorkloadView { workload: key, since, attempt, .. } = workload;
     let length = (now - *since).rounded();
     let held = match &workload.admission {
@@ -74,8 +86,17 @@ fn status(workload: &WorkloadView, now: Time) -> String {
         None => String::new(),
     };
     match (workload.phase, workload.stop_by) {
+        (Phase::Pending, _) if matches!(workload.withheld_because, Some(Withheld::HeldBack { .. })) => {
+            format!("{key} is Pending, and is held back.")
+        }
         (Phase::Pending, _) => format!("{key} is Pending, and has waited for {length}."),
-        (Phase::Admitted, _) => format!("{key} is Admitted, and has run for {length} with {held} (attempt {attempt})."),
+        (Phase::Admitted, _) if workload.is_only_reserved() => {
+            format!("{key} does not run yet, but has had {held} reserved for {length} (attempt {attempt}).")
+        }
+        (Phase::Admitted, _) => {
+            let length = (now - milestones.last_started_at.map_or(*since, |started| started.max(*since))).rounded();
+            format!("{key} is Admitted, and has run for {length} with {held} (attempt {attempt}).")
+        }
         (Phase::Stopping, None) => format!("{key} is Stopping, and holds {held} until it releases them."),
         (Phase::Stopping, Some(time)) => {
             format!("{key} is Stopping, and holds {held} until it releases them, or until {time}.")
@@ -93,20 +114,23 @@ fn status(workload: &WorkloadView, now: Time) -> String {
 fn past(workload: &WorkloadView, milestones: &Milestones) -> Vec<String> {
     let mut sentences = Vec::new();
     if let Some(submitted) = &milestones.submitted
-        && let Event::WorkloadSubmitted { submission, .. } = &submitted.event
+        && let Some(pod_sets) = &milestones.submitted_pod_sets
     {
         sentences.push(format!(
             "It was submitted to the LocalQueue {} at {}, asking for {}; its priority is {}.",
             workload.queue,
             submitted.time.whole_seconds(),
-            words::requests(submission),
+            words::requests(pod_sets),
             workload.priority
         ));
+        if *pod_sets != workload.pod_sets {
+            sentences.push(format!("It has since been resized to {}.", words::requests(&workload.pod_sets)));
+        }
     }
     if let Some(owner) = &workload.owner {
         sentences.push(format!("It belongs to {owner}."));
     }
-    if let Some(time) = milestones.first_admitted_at {
+    if let Some(time) = milestones.first_started_at {
         sentences.push(format!("It first started after a wait of {}.", (time - workload.submitted_at).rounded()));
     }
     if let Some(evicted) = &milestones.last_evicted {

@@ -66,6 +66,8 @@ struct HeldQuota {
     admission: Arc<Admission>,
     since: Time,
     is_preempted: bool,
+    /// Since when the hours have been those of a wait for admission checks, if they are.
+    only_reserved_since: Option<Time>,
 }
 
 impl Ledger {
@@ -87,6 +89,7 @@ impl Ledger {
                 admission: admission.clone(),
                 since: workload.since,
                 is_preempted,
+                only_reserved_since: workload.reported_wait.is_some().then_some(from),
             });
             if let Some(held) = &holding {
                 ledger.change_used_demand(&held.admission, 1);
@@ -122,11 +125,16 @@ impl Ledger {
                 && let Some(after) = state.pools().get(pool)
             {
                 pools::add_sample(&mut self.pools, pool, after);
-            } else if let Event::WorkloadUpdated { workload, .. } | Event::WorkloadWithheld { workload, .. } = event
+            } else if let Event::WorkloadUpdated { workload, .. }
+            | Event::WorkloadWithheld { workload, .. }
+            | Event::WaitReported { workload, .. } = event
                 && let Some(live) = state.workload(workload)
                 && let Some(mut updated) = self.workloads.remove(&live.submitted_seq)
             {
                 updated.pending_since = live.since;
+                if live.phase() == Phase::Admitted {
+                    self.set_only_reserved(&mut updated, live.reported_wait.is_some());
+                }
                 self.update_waiting_demand(&mut updated, live.submitted_seq, state);
                 self.workloads.insert(live.submitted_seq, updated);
             }
@@ -203,7 +211,10 @@ impl Ledger {
             });
         }
         workload.has_started = true;
-        self.hold(workload, HeldQuota { admission: admission.clone(), since: self.now, is_preempted: false });
+        self.hold(
+            workload,
+            HeldQuota { admission: admission.clone(), since: self.now, is_preempted: false, only_reserved_since: None },
+        );
     }
 
     fn hold(&mut self, workload: &mut LedgerWorkload, held: HeldQuota) {
@@ -217,7 +228,8 @@ impl Ledger {
         self.move_waiting_demand(workload, None);
         workload.submission = submission.clone();
         let (Some(before), Some(admission)) = (&mut workload.holding, held) else { return };
-        let after = HeldQuota { admission: admission.clone(), ..*before };
+        let only_reserved_since = before.only_reserved_since.and(Some(self.now));
+        let after = HeldQuota { admission: admission.clone(), only_reserved_since, ..*before };
         before.is_preempted = false;
         self.release(workload);
         self.hold(workload, after);
@@ -235,9 +247,21 @@ impl Ledger {
         });
     }
 
+    /// Notes whether a workload that holds quota waits for admission checks from now on.
+    fn set_only_reserved(&mut self, workload: &mut LedgerWorkload, is_only_reserved: bool) {
+        let Some(held) = &mut workload.holding else { return };
+        if let Some(since) = std::mem::replace(&mut held.only_reserved_since, is_only_reserved.then_some(self.now)) {
+            let length = self.now - since;
+            self.rows.post_usage(workload.row, &held.admission, self.now, |account, amount| {
+                integrate(&mut account.integrals.reserved, amount, length);
+            });
+        }
+    }
+
     /// Ends a workload's use of quota, if it holds any.
     fn release(&mut self, workload: &mut LedgerWorkload) {
-        let Some(HeldQuota { admission, since, is_preempted }) = workload.holding.take() else { return };
+        self.set_only_reserved(workload, false);
+        let Some(HeldQuota { admission, since, is_preempted, .. }) = workload.holding.take() else { return };
         let preempted_time = if is_preempted { self.now - since.max(self.from) } else { Millis::ZERO };
         self.rows.post_usage(workload.row, &admission, self.now, |account, amount| {
             account.usage -= amount;

@@ -50,6 +50,7 @@ pub(super) struct Integrals {
     used: WideAmount,
     unused: WideAmount,
     borrowed: WideAmount,
+    pub reserved: WideAmount,
     pub preempted: WideAmount,
     pub unsaved: WideAmount,
     pub lost: WideAmount,
@@ -82,6 +83,7 @@ impl Integrals {
             used: self.used.saturating_add(other.used),
             unused: self.unused.saturating_add(other.unused),
             borrowed: self.borrowed.saturating_add(other.borrowed),
+            reserved: self.reserved.saturating_add(other.reserved),
             preempted: self.preempted.saturating_add(other.preempted),
             unsaved: self.unsaved.saturating_add(other.unsaved),
             lost: self.lost.saturating_add(other.lost),
@@ -93,6 +95,7 @@ impl Integrals {
         let hours = |integral| resource.to_figure(to_float(integral) / Millis::HOUR.0 as f64);
         let mut usage = ResourceUsage {
             used_hours: hours(self.used),
+            reserved_hours: (self.reserved > 0).then(|| hours(self.reserved)),
             preempted_hours: hours(self.preempted),
             unsaved_hours: hours(self.unsaved),
             lost_hours: hours(self.lost),

@@ -179,7 +179,8 @@ impl<'a> Fork<'a> {
     /// A logged submission as the fork takes it.
     fn submit(&mut self, submitted_seq: Seq, logged: &Submission, actual: &State) -> Command {
         let key = self.jobs.add(submitted_seq, &logged.key).own_name.clone();
-        let mut submission = Submission { key, ..logged.clone() };
+        let pod_sets = self.recorded.of(submitted_seq).pod_sets.as_ref().unwrap_or(&logged.pod_sets).clone();
+        let mut submission = Submission { key, pod_sets, ..logged.clone() };
         if self.review.is_observed() {
             // Kueue has copied the class's value. The class counts here only if both histories have it, and the copy is that value.
             let class = submission.priority_class_name.as_ref();
@@ -201,7 +202,8 @@ impl<'a> Fork<'a> {
             demands.retain(|name, _| levels.iter().any(|level| level.name == *name));
             return Some(Command::SampleDemand { pool, demands });
         }
-        if matches!(&command, Command::LogEvents(events) if matches!(events[..], [Event::WaitReported { .. }])) {
+        // What Kueue said of a workload is no input to another history.
+        if matches!(&command, Command::LogEvents(events) if events.iter().any(|event| event.workload().is_some())) {
             return None;
         }
         let Some(recorded_name) = command.workload() else { return Some(command) };

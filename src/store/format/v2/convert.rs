@@ -8,7 +8,7 @@ use crate::{
     },
     store::format::{
         Undecodable,
-        v1::{Preempted, WideIntegral},
+        v1::{Preempted, WideIntegral, decode_pod_sets},
     },
 };
 
@@ -41,6 +41,9 @@ impl<'a> From<&'a model::Event> for Event<'a> {
             }
             Model::WaitReported { reason, .. } => {
                 Self::WaitReported { workload, reason: reason.as_deref().map(Into::into) }
+            }
+            Model::RequestsReported { pod_sets, .. } => {
+                Self::RequestsReported { workload, pod_sets: pod_sets.iter().map(Into::into).collect() }
             }
             Model::WorkloadSubmitted { submission, priority } => Self::Submitted {
                 submission: (&**submission).into(),
@@ -129,6 +132,10 @@ impl TryFrom<Event<'_>> for model::Event {
             Event::WaitReported { workload, reason } => {
                 Self::WaitReported { workload: WorkloadKey::trusted(workload), reason: reason.map(Into::into) }
             }
+            Event::RequestsReported { workload, pod_sets } => Self::RequestsReported {
+                workload: WorkloadKey::trusted(workload),
+                pod_sets: decode_pod_sets(&pod_sets)?,
+            },
             Event::Submitted { submission, priority, options } => Self::WorkloadSubmitted {
                 submission: SubmissionOption::complete(submission.try_into()?, &options),
                 priority,

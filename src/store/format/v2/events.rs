@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{LapseReason, SubmissionOption, VictimWork};
 use crate::store::format::v1::{
-    Admission, AdmissionEvidence, EvictionReason, FlavorResource, GapCause, Kind, LogMode, Object, Outcome, PoolRule,
-    Preempted, QuotaNodeKey, ReleaseCause, Role, Submission, UpdateCause, WideIntegral,
+    Admission, AdmissionEvidence, EvictionReason, FlavorResource, GapCause, Kind, LogMode, Object, Outcome, PodSet,
+    PoolRule, Preempted, QuotaNodeKey, ReleaseCause, Role, Submission, UpdateCause, WideIntegral,
 };
 
 /// An event of version 2.
@@ -125,5 +125,9 @@ pub enum Event<'a> {
     WaitReported {
         workload: &'a str,
         reason: Option<String>,
+    },
+    RequestsReported {
+        workload: &'a str,
+        pod_sets: Vec<PodSet<'a>>,
     },
 }

@@ -1,5 +1,7 @@
 //! Turns observations of a cluster into the facts that the log does not have yet.
 
+mod gaps;
+
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use uuid::Uuid;
@@ -13,7 +15,10 @@ use crate::{
     engine::{ObservedEvents, Origin, check_objects},
     kube::{
         client::ApiKind,
-        observation::{EvictionCause, KueueWorkload, LastWrite, Observation, ObservedObject, ObservedResource},
+        observation::{
+            ClusterPast, EvictionCause, KueueEviction, KueueWorkload, LastWrite, Observation, ObservedObject,
+            ObservedResource,
+        },
     },
     model::{
         Event, GapCause, Kind, LocalName, Object, ObjectKey, Objects, Outcome, Phase, QueueName, Submission, Time,
@@ -43,6 +48,10 @@ pub(in crate::kube) struct ClusterTracker {
     leaves_configuration: bool,
     /// The features that have been logged as not modelled.
     not_modelled: BTreeSet<String>,
+    /// What fills the gap before the next list of Workloads.
+    past: ClusterPast,
+    /// The Workloads that Kueue decided about in that gap, and that the log does not have.
+    unlogged: Vec<(Uuid, WorkloadKey)>,
 }
 
 impl ClusterTracker {
@@ -160,12 +169,18 @@ impl ClusterTracker {
 
         // All are tracked before any is advanced, because a preemptor may come after its victim in the list.
         let mut histories: Vec<_> = workloads.iter().map(|workload| self.track_workload(workload)).collect();
+        let is_complete = complete_kinds.contains(&ApiKind::Workload);
+        if is_complete {
+            self.track_vanished_workloads();
+        }
         for (workload, history) in workloads.iter().zip(&mut histories) {
+            self.fill_missed_runs(workload.submission.uid, Some(workload));
             history.extend(self.advance_workload(workload));
         }
-        if complete_kinds.contains(&ApiKind::Workload) {
+        if is_complete {
             let listed_uids = workloads.iter().map(|workload| workload.submission.uid).collect();
             histories.extend(self.delete_unlisted_workloads(&listed_uids));
+            self.past = ClusterPast::default();
         }
         merge_by_time(object_facts.into_iter().map(|fact| vec![fact]).chain(histories))
     }
@@ -177,6 +192,7 @@ impl ClusterTracker {
             ObservedResource::Object(observed) => facts.extend(self.observe_object(observed)),
             ObservedResource::Workload(workload) => {
                 facts.extend(self.track_workload(&workload));
+                facts.extend(self.finish_replaced_slice(&workload));
                 facts.extend(self.advance_workload(&workload));
             }
         }
@@ -288,10 +304,23 @@ impl ClusterTracker {
         if self.scheduled.contains(&observed.submission.uid) {
             return Vec::new();
         }
-        let names = self.eviction_names(observed);
+        let names = self.eviction_names(&observed.submission, observed.eviction.as_ref());
         let Some(tracker) = self.workloads.get_mut(&observed.submission.uid) else { return Vec::new() };
         tracker.advance(observed, &names);
         tracker.take_facts()
+    }
+
+    /// Ends an elastic job's slice before the next is admitted. Kueue writes the two in the other order, but never
+    /// counts both against the quota.
+    fn finish_replaced_slice(&mut self, new: &KueueWorkload) -> Vec<ObservedEvents> {
+        let old_uid = new.replaces.as_ref().and_then(|key| self.uid_by_key.get(key));
+        let old_uid = old_uid.filter(|uid| **uid != new.submission.uid && !self.scheduled.contains(uid));
+        let (Some(old), Some(reservation)) = (old_uid.and_then(|uid| self.workloads.get_mut(uid)), &new.reservation)
+        else {
+            return Vec::new();
+        };
+        old.finish(reservation.time, Outcome::Deleted, Some(&format!("replaced by the slice {}", new.submission.key)));
+        old.take_facts()
     }
 
     fn delete_workload(&mut self, uid: Uuid) -> Vec<ObservedEvents> {
@@ -310,20 +339,24 @@ impl ClusterTracker {
     fn delete_unlisted_workloads(&mut self, listed: &HashSet<Uuid>) -> Vec<Vec<ObservedEvents>> {
         let mut deleted: Vec<Uuid> = self.workloads.keys().filter(|uid| !listed.contains(uid)).copied().collect();
         deleted.sort_unstable();
+        // All are filled in before any is forgotten, because one may have preempted another.
+        for uid in &deleted {
+            self.fill_missed_runs(*uid, None);
+            self.finish_from_past(*uid);
+        }
         deleted.into_iter().map(|uid| self.delete_workload(uid)).collect()
     }
 
     /// Fills in what Kueue's message leaves out. Older versions do not name the queues, and a preemptor may be gone.
-    fn eviction_names(&self, victim: &KueueWorkload) -> EvictionNames {
-        let preemption = victim.eviction.as_ref().and_then(|eviction| match &eviction.cause {
+    fn eviction_names(&self, victim: &Submission, eviction: Option<&KueueEviction>) -> EvictionNames {
+        let preemption = eviction.and_then(|eviction| match &eviction.cause {
             EvictionCause::Preempted(preemption) => Some(preemption),
             EvictionCause::Other(_) => None,
         });
         let preemptor_uid = preemption.and_then(|preemption| preemption.preemptor_uid);
         let preemptor = preemptor_uid.and_then(|uid| self.workloads.get(&uid)).map(|tracker| &tracker.submission);
-        let victim_queue = preemption
-            .and_then(|preemption| preemption.victim_queue.clone())
-            .or_else(|| self.cluster_queue_of(&victim.submission));
+        let victim_queue =
+            preemption.and_then(|preemption| preemption.victim_queue.clone()).or_else(|| self.cluster_queue_of(victim));
         let preemptor_queue = preemption
             .and_then(|preemption| preemption.preemptor_queue.clone())
             .or_else(|| self.cluster_queue_of(preemptor?));
@@ -339,8 +372,12 @@ impl ClusterTracker {
     }
 }
 
-fn is_same_request(one: &Submission, other: &Submission) -> bool {
-    one.queue == other.queue && one.pod_sets == other.pod_sets
+/// Whether a Workload asks for what it was submitted with, or for fewer of the same pods.
+fn is_same_request(submitted: &Submission, now: &Submission) -> bool {
+    let has_not_grown = || submitted.pod_sets.iter().zip(&*now.pod_sets).all(|(was, is)| is.count <= was.count);
+    submitted.queue == now.queue
+        && (submitted.pod_sets == now.pod_sets
+            || has_not_grown() && submitted.resized(&now.pod_counts()).pod_sets == now.pod_sets)
 }
 
 fn unknown_workload(uid: Option<Uuid>) -> WorkloadKey {

@@ -1,5 +1,8 @@
 //! The recorder of a cluster that runs Kueue. The tests write the Workloads' status in Kueue's place.
 
+mod billing;
+mod real;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -9,7 +12,7 @@ use crate::support::{
 };
 
 fn at(second: u32) -> String {
-    format!("2026-03-02T08:{:02}:{:02}Z", second / 60, second % 60)
+    format!("2026-03-02T{:02}:{:02}:{:02}Z", 8 + second / 3600, second / 60 % 60, second % 60)
 }
 
 fn uid(n: u32) -> String {

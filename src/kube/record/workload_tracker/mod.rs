@@ -2,13 +2,19 @@
 //!
 //! Only the difference is logged, so an observation may come twice, and any number of them may have been missed.
 
+mod size;
+mod waits;
+
 use std::sync::Arc;
 
+use waits::WaitReports;
+
+use super::missed_runs::LoggedSoFar;
 use crate::{
     engine::{ObservedEvents, Origin},
     kube::observation::{EvictionCause, KueueEviction, KueueWorkload},
     model::{
-        Admission, Event, EvictionReason, Outcome, Phase, PodCounts, Preempted, QueueName, ReleaseCause, Seq,
+        Admission, Event, EvictionReason, Outcome, Phase, PodCounts, PodSet, Preempted, QueueName, ReleaseCause, Seq,
         Submission, Time, UpdateCause, WorkloadKey,
     },
     state::Workload,
@@ -18,11 +24,14 @@ use crate::{
 /// The state of one Workload, as far as it has been turned into facts.
 pub(super) struct WorkloadTracker {
     pub submission: Arc<Submission>,
+    /// The submitted pod sets, with the requests that Kueue counts.
+    pod_sets: Arc<[PodSet]>,
     pub phase: Phase,
     priority: i32,
     active: bool,
     counts: PodCounts,
     withheld: Option<Arc<str>>,
+    wait_reports: WaitReports,
     attempt: u32,
     last_run: Option<TrackedRun>,
     /// The time of the last change, by Kueue's clock. The submission does not count as a change.
@@ -67,8 +76,22 @@ impl WorkloadTracker {
             let began = logged.entry().source_time.unwrap_or(logged.time().whole_seconds());
             Some(TrackedRun { admission: workload.held().unwrap_or(admission).clone(), began })
         });
+        let mut submission = workload.as_submitted();
+        let mut wait_reports = WaitReports::default();
+        for logged in events {
+            match logged.event() {
+                Event::WorkloadSubmitted { submission: logged, .. } => submission = logged.clone(),
+                Event::WaitReported { reason, .. } => wait_reports.recall(reason.clone()),
+                Event::WorkloadAdmitted { .. } | Event::WorkloadReleased { .. } => {
+                    wait_reports = WaitReports::default()
+                }
+                _ => {}
+            }
+        }
         Self {
-            submission: workload.as_submitted(),
+            submission,
+            pod_sets: workload.as_submitted().pod_sets.clone(),
+            wait_reports,
             counts: workload.submission.pod_counts(),
             withheld: workload.withheld.clone(),
             phase: workload.phase(),
@@ -87,12 +110,21 @@ impl WorkloadTracker {
             priority: submission.priority.unwrap_or(0),
             active: submission.active,
             counts: submission.pod_counts(),
+            pod_sets: submission.pod_sets.clone(),
             withheld: None,
+            wait_reports: WaitReports::default(),
             submission,
             attempt: 0,
             last_run: None,
             last_change: None,
             new_facts: Vec::new(),
+        }
+    }
+
+    /// Gives the newest fact a message.
+    pub fn explain_last_fact(&mut self, message: &str) {
+        if let Some(fact) = self.new_facts.last_mut() {
+            fact.origin.message = Some(message.into());
         }
     }
 
@@ -107,6 +139,7 @@ impl WorkloadTracker {
             return;
         }
         self.update_priority_and_active(&observed.submission);
+        self.update_requests(observed);
 
         let is_same_run = self.is_same_run(observed);
         let is_evicted = observed.current_eviction().is_some();
@@ -122,40 +155,57 @@ impl WorkloadTracker {
         if !is_same_run {
             self.release(observed.released);
         }
-        self.resize(observed);
         if self.phase == Phase::Pending
             && let Some(reservation) = &observed.reservation
         {
-            self.admit(reservation.admission.clone(), reservation.time.unwrap_or(observed.created));
+            self.shrink_to_grant(&observed.counts, &reservation.granted);
+            let began = reservation.time.unwrap_or(observed.created);
+            self.admit(reservation.granted.clone(), began, None);
+            if reservation.checks_passed.is_some_and(|passed| passed > began) {
+                self.report_wait(Some(began), &"its admission checks have not passed".into());
+            }
+            self.update_wait(observed);
             if let Some(eviction) = observed.current_eviction() {
                 self.evict(Some(eviction), names);
             }
         }
-        if let Some(finish) = observed.finished {
-            self.finish(Some(finish.time), finish.outcome, None);
-        }
-        if self.phase == Phase::Pending && self.withheld != observed.withheld {
-            self.withheld.clone_from(&observed.withheld);
-            self.add_fact(None, None, Event::WorkloadWithheld { workload: self.key(), reason: self.withheld.clone() });
+        self.update_wait(observed);
+        match observed.finished {
+            // When the pods of a finished Workload ended is not known, and they most often end together.
+            Some(finish) => self.finish(Some(finish.time), finish.outcome, None),
+            None => {
+                self.resize(observed);
+                self.update_withheld(observed);
+            }
         }
     }
 
-    /// Adds a change to the numbers of pods, or to the quota that the tracked run holds.
-    fn resize(&mut self, observed: &KueueWorkload) {
-        let run = self.last_run.as_mut().filter(|_| self.phase != Phase::Pending);
-        let held = run.as_ref().and(observed.reservation.as_ref()).map(|reservation| reservation.admission.clone());
-        let mut has_changed = self.counts != observed.counts;
-        if let (Some(run), Some(held)) = (run, &held) {
-            has_changed |= std::mem::replace(&mut run.admission, held.clone()) != *held;
+    /// How far the Workload has been followed.
+    pub fn logged_so_far(&self) -> LoggedSoFar {
+        LoggedSoFar {
+            run_began: self.run_began(),
+            is_admitted: self.phase == Phase::Admitted,
+            last_change: self.last_change,
         }
-        if has_changed && observed.finished.is_none() {
-            self.counts.clone_from(&observed.counts);
-            self.add_fact(
-                None,
-                None,
-                Event::WorkloadResized { workload: self.key(), counts: self.counts.clone(), admission: held },
-            );
+    }
+
+    /// Adds an admission that only a Kubernetes Event tells of, after the end of any run before it.
+    pub fn admit_from_event(&mut self, admission: Admission, time: Time, names: &EvictionNames) {
+        let evicted_at = self.last_change.filter(|_| self.phase == Phase::Stopping);
+        if self.phase == Phase::Admitted {
+            self.evict(None, names);
         }
+        self.release(Some(evicted_at.unwrap_or(time)));
+        self.admit(Arc::new(admission), time, Some("known from a Kubernetes Event; the flavors are assumed"));
+    }
+
+    /// Adds an eviction that only a Kubernetes Event tells of. Kueue takes the quota back as soon as the job is stopped.
+    pub fn evict_from_event(&mut self, eviction: &KueueEviction, names: &EvictionNames) {
+        if self.phase == Phase::Stopping {
+            self.release(self.last_change);
+        }
+        self.evict(Some(eviction), names);
+        self.release(Some(eviction.time));
     }
 
     /// Adds the end of the Workload, unless it has ended already.
@@ -224,13 +274,14 @@ impl WorkloadTracker {
         }
     }
 
-    fn admit(&mut self, admission: Arc<Admission>, time: Time) {
+    fn admit(&mut self, admission: Arc<Admission>, time: Time, message: Option<&str>) {
+        self.wait_reports = WaitReports::default();
         self.phase = Phase::Admitted;
         self.withheld = None;
         self.attempt = self.attempt.saturating_add(1);
         self.last_run = Some(TrackedRun { admission: admission.clone(), began: time });
         let event = Event::WorkloadAdmitted { workload: self.key(), attempt: self.attempt, admission, evidence: None };
-        self.add_fact(Some(time), None, event);
+        self.add_fact(Some(time), message.map(Into::into), event);
     }
 
     /// Adds an eviction. `eviction` is `None` if there must have been one, but the cluster no longer shows it.
@@ -279,6 +330,7 @@ impl WorkloadTracker {
         let event = Event::WorkloadReleased { workload: self.key(), attempt: self.attempt, cluster_queue, cause };
         self.add_fact(time, None, event);
         self.phase = Phase::Pending;
+        self.wait_reports = WaitReports::default();
     }
 
     fn add_fact(&mut self, time: Option<Time>, message: Option<Arc<str>>, event: Event) {
