@@ -73,6 +73,8 @@ pub(super) struct Writer {
     resources: WriterResources,
     /// The inbox, only to see whether a request waits. Until the loop runs, none does.
     waiting_requests: Receiver<WriterRequest>,
+    /// Whether a request has left the inbox and waits for the timers that must fire before it.
+    is_request_behind_timers: bool,
     paused_trees: PausedTrees,
     leases: Leases,
     lease_clock: LeaseClock,
@@ -100,6 +102,7 @@ impl Writer {
             engine,
             resources,
             waiting_requests: crossbeam_channel::never(),
+            is_request_behind_timers: false,
             paused_trees: PausedTrees::default(),
             finished_uids: FinishedUids::default(),
             disk: DiskSpace::default(),
@@ -143,7 +146,7 @@ impl Writer {
             self.resources.activity.enter(WriterPhase::Deciding);
             self.report_clock_skew();
             self.disk.refresh(self.resources.appender.log())?;
-            let now = self.fire_timers();
+            let now = if first_request.is_some() { self.fire_timers_before_request() } else { self.fire_timers() };
             if resumes {
                 self.resume_scheduling(now);
             }
@@ -186,6 +189,14 @@ impl Writer {
             // With no command, there is nothing to refuse.
             let _ = self.decide(time, &Origin::fairlog(), Vec::new());
         }
+        now
+    }
+
+    /// Like [`Self::fire_timers`], but a long settling is paused soon, for the sake of the request.
+    fn fire_timers_before_request(&mut self) -> Time {
+        self.is_request_behind_timers = true;
+        let now = self.fire_timers();
+        self.is_request_behind_timers = false;
         now
     }
 
@@ -292,7 +303,7 @@ impl Writer {
     }
 
     fn submit(&mut self, origin: &Origin, submission: Arc<Submission>) -> Result<WorkloadReceipt, WriteError> {
-        let now = self.fire_timers();
+        let now = self.fire_timers_before_request();
         if self.finished_uids.contains(&submission.uid) {
             return Err(WriteError::UidJustFinished);
         }
@@ -321,7 +332,7 @@ impl Writer {
         target: WorkloadTarget,
         change: WorkloadChange,
     ) -> Result<WorkloadReceipt, WriteError> {
-        let now = self.fire_timers();
+        let now = self.fire_timers_before_request();
         let key = target.key.clone();
         // A workload that finishes leaves the state, so its last view must be made beforehand.
         let final_view = match change {
@@ -344,7 +355,7 @@ impl Writer {
     }
 
     fn change_objects(&mut self, origin: &Origin, change: ObjectChanges) -> Result<Applied, WriteError> {
-        let now = self.fire_timers();
+        let now = self.fire_timers_before_request();
         let named = change.apply.iter().map(|object| object.key.clone()).collect();
         let objects_before = self.engine.state().shared_objects();
         let changed = self.decide(now, origin, vec![Command::ChangeObjects(change)])?;
@@ -353,7 +364,7 @@ impl Writer {
     }
 
     fn sample_pool(&mut self, origin: &Origin, pool: PoolName, demands: LevelDemands) -> Result<PoolView, WriteError> {
-        let now = self.fire_timers();
+        let now = self.fire_timers_before_request();
         self.decide(now, origin, vec![Command::SampleDemand { pool: pool.clone(), demands }])?;
         Ok(review::pool_view(self.engine.state(), &pool).ok_or(Refusal::UnknownPool(pool))?)
     }
@@ -368,7 +379,7 @@ impl Writer {
 
     fn schedule_handed_over_trees(&mut self) {
         self.engine.schedule_handed_over_trees(true);
-        let now = self.fire_timers();
+        let now = self.fire_timers_before_request();
         self.resume_scheduling(now);
     }
 
@@ -382,7 +393,7 @@ impl Writer {
             None => Keyring::clone(&self.resources.keyring.borrow()),
         };
         let event = change.apply_to(&mut keyring)?;
-        let now = self.fire_timers();
+        let now = self.fire_timers_before_request();
         self.decide(now, origin, vec![Command::LogEvents(vec![event])])?;
         self.uncommitted_keyring = Some(keyring);
         Ok(())
@@ -399,7 +410,9 @@ impl Writer {
     /// Runs the engine, and keeps its entry for the next commit. Returns whether there was an entry.
     fn decide(&mut self, now: Time, origin: &Origin, commands: Vec<Command>) -> Result<bool, Refusal> {
         let began = Instant::now();
-        let pacing = self.paused_trees.pacing(|| !self.held_replies.is_empty() || !self.waiting_requests.is_empty());
+        let pacing = self.paused_trees.pacing(|| {
+            self.is_request_behind_timers || !self.held_replies.is_empty() || !self.waiting_requests.is_empty()
+        });
         let decided = self.engine.decide_with(now, origin, commands, pacing, &mut DecisionTrace::default());
         self.resources.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
         let changed = decided.entry.is_some();
