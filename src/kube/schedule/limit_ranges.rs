@@ -114,7 +114,7 @@ mod tests {
             (json!({"type": "Container", "min": {"cpu": "1"}, "max": {"cpu": 6}}), None),
             (
                 json!({"type": "Container", "min": {"cpu": "1200m"}}),
-                Some("container a asks for of cpu: the least is 1200m"),
+                Some("container a asks for of cpu: the least is 1.2"),
             ),
             (json!({"type": "Container", "max": {"cpu": "4"}}), Some("container b asks for of cpu: the most is 4")),
             (json!({"type": "Container", "maxLimitRequestRatio": {"cpu": "3"}}), Some("at most 3 times the request")),

@@ -84,11 +84,7 @@ pub fn explain(review: &Review<'_>, key: &WorkloadKey, at: Option<&When>) -> Res
         }
         explanation.waiting = Some(waiting);
     }
-    // The oldest is replayed first, so that each state can go on from the one before.
-    for index in explained {
-        explanation.preemptions.extend(preempted::explain_preemption(review, events, *index, moment.time)?);
-    }
-    explanation.preemptions.reverse();
+    explanation.preemptions = preempted::explain_preemptions(review, events, explained, moment.time)?;
     Ok(explanation)
 }
 

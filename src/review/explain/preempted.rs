@@ -1,6 +1,6 @@
 //! Why a workload was preempted, and what that cost.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, panic::resume_unwind, sync::Arc, thread};
 
 use super::searches::{TracedSearch, cost, searches};
 use crate::{
@@ -25,8 +25,24 @@ use crate::{
 const RECENT: Millis = Millis::DAY;
 const CHANGES_LISTED: usize = 5;
 
-/// Explains the preemption that is at `index` among a workload's events, as seen from the time `now`.
-pub(super) fn explain_preemption(
+/// Explains the preemptions at some indexes of a workload's events, as seen from the time `now`, the latest first.
+///
+/// Each needs a past state of its own, which takes most of the time, so they are explained side by side.
+pub(super) fn explain_preemptions(
+    review: &Review<'_>,
+    events: &[LoggedEvent],
+    indexes: &[usize],
+    now: Time,
+) -> Result<Vec<PreemptionExplanation>> {
+    thread::scope(|scope| {
+        let spawn = |&index| scope.spawn(move || explain_preemption(review, events, index, now));
+        let threads: Vec<_> = indexes.iter().rev().map(spawn).collect();
+        let results = threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        results.filter_map(Result::transpose).collect()
+    })
+}
+
+fn explain_preemption(
     review: &Review<'_>,
     events: &[LoggedEvent],
     index: usize,
@@ -64,7 +80,7 @@ pub(super) fn explain_preemption(
         preemption: preemption.clone(),
     };
     if let Some(search) = search {
-        let state = review.reader.state_at(decision_event.seq())?;
+        let state = reasoning.state_after.clone().map_or_else(|| review.reader.state_at(decision_event.seq()), Ok)?;
         let ordered_by_usage = state.queue(&preempted.cluster_queue).is_some_and(|queue| queue.orders_by_usage());
         explanation.room = room_made(review, &decision, search.contested, &reasoning.steps)?;
         explanation.passed_over = search.passed_over();

@@ -18,7 +18,7 @@ pub(super) fn judge(review: &Review<'_>, decision: &LoggedEvent) -> Result<Retra
     let mut trace = DecisionTrace::new(TraceFocus::default());
     let judgement = judgement(&state, decision.time(), decision.event(), &mut trace).unwrap_or(Judgement::Unknown);
     let (steps, truncated) = trace.into_steps();
-    Ok(Retraced { steps, truncated, difference: None, opinion: Some(judgement.into()) })
+    Ok(Retraced { steps, truncated, opinion: Some(judgement.into()), ..Retraced::default() })
 }
 
 /// `None` if the record lacks the waiting workload or the victim's run.

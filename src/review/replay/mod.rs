@@ -5,6 +5,8 @@ mod kueue;
 mod older_rules;
 mod verify;
 
+use std::sync::Arc;
+
 pub use verify::verify;
 
 use super::{
@@ -17,6 +19,7 @@ use crate::{
     engine::Engine,
     model::{RulesVersion, Seq},
     scheduler::{DecisionTrace, RecordedStep, TraceFocus},
+    state::State,
     store::projections::LoggedEvent,
 };
 
@@ -31,12 +34,14 @@ pub(super) struct Retraced {
     pub difference: Option<Difference>,
     /// What today's rules make of the decision, if they did not take it.
     pub opinion: Option<Opinion>,
+    /// The state after the decision's entry, if taking the decision again has arrived there.
+    pub state_after: Option<Arc<State>>,
 }
 
 /// Takes a decision again, and gives the scheduler's steps.
 pub fn replay(review: &Review<'_>, id: Seq, query: &ReplayQuery) -> Result<Replay> {
     let logged = decision_event(review, id)?;
-    let Retraced { steps, truncated, difference, opinion } = if review.is_by_kueue(&logged) {
+    let Retraced { steps, truncated, difference, opinion, .. } = if review.is_by_kueue(&logged) {
         kueue::judge(review, &logged)?
     } else if logged.entry().rules < RulesVersion::CURRENT {
         older_rules::judge(review, &logged)?
@@ -76,12 +81,13 @@ fn retrace(review: &Review<'_>, decision: &LoggedEvent, focus: TraceFocus) -> Re
     let mut trace = DecisionTrace::new(focus);
     let mut engine = Engine::for_replay(review.reader.own_state_at(entry.first.previous())?);
     let difference = difference::decide_again(&mut engine, entry, &mut trace);
-    if difference.is_none() {
-        // The engine now has the state after the entry, which the next question is likely to want.
-        review.reader.remember(engine.into_state().into());
+    let state_after = difference.is_none().then(|| Arc::new(engine.into_state()));
+    if let Some(state) = &state_after {
+        // The next question is likely to want it.
+        review.reader.remember(state.clone());
     }
     let (steps, truncated) = trace.into_steps();
-    Ok(Retraced { steps, truncated, difference, opinion: None })
+    Ok(Retraced { steps, truncated, difference, opinion: None, state_after })
 }
 
 fn focus_on(decision: &LoggedEvent) -> TraceFocus {

@@ -34,7 +34,7 @@ pub(super) fn judge(review: &Review<'_>, decision: &LoggedEvent) -> Result<Retra
     } else {
         Judgement::UnlikeOlderRules { rules: entry.rules, workload: key.clone(), instead: current }
     };
-    Ok(Retraced { steps, truncated, difference: None, opinion: Some(judgement.into()) })
+    Ok(Retraced { steps, truncated, opinion: Some(judgement.into()), ..Retraced::default() })
 }
 
 /// The scheduler's steps for the workload of an older decision, with the settings that were in force then.

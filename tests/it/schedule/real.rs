@@ -47,13 +47,13 @@ fn has_running_pods(cluster: &RealKueue, namespace: &str, count: usize) {
 fn kueue_counts(cluster: &RealKueue, queue: &str, gpus: u32) {
     eventually(&format!("Kueue counts {gpus} GPUs in {queue}"), || {
         let status = cluster.get("clusterqueue", &format!("/{queue}"))["status"].take();
-        status["flavorsUsage"][0]["resources"][0]["total"] == gpus.to_string()
+        status["flavorsUsage"][0]["resources"][0]["total"].as_str() == Some(&gpus.to_string())
     });
 }
 
 #[test]
 #[ignore = "needs FAIRLOG_KUEUE, FAIRLOG_JOBSET, FAIRLOG_JOBSET_CRD, kube-apiserver, kube-controller-manager, etcd and helm"]
-fn with_the_real_kueue_binary_every_kind_of_job_is_admitted_preempted_and_admitted_again() {
+fn with_the_real_kueue_binary_and_the_real_jobset_every_kind_of_job_is_admitted_preempted_and_admitted_again() {
     let (cluster, kubeconfig) = cluster(&[]);
     let sandbox = Sandbox::new();
     let daemon = schedule(&sandbox, &kubeconfig, &[]);
