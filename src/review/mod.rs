@@ -24,7 +24,7 @@ pub use moments::Moment;
 pub use query::{
     applied::{applied, dry_run},
     changes::object_action,
-    deactivation::deactivated_by,
+    deactivation::{Activation, activation},
     events::{decision, events, preemptions},
     objects::{object, objects, state},
     pools::{pool, pool_view, pools},

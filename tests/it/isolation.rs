@@ -128,6 +128,28 @@ fn an_admins_deactivation_binds_a_workload_that_was_already_inactive() {
 }
 
 #[test]
+fn a_deactivation_keeps_the_role_that_its_token_had_at_the_time() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    let admin = |name| daemon.named(json!({"name": name, "role": "Admin"}));
+    let submitter = |name| daemon.named(json!({"name": name, "role": "Submitter", "namespaces": ["a"]}));
+    let patch =
+        |api: &Api, name, active| api.call("PATCH", &format!("/v1/workloads/a/{name}"), json!({"active": active}));
+    for (name, api) in [("ops", admin("ops")), ("gone", submitter("gone")), ("promoted", submitter("promoted"))] {
+        daemon.submit(job(&format!("a/{name}"), 99, json!({})));
+        patch(&api, name, false).expect(200);
+        daemon.cli(&["token", "revoke", name]).ok();
+    }
+    admin("promoted");
+    let team = submitter("ops");
+    patch(&team, "ops", true).refused(403, &["ops deactivated this workload"]);
+    patch(&team, "promoted", true).expect(200);
+    for active in [true, false, true] {
+        assert_eq!(patch(&team, "gone", active).expect(200)["active"], active);
+    }
+}
+
+#[test]
 fn all_pages_of_a_history_are_of_one_span() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve_with(&contended());

@@ -15,10 +15,10 @@ use crate::{
         problem::{ApiError, ApiResult},
     },
     model::{
-        Actor, Outcome, Role, WorkloadKey,
+        Outcome, WorkloadKey,
         parse::{Field, Fields, MAX_POD_SETS, read_one},
     },
-    review,
+    review::{self, Activation},
 };
 
 /// Changes a workload's priority, or whether it is active
@@ -64,26 +64,9 @@ pub(super) async fn patch_workload(
     Ok(Answer(receipt.view))
 }
 
-/// Whether a workload is active, and who may change that.
-enum Activation {
-    /// It is active, or not live.
-    Active,
-    /// It was submitted inactive, or only submitters have deactivated it.
-    Paused,
-    /// Somebody other than a submitter has deactivated it.
-    Locked { by: Actor },
-}
-
 async fn activation(app: &App, key: &WorkloadKey) -> ApiResult<Activation> {
-    let key = key.clone();
-    let actors = app.query(move |review| Ok(review::deactivated_by(review, &key)?)).await?;
-    let Some(actors) = actors else { return Ok(Activation::Active) };
-    let keyring = app.daemon.keyring.borrow().clone();
-    let is_submitter = |actor: &Actor| {
-        let mut grants = keyring.0.iter().map(|record| &record.permit);
-        grants.any(|grant| grant.name.as_str() == actor.as_str() && grant.role == Role::Submitter)
-    };
-    Ok(actors.into_iter().find(|actor| !is_submitter(actor)).map_or(Activation::Paused, |by| Activation::Locked { by }))
+    let (key, keyring) = (key.clone(), app.daemon.keyring.borrow().clone());
+    app.query(move |review| Ok(review::activation(review, &key, &keyring)?)).await
 }
 
 /// Withdraws a workload, and frees at once any quota that it holds
