@@ -169,7 +169,8 @@ impl Transport {
 }
 
 fn no_answer(error: &ureq::Error, daemon: &DaemonAddress) -> Unavailable {
-    let start_one = "start one with `fairlog serve` or `fairlog demo`, or name another with --server";
+    let start_one = "start one with `fairlog serve`, `fairlog demo`, `fairlog kube record` or `fairlog kube schedule`, \
+                     or name another with --server";
     let advice = tls_advice(error).unwrap_or(start_one);
     Unavailable(format!("no daemon answers at {} ({error}); {advice}", daemon.url))
 }

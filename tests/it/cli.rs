@@ -99,6 +99,54 @@ fn following_events_shows_new_ones() {
 }
 
 #[test]
+fn a_command_that_follows_a_stream_ends_with_the_error_once_its_token_is_revoked() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    daemon.submit(job("a/w", 1, json!({})));
+    for arguments in [&["events", "--follow"][..], &["get", "workload", "a/w", "--watch"]] {
+        let viewer = daemon.named(json!({"name": "viewer", "role": "Viewer"}));
+        let mut command = sandbox.command(arguments);
+        command.env("FAIRLOG_SERVER", &daemon.url).env("FAIRLOG_TOKEN", &viewer.token);
+        let mut follower = Owned(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+        follower.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        daemon.cli(&["token", "revoke", "viewer"]).ok();
+        eventually("the command ends", || follower.0.try_wait().unwrap().is_some());
+        let stderr = std::io::read_to_string(follower.0.stderr.take().unwrap()).unwrap();
+        assert_eq!(follower.0.wait().unwrap().code(), Some(1));
+        assert!(stderr.contains("revoked") && !stderr.contains("has gone"), "{stderr}");
+    }
+}
+
+#[test]
+fn following_events_goes_on_after_a_restart() {
+    let sandbox = Sandbox::new();
+    let address = format!("127.0.0.1:{}", free_port());
+    let daemon = sandbox.serve(&["--listen", &address]);
+    let mut command = sandbox.command(&["events", "--follow", "--server", &address]);
+    let mut follower = Owned(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+    let mut events = BufReader::new(follower.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut notes = BufReader::new(follower.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    events.next().unwrap();
+    daemon.terminate();
+    assert!(notes.any(|note| note.contains("the daemon has gone")));
+    sandbox.run(&["events", "--server", &address]).fails_with(&["fairlog serve", "kube record", "kube schedule"]);
+
+    let daemon = sandbox.serve(&["--listen", &address]);
+    daemon.post("/v1/apply", contended());
+    assert!(events.any(|event| event.contains("ObjectApplied")));
+}
+
+#[test]
+fn get_lists_all_namespaces_with_the_flag_of_kubectl() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&contended());
+    daemon.submit(job("a/w", 1, json!({})));
+    daemon.submit(job("b/w", 1, json!({})));
+    says(&daemon.cli(&["get", "workloads", "-A"]).ok(), &["a/w", "b/w"]);
+    says(&daemon.cli(&["get", "localqueues", "-n", "a", "--all-namespaces"]).ok(), &["a/main", "b/main"]);
+}
+
+#[test]
 fn the_example_scenario_plays_as_its_comments_say() {
     let scenario = project("examples/scenario.yaml");
     let summary = Sandbox::new().run(&["simulate", scenario.to_str().unwrap(), "-o", "json"]).json();

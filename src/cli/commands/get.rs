@@ -14,7 +14,7 @@ use crate::{
         output::{OutputFlag, OutputFormat, yaml},
         text,
     },
-    client::{Client, Received},
+    client::{Client, Received, Unavailable},
     model::{Invalid, Kind, Phase, QuotaNodeKey, Seq},
 };
 
@@ -30,6 +30,9 @@ pub struct GetCommand {
     at: Option<When>,
     #[arg(short, long)]
     namespace: Option<String>,
+    /// List all namespaces, even with --namespace. A list without --namespace does so anyway
+    #[arg(short = 'A', long, conflicts_with = "name")]
+    all_namespaces: bool,
     /// Workloads of this ClusterQueue or LocalQueue
     #[arg(short, long)]
     queue: Option<String>,
@@ -64,7 +67,10 @@ fn phase(text: &str) -> Result<Phase, Invalid> {
 
 impl GetCommand {
     /// Prints whatever the kind and the name select.
-    pub fn run(self, client: &Client) -> Result<()> {
+    pub fn run(mut self, client: &Client) -> Result<()> {
+        if self.all_namespaces {
+            self.namespace = None;
+        }
         let (kind, name) = split_kind_and_name(&self.kind, self.name.as_deref());
         if self.from.is_some() {
             return self.pool_history(client, kind, name);
@@ -141,7 +147,11 @@ impl GetCommand {
                 return Ok(());
             }
         }
-        bail!("the daemon ended the watch before the workload finished")
+        // A stream ends without a reason, so only another call tells whether the token was revoked.
+        match client.workload(&key, &self.at_query()) {
+            Err(error) if !error.is::<Unavailable>() => Err(error),
+            _ => bail!("the daemon ended the watch before the workload finished"),
+        }
     }
 
     /// Prints queues, cohorts or pools with their usage, and objects of any other kind as manifests.

@@ -12,7 +12,7 @@ use crate::{
         output::{OutputFlag, note},
         text,
     },
-    client::{Client, Received},
+    client::{Client, Received, Unavailable},
 };
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
@@ -139,18 +139,27 @@ impl EventsCommand {
 
     /// Prints events as they come. Whenever the daemon has been away, it resumes after the last event that it saw.
     fn follow(&self, client: &Client, mut query: EventsQuery) -> Result<()> {
+        let mut is_waiting = false;
         loop {
-            let Ok(events) = client.follow_events(&query) else {
-                thread::sleep(RECONNECT_PAUSE);
-                continue;
+            // A stream ends without a reason, so only the next call tells an absent daemon from a revoked token.
+            let events = match client.follow_events(&query) {
+                Err(error) if error.is::<Unavailable>() => {
+                    if !is_waiting {
+                        note("note", "the daemon has gone; waiting for it to come back");
+                    }
+                    is_waiting = true;
+                    thread::sleep(RECONNECT_PAUSE);
+                    continue;
+                }
+                answer => answer?,
             };
+            is_waiting = false;
             for event in events {
                 if let Some(seq) = event.seq() {
                     query.after = Some(seq.0);
                 }
                 self.output.format.show_line(&event, text::events::line)?;
             }
-            note("note", "the daemon has gone; waiting for it to come back");
         }
     }
 }
