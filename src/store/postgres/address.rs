@@ -147,7 +147,10 @@ fn hosts(options: &ConnectionOptions) -> anyhow::Result<Vec<Host>> {
 
 impl fmt::Display for DatabaseAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let hosts: Vec<&str> = self.hosts.iter().map(|host| &*host.name).collect();
+        let with_port = |Host { name, port, .. }: &Host| {
+            if name.contains(':') { format!("[{name}]:{port}") } else { format!("{name}:{port}") }
+        };
+        let hosts: Vec<String> = self.hosts.iter().map(with_port).collect();
         write!(f, "the database {} at {}", self.database(), hosts.join(","))
     }
 }

@@ -13,8 +13,49 @@ use crate::model::quoted;
 
 const URL_ADVICE: &str = "write it like postgres://USER@HOST:5432/DATABASE?sslmode=verify-full";
 
-/// The options that fairlog acts on itself. All others go to the driver.
+/// The options that fairlog acts on itself.
 const OWN_OPTIONS: [&str; 8] = ["host", "hostaddr", "port", "passfile", "sslmode", "sslrootcert", "sslcert", "sslkey"];
+
+/// The options that go to the driver, and the values that it takes for each.
+const DRIVER_OPTIONS: [(&str, &str); 13] = [
+    ("user", TEXT),
+    ("dbname", TEXT),
+    ("options", TEXT),
+    ("application_name", TEXT),
+    ("connect_timeout", SECONDS),
+    ("tcp_user_timeout", "a whole number of milliseconds"),
+    ("keepalives", "0 or 1"),
+    ("keepalives_idle", SECONDS),
+    ("keepalives_interval", SECONDS),
+    ("keepalives_retries", "a whole number"),
+    ("channel_binding", "disable, prefer or require"),
+    ("sslnegotiation", "postgres or direct"),
+    ("load_balance_hosts", "disable or random"),
+];
+const TEXT: &str = "text in UTF-8";
+const SECONDS: &str = "a whole number of seconds";
+
+/// The options that fairlog cannot vary, and the values that allow what it does anyway.
+const FIXED_OPTIONS: [(&str, &[&str]); 9] = [
+    ("client_encoding", &["UTF8", "UTF-8", "UNICODE"]),
+    ("gssencmode", &["disable", "prefer"]),
+    ("gssdelegation", &["0"]),
+    ("sslcompression", &["0"]),
+    ("sslsni", &["1"]),
+    ("sslcertmode", &["allow"]),
+    ("ssl_min_protocol_version", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+    ("ssl_max_protocol_version", &["TLSv1.3"]),
+    ("target_session_attrs", &["any", "read-write", "primary"]),
+];
+
+/// Why an option is not taken.
+#[derive(Debug, thiserror::Error)]
+enum OptionError {
+    #[error("fairlog has no such option")]
+    Unknown,
+    #[error("it must be {0}")]
+    WrongValue(String),
+}
 
 /// Each option that has a variable, which supplies it if the URL does not.
 const VARIABLES: [(&str, &str); 16] = [
@@ -80,19 +121,28 @@ impl ConnectionOptions {
         Ok(config)
     }
 
-    /// Returns `None` if the option is unknown, or its value is wrong.
-    fn set(&mut self, name: &str, value: Vec<u8>) -> Option<()> {
+    fn set(&mut self, name: &str, value: Vec<u8>) -> Result<(), OptionError> {
         if name == "password" {
             self.password = Some(value);
-            return Some(());
+            return Ok(());
         }
-        let value = String::from_utf8(value).ok()?;
-        let is_a_word = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-        if !is_a_word || (!OWN_OPTIONS.contains(&name) && driver_setting(name, &value).parse::<Config>().is_err()) {
-            return None;
+        if let Some((_, allowed)) = FIXED_OPTIONS.iter().find(|(fixed, _)| *fixed == name) {
+            let is_allowed = value.is_empty() || allowed.iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()));
+            return if is_allowed { Ok(()) } else { Err(OptionError::WrongValue(allowed.join(" or "))) };
         }
+        // The driver has a name of its own for this option of libpq.
+        let name = if name == "keepalives_count" { "keepalives_retries" } else { name };
+        let expected = match DRIVER_OPTIONS.iter().find(|(known, _)| *known == name) {
+            Some((_, expected)) => *expected,
+            None if OWN_OPTIONS.contains(&name) => TEXT,
+            None => return Err(OptionError::Unknown),
+        };
+        let value = String::from_utf8(value)
+            .ok()
+            .filter(|value| !is_for_driver(name, value) || driver_setting(name, value).parse::<Config>().is_ok())
+            .ok_or_else(|| OptionError::WrongValue(expected.into()))?;
         self.values.insert(name.into(), value);
-        Some(())
+        Ok(())
     }
 
     fn read_url(&mut self, url: &str) -> anyhow::Result<()> {
@@ -123,9 +173,15 @@ impl ConnectionOptions {
         let mut follows_password = false;
         for option in query.split('&').filter(|option| !option.is_empty()) {
             let (name, value) = option.split_once('=').with_context(malformed)?;
-            if self.set(name, percent_decode_str(value).collect()).is_none() {
-                ensure!(!follows_password, "--log has a wrong option after its password; write an & in that as %26");
-                bail!("--log has the option {}, which is unknown or has a wrong value; {URL_ADVICE}", quoted(name));
+            match self.set(name, percent_decode_str(value).collect()) {
+                Ok(()) => {}
+                Err(OptionError::Unknown) if follows_password => {
+                    bail!("--log has an unknown option after its password; write an & in that as %26")
+                }
+                Err(OptionError::Unknown) => {
+                    bail!("--log has the option {}, which fairlog does not know; correct or remove it", quoted(name))
+                }
+                Err(wrong_value) => bail!("--log has a wrong value for {name}; {wrong_value}"),
             }
             follows_password |= name == "password";
         }

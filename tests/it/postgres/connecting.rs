@@ -119,6 +119,30 @@ fn the_variables_supply_what_the_url_leaves_out() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn options_that_ask_for_what_fairlog_does_anyway_are_accepted() {
+    let options = "gssencmode=disable&client_encoding=utf8&sslcompression=0&sslsni=1&keepalives_count=3\
+                   &ssl_min_protocol_version=TLSv1.2&target_session_attrs=primary";
+    let it = Setup::new();
+    it.both_connect(&it.url_with(options), &[]);
+}
+
+#[test]
+fn an_error_tells_a_wrong_value_from_an_unknown_option_and_names_the_port() {
+    let (sandbox, closed) = (Sandbox::new(), format!("127.0.0.1:{}", free_port()));
+    for (option, reason) in [
+        ("connect_timeout=abc", "wrong value for connect_timeout; it must be a whole number of seconds"),
+        ("conect_timeout=1", "which fairlog does not know"),
+        ("gssencmode=require", "it must be disable or prefer"),
+        ("client_encoding=LATIN1", "it must be UTF8"),
+        ("target_session_attrs=read-only", "it must be any or read-write"),
+        ("connect_timeout=2", &format!("the database log at {closed} cannot be used")),
+    ] {
+        sandbox.run(&["export", "--log", &format!("postgres://ann@{closed}/log?{option}")]).fails_with(&[reason]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_socket_needs_no_tls_whatever_sslmode_says() {
     let it = Setup::new();
     let (folder, port) = (it.postgres.sandbox.path("").display().to_string(), it.postgres.port);
