@@ -24,7 +24,7 @@ use crate::{
     review::{Cancel, Review, ReviewError},
     state::State,
     store::{
-        Durability, Keyring, StoreError,
+        Durability, Keyring, StoreError, copy_marker,
         log::{Appender, Log, SEAL_EVENTS},
         postgres::{Database, DatabaseAddress},
         projections::{Projections, Rebuilder},
@@ -34,8 +34,6 @@ use crate::{
 
 /// How far the wall clock may be ahead of the log's end without `--allow-time-jump`, if no workload holds quota.
 const MAX_TIME_JUMP: Millis = Millis::DAY.times(366);
-/// The file that marks a folder as holding only a copy of a log in PostgreSQL.
-const COPY_MARKER_FILE: &str = "copy";
 /// A small store's lost `cache/` is made again in this time, so that no read has to be refused.
 const MAX_REBUILD_BEFORE_START: Duration = Duration::from_millis(100);
 
@@ -140,7 +138,7 @@ fn open_store(
     max_pending_per_queue: usize,
     max_namespace_mib: u32,
 ) -> Result<WriterResources, StoreError> {
-    let copy_marker = dir.join(COPY_MARKER_FILE);
+    let copy_marker = copy_marker(dir);
     if database.is_none() && copy_marker.exists() {
         return Err(StoreError::IsCopy(dir.into()));
     }

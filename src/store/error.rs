@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::format::{STORE_FORMAT, Undecodable};
-use crate::model::Seq;
+use crate::model::{Seq, Time};
 
 /// The result of an operation on a store.
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -117,6 +117,14 @@ pub enum StoreError {
         database: String,
         /// The last event of the daemon's copy.
         after: Seq,
+    },
+    /// A salvage was to end before the log's first event.
+    #[error("--until is {until}, and the log begins only at {first}, so no event would be kept; give a later time")]
+    UntilBeforeLog {
+        /// The time after which events were to be left out.
+        until: Time,
+        /// The time of the log's first event.
+        first: Time,
     },
     /// The database for an import is not empty.
     #[error("{0} already holds a log; choose an empty database")]

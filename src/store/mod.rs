@@ -36,7 +36,7 @@ pub mod projections;
 pub mod throttle;
 
 pub use backup::BulkLoader;
-pub use disk::{Durability, sync, write_atomically};
+pub use disk::{Durability, layout::copy_marker, sync, write_atomically};
 pub use error::{Result, StoreError};
 pub use keyring::{Keyring, TokenRecord};
 

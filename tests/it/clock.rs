@@ -42,6 +42,9 @@ fn a_log_that_is_ahead_of_the_clock_is_named_and_can_be_cut_back() {
 
     let until = (start + SignedDuration::from_hours(2)).to_string();
     std::fs::rename(sandbox.path("data"), sandbox.path("ahead")).unwrap();
+    let early = ["salvage", "--data", "ahead", "--into", "new/data", "--until", "2020-01-01T00:00:00Z"];
+    sandbox.run(&early).fails_with(&["the log begins only at", start.to_string().trim_end_matches('Z')]);
+    assert!(!sandbox.path("new").exists());
     let salvage = sandbox.run(&["salvage", "--data", "ahead", "--into", "data", "--until", &until]);
     says(&salvage.ok(), &["unlinked.jsonl"]);
     says(&std::fs::read_to_string(sandbox.path("data/unlinked.jsonl")).unwrap(), &["endless"]);
@@ -51,4 +54,28 @@ fn a_log_that_is_ahead_of_the_clock_is_named_and_can_be_cut_back() {
     let since: Timestamp = daemon.submit(job("a/new", 1, json!({})))["since"].as_str().unwrap().parse().unwrap();
     assert!(since <= Timestamp::now());
     assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_log_in_postgresql_is_cut_back_by_way_of_an_empty_database() {
+    let (sandbox, start) = store(-1, "49h");
+    let postgres = postgres::Postgres::start();
+    postgres.sql("CREATE DATABASE second");
+    let [old, new] = ["postgres", "second"].map(|database| postgres.url(database));
+    sandbox.run(&["backup", "ahead.gz", "--data", "data"]).ok();
+    sandbox.run(&["restore", "ahead.gz", "--log", &old]).ok();
+    sandbox.serve_shared(&["--log", &old, "--data", "one"]).terminate();
+
+    let salvage = |until: &str| sandbox.run(&["salvage", "--data", "one", "--into", "salvaged", "--until", until]);
+    salvage("2020-01-01T00:00:00Z").fails_with(&["the log begins only at"]);
+    let said = salvage(&(start + SignedDuration::from_hours(2)).to_string()).ok();
+    says(&said, &["copy of a log in PostgreSQL", "fairlog backup FILE --data salvaged", "empty database"]);
+    sandbox.run(&["backup", "salvaged.gz", "--data", "salvaged"]).ok();
+    sandbox.run(&["restore", "salvaged.gz", "--log", &new]).ok();
+
+    let daemon = sandbox.serve_shared(&["--log", &new, "--data", "one-new"]);
+    assert_eq!(daemon.call("GET", "/v1/workloads/a/endless", "").status, 404);
+    let since: Timestamp = daemon.submit(job("a/new", 1, json!({})))["since"].as_str().unwrap().parse().unwrap();
+    assert!(since <= Timestamp::now());
 }

@@ -53,3 +53,8 @@ pub fn restart_folder(dir: &Path) -> PathBuf {
 pub fn keyring(dir: &Path) -> PathBuf {
     dir.join("tokens.json")
 }
+
+/// The file that marks a folder as holding only a copy of a log in PostgreSQL.
+pub fn copy_marker(dir: &Path) -> PathBuf {
+    dir.join("copy")
+}

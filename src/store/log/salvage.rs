@@ -39,6 +39,8 @@ pub struct Salvaged {
     pub unlinked: Option<(PathBuf, Vec<RangeInclusive<Seq>>)>,
     /// Whether the head marker still tells how far the log went.
     pub knows_end: bool,
+    /// Whether the original is only a daemon's copy of a log in PostgreSQL.
+    pub is_from_copy: bool,
     /// Every error that was met in reading the damaged store.
     pub damage: Vec<StoreError>,
 }
@@ -56,8 +58,16 @@ pub fn salvage(dir: &Path, into: &Path, until: Option<Time>) -> Result<Salvaged>
         return Err(StoreError::Missing(dir.into()));
     }
 
+    let wal = Wal::remains(dir);
+    if let Some(until) = until
+        && let Some(first) = first_time(dir, wal.as_ref().ok().and_then(|wal| wal.records.first()))
+        && until < first
+    {
+        return Err(StoreError::UntilBeforeLog { until, first });
+    }
+
     let mut salvager = Salvager::new(dir, into, until)?;
-    let wal = salvager.tolerate(Wal::remains(dir)).unwrap_or_default();
+    let wal = salvager.tolerate(wal).unwrap_or_default();
     for path in segment::files(dir) {
         let Some(frames) = salvager.tolerate(segment::frames(&path)) else { continue };
         for frame in frames {
@@ -68,6 +78,15 @@ pub fn salvage(dir: &Path, into: &Path, until: Option<Time>) -> Result<Salvaged>
     }
     salvager.save(wal.records)?;
     salvager.finish(wal.last_sealed)
+}
+
+/// The time of the log's first event, if that can be read.
+fn first_time(dir: &Path, first_in_wal: Option<&EntryRecord>) -> Option<Time> {
+    let first_sealed = segment::files(dir).into_iter().next().and_then(|path| {
+        let records = segment::frames(&path).ok()?.next()?.ok()?;
+        records.into_iter().next()
+    });
+    first_sealed.iter().chain(first_in_wal).find(|record| record.first == Seq::FIRST).map(|record| record.time)
 }
 
 /// Sorts the intact records of a store: those before the first gap go into a new store, and the rest into a file.
@@ -93,7 +112,7 @@ impl<'a> Salvager<'a> {
             unlinked_entries: BufWriter::new(tempfile::tempfile().at(into)?),
             unlinked_events: Vec::new(),
             last_seen: Seq(0),
-            report: Salvaged::default(),
+            report: Salvaged { is_from_copy: layout::copy_marker(dir).exists(), ..Salvaged::default() },
         })
     }
 

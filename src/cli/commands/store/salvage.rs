@@ -53,6 +53,15 @@ impl SalvageCommand {
             let reason = if report.missing.is_empty() { "come after --until" } else { "follow a gap" };
             lines.push(format!("Events {ranges} are intact but {reason}, so they are only in {}.", path.display()));
         }
+        if report.is_from_copy {
+            let (data, into) = (self.data.display(), self.into.display());
+            lines.push(format!(
+                "{data} is a copy of a log in PostgreSQL. The database is unchanged, so a daemon with the same --log \
+                 gets all its events back. To go on from {into} instead, run `fairlog backup FILE --data {into}` and \
+                 `fairlog restore FILE --log URL` with an empty database, and start each daemon on that database with \
+                 a new --data."
+            ));
+        }
         say(lines.join("\n"))?;
         Ok(if is_complete { ExitCode::SUCCESS } else { EXIT_INCOMPLETE.into() })
     }
