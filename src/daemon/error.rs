@@ -3,7 +3,7 @@
 use super::{MAX_QUEUED_WRITES, MAX_TOKENS, MIN_FREE_BYTES};
 use crate::{
     engine::Refusal,
-    model::{Time, TokenName},
+    model::{QueueName, Time, TokenName},
     review::ReviewError,
     store::StoreError,
 };
@@ -30,8 +30,22 @@ pub enum WriteError {
     )]
     BelongsToCluster,
     /// The ClusterQueue has this many pending workloads, and takes no more.
-    #[error("{0} workloads are already pending there; try again when some have started")]
-    QueueFull(usize),
+    #[error(
+        "{pending} workloads are already pending in the ClusterQueue {queue}; try again when some have started, or ask \
+         an admin to raise --max-pending-per-queue"
+    )]
+    QueueFull {
+        /// The submission's ClusterQueue.
+        queue: QueueName,
+        /// How many workloads are pending in it.
+        pending: usize,
+    },
+    /// The submission's queue does not exist, and this many workloads already wait for such queues.
+    #[error(
+        "{0} workloads are already pending without a queue, and this one's queue does not exist either; check its name, or ask \
+         an admin to create it or to raise --max-pending-per-queue"
+    )]
+    TooManyWithoutQueue(usize),
     /// The submission would take its namespace over the limit on memory.
     #[error(
         "the unfinished workloads of the namespace {namespace} would take more than {max_mib} MiB of memory; try again \

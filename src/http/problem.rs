@@ -154,7 +154,9 @@ impl From<WriteError> for ApiError {
                 StatusCode::CONFLICT
             }
             WriteError::UnknownToken(_) => StatusCode::NOT_FOUND,
-            WriteError::QueueFull(_) | WriteError::NamespaceFull { .. } => StatusCode::TOO_MANY_REQUESTS,
+            WriteError::QueueFull { .. } | WriteError::TooManyWithoutQueue(_) | WriteError::NamespaceFull { .. } => {
+                StatusCode::TOO_MANY_REQUESTS
+            }
             WriteError::ReadOnly | WriteError::Observing | WriteError::BelongsToCluster => StatusCode::FORBIDDEN,
             WriteError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             WriteError::Busy | WriteError::Stopping | WriteError::NotLeader => StatusCode::SERVICE_UNAVAILABLE,
@@ -171,7 +173,7 @@ mod tests {
     fn only_errors_that_pass_by_themselves_ask_for_a_retry() {
         for (error, status, asks_for_retry) in [
             (WriteError::Busy, 503, true),
-            (WriteError::QueueFull(3), 429, true),
+            (WriteError::TooManyWithoutQueue(3), 429, true),
             (WriteError::Refused(Refusal::TooManyWorkloads), 429, true),
             (WriteError::Refused(Refusal::TooManyObjects), 400, false),
             (WriteError::ReadOnly, 403, false),

@@ -174,16 +174,37 @@ fn a_full_queue_gets_429_and_others_go_on() {
         "--max-pending-per-queue",
         "3",
     ]);
-    for namespace in ["a", "nowhere"] {
+    for (namespace, place) in [("a", "in the ClusterQueue a;"), ("nowhere", "without a queue")] {
         for n in 0..3 {
             daemon.submit(job(&format!("{namespace}/w{n}"), 99, json!({})));
         }
         let reply = daemon.call("POST", "/v1/workloads", job(&format!("{namespace}/more"), 99, json!({})));
-        reply.refused(429, &["3 workloads are already pending"]);
+        reply.refused(429, &["3 workloads are already pending", place, "--max-pending-per-queue"]);
         assert_eq!(reply.headers["retry-after"], "1");
     }
     daemon.call("POST", "/v1/workloads", job("a/w0", 99, json!({}))).expect(200);
     daemon.submit(job("b/w", 1, json!({})));
+}
+
+#[test]
+fn a_limit_that_would_refuse_every_submission_is_refused() {
+    for flag in ["--max-pending-per-queue", "--max-namespace-mib"] {
+        let arguments = ["serve", "--data", "data", "--listen", "127.0.0.1:0", flag, "0"];
+        Sandbox::new().run(&arguments).fails_with(&[flag, "at least 1"]);
+    }
+}
+
+#[test]
+fn a_body_that_is_too_large_is_told_from_one_that_is_cut_short() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve(&[]);
+    daemon.call("POST", "/v1/workloads", " ".repeat((256 << 10) + 1)).refused(413, &["limit of 256 KiB"]);
+
+    let mut stream = TcpStream::connect(daemon.url.trim_start_matches("http://")).unwrap();
+    let headers = format!("host: x\r\nauthorization: Bearer {}\r\ncontent-length: 9", daemon.token);
+    write!(stream, "POST /v1/apply HTTP/1.1\r\n{headers}\r\n\r\n[").unwrap();
+    stream.shutdown(std::net::Shutdown::Write).unwrap();
+    says(&std::io::read_to_string(stream).unwrap(), &["HTTP/1.1 400", "cut short"]);
 }
 
 #[test]
@@ -200,10 +221,13 @@ fn headers_are_bounded() {
         stream
     };
 
-    // The daemon closes the connection with headers unread, so a reset may overtake its answer.
-    let mut stream = begin(&format!("x: {}", "y".repeat(200_000)));
-    stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
     let mut status_line = [0; 12];
+    begin(&format!("x: {}", "y".repeat(95 << 10))).read_exact(&mut status_line).unwrap();
+    assert_ne!(&status_line, b"HTTP/1.1 431");
+
+    // The daemon closes the connection with headers unread, so a reset may overtake its answer.
+    let mut stream = begin(&format!("x: {}", "y".repeat(96 << 10)));
+    stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
     match stream.read_exact(&mut status_line) {
         Ok(()) => assert_eq!(&status_line, b"HTTP/1.1 431"),
         Err(error) => assert_eq!(error.kind(), ErrorKind::ConnectionReset),

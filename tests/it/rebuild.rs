@@ -99,6 +99,18 @@ fn without_its_cache_a_daemon_takes_writes_and_refuses_only_the_reads_that_need_
 }
 
 #[test]
+fn a_daemon_says_that_it_makes_a_lost_cache_again_however_quick_that_is() {
+    let sandbox = Sandbox::new();
+    let daemon = daemon_with_a_past(&sandbox);
+    assert!(!daemon.log().contains("cache/"), "{}", daemon.log());
+    daemon.terminate();
+    for lost in [&["data/cache"][..], &["data/cache", "data/restart"]] {
+        lost.iter().for_each(|folder| fs::remove_dir_all(sandbox.path(folder)).unwrap());
+        says(&sandbox.serve(&SMALL_CHUNKS).log(), &["cache/ is missing or incomplete"]);
+    }
+}
+
+#[test]
 fn a_cache_that_is_deleted_under_a_running_daemon_comes_back() {
     let sandbox = Sandbox::new();
     let daemon = daemon_with_a_past(&sandbox);

@@ -55,14 +55,15 @@ pub(super) fn check_pending_limit(state: &State, submission: &Submission, limit:
         return Ok(());
     }
     let local_queue = state.objects().local_queue(&submission.local_queue());
-    let pending = match local_queue.and_then(|local_queue| state.queue(&local_queue.cluster_queue)) {
-        Some(queue) => queue.workloads().pending(),
-        None => count_workloads_without_queue(state),
+    let queue = local_queue.map(|local_queue| &local_queue.cluster_queue);
+    let (pending, refusal) = match queue.and_then(|name| Some((name, state.queue(name)?.workloads().pending()))) {
+        Some((queue, pending)) => (pending, WriteError::QueueFull { queue: queue.clone(), pending }),
+        None => {
+            let pending = count_workloads_without_queue(state);
+            (pending, WriteError::TooManyWithoutQueue(pending))
+        }
     };
-    if pending >= limit {
-        return Err(WriteError::QueueFull(pending));
-    }
-    Ok(())
+    if pending >= limit { Err(refusal) } else { Ok(()) }
 }
 
 fn count_workloads_without_queue(state: &State) -> usize {

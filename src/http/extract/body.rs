@@ -74,16 +74,15 @@ impl BodyCharge {
 pub(in crate::http) async fn read_body(app: &App, parts: &Parts, body: Body, limit: usize) -> ApiResult<Bytes> {
     let app = app.for_request(&parts.method, &parts.extensions);
     let charge = parts.extensions.get::<BodyCharge>().cloned().unwrap_or_default();
-    let unreadable =
-        || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is cut short, or over {} KiB", limit >> 10));
     let read = async {
         let mut bytes = Vec::new();
         let mut chunks = body.into_data_stream();
         while let Some(chunk) = chunks.next().await {
-            let chunk = chunk.map_err(|_| unreadable())?;
+            let chunk =
+                chunk.map_err(|_| ApiError::new(StatusCode::BAD_REQUEST, "the body is cut short; send it again"))?;
             let length = bytes.len() + chunk.len();
             if length > limit {
-                return Err(unreadable());
+                return Err(too_large(limit));
             }
             charge.cover(&app, length)?;
             bytes.extend_from_slice(&chunk);
@@ -94,6 +93,11 @@ pub(in crate::http) async fn read_body(app: &App, parts: &Parts, body: Body, lim
         Ok(result) => result,
         Err(_timed_out) => Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute to arrive")),
     }
+}
+
+fn too_large(limit: usize) -> ApiError {
+    let limit = if limit >= 1 << 20 { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over this call's limit of {limit}; send less"))
 }
 
 /// The text of an optional body. A blank one stands for a map without fields.

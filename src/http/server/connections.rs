@@ -81,6 +81,8 @@ async fn serve_requests(
 ) {
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
+    // One read can take the buffer past its size, so that alone is not an exact limit.
+    builder.max_header_size(MAX_HEADER_BYTES);
     let connection = builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     // A connection that breaks concerns only its client.
     let _ = shutdown.watch(connection).await;

@@ -61,7 +61,7 @@ use super::{
     disk::{create_private_folder, layout, temporary_folder},
     log::Log,
 };
-use crate::state::State;
+use crate::{model::Seq, state::State};
 
 /// About how many events lie between two snapshots of a small state. See `OpenChunk::is_full` for a large one.
 const DEFAULT_CHUNK_WEIGHT: usize = 8192;
@@ -96,10 +96,20 @@ impl Projections {
     /// Like [`Self::open`], but leaves the missing chunks to a [`Rebuilder`], which the caller must run.
     pub fn open_for_rebuilder(log: Arc<Log>, chunk_weight: usize) -> Result<Self> {
         let folder = layout::cache_folder(log.dir());
+        let is_folder_lost = !folder.exists() && log.head().seq > Seq(0);
         create_private_folder(&folder)?;
         let projections = Self { chunk_weight, has_rebuilder: true, ..Self::resume(log, folder, None)? };
         projections.remove_stray_files();
+        if is_folder_lost || projections.missing_events() > 0 {
+            tracing::warn!("cache/ is missing or incomplete, so it is made from the log");
+        }
+        // The loss of the newest files shows only once the log has filled them again.
+        let chunks_before = projections.chunks().len();
         projections.apply_new_entries()?;
+        let files = projections.chunks().len() - chunks_before;
+        if files > 0 {
+            tracing::info!(files, "the newest files of cache/ were made from the log");
+        }
         Ok(projections)
     }
 

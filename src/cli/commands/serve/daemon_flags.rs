@@ -1,5 +1,7 @@
 //! The flags that say how a daemon keeps its log.
 
+use std::{num::ParseIntError, str::FromStr};
+
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use ureq::http::Uri;
@@ -56,14 +58,21 @@ pub struct WriterFlags {
     #[arg(long)]
     allow_time_jump: bool,
     /// Refuse submissions to a queue that has this many pending
-    #[arg(long, value_name = "N", default_value_t = MAX_PENDING_PER_QUEUE)]
+    #[arg(long, value_name = "N", default_value_t = MAX_PENDING_PER_QUEUE, value_parser = limit::<usize>)]
     max_pending_per_queue: usize,
     /// Refuse submissions to a namespace whose unfinished workloads take this many MiB of memory
-    #[arg(long, value_name = "N", default_value_t = MAX_NAMESPACE_MIB)]
+    #[arg(long, value_name = "N", default_value_t = MAX_NAMESPACE_MIB, value_parser = limit::<u32>)]
     max_namespace_mib: u32,
     /// Seal the log and take snapshots more often. It is for fault tests
     #[arg(long, hide = true, default_value_t = SEAL_EVENTS, value_parser = clap::value_parser!(u64).range(4..=SEAL_EVENTS))]
     seal_events: u64,
+}
+
+/// Reads a limit on submissions.
+fn limit<T: FromStr<Err = ParseIntError> + PartialEq + From<u8>>(text: &str) -> Result<T> {
+    let limit: T = text.parse()?;
+    ensure!(limit != T::from(0), "it must be at least 1, because 0 would refuse every submission");
+    Ok(limit)
 }
 
 impl WriterFlags {
