@@ -54,6 +54,10 @@ pub struct SubmitRequest {
     /// A promise that the workload saves its work at least this often. By default, that of its ClusterQueue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint_interval: Option<Millis>,
+    /// How long each run may last. Then the workload is stopped, and finishes as `TimedOut`. By default, the limit of
+    /// its ClusterQueue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_run_time: Option<Millis>,
     /// What the workload asks for.
     #[schema(value_type = Vec<PodSet>, min_items = 1, max_items = 18)]
     pub pod_sets: Vec<PodSetRequest>,

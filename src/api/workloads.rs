@@ -59,6 +59,15 @@ pub struct WorkloadView {
     /// The owner's promise that the workload saves its work at least this often.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint_interval: Option<Millis>,
+    /// How long each run may last, if the submission says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_run_time: Option<Millis>,
+    /// When the present run reaches its own limit or its queue's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs_until: Option<Time>,
+    /// Whether the workload is Stopping because it has reached its limit. It will not run again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub timed_out: bool,
     /// When the workload last reported a checkpoint, if it has done so since its last admission.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpointed_at: Option<Time>,
@@ -121,6 +130,9 @@ impl WorkloadView {
             grace_period: submission.grace_period,
             lease: submission.lease,
             checkpoint_interval: submission.checkpoint_interval,
+            max_run_time: submission.max_run_time,
+            runs_until: None,
+            timed_out: false,
             checkpointed_at: None,
             submitted_at: time,
             pod_sets: submission.pod_sets.clone(),
@@ -154,6 +166,8 @@ impl WorkloadView {
             withheld_because: None,
             reported_wait: None,
             checkpointed_at: None,
+            runs_until: None,
+            timed_out: false,
             ..self
         }
     }

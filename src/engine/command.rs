@@ -149,6 +149,8 @@ impl Command {
             Event::WorkloadUpdated { workload, priority, active, cause: UpdateCause::Owner } => {
                 Some(Self::Update { target: target(workload), priority: Some(*priority), active: Some(*active) })
             }
+            // It follows from the release before it.
+            Event::WorkloadFinished { outcome: Outcome::TimedOut, .. } => None,
             Event::WorkloadFinished { workload, outcome, .. } => {
                 Some(Self::Finish { target: target(workload), outcome: *outcome })
             }

@@ -125,11 +125,14 @@ impl Engine {
         self.state
     }
 
-    /// When time alone may next change something: a sample, or the end of a grace period or of a protection.
+    /// When time alone may next change something: a sample, or the end of a grace period, a run or a protection.
     pub fn next_timer(&self) -> Time {
-        let grace_period_end = self.state.next_grace_period_end();
+        let deadline = match self.mode {
+            LogMode::Scheduling => self.state.next_deadline(),
+            LogMode::Observing => self.state.next_grace_period_end(),
+        };
         let protection_end = self.state.next_protection_end(self.last_decided_at);
-        [grace_period_end, protection_end].into_iter().flatten().fold(self.state.next_sample(), Time::min)
+        [deadline, protection_end].into_iter().flatten().fold(self.state.next_sample(), Time::min)
     }
 
     /// Takes the commands, fires the timers that are due, and runs cycles until the state is settled (rule C10).

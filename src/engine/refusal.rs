@@ -5,7 +5,7 @@ use uuid::Uuid;
 use super::{MAX_LIVE_WORKLOADS, MAX_OBJECTS};
 use crate::{
     model::{
-        LevelName, ObjectKey, PodSetName, PoolName, PriorityClassName, QueueName, QuotaNodeKey, WorkloadKey,
+        LevelName, Millis, ObjectKey, PodSetName, PoolName, PriorityClassName, QueueName, QuotaNodeKey, WorkloadKey,
         parse::MAX_LEVELS,
     },
     state::MAX_TREE_DEPTH,
@@ -31,6 +31,18 @@ pub enum Refusal {
     /// A submission names a priority class that does not exist.
     #[error("there is no WorkloadPriorityClass {0}; apply it first, or give a priority instead")]
     UnknownPriorityClass(PriorityClassName),
+    /// A submission asks for a longer run than its queue allows.
+    #[error(
+        "a maxRunTime of {asked} is above the {cap} that ClusterQueue/{queue} allows; ask for less, or use another queue"
+    )]
+    RunTimeAboveCap {
+        /// The submission's `maxRunTime`.
+        asked: Millis,
+        /// The longest that the queue allows.
+        cap: Millis,
+        /// The ClusterQueue.
+        queue: QueueName,
+    },
     /// A workload that has not been evicted cannot be released.
     #[error("{0} is Admitted, and nobody has asked it to stop; finish it, or set active to false")]
     NotStopping(WorkloadKey),
@@ -112,6 +124,7 @@ impl Refusal {
             Self::NameTaken(_) => Some("name"),
             Self::UidTaken { .. } => Some("uid"),
             Self::UnknownPriorityClass(_) => Some("priorityClassName"),
+            Self::RunTimeAboveCap { .. } => Some("maxRunTime"),
             Self::ClusterQueueIsFixed { .. } => Some("spec.clusterQueue"),
             Self::UnknownPodSet { .. } | Self::CannotGrow { .. } => Some("counts"),
             Self::UnknownLevel { .. } => Some("levels"),

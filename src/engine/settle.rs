@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::workloads;
 use crate::{
-    model::{Cycle, Entry, Event, QuotaNodeKey, ReleaseCause, Time},
+    model::{Cycle, Entry, Event, EvictionReason, QuotaNodeKey, ReleaseCause, Time},
     scheduler::{self, DecisionTrace, Pruning},
     state::{EntryBuilder, QuotaTree, State, TreeId},
 };
@@ -67,6 +67,10 @@ pub(super) fn settle(
 
     let mut busy_trees = Vec::new();
     loop {
+        // On a cluster, it is Kueue that stops a job at its limit.
+        if scope == Scope::AllTrees {
+            builder.record_all(timeouts(builder.state(), builder.now()));
+        }
         builder.record_all(overdue_releases(builder.state(), builder.now()));
         let progress = Progress { cycles: builder.cycle_id().cycle, events: builder.events().len() };
         if !busy_trees.is_empty() && should_pause(progress) {
@@ -111,10 +115,16 @@ fn run_cycle(
     busy_trees
 }
 
+/// Evicts the workloads that have reached their run-time limits (rule T2).
+fn timeouts(state: &State, now: Time) -> Vec<Event> {
+    let overdue = state.run_limit_ends().take_while(|(end, _)| *end <= now).map(|(_, slot)| &state.workloads()[slot]);
+    overdue.filter_map(|workload| workloads::eviction_event(workload, now, EvictionReason::TimedOut)).collect()
+}
+
 /// Takes back the quota of the workloads whose grace periods have ended.
 fn overdue_releases(state: &State, now: Time) -> Vec<Event> {
     state
         .workloads_past_grace_period(now)
-        .filter_map(|workload| workloads::release_event(workload, ReleaseCause::GracePeriodEnded))
+        .flat_map(|workload| workloads::release_events(workload, ReleaseCause::GracePeriodEnded))
         .collect()
 }

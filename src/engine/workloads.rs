@@ -25,8 +25,20 @@ pub(super) fn submit(state: &State, submission: Arc<Submission>) -> Result<Vec<E
     if state.workloads().len() >= MAX_LIVE_WORKLOADS {
         return Err(Refusal::TooManyWorkloads);
     }
+    check_run_time_cap(state, &submission)?;
     let priority = initial_priority(state, &submission)?;
     Ok(vec![Event::WorkloadSubmitted { submission, priority }])
+}
+
+/// Refuses a submission that asks for more time than its queue gives, since it would be stopped before it is done.
+fn check_run_time_cap(state: &State, submission: &Submission) -> Result<(), Refusal> {
+    let Some(asked) = submission.max_run_time else { return Ok(()) };
+    let Some(local_queue) = state.objects().local_queue(&submission.local_queue()) else { return Ok(()) };
+    let queue = &local_queue.cluster_queue;
+    match state.objects().queue(queue).and_then(|spec| spec.workload_limits.max_run_time) {
+        Some(cap) if asked > cap => Err(Refusal::RunTimeAboveCap { asked, cap, queue: queue.clone() }),
+        _ => Ok(()),
+    }
 }
 
 /// The submission's own priority, or else that of its class, or else 0. A class that is named must exist either way.
@@ -80,7 +92,7 @@ pub(super) fn release(state: &State, target: &WorkloadTarget) -> Result<Vec<Even
         return Err(Refusal::NotStopping(target.key.clone()));
     }
     // The grace period may have ended first, so a release of a workload that holds nothing is no error.
-    Ok(Vec::from_iter(release_event(workload, ReleaseCause::Owner)))
+    Ok(release_events(workload, ReleaseCause::Owner))
 }
 
 /// Notes that a running workload has saved its work.
@@ -129,10 +141,20 @@ fn find_target<'a>(state: &'a State, target: &WorkloadTarget) -> Result<Option<&
     Ok(is_current.then_some(workload))
 }
 
-/// The event that takes a workload's quota back, or `None` if the workload holds none.
-pub(super) fn release_event(workload: &Workload, cause: ReleaseCause) -> Option<Event> {
-    let cluster_queue = workload.held()?.cluster_queue.clone();
-    Some(Event::WorkloadReleased { workload: workload.key().clone(), attempt: workload.attempt, cluster_queue, cause })
+/// The events that take a workload's quota back, if it holds any. One that has timed out finishes then (rule T2).
+pub(super) fn release_events(workload: &Workload, cause: ReleaseCause) -> Vec<Event> {
+    let Some(held) = workload.held() else { return Vec::new() };
+    let mut events = vec![Event::WorkloadReleased {
+        workload: workload.key().clone(),
+        attempt: workload.attempt,
+        cluster_queue: held.cluster_queue.clone(),
+        cause,
+    }];
+    if workload.is_timed_out {
+        let workload = workload.key().clone();
+        events.push(Event::WorkloadFinished { workload, outcome: Outcome::TimedOut, cluster_queue: None });
+    }
+    events
 }
 
 /// The event that tells a workload to stop, or `None` unless the workload is Admitted.

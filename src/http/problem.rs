@@ -126,6 +126,7 @@ impl From<Refusal> for ApiError {
         let status = match refusal {
             Refusal::UnknownWorkload(_) | Refusal::UnknownObject(_) | Refusal::UnknownPool(_) => StatusCode::NOT_FOUND,
             Refusal::UnknownPriorityClass(_)
+            | Refusal::RunTimeAboveCap { .. }
             | Refusal::TooDeep(_)
             | Refusal::TooManyObjects
             | Refusal::TooManyLevels

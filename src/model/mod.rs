@@ -21,7 +21,7 @@ mod workload;
 
 pub use access::{Role, SubmitterLimits, TokenGrant};
 pub use events::{
-    AdmissionEvidence, AdmissionRule, Cycle, Entry, Event, EventType, EvictionReason, GapCause, LapseReason,
+    AdmissionEvidence, AdmissionRule, Backfill, Cycle, Entry, Event, EventType, EvictionReason, GapCause, LapseReason,
     LevelDemand, LevelDemands, LevelLimits, LogMode, PoolRule, Preempted, PreemptionReason, ReleaseCause, RunnerUp,
     ShareChange, UpdateCause, UsageIntegral, UsageSample, VictimEvidence, VictimRule, VictimWork,
 };
@@ -39,7 +39,7 @@ pub use objects::{
     IMPLICIT_PREFERENCE_GATE, Kind, LevelTerms, LocalQueueSpec, Object, ObjectKey, Objects, PoolLevel, PoolSpec,
     PreemptionPolicy, PreemptionSettings, PreemptionStrategy, PriorityClassSpec, PriorityLevelSpec, QueueSpec,
     QueueingStrategy, ResourceGroup, ResourceQuota, ResourceSettings, ShareStrategy, Spec, StopPolicy, UsageWeight,
-    Weighting, WorkProtection, WorkloadDefaults, quotas,
+    Weighting, WorkProtection, WorkloadDefaults, WorkloadLimits, quotas,
 };
 pub use rules::RulesVersion;
 pub use values::{

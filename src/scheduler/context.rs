@@ -2,6 +2,7 @@
 
 use super::{
     pruning::{BorrowerIndex, Pruning},
+    room_limit::RoomLimit,
     trace::DecisionTrace,
     view::{RecheckTime, TreeView},
 };
@@ -30,6 +31,8 @@ pub(super) struct CycleContext<'a> {
     pub base: TreeUsage,
     /// The usage with a search's victims taken out. It equals `base` between two searches.
     pub scratch: TreeUsage,
+    /// The room that the search under way may use.
+    pub room_limit: RoomLimit,
     pub borrowers: BorrowerIndex<'a>,
     pub trace: &'a mut DecisionTrace,
     pub recheck: &'a mut RecheckTime,
@@ -44,11 +47,20 @@ impl<'a> CycleContext<'a> {
             view,
             scratch: base.clone(),
             base,
+            room_limit: RoomLimit::None,
             borrowers: BorrowerIndex::new(view),
             trace: run.trace,
             recheck: &mut run.recheck,
             pruning: run.pruning,
         }
+    }
+
+    /// Runs a search of one queue's line under a limit.
+    pub fn within<T>(&mut self, limit: RoomLimit, search: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.room_limit, limit);
+        let found = search(self);
+        self.room_limit = outer;
+        found
     }
 
     /// Whether work may be skipped for the workload that is being judged. A trace needs a verdict on every candidate.

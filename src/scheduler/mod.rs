@@ -7,6 +7,7 @@
 //! | --- | --- |
 //! | Which claims have their room now? | `cycle/claims.rs` |
 //! | Which workload does each ClusterQueue put forward as its *head*? | `cycle/heads.rs`, `cycle/line.rs` |
+//! | For whom is room held, and who may use it meanwhile? | `cycle/overtaking.rs`, `cycle/backfill.rs` |
 //! | Which flavors, and how many pods, would that workload get? | `nomination/` |
 //! | **Which running workloads are its victims?** | `preemption/`: start at `find_victims` in its `mod.rs` |
 //! | Which head goes first? | `cycle/order.rs` |
@@ -15,7 +16,7 @@
 //!
 //! The other modules decide nothing:
 //!
-//! - `view` and `context` hold what a cycle reads, and its working copies of the usage.
+//! - `view`, `context` and `room_limit` hold what a cycle reads, and its working copies of the usage.
 //! - `pruning` skips work that cannot change a decision.
 //! - `trace` notes the scheduler's steps, for explanations.
 //! - `queries` tells reports what the rules say about a workload.
@@ -26,6 +27,7 @@ mod nomination;
 mod preemption;
 mod pruning;
 mod queries;
+mod room_limit;
 mod trace;
 mod view;
 

@@ -137,12 +137,12 @@ impl<'a> Player<'a> {
         if samples > MAX_SAMPLES { Err(SimulateError::TooLong(until)) } else { Ok(()) }
     }
 
-    /// Plays on until no timed run and no grace period is left, or until nothing has finished for too long.
+    /// Plays on until no run that will end and no grace period is left, or until nothing has finished for too long.
     fn play_to_the_end(&mut self) -> Result<()> {
         let longest_stall = self.longest_stall();
         while self.now - self.progressed <= longest_stall {
-            let grace = self.engine.state().next_grace_period_end();
-            let Some(next) = self.next_end().into_iter().chain(grace).min() else { break };
+            let deadline = self.engine.state().next_deadline();
+            let Some(next) = self.next_end().into_iter().chain(deadline).min() else { break };
             self.check_length(next)?;
             self.advance(next.min(self.engine.next_timer()))?;
         }

@@ -31,6 +31,8 @@ pub struct SchedulingPolicy {
     pub(crate) projected: Smoothing,
     /// The settings of Admission Fair Sharing, if the Configuration has them (section A).
     pub admission_sharing: Option<AdmissionSharingPolicy>,
+    /// How long the first in line waits before room is held for it, unless its queue says otherwise (rule T3).
+    pub overtaking_limit: Option<Millis>,
     /// Resources whose names begin with one of these need no quota.
     excluded_prefixes: Vec<String>,
     /// Whether a queue that avoids borrowing prefers to preempt, unless it says otherwise (rule M8).
@@ -93,6 +95,7 @@ impl SchedulingPolicy {
             fixed_present_weight,
             projected: present.max(Smoothing::after(configuration.projection_horizon(), half_life)),
             admission_sharing: configuration.admission_fair_sharing.as_ref().map(AdmissionSharingPolicy::new),
+            overtaking_limit: configuration.overtaking_limit,
             excluded_prefixes: configuration.resources.exclude_resource_prefixes.clone(),
             implicit_preference: configuration.feature_gates.get(IMPLICIT_PREFERENCE_GATE) == Some(&true),
         }

@@ -12,7 +12,7 @@ use super::{
     policy::SchedulingPolicy,
     snapshot::Snapshot,
     tree::{NodeLocation, TreeId},
-    workloads::{Candidate, ClassHead, FlavorOptions, LeastRequests, Withheld, Workload, Workloads},
+    workloads::{Candidate, ClassHead, FlavorOptions, LeastRequests, Slot, Withheld, Workload, Workloads},
 };
 use crate::{
     model::{
@@ -205,7 +205,7 @@ impl State {
     /// The least that the head of an equivalence class asks for, in the queue at a location.
     pub(crate) fn least_requests_of(&self, head: &ClassHead, location: NodeLocation) -> LeastRequests {
         let queue = &self.tree(location.tree).tree[location.node];
-        LeastRequests::of(self.workloads[head.slot].as_preemptor(), self.flavor_options_of(head, location), queue)
+        LeastRequests::of(&self.workloads[head.slot], self.flavor_options_of(head, location), queue)
     }
 
     /// The least that the workloads in the line of the queue at a location ask for, or `None` if there are none.
@@ -285,6 +285,16 @@ impl State {
     /// The Stopping workloads whose grace period has ended by `now`, the earliest first.
     pub fn workloads_past_grace_period(&self, now: Time) -> impl Iterator<Item = &Workload> {
         self.timers.grace_period_ends().take_while(move |(end, _)| *end <= now).map(|(_, slot)| &self.workloads[slot])
+    }
+
+    /// The Admitted workloads that have a run-time limit, by when they reach it (rule T1).
+    pub fn run_limit_ends(&self) -> impl Iterator<Item = (Time, Slot)> {
+        self.timers.run_limit_ends()
+    }
+
+    /// When a grace period next ends, or a run next reaches its limit.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.next_grace_period_end().into_iter().chain(self.run_limit_ends().next().map(|(end, _)| end)).min()
     }
 
     /// The first time after `time` at which a minimum run time or a preemption delay ends (rules H7 and W4).

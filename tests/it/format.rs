@@ -44,6 +44,10 @@ fn sample_entries() -> Vec<Entry> {
     let by_usage = json!({"admissionScope": {"admissionMode": "UsageBasedAdmissionFairSharing"}});
     let by_usage = queue("a", 4, merged(by_usage, json!({"workloadDefaults": {"checkpointInterval": "1h"}})));
     let pod_set = json!({"count": 8, "minCount": 6, "requests": {GPU: 1}, "nodeSelector": {"zone": "west"}, "tolerations": [{"operator": "Exists"}]});
+    let limited = json!({
+        "cohortName": null, "preemption": null, "overtakingLimit": "0s",
+        "workloadDefaults": {"maxRunTime": "1h"}, "workloadLimits": {"maxRunTime": "2h"},
+    });
     let commands = [
         vec![
             Command::Start("0.1.0".into()),
@@ -86,6 +90,13 @@ fn sample_entries() -> Vec<Entry> {
                 ..ObjectChanges::default()
             }),
         ],
+        vec![
+            apply(json!([queue("c", 3, limited), local_queue("c", "c", json!({}))])),
+            submit(5, job("c/first", 2, json!({"maxRunTime": "4m"}))),
+            submit(6, job("c/gang", 3, json!({}))),
+            submit(7, job("c/short", 1, json!({"maxRunTime": "1m", "gracePeriod": "0s"}))),
+        ],
+        Vec::new(),
     ];
     let origin = Origin { message: Some("a note".into()), ..Origin::new("admin") };
     let at = |step: i64| Time(1_767_225_600_000) + Millis::MINUTE.times(2 * step);
@@ -112,7 +123,7 @@ fn sample_entries() -> Vec<Entry> {
     ];
     entries.extend(
         engine.observe(
-            at(9),
+            at(10),
             ObservedEvents { at: None, source_time: Some(at(8)), origin, events: informational_events },
         ),
     );

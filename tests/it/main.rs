@@ -38,6 +38,7 @@ mod scheduling;
 mod simulation;
 mod sizes;
 mod support;
+mod time_limits;
 mod traces;
 mod typed_api;
 mod upgrade;

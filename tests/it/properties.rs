@@ -12,7 +12,10 @@ use fairlog::{
     store::{log::Appender, projections::Projections},
 };
 
-use crate::support::{Sandbox, random};
+use crate::{
+    support::{Sandbox, random},
+    time_limits::backfill_of,
+};
 
 /// Each entry of a history, with the live state after it.
 #[derive(Default)]
@@ -29,7 +32,7 @@ pub fn history(seed: u64, steps: usize) -> History {
     play(&random::scenario(seed, steps))
 }
 
-fn play(scenario: &serde_json::Value) -> History {
+pub fn play(scenario: &serde_json::Value) -> History {
     let (script, mut history) = (read_scenario(&scenario.to_string()).unwrap().value, History::default());
     Player::play(&script, PreemptionCost::default(), &mut history).unwrap();
     history
@@ -186,6 +189,31 @@ fn no_shortcut_changes_a_decision_among_many_equal_rivals() {
 #[test]
 fn no_shortcut_changes_a_decision_in_long_lines_of_different_requests() {
     decide_again_thoroughly(20, random::backlog);
+}
+
+#[test]
+fn no_shortcut_changes_a_decision_where_room_is_held_and_backfilled() {
+    decide_again_thoroughly(100, |seed, steps| random::with_time_limits(seed, random::scenario(seed, steps)));
+    decide_again_thoroughly(20, |seed, steps| random::with_time_limits(seed, random::crowd(seed, steps)));
+    decide_again_thoroughly(5, |seed, steps| random::with_time_limits(seed, random::backlog(seed, steps)));
+}
+
+#[test]
+fn with_time_limits_scheduling_settles_grants_nothing_twice_and_goes_on_from_any_snapshot() {
+    let mut backfills = 0;
+    for seed in seeds(40) {
+        let History(history) = play(&random::with_time_limits(seed, random::scenario(seed, 40)));
+        let mut accountant = Accountant::default();
+        history.iter().for_each(|(entry, _)| accountant.check(entry, seed));
+        for [(_, before), (entry, _)] in history.array_windows() {
+            let mut engine = Engine::new(before.clone().into()).with_pruning(Pruning::Off);
+            let again = engine.decide(entry.time, &Origin::of_entry(entry), Command::of_entry(entry));
+            assert_eq!(again.entry.as_ref(), Some(entry), "seed {seed}");
+            assert_eq!(engine.decide(entry.time, &Origin::fairlog(), Vec::new()).entry, None, "seed {seed}");
+            backfills += entry.events.iter().filter(|(_, event)| backfill_of(event).is_some()).count();
+        }
+    }
+    assert!(backfills > 10, "only {backfills} workloads were backfilled");
 }
 
 #[test]

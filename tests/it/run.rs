@@ -103,6 +103,20 @@ fn a_command_under_timeout_is_stopped_though_that_makes_a_process_group_of_its_o
 }
 
 #[test]
+fn at_its_run_time_limit_a_command_is_asked_to_stop_and_does_not_run_again() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let script = "trap 'echo saved >> marks; exit' TERM; echo began >> marks; sleep 60 & wait";
+    let flags = ["--name", "b/train", "--max-run-time", "1s", "--lease", "3s"];
+    let ran = Ran(sandbox.gpu_script(&daemon.url, &flags, script).output().unwrap());
+    assert_eq!(ran.0.status.code(), Some(125), "{}", ran.stderr());
+    says(&ran.stderr(), &["it reached its run-time limit"]);
+    assert_eq!(read(&sandbox, "marks"), "began\nsaved\n");
+    assert_eq!(daemon.get("/v1/workloads/b/train")["outcome"], "TimedOut");
+    assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
+}
+
+#[test]
 fn when_run_is_killed_or_frozen_its_command_stops_and_then_its_quota_returns() {
     let sandbox = Sandbox::new();
     let daemon = one_gpu(&sandbox, 0);

@@ -269,6 +269,7 @@ fn every_field_of_a_request_about_a_workload_takes_effect() {
         grace_period: Some(Millis::MINUTE),
         lease: Some(Millis::HOUR),
         checkpoint_interval: Some(Millis::MINUTE.times(10)),
+        max_run_time: Some(Millis::HOUR),
         pod_sets: vec![PodSetRequest {
             count: Some(2),
             min_count: Some(1),

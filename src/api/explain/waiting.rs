@@ -76,6 +76,22 @@ pub enum WaitReason {
     RoomHeldForOthers,
     /// The workload in `behind` asks for the same, is ahead, and has used up its tries (rules P3 and L1).
     BehindEquivalentWorkload,
+    /// The workload is first in line and has waited for the overtaking limit, so room is held for it (rule T3).
+    HoldsRoom {
+        /// The overtaking limit.
+        limit: Millis,
+        /// When it could start, if the limits of the workloads in its way tell.
+        start: Option<Time>,
+    },
+    /// There is room, but the workload in `behind` has waited for the overtaking limit, and holds it (rule T4).
+    MayNotOvertake {
+        /// The overtaking limit.
+        limit: Millis,
+        /// When the holder could start, if the limits of the workloads in its way tell.
+        start: Option<Time>,
+    },
+    /// There is room, and the scheduler is still starting the workloads that go first (rule C12).
+    NotReachedYet,
     /// Nothing keeps the workload from starting.
     Nothing,
     /// Even the fewest pods that the workload accepts do not fit.

@@ -77,6 +77,8 @@ pub enum AttemptEnd {
     Interrupted(Signal),
     /// The workload was preempted or evicted, or its lease could not be renewed. It may be admitted again.
     Stopped,
+    /// The workload reached its run-time limit. It finishes once its quota is given back.
+    TimedOut,
     /// `run` cannot go on.
     Failed(anyhow::Error),
 }
@@ -84,10 +86,10 @@ pub enum AttemptEnd {
 impl AttemptEnd {
     /// The end for a workload that the daemon shows as Finished, although `run` did not finish it.
     pub fn finished_elsewhere(workload: &WorkloadView) -> Self {
-        let cause = if workload.outcome == Some(Outcome::LeaseExpired) {
-            "its lease ran out"
-        } else {
-            "somebody else ended it"
+        let cause = match workload.outcome {
+            Some(Outcome::LeaseExpired) => "its lease ran out",
+            Some(Outcome::TimedOut) => "it reached its run-time limit",
+            _ => "somebody else ended it",
         };
         Self::Failed(anyhow!("{}, for {cause}. The command no longer runs", status(workload)))
     }
@@ -227,7 +229,10 @@ impl Supervisor<'_> {
             Phase::Stopping if is_same_attempt => {
                 self.group.set_deadline(guard_deadline.min(self.eviction_deadline));
                 if self.shutdown.is_none() {
-                    self.stop_for_eviction(now);
+                    self.stop_for_eviction(
+                        if workload.timed_out { AttemptEnd::TimedOut } else { AttemptEnd::Stopped },
+                        now,
+                    );
                 }
                 None
             }
@@ -237,8 +242,8 @@ impl Supervisor<'_> {
         }
     }
 
-    fn stop_for_eviction(&mut self, now: Instant) {
-        self.begin_shutdown(AttemptEnd::Stopped, Signal::TERM);
+    fn stop_for_eviction(&mut self, reason: AttemptEnd, now: Instant) {
+        self.begin_shutdown(reason, Signal::TERM);
         if now < self.timing.lease_deadline(self.renewed_at) {
             let workload = &self.admitted.workload;
             let grace = self.timing.command_grace;

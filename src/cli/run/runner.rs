@@ -91,7 +91,7 @@ impl Runner {
         let (exit_status, outcome) = match self.run_attempts() {
             AttemptEnd::Exited(0) => (Ok(0), Outcome::Succeeded),
             AttemptEnd::Exited(status) => (Ok(status), Outcome::Failed),
-            AttemptEnd::Stopped => (Ok(EXIT_STOPPED), Outcome::Deleted),
+            AttemptEnd::Stopped | AttemptEnd::TimedOut => (Ok(EXIT_STOPPED), Outcome::Deleted),
             AttemptEnd::Interrupted(signal) => (Ok(EXIT_SIGNAL_BASE + signal.as_raw() as u8), Outcome::Deleted),
             AttemptEnd::Failed(error) => (Err(error), Outcome::Failed),
         };
@@ -121,6 +121,8 @@ impl Runner {
             let command = self.build_command(attempt_number, &admitted.workload);
             match attempt::run(command, &admitted, self.timing, &self.events).unwrap_or_else(AttemptEnd::Failed) {
                 AttemptEnd::Stopped if self.requeue => {}
+                // The wait gives the quota back, and then learns that the workload has finished.
+                AttemptEnd::TimedOut => {}
                 end => return end,
             }
         }

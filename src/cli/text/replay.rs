@@ -59,6 +59,7 @@ fn step_lines(steps: &[StepView]) -> Vec<String> {
 fn depth(step: &TraceStep) -> usize {
     match step {
         TraceStep::LineOrdered { .. }
+        | TraceStep::RoomHeld { .. }
         | TraceStep::Assigning { .. }
         | TraceStep::Nominated { .. }
         | TraceStep::Turn { .. } => 1,

@@ -44,9 +44,10 @@ pub use tokens::TokenChange;
 use super::{StartError, WriteError, activity::WriterPhase};
 use crate::{
     engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, Refusal, WorkloadTarget},
-    model::{Entry, LevelDemands, Millis, Object, Outcome, Phase, PoolName, Submission, Time, WorkloadKey},
+    model::{Entry, LevelDemands, Millis, Object, Outcome, PoolName, Submission, Time, WorkloadKey},
     review,
     scheduler::DecisionTrace,
+    state::PhaseChange,
     store::{Keyring, StoreError},
 };
 
@@ -334,23 +335,15 @@ impl Writer {
     ) -> Result<WorkloadReceipt, WriteError> {
         let now = self.fire_timers_before_request();
         let key = target.key.clone();
-        // A workload that finishes leaves the state, so its last view must be made beforehand.
+        // A workload that finishes leaves the state, so its last view must be made beforehand. A release
+        // finishes only a workload that has timed out.
         let final_view = match change {
             WorkloadChange::Finish(outcome) => self.live_view(&key).map(|view| view.ended(outcome, now)),
-            WorkloadChange::Update { .. }
-            | WorkloadChange::Release
-            | WorkloadChange::Checkpoint
-            | WorkloadChange::Resize(_) => None,
+            WorkloadChange::Release => self.live_view(&key).map(|view| view.ended(Outcome::TimedOut, now)),
+            WorkloadChange::Update { .. } | WorkloadChange::Checkpoint | WorkloadChange::Resize(_) => None,
         };
-        let submission = self.engine.state().workload(&key).map(|workload| workload.submission.clone());
         let changed = self.decide(now, origin, vec![change.into_command(target)])?;
         let view = self.live_view(&key).or(final_view).ok_or(Refusal::UnknownWorkload(key))?;
-        if view.phase == Phase::Finished
-            && let Some(submission) = submission
-        {
-            self.finished_uids.insert(view.uid);
-            self.namespace_memory.remove(&submission);
-        }
         Ok(WorkloadReceipt { view, changed })
     }
 
@@ -415,6 +408,10 @@ impl Writer {
         });
         let decided = self.engine.decide_with(now, origin, commands, pacing, &mut DecisionTrace::default());
         self.resources.counters.decide_seconds.observe(began.elapsed().as_secs_f64());
+        for transition in decided.transitions.iter().filter(|it| matches!(it.change, PhaseChange::Finished(_))) {
+            self.finished_uids.insert(transition.submission.uid);
+            self.namespace_memory.remove(&transition.submission);
+        }
         let changed = decided.entry.is_some();
         if let Some(entry) = decided.entry {
             self.leases.track(&entry, self.lease_clock.now());

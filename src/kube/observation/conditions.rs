@@ -185,7 +185,13 @@ impl<'a> WorkloadConditions<'a> {
         } else if reason.starts_with("Deactivated") || reason.starts_with("InactiveWorkload") {
             EvictionCause::Other(EvictionReason::Deactivated)
         } else {
-            EvictionCause::Other(reason.parse().unwrap_or(EvictionReason::Other))
+            EvictionCause::Other(
+                reason
+                    .parse()
+                    .ok()
+                    .filter(|reason| *reason != EvictionReason::TimedOut)
+                    .unwrap_or(EvictionReason::Other),
+            )
         }
     }
 

@@ -9,14 +9,13 @@ use super::{
     owner::OwnerReference,
 };
 use crate::model::{
-    Admission, Amount, DEFAULT_NAMESPACE, FlavorName, FlavorResource, Labels, LocalName, NamespaceName, PodCounts,
-    PodSet, PodSetAssignment, PodSetName, Quantity, ResourceName, Submission, Time, WorkloadKey,
+    Admission, Amount, DEFAULT_NAMESPACE, FlavorName, FlavorResource, Labels, LocalName, Millis, NamespaceName,
+    PodCounts, PodSet, PodSetAssignment, PodSetName, Quantity, ResourceName, Submission, Time, WorkloadKey,
     parse::{Field, MAX_POD_SETS, PodTemplate, read_labels},
 };
 
 /// The fields of a Workload that affect Kueue's decisions, and that fairlog has no model of.
-const NOT_MODELLED: [&[&str]; 3] =
-    [&["spec", "maximumExecutionTimeSeconds"], &["spec", "preemptionGates"], &["status", "admissionChecks"]];
+const NOT_MODELLED: [&[&str]; 2] = [&["spec", "preemptionGates"], &["status", "admissionChecks"]];
 /// The annotation that names the controllers which hold a Workload back.
 const GATED_BY: &str = "kueue.x-k8s.io/admission-gated-by";
 /// The annotation that names the slice of an elastic job which a Workload is to replace.
@@ -96,6 +95,8 @@ impl KueueWorkload {
             owner: owner.as_ref().and_then(|owner| format!("{}/{}", owner.kind, owner.name).parse().ok()),
             // See `Submission::is_from_kubernetes`.
             grace_period: None,
+            max_run_time: (root.below(&["spec", "maximumExecutionTimeSeconds"]).and_then(|field| field.int32()))
+                .map(|seconds| Millis::SECOND.times(seconds.max(1).into())),
             ..Submission::plain(key, uid, queue, pod_sets.into())
         };
 

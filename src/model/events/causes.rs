@@ -25,6 +25,8 @@ keywords! {
         Deactivated,
         /// A reason that only Kueue has. The message of the log entry gives it.
         Other,
+        /// The workload reached its run-time limit (rule T2).
+        TimedOut,
     }
 }
 

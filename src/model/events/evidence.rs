@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{Figure, Millis, QuotaNodeKey, WorkloadKey, is_default, keywords};
+use crate::model::{Figure, Millis, QuotaNodeKey, Time, WorkloadKey, is_default, keywords};
 
 /// Why a workload was given quota.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -21,6 +21,22 @@ pub struct AdmissionEvidence {
     /// The workload that came second, if another was competing.
     #[serde(skip_serializing_if = "is_default")]
     pub rival: Option<RunnerUp>,
+    /// Why the workload may use room that is held for another, if it does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub backfill: Option<Backfill>,
+}
+
+/// Why a workload may use room that is held for another (rules T5 to T7).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Backfill {
+    /// The workload for which the room is held.
+    pub holder: WorkloadKey,
+    /// When the holder could start, by the limits of the workloads in its way.
+    pub holder_start: Time,
+    /// When the workload will have given the room back. Without it, the holder will not need that room.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ends_by: Option<Time>,
 }
 
 keywords! {

@@ -15,7 +15,9 @@ pub use causes::{EvictionReason, GapCause, LapseReason, LogMode, ReleaseCause, U
 pub use entry::{Cycle, Entry};
 pub use event::Event;
 pub use event_type::EventType;
-pub use evidence::{AdmissionEvidence, AdmissionRule, RunnerUp, ShareChange, VictimEvidence, VictimRule, VictimWork};
+pub use evidence::{
+    AdmissionEvidence, AdmissionRule, Backfill, RunnerUp, ShareChange, VictimEvidence, VictimRule, VictimWork,
+};
 pub use pool::{LevelDemand, LevelDemands, LevelLimits, PoolRule};
 pub use preempted::{Preempted, PreemptionReason};
 pub use sample::{UsageIntegral, UsageSample};

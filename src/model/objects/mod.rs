@@ -15,5 +15,5 @@ pub use specs::{
     IMPLICIT_PREFERENCE_GATE, LevelTerms, LocalQueueSpec, PoolLevel, PoolSpec, PreemptionPolicy, PreemptionSettings,
     PreemptionStrategy, PriorityClassSpec, PriorityLevelSpec, QueueSpec, QueueingStrategy, ResourceGroup,
     ResourceQuota, ResourceSettings, ShareStrategy, StopPolicy, UsageWeight, Weighting, WorkProtection,
-    WorkloadDefaults, quotas,
+    WorkloadDefaults, WorkloadLimits, quotas,
 };

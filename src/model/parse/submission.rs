@@ -48,6 +48,7 @@ pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: SubmissionDefaults
     let grace_period = fields.parse("gracePeriod");
     let lease = fields.get("lease").and_then(|field| read_lease(&field));
     let checkpoint_interval = values::checkpoint_interval(fields);
+    let max_run_time = values::max_run_time(fields);
     let pod_sets = read_pod_sets(&fields.require("podSets")?);
     Some(Submission {
         key: WorkloadKey::new(namespace.as_ref().map_or(DEFAULT_NAMESPACE, NamespaceName::as_str), &name?),
@@ -61,6 +62,7 @@ pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: SubmissionDefaults
         grace_period: Some(grace_period.unwrap_or(defaults.grace_period)),
         lease,
         checkpoint_interval,
+        max_run_time,
         pod_sets: pod_sets.into(),
     })
 }

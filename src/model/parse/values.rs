@@ -60,6 +60,11 @@ pub(super) fn checkpoint_interval(fields: &mut Fields<'_, '_>) -> Option<Millis>
     duration_at_least(&field, Millis(1), ", or leave it out for a workload that never saves its work")
 }
 
+/// Reads the `maxRunTime` of a submission, or of a ClusterQueue's `workloadDefaults` or `workloadLimits`.
+pub(super) fn max_run_time(fields: &mut Fields<'_, '_>) -> Option<Millis> {
+    duration_at_least(&fields.non_empty("maxRunTime")?, Millis::SECOND, ", or leave it out to have no limit")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -30,5 +30,7 @@ keywords! {
         Deleted,
         /// Its owner did not renew its lease in time.
         LeaseExpired,
+        /// It reached its run-time limit, and was stopped.
+        TimedOut,
     }
 }

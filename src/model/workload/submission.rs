@@ -56,6 +56,9 @@ pub struct Submission {
     /// The owner's promise that the workload saves its work at least this often.
     #[serde(skip_serializing_if = "is_default")]
     pub checkpoint_interval: Option<Millis>,
+    /// How long each run of the workload may last (rule T1).
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_run_time: Option<Millis>,
     /// The groups of identical pods that make up the workload.
     #[schema(value_type = Vec<PodSet>)]
     pub pod_sets: Arc<[PodSet]>,
@@ -76,6 +79,7 @@ impl Submission {
             grace_period: Some(DEFAULT_GRACE_PERIOD),
             lease: None,
             checkpoint_interval: None,
+            max_run_time: None,
             pod_sets,
         }
     }
@@ -98,6 +102,11 @@ impl Submission {
         let own = self.owner.as_ref().map(Owner::name);
         let outermost = self.labels.get(OWNER_NAME_LABEL).map(|name| name.as_str());
         own.into_iter().chain(outermost.filter(|name| Some(*name) != own))
+    }
+
+    /// A number that is the same for run-time limits between the same two powers of two (rule P3).
+    pub fn run_time_class(&self) -> Option<u32> {
+        self.max_run_time.and_then(|limit| limit.0.checked_ilog2())
     }
 
     /// Whether two submissions are the same but for their uids.

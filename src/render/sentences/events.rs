@@ -4,9 +4,9 @@ use super::AddSentences;
 use crate::{
     api::{DecisionView, EventView, PreemptionView, RecordGap},
     model::{
-        Admission, AdmissionEvidence, AdmissionRule, Event, EventType, EvictionReason, Figure, GapCause, LapseReason,
-        LogMode, Millis, Outcome, Preempted, ReleaseCause, ShareChange, Time, UpdateCause, VictimEvidence, VictimRule,
-        WorkloadKey,
+        Admission, AdmissionEvidence, AdmissionRule, Backfill, Event, EventType, EvictionReason, Figure, GapCause,
+        LapseReason, LogMode, Millis, Outcome, Preempted, ReleaseCause, ShareChange, Time, UpdateCause, VictimEvidence,
+        VictimRule, WorkloadKey,
     },
     render::words::{count, listed, requests, share, some_of, usage},
 };
@@ -115,7 +115,21 @@ pub fn event(event: &Event) -> String {
 }
 
 fn admitted(workload: &WorkloadKey, admission: &Admission, evidence: Option<&AdmissionEvidence>) -> String {
-    format!("{workload} was admitted with {}", granted(admission, evidence))
+    let backfill = evidence.and_then(|evidence| evidence.backfill.as_ref());
+    let why = backfill.map(|backfill| format!(", in {}", backfilled_room(backfill))).unwrap_or_default();
+    format!("{workload} was admitted with {}{why}", granted(admission, evidence))
+}
+
+/// The held room that a workload may use, and why.
+pub(super) fn backfilled_room(Backfill { holder, holder_start, ends_by }: &Backfill) -> String {
+    let start = holder_start.whole_seconds();
+    match ends_by {
+        Some(end) => format!(
+            "room that is held for {holder}: it ends by {}, and that could start at {start}",
+            end.whole_seconds()
+        ),
+        None => format!("room that is held for {holder}, which will not need it when it could start, at {start}"),
+    }
 }
 
 fn claimed(workload: &WorkloadKey, admission: &Admission, evidence: &AdmissionEvidence) -> String {
@@ -149,6 +163,7 @@ fn eviction(reason: EvictionReason) -> &'static str {
         EvictionReason::ClusterQueueStopped => "its ClusterQueue is being drained",
         EvictionReason::LocalQueueStopped => "its LocalQueue is being drained",
         EvictionReason::Deactivated => "it was deactivated",
+        EvictionReason::TimedOut => "it reached its run-time limit",
         EvictionReason::Other => "Kueue had a reason of its own",
     }
 }
@@ -158,6 +173,7 @@ fn ending(outcome: Outcome) -> &'static str {
         Outcome::Succeeded => "finished",
         Outcome::Failed => "failed",
         Outcome::Deleted => "was deleted",
+        Outcome::TimedOut => "timed out",
         Outcome::LeaseExpired => "ended, because its owner stopped renewing its lease",
     }
 }

@@ -20,6 +20,10 @@ fn summary(step: &TraceStep) -> String {
             let usages = usage.iter().map(|(local_queue, usage)| format!("{local_queue} {}", local_usage(*usage)));
             format!("In {cluster_queue}, the LocalQueue that has used least goes first: {}", listed(usages))
         }
+        TraceStep::RoomHeld { workload, cluster_queue, limit, start } => format!(
+            "In {cluster_queue}, room is held for {workload}, which has waited longer than {limit}{}",
+            start.map(|time| format!(" and could start at {}", time.whole_seconds())).unwrap_or_default()
+        ),
         TraceStep::Assigning { workload, cut, honours_protection } => {
             let fewer = if *cut > 0 { format!(" with {} fewer", count(*cut as usize, "pod")) } else { String::new() };
             format!(
@@ -71,6 +75,7 @@ fn flavor_trial(
     let outcome = match verdict {
         FlavorVerdict::TooLarge => "it is more than the queue could ever get",
         FlavorVerdict::MayNotPreempt => "it may not preempt in order to borrow",
+        FlavorVerdict::Held => "that room is held for another workload",
         FlavorVerdict::Blocked => "no victims can make room",
         FlavorVerdict::Preempt => "it fits by preempting, at least in its own queue",
         FlavorVerdict::Reclaim => "it fits by preempting in other queues",

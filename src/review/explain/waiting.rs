@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{WaitExplanation, WaitReason},
-    model::{QueueingStrategy, Time, WorkloadKey},
+    model::{Millis, QueueingStrategy, Time, WorkloadKey},
     scheduler::{
         AssignmentMode, CandidateVerdict, ClaimBlockers, DecisionTrace, Examination, RecordedStep, TraceFocus,
         TraceStep, TurnOutcome,
@@ -59,13 +59,30 @@ fn explain_wait_in_queue(state: &State, now: Time, workload: &Workload, queue: Q
         waiting.behind.push(first.key().clone());
         waiting.reasons.push(WaitReason::StrictFifo);
     }
+    let hold = examination.hold_in(queue);
     if !can_act(examination.alone) {
         add_why_it_cannot_act(&mut waiting, workload, &examination);
         add_protections(&mut waiting, workload, &examination, state.policy().protection, now);
+        if let Some(OvertakingHold { limit, start, .. }) = hold.filter(|hold| hold.holder == workload.key()) {
+            waiting.reasons.push(WaitReason::HoldsRoom { limit, start });
+        }
+    } else if let Some(OvertakingHold { holder, limit, start }) = hold
+        && !examination.had_turn(workload)
+    {
+        waiting.behind.push(holder.clone());
+        waiting.reasons.push(WaitReason::MayNotOvertake { limit, start });
     } else if waiting.behind.is_empty() {
         add_why_its_turn_does_not_come(&mut waiting, workload, ahead, &examination);
     }
     waiting
+}
+
+/// The room that is held for the first workload of a line (rule T3).
+#[derive(Clone, Copy)]
+struct OvertakingHold<'a> {
+    holder: &'a WorkloadKey,
+    limit: Millis,
+    start: Option<Time>,
 }
 
 /// The steps of the scheduler's examination of one workload, in their three parts.
@@ -104,16 +121,34 @@ impl<'a> ExaminationSteps<'a> {
         }
     }
 
-    /// The queue heads that hold room against later heads in the cycle.
-    fn holders_of_room(&self) -> impl Iterator<Item = &'a WorkloadKey> {
-        self.cycle.iter().filter_map(|recorded| match &recorded.step {
-            TraceStep::Turn {
-                workload,
-                outcome: TurnOutcome::HoldsCapacity | TurnOutcome::HoldsUntilProtectionsEnd,
-                ..
-            } => Some(workload),
+    /// The hold against the other workloads of a queue, if it has one.
+    fn hold_in(&self, queue: QuotaNodeRef<'_>) -> Option<OvertakingHold<'a>> {
+        self.cycle.iter().find_map(|recorded| match &recorded.step {
+            TraceStep::RoomHeld { workload, cluster_queue, limit, start }
+                if Some(cluster_queue) == queue.queue_name() =>
+            {
+                Some(OvertakingHold { holder: workload, limit: *limit, start: *start })
+            }
             _ => None,
         })
+    }
+
+    /// The heads of the cycle, each with what came of its turn.
+    fn turns(&self) -> impl Iterator<Item = (&'a WorkloadKey, TurnOutcome)> + use<'a> {
+        self.cycle.iter().filter_map(|recorded| match &recorded.step {
+            TraceStep::Turn { workload, outcome, .. } => Some((workload, *outcome)),
+            _ => None,
+        })
+    }
+
+    fn had_turn(&self, workload: &Workload) -> bool {
+        self.turns().any(|(head, _)| head == workload.key())
+    }
+
+    /// The queue heads that hold room against later heads in the cycle.
+    fn holders_of_room(&self) -> impl Iterator<Item = &'a WorkloadKey> {
+        let holds = |outcome| matches!(outcome, TurnOutcome::HoldsCapacity | TurnOutcome::HoldsUntilProtectionsEnd);
+        self.turns().filter_map(move |(head, outcome)| holds(outcome).then_some(head))
     }
 }
 
@@ -193,10 +228,16 @@ fn add_why_its_turn_does_not_come(
 ) {
     waiting.behind = examination.holders_of_room().filter(|holder| *holder != workload.key()).cloned().collect();
     let is_equivalent = |other: &&&Workload| {
-        other.priority == workload.priority && other.submission.pod_sets == workload.submission.pod_sets
+        other.priority == workload.priority
+            && other.submission.pod_sets == workload.submission.pod_sets
+            && other.submission.run_time_class() == workload.submission.run_time_class()
     };
+    let chosen: Vec<_> = examination.turns().filter(|(_, outcome)| *outcome == TurnOutcome::Chosen).collect();
     if !waiting.behind.is_empty() {
         waiting.reasons.push(WaitReason::RoomHeldForOthers);
+    } else if !chosen.is_empty() && chosen.iter().all(|(head, _)| *head != workload.key()) {
+        waiting.could_start = true;
+        waiting.reasons.push(WaitReason::NotReachedYet);
     } else if let Some(equivalent) = ahead.iter().find(is_equivalent) {
         waiting.behind.push(equivalent.key().clone());
         waiting.reasons.push(WaitReason::BehindEquivalentWorkload);

@@ -197,6 +197,8 @@ pub fn workload_view(state: &State, workload: &Workload) -> WorkloadView {
         cluster_queue: state.cluster_queue(workload).cloned(),
         admission: workload.held().cloned(),
         checkpointed_at: workload.checkpointed_at,
+        runs_until: workload.runs_until,
+        timed_out: workload.is_timed_out,
         reported_wait: workload
             .reported_wait
             .as_deref()

@@ -170,5 +170,6 @@ fn admission_evidence(
         borrowing_height,
         ours: Some(evidence::share_gain(view, usage, queue, resources)),
         rival: None,
+        backfill: None,
     })
 }

@@ -1,6 +1,9 @@
-//! Finds what each queue puts forward in a cycle (rules P2, A7, H11 and W6).
+//! Finds what each queue puts forward in a cycle (rules P2, A7, T4, H11 and W6).
 
-use super::line::{Found, LineSearch, Sought};
+use super::{
+    line::{Found, LineSearch, Sought},
+    overtaking::Holder,
+};
 use crate::{
     model::{PreemptionPolicy, QueueingStrategy},
     scheduler::{
@@ -75,7 +78,22 @@ fn is_strict(context: &CycleContext<'_>, queue: QuotaNodeId) -> bool {
 /// Under `BestEffortFIFO`, the head is the first in line that can act. Under `StrictFIFO`, it is the very first, which
 /// may hold capacity although it cannot act (rule P2).
 fn head_of<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId) -> Option<Found<'a>> {
-    let sought = if is_strict(context, queue) { Sought::First } else { Sought::Able };
+    if is_strict(context, queue) {
+        return first_sought(context, queue, Sought::First);
+    }
+    let first_able = |context: &mut _| first_sought(context, queue, Sought::Able);
+    let head = first_able(context);
+    // A hold matters only to a workload that could pass the holder, and to the reader of a trace.
+    if (head.is_some() || context.trace.is_on())
+        && let Some(holder) = Holder::find(context, queue, head.as_ref().map(|head| head.position))
+    {
+        return holder.head_behind(context, first_able);
+    }
+    head
+}
+
+/// The first such workload in line, or the one that would preempt it at once.
+fn first_sought<'a>(context: &mut CycleContext<'a>, queue: QuotaNodeId, sought: Sought) -> Option<Found<'a>> {
     let mut head = LineSearch::new(context, queue, sought).first_in_line(None)?;
     if context.view.tree[queue].orders_by_usage()
         && head.nomination.can_act()

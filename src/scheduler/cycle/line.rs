@@ -3,10 +3,10 @@
 //! Where the scheduler may prune, the state's index passes over most of the line. Otherwise every class is judged.
 
 use crate::{
-    model::Figure,
+    model::{Figure, Millis},
     scheduler::{
         context::CycleContext,
-        nomination::{Nomination, Nominee, nominate, prefilter::Prefilter},
+        nomination::{Nomination, Nominee, nominate, nominate_fewest_pods, prefilter::Prefilter},
         preemption::ProtectionWaiver,
         trace::TraceStep,
     },
@@ -23,6 +23,10 @@ pub(super) enum Sought {
     First,
     /// A workload that fits, or finds victims.
     Able,
+    /// The same, if it is sure to give its quota back within this time (rule T6).
+    AbleWithin(Millis),
+    /// A workload that fits with the fewest pods that it accepts.
+    FitsWithFewestPods,
     /// A workload that finds victims once protections are ignored. It must be known that it cannot act.
     Due,
 }
@@ -103,20 +107,25 @@ impl<'a, 'c> LineSearch<'a, 'c> {
     fn waiver_for(&mut self, preemptor: Preemptor) -> Option<ProtectionWaiver> {
         let CycleContext { view, recheck, .. } = &mut *self.context;
         match self.sought {
-            Sought::First | Sought::Able => Some(ProtectionWaiver::None),
             Sought::Due => ProtectionWaiver::for_due_test(view.policy, view.now, preemptor, recheck),
+            _ => Some(ProtectionWaiver::None),
         }
     }
 
     /// A workload's nomination, if the workload is what is sought.
     pub fn judge(&mut self, nominee: Nominee<'a, '_>) -> Option<Box<Nomination<'a>>> {
+        if let Sought::AbleWithin(time) = self.sought {
+            let spec = &self.context.view.queue(self.queue).spec;
+            spec.longest_stay(&nominee.workload.submission).filter(|stay| *stay <= time)?;
+        }
         let nominee = Nominee { waiver: self.waiver_for(nominee.workload.as_preemptor())?, ..nominee };
         if self.sought != Sought::First && self.prefilter.cannot_act(self.context, nominee) {
             return None;
         }
+        let nominate = if self.sought == Sought::FitsWithFewestPods { nominate_fewest_pods } else { nominate };
         Some(nominate(self.context, nominee)).filter(|nomination| match self.sought {
             Sought::First => true,
-            Sought::Able => nomination.can_act(),
+            Sought::Able | Sought::AbleWithin(_) | Sought::FitsWithFewestPods => nomination.can_act(),
             Sought::Due => !nomination.victims.is_empty(),
         })
     }
@@ -124,6 +133,9 @@ impl<'a, 'c> LineSearch<'a, 'c> {
 
 impl<'a> LineJudge<'a> for LineSearch<'a, '_> {
     fn rules_out(&mut self, bound: &LeastRequests) -> bool {
+        if matches!(self.sought, Sought::AbleWithin(time) if bound.shortest_stay > time) {
+            return true;
+        }
         self.sought != Sought::First
             && self.context.may_skip_workloads()
             && (self.waiver_for(bound.preemptor))

@@ -1,10 +1,12 @@
 //! One cycle in one tree (section C): claims are settled, each queue's head is found, and the heads take their turns.
 
+mod backfill;
 mod claims;
 mod evidence;
 mod heads;
 mod line;
 mod order;
+mod overtaking;
 mod turns;
 
 use std::sync::Arc;
@@ -129,6 +131,7 @@ fn decision_for(
             borrowing_height: nomination.height,
             ours: Some(ours),
             rival,
+            backfill: nomination.backfill.as_deref().cloned(),
         },
         victims: victims.collect(),
         admission,
@@ -144,7 +147,7 @@ fn take_effect(builder: &mut EntryBuilder<'_>, tree: TreeId, decision: HeadDecis
         return;
     }
     let rule = if victims.is_empty() { AdmissionRule::RoomComing } else { AdmissionRule::Preemption };
-    let evidence = Box::new(AdmissionEvidence { rule, ..evidence });
+    let evidence = Box::new(AdmissionEvidence { rule, backfill: None, ..evidence });
     let claim_seq = builder.record(Event::QuotaClaimed { workload, admission, evidence });
     for victim in victims {
         builder.record(Event::WorkloadPreempted(Box::new(Preempted { decision: claim_seq, ..victim })));

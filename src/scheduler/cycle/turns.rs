@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::{
+    backfill::DueHolders,
     evidence,
     heads::{Entrant, QueueHead},
     order::{Tournament, WonContest},
@@ -66,24 +67,28 @@ pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, entrants: Vec<Entra
     };
     let mut tournament = Tournament::new(context, &mut pass.usage, entrants);
     let mut chosen = Vec::new();
+    let mut due_holders = DueHolders::default();
     while let Some((QueueHead { mut nomination, is_due, behind }, last_contest)) =
         tournament.next(context, &mut pass.usage)
     {
         let queue = nomination.queue;
-        let outcome = if is_due {
+        let mut outcome = if is_due {
             TurnOutcome::HoldsUntilProtectionsEnd
         } else {
             nomination.prefer_cheaper_victims(context);
             pass.outcome(&nomination)
         };
-        context.trace.note(|| TraceStep::Turn {
-            workload: nomination.workload.key().clone(),
-            cluster_queue: view.queue_name(queue),
-            outcome,
-        });
+        note_turn(context, &nomination, outcome);
+        if outcome == TurnOutcome::NoLongerFits
+            && let Some(backfill) = due_holders.backfill(context, queue, &mut pass.usage_without_victims)
+        {
+            (nomination, outcome) = (backfill, TurnOutcome::Chosen);
+            note_turn(context, &nomination, outcome);
+        }
         match outcome {
             TurnOutcome::HoldsUntilProtectionsEnd => {
-                pass.hold(nomination.usage.clone(), Some(HoldExemption::NotBorrowingOutside(queue)))
+                pass.hold(nomination.usage.clone(), Some(HoldExemption::NotBorrowingOutside(queue)));
+                due_holders.add(*nomination);
             }
             TurnOutcome::HoldsCapacity => pass.hold_for_strict_head(&nomination),
             TurnOutcome::Chosen => {
@@ -98,6 +103,15 @@ pub(super) fn take_turns<'a>(context: &mut CycleContext<'a>, entrants: Vec<Entra
         tournament.update_path(context, &mut pass.usage, queue, behind.map(|head| *head));
     }
     chosen
+}
+
+fn note_turn(context: &mut CycleContext<'_>, nomination: &Nomination<'_>, outcome: TurnOutcome) {
+    let view = &context.view;
+    context.trace.note(|| TraceStep::Turn {
+        workload: nomination.workload.key().clone(),
+        cluster_queue: view.queue_name(nomination.queue),
+        outcome,
+    });
 }
 
 impl<'a> AdmissionPass<'a> {

@@ -192,10 +192,14 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
 
     /// Whether an amount of one flavor resource fits, or what it would take (rule F5).
     fn judge_resource(&mut self, cell: CellId, amount: Amount) -> ResourceVerdict {
-        let CycleContext { view, base, .. } = &*self.context;
+        let CycleContext { view, base, room_limit, .. } = &*self.context;
         let tree = view.tree;
         if WideAmount::from(amount) > tree[cell].potential {
             ResourceVerdict::new(FlavorVerdict::TooLarge, 0)
+        } else if room_limit.is_exceeded(cell, amount) {
+            ResourceVerdict::new(FlavorVerdict::Held, 0)
+        } else if room_limit.counts_as_free() {
+            ResourceVerdict::new(FlavorVerdict::Fit, 0)
         } else if WideAmount::from(amount) <= base.available(tree, cell) {
             ResourceVerdict::new(FlavorVerdict::Fit, base.borrowing_height(tree, cell, amount))
         } else if may_preempt_for(self.context, self.nomination.queue, cell, amount) {

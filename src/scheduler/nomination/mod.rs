@@ -18,7 +18,7 @@ use super::{
     view::TreeView,
 };
 use crate::{
-    model::{Admission, Amount, PodSet, PodSetAssignment},
+    model::{Admission, Amount, Backfill, PodSet, PodSetAssignment},
     state::{CellId, FlavorOptions, FlavorResourceId, QuotaNodeId, ResourceVector, Workload},
 };
 
@@ -28,8 +28,7 @@ use crate::{
 pub(super) fn nominate<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_>) -> Box<Nomination<'a>> {
     context.trace.begin_workload(nominee.workload.key());
     let mut best = flavors::assign(context, nominee, 0);
-    let largest_cut: u32 =
-        nominee.workload.submission.pod_sets.iter().map(|pod_set| pod_set.count - pod_set.min_pods()).sum();
+    let largest_cut = largest_cut(nominee.workload);
     if best.can_act() || largest_cut == 0 {
         return best;
     }
@@ -50,6 +49,18 @@ pub(super) fn nominate<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, 
         }
     }
     best
+}
+
+/// Judges a workload with the fewest pods that it accepts.
+pub(super) fn nominate_fewest_pods<'a>(
+    context: &mut CycleContext<'a>,
+    nominee: Nominee<'a, '_>,
+) -> Box<Nomination<'a>> {
+    flavors::assign(context, nominee, largest_cut(nominee.workload))
+}
+
+fn largest_cut(workload: &Workload) -> u32 {
+    workload.submission.pod_sets.iter().map(|pod_set| pod_set.count - pod_set.min_pods()).sum()
 }
 
 /// A pending workload that is to be judged.
@@ -80,6 +91,8 @@ pub(super) struct Nomination<'a> {
     /// The flavor resources in which the workload does not fit as things are (rule F11).
     pub contested: SmallVec<[FlavorResourceId; 4]>,
     pub victims: Vec<Victim<'a>>,
+    /// Why the workload may use room that is held for another, if it would.
+    pub backfill: Option<Box<Backfill>>,
     /// How many pods partial admission leaves out.
     cut: u32,
     assigned: SmallVec<[AssignedAmount; 3]>,
@@ -103,6 +116,7 @@ impl<'a> Nomination<'a> {
             usage: ResourceVector::default(),
             contested: SmallVec::new(),
             victims: Vec::new(),
+            backfill: None,
             cut,
             assigned: SmallVec::new(),
         })

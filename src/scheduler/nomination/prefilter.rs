@@ -96,6 +96,12 @@ impl Prefilter {
     }
 
     fn is_unobtainable(&mut self, context: &mut CycleContext<'_>, request: FlavorRequest) -> bool {
+        if request.need.iter().any(|item| context.room_limit.is_exceeded(item.cell, item.amount)) {
+            return true;
+        }
+        if context.room_limit.counts_as_free() {
+            return false;
+        }
         if self.unobtainable.iter().any(|known| known.rules_out(&request)) {
             return true;
         }

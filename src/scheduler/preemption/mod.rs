@@ -30,7 +30,7 @@ mod search;
 mod targets;
 
 pub(super) use protection::{ProtectionWaiver, least_share_ratio, protected_by_loss_until, victim_work};
-pub(super) use request::{SearchPurpose, Victim, VictimRequest};
+pub(super) use request::{SearchPurpose, Victim, VictimRequest, policy_allows};
 use search::{CostCap, VictimSearch};
 
 use super::{context::CycleContext, trace::TraceStep};

@@ -35,6 +35,19 @@ pub enum TraceStep {
         /// The weighted usage of each LocalQueue.
         usage: BTreeMap<LocalQueueKey, Figure>,
     },
+    /// The first workload in a line has waited for the overtaking limit, so room is held for it (rules T3 and T4).
+    #[serde(rename_all = "camelCase")]
+    RoomHeld {
+        /// The workload for which the room is held.
+        workload: WorkloadKey,
+        /// The ClusterQueue whose other workloads may not take that room.
+        cluster_queue: QueueName,
+        /// The overtaking limit.
+        limit: Millis,
+        /// When the workload could start, if the limits of the workloads in its way tell (rule T5).
+        #[serde(skip_serializing_if = "Option::is_none")]
+        start: Option<Time>,
+    },
     /// An assignment of flavors begins (rule C2). The steps up to `Nominated` belong to it.
     #[serde(rename_all = "camelCase")]
     Assigning {
@@ -180,6 +193,8 @@ keywords!(
         TooLarge,
         /// The request would borrow, and the queue may not preempt in order to borrow.
         MayNotPreempt,
+        /// The room is held for another workload (rule T4).
+        Held,
         /// The request needs victims, and there are none.
         Blocked,
         /// The request fits with victims, of which at least one is in its own queue.

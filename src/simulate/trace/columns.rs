@@ -8,7 +8,7 @@ use super::TraceFormat;
 use crate::model::{Invalid, ResourceName, closest, quoted};
 
 /// The fields of a job other than its resources.
-const FIELDS: [&str; 5] = ["submit", "duration", "queue", "name", "priority"];
+const FIELDS: [&str; 6] = ["submit", "duration", "queue", "name", "priority", "maxRunTime"];
 const MAX_COLUMNS_IN_ERROR: usize = 40;
 
 /// One `--map FIELD=COLUMN`, where the field may also be a resource.
@@ -43,6 +43,7 @@ pub(super) struct ColumnLayout {
     pub queue: Option<usize>,
     pub name: Option<usize>,
     pub priority: Option<usize>,
+    pub max_run_time: Option<usize>,
     /// `sacct`'s job id, which tells job steps from jobs.
     pub job_id: Option<usize>,
     /// The columns that may hold each resource's amount. In each row, the first that has a value counts.
@@ -84,7 +85,8 @@ impl ColumnLayout {
         let job_id = if format == TraceFormat::Sacct { finder.default_columns("name").next() } else { None };
         let name = finder.field("name")?;
         let priority = finder.field("priority")?;
-        Ok(Self { submit, duration, queue, name, priority, job_id, resources })
+        let max_run_time = finder.field("maxRunTime")?;
+        Ok(Self { submit, duration, queue, name, priority, max_run_time, job_id, resources })
     }
 }
 
@@ -215,6 +217,7 @@ fn default_column_names(format: TraceFormat, field: &str) -> &'static [&'static 
         (TraceFormat::Sacct, "queue") => &["Account", "Partition", "User"],
         (TraceFormat::Sacct, "name") => &["JobID", "JobIDRaw"],
         (TraceFormat::Sacct, "priority") => &[],
+        (TraceFormat::Sacct, "maxRunTime") => &["Timelimit"],
         (TraceFormat::Sacct, "cpu") => &["NCPUS", "AllocCPUS", "AllocTRES", "ReqCPUS", "ReqTRES"],
         (TraceFormat::Sacct, _) if field == "memory" || field.ends_with("gpu") => &["AllocTRES", "ReqTRES"],
         (TraceFormat::Swf, "duration") => &["run"],
@@ -222,11 +225,13 @@ fn default_column_names(format: TraceFormat, field: &str) -> &'static [&'static 
         (TraceFormat::Swf, "name") => &["job"],
         (TraceFormat::Swf, "cpu") => &["processors", "requestedProcessors"],
         (TraceFormat::Swf, "memory") => &[],
+        (TraceFormat::Swf, "maxRunTime") => &["requestedTime"],
         (_, "submit") => &["submit"],
         (_, "duration") => &["duration"],
         (_, "queue") => &["queue"],
         (_, "name") => &["name"],
         (_, "priority") => &["priority"],
+        (_, "maxRunTime") => &["maxRunTime"],
         _ => &[],
     }
 }

@@ -78,6 +78,7 @@ struct TraceJob {
     line: u64,
     submit: Time,
     duration: Millis,
+    max_run_time: Option<Millis>,
     queue: QueueName,
     name: Option<String>,
     priority: Option<i32>,

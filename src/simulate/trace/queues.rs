@@ -62,7 +62,12 @@ pub(super) fn script(jobs: &[TraceJob], capacity: &[Capacity], manifests: &[Obje
         let key = unique_workload_key(job, local_queue.namespace(), &mut used_keys);
         let pod_sets = [PodSet::simple(1, job.requests.clone())];
         let plain = Submission::plain(key, nth_uid(index), LocalName::trusted(local_queue.name()), pod_sets.into());
-        let submission = Submission { priority: job.priority, grace_period: Some(Millis::ZERO), ..plain };
+        let submission = Submission {
+            priority: job.priority,
+            max_run_time: job.max_run_time,
+            grace_period: Some(Millis::ZERO),
+            ..plain
+        };
         let simulated = SimulatedJob { submission: Arc::new(submission), run_for: Some(job.duration) };
         match steps.last_mut() {
             Some(step) if step.time == job.submit => step.submit.push(simulated),

@@ -15,6 +15,8 @@ use crate::model::{Amount, Invalid, Millis, Quantity, QueueName, ResourceName, T
 
 /// The queue of the rows that name none.
 const NO_QUEUE: &str = "none";
+/// What Slurm writes in place of a job's own time limit.
+const NO_LIMIT: [&str; 4] = ["UNLIMITED", "INFINITE", "Partition_Limit", "INVALID"];
 /// Leaves room for the suffix that makes a name unique.
 const MAX_NAME_BYTES: usize = 200;
 
@@ -112,7 +114,9 @@ impl<'a> RowReader<'a> {
         let priority = self.priority(record)?;
         let queue = self.queue(record)?;
         let name = columns.name.and_then(|column| to_valid_name(cell(record, column)));
-        Ok(TraceJob { line, submit, duration, queue, name, priority, requests })
+        // A job that overran its limit a little, as Slurm lets it, must still run as long as it did.
+        let max_run_time = self.max_run_time(record)?.map(|limit| limit.max(duration));
+        Ok(TraceJob { line, submit, duration, max_run_time, queue, name, priority, requests })
     }
 
     fn time(&self, record: &StringRecord, column: usize) -> Result<Option<Time>, SkipReason> {
@@ -130,6 +134,15 @@ impl<'a> RowReader<'a> {
                 _ => Ok(None),
             },
         }
+    }
+
+    fn max_run_time(&self, record: &StringRecord) -> Result<Option<Millis>, SkipReason> {
+        let Some(column) = self.table.columns.max_run_time else { return Ok(None) };
+        if NO_LIMIT.iter().any(|word| cell(record, column).eq_ignore_ascii_case(word)) {
+            return Ok(None);
+        }
+        let limit = read_cell(record, column, "a duration", |cell| self.mark.duration(cell))?;
+        Ok(limit.filter(|limit| *limit > Millis::ZERO))
     }
 
     fn requests(&self, record: &StringRecord) -> Result<Vec<(ResourceName, Amount)>, SkipReason> {

@@ -159,6 +159,6 @@ fn daemon_was_away(before: &State, entry: &Entry) -> bool {
         Some((_, Event::DaemonStarted { .. })) => true,
         // Only the end of a minimum run time or of a preemption delay makes an entry that begins with a cycle.
         Some((1.., _)) if !protection_ends_now => true,
-        _ => before.next_sample() < entry.time || before.next_grace_period_end().is_some_and(|end| end < entry.time),
+        _ => before.next_sample() < entry.time || before.next_deadline().is_some_and(|end| end < entry.time),
     }
 }

@@ -148,6 +148,8 @@ impl Behaviour {
             PhaseChange::Preempted(work) => self.last_loss = cost.lost(submission, *work),
             PhaseChange::Released(ReleaseCause::Owner) => self.stops.push(StopTime::After(*elapsed)),
             PhaseChange::Released(_) => self.stops.push(StopTime::GracePeriod),
+            // The log does not show how long the job would have run on.
+            PhaseChange::Finished(Outcome::TimedOut) => {}
             PhaseChange::Finished(outcome) => {
                 let was_withdrawn =
                     *was == Phase::Pending || matches!(outcome, Outcome::Deleted | Outcome::LeaseExpired);

@@ -154,6 +154,13 @@ impl State {
     fn change_workload(&mut self, slot: Slot, event: &Event, position: EventPosition) -> Option<Transition> {
         self.unindex(slot);
         let transition = self.workloads[slot].apply(event, position);
+        if let Event::WorkloadAdmitted { admission, .. } = event {
+            // The limit is fixed now, so that a later change to the queue never cuts a run short (rule T1).
+            let workload = &mut self.workloads[slot];
+            let queue = self.objects.queue(&admission.cluster_queue);
+            let limit = queue.and_then(|queue| queue.run_time_limit(&workload.submission));
+            workload.runs_until = limit.map(|limit| position.time + limit);
+        }
         if self.workloads[slot].tries > 0 {
             self.with_used_tries.insert(slot);
         }

@@ -47,4 +47,5 @@ fn indexes_alike(old: &QueueNode, new: &QueueNode) -> bool {
         && old.orders_by_usage == new.orders_by_usage
         && old.spec.namespace_selector == new.spec.namespace_selector
         && old.spec.workload_defaults == new.spec.workload_defaults
+        && old.spec.workload_limits == new.spec.workload_limits
 }

@@ -4,9 +4,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{flavor_options::FlavorOptions, workload::Preemptor};
+use super::{
+    flavor_options::FlavorOptions,
+    workload::{Preemptor, Workload},
+};
 use crate::{
-    model::Amount,
+    model::{Amount, Millis},
     state::tree::{CellId, QuotaNode},
 };
 
@@ -67,19 +70,27 @@ impl LeastRequest {
 pub struct LeastRequests {
     /// A preemptor that may take every victim that any of the workloads may take.
     pub preemptor: Preemptor,
+    /// The least time within which one of the workloads is sure to give its quota back.
+    pub shortest_stay: Millis,
     /// Each of the workloads asks for at least one of these.
     pub requests: SmallVec<[LeastRequest; 3]>,
 }
 
 impl LeastRequests {
     /// The bound for one workload.
-    pub(in crate::state) fn of(preemptor: Preemptor, options: &FlavorOptions, queue: &QuotaNode) -> Self {
-        Self { preemptor, requests: smallvec![LeastRequest::of(options, queue)] }
+    pub(in crate::state) fn of(workload: &Workload, options: &FlavorOptions, queue: &QuotaNode) -> Self {
+        let stay = queue.queue.as_ref().and_then(|queue| queue.spec.longest_stay(&workload.submission));
+        Self {
+            preemptor: workload.as_preemptor(),
+            shortest_stay: stay.unwrap_or(Millis::MAX),
+            requests: smallvec![LeastRequest::of(options, queue)],
+        }
     }
 
     /// Widens the bound to take in other workloads.
     pub(super) fn include(&mut self, other: &Self) {
         self.preemptor = self.preemptor.strongest(other.preemptor);
+        self.shortest_stay = self.shortest_stay.min(other.shortest_stay);
         for request in &other.requests {
             if self.requests.iter().any(|known| known.is_within(request)) {
                 continue;

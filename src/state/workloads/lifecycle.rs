@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::workload::{CycleId, Workload, WorkloadStatus};
 use crate::model::{
-    Admission, AdmissionRule, Event, Millis, Outcome, Phase, PodCounts, Preempted, ReleaseCause, Seq, Submission, Time,
+    Admission, AdmissionRule, Event, EvictionReason, Millis, Outcome, Phase, PodCounts, Preempted, ReleaseCause, Seq,
+    Submission, Time,
 };
 
 /// Where and when an event stands in the log.
@@ -147,8 +148,9 @@ impl Workload {
                 self.loss += unsaved_work.unsaved_time;
                 PhaseChange::Preempted(unsaved_work)
             }
-            Event::WorkloadEvicted { stop_by, .. } => {
+            Event::WorkloadEvicted { stop_by, reason, .. } => {
                 self.status = self.stopping(at.seq, *stop_by)?;
+                self.is_timed_out = *reason == EvictionReason::TimedOut;
                 PhaseChange::Evicted
             }
             Event::WorkloadReleased { cause, .. } => {
@@ -174,6 +176,7 @@ impl Workload {
         if !matches!(change, PhaseChange::Finished(_) | PhaseChange::Resized { .. }) {
             self.since = at.time;
             self.reported_wait = None;
+            self.runs_until = None;
         }
         Some(Transition {
             seq: at.seq,

@@ -1,7 +1,7 @@
 //! The pending workloads of one ClusterQueue (rules P1 and P3).
 //!
-//! Workloads of the same priority and pod sets form an *equivalence class*: if the first cannot start, neither can the
-//! others. So a cycle judges only the head of each class, and of those only the ones that `line_search` cannot rule out.
+//! Workloads of the same priority and pod sets, and of similar run-time limits, form an *equivalence class*: the others wait
+//! for the first. So a cycle judges only the head of each class, and of those only the ones that `line_search` cannot rule out.
 
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map},
@@ -69,6 +69,7 @@ pub enum Withheld {
 struct EquivalenceClass {
     priority: i32,
     pod_sets: Arc<[PodSet]>,
+    run_time_class: Option<u32>,
     /// Where LocalQueues are ordered by usage, each has classes of its own, because any of them may come to be first.
     local_queue: Option<LocalQueueKey>,
 }
@@ -169,7 +170,7 @@ impl PendingQueue {
         let mut seen = BTreeSet::new();
         heads.retain(|head| {
             let workload = &workloads[head.slot];
-            seen.insert((workload.priority, &workload.submission.pod_sets))
+            seen.insert((workload.priority, &workload.submission.pod_sets, workload.submission.run_time_class()))
         });
         heads
     }
@@ -202,8 +203,11 @@ impl PendingQueue {
             return false;
         }
         let shape = EquivalenceClass { local_queue: None, ..self.class_of(workload) };
-        let mut equals = (self.classes.range(&shape..))
-            .take_while(|(class, _)| class.priority == shape.priority && class.pod_sets == shape.pod_sets);
+        let mut equals = (self.classes.range(&shape..)).take_while(|(class, _)| {
+            class.priority == shape.priority
+                && class.pod_sets == shape.pod_sets
+                && class.run_time_class == shape.run_time_class
+        });
         equals.any(|(class, members)| {
             let usage = class.local_queue.as_ref().and_then(|local_queue| by_usage.positions.get(local_queue));
             let first = usage.zip(members.keys().next());
@@ -288,6 +292,7 @@ impl PendingQueue {
         EquivalenceClass {
             priority: workload.priority,
             pod_sets: workload.submission.pod_sets.clone(),
+            run_time_class: workload.submission.run_time_class(),
             local_queue: self.by_usage.is_some().then(|| workload.submission.local_queue()),
         }
     }

@@ -22,6 +22,8 @@ pub(in crate::state) struct Timers {
     /// Admitted workloads by the end of their minimum run time (rule H7), and waiting ones by the end of their
     /// preemption delay (rule W4).
     protections: WorkloadsByTime,
+    /// Admitted workloads by the end of their run-time limit (rule T2).
+    run_limits: WorkloadsByTime,
     /// For each tree, the time from which its last cycle might go differently, although nothing has happened.
     rechecks: BTreeSet<(Time, TreeId)>,
     recheck_times: BTreeMap<TreeId, Time>,
@@ -42,8 +44,11 @@ impl Timers {
         }
     }
 
-    /// Starts the timer that a workload's status calls for, if any.
+    /// Starts the timers that a workload's status calls for.
     pub fn add(&mut self, slot: Slot, workload: &Workload, policy: &SchedulingPolicy) {
+        if let Some(time) = workload.runs_until {
+            self.run_limits.insert((time, workload.submitted_seq, slot));
+        }
         if let Some((timers, time)) = self.timer_of(workload, policy) {
             timers.insert((time, workload.submitted_seq, slot));
         }
@@ -51,6 +56,9 @@ impl Timers {
 
     /// The reverse of [`Self::add`].
     pub fn remove(&mut self, slot: Slot, workload: &Workload, policy: &SchedulingPolicy) {
+        if let Some(time) = workload.runs_until {
+            self.run_limits.remove(&(time, workload.submitted_seq, slot));
+        }
         if let Some((timers, time)) = self.timer_of(workload, policy) {
             timers.remove(&(time, workload.submitted_seq, slot));
         }
@@ -59,6 +67,11 @@ impl Timers {
     /// The Stopping workloads whose grace period has an end, the earliest first.
     pub fn grace_period_ends(&self) -> impl Iterator<Item = (Time, Slot)> {
         self.grace_periods.iter().map(|(time, _, slot)| (*time, *slot))
+    }
+
+    /// The Admitted workloads that have a run-time limit, by when they reach it.
+    pub fn run_limit_ends(&self) -> impl Iterator<Item = (Time, Slot)> {
+        self.run_limits.iter().map(|(time, _, slot)| (*time, *slot))
     }
 
     /// The first time after `time` at which a minimum run time or a preemption delay ends.

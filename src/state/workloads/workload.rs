@@ -44,6 +44,10 @@ pub struct Workload {
     pub checkpointed_at: Option<Time>,
     /// The sum of the workload's unsaved times at all its preemptions (rule W5).
     pub loss: Millis,
+    /// When the present run reaches its limit, if the workload is Admitted and has one (rule T1).
+    pub runs_until: Option<Time>,
+    /// Whether the workload was evicted at its limit, and so finishes once it has stopped (rule T2).
+    pub is_timed_out: bool,
     /// Where the workload is in its life cycle.
     pub status: WorkloadStatus,
 }
@@ -171,6 +175,8 @@ impl Workload {
             since: now,
             checkpointed_at: None,
             loss: Millis::ZERO,
+            runs_until: None,
+            is_timed_out: false,
             status: WorkloadStatus::Waiting,
         }
     }
@@ -244,7 +250,7 @@ impl Workload {
     }
 
     /// The workload's rank as a victim, if it is Admitted.
-    pub(in crate::state) fn victim_order(&self) -> Option<VictimOrder> {
+    pub(crate) fn victim_order(&self) -> Option<VictimOrder> {
         let WorkloadStatus::Admitted { cycle_id, .. } = self.status else { return None };
         Some(VictimOrder { priority: self.priority, admitted: Reverse(cycle_id), submitted_seq: self.submitted_seq })
     }

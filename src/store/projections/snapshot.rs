@@ -78,6 +78,8 @@ struct StoredWorkload<'a> {
     since: i64,
     checkpointed_at: Option<i64>,
     loss: i64,
+    runs_until: Option<i64>,
+    is_timed_out: bool,
     status: StoredStatus,
 }
 
@@ -257,6 +259,8 @@ impl<'a> StoredWorkload<'a> {
             since: workload.since.0,
             checkpointed_at: workload.checkpointed_at.map(|time| time.0),
             loss: workload.loss.0,
+            runs_until: workload.runs_until.map(|time| time.0),
+            is_timed_out: workload.is_timed_out,
             status,
         }
     }
@@ -299,6 +303,8 @@ impl<'a> StoredWorkload<'a> {
             since: Time(self.since),
             checkpointed_at: self.checkpointed_at.map(Time),
             loss: Millis(self.loss),
+            runs_until: self.runs_until.map(Time),
+            is_timed_out: self.is_timed_out,
             status,
         })
     }

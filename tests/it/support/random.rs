@@ -23,6 +23,23 @@ pub fn scenario(seed: u64, steps: usize) -> Value {
     Random { rng, cohorts, queues, flavors, resources, submitted: 0 }.scenario(steps)
 }
 
+/// Gives most jobs of a scenario a run-time limit, and most queues an overtaking limit.
+pub fn with_time_limits(seed: u64, mut scenario: Value) -> Value {
+    let mut rng = Rng::with_seed(seed);
+    for step in scenario["steps"].as_array_mut().unwrap() {
+        for object in step.get_mut("apply").and_then(Value::as_array_mut).into_iter().flatten() {
+            if object["kind"] == "ClusterQueue" {
+                object["spec"]["overtakingLimit"] = json!(rng.choice([None, Some("0s"), Some("2m"), Some("20m")]));
+                object["spec"]["workloadDefaults"]["maxRunTime"] = json!(rng.choice([None, Some("1h"), Some("3h")]));
+            }
+        }
+        for job in step.get_mut("submit").and_then(Value::as_array_mut).into_iter().flatten() {
+            job["maxRunTime"] = json!((rng.u8(..8) > 0).then(|| format!("{}m", rng.u32(1..15) << rng.u32(..4))));
+        }
+    }
+    scenario
+}
+
 /// Many queues that are alike, in cohorts that are alike, so that shares often tie and most rivals are out of reach.
 pub fn crowd(seed: u64, steps: usize) -> Value {
     let mut rng = Rng::with_seed(seed);

@@ -27,7 +27,7 @@ pub struct SubmitCommand {
     /// A whole submission, in YAML or JSON, in place of the flags
     #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = [
         "workload", "namespace", "queue", "requests", "count", "min_count", "priority", "priority_class", "labels",
-        "node_selector", "owner", "grace_period", "lease", "uid", "inactive", "checkpoint_interval",
+        "node_selector", "owner", "grace_period", "lease", "uid", "inactive", "checkpoint_interval", "max_run_time",
     ])]
     file: Option<PathBuf>,
     /// A LocalQueue of the namespace
@@ -112,6 +112,9 @@ pub struct SubmissionFlags {
     /// A promise that it saves its work at least this often, which makes it cheaper to preempt
     #[arg(long, value_name = "DURATION")]
     checkpoint_interval: Option<String>,
+    /// How long it may run before it is stopped. A short limit lets it use room that is held for others
+    #[arg(long, value_name = "DURATION")]
+    max_run_time: Option<String>,
 }
 
 impl SubmissionFlags {
@@ -126,6 +129,7 @@ impl SubmissionFlags {
             labels: unique_map(self.labels)?,
             owner: self.owner,
             checkpoint_interval: parse_field("checkpointInterval", self.checkpoint_interval.as_deref())?,
+            max_run_time: parse_field("maxRunTime", self.max_run_time.as_deref())?,
             pod_sets: vec![PodSetRequest { node_selector: unique_map(self.node_selector)?, ..pod_set }],
             ..SubmitRequest::default()
         })

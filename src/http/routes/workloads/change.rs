@@ -226,6 +226,7 @@ fn read_finish_request(fields: &mut Fields<'_, '_>) -> FinishRequest {
 fn read_outcome(field: &Field<'_>) -> Option<Outcome> {
     match field.parse()? {
         Outcome::LeaseExpired => field.refuse("only the daemon ends a lease; use Succeeded, Failed or Deleted"),
+        Outcome::TimedOut => field.refuse("only the daemon times a workload out; use Succeeded, Failed or Deleted"),
         outcome => Some(outcome),
     }
 }

@@ -25,6 +25,9 @@ pub struct Configuration {
     /// How the LocalQueues of one ClusterQueue are ordered by their past usage.
     #[serde(skip_serializing_if = "is_default")]
     pub admission_fair_sharing: Option<AdmissionFairSharing>,
+    /// How long the first workload in a queue's line waits before room is held for it (rule T3).
+    #[serde(skip_serializing_if = "is_default")]
+    pub overtaking_limit: Option<Millis>,
     /// Which resources are left out of quota.
     #[serde(skip_serializing_if = "is_default")]
     pub resources: ResourceSettings,

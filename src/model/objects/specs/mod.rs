@@ -18,6 +18,6 @@ pub use pool::{DEFAULT_LEVEL_SHARES, DEFAULT_LEVEL_WEIGHT, LevelTerms, PoolLevel
 pub use preemption::{BorrowWithinCohort, PreemptionPolicy, PreemptionSettings};
 pub use queues::{
     AdmissionMode, AdmissionScope, LocalQueueSpec, PriorityClassSpec, QueueSpec, QueueingStrategy, StopPolicy,
-    WorkloadDefaults,
+    WorkloadDefaults, WorkloadLimits,
 };
 pub use quota::{CohortSpec, FlavorQuotas, ResourceGroup, ResourceQuota, Weighting, quotas};

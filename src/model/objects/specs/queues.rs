@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::model::{
-    CohortName, FlavorFungibility, LabelSelector, Millis, PreemptionSettings, QueueName, ResourceGroup, Weighting,
-    is_default, keywords,
+    CohortName, FlavorFungibility, LabelSelector, Millis, PreemptionSettings, QueueName, ResourceGroup, Submission,
+    Weighting, is_default, keywords,
 };
 
 /// A ClusterQueue: a team's quota, and the policies by which workloads are admitted to it.
@@ -36,9 +36,28 @@ pub struct QueueSpec {
     /// The settings for workloads whose submissions leave them out.
     #[serde(skip_serializing_if = "is_default")]
     pub workload_defaults: WorkloadDefaults,
+    /// The most that the queue's workloads may ask for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub workload_limits: WorkloadLimits,
+    /// How long the first workload in line waits before room is held for it, in place of the Configuration's (rule T3).
+    #[serde(skip_serializing_if = "is_default")]
+    pub overtaking_limit: Option<Millis>,
     /// In the log of a cluster that runs Kueue: whether fairlog takes this queue's decisions in Kueue's place.
     #[serde(skip_serializing_if = "is_default")]
     pub handed_over: bool,
+}
+
+impl QueueSpec {
+    /// How long a run of a workload may last in this queue (rule T1).
+    pub fn run_time_limit(&self, submission: &Submission) -> Option<Millis> {
+        let asked = submission.max_run_time.or(self.workload_defaults.max_run_time);
+        asked.into_iter().chain(self.workload_limits.max_run_time).min()
+    }
+
+    /// The longest that a run of a workload can hold quota in this queue: its limit, and then its grace period.
+    pub fn longest_stay(&self, submission: &Submission) -> Option<Millis> {
+        Some(self.run_time_limit(submission)? + submission.grace_period.unwrap_or_default())
+    }
 }
 
 keywords! {
@@ -92,6 +111,18 @@ pub struct WorkloadDefaults {
     /// The longest time for which a workload runs without saving its work (rule W1).
     #[serde(skip_serializing_if = "is_default")]
     pub checkpoint_interval: Option<Millis>,
+    /// How long each run of a workload may last (rule T1).
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_run_time: Option<Millis>,
+}
+
+/// The most that a ClusterQueue's workloads may ask for. Kueue has no such field.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadLimits {
+    /// The longest run-time limit (rule T1).
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_run_time: Option<Millis>,
 }
 
 /// A LocalQueue, through which the workloads of one namespace reach a ClusterQueue.

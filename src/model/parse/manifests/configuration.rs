@@ -46,14 +46,21 @@ pub(super) fn read_configuration(
     let work_protection = fields.nested("workProtection", read_work_protection);
     let fair_sharing =
         fields.nested("fairSharing", |fields| read_fair_sharing(fields, version, sampling_interval, work_protection));
+    let overtaking_limit = fields.parse("overtakingLimit");
     let resources = fields.nested("resources", |fields| read_resources(fields, version)).unwrap_or_default();
     let feature_gates = fields
         .get("featureGates")
         .map(|gates| gates.map(MAX_ENTRIES, |name: &String, gate| read_feature_gate(name, &gate)))
         .unwrap_or_default();
 
-    let configuration =
-        Configuration { fair_sharing, work_protection, admission_fair_sharing, resources, feature_gates };
+    let configuration = Configuration {
+        fair_sharing,
+        work_protection,
+        admission_fair_sharing,
+        overtaking_limit,
+        resources,
+        feature_gates,
+    };
     // What a patch does to work protection depends on the Configuration that it is applied to.
     if form == ConfigurationForm::Whole {
         advise_on_work_protection(fields, &configuration);

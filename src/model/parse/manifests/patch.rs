@@ -9,8 +9,16 @@ use crate::model::{
 };
 
 /// The top-level keys of a Configuration's manifest that fairlog honours.
-const HONOURED_KEYS: [&str; 7] =
-    ["apiVersion", "kind", "fairSharing", "workProtection", "admissionFairSharing", "resources", "featureGates"];
+const HONOURED_KEYS: [&str; 8] = [
+    "apiVersion",
+    "kind",
+    "fairSharing",
+    "workProtection",
+    "admissionFairSharing",
+    "overtakingLimit",
+    "resources",
+    "featureGates",
+];
 
 /// The settings that a Configuration's manifest names, as a JSON merge patch (RFC 7386). `null` removes a setting.
 #[derive(Debug, Clone, PartialEq)]

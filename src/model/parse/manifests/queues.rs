@@ -9,7 +9,7 @@ use super::{
 use crate::model::{
     AdmissionScope, BorrowWithinCohort, CohortName, CohortSpec, FlavorFungibility, FlavorSearch, FlavorSpec,
     FlavorWeights, LocalQueueSpec, PreemptionPolicy, PreemptionSettings, Quantity, QueueSpec, Taint, Weighting,
-    WorkloadDefaults, not_one_of,
+    WorkloadDefaults, WorkloadLimits, not_one_of,
     parse::{
         Field, Fields,
         labels::{self, Comparisons},
@@ -70,6 +70,7 @@ pub(super) fn read_cluster_queue(fields: &mut Fields<'_, '_>, version: KueueApiV
         fields.not_honoured(&["admissionChecksStrategy", "concurrentAdmissionPolicy"]);
         read_parent(fields, "cohortName", "cohort")
     };
+    let workload_limits = fields.nested("workloadLimits", read_workload_limits).unwrap_or_default();
     Some(QueueSpec {
         cohort_name,
         namespace_selector: fields.nested("namespaceSelector", labels::read_selector),
@@ -82,7 +83,11 @@ pub(super) fn read_cluster_queue(fields: &mut Fields<'_, '_>, version: KueueApiV
             .unwrap_or_default(),
         stop_policy: fields.parse("stopPolicy").unwrap_or_default(),
         admission_scope: fields.nested("admissionScope", read_admission_scope),
-        workload_defaults: fields.nested("workloadDefaults", read_workload_defaults).unwrap_or_default(),
+        workload_defaults: fields
+            .nested("workloadDefaults", |fields| read_workload_defaults(fields, workload_limits))
+            .unwrap_or_default(),
+        workload_limits,
+        overtaking_limit: fields.parse("overtakingLimit"),
         handed_over: fields.get("handedOver").and_then(|field| field.boolean()).unwrap_or_default(),
     })
 }
@@ -126,8 +131,20 @@ fn read_admission_scope(fields: &mut Fields<'_, '_>) -> Option<AdmissionScope> {
     Some(AdmissionScope { admission_mode: fields.required("admissionMode")? })
 }
 
-fn read_workload_defaults(fields: &mut Fields<'_, '_>) -> Option<WorkloadDefaults> {
-    Some(WorkloadDefaults { checkpoint_interval: values::checkpoint_interval(fields) })
+fn read_workload_defaults(fields: &mut Fields<'_, '_>, limits: WorkloadLimits) -> Option<WorkloadDefaults> {
+    let max_run_time = values::max_run_time(fields);
+    if let Some((default, cap)) = max_run_time.zip(limits.max_run_time)
+        && default > cap
+    {
+        fields.whole().error(format_args!(
+            "the default maxRunTime of {default} is above the {cap} of workloadLimits; lower the one or raise the other"
+        ));
+    }
+    Some(WorkloadDefaults { checkpoint_interval: values::checkpoint_interval(fields), max_run_time })
+}
+
+fn read_workload_limits(fields: &mut Fields<'_, '_>) -> Option<WorkloadLimits> {
+    Some(WorkloadLimits { max_run_time: values::max_run_time(fields) })
 }
 
 fn read_preemption(fields: &mut Fields<'_, '_>) -> Option<PreemptionSettings> {

@@ -9,10 +9,13 @@ mod waiting;
 
 pub use waiting::wait_cause;
 
-use super::{AddSentences, events::event};
+use super::{
+    AddSentences,
+    events::{backfilled_room, event},
+};
 use crate::{
     api::{Explanation, Milestones, Overtaken, WorkloadView},
-    model::{Phase, Time},
+    model::{Event, Phase, Time},
     render::words::{self, count},
     state::Withheld,
 };
@@ -36,7 +39,14 @@ fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
     if let (Some(reason), Some(time)) = (&workload.reported_wait, milestones.wait_reported_at) {
         opening.push(format!("At {}, Kueue said why: {}.", time.whole_seconds(), reason.trim_end_matches('.')));
     }
+    opening.extend(workload.runs_until.map(|end| format!("It reaches its run-time limit at {}.", end.whole_seconds())));
     opening.extend(past(workload, milestones));
+    if let Some(Event::WorkloadAdmitted { evidence: Some(evidence), .. }) =
+        milestones.last_admitted.as_ref().map(|admitted| &admitted.event)
+        && let Some(backfill) = &evidence.backfill
+    {
+        opening.push(format!("It started as backfill, in {}.", backfilled_room(backfill)));
+    }
     if let Some(exposure) = &explanation.exposure {
         opening.extend(running::sentences(exposure, workload, explanation.protection));
     }

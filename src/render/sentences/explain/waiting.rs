@@ -78,6 +78,32 @@ fn reason_in_words(waiting: &WaitExplanation, reason: &WaitReason) -> Vec<String
              (rules P3 and L1).",
             listed(behind)
         ),
+        WaitReason::HoldsRoom { limit, start } => format!(
+            "It has waited longer than the overtaking limit of {limit}, so room that comes free is held for it against the \
+             rest of its queue.{}",
+            start
+                .map(|time| format!(
+                    " The run-time limits of those in its way give it room at {}.",
+                    time.whole_seconds()
+                ))
+                .unwrap_or_default()
+        ),
+        WaitReason::MayNotOvertake { limit, start } => format!(
+            "There is room for it, but that room is held for {}, which is ahead of it and has waited longer than the \
+             overtaking limit of {limit}.{}",
+            listed(behind),
+            start
+                .map(|time| {
+                    format!(
+                        " It may use the room if its maxRunTime and its grace period end by {}.",
+                        time.whole_seconds()
+                    )
+                })
+                .unwrap_or_default()
+        ),
+        WaitReason::NotReachedYet => {
+            "There is room for it, and the scheduler has not reached it yet, because it starts others first.".into()
+        }
         WaitReason::Nothing => "Nothing keeps it from starting.".into(),
         WaitReason::TooLargeAtMinCount { min_pods, all } => {
             format!("It cannot start even with {min_pods} of its {all} pods, which is its minCount.")
@@ -130,6 +156,7 @@ fn shortage(shortage: &Shortage) -> Vec<String> {
                 "On {flavor}, it needs {requested} {resource}, and its queue can get at most {potential}."
             )];
         }
+        FlavorVerdict::Held => "That room is held for another workload.".into(),
         FlavorVerdict::MayNotPreempt => {
             "It would be borrowing, and its queue's policy does not let it preempt in order to borrow.".into()
         }

@@ -96,6 +96,7 @@ stored_structs! {
         fair_sharing: Option<FairSharing>,
         work_protection: Option<WorkProtection>,
         admission_fair_sharing: Option<AdmissionFairSharing>,
+        overtaking_limit: Option<String>,
         resources: UnlessDefault<ResourceSettings>,
         feature_gates: BTreeMap<String, bool>
     };
@@ -142,6 +143,8 @@ stored_structs! {
         resource_groups: Vec<ResourceGroup>,
         admission_scope: Option<AdmissionScope>,
         workload_defaults: UnlessDefault<WorkloadDefaults>,
+        workload_limits: UnlessDefault<WorkloadLimits>,
+        overtaking_limit: Option<String>,
         handed_over: UnlessDefault<bool>
     };
     LocalQueueSpec { cluster_queue: String, stop_policy: StopPolicy, fair_sharing: Weighting };
@@ -162,7 +165,8 @@ stored_structs! {
         preference: Option<FlavorPreference>
     };
     AdmissionScope { admission_mode: AdmissionMode };
-    WorkloadDefaults {} optional { checkpoint_interval: Option<String> };
+    WorkloadDefaults {} optional { checkpoint_interval: Option<String>, max_run_time: Option<String> };
+    WorkloadLimits {} optional { max_run_time: Option<String> };
 
     LabelSelector {} optional { match_labels: Labels, match_expressions: Vec<Requirement> };
     Requirement { key: String, operator: SelectorOperator } optional { values: Vec<String> };

@@ -135,7 +135,9 @@ pub struct AdmissionEvidence<'a> {
 }
 
 impl<'a> From<&'a model::AdmissionEvidence> for AdmissionEvidence<'a> {
-    fn from(model::AdmissionEvidence { rule, borrowing_height, ours, rival }: &'a model::AdmissionEvidence) -> Self {
+    fn from(
+        model::AdmissionEvidence { rule, borrowing_height, ours, rival, .. }: &'a model::AdmissionEvidence,
+    ) -> Self {
         let rival = rival.as_ref().map(|rival| (rival.workload.as_str(), (&rival.share).into()));
         Self { rule: (*rule).into(), borrowing_height: *borrowing_height, ours: ours.as_ref().map(Into::into), rival }
     }
@@ -145,6 +147,12 @@ impl From<AdmissionEvidence<'_>> for Box<model::AdmissionEvidence> {
     fn from(AdmissionEvidence { rule, borrowing_height, ours, rival }: AdmissionEvidence<'_>) -> Self {
         let rival = rival
             .map(|(workload, share)| model::RunnerUp { workload: WorkloadKey::trusted(workload), share: share.into() });
-        Self::new(model::AdmissionEvidence { rule: rule.into(), borrowing_height, ours: ours.map(Into::into), rival })
+        Self::new(model::AdmissionEvidence {
+            rule: rule.into(),
+            borrowing_height,
+            ours: ours.map(Into::into),
+            rival,
+            backfill: None,
+        })
     }
 }

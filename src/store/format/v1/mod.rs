@@ -49,11 +49,11 @@ stored_keywords! {
         ConcurrencyPool, PriorityLevelConfiguration
     }
     PoolRule { PL4, PL5, PL6, PL7 }
-    Outcome { Succeeded, Failed, Deleted, LeaseExpired }
+    Outcome { Succeeded, Failed, Deleted, LeaseExpired, TimedOut }
     Role { Viewer, Submitter, Admin }
     UpdateCause { Owner, PriorityClassChanged }
     ReleaseCause { Owner, GracePeriodEnded }
-    EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated, Other }
+    EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated, Other, TimedOut }
     GapCause { FilledIn, Downtime, Disconnected }
     PreemptionReason { InClusterQueue, InCohortReclamation, InCohortReclaimWhileBorrowing, InCohortFairSharing, Other }
     AdmissionRule { Fit, ClaimServed, Preemption, RoomComing }

@@ -118,6 +118,7 @@ impl<'a> Submission<'a> {
             grace_period: self.grace_period.map(Millis),
             lease: self.lease.map(Millis),
             checkpoint_interval: None,
+            max_run_time: None,
             pod_sets,
         }
     }

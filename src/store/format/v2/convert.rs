@@ -1,10 +1,12 @@
 //! Converts between the events of version 2 and the model's.
 
+use std::sync::Arc;
+
 use super::{SubmissionOption, VictimWork, events::Event};
 use crate::{
     model::{
-        self, LevelDemand, LevelName, LocalQueueKey, Millis, ObjectKey, PodSetName, PoolName, QueueName, ResourceName,
-        RulesVersion, Seq, Time, TokenName, UsageIntegral, VictimEvidence, WorkloadKey,
+        self, Backfill, LevelDemand, LevelName, LocalQueueKey, Millis, ObjectKey, PodSetName, PoolName, QueueName,
+        ResourceName, RulesVersion, Seq, Time, TokenName, UsageIntegral, VictimEvidence, WorkloadKey,
     },
     store::format::{
         Undecodable,
@@ -53,12 +55,9 @@ impl<'a> From<&'a model::Event> for Event<'a> {
             &Model::WorkloadUpdated { priority, active, cause, .. } => {
                 Self::Updated { workload, priority, active, cause: cause.into() }
             }
-            Model::WorkloadAdmitted { attempt, admission, evidence, .. } => Self::Admitted {
-                workload,
-                attempt: *attempt,
-                admission: admission.into(),
-                evidence: evidence.as_deref().map(Into::into),
-            },
+            Model::WorkloadAdmitted { attempt, admission, evidence, .. } => {
+                store_admission(workload, *attempt, admission, evidence.as_deref())
+            }
             Model::QuotaClaimed { admission, evidence, .. } => {
                 Self::Claimed { workload, admission: admission.into(), evidence: (&**evidence).into() }
             }
@@ -152,6 +151,14 @@ impl TryFrom<Event<'_>> for model::Event {
                 admission: admission.into(),
                 evidence: evidence.map(Into::into),
             },
+            Event::Backfilled { workload, attempt, admission, evidence, holder, holder_start, ends_by } => {
+                let mut evidence = Box::<model::AdmissionEvidence>::from(evidence);
+                let holder = WorkloadKey::trusted(holder);
+                evidence.backfill =
+                    Some(Backfill { holder, holder_start: Time(holder_start), ends_by: ends_by.map(Time) });
+                let workload = WorkloadKey::trusted(workload);
+                Self::WorkloadAdmitted { workload, attempt, admission: admission.into(), evidence: Some(evidence) }
+            }
             Event::Claimed { workload, admission, evidence } => Self::QuotaClaimed {
                 workload: WorkloadKey::trusted(workload),
                 admission: admission.into(),
@@ -209,6 +216,27 @@ impl TryFrom<Event<'_>> for model::Event {
                     .collect(),
             }),
         })
+    }
+}
+
+fn store_admission<'a>(
+    workload: &'a str,
+    attempt: u32,
+    admission: &'a Arc<model::Admission>,
+    evidence: Option<&'a model::AdmissionEvidence>,
+) -> Event<'a> {
+    let admission = admission.into();
+    match evidence {
+        Some(evidence @ model::AdmissionEvidence { backfill: Some(backfill), .. }) => Event::Backfilled {
+            workload,
+            attempt,
+            admission,
+            evidence: evidence.into(),
+            holder: backfill.holder.as_str(),
+            holder_start: backfill.holder_start.0,
+            ends_by: backfill.ends_by.map(|time| time.0),
+        },
+        _ => Event::Admitted { workload, attempt, admission, evidence: evidence.map(Into::into) },
     }
 }
 

@@ -130,4 +130,14 @@ pub enum Event<'a> {
         workload: &'a str,
         pod_sets: Vec<PodSet<'a>>,
     },
+    /// An admission into room that is held for another workload.
+    Backfilled {
+        workload: &'a str,
+        attempt: u32,
+        admission: Admission<'a>,
+        evidence: AdmissionEvidence<'a>,
+        holder: &'a str,
+        holder_start: i64,
+        ends_by: Option<i64>,
+    },
 }

@@ -31,12 +31,14 @@ stored_keywords! {
 #[serde(rename_all = "camelCase")]
 pub enum SubmissionOption {
     CheckpointInterval(i64),
+    MaxRunTime(i64),
 }
 
 impl SubmissionOption {
     /// The options that a submission sets.
     pub fn all_of(submission: &model::Submission) -> Vec<Self> {
-        submission.checkpoint_interval.map(|interval| Self::CheckpointInterval(interval.0)).into_iter().collect()
+        let checkpoint_interval = submission.checkpoint_interval.map(|interval| Self::CheckpointInterval(interval.0));
+        checkpoint_interval.into_iter().chain(submission.max_run_time.map(|limit| Self::MaxRunTime(limit.0))).collect()
     }
 
     /// Sets stored options on a submission that has only the fields of version 1.
@@ -44,6 +46,7 @@ impl SubmissionOption {
         for option in options {
             match option {
                 Self::CheckpointInterval(interval) => submission.checkpoint_interval = Some(Millis(*interval)),
+                Self::MaxRunTime(limit) => submission.max_run_time = Some(Millis(*limit)),
             }
         }
         Arc::new(submission)
