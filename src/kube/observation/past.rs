@@ -124,6 +124,16 @@ impl ClusterPast {
         recent.map(|(uid, (key, _))| (*uid, key))
     }
 
+    /// The Workloads about which Kueue decided anything.
+    pub fn workloads(&self) -> impl Iterator<Item = Uuid> {
+        self.decisions.keys().copied()
+    }
+
+    /// Drops the decisions about a Workload.
+    pub fn forget(&mut self, uid: Uuid) {
+        self.decisions.remove(&uid);
+    }
+
     /// When the job of a Workload ended, if that is known.
     pub fn end_of(&self, submission: &Submission) -> Option<JobEnd> {
         match submission.labels.get(JOB_UID).and_then(|uid| self.job_ends.get(uid.as_str())) {

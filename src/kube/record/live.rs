@@ -9,6 +9,7 @@ use super::{
     gap,
     past::list_past,
     reader::{ClusterReader, Omissions},
+    watched_until,
 };
 use crate::{
     daemon::{Daemon, WriteError, wall},
@@ -27,6 +28,8 @@ pub(in crate::kube) const MAX_BATCH: usize = 1024;
 const TICK: Duration = Duration::from_secs(1);
 /// An outage that goes on is logged this often, so that reports show it and a crash does not hide it.
 const GAP_INTERVAL: Millis = Millis::MINUTE;
+/// The least time between two notes of how long the cluster has been watched.
+const NOTE_INTERVAL: Millis = Millis(900);
 
 /// Logs what Kueue does on a live cluster. Call `list`, then `catch_up`, then `follow`.
 pub struct Recorder {
@@ -41,6 +44,10 @@ pub struct Recorder {
     omissions: Omissions,
     tracker: ClusterTracker,
     outage: WatchOutage,
+    /// When `facts_of` last had all updates, with no watch broken.
+    watched_until: Time,
+    /// The last such time that is noted in the store's folder.
+    noted_until: Time,
 }
 
 impl Recorder {
@@ -65,12 +72,14 @@ impl Recorder {
             omissions,
             tracker: ClusterTracker::new(supplied),
             outage: WatchOutage::default(),
+            watched_until: Time::default(),
+            noted_until: Time::default(),
         };
         for collection in collections {
             recorder.list_collection(collection, &mut reader).await?;
         }
         recorder.reader = Some(reader);
-        recorder.tracker.fill_from(list_past(&recorder.cluster, &recorder.omissions).await);
+        recorder.tracker.fill_from(list_past(&recorder.cluster, &recorder.omissions, &recorder.listed).await);
         Ok(recorder)
     }
 
@@ -135,7 +144,7 @@ impl Recorder {
         self.tracker.recall_unlogged(review, review.latest().time())?;
         let listed_kinds: Vec<ApiKind> = self.watches.iter().map(|watch| watch.collection.kind).collect();
         let mut facts = self.tracker.observe_list(listed, &listed_kinds);
-        facts.push(gap(review.latest().time(), GapCause::Downtime));
+        facts.push(gap(watched_until::read(review), GapCause::Downtime));
         Ok(facts)
     }
 
@@ -150,6 +159,18 @@ impl Recorder {
             if !facts.is_empty() {
                 write_facts(&daemon, facts).await?;
             }
+            self.note_watched(&daemon);
+        }
+    }
+
+    /// Notes how long the cluster has been watched. All that `facts_of` has returned must have been logged.
+    pub(in crate::kube) fn note_watched(&mut self, daemon: &Daemon) {
+        if self.watched_until - self.noted_until < NOTE_INTERVAL {
+            return;
+        }
+        self.noted_until = self.watched_until;
+        if let Err(error) = block_in_place(|| watched_until::write(daemon.projections().log(), self.watched_until)) {
+            tracing::debug!(%error, "the next gap will begin earlier than it need");
         }
     }
 
@@ -182,6 +203,7 @@ impl Recorder {
         updates: Vec<ClusterUpdate>,
         daemon: &Daemon,
     ) -> Result<Vec<ObservedEvents>> {
+        let (began, may_have_more) = (wall(), updates.len() >= MAX_BATCH);
         let mut facts = Vec::new();
         for (kind, update) in updates {
             match update {
@@ -189,7 +211,7 @@ impl Recorder {
                 WatchUpdate::Deleted(observation) => facts.extend(self.tracker.observe_deletion(observation)),
                 WatchUpdate::Relisted(listed) => {
                     if kind == ApiKind::Workload {
-                        self.tracker.fill_from(list_past(&self.cluster, &self.omissions).await);
+                        self.tracker.fill_from(list_past(&self.cluster, &self.omissions, &listed).await);
                         block_in_place(|| {
                             let review = daemon.review(Cancel::default())?;
                             self.tracker.recall_finished(&review, &listed)?;
@@ -209,6 +231,9 @@ impl Recorder {
         }
         facts.extend(self.outage.due_gap(wall()));
         facts.extend(self.tracker.note_not_modelled(self.omissions.take()));
+        if self.outage.since.is_none() && !may_have_more {
+            self.watched_until = began;
+        }
         daemon.counters.lag_seconds.set(self.outage.since.map_or(0, |since| (wall() - since).seconds() as i64));
         Ok(facts)
     }
@@ -247,7 +272,7 @@ impl WatchOutage {
 }
 
 /// Names the cluster by the uid of its `kube-system` namespace, which is the nearest thing it has to an identity.
-fn cluster_title(observation: &Observation) -> Option<String> {
+pub(in crate::kube) fn cluster_title(observation: &Observation) -> Option<String> {
     let observed = observation.as_object()?;
     let key = &observed.object.key;
     if key.kind != Kind::Namespace || &*key.name != "kube-system" {

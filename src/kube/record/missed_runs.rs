@@ -42,10 +42,25 @@ pub(super) fn before_status<'a>(decisions: &'a [PastDecision], observed: &KueueW
     let end = match observed.reservation.as_ref().map(|reservation| reservation.time) {
         Some(Some(began)) => reservation_at(decisions, began)
             .unwrap_or_else(|| decisions.partition_point(|decision| decision.time < began)),
+        None if observed.finished.is_none() => last_ended_run(decisions, observed).map_or(0, |index| index + 1),
         // The status has lost when the last run began, so the Event's time is the better one.
         Some(None) | None => last_reservation_by(observed.latest_time()).map_or(0, |index| index + 1),
     };
     &decisions[..end]
+}
+
+/// The index of the last reservation that a waiting Workload's status shows to be over.
+///
+/// Events are listed after Workloads, so they may tell of a run that began after this status.
+fn last_ended_run(decisions: &[PastDecision], observed: &KueueWorkload) -> Option<usize> {
+    let latest = observed.latest_time();
+    // Within the status's last second, only an eviction of that same second can have ended a run.
+    let was_just_evicted = observed.current_eviction().is_some_and(|eviction| eviction.time == latest);
+    let is_that_eviction = |decision: &PastDecision| !decision.is_reservation() && decision.time >= latest;
+    let is_over =
+        |decision: &PastDecision| decision.time < latest || was_just_evicted && decision.time.whole_seconds() == latest;
+    let end = decisions.iter().position(is_that_eviction).unwrap_or(decisions.len());
+    decisions[..end].iter().rposition(|decision| decision.is_reservation() && is_over(decision))
 }
 
 /// The index of the Event that reports a reservation whose condition has this time.

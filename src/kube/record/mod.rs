@@ -12,12 +12,13 @@ mod owners;
 mod past;
 mod reader;
 mod saved_objects;
+mod watched_until;
 mod workload_tracker;
 
 pub(super) use cluster_tracker::ClusterTracker;
 pub use files::FileRecorder;
 pub use live::Recorder;
-pub(super) use live::{ClusterUpdate, MAX_BATCH, write_facts};
+pub(super) use live::{ClusterUpdate, MAX_BATCH, cluster_title, write_facts};
 
 use crate::{
     engine::ObservedEvents,

@@ -39,7 +39,7 @@ impl AddSentences for DecisionView {
 
 impl AddSentences for RecordGap {
     fn add_sentences(&mut self) {
-        self.summary = gap(self.from, &self.to.whole_seconds().to_string(), self.cause);
+        self.summary = gap(&gap_period(self.from, self.to), self.cause);
     }
 }
 
@@ -48,7 +48,7 @@ pub fn event(event: &Event) -> String {
     match event {
         Event::LogStarted { mode: LogMode::Scheduling } => "The log began".into(),
         Event::LogStarted { mode: LogMode::Observing } => "The record of Kueue began".into(),
-        Event::GapRecorded { since, cause } => gap(*since, "here", *cause),
+        Event::GapRecorded { since, cause } => gap(&format!("from {} to here", since.whole_seconds()), *cause),
         Event::TokenCreated { name, role } => format!("The token {name} was created, with the role {role}"),
         Event::SchedulingPaused { interrupted, skipped } => {
             let trees: Vec<_> = interrupted.iter().chain(skipped).collect();
@@ -178,13 +178,20 @@ fn ending(outcome: Outcome) -> &'static str {
     }
 }
 
-fn gap(since: Time, until: &str, cause: GapCause) -> String {
+fn gap_period(from: Time, to: Time) -> String {
+    match (from.whole_seconds(), to.whole_seconds()) {
+        (from, to) if from == to => format!("for less than a second at {from}"),
+        (from, to) => format!("from {from} to {to}"),
+    }
+}
+
+fn gap(period: &str, cause: GapCause) -> String {
     let why = match cause {
         GapCause::FilledIn => "it was filled in from what the cluster still knew",
         GapCause::Downtime => "the recorder was not running",
         GapCause::Disconnected => "the recorder had lost its watch",
     };
-    format!("The record may be incomplete from {} to {until}: {why}", since.whole_seconds())
+    format!("The record may be incomplete {period}: {why}")
 }
 
 /// Why a victim could be taken.

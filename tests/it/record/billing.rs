@@ -202,6 +202,35 @@ fn event(key: &str, n: u32, time: &str, reason: &str, message: &str) -> Value {
 }
 
 #[test]
+fn an_event_that_is_newer_than_a_workloads_status_invents_no_eviction() {
+    let reservation = "Quota reserved in ClusterQueue a, wait time since queued was 0s";
+    let later = |mut event: Value| {
+        event["eventTime"] = at(60).replace('Z', ".750000Z").into();
+        event
+    };
+    let eviction = preempted(&uid(1), &at(60));
+    let items = vec![
+        saved("a/new", 1, 1, 60, json!({})),
+        event("a/new", 1, &at(60), "QuotaReserved", reservation),
+        saved("a/again", 1, 2, 0, released(&at(60), &eviction)),
+        event("a/again", 2, &at(0), "QuotaReserved", reservation),
+        event("a/again", 2, &at(60), "Preempted", eviction[0]["message"].as_str().unwrap()),
+        later(event("a/again", 2, &at(60), "QuotaReserved", reservation)),
+    ];
+    let sandbox = Sandbox::new();
+    let daemon = import(&sandbox, &json!({"kind": "List", "items": ([two_teams(), items].concat())}).to_string());
+    assert_eq!(story(&daemon).join(","), "again Submitted,again Admitted,new Submitted,again Preempted,again Released");
+}
+
+#[test]
+fn a_gap_within_one_second_is_not_worded_as_empty() {
+    let items = [two_teams(), vec![saved("a/new", 1, 1, 60, json!({}))]].concat();
+    let sandbox = Sandbox::new();
+    let daemon = import(&sandbox, &json!({"kind": "List", "items": items}).to_string());
+    says(&daemon.get("/v1/usage")["gaps"].to_string(), &[&format!("for less than a second at {}", at(60))]);
+}
+
+#[test]
 fn events_give_the_runs_that_a_workloads_conditions_have_lost() {
     let message = preempted(&uid(2), "")[0]["message"].as_str().unwrap().to_owned();
     let last = [condition("Evicted", false, &at(4 * HOUR), "QuotaReserved", &format!("Previously: {message}"))];

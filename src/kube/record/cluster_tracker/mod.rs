@@ -294,7 +294,11 @@ impl ClusterTracker {
         };
         let replaced_uid = self.uid_by_key.insert(submission.key.clone(), submission.uid);
         let replaced = replaced_uid.and_then(|uid| self.workloads.remove(&uid));
-        self.workloads.insert(submission.uid, WorkloadTracker::submitted(submission.clone(), time));
+        let mut tracker = WorkloadTracker::submitted(submission.clone(), time);
+        if let Some(earlier) = replaced.as_ref().filter(|replaced| replaced.submission.uid == submission.uid) {
+            tracker.continue_from(earlier);
+        }
+        self.workloads.insert(submission.uid, tracker);
         let Some(mut replaced) = replaced else { return Vec::new() };
         replaced.finish(time, Outcome::Deleted, Some(why_replaced));
         replaced.take_facts()

@@ -99,7 +99,7 @@ impl WorkloadTracker {
             active: workload.active,
             attempt: workload.attempt,
             last_run,
-            last_change: events.iter().skip(1).filter_map(|logged| logged.entry().source_time).max(),
+            last_change: events.iter().filter_map(time_of_change).max(),
             new_facts: Vec::new(),
         }
     }
@@ -119,6 +119,11 @@ impl WorkloadTracker {
             last_change: None,
             new_facts: Vec::new(),
         }
+    }
+
+    /// Notes that this Workload was submitted before with another request. Its conditions from then are no news.
+    pub fn continue_from(&mut self, earlier: &Self) {
+        self.last_change = earlier.last_change;
     }
 
     /// Gives the newest fact a message.
@@ -336,6 +341,26 @@ impl WorkloadTracker {
     fn add_fact(&mut self, time: Option<Time>, message: Option<Arc<str>>, event: Event) {
         self.last_change = self.last_change.max(time);
         self.new_facts.push(fact_from_kueue(time, message, event));
+    }
+}
+
+/// The time up to which an event shows that the log has a Workload's conditions.
+///
+/// fairlog's own decisions have no time of Kueue's. They count at the log's time, or else the conditions that fairlog wrote
+/// for them would be taken for Kueue's decisions once the tree is handed back.
+fn time_of_change(logged: &LoggedEvent) -> Option<Time> {
+    match (logged.event(), logged.entry().source_time) {
+        (Event::WorkloadSubmitted { .. }, Some(_)) => None,
+        // A submission without a time of Kueue's is not the Workload's first.
+        (
+            Event::WorkloadSubmitted { .. }
+            | Event::WorkloadAdmitted { .. }
+            | Event::WorkloadPreempted(_)
+            | Event::WorkloadEvicted { .. }
+            | Event::WorkloadReleased { .. },
+            None,
+        ) => Some(logged.time().whole_seconds()),
+        (_, source_time) => source_time,
     }
 }
 
