@@ -12,7 +12,7 @@ mod schedule;
 
 pub use client::Cluster;
 pub use record::{FileRecorder, Recorder};
-pub use schedule::{ClusterSettings, Controller, Direction, HandOver, QueuePatch};
+pub use schedule::{ClusterSettings, Controller, DaemonLog, Direction, HandOver, PlayedUnder, QueuePatch};
 
 use crate::{daemon::WriteError, model::WorkloadKey, review::ReviewError, store::StoreError};
 

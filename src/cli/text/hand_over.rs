@@ -4,10 +4,11 @@ use anyhow::Result;
 
 use super::layout::one_line;
 use crate::{
-    kube::{Direction, HandOver, QueuePatch},
+    kube::{Direction, HandOver, PlayedUnder, QueuePatch},
+    model::Event,
     render::{
         sentences,
-        words::{count, some_of},
+        words::{count, some_of, usage},
     },
 };
 
@@ -40,10 +41,11 @@ fn consequences(plan: &HandOver, direction: Direction) -> Vec<String> {
         lines.push(format!("The tree is already {new_scheduler}'s, so there is nothing to patch."));
     }
     if direction == Direction::ToFairlog {
+        lines.push(played_under(&plan.played_under));
         if plan.decisions.is_empty() {
             lines.push("fairlog would admit and preempt nothing at once.".into());
         }
-        lines.extend(listed("fairlog would at once do this:", plan.decisions.iter().map(sentences::event)));
+        lines.extend(listed("fairlog would at once do this:", plan.decisions.iter().map(decision)));
         let withheld = plan.withheld.iter().map(|(workload, reason)| format!("{workload}, because {reason}"));
         lines.extend(listed("fairlog would not admit these:", withheld));
         lines.push("This knows only the history that the cluster's Workloads show. A daemon also has its log.".into());
@@ -61,6 +63,33 @@ fn consequences(plan: &HandOver, direction: Direction) -> Vec<String> {
         );
     }
     lines
+}
+
+fn played_under(played_under: &PlayedUnder) -> String {
+    let which = match played_under {
+        PlayedUnder::File => "the Configuration that was given with -f".into(),
+        PlayedUnder::Daemons(address) => format!("the own Configuration of the daemon at {address}, and not Kueue's"),
+        PlayedUnder::KueuesLikeDaemon(address) => {
+            format!("Kueue's Configuration, which the daemon at {address} follows")
+        }
+        PlayedUnder::KueuesWithoutDaemon(cause) => {
+            format!("Kueue's Configuration. If your daemon has its own, give --server or -f ({cause})")
+        }
+    };
+    format!("This preview uses {which}.")
+}
+
+/// A decision that has not been taken yet, in words that can follow "fairlog would".
+fn decision(event: &Event) -> String {
+    match event {
+        Event::WorkloadAdmitted { workload, admission, .. } => {
+            format!("admit {workload} with {} in {}", usage(admission.usage()), admission.cluster_queue)
+        }
+        Event::WorkloadPreempted(preempted) => {
+            format!("preempt {} to make room for {} ({})", preempted.workload, preempted.by, preempted.reason)
+        }
+        other => sentences::event(other),
+    }
 }
 
 /// A heading with its items, or nothing if there are none.

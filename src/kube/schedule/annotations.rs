@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use crate::{
     kube::observation::Observation,
     model::{
-        Kind,
-        parse::{DocumentNode, Problem},
+        Invalid, Kind, Millis,
+        parse::{DocumentNode, Field, Manifests, ProblemReport},
+        quoted,
     },
 };
 
@@ -34,10 +35,8 @@ pub(super) fn is_set(object: &Value, name: &str) -> bool {
 pub(super) fn read(kind: Kind, observation: &Observation, raw: &Value) -> (Observation, Vec<String>) {
     let mut amended = observation.clone();
     let mut warnings = Vec::new();
-    let annotations = raw["metadata"]["annotations"].as_object().into_iter().flatten();
-    for (name, text) in annotations.filter(|(name, _)| name.starts_with(PREFIX)) {
-        let text = text.as_str().unwrap_or_default().trim();
-        let outcome = match (kind, name.as_str()) {
+    for (name, text) in fairlogs(raw) {
+        let outcome = match (kind, name) {
             (Kind::ClusterQueue, SCHEDULE | HOLD) if ["true", "false"].contains(&&*text.to_lowercase()) => continue,
             (Kind::ClusterQueue, SCHEDULE | HOLD) => Err("it must be true or false".into()),
             (Kind::ClusterQueue, CHECKPOINT_INTERVAL) => {
@@ -53,10 +52,45 @@ pub(super) fn read(kind: Kind, observation: &Observation, raw: &Value) -> (Obser
         };
         match outcome {
             Ok(with_setting) => amended = with_setting,
-            Err(cause) => warnings.push(format!("The annotation {name} is ignored: {cause}.")),
+            Err(cause) => warnings.push(ignored(name, text, &cause)),
         }
     }
     (amended, warnings)
+}
+
+/// The checkpoint interval that a Workload's annotations give, and a sentence about each annotation that is ignored.
+///
+/// It is the longest that the pod templates promise, since the workload has saved only what all its pods have.
+pub(super) fn read_workload(raw: &Value) -> (Option<Millis>, Vec<String>) {
+    let templates = raw["spec"]["podSets"].as_array().into_iter().flatten().map(|pod_set| &pod_set["template"]);
+    let mut longest = None;
+    let mut warnings = Vec::new();
+    for (name, text) in templates.chain([raw]).flat_map(fairlogs) {
+        let interval = match (name, text.parse::<Millis>()) {
+            (CHECKPOINT_INTERVAL, Ok(interval)) if interval > Millis::ZERO => Ok(interval),
+            (CHECKPOINT_INTERVAL, Ok(_)) => Err("it must be longer than 0s".into()),
+            (CHECKPOINT_INTERVAL, Err(Invalid(cause))) => Err(cause),
+            _ => Err(format!("the only setting of a job is {CHECKPOINT_INTERVAL}")),
+        };
+        match interval {
+            Ok(interval) => longest = longest.max(Some(interval)),
+            Err(cause) => warnings.push(ignored(name, text, &cause)),
+        }
+    }
+    warnings.dedup();
+    (longest, warnings)
+}
+
+/// The names and the values of an object's annotations that are meant for fairlog.
+fn fairlogs(object: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    annotations
+        .filter(|(name, _)| name.starts_with(PREFIX))
+        .map(|(name, text)| (name.as_str(), text.as_str().unwrap_or_default().trim()))
+}
+
+fn ignored(name: &str, text: &str, cause: &str) -> String {
+    format!("The annotation {name}={} is ignored: {cause}.", quoted(text))
 }
 
 /// Reads an object again with one more field in its spec, so that the value is checked as in any manifest.
@@ -66,11 +100,22 @@ fn with_field(observation: &Observation, raw: &Value, field: &str, value: Value)
         manifest["spec"] = json!({});
     }
     manifest["spec"][field] = value;
-    let first_message = |problems: Vec<Problem>| problems.first().map(ToString::to_string).unwrap_or_default();
-    match Observation::read(&DocumentNode::from(&manifest)).map_err(first_message)? {
-        Some(read) if read.not_modelled == observation.not_modelled => {
+    let node = DocumentNode::from(&manifest);
+    match Observation::read(&node) {
+        Ok(Some(read)) if read.not_modelled == observation.not_modelled => {
             Ok(Observation { raw: observation.raw.clone(), ..read })
         }
-        _ => Err("its value is not valid".into()),
+        _ => Err(problem_of(&node, field).unwrap_or_else(|| "its value is not valid".into())),
     }
+}
+
+/// What is wrong with a field of a manifest's spec. An observation keeps only the names of such fields.
+fn problem_of(manifest: &DocumentNode, field: &str) -> Option<String> {
+    let report = ProblemReport::default();
+    Manifests::default().read(Field::root(manifest, &report));
+    let path = format!("spec.{field}");
+    let mut problems = report.take_problems().into_iter();
+    problems
+        .find(|problem| problem.field.as_ref().is_some_and(|at| at.starts_with(&path)))
+        .map(|problem| problem.message)
 }

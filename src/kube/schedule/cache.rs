@@ -39,6 +39,8 @@ pub(super) struct CachedWorkload {
     /// The attempt in the log that the cluster is known to have admitted.
     pub written_attempt: Option<u32>,
     pub write: WriteState,
+    /// The warnings about its annotations that have been posted.
+    pub warnings: Vec<String>,
 }
 
 /// Where the last write of a Workload's status stands. No step is taken on a copy that may lack that write.
@@ -126,7 +128,8 @@ impl ClusterCache {
             is_deleted,
             was_listed: known.as_ref().is_some_and(|known| known.was_listed),
             written_attempt: known.as_ref().and_then(|known| known.written_attempt),
-            write: known.map(|known| known.write).unwrap_or_default(),
+            write: known.as_ref().map(|known| known.write).unwrap_or_default(),
+            warnings: known.map(|known| known.warnings).unwrap_or_default(),
         };
         let is_scheduled = self.scheduled.contains(&uid);
         // The recorder logs the submission of every Workload.

@@ -19,6 +19,7 @@ use tokio::{
 use uuid::Uuid;
 
 use super::{
+    annotations,
     cache::{ClusterCache, WriteState},
     configuration,
     events::{EventPoster, Notice},
@@ -125,6 +126,7 @@ impl Controller {
             .filter(|workload| !state.is_decided_by_kueue(workload))
             .map(|workload| workload.submission.uid)
             .collect();
+        self.cache.objects.recall_hand_overs(state.objects());
         self.cache.amend_listed(self.recorder.listed_mut());
         for uid in self.cache.scheduled.clone() {
             // The recorder dates an end by the cluster's own time, so that no run is billed for fairlog's downtime.
@@ -231,7 +233,11 @@ impl Controller {
     async fn run_pass(&mut self, daemon: &Daemon, mut updates: Vec<ClusterUpdate>, has_lease: bool) -> Result<()> {
         self.must_check_configuration |= self.cache.amend_updates(&mut updates);
         for notice in self.cache.objects.notices.drain(..) {
-            tracing::warn!("{}: {}", notice.subject(), notice.message);
+            if notice.is_warning {
+                tracing::warn!("{}: {}", notice.subject(), notice.message);
+            } else {
+                tracing::info!("{}: {}", notice.subject(), notice.message);
+            }
             self.events.post([notice]);
         }
         let facts = self.recorder.facts_of(updates, daemon).await?;
@@ -245,6 +251,7 @@ impl Controller {
             }
         }
         if self.is_scheduling {
+            self.recorder.note_watched(daemon);
             block_in_place(|| self.explain_waits(daemon))?;
         }
         Ok(())
@@ -293,6 +300,12 @@ impl Controller {
                 }
                 None => {}
             }
+            if !self.cache.scheduled.contains(&uid) {
+                match logged.filter(|logged| self.cache.objects.why_stranded(&logged.submission).is_some()) {
+                    Some(stranded) if stranded.phase() == Phase::Pending => self.waits.note(stranded),
+                    _ => self.waits.forget(uid),
+                }
+            }
         }
         Ok(facts)
     }
@@ -313,7 +326,11 @@ impl Controller {
 
     fn take_step(&mut self, review: &Review<'_>, logged: &Workload) -> review::Result<Vec<ObservedEvents>> {
         let uid = logged.submission.uid;
-        self.cache.scheduled.insert(uid);
+        if self.cache.scheduled.insert(uid) {
+            // What was said of its wait before the hand-over no longer holds.
+            self.waits.forget(uid);
+        }
+        self.warn_of_annotations(uid);
         self.recorder.tracker_mut().leave_workload(uid);
         let Some(step) = self.cache.next_step(review.latest(), logged) else { return Ok(Vec::new()) };
         match step.phase {
@@ -326,6 +343,16 @@ impl Controller {
             self.begin_write(review, logged, change)?;
         }
         Ok(step.facts)
+    }
+
+    fn warn_of_annotations(&mut self, uid: Uuid) {
+        let Some(cached) = self.cache.workloads.get_mut(&uid) else { return };
+        let (_, warnings) = annotations::read_workload(&cached.raw);
+        for warning in warnings.iter().filter(|warning| !cached.warnings.contains(warning)) {
+            self.events
+                .post(Notice::warning(&cached.raw, "InvalidAnnotation", warning.clone()).with_owners(&cached.raw));
+        }
+        cached.warnings = warnings;
     }
 
     fn begin_write(&mut self, review: &Review<'_>, logged: &Workload, change: StatusChange) -> review::Result<()> {
@@ -387,7 +414,13 @@ impl Controller {
             if let Some(workload) = state.workload_by_uid(uid).filter(|workload| workload.phase() == Phase::Pending)
                 && let Some(cached) = self.cache.workloads.get(&uid)
             {
-                self.events.post(waits::notices(state, review.now, workload, &cached.raw));
+                if !state.is_decided_by_kueue(workload) {
+                    self.events.post(waits::notices(state, review.now, workload, &cached.raw));
+                } else if let Some(why) = self.cache.objects.why_stranded(&workload.submission) {
+                    self.events.post(waits::stranded_notices(why, &cached.raw));
+                }
+            } else {
+                self.waits.forget(uid);
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use tokio::{sync::mpsc, time::timeout};
 use crate::{
     daemon::wall,
     kube::client::{Cluster, Collection},
-    model::Millis,
+    model::{Millis, Time},
 };
 
 /// A longer message is cut, with an ellipsis.
@@ -27,9 +27,11 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) struct Notice {
     /// An `ObjectReference`.
     object: Value,
-    is_warning: bool,
+    pub is_warning: bool,
     reason: &'static str,
     pub message: String,
+    /// When the change happened that this notice reports, if it reports one.
+    changed_at: Option<Time>,
 }
 
 impl Notice {
@@ -43,12 +45,18 @@ impl Notice {
             "name": metadata["name"],
             "uid": metadata["uid"],
         });
-        Self { object, is_warning: false, reason, message }
+        Self { object, is_warning: false, reason, message, changed_at: None }
     }
 
     /// Like [`Self::normal`], for something that is amiss.
     pub fn warning(object: &Value, reason: &'static str, message: String) -> Self {
         Self { is_warning: true, ..Self::normal(object, reason, message) }
+    }
+
+    /// This notice as the report of a change. It is posted even if the same was said a moment ago, so that an object's
+    /// newest Event is true.
+    pub fn of_change_at(self, time: Time) -> Self {
+        Self { changed_at: Some(time), ..self }
     }
 
     /// This notice about a Workload, and the same about the job that owns it.
@@ -76,6 +84,8 @@ impl Notice {
     fn event(&self) -> Value {
         let now = wall();
         let identity = format!("{}{}{}", self.object["uid"], self.message, now.0 / REPEAT_INTERVAL.0);
+        // Events of the same second are shown in the order of their names.
+        let change = self.changed_at.map(|time| format!("{}.", time.0)).unwrap_or_default();
         let message = match self.message.char_indices().nth(MAX_MESSAGE_CHARS) {
             Some((end, _)) => format!("{}...", &self.message[..end]),
             None => self.message.clone(),
@@ -83,7 +93,7 @@ impl Notice {
         json!({
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": format!("fairlog.{:.32}", blake3::hash(identity.as_bytes()).to_hex().as_str())},
+            "metadata": {"name": format!("fairlog.{change}{:.32}", blake3::hash(identity.as_bytes()).to_hex().as_str())},
             "involvedObject": self.object,
             "type": if self.is_warning { "Warning" } else { "Normal" },
             "reason": self.reason,

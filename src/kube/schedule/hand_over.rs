@@ -18,7 +18,7 @@ use crate::{
         KubeError, Result,
         client::WatchUpdate,
         observation::Observation,
-        record::{ClusterTracker, Recorder},
+        record::{ClusterTracker, Recorder, cluster_title},
     },
     model::{Event, LogMode, Object, Phase, QueueName, QuotaNodeKey, WorkloadKey},
     render::words::some_of,
@@ -43,6 +43,30 @@ pub struct QueuePatch {
     pub patch: Value,
 }
 
+/// What a running daemon says of its log.
+#[derive(Debug)]
+pub struct DaemonLog {
+    /// The daemon's address.
+    pub address: String,
+    /// The message of the log's first entry, which names its cluster.
+    pub title: Option<Arc<str>>,
+    /// The Configuration in force.
+    pub configuration: Option<Object>,
+}
+
+/// Under which Configuration a hand-over was played.
+#[derive(Debug)]
+pub enum PlayedUnder {
+    /// The one that was given with `-f`.
+    File,
+    /// The own one of the daemon at this address.
+    Daemons(String),
+    /// Kueue's, which the daemon at this address follows.
+    KueuesLikeDaemon(String),
+    /// Kueue's, because no daemon of this cluster could be asked, for this reason.
+    KueuesWithoutDaemon(String),
+}
+
 /// What handing one tree over, or taking it back, would mean.
 #[derive(Debug)]
 pub struct HandOver {
@@ -56,6 +80,8 @@ pub struct HandOver {
     pub running: usize,
     /// How many of the tree's Workloads wait.
     pub waiting: usize,
+    /// The Configuration on which the decisions rest.
+    pub played_under: PlayedUnder,
     /// The admissions and preemptions with which fairlog would begin.
     pub decisions: Vec<Event>,
     /// The waiting Workloads that fairlog would not admit, each with the reason.
@@ -66,7 +92,14 @@ pub struct HandOver {
 
 impl HandOver {
     /// Lists the cluster, and plays the change for the tree that has a ClusterQueue or a Cohort of this name.
-    pub async fn plan(settings: ClusterSettings, name: &str, direction: Direction) -> Result<Self> {
+    ///
+    /// Without a Configuration in `settings`, that of `daemon` counts. Its error says why no daemon could be asked.
+    pub async fn plan(
+        settings: ClusterSettings,
+        name: &str,
+        direction: Direction,
+        daemon: std::result::Result<DaemonLog, String>,
+    ) -> Result<Self> {
         let ClusterSettings { cluster, config_map, configuration } = settings;
         let mut recorder = Recorder::list_all(cluster.clone(), (config_map.namespace(), config_map.name())).await?;
         let mut listed = std::mem::take(recorder.listed_mut());
@@ -86,13 +119,19 @@ impl HandOver {
         listed.iter_mut().for_each(|observation| apply_patches(observation, &patches));
 
         cache.amend_listed(&mut listed);
-        let warnings = cache.objects.notices.iter().map(|notice| format!("{}: {}", notice.subject(), notice.message));
+        let (configuration, played_under) = match configuration {
+            Some(given) => (Some(given), PlayedUnder::File),
+            None => daemons_configuration(daemon, &listed, objects.configuration()),
+        };
+        let warnings = cache.objects.notices.iter().filter(|notice| notice.is_warning);
+        let warnings = warnings.map(|notice| format!("{}: {}", notice.subject(), notice.message));
         let mut plan = Self {
             root,
             queues,
             patches,
             running: 0,
             waiting: 0,
+            played_under,
             decisions: Vec::new(),
             withheld: Vec::new(),
             warnings: warnings.collect(),
@@ -139,6 +178,27 @@ impl HandOver {
             .workloads()
             .iter()
             .filter(move |workload| state.cluster_queue(workload).is_some_and(|queue| queues.contains(queue)))
+    }
+}
+
+/// The Configuration that a daemon of the listed cluster has in place of Kueue's, if it has one.
+fn daemons_configuration(
+    daemon: std::result::Result<DaemonLog, String>,
+    listed: &[Observation],
+    kueues: Option<&Object>,
+) -> (Option<Object>, PlayedUnder) {
+    match daemon {
+        Err(cause) => (None, PlayedUnder::KueuesWithoutDaemon(cause)),
+        Ok(DaemonLog { address, title, .. })
+            if title.as_deref() != listed.iter().find_map(cluster_title).as_deref() =>
+        {
+            let cause = format!("the daemon at {address} does not record this cluster");
+            (None, PlayedUnder::KueuesWithoutDaemon(cause))
+        }
+        Ok(DaemonLog { address, configuration: Some(own), .. }) if Some(&own) != kueues => {
+            (Some(own), PlayedUnder::Daemons(address))
+        }
+        Ok(DaemonLog { address, .. }) => (None, PlayedUnder::KueuesLikeDaemon(address)),
     }
 }
 

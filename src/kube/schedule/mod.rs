@@ -30,4 +30,4 @@ mod status;
 mod waits;
 
 pub use controller::{ClusterSettings, Controller};
-pub use hand_over::{Direction, HandOver, QueuePatch};
+pub use hand_over::{DaemonLog, Direction, HandOver, PlayedUnder, QueuePatch};

@@ -15,6 +15,7 @@ use super::{
     events::Notice,
 };
 use crate::{
+    daemon::wall,
     kube::{
         client::{ApiKind, WatchUpdate},
         observation::{CONFIGURATION_KEY, Observation, ObservedResource},
@@ -48,6 +49,8 @@ pub(super) struct ClusterObjects {
     /// The same, as they are before any hand-over.
     objects: Objects,
     handed_over: BTreeSet<QueueName>,
+    /// For each ClusterQueue of a tree that is only partly handed over, a sentence that says so.
+    partly_handed_over: BTreeMap<QueueName, String>,
     /// For each ClusterQueue that is handed over and admits nothing, why that is.
     refusals: BTreeMap<QueueName, String>,
     /// The resources that Kueue's Configuration turns into others before it counts them.
@@ -56,11 +59,21 @@ pub(super) struct ClusterObjects {
     annotation_warnings: BTreeMap<ObjectKey, Vec<String>>,
     tree_warnings: BTreeMap<ObjectKey, String>,
     has_changed: bool,
-    /// The warnings that are new since they were last taken.
+    /// The notices that are new since they were last taken.
     pub notices: Vec<Notice>,
 }
 
 impl ClusterObjects {
+    /// Takes from a log which queues were handed over, so that only a change since then is announced.
+    pub fn recall_hand_overs(&mut self, logged: &Objects) {
+        let nodes = logged.of_kind(Kind::ClusterQueue).filter_map(|object| object.key.node());
+        let handed_over = nodes.filter_map(|node| match node {
+            QuotaNodeKey::Queue(name) => logged.queue(&name)?.handed_over.then_some(name),
+            QuotaNodeKey::Cohort(_) => None,
+        });
+        self.handed_over = handed_over.collect();
+    }
+
     /// Takes in a first list of the cluster, and rewrites its objects as the log should have them.
     pub fn amend_listed(&mut self, listed: &mut [Observation]) {
         listed.iter().for_each(|observation| self.insert(observation));
@@ -140,11 +153,24 @@ impl ClusterObjects {
     fn find_hand_overs(&mut self) -> BTreeSet<QueueName> {
         self.has_changed = false;
         let mut handed_over = BTreeSet::new();
+        let was_partly_handed_over = std::mem::take(&mut self.partly_handed_over);
+        let mut changes = Vec::new();
         let mut warnings = Vec::new();
         for (root, queues) in self.trees() {
-            let (offered, others): (Vec<_>, Vec<_>) = queues.into_iter().partition(|queue| self.is_offered(queue));
+            let others: Vec<_> = queues.iter().filter(|queue| !self.is_offered(queue)).cloned().collect();
             if others.is_empty() {
-                handed_over.extend(offered);
+                let message = format!("The tree of {root} is handed over, so fairlog admits and preempts here.");
+                let new = queues.iter().filter(|queue| !self.handed_over.contains(*queue));
+                changes.extend(new.map(|queue| (queue.clone(), "HandedOver", message.clone())));
+                handed_over.extend(queues);
+                continue;
+            }
+            if !queues.iter().any(|queue| self.is_annotated(queue)) {
+                let message = format!("The tree of {root} is Kueue's again, so Kueue admits and preempts here.");
+                let returned = queues
+                    .iter()
+                    .filter(|queue| self.handed_over.contains(*queue) || was_partly_handed_over.contains_key(*queue));
+                changes.extend(returned.map(|queue| (queue.clone(), "HandedBack", message.clone())));
                 continue;
             }
             let warning = format!(
@@ -152,19 +178,23 @@ impl ClusterObjects {
                  both `stopPolicy: Hold` and the annotation {SCHEDULE}=true, and that is not so for {}.",
                 some_of(&others)
             );
-            let annotated = offered.iter().chain(&others).filter(|queue| self.is_annotated(queue));
-            warnings.extend(annotated.map(|queue| (queue.clone(), "PartlyHandedOver", warning.clone())));
+            warnings.extend(queues.iter().map(|queue| (queue.clone(), "PartlyHandedOver", warning.clone())));
+            self.partly_handed_over.extend(queues.into_iter().map(|queue| (queue, warning.clone())));
         }
         self.refusals = handed_over.iter().filter_map(|queue| Some((queue.clone(), self.refusal(queue)?))).collect();
         for (queue, refusal) in &self.refusals {
             warnings.push((queue.clone(), "Unsupported", format!("fairlog admits nothing here, because {refusal}.")));
         }
 
+        let now = wall();
+        for (queue, reason, message) in changes {
+            self.notices.push(Notice::normal(&self.by_key[&queue_key(&queue)].raw, reason, message).of_change_at(now));
+        }
         let known_warnings = std::mem::take(&mut self.tree_warnings);
         for (queue, reason, warning) in warnings {
             let key = queue_key(&queue);
             if known_warnings.get(&key) != Some(&warning) {
-                self.notices.push(Notice::warning(&self.by_key[&key].raw, reason, warning.clone()));
+                self.notices.push(Notice::warning(&self.by_key[&key].raw, reason, warning.clone()).of_change_at(now));
             }
             self.tree_warnings.insert(key, warning);
         }
@@ -232,8 +262,7 @@ impl ClusterObjects {
         {
             let spec = Arc::make_mut(spec);
             spec.handed_over = true;
-            let is_being_deleted = !known.raw["metadata"]["deletionTimestamp"].is_null();
-            if spec.stop_policy == StopPolicy::Hold && !annotations::is_set(&known.raw, HOLD) && !is_being_deleted {
+            if spec.stop_policy == StopPolicy::Hold && real_hold(&known.raw).is_none() {
                 spec.stop_policy = StopPolicy::None;
             }
         }
@@ -254,6 +283,20 @@ impl ClusterObjects {
         Some(format!("Kueue's Configuration transforms {resource} before it is counted, which fairlog cannot do"))
     }
 
+    /// Why the handed-over queue of a submission is on hold for fairlog too, as a clause. The log's queue does not tell.
+    pub fn hold_of(&self, submission: &Submission) -> Option<String> {
+        let name = self.handed_over_queue(submission)?;
+        let cause = real_hold(self.raw_queue(name)?)?;
+        (self.objects.queue(name)?.stop_policy == StopPolicy::Hold).then(|| format!("its ClusterQueue {name} {cause}"))
+    }
+
+    /// Why nobody schedules a submission, if Kueue holds its queue and the tree is only partly handed over.
+    pub fn why_stranded(&self, submission: &Submission) -> Option<&String> {
+        let name = &self.objects.local_queue(&submission.local_queue())?.cluster_queue;
+        let warning = self.partly_handed_over.get(name)?;
+        (self.objects.queue(name)?.stop_policy != StopPolicy::None).then_some(warning)
+    }
+
     /// Kueue's own Configuration.
     pub fn configuration(&self) -> Option<&Object> {
         self.objects.get(&ObjectKey::configuration())
@@ -262,6 +305,15 @@ impl ClusterObjects {
     /// A ClusterQueue as the API server has it.
     pub fn raw_queue(&self, name: &QueueName) -> Option<&Value> {
         Some(&self.queue(name)?.raw)
+    }
+}
+
+/// Why the hold of a ClusterQueue is meant for fairlog too, in words that can follow the queue's name.
+fn real_hold(queue: &Value) -> Option<String> {
+    if queue["metadata"]["deletionTimestamp"].is_null() {
+        annotations::is_set(queue, HOLD).then(|| format!("has the annotation {HOLD}=true"))
+    } else {
+        Some("is being deleted".into())
     }
 }
 

@@ -6,16 +6,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{
-    annotations::{self, CHECKPOINT_INTERVAL},
-    limit_ranges,
-    objects::ClusterObjects,
-    pod_defaults::PodDefaults,
-    status::condition,
-};
+use super::{annotations, limit_ranges, objects::ClusterObjects, pod_defaults::PodDefaults, status::condition};
 use crate::{
     kube::observation::{KueueWorkload, Observation, ObservedResource},
-    model::{Millis, parse::DocumentNode},
+    model::parse::DocumentNode,
 };
 
 /// The fields of a `topologyRequest` that ask for something. Kueue fills in others for every job.
@@ -44,13 +38,11 @@ pub(super) fn amend(workload: &mut KueueWorkload, raw: &Value, defaults: &PodDef
         }
         _ => refusal = Some("fairlog cannot read its pod sets".into()),
     }
-    match checkpoint_interval(raw) {
-        Ok(interval) => submission.checkpoint_interval = interval,
-        Err(invalid) => refusal = refusal.or(Some(invalid)),
-    }
+    submission.checkpoint_interval = annotations::read_workload(raw).0;
     let refusal = refusal.or_else(|| objects.refusal_of(submission));
     let own = unsupported_need(raw).or_else(|| why_not_yet(raw)).map(String::from);
-    workload.withheld = workload.withheld.take().or(refusal.or(own).map(Into::into));
+    let reason = refusal.or(own).or_else(|| objects.hold_of(submission));
+    workload.withheld = workload.withheld.take().or(reason.map(Into::into));
 }
 
 fn pod_sets(raw: &Value) -> impl Iterator<Item = &Value> {
@@ -59,19 +51,6 @@ fn pod_sets(raw: &Value) -> impl Iterator<Item = &Value> {
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
-}
-
-/// The longest interval that the pod templates promise, since the workload has saved only what all its pods have.
-fn checkpoint_interval(raw: &Value) -> Result<Option<Millis>, String> {
-    let annotated = pod_sets(raw).map(|pod_set| &pod_set["template"]).chain([raw]);
-    let mut longest = None;
-    for text in annotated.filter_map(|object| annotations::value(object, CHECKPOINT_INTERVAL)) {
-        let interval = text.trim().parse().ok().filter(|interval| *interval > Millis::ZERO);
-        let interval = interval
-            .ok_or_else(|| format!("its annotation {CHECKPOINT_INTERVAL} is not a span of time, such as 30m"))?;
-        longest = longest.max(Some(interval));
-    }
-    Ok(longest)
 }
 
 fn unsupported_need(raw: &Value) -> Option<&'static str> {

@@ -88,3 +88,8 @@ pub(super) fn notices(state: &State, now: Time, workload: &Workload, raw: &Value
         if is_stuck { Notice::warning(raw, "Inadmissible", message) } else { Notice::normal(raw, "Pending", message) };
     notice.with_owners(raw)
 }
+
+/// Tells a Workload and its job that nobody schedules it. `why` is the sentence about its tree.
+pub(super) fn stranded_notices(why: &str, raw: &Value) -> Vec<Notice> {
+    Notice::warning(raw, "PartlyHandedOver", format!("Its ClusterQueue admits nothing. {why}")).with_owners(raw)
+}

@@ -11,6 +11,7 @@ use crate::{
 pub(super) fn inactive(inactive: &Inactive) -> String {
     match inactive {
         Inactive::Stopped { stop_policy } => format!("its stopPolicy is {stop_policy}"),
+        Inactive::Held => "it has the annotation fairlog.dev/hold=true, or is being deleted".into(),
         Inactive::FlavorNotFound { flavor } => format!("it lists the ResourceFlavor {flavor}, which does not exist"),
         Inactive::CohortCycle => "its cohorts are each other's parents".into(),
         Inactive::NoManifest => "it has no manifest".into(),

@@ -188,6 +188,9 @@ impl TreeBuilder<'_> {
 
     fn why_inactive(&self, name: &QueueName, parent: Option<QuotaNodeId>) -> Option<Inactive> {
         let Some(spec) = self.objects.queue(name) else { return Some(Inactive::NoManifest) };
+        if spec.handed_over && spec.stop_policy == StopPolicy::Hold {
+            return Some(Inactive::Held);
+        }
         if spec.stop_policy != StopPolicy::None {
             return Some(Inactive::Stopped { stop_policy: spec.stop_policy });
         }

@@ -86,6 +86,8 @@ pub enum Inactive {
         /// The policy that stops the queue.
         stop_policy: StopPolicy,
     },
+    /// The queue is handed over, and has the annotation `fairlog.dev/hold` or is being deleted.
+    Held,
     /// The queue lists a ResourceFlavor that does not exist.
     FlavorNotFound {
         /// The first such flavor.

@@ -20,9 +20,22 @@ fn schedule<'a>(sandbox: &'a Sandbox, kubeconfig: &str, flags: &[&str]) -> Daemo
     sandbox.start(sandbox.command(&[&["kube", "schedule", "--kubeconfig", kubeconfig], flags].concat()))
 }
 
+/// What `fairlog kube hand-over` prints, with the daemon at hand or with one that never answers.
+fn preview(cluster: &Kubernetes, daemon: Option<&Daemon<'_>>, arguments: &[&str]) -> String {
+    let kubeconfig = cluster.sandbox.path("admin");
+    let command = [&["kube", "hand-over", "--kubeconfig", kubeconfig.to_str().unwrap()], arguments].concat();
+    if let Some(daemon) = daemon {
+        return daemon.cli(&command).ok();
+    }
+    let hangs_up = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = hangs_up.local_addr().unwrap().to_string();
+    std::thread::spawn(move || hangs_up.incoming().for_each(drop));
+    cluster.sandbox.run(&[&command[..], &["--server", &server]].concat()).ok()
+}
+
 /// Runs the script that `fairlog kube hand-over` prints, and returns it.
 fn hand_over(cluster: &Kubernetes, arguments: &[&str]) -> String {
-    let script = cluster.sandbox.run(&[&["kube", "hand-over", "--kubeconfig", "admin"], arguments].concat()).ok();
+    let script = preview(cluster, None, arguments);
     Ran(cluster.sandbox.program("sh", &["-ec", &script]).output().unwrap()).ok();
     script
 }

@@ -133,10 +133,12 @@ fn on_a_real_api_server_a_recorded_tree_is_handed_over_scheduled_and_handed_back
     patch(&cluster, "clusterqueue", "/a", json!({"spec": {"stopPolicy": "Hold"}}));
     annotate(&cluster, "clusterqueue", "a", "fairlog.dev/schedule=true");
     has_event(&cluster, "default", &["PartlyHandedOver", "Cohort/lab", "not so for b"]);
+    has_event(&cluster, "default", &["PartlyHandedOver", "clusterqueue/b"]);
+    has_event(&cluster, "a", &["PartlyHandedOver", "workload/small", "not so for b"]);
     assert_eq!(logged(&daemon, "a/small")["phase"], "Pending");
 
     let script = hand_over(&cluster, &["lab"]);
-    says(&script, &["go on running as they are: 1", "a/small was admitted", "patch clusterqueue b"]);
+    says(&script, &["go on running as they are: 1", "admit a/small with", "patch clusterqueue b"]);
     let small = admitted(&cluster, "a/small");
     assert_eq!(small, json!({"name": "main", "count": 2, "flavors": {GPU: "a100"}, "resourceUsage": {GPU: "2"}}));
     assert_eq!(cluster.get("workload", "a/borrower")["metadata"]["resourceVersion"], version_before);
@@ -211,12 +213,10 @@ fn on_a_real_api_server_what_fairlog_cannot_count_is_not_admitted_and_an_event_s
 
     let in_pod = |more: Value| json!({"template": {"spec": more}});
     let claims = json!([{"name": "gpu", "resourceClaimTemplateName": "gpu"}]);
-    let interval = json!({"template": {"metadata": {"annotations": {"fairlog.dev/checkpoint-interval": "often"}}}});
     let cases = [
         ("a/topology", json!({"topologyRequest": {"required": "rack"}}), "asks for a topology"),
         ("a/devices", in_pod(json!({"resourceClaims": claims})), "dynamic resource allocation"),
         ("a/runtime", in_pod(json!({"runtimeClassName": "gone"})), "RuntimeClass gone does not exist"),
-        ("a/interval", interval, "is not a span of time"),
         ("b/large", in_pod(pod_spec(3)), "a LimitRange of its namespace forbids"),
         ("other/checked", json!({}), "needs admission checks"),
     ];
@@ -228,6 +228,13 @@ fn on_a_real_api_server_what_fairlog_cannot_count_is_not_admitted_and_an_event_s
         assert_eq!(status(&cluster, key)["admission"], Value::Null);
     }
     has_event(&cluster, "default", &["Unsupported", "clusterqueue/other", "admission checks"]);
+
+    let mistakes = json!({"fairlog.dev/checkpoint-interval": "often", "fairlog.dev/checkpoint": "5m"});
+    cluster
+        .apply("test", json!([workload("a/typos", 1, json!({"template": {"metadata": {"annotations": mistakes}}}))]));
+    admitted(&cluster, "a/typos");
+    has_event(&cluster, "a", &["InvalidAnnotation", "workload/typos", r#"checkpoint-interval="often" is ignored"#]);
+    has_event(&cluster, "a", &["InvalidAnnotation", "workload/typos", r#"checkpoint="5m" is ignored"#]);
 
     let asks_nothing = in_pod(json!({"containers": [{"name": "main", "image": "none"}]}));
     cluster.apply("test", json!([workload("b/by-default", 1, asks_nothing)]));
@@ -266,6 +273,11 @@ fn on_a_real_api_server_fairlog_follows_what_kueue_changes() {
     write_as_kueue(&cluster, "other/urgent", json!({"conditions": [condition("Requeued", "True", "BackoffFinished")]}));
     eventually("only the hold keeps it", || !daemon.cli(&["explain", "other/urgent"]).ok().contains("back off"));
     assert_eq!(logged(&daemon, "other/urgent")["phase"], "Pending");
+    let cause = "its ClusterQueue other has the annotation fairlog.dev/hold=true";
+    has_event(&cluster, "other", &["workload/urgent", cause]);
+    let explanation = daemon.get("/v1/workloads/other/urgent/explain").to_string();
+    assert!(explanation.contains(cause) && !explanation.contains("stopPolicy"), "{explanation}");
+    says(&daemon.get("/v1/queues/other")["inactive"].to_string(), &["fairlog.dev/hold=true"]);
     annotate(&cluster, "clusterqueue", "other", "fairlog.dev/hold-");
     admitted(&cluster, "other/urgent");
 
@@ -285,6 +297,11 @@ fn on_a_real_api_server_fairlog_follows_what_kueue_changes() {
     finish(&cluster, "other/slice-1");
     becomes(&daemon, "other/slice-1", "Finished");
     assert_eq!(logged(&daemon, "other/slice-2")["admission"]["podSets"][0]["count"], 2);
+
+    patch(&cluster, "clusterqueue", "/other", json!({"metadata": {"finalizers": ["kueue.x-k8s.io/resource-in-use"]}}));
+    cluster.kubectl(&["delete", "clusterqueue", "other", "--wait=false"]);
+    create(&cluster, "other/too-late", 1);
+    has_event(&cluster, "other", &["workload/too-late", "its ClusterQueue other is being deleted"]);
     assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
 }
 
@@ -305,7 +322,11 @@ fn on_a_real_api_server_settings_outlast_restarts_and_a_decision_outlasts_a_cras
     eventually("the file's policy is in force", || policy(&daemon).contains(r#""1h""#));
     says(&object(&daemon, "ResourceFlavor/a100"), &["resourceWeights"]);
     says(&object(&daemon, "ClusterQueue/a"), &[r#""checkpointInterval":"30m""#]);
-    has_event(&cluster, "default", &["InvalidAnnotation", "clusterqueue/b", "checkpoint-interval"]);
+    has_event(
+        &cluster,
+        "default",
+        &["InvalidAnnotation", "clusterqueue/b", r#"interval="soon" is ignored: "soon" is not"#],
+    );
     daemon.cli(&["apply", "-f", "second.json"]).ok();
 
     // The API server refuses fairlog's write, and fairlog is killed before it can try again.
@@ -383,4 +404,86 @@ fn on_a_real_api_server_a_follower_takes_over_from_the_leader_of_its_log() {
     let api = follower.with_token(TOKEN);
     assert_eq!(api.all("/v1/events?type=WorkloadAdmitted", 10).len(), 2);
     assert_eq!(api.get("/v1/verify")["verdict"], "Intact");
+}
+
+/// The reasons of fairlog's Events about a ClusterQueue, oldest first.
+fn queue_events(cluster: &Kubernetes, queue: &str) -> String {
+    let selector = format!("--field-selector=source=fairlog,involvedObject.name={queue}");
+    cluster.kubectl(&["get", "events", "-n", "default", &selector, "-o", "jsonpath={.items[*].reason}"])
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd, helm and ../shared"]
+fn on_a_real_api_server_a_hand_back_logs_no_preemption_again_and_each_change_of_hands_is_announced() {
+    let (cluster, kubeconfig) = cluster();
+    let sandbox = Sandbox::new();
+    let daemon = schedule(&sandbox, &kubeconfig, &[]);
+    let announces = |reason: &str| eventually(reason, || queue_events(&cluster, "a").ends_with(reason));
+    hand_over(&cluster, &["lab"]);
+    announces("HandedOver");
+    create(&cluster, "a/borrower", 8);
+    admitted(&cluster, "a/borrower");
+    create(&cluster, "b/owner", 4);
+    clear_admission(&cluster, "a/borrower", evicted(&cluster, "a/borrower"), "True");
+    admitted(&cluster, "b/owner");
+
+    // A queue without the two lines takes the tree from fairlog too.
+    cluster.apply("test", json!([queue("joiner", 0, json!({}))]));
+    waits_until_handed_over(&daemon, "a", false);
+    has_event(&cluster, "a", &["PartlyHandedOver", "workload/borrower", "not so for joiner"]);
+    hand_over(&cluster, &["lab"]);
+    announces("PartlyHandedOver HandedOver");
+    hand_over(&cluster, &["lab", "--back"]);
+    announces("HandedBack");
+
+    // Nor is the preemption news after the Workload is submitted again, or after a restart.
+    patch(&cluster, "workload", "a/borrower", json!({"spec": {"queueName": "another"}}));
+    eventually("it is submitted again", || daemon.all("/v1/events?type=WorkloadSubmitted", 10).len() == 3);
+    drop(daemon);
+    let daemon = schedule(&sandbox, &kubeconfig, &[]);
+    assert_eq!(each(&daemon.get("/v1/preemptions")["items"], "by"), json!(["b/owner"]));
+    assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd, helm and ../shared"]
+fn on_a_real_api_server_a_preview_uses_the_daemons_configuration_and_says_so() {
+    let (cluster, kubeconfig) = cluster();
+    // Only fair sharing lets a workload that must borrow preempt another borrower.
+    cluster.apply("test", lab(8, &[("a", 0), ("b", 0)], &[]));
+    for (key, pods) in [("a/first", 4), ("a/second", 4), ("b/newcomer", 2)] {
+        create(&cluster, key, pods);
+    }
+    admit_as_kueue(&cluster, "a/first", 4);
+    admit_as_kueue(&cluster, "a/second", 4);
+    let sandbox = Sandbox::new();
+    let daemon = schedule(&sandbox, &kubeconfig, &[]);
+    let nothing = "would admit and preempt nothing";
+    says(&preview(&cluster, Some(&daemon), &["lab"]), &["uses Kueue's Configuration, which the daemon", nothing]);
+
+    sandbox.write("fair.json", fair().to_string());
+    daemon.cli(&["apply", "-f", "fair.json"]).ok();
+    let preempts = "to make room for b/newcomer (InCohortFairSharing)";
+    says(&preview(&cluster, Some(&daemon), &["lab"]), &["uses the own Configuration of the daemon", preempts]);
+    says(&preview(&cluster, Some(&daemon), &["lab", "-f", "fair.json"]), &["given with -f", preempts]);
+    says(&preview(&cluster, None, &["lab"]), &["uses Kueue's Configuration. If your daemon has its own", nothing]);
+    let elsewhere = Sandbox::new();
+    says(&preview(&cluster, Some(&elsewhere.serve(&[])), &["lab"]), &["does not record this cluster", nothing]);
+}
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd, helm and ../shared"]
+fn on_a_real_api_server_a_gap_begins_at_the_stop_and_not_at_the_last_event() {
+    let (_cluster, kubeconfig) = cluster();
+    let sandbox = Sandbox::new();
+    let start = |mode| sandbox.start(sandbox.command(&["kube", mode, "--kubeconfig", &kubeconfig]));
+    let mut daemon = start("record");
+    for next in ["schedule", "record"] {
+        let quiet_until = jiff::Timestamp::now() + std::time::Duration::from_secs(1);
+        std::thread::sleep(std::time::Duration::from_secs(4));
+        drop(daemon);
+        daemon = start(next);
+        let gap = daemon.all("/v1/events?type=GapRecorded", 10).pop().unwrap();
+        assert!(gap["since"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap() > quiet_until, "{gap}");
+    }
 }

@@ -1,6 +1,6 @@
 //! `fairlog kube`.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
@@ -10,6 +10,7 @@ use super::{
     server::{ListenFlags, announce},
 };
 use crate::{
+    api::{EventsQuery, ListOrder},
     cli::{
         files,
         flags::ConnectionFlags,
@@ -17,14 +18,17 @@ use crate::{
         text::hand_over,
     },
     daemon::{Daemon, DaemonMode},
-    kube::{self, Cluster, ClusterSettings, Controller, Direction, FileRecorder, HandOver, Recorder},
+    kube::{self, Cluster, ClusterSettings, Controller, DaemonLog, Direction, FileRecorder, HandOver, Recorder},
     model::{
-        EventType, Kind, WorkloadKey,
+        Event, EventType, Kind, ObjectKey, WorkloadKey,
         parse::{MAX_TEXT_BYTES, Problems},
     },
     render::words::count,
     store::BulkLoader,
 };
+
+/// How long `hand-over` waits for each answer of a daemon, which it can do without.
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The subcommands of `fairlog kube`.
 #[derive(Subcommand)]
@@ -43,7 +47,7 @@ impl KubeCommand {
         match self {
             Self::Record(record) => record.run(),
             Self::Schedule(schedule) => schedule.run(connection),
-            Self::HandOver(hand_over) => hand_over.run(),
+            Self::HandOver(hand_over) => hand_over.run(connection),
         }
     }
 }
@@ -218,12 +222,32 @@ pub struct HandOverCommand {
 }
 
 impl HandOverCommand {
-    fn run(self) -> Result<()> {
+    fn run(self, connection: &ConnectionFlags) -> Result<()> {
         let direction = if self.back { Direction::ToKueue } else { Direction::ToFairlog };
         let kubectl = self.cluster.cluster.kubectl();
+        let daemon = if self.back || !self.cluster.files.is_empty() {
+            Err("no daemon was asked".into())
+        } else {
+            ask_daemon(connection).map_err(|error| format!("{error:#}"))
+        };
         let plan = tokio::runtime::Runtime::new()?.block_on(async {
-            anyhow::Ok(HandOver::plan(self.cluster.connect().await?, &self.name, direction).await?)
+            anyhow::Ok(HandOver::plan(self.cluster.connect().await?, &self.name, direction, daemon).await?)
         })?;
         say(hand_over::script(&plan, direction, &kubectl)?)
     }
+}
+
+/// Asks a running daemon which cluster it records, and which Configuration is in force there.
+fn ask_daemon(connection: &ConnectionFlags) -> Result<DaemonLog> {
+    let client = connection.client()?.with_timeout(DAEMON_TIMEOUT);
+    let one_event = |object, order| {
+        let query = EventsQuery { object, order: Some(order), limit: Some(1), ..EventsQuery::default() };
+        anyhow::Ok(client.events(query)?.parse()?.items.pop())
+    };
+    let title = one_event(None, ListOrder::Oldest)?.and_then(|first| first.message);
+    let configuration = match one_event(Some(ObjectKey::configuration()), ListOrder::Newest)?.map(|last| last.event) {
+        Some(Event::ObjectApplied { manifest, .. }) => Some(manifest),
+        _ => None,
+    };
+    Ok(DaemonLog { address: client.addresses(), title, configuration })
 }
