@@ -52,9 +52,9 @@ pub use reports::{
     },
 };
 pub use requests::{
-    ApplyQuery, DeleteQuery, DemandSample, FinishRequest, ManifestList, ObjectQuery, PatchRequest, PodSetRequest,
-    Precondition, RenewQuery, ResizeRequest, SubmitRequest, TokenRequest, WhatIfBody, WhatIfChanges, WhatIfPolicy,
-    WorkloadQuery,
+    ApplyQuery, BoostRequest, DeleteQuery, DemandSample, FinishRequest, ManifestList, ObjectQuery, PatchRequest,
+    PodSetRequest, Precondition, RenewQuery, ResizeRequest, SubmitRequest, TokenRequest, WhatIfBody, WhatIfChanges,
+    WhatIfPolicy, WorkloadQuery,
 };
 pub use service::{LogView, ProblemDocument, TokenList, TokenView};
 pub use time::{AtQuery, LogPoint, Span, When, time_zone};

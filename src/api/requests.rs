@@ -129,6 +129,18 @@ pub struct ResizeRequest {
     pub counts: PodCounts,
 }
 
+/// The body of a call that boosts a workload.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct BoostRequest {
+    /// The workload that is meant.
+    #[serde(flatten)]
+    pub precondition: Precondition,
+    /// How long the boost lasts, from now. It is at most 30 days, and `0s` ends a boost.
+    pub duration: Millis,
+    /// Why the workload is boosted, in at most 1,000 characters. The log keeps it.
+    pub reason: String,
+}
+
 /// The query of the call that gives one workload.
 #[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -68,6 +68,9 @@ pub struct WorkloadView {
     /// Whether the workload is Stopping because it has reached its limit. It will not run again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub timed_out: bool,
+    /// When the workload's last boost ends, or has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boosted_until: Option<Time>,
     /// When the workload last reported a checkpoint, if it has done so since its last admission.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpointed_at: Option<Time>,
@@ -133,6 +136,7 @@ impl WorkloadView {
             max_run_time: submission.max_run_time,
             runs_until: None,
             timed_out: false,
+            boosted_until: None,
             checkpointed_at: None,
             submitted_at: time,
             pod_sets: submission.pod_sets.clone(),
@@ -168,6 +172,7 @@ impl WorkloadView {
             checkpointed_at: None,
             runs_until: None,
             timed_out: false,
+            boosted_until: None,
             ..self
         }
     }

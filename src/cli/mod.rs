@@ -70,6 +70,10 @@ enum CliCommand {
     Resize(workloads::ResizeCommand),
     /// Change a workload's priority, or whether it is active
     Patch(workloads::PatchCommand),
+    /// Let one workload go first and take from borrowers, whatever the shares, for some time
+    Boost(workloads::BoostCommand),
+    /// Keep new work off a flavor, now or from a given time
+    Drain(objects::DrainCommand),
     /// Show workloads, queues, cohorts, pools, other objects, a decision or the whole state
     Get(GetCommand),
     /// Show shares, at one moment or over time
@@ -154,6 +158,8 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         CliCommand::Resize(resize) => resize.run(&client()?),
         CliCommand::Checkpoint(checkpoint) => checkpoint.run(&client()?),
         CliCommand::Patch(patch) => patch.run(&client()?),
+        CliCommand::Boost(boost) => boost.run(&client()?),
+        CliCommand::Drain(drain) => drain.run(&client()?),
         CliCommand::Get(get) => get.run(&client()?),
         CliCommand::Shares(shares) => shares.run(&client()?),
         CliCommand::Preemptions(preemptions) => preemptions.run(&client()?),

@@ -15,12 +15,13 @@ use super::{
 };
 use crate::{
     api::{
-        Applied, ApplyQuery, AtQuery, Audit, AuditFormat, AuditQuery, DecisionView, DeleteQuery, Diff, DiffQuery,
-        EventView, EventsQuery, Explanation, FinishRequest, HistoryQuery, Manifest, ManifestList, ObjectQuery,
-        ObjectsQuery, Page, PatchRequest, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery, Precondition,
-        PreemptionView, PreemptionsQuery, QuotaNodeView, QuotaNodesQuery, RenewQuery, Replay, ReplayQuery,
-        ResizeRequest, ShareHistory, StateView, SubmitRequest, TokenList, TokenRequest, TokenView, UsageFormat,
-        UsageQuery, UsageReport, Verification, VerifyQuery, WhatIfAnswer, WhatIfBody, WorkloadView, WorkloadsQuery,
+        Applied, ApplyQuery, AtQuery, Audit, AuditFormat, AuditQuery, BoostRequest, DecisionView, DeleteQuery, Diff,
+        DiffQuery, EventView, EventsQuery, Explanation, FinishRequest, HistoryQuery, Manifest, ManifestList,
+        ObjectQuery, ObjectsQuery, Page, PatchRequest, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery,
+        Precondition, PreemptionView, PreemptionsQuery, QuotaNodeView, QuotaNodesQuery, RenewQuery, Replay,
+        ReplayQuery, ResizeRequest, ShareHistory, StateView, SubmitRequest, TokenList, TokenRequest, TokenView,
+        UsageFormat, UsageQuery, UsageReport, Verification, VerifyQuery, WhatIfAnswer, WhatIfBody, WorkloadView,
+        WorkloadsQuery,
     },
     model::{Object, ObjectKey, PoolName, QuotaNodeKey, Seq, TokenName, WorkloadKey},
 };
@@ -106,6 +107,11 @@ impl Client {
     /// Lowers the numbers of a workload's pods.
     pub fn resize(&self, key: &WorkloadKey, request: &ResizeRequest) -> Result<Received<WorkloadView>> {
         self.api.send_json(Method::POST, &format!("/v1/workloads/{key}/resize"), request)
+    }
+
+    /// Boosts a workload for some time.
+    pub fn boost(&self, key: &WorkloadKey, request: &BoostRequest) -> Result<Received<WorkloadView>> {
+        self.api.send_json(Method::POST, &format!("/v1/workloads/{key}/boost"), request)
     }
 
     /// Renews a workload's lease.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::model::{
-    Cycle, Entry, Event, LevelDemands, Object, ObjectKey, Outcome, PodCounts, PoolName, ReleaseCause, Submission,
+    Cycle, Entry, Event, LevelDemands, Object, ObjectKey, Outcome, PodCounts, PoolName, ReleaseCause, Submission, Time,
     UpdateCause, WorkloadKey,
 };
 
@@ -54,6 +54,15 @@ pub enum Command {
         target: WorkloadTarget,
         /// Why, as a clause that can follow "because". `None` puts the workload back.
         reason: Option<Arc<str>>,
+    },
+    /// Lets a workload go first and preempt borrowers, whatever the shares.
+    Boost {
+        /// The workload that is boosted.
+        target: WorkloadTarget,
+        /// When the boost ends.
+        until: Time,
+        /// Why it is boosted.
+        reason: Arc<str>,
     },
     /// Reports one period's demand in a concurrency pool.
     SampleDemand {
@@ -113,6 +122,7 @@ impl Command {
             | Self::Finish { target, .. }
             | Self::Resize { target, .. }
             | Self::Withhold { target, .. }
+            | Self::Boost { target, .. }
             | Self::Release(target)
             | Self::Checkpoint(target) => Some(&target.key),
             Self::Start(_) | Self::ChangeObjects(_) | Self::SampleDemand { .. } | Self::LogEvents(_) => None,
@@ -163,6 +173,9 @@ impl Command {
             }
             Event::WorkloadWithheld { workload, reason } => {
                 Some(Self::Withhold { target: target(workload), reason: reason.clone() })
+            }
+            Event::WorkloadBoosted { workload, until, reason } => {
+                Some(Self::Boost { target: target(workload), until: *until, reason: reason.clone() })
             }
             Event::DemandSampled { pool, levels } => {
                 Some(Self::SampleDemand { pool: pool.clone(), demands: levels.clone() })

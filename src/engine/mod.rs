@@ -201,6 +201,7 @@ fn run_command(builder: &mut EntryBuilder<'_>, command: Command) -> Result<(), R
         Command::Checkpoint(target) => workloads::checkpoint(state, &target)?,
         Command::Resize { target, counts } => workloads::resize(state, &target, counts)?,
         Command::Withhold { target, reason } => workloads::withhold(state, &target, reason)?,
+        Command::Boost { target, until, reason } => workloads::boost(state, &target, until, reason)?,
         // These two record as they go, because their later events depend on the state after the earlier ones.
         Command::ChangeObjects(change) => return objects::change(builder, change),
         Command::SampleDemand { pool, demands } => return pools::sample(builder, pool, demands),

@@ -133,6 +133,17 @@ pub(super) fn withhold(
     Ok(Vec::from_iter(changed.map(|_| Event::WorkloadWithheld { workload: target.key.clone(), reason })))
 }
 
+/// Boosts a workload until a time, in place of any earlier boost.
+pub(super) fn boost(
+    state: &State,
+    target: &WorkloadTarget,
+    until: Time,
+    reason: Arc<str>,
+) -> Result<Vec<Event>, Refusal> {
+    let workload = find_target(state, target)?.map(|workload| workload.key().clone());
+    Ok(Vec::from_iter(workload.map(|workload| Event::WorkloadBoosted { workload, until, reason })))
+}
+
 /// The live workload that a target names, or `None` if the target's uid or attempt is out of date.
 fn find_target<'a>(state: &'a State, target: &WorkloadTarget) -> Result<Option<&'a Workload>, Refusal> {
     let workload = state.workload(&target.key).ok_or_else(|| Refusal::UnknownWorkload(target.key.clone()))?;

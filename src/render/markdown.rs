@@ -44,6 +44,13 @@ fn timeline(audit: &Audit) -> Vec<TimelineRow> {
     for change in &audit.changes {
         rows.push(TimelineRow { time: change.time, kind: "Change", text: change.summary.clone() });
     }
+    for boost in &audit.boosts {
+        rows.push(TimelineRow {
+            time: boost.time,
+            kind: "Boost",
+            text: format!("By {}: {}", boost.actor, boost.summary),
+        });
+    }
     for finding in &audit.findings {
         let text = match &finding.cause {
             Some(cause) => format!("{}. {cause}", finding.summary),

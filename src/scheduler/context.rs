@@ -33,6 +33,10 @@ pub(super) struct CycleContext<'a> {
     pub scratch: TreeUsage,
     /// The room that the search under way may use.
     pub room_limit: RoomLimit,
+    /// Whether drained flavors are closed. They are not when asking whether a workload could ever fit.
+    pub honours_drains: bool,
+    /// Whether the workload that is judged may preempt borrowers whatever the shares (rule T9).
+    pub is_boosted: bool,
     pub borrowers: BorrowerIndex<'a>,
     pub trace: &'a mut DecisionTrace,
     pub recheck: &'a mut RecheckTime,
@@ -48,6 +52,8 @@ impl<'a> CycleContext<'a> {
             scratch: base.clone(),
             base,
             room_limit: RoomLimit::None,
+            honours_drains: true,
+            is_boosted: false,
             borrowers: BorrowerIndex::new(view),
             trace: run.trace,
             recheck: &mut run.recheck,
@@ -63,9 +69,10 @@ impl<'a> CycleContext<'a> {
         found
     }
 
-    /// Whether work may be skipped for the workload that is being judged. A trace needs a verdict on every candidate.
+    /// Whether work may be skipped for the workload that is being judged. A trace needs a verdict on every candidate,
+    /// and the bounds know nothing of boosts.
     pub fn may_prune(&self) -> bool {
-        self.pruning == Pruning::On && !self.trace.is_detailed()
+        self.pruning == Pruning::On && !self.trace.is_detailed() && !self.is_boosted
     }
 
     /// Whether whole ranges of a line may be passed over. A trace must see each workload in focus judged.

@@ -6,6 +6,7 @@
 //! | question | where it is answered |
 //! | --- | --- |
 //! | Which claims have their room now? | `cycle/claims.rs` |
+//! | Can a boosted workload go first? | `cycle/boosts.rs` |
 //! | Which workload does each ClusterQueue put forward as its *head*? | `cycle/heads.rs`, `cycle/line.rs` |
 //! | For whom is room held, and who may use it meanwhile? | `cycle/overtaking.rs`, `cycle/backfill.rs` |
 //! | Which flavors, and how many pods, would that workload get? | `nomination/` |

@@ -1,10 +1,10 @@
 //! One quota tree at one moment: all that a cycle reads and never changes.
 
 use crate::{
-    model::{QueueName, Time},
+    model::{Millis, QueueName, Time},
     state::{
-        CycleId, NodeLocation, QueueNode, QuotaNodeId, QuotaTree, SchedulingPolicy, Share, Slot, Smoothing, State,
-        TreeId, TreeState, TreeUsage, Workload,
+        CellId, CycleId, NodeLocation, QueueNode, QuotaNodeId, QuotaTree, SchedulingPolicy, Share, Slot, Smoothing,
+        State, TreeId, TreeState, TreeUsage, Workload,
     },
 };
 
@@ -52,6 +52,24 @@ impl<'a> TreeView<'a> {
     /// never costs a team its own quota (rule H6).
     pub fn effective_share(&self, usage: &TreeUsage, node: QuotaNodeId, smoothing: Smoothing) -> Share {
         if usage.borrows(self.tree, node) { self.tree_state.share(usage, node, smoothing) } else { Share::ZERO }
+    }
+
+    /// The time from which a cell's flavor is drained, if a workload that started now might still run then (rule T8).
+    pub fn drain_in_the_way(
+        &self,
+        workload: &Workload,
+        queue: QuotaNodeId,
+        cell: CellId,
+        recheck: &mut RecheckTime,
+    ) -> Option<Time> {
+        let from = self.tree.drain_time(queue, cell)?;
+        match self.queue(queue).spec.longest_stay(&workload.submission) {
+            Some(stay) if self.now + stay <= from => {
+                recheck.no_later_than(from - stay + Millis(1));
+                None
+            }
+            _ => Some(from),
+        }
     }
 
     /// When the minimum run time of a workload that was admitted at this time ends, if that is still ahead (rule H7).

@@ -34,6 +34,8 @@ impl State {
         let Some(entry) = self.locate(workload) else { return false };
         let tree_state = self.forest.tree_mut(entry.location.tree);
         let impact = tree_state.add_workload(slot, workload, &entry, self.time);
+        // A boosted workload is judged wherever it stands in its line.
+        let impact = if workload.boosted_until.is_some() { CycleImpact::Usage } else { impact };
         unsettle(&mut self.unsettled_trees, entry.location, impact);
         if tree_state.tree[entry.location.node].orders_by_usage() {
             let local_queue = workload.submission.local_queue();

@@ -292,6 +292,11 @@ impl State {
         self.timers.run_limit_ends()
     }
 
+    /// The workloads that are boosted at a time, those whose boosts end earlier first (rule T9).
+    pub fn boosted_at(&self, time: Time) -> impl Iterator<Item = Slot> {
+        self.timers.boosted_at(time)
+    }
+
     /// When a grace period next ends, or a run next reaches its limit.
     pub fn next_deadline(&self) -> Option<Time> {
         self.next_grace_period_end().into_iter().chain(self.run_limit_ends().next().map(|(end, _)| end)).min()

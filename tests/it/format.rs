@@ -96,7 +96,14 @@ fn sample_entries() -> Vec<Entry> {
             submit(6, job("c/gang", 3, json!({}))),
             submit(7, job("c/short", 1, json!({"maxRunTime": "1m", "gracePeriod": "0s"}))),
         ],
-        Vec::new(),
+        vec![
+            Command::Boost {
+                target: target("c/gang"),
+                until: Time(1_767_229_200_000),
+                reason: "a \"deadline\"".into(),
+            },
+            apply(kueue("ResourceFlavor", "a100", json!({"drainFrom": "2026-01-02T00:00:00Z"}))),
+        ],
     ];
     let origin = Origin { message: Some("a note".into()), ..Origin::new("admin") };
     let at = |step: i64| Time(1_767_225_600_000) + Millis::MINUTE.times(2 * step);

@@ -20,6 +20,7 @@ mod history;
 mod isolation;
 mod local_queues;
 mod log;
+mod maintenance;
 mod manifests;
 mod pools;
 mod postgres;

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use fairlog::{
     engine::{Command, Engine, Origin, Pacing},
-    model::{Admission, Entry, Event, FlavorResource, Objects, QuotaNodeKey, ResourceQuota, Seq, WorkloadKey, quotas},
+    model::{
+        Admission, Entry, Event, FlavorResource, Millis, Objects, QuotaNodeKey, ResourceQuota, Seq, WorkloadKey, quotas,
+    },
     review::PreemptionCost,
     scheduler::{DecisionTrace, Pruning},
     simulate::{Player, Sink, read_scenario},
@@ -214,6 +216,31 @@ fn with_time_limits_scheduling_settles_grants_nothing_twice_and_goes_on_from_any
         }
     }
     assert!(backfills > 10, "only {backfills} workloads were backfilled");
+}
+
+#[test]
+fn boosts_settle_grant_nothing_twice_and_are_not_changed_by_any_shortcut() {
+    let mut boosted_victims = 0;
+    for seed in seeds(60) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (mut engine, mut accountant) = (Engine::new(State::default()), Accountant::default());
+        let mut thorough = Engine::new(State::default()).with_pruning(Pruning::Off);
+        for (unboosted, _) in history(seed, 30).0 {
+            let mut commands = Command::of_entry(&unboosted);
+            let live: Vec<_> = engine.state().workloads().iter().collect();
+            if let Some(workload) = rng.choice(live).filter(|_| rng.u8(..3) == 0) {
+                let until = unboosted.time + Millis::MINUTE.times(rng.i64(0..30));
+                commands.push(Command::Boost { target: workload.key().clone().into(), until, reason: "why".into() });
+            }
+            let entry = engine.decide(unboosted.time, &Origin::fairlog(), commands.clone()).entry;
+            assert_eq!(thorough.decide(unboosted.time, &Origin::fairlog(), commands).entry, entry, "seed {seed}");
+            let Some(entry) = entry else { continue };
+            accountant.check(&entry, seed);
+            boosted_victims +=
+                serde_json::to_string(&entry.events).unwrap().matches(r#""rule":"Boosted","ours""#).count();
+        }
+    }
+    assert!(boosted_victims > 10, "only {boosted_victims} workloads were preempted for a boost");
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub struct VerdictGroup {
 /// A reason why a candidate was not preempted, without its figures. The most telling reason comes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum VerdictKind {
+    /// An admin has boosted the candidate (rule T10).
+    Boosted,
     /// The candidate's minimum run time has not ended (rule H7).
     MinRunTime,
     /// The preemptor has not waited long enough (rule W4).
@@ -54,6 +56,7 @@ pub enum VerdictKind {
 impl From<&CandidateVerdict> for VerdictKind {
     fn from(verdict: &CandidateVerdict) -> Self {
         match verdict {
+            CandidateVerdict::Boosted { .. } => Self::Boosted,
             CandidateVerdict::Protected { .. } => Self::MinRunTime,
             CandidateVerdict::PreemptorMustWait { .. } => Self::PreemptorMustWait,
             CandidateVerdict::ProtectedByLoss { .. } => Self::ProtectedByLoss,

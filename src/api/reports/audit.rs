@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::api::EventView;
 use crate::{
     api::{
         explain::waiting::WaitExplanation,
@@ -91,6 +92,12 @@ pub struct Audit {
     pub admissions: usize,
     /// How many preemptions there were.
     pub preemptions: usize,
+    /// How many of the admissions used room that was held for another workload.
+    #[serde(default)]
+    pub backfills: usize,
+    /// The latest `WorkloadBoosted` events of the span, at most 1,000.
+    #[serde(default)]
+    pub boosts: Vec<EventView>,
     /// Each promise, and whether it held.
     pub checks: Vec<AuditCheck>,
     /// The worst findings of each kind, in order of time.

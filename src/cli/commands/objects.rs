@@ -1,12 +1,13 @@
-//! `fairlog validate`, `apply` and `delete`.
+//! `fairlog validate`, `apply`, `delete` and `drain`.
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use serde_json::json;
 
 use crate::{
-    api::{Applied, ApplyQuery, DeleteQuery},
+    api::{Applied, ApplyQuery, AtQuery, DeleteQuery},
     cli::{
         files,
         flags::{is_workload_kind, object_key, split_kind_and_name, switch, workload_key},
@@ -14,7 +15,11 @@ use crate::{
         text,
     },
     client::{Client, Received},
-    model::{Kind, parse::dangling_references},
+    daemon::wall,
+    model::{
+        Kind, Time,
+        parse::{dangling_references, read_manifests},
+    },
     render::{tables::cells::optional, words::count},
 };
 
@@ -105,6 +110,9 @@ pub struct DeleteCommand {
     /// Delete the objects that these manifests name
     #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
     files: Vec<PathBuf>,
+    /// Delete a flavor although queues list it, which stops those queues
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     change: ChangeFlags,
 }
@@ -112,10 +120,10 @@ pub struct DeleteCommand {
 impl DeleteCommand {
     /// Deletes the objects or the workload, and prints what changed.
     pub fn run(self, client: &Client) -> Result<()> {
-        let query =
-            DeleteQuery { namespace: None, message: self.change.message.clone(), dry_run: switch(self.change.dry_run) };
         let Some(kind) = &self.kind else {
-            return self.change.show(&client.delete_objects(files::manifests(&self.files)?, &query)?);
+            let objects = files::manifests(&self.files)?;
+            let has_flavor = objects.iter().any(|object| object.key.kind == Kind::ResourceFlavor);
+            return self.delete_objects(has_flavor, |query| Ok(client.delete_objects(objects.clone(), &query)?));
         };
         match split_kind_and_name(kind, self.name.as_deref()) {
             (kind, Some(name)) if is_workload_kind(kind) => self.delete_workload(client, name),
@@ -124,9 +132,30 @@ impl DeleteCommand {
             }
             (kind, name) => {
                 let key = object_key(Kind::from_typed(kind)?, name.unwrap_or_default(), self.namespace.as_deref())?;
-                self.change.show(&client.delete_object(&key, query)?)
+                self.delete_objects(key.kind == Kind::ResourceFlavor, |query| Ok(client.delete_object(&key, query)?))
             }
         }
+    }
+
+    /// Deletes objects. If a flavor is among them, a dry run first shows whether that would stop any queue.
+    fn delete_objects(
+        &self,
+        has_flavor: bool,
+        delete: impl Fn(DeleteQuery) -> Result<Received<Applied>>,
+    ) -> Result<()> {
+        let query =
+            |dry_run| DeleteQuery { namespace: None, message: self.change.message.clone(), dry_run: switch(dry_run) };
+        if has_flavor && !self.force && !self.change.dry_run {
+            let warnings = delete(query(true))?.parse()?.warnings;
+            let stopped: Vec<_> = warnings.into_iter().filter_map(|warning| warning.object).collect();
+            ensure!(
+                stopped.is_empty(),
+                "without that flavor, {} would admit nothing on any flavor. For maintenance, use `fairlog drain`. \
+                 Otherwise take the flavor out of the queues first, or pass --force",
+                stopped.join(", ")
+            );
+        }
+        self.change.show(&delete(query(self.change.dry_run))?)
     }
 
     fn delete_workload(&self, client: &Client, name: &str) -> Result<()> {
@@ -136,5 +165,34 @@ impl DeleteCommand {
         );
         let workload = client.delete_workload(&workload_key(name, self.namespace.as_deref())?)?;
         self.change.output.format.show(&workload, text::workloads::status)
+    }
+}
+
+/// The arguments of `fairlog drain`.
+#[derive(Args)]
+pub struct DrainCommand {
+    /// The name of a ResourceFlavor
+    flavor: String,
+    /// When it is to be empty, such as 2027-03-01T08:00:00+01:00. Workloads that end before that still start [default: now]
+    #[arg(long, value_name = "TIME")]
+    from: Option<Time>,
+    /// Open the flavor again
+    #[arg(long, conflicts_with = "from")]
+    undo: bool,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl DrainCommand {
+    /// Sets or removes the flavor's `drainFrom`, and prints what changed.
+    pub fn run(self, client: &Client) -> Result<()> {
+        let key = object_key(Kind::ResourceFlavor, &self.flavor, None)?;
+        let mut manifest = client.object(&key, AtQuery::default())?.json().clone();
+        let from = (!self.undo).then(|| self.from.unwrap_or_else(|| wall().whole_seconds()));
+        manifest["spec"]["drainFrom"] = json!(from);
+        let objects = read_manifests(&manifest.to_string())?.value.into_objects();
+        let query =
+            ApplyQuery { message: self.change.message.clone(), prune: None, dry_run: switch(self.change.dry_run) };
+        self.change.show(&client.apply(objects, &query)?)
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     api::{Audit, AuditCheck, Diff, EventTally, Finding, LogPoint, UsageReport, Verification, VerifyVerdict},
     model::Event,
     render::{
+        sentences::exceptions,
         tables::{self, UsageGrouping, cells::optional},
         words::count,
     },
@@ -52,7 +53,7 @@ fn tally(tally: &EventTally, verb: &str) -> String {
     lines.join("\n")
 }
 
-/// Each guarantee with its findings, and then the changes to objects.
+/// Each guarantee with its findings, then the boosts and backfills, and then the changes to objects.
 pub fn audit(audit: &Audit) -> String {
     let admissions = count(audit.admissions, "admission");
     let preemptions = count(audit.preemptions, "preemption");
@@ -60,6 +61,7 @@ pub fn audit(audit: &Audit) -> String {
     for check in &audit.checks {
         lines.extend(check_lines(check, &audit.findings));
     }
+    lines.extend(exceptions(audit).iter().map(|sentence| format!("\n{}.", one_line(sentence))));
     lines.push(format!("\n{}", changes::recorded(&audit.changes)));
     lines.join("\n")
 }

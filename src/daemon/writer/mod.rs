@@ -340,9 +340,12 @@ impl Writer {
         let final_view = match change {
             WorkloadChange::Finish(outcome) => self.live_view(&key).map(|view| view.ended(outcome, now)),
             WorkloadChange::Release => self.live_view(&key).map(|view| view.ended(Outcome::TimedOut, now)),
-            WorkloadChange::Update { .. } | WorkloadChange::Checkpoint | WorkloadChange::Resize(_) => None,
+            WorkloadChange::Update { .. }
+            | WorkloadChange::Checkpoint
+            | WorkloadChange::Resize(_)
+            | WorkloadChange::Boost { .. } => None,
         };
-        let changed = self.decide(now, origin, vec![change.into_command(target)])?;
+        let changed = self.decide(now, origin, vec![change.into_command(target, now)])?;
         let view = self.live_view(&key).or(final_view).ok_or(Refusal::UnknownWorkload(key))?;
         Ok(WorkloadReceipt { view, changed })
     }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     daemon::WriteError,
     engine::{Command, ObjectChanges, ObservedEvents, Origin, WorkloadTarget},
-    model::{LevelDemands, Outcome, PodCounts, PoolName, Submission},
+    model::{LevelDemands, Millis, Outcome, PodCounts, PoolName, Submission, Time},
 };
 
 /// The channel on which the writer answers one request.
@@ -100,17 +100,25 @@ pub enum WorkloadChange {
     Checkpoint,
     /// Lowers the numbers of the workload's pods.
     Resize(PodCounts),
+    /// Lets the workload go first.
+    Boost {
+        /// For how long from now.
+        duration: Millis,
+        /// Why, for the log.
+        reason: Arc<str>,
+    },
 }
 
 impl WorkloadChange {
     /// The engine's command for this change.
-    pub(super) fn into_command(self, target: WorkloadTarget) -> Command {
+    pub(super) fn into_command(self, target: WorkloadTarget, now: Time) -> Command {
         match self {
             Self::Update { priority, active } => Command::Update { target, priority, active },
             Self::Finish(outcome) => Command::Finish { target, outcome },
             Self::Release => Command::Release(target),
             Self::Checkpoint => Command::Checkpoint(target),
             Self::Resize(counts) => Command::Resize { target, counts },
+            Self::Boost { duration, reason } => Command::Boost { target, until: now + duration, reason },
         }
     }
 }

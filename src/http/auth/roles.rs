@@ -8,7 +8,7 @@ use crate::model::Role;
 pub(in crate::http) fn required_role(method: &Method, route: &str) -> Role {
     // A what-if is a POST only because of its body.
     let is_read = matches!(*method, Method::GET | Method::HEAD) || route == "/v1/whatif";
-    if matches!(route, "/v1/tokens" | "/v1/backup") {
+    if matches!(route, "/v1/tokens" | "/v1/backup" | "/v1/workloads/{namespace}/{name}/boost") {
         Role::Admin
     } else if is_read {
         Role::Viewer

@@ -73,5 +73,7 @@ keywords! {
         QuotaGone,
         /// A workload of higher priority in the same ClusterQueue took the claim over.
         Outranked,
+        /// A claimed flavor is drained, and the workload would no longer end in time.
+        FlavorDrained,
     }
 }

@@ -120,6 +120,16 @@ pub enum Event {
         #[schema(value_type = Option<String>)]
         reason: Option<Arc<str>>,
     },
+    /// An admin let a workload go first and preempt borrowers, whatever the shares (rule T9).
+    WorkloadBoosted {
+        /// The workload that is boosted.
+        workload: WorkloadKey,
+        /// When the boost ends. It replaces that of any earlier boost.
+        until: Time,
+        /// Why the admin did it.
+        #[schema(value_type = String)]
+        reason: Arc<str>,
+    },
     /// Kueue said why a workload does not run yet.
     WaitReported {
         /// The workload that waits, for quota or else for its admission checks.
@@ -247,6 +257,7 @@ impl Event {
             Self::WorkloadCheckpointed { .. } => EventType::WorkloadCheckpointed,
             Self::WorkloadResized { .. } => EventType::WorkloadResized,
             Self::WorkloadWithheld { .. } => EventType::WorkloadWithheld,
+            Self::WorkloadBoosted { .. } => EventType::WorkloadBoosted,
             Self::WaitReported { .. } => EventType::WaitReported,
             Self::RequestsReported { .. } => EventType::RequestsReported,
             Self::ObjectApplied { .. } => EventType::ObjectApplied,
@@ -283,6 +294,7 @@ impl Event {
             | Self::WorkloadCheckpointed { workload, .. }
             | Self::WorkloadResized { workload, .. }
             | Self::WorkloadWithheld { workload, .. }
+            | Self::WorkloadBoosted { workload, .. }
             | Self::WaitReported { workload, .. }
             | Self::RequestsReported { workload, .. }
             | Self::WorkloadEvicted { workload, .. }
@@ -318,6 +330,7 @@ impl Event {
             | Self::ClaimLapsed { .. }
             | Self::WorkloadCheckpointed { .. }
             | Self::WorkloadWithheld { .. }
+            | Self::WorkloadBoosted { .. }
             | Self::WaitReported { .. }
             | Self::RequestsReported { .. }
             | Self::WorkloadPreempted(_)
@@ -354,6 +367,7 @@ impl Event {
             | Self::ClaimLapsed { .. }
             | Self::WorkloadCheckpointed { .. }
             | Self::WorkloadWithheld { .. }
+            | Self::WorkloadBoosted { .. }
             | Self::WaitReported { .. }
             | Self::RequestsReported { .. }
             | Self::WorkloadPreempted(_)

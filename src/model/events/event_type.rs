@@ -31,6 +31,8 @@ keywords! {
         WorkloadResized,
         /// A workload was taken out of its queue's line, or put back.
         WorkloadWithheld,
+        /// An admin boosted a workload.
+        WorkloadBoosted,
         /// Kueue said why a workload does not run yet.
         WaitReported,
         /// Kueue counts other requests for a workload than its pod templates show.

@@ -41,7 +41,8 @@ pub struct Backfill {
 
 keywords! {
     /// How a workload got its quota: it fitted (`Fit`), the quota set aside for it came free (`ClaimServed`), it
-    /// preempts others (`Preemption`), or it waits for workloads that are already stopping (`RoomComing`).
+    /// preempts others (`Preemption`), it waits for workloads that are already stopping (`RoomComing`), or it fitted and
+    /// went first by a boost (`Boosted`).
     AdmissionRule {
         /// The workload fitted, and its turn came (rule C8).
         Fit,
@@ -51,6 +52,8 @@ keywords! {
         Preemption,
         /// The workload fits once others that are already stopping have stopped (rule C9).
         RoomComing,
+        /// The workload fitted, and went first because an admin has boosted it (rule T9).
+        Boosted,
     }
 }
 
@@ -109,6 +112,8 @@ keywords! {
         LessThanOrEqualToFinalShare,
         /// The preemptor's new share is below what the victim's side had (rule FP5).
         LessThanInitialShare,
+        /// The victim borrows, and an admin has boosted the preemptor (rule T9).
+        Boosted,
     }
 }
 

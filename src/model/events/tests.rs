@@ -61,6 +61,7 @@ fn workload_events() -> Vec<Value> {
         json!({"type": "ClaimLapsed", "workload": "a/w", "reason": "Outranked"}),
         json!({"type": "WorkloadCheckpointed", "workload": "a/w", "attempt": 1}),
         json!({"type": "WorkloadResized", "workload": "a/w", "counts": {"main": 2}, "admission": null}),
+        json!({"type": "WorkloadBoosted", "workload": "a/w", "until": "2026-01-01T06:00:00Z", "reason": "a deadline"}),
         json!({"type": "WorkloadWithheld", "workload": "a/w", "reason": "it is on hold"}),
         json!({"type": "WaitReported", "workload": "a/w", "reason": null}),
         json!({"type": "RequestsReported", "workload": "a/w", "podSets": pod_sets()}),

@@ -39,7 +39,7 @@ impl Problem {
     }
 
     /// A problem of the input as a whole.
-    pub(super) fn without_place(message: impl Into<String>) -> Self {
+    pub(crate) fn without_place(message: impl Into<String>) -> Self {
         Self { message: message.into(), ..Self::default() }
     }
 }

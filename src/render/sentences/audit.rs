@@ -2,7 +2,7 @@
 
 use super::{AddSentences, explain::wait_cause};
 use crate::{
-    api::{Audit, AuditThresholds, Finding, FindingDetails, FindingKind, WaitEnd},
+    api::{Audit, AuditThresholds, EventView, Finding, FindingDetails, FindingKind, WaitEnd},
     model::{FlavorResource, QueueName},
     render::words::{self, listed},
 };
@@ -17,8 +17,18 @@ impl AddSentences for Audit {
         }
         self.findings.add_sentences();
         self.changes.add_sentences();
+        self.boosts.add_sentences();
         self.gaps.add_sentences();
     }
+}
+
+/// One sentence for each boost of an audit, and one about its backfills if there were any.
+pub fn exceptions(audit: &Audit) -> Vec<String> {
+    let boost = |boost: &EventView| format!("At {}, by {}: {}", boost.time.whole_seconds(), boost.actor, boost.summary);
+    let backfills = (audit.backfills > 0).then(|| {
+        format!("{} used room that was held for another workload", words::count(audit.backfills, "admission"))
+    });
+    audit.boosts.iter().map(boost).chain(backfills).collect()
 }
 
 impl AddSentences for Finding {

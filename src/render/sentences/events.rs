@@ -89,6 +89,9 @@ pub fn event(event: &Event) -> String {
         }
         Event::WorkloadWithheld { workload, reason: Some(reason) } => format!("{workload} was held back: {reason}"),
         Event::WorkloadWithheld { workload, reason: None } => format!("{workload} was no longer held back"),
+        Event::WorkloadBoosted { workload, until, reason } => {
+            format!("{workload} was boosted until {}: {reason}", until.whole_seconds())
+        }
         Event::WaitReported { workload, reason: Some(reason) } => format!("Kueue said why {workload} waits: {reason}"),
         Event::WaitReported { workload, reason: None } => format!("{workload} passed its admission checks"),
         Event::RequestsReported { workload, pod_sets } => {
@@ -153,6 +156,7 @@ fn lapse(reason: LapseReason) -> &'static str {
     match reason {
         LapseReason::NotQueued => "it may no longer be in its queue's line",
         LapseReason::FlavorRemoved => "its queue no longer lists the flavor",
+        LapseReason::FlavorDrained => "the flavor is drained",
         LapseReason::QuotaGone => "the quota is no longer there",
         LapseReason::Outranked => "a workload of its queue with a higher priority needs the room",
     }
@@ -208,6 +212,7 @@ pub fn victim_rule(VictimEvidence { rule, ours, theirs, .. }: &VictimEvidence) -
             format!("{them} was borrowing, and the newcomer stays within its queue's nominal quota")
         }
         VictimRule::WithinSubtreeQuota => format!("{them} was borrowing, and {us} stays within its own quota"),
+        VictimRule::Boosted => format!("{them} was borrowing, and an admin had boosted the preemptor"),
         VictimRule::Outranked => {
             format!("{them} was borrowing, and borrowWithinCohort lets a higher priority take its place")
         }

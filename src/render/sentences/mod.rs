@@ -8,6 +8,7 @@ mod reasons;
 mod steps;
 mod verify;
 
+pub use audit::exceptions;
 pub use changes::field_change;
 pub use events::{event, victim_rule, work_at_risk};
 pub use explain::wait_cause;

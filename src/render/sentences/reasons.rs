@@ -64,6 +64,12 @@ fn mismatch(mismatch: &FlavorMismatch) -> String {
     match mismatch {
         FlavorMismatch::UntoleratedTaint { key } => format!("has the taint {key}, which it does not tolerate"),
         FlavorMismatch::NodeSelector { key } => format!("has another {key} than its nodeSelector asks for"),
+        FlavorMismatch::Drained { from } => {
+            format!(
+                "is drained from {}, and the workload has no maxRunTime that ends before that",
+                from.whole_seconds()
+            )
+        }
         FlavorMismatch::NodeAffinity => "does not match its node affinity".into(),
     }
 }

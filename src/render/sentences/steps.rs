@@ -114,6 +114,7 @@ pub fn candidate_verdict(verdict: &CandidateVerdict) -> String {
         }
         CandidateVerdict::NotBorrowing => "is within its own side's quota".into(),
         CandidateVerdict::Guarded => "may not be preempted by a workload that borrows".into(),
+        CandidateVerdict::Boosted { until } => format!("is boosted until {until}"),
         CandidateVerdict::Protected { until } => format!("has its minimum run time until {until}"),
         CandidateVerdict::TooCostly { unsaved_time, cost, allowance } => {
             format!(

@@ -26,13 +26,13 @@ use super::{
     reader::Review,
 };
 use crate::{
-    api::{Audit, AuditQuery, AuditThresholds, Finding, FindingDetails, FindingKind},
-    model::{Entry, EventType},
+    api::{Audit, AuditQuery, AuditThresholds, EventView, Finding, FindingDetails, FindingKind},
+    model::{Entry, Event, EventType},
 };
 
 /// How many findings of each kind are listed unless the query says otherwise.
 const DEFAULT_FINDINGS: usize = 10;
-/// How many of a span's latest changes to objects are listed.
+/// How many of a span's latest changes to objects are listed, and how many of its latest boosts.
 const MAX_CHANGES: usize = 1000;
 
 /// Checks every promise over a span of the log.
@@ -52,6 +52,8 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
     let mut changes = Vec::new();
     let mut admissions = 0;
     let mut preemptions = 0;
+    let mut backfills = 0;
+    let mut boosts = Vec::new();
 
     for entry in review.entries(from.seq.next(), to.seq) {
         let entry = entry?;
@@ -62,6 +64,11 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
         review.apply(&mut state, &entry)?;
         admissions += count(&entry, EventType::WorkloadAdmitted);
         preemptions += count(&entry, EventType::WorkloadPreempted);
+        backfills += entry.events.iter().filter(|(_, event)| is_backfill(event)).count();
+        if count(&entry, EventType::WorkloadBoosted) > 0 {
+            boosts.extend(EventView::all(&entry).filter(|view| view.event.event_type() == EventType::WorkloadBoosted));
+            boosts.drain(..boosts.len().saturating_sub(MAX_CHANGES));
+        }
         grants.observe(&entry, &state, &mut findings);
         bursts.observe(&entry, &mut findings);
         victims.observe(&entry, &mut findings);
@@ -85,7 +92,7 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
         add_cause(review, finding)?;
     }
     findings.sort_by_key(|finding| finding.from);
-    Ok(Audit { from, to, admissions, preemptions, checks, findings, changes, gaps, thresholds })
+    Ok(Audit { from, to, admissions, preemptions, backfills, boosts, checks, findings, changes, gaps, thresholds })
 }
 
 fn thresholds(query: &AuditQuery) -> Result<AuditThresholds> {
@@ -100,6 +107,10 @@ fn thresholds(query: &AuditQuery) -> Result<AuditThresholds> {
 
 fn count(entry: &Entry, kind: EventType) -> usize {
     entry.events.iter().filter(|(_, event)| event.event_type() == kind).count()
+}
+
+fn is_backfill(event: &Event) -> bool {
+    matches!(event, Event::WorkloadAdmitted { evidence: Some(evidence), .. } if evidence.backfill.is_some())
 }
 
 fn add_cause(review: &Review<'_>, finding: &mut Finding) -> Result<()> {

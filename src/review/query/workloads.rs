@@ -199,6 +199,7 @@ pub fn workload_view(state: &State, workload: &Workload) -> WorkloadView {
         checkpointed_at: workload.checkpointed_at,
         runs_until: workload.runs_until,
         timed_out: workload.is_timed_out,
+        boosted_until: workload.boosted_until,
         reported_wait: workload
             .reported_wait
             .as_deref()

@@ -11,7 +11,7 @@ use crate::{
         context::{CycleContext, CycleRun},
         nomination::{Nominee, nominate},
         trace::AssignmentMode,
-        view::TreeView,
+        view::{RecheckTime, TreeView},
     },
     state::{EntryBuilder, IndexEntry, QuotaNodeId, ResourceVector, Slot, State, TreeId, TreeUsage},
 };
@@ -32,9 +32,9 @@ fn planned_without(view: &TreeView<'_>, claim: &ResourceVector) -> TreeUsage {
 }
 
 /// Ends the claims that can no longer be served (rule K4).
-pub(super) fn lapse(builder: &mut EntryBuilder<'_>, tree: TreeId) {
+pub(super) fn lapse(builder: &mut EntryBuilder<'_>, tree: TreeId, run: &mut CycleRun<'_>) {
     for slot in claimants(builder, tree).into_iter().rev() {
-        if let Some(reason) = lapse_reason(&view(builder, tree), slot) {
+        if let Some(reason) = lapse_reason(&view(builder, tree), slot, &mut run.recheck) {
             builder.record(lapsed(builder.state(), slot, reason));
         }
     }
@@ -44,13 +44,18 @@ fn lapsed(state: &State, slot: Slot, reason: LapseReason) -> Event {
     Event::ClaimLapsed { workload: state.workloads()[slot].key().clone(), reason }
 }
 
-fn lapse_reason(view: &TreeView<'_>, slot: Slot) -> Option<LapseReason> {
+fn lapse_reason(view: &TreeView<'_>, slot: Slot, recheck: &mut RecheckTime) -> Option<LapseReason> {
     let IndexEntry { location, resources, .. } = view.state.workloads().index_entry(slot)?;
     let (queue, withheld) = view.state.queueing(view.workload(slot));
     if withheld.is_some() || queue.is_none_or(|queue| queue.location != *location) {
         Some(LapseReason::NotQueued)
     } else if resources.iter().any(|item| !view.tree[item.cell].listed) {
         Some(LapseReason::FlavorRemoved)
+    } else if resources
+        .iter()
+        .any(|item| view.drain_in_the_way(view.workload(slot), location.node, item.cell, recheck).is_some())
+    {
+        Some(LapseReason::FlavorDrained)
     } else if !planned_without(view, resources).fits(view.tree, resources) {
         Some(LapseReason::QuotaGone)
     } else {

@@ -1,6 +1,7 @@
 //! One cycle in one tree (section C): claims are settled, each queue's head is found, and the heads take their turns.
 
 mod backfill;
+mod boosts;
 mod claims;
 mod evidence;
 mod heads;
@@ -39,13 +40,17 @@ pub fn run_cycle(
     {
         return builder.bring_recheck_forward(tree, run.recheck.time());
     }
-    claims::lapse(builder, tree);
+    claims::lapse(builder, tree, &mut run);
     claims::hand_over(builder, tree, &mut run);
     let served = claims::serve(builder, tree, &mut run);
     // With fair sharing, shares are compared afresh after every admission, so a served claim ends the cycle (rule C11).
     if served.is_empty() || !builder.state().policy().fair_sharing {
         let view = TreeView::new(builder.state(), tree, builder.now(), builder.cycle_id());
-        for decision in choose(view, &served, &mut run) {
+        let decisions = match boosts::first_able(view, &mut run) {
+            Some(boosted) => vec![boosted],
+            None => choose(view, &served, &mut run),
+        };
+        for decision in decisions {
             take_effect(builder, tree, decision);
         }
     }

@@ -11,7 +11,8 @@ use crate::{
         trace::{AssignmentMode, FlavorTrial, FlavorVerdict, TraceStep},
     },
     state::{
-        CellId, FlavorOption, FlavorOptions, QuotaNodeId, ResourceGroupOptions, ResourceVector, WideAmount, figure,
+        CellId, FlavorMismatch, FlavorOption, FlavorOptions, QuotaNodeId, ResourceGroupOptions, ResourceVector,
+        WideAmount, figure,
     },
 };
 
@@ -49,7 +50,8 @@ pub(super) fn assign<'a>(context: &mut CycleContext<'a>, nominee: Nominee<'a, '_
 pub(super) fn may_preempt_for(context: &CycleContext<'_>, queue: QuotaNodeId, cell: CellId, amount: Amount) -> bool {
     let CycleContext { view, base, .. } = context;
     let preemption = &view.queue(queue).spec.preemption;
-    WideAmount::from(amount) <= view.tree[cell].nominal
+    context.is_boosted
+        || WideAmount::from(amount) <= view.tree[cell].nominal
         || preemption.borrow_within_cohort.policy != PreemptionPolicy::Never
         || (view.policy.fair_sharing && preemption.reclaim_within_cohort != PreemptionPolicy::Never)
         || base.covered_below_root(view.tree, cell, amount)
@@ -153,11 +155,11 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
         let queue = self.context.view.queue(self.nomination.queue);
         let mut best = None;
         for flavor in &group.flavors {
-            if let Some(because) = &flavor.mismatch {
+            if let Some(because) = flavor.mismatch.clone().or_else(|| self.drain_in_the_way(flavor)) {
                 self.context.trace.detail(|| TraceStep::FlavorNotEligible {
                     pod_set: pod_set.name.clone(),
                     flavor: flavor.name.clone(),
-                    because: because.clone(),
+                    because,
                 });
                 continue;
             }
@@ -172,6 +174,13 @@ impl<'a, 'c> FlavorAssigner<'a, 'c> {
             }
         }
         best.map(|(_, judged)| judged)
+    }
+
+    fn drain_in_the_way(&mut self, flavor: &FlavorOption) -> Option<FlavorMismatch> {
+        let CycleContext { view, recheck, honours_drains, .. } = &mut *self.context;
+        let Nomination { workload, queue, .. } = *self.nomination;
+        let cell = flavor.cells(&view.tree[queue]).next().filter(|_| *honours_drains)?;
+        view.drain_in_the_way(workload, queue, cell, recheck).map(|from| FlavorMismatch::Drained { from })
     }
 
     fn judge_flavor<'o>(&mut self, pod_set: &PodSet, flavor: &'o FlavorOption, per_pod: &[Amount]) -> JudgedFlavor<'o> {

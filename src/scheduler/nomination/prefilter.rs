@@ -85,11 +85,16 @@ impl Prefilter {
     ) -> bool {
         let view = context.view;
         let node = &view.tree[self.queue];
+        let queue = self.queue;
+        let is_drained = |(cell, amount)| {
+            amount > 0 && view.tree.drain_time(queue, cell).is_some_and(|from| view.now + bound.shortest_stay > from)
+        };
         bound.requests.iter().all(|request| {
-            view.queue(self.queue).resource_groups.iter().any(|flavors| {
+            view.queue(queue).resource_groups.iter().any(|flavors| {
                 let mut eligible = flavors.iter().filter_map(|cells| request.in_flavor(node, cells));
                 eligible.all(|amounts| {
-                    self.is_unobtainable(context, FlavorRequest::new(context, amounts, bound.preemptor, waiver))
+                    amounts.clone().any(is_drained)
+                        || self.is_unobtainable(context, FlavorRequest::new(context, amounts, bound.preemptor, waiver))
                 })
             })
         })

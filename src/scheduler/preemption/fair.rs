@@ -235,14 +235,20 @@ fn rule_met(
 
 /// Checks a candidate that would be preempted for a fairer share.
 ///
-/// The minimum run time always applies here (rule H7). Work protection applies only if shares were compared, and so
-/// not to a candidate that passes by rule FP6 (section W).
+/// The minimum run time always applies here (rule H7). Work protection and a boost apply only if shares were
+/// compared, and so not to a candidate that passes by rule FP6 (section W and rule T10).
 fn check_protections(
     search: &mut VictimSearch<'_, '_>,
     candidate: &Candidate,
     share_ratio: Option<f64>,
 ) -> Result<(), CandidateVerdict> {
     let VictimSearch { view, request, context, .. } = search;
+    if share_ratio.is_some()
+        && let Some(until) = view.workload(candidate.slot).boosted_until.filter(|until| view.now < *until)
+    {
+        context.recheck.no_later_than(until);
+        return Err(CandidateVerdict::Boosted { until });
+    }
     if request.waiver != ProtectionWaiver::All
         && let Some(protection) = &view.policy.protection
         && let Some(share_ratio) = share_ratio

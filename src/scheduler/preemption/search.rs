@@ -39,7 +39,8 @@ pub(super) struct VictimSearch<'a, 's> {
     pub may_be_contested: &'s [FlavorResourceId],
     /// The preemption policies of the preemptor's queue.
     pub policies: &'a PreemptionSettings,
-    /// Whether the preemptor stays within its queue's nominal quota (rule V7).
+    /// Whether the preemptor stays within its queue's nominal quota (rule V7). A boosted one has the same rights
+    /// (rule T9).
     pub within_nominal: bool,
     /// In the order taken. Their usage is out of the scratch usage while they are here.
     pub victims: Vec<Victim<'a>>,
@@ -50,8 +51,8 @@ impl<'a, 's> VictimSearch<'a, 's> {
     /// A search that has taken no victim yet.
     pub fn new(context: &'s mut CycleContext<'a>, request: VictimRequest<'s>, cost_cap: Option<CostCap>) -> Self {
         let view = context.view;
-        let within_nominal =
-            request.need.among(request.contested).all(|item| context.base.stays_within_nominal(view.tree, item));
+        let within_nominal = context.is_boosted
+            || request.need.among(request.contested).all(|item| context.base.stays_within_nominal(view.tree, item));
         let policies = &view.queue(request.queue).spec.preemption;
         Self {
             context,
@@ -114,6 +115,7 @@ impl<'a, 's> VictimSearch<'a, 's> {
     pub fn candidates(&self, queue: QuotaNodeId) -> impl Iterator<Item = &'a Candidate> + use<'a, 's> {
         let TreeView { tree_state, now, cycle_id, .. } = self.view;
         let Self { request, cost_cap, .. } = *self;
+        let (view, is_boosted) = (self.view, self.context.is_boosted);
         let is_left_out = self.view.queue(queue).inactive.is_some()
             || (queue == request.queue && cost_cap.is_some_and(|cap| !cap.includes_own_queue));
         let policy = if is_left_out { PreemptionPolicy::Never } else { self.policy_for(queue) };
@@ -134,6 +136,7 @@ impl<'a, 's> VictimSearch<'a, 's> {
                 let was_just_admitted = admitted.0 == cycle_id;
                 if !policy_allows(policy, request.preemptor, priority, submitted_seq)
                     || was_just_admitted
+                    || (is_boosted && view.workload(candidate.slot).is_boosted_at(now))
                     || !candidate.resources.uses_any(request.contested)
                 {
                     continue;

@@ -73,6 +73,7 @@ impl<'a> Examination<'a> {
     pub fn fits_when_idle(self, trace: &mut DecisionTrace) -> bool {
         let idle = TreeUsage::idle(&self.queue.tree_state.tree);
         self.judge_alone(self.queue.state.time(), idle, trace, |context, nominee| {
+            context.honours_drains = false;
             nominate(context, nominee).mode == AssignmentMode::Fit
         })
     }
@@ -92,6 +93,7 @@ impl<'a> Examination<'a> {
         let options = self.queue.state.flavor_options(self.queue, &self.workload.submission.pod_sets);
         let mut run = CycleRun::new(Pruning::On, trace);
         let mut context = CycleContext::new(self.view(now, JUDGED_ALONE), usage, &mut run);
+        context.is_boosted = self.workload.is_boosted_at(now);
         judge(&mut context, Nominee::new(self.workload, self.queue.location.node, &options))
     }
 }

@@ -34,8 +34,12 @@ pub fn wait_anomalies(queue: QuotaNodeRef<'_>, now: Time) -> Vec<(WaitAnomaly, &
     }
     let state = queue.state;
     let TreeState { tree, planned, present, .. } = queue.tree_state;
-    let is_idle = |item: &CellAmount| planned.has_room_for(tree, item) && present.has_room_for(tree, item);
-    let is_within_nominal = |item: &CellAmount| item.amount == 0 || planned.stays_within_nominal(tree, item);
+    // A drained flavor is meant to lie idle.
+    let is_open = |item: &CellAmount| tree.drain_time(queue.location.node, item.cell).is_none();
+    let is_idle =
+        |item: &CellAmount| is_open(item) && planned.has_room_for(tree, item) && present.has_room_for(tree, item);
+    let is_within_nominal =
+        |item: &CellAmount| is_open(item) && (item.amount == 0 || planned.stays_within_nominal(tree, item));
 
     for claimant in queue.claimants() {
         if is_claim_within_nominal(queue, claimant) {

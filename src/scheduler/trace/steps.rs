@@ -255,6 +255,11 @@ pub enum CandidateVerdict {
         /// The end of the minimum run time.
         until: Time,
     },
+    /// An admin has boosted the workload (rule T10).
+    Boosted {
+        /// The end of the boost.
+        until: Time,
+    },
     /// Stopping the workload would destroy more work than the gap between the two shares is worth (rules W3 and W7).
     #[serde(rename_all = "camelCase")]
     TooCostly {

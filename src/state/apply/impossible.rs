@@ -66,6 +66,7 @@ fn contradiction(event: &Event, live: Option<&Workload>) -> Option<Impossibility
         Event::WorkloadUpdated { .. }
         | Event::WorkloadResized { .. }
         | Event::WorkloadWithheld { .. }
+        | Event::WorkloadBoosted { .. }
         | Event::WaitReported { .. }
         | Event::RequestsReported { .. }
         | Event::WorkloadFinished { .. }

@@ -79,7 +79,7 @@ impl State {
                 let workload = Workload::new(submission.clone(), *priority, position.seq, position.time);
                 return Some(self.add_workload(workload));
             }
-            Event::WorkloadUpdated { .. } | Event::WorkloadWithheld { .. } => {
+            Event::WorkloadUpdated { .. } | Event::WorkloadWithheld { .. } | Event::WorkloadBoosted { .. } => {
                 if let Some(slot) = slot {
                     self.change_workload(slot, event, position);
                 }

@@ -176,7 +176,11 @@ impl TreeBuilder<'_> {
         let asks_for_usage_order = spec
             .admission_scope
             .is_some_and(|scope| scope.admission_mode == AdmissionMode::UsageBasedAdmissionFairSharing);
+        let flavors = spec.resource_groups.iter().flat_map(|group| &group.flavors);
+        let drains =
+            flavors.filter_map(|listed| Some((listed.name.clone(), self.objects.flavor(&listed.name)?.drain_from?)));
         QueueNode {
+            drains: drains.collect(),
             name: name.clone(),
             inactive: self.why_inactive(name, parent),
             preference: self.flavor_preference(&spec),

@@ -14,7 +14,7 @@ use super::{
     share::ShareFormula,
 };
 use crate::{
-    model::{FlavorName, FlavorPreference, FlavorResource, QueueName, QueueSpec, QuotaNodeKey, StopPolicy},
+    model::{FlavorName, FlavorPreference, FlavorResource, QueueName, QueueSpec, QuotaNodeKey, StopPolicy, Time},
     state::amount::WideAmount,
 };
 
@@ -72,6 +72,16 @@ pub struct QueueNode {
     pub orders_by_usage: bool,
     /// The cells of each flavor of each resource group.
     pub(crate) resource_groups: SmallVec<[GroupCells; 1]>,
+    /// The queue's flavors that are drained, each with the time from which it is (rule T8).
+    pub(super) drains: Vec<(FlavorName, Time)>,
+}
+
+impl QuotaTree {
+    /// The time from which the flavor of one of a queue's cells is drained, if it is.
+    pub fn drain_time(&self, queue: QuotaNodeId, cell: CellId) -> Option<Time> {
+        let mut drains = self[queue].queue.as_ref()?.drains.iter();
+        drains.find(|(flavor, _)| *flavor == self.flavor_resource_of(cell).flavor).map(|(_, time)| *time)
+    }
 }
 
 /// The cells of each flavor of one resource group.

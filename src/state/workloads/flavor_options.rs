@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use crate::{
     model::{
         Amount, FlavorName, FlavorResource, FlavorSpec, LabelKey, Objects, Placement, PodSet, ResourceGroup,
-        ResourceName, TaintEffect,
+        ResourceName, TaintEffect, Time,
     },
     state::{
         policy::SchedulingPolicy,
@@ -76,6 +76,11 @@ pub enum FlavorMismatch {
     },
     /// The flavor's node labels meet no term of the pod set's required node affinity.
     NodeAffinity,
+    /// The flavor is drained, and the workload might not have ended by then (rule T8).
+    Drained {
+        /// The time from which the flavor is to be empty.
+        from: Time,
+    },
 }
 
 impl FlavorOptions {

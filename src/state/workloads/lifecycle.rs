@@ -121,6 +121,11 @@ impl Workload {
                 self.withheld.clone_from(reason);
                 return None;
             }
+            Event::WorkloadBoosted { until, .. } => {
+                self.boosted_until = Some(*until);
+                self.tries = 0;
+                return None;
+            }
             Event::WaitReported { reason, .. } => {
                 self.reported_wait.clone_from(reason);
                 return None;

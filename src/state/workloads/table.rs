@@ -38,7 +38,7 @@ pub struct IndexEntry {
     /// The ClusterQueue whose quota the workload holds, claims or waits for.
     pub location: NodeLocation,
     /// Whether the workload is in that ClusterQueue's pending queue.
-    pub(in crate::state) is_queued: bool,
+    pub(crate) is_queued: bool,
     /// What the workload holds or claims.
     pub resources: ResourceVector,
 }

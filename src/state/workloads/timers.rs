@@ -24,6 +24,8 @@ pub(in crate::state) struct Timers {
     protections: WorkloadsByTime,
     /// Admitted workloads by the end of their run-time limit (rule T2).
     run_limits: WorkloadsByTime,
+    /// The workloads that have been boosted, by the end of their boost (rule T9).
+    boosts: WorkloadsByTime,
     /// For each tree, the time from which its last cycle might go differently, although nothing has happened.
     rechecks: BTreeSet<(Time, TreeId)>,
     recheck_times: BTreeMap<TreeId, Time>,
@@ -49,6 +51,9 @@ impl Timers {
         if let Some(time) = workload.runs_until {
             self.run_limits.insert((time, workload.submitted_seq, slot));
         }
+        if let Some(time) = workload.boosted_until {
+            self.boosts.insert((time, workload.submitted_seq, slot));
+        }
         if let Some((timers, time)) = self.timer_of(workload, policy) {
             timers.insert((time, workload.submitted_seq, slot));
         }
@@ -58,6 +63,9 @@ impl Timers {
     pub fn remove(&mut self, slot: Slot, workload: &Workload, policy: &SchedulingPolicy) {
         if let Some(time) = workload.runs_until {
             self.run_limits.remove(&(time, workload.submitted_seq, slot));
+        }
+        if let Some(time) = workload.boosted_until {
+            self.boosts.remove(&(time, workload.submitted_seq, slot));
         }
         if let Some((timers, time)) = self.timer_of(workload, policy) {
             timers.remove(&(time, workload.submitted_seq, slot));
@@ -72,6 +80,11 @@ impl Timers {
     /// The Admitted workloads that have a run-time limit, by when they reach it.
     pub fn run_limit_ends(&self) -> impl Iterator<Item = (Time, Slot)> {
         self.run_limits.iter().map(|(time, _, slot)| (*time, *slot))
+    }
+
+    /// The workloads whose boosts end after `time`, the earliest end first.
+    pub fn boosted_at(&self, time: Time) -> impl Iterator<Item = Slot> {
+        self.boosts.range((time + Millis(1), Seq(0), Slot::FIRST)..).map(|(_, _, slot)| *slot)
     }
 
     /// The first time after `time` at which a minimum run time or a preemption delay ends.

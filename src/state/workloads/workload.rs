@@ -48,6 +48,8 @@ pub struct Workload {
     pub runs_until: Option<Time>,
     /// Whether the workload was evicted at its limit, and so finishes once it has stopped (rule T2).
     pub is_timed_out: bool,
+    /// When the workload's last boost ends, or has ended (rule T9).
+    pub boosted_until: Option<Time>,
     /// Where the workload is in its life cycle.
     pub status: WorkloadStatus,
 }
@@ -177,6 +179,7 @@ impl Workload {
             loss: Millis::ZERO,
             runs_until: None,
             is_timed_out: false,
+            boosted_until: None,
             status: WorkloadStatus::Waiting,
         }
     }
@@ -224,6 +227,11 @@ impl Workload {
     /// The latest time up to which the work of an Admitted workload is known to be saved.
     pub fn saved_at(&self) -> Time {
         self.checkpointed_at.unwrap_or(self.since)
+    }
+
+    /// Whether a boost is in force at a time.
+    pub fn is_boosted_at(&self, time: Time) -> bool {
+        self.boosted_until.is_some_and(|until| time < until)
     }
 
     /// The end of the grace period of a Stopping workload, if that has one.

@@ -80,6 +80,7 @@ struct StoredWorkload<'a> {
     loss: i64,
     runs_until: Option<i64>,
     is_timed_out: bool,
+    boosted_until: Option<i64>,
     status: StoredStatus,
 }
 
@@ -261,6 +262,7 @@ impl<'a> StoredWorkload<'a> {
             loss: workload.loss.0,
             runs_until: workload.runs_until.map(|time| time.0),
             is_timed_out: workload.is_timed_out,
+            boosted_until: workload.boosted_until.map(|time| time.0),
             status,
         }
     }
@@ -305,6 +307,7 @@ impl<'a> StoredWorkload<'a> {
             loss: Millis(self.loss),
             runs_until: self.runs_until.map(Time),
             is_timed_out: self.is_timed_out,
+            boosted_until: self.boosted_until.map(Time),
             status,
         })
     }

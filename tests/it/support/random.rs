@@ -1,5 +1,6 @@
 //! Random trees and histories, as scenarios. A seed gives the same one every time.
 
+use fairlog::model::{Millis, Time};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -23,11 +24,15 @@ pub fn scenario(seed: u64, steps: usize) -> Value {
     Random { rng, cohorts, queues, flavors, resources, submitted: 0 }.scenario(steps)
 }
 
-/// Gives most jobs of a scenario a run-time limit, and most queues an overtaking limit.
+/// Gives most jobs of a scenario a run-time limit, most queues an overtaking limit, and some flavors a drain.
 pub fn with_time_limits(seed: u64, mut scenario: Value) -> Value {
+    let start: Time = "2026-01-01T00:00:00Z".parse().unwrap();
     let mut rng = Rng::with_seed(seed);
     for step in scenario["steps"].as_array_mut().unwrap() {
         for object in step.get_mut("apply").and_then(Value::as_array_mut).into_iter().flatten() {
+            if object["kind"] == "ResourceFlavor" && rng.u8(..4) == 0 {
+                object["spec"]["drainFrom"] = json!(start + Millis::MINUTE.times(rng.i64(30..200)));
+            }
             if object["kind"] == "ClusterQueue" {
                 object["spec"]["overtakingLimit"] = json!(rng.choice([None, Some("0s"), Some("2m"), Some("20m")]));
                 object["spec"]["workloadDefaults"]["maxRunTime"] = json!(rng.choice([None, Some("1h"), Some("3h")]));

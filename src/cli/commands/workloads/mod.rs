@@ -4,4 +4,4 @@ mod submit;
 mod update;
 
 pub use submit::{SubmissionFlags, SubmitCommand};
-pub use update::{CheckpointCommand, FinishCommand, PatchCommand, ReleaseCommand, ResizeCommand};
+pub use update::{BoostCommand, CheckpointCommand, FinishCommand, PatchCommand, ReleaseCommand, ResizeCommand};

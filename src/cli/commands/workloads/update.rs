@@ -1,18 +1,18 @@
-//! `fairlog release`, `checkpoint`, `resize`, `finish` and `patch`.
+//! `fairlog release`, `checkpoint`, `resize`, `boost`, `finish` and `patch`.
 
 use anyhow::Result;
 use clap::Args;
 use uuid::Uuid;
 
 use crate::{
-    api::{AtQuery, FinishRequest, PatchRequest, Precondition, ResizeRequest, WorkloadView},
+    api::{AtQuery, BoostRequest, FinishRequest, PatchRequest, Precondition, ResizeRequest, WorkloadView},
     cli::{
         flags::{WorkloadArgument, workload_key},
         output::OutputFlag,
         text::workloads::{one, status},
     },
     client::Client,
-    model::{Outcome, Phase, PodSetName, Time, WorkloadKey},
+    model::{Millis, Outcome, Phase, PodSetName, Time, WorkloadKey},
     render::tables::cells::optional,
 };
 
@@ -120,6 +120,33 @@ impl ResizeCommand {
         let request =
             ResizeRequest { precondition: self.precondition.into(), counts: [(self.pod_set, self.count)].into() };
         self.output.format.show(&client.resize(&key, &request)?, one)
+    }
+}
+
+/// The arguments of `fairlog boost`.
+#[derive(Args)]
+pub struct BoostCommand {
+    #[command(flatten)]
+    workload: WorkloadArgument,
+    /// How long the boost lasts; 0s ends one
+    #[arg(long = "for", value_name = "DURATION")]
+    duration: Millis,
+    /// Why, for the log and for `fairlog audit`
+    #[arg(long)]
+    reason: String,
+    #[command(flatten)]
+    precondition: PreconditionFlags,
+    #[command(flatten)]
+    output: OutputFlag,
+}
+
+impl BoostCommand {
+    /// Boosts the workload, and prints where it now stands.
+    pub fn run(self, client: &Client) -> Result<()> {
+        let key = resolve_job_name(client, &self.workload.key()?)?;
+        let request =
+            BoostRequest { precondition: self.precondition.into(), duration: self.duration, reason: self.reason };
+        self.output.format.show(&client.boost(&key, &request)?, status)
     }
 }
 

@@ -4,7 +4,7 @@ use axum::{Extension, http::StatusCode};
 
 use super::lookup;
 use crate::{
-    api::{FinishRequest, PatchRequest, Precondition, RenewQuery, ResizeRequest, WorkloadView},
+    api::{BoostRequest, FinishRequest, PatchRequest, Precondition, RenewQuery, ResizeRequest, WorkloadView},
     daemon::{WorkloadChange, WriteError},
     engine::{Refusal, WorkloadTarget},
     http::{
@@ -15,11 +15,14 @@ use crate::{
         problem::{ApiError, ApiResult},
     },
     model::{
-        Outcome, WorkloadKey,
+        Millis, Outcome, WorkloadKey,
         parse::{Field, Fields, MAX_POD_SETS, read_one},
     },
     review::{self, Activation},
 };
+
+const MAX_BOOST: Millis = Millis::DAY.times(30);
+const MAX_REASON_CHARS: usize = 1000;
 
 /// Changes a workload's priority, or whether it is active
 #[utoipa::path(patch, path = "/v1/workloads/{namespace}/{name}", tag = "workloads",
@@ -149,6 +152,23 @@ pub(super) async fn resize(
     change_unless_finished(&app, &caller, target(key, precondition, query), WorkloadChange::Resize(counts)).await
 }
 
+/// Lets a workload go first and preempt borrowers, whatever the shares, for some time. Only an admin may
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/boost", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = BoostRequest,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+pub(super) async fn boost(
+    app: App,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<Precondition>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<Answer<WorkloadView>> {
+    let BoostRequest { precondition, duration, reason } =
+        read_one(or_empty_map(&text), |root| root.fields(read_boost_request))?.value;
+    let change = WorkloadChange::Boost { duration, reason: reason.into() };
+    Ok(Answer(app.daemon.change_workload(caller.origin(), target(key, precondition, query), change).await?.view))
+}
+
 /// Renews a workload's lease, and logs nothing
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/renew", tag = "workloads",
     params(("namespace" = String, Path), ("name" = String, Path), RenewQuery),
@@ -214,6 +234,20 @@ fn read_patch_request(fields: &mut Fields<'_, '_>) -> PatchRequest {
 fn read_resize_request(fields: &mut Fields<'_, '_>) -> ResizeRequest {
     let counts = fields.require("counts").map(|field| field.map(MAX_POD_SETS, |_, count| count.integer(0, u32::MAX)));
     ResizeRequest { precondition: read_precondition(fields), counts: counts.unwrap_or_default() }
+}
+
+fn read_boost_request(fields: &mut Fields<'_, '_>) -> Option<BoostRequest> {
+    let duration = fields.require("duration").and_then(|field| match field.parse()? {
+        duration if duration > MAX_BOOST => field.refuse(format_args!("a boost lasts at most {MAX_BOOST}")),
+        duration => Some(duration),
+    });
+    let reason = fields.require("reason").and_then(|field| match field.text()?.trim() {
+        reason if (1..=MAX_REASON_CHARS).contains(&reason.chars().count()) && !reason.contains(char::is_control) => {
+            Some(reason.to_owned())
+        }
+        _ => field.refuse(format_args!("say why in one line of 1 to {MAX_REASON_CHARS} characters")),
+    });
+    Some(BoostRequest { precondition: read_precondition(fields), duration: duration?, reason: reason? })
 }
 
 fn read_finish_request(fields: &mut Fields<'_, '_>) -> FinishRequest {

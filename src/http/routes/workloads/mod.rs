@@ -18,5 +18,6 @@ pub(super) fn routes() -> OpenApiRouter<App> {
         .routes(routes!(change::release))
         .routes(routes!(change::checkpoint))
         .routes(routes!(change::resize))
+        .routes(routes!(change::boost))
         .routes(routes!(change::renew))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::model::{Labels, Quantity, ResourceName, Taint, Toleration, is_default};
+use crate::model::{Labels, Quantity, ResourceName, Taint, Time, Toleration, is_default};
 
 /// One kind of machine, such as a model of GPU or spot capacity.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -22,6 +22,9 @@ pub struct FlavorSpec {
     /// How much borrowing this flavor counts in a share.
     #[serde(skip_serializing_if = "is_default")]
     pub fair_sharing: FlavorWeights,
+    /// Nothing starts on the flavor that might still run at this time (rule T8). Kueue has no such field.
+    #[serde(skip_serializing_if = "is_default")]
+    pub drain_from: Option<Time>,
 }
 
 /// How much a flavor's resources count in a share, beside those of other flavors (rule S3).

@@ -29,6 +29,7 @@ pub(super) fn read_flavor(fields: &mut Fields<'_, '_>) -> Option<FlavorSpec> {
         node_labels: labels::read_label_map(fields, "nodeLabels", MAX_FLAVOR_ENTRIES),
         node_taints: read_node_taints(fields),
         tolerations: labels::read_tolerations(fields, MAX_FLAVOR_ENTRIES, Comparisons::Refused),
+        drain_from: fields.parse("drainFrom"),
     })
 }
 

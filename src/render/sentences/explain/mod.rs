@@ -40,6 +40,12 @@ fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
         opening.push(format!("At {}, Kueue said why: {}.", time.whole_seconds(), reason.trim_end_matches('.')));
     }
     opening.extend(workload.runs_until.map(|end| format!("It reaches its run-time limit at {}.", end.whole_seconds())));
+    if let Some(until) = workload.boosted_until.filter(|until| explanation.time < *until) {
+        opening.push(format!(
+            "An admin has boosted it until {}, so it goes first, and no queue preempts it for a fairer share.",
+            until.whole_seconds()
+        ));
+    }
     opening.extend(past(workload, milestones));
     if let Some(Event::WorkloadAdmitted { evidence: Some(evidence), .. }) =
         milestones.last_admitted.as_ref().map(|admitted| &admitted.event)

@@ -29,6 +29,7 @@ fn description(kind: VerdictKind) -> &'static str {
     match kind {
         VerdictKind::MinRunTime => "under the minimum run time",
         VerdictKind::PreemptorMustWait => "safe until the preemptor has waited long enough",
+        VerdictKind::Boosted => "boosted by an admin",
         VerdictKind::ProtectedByLoss => "protected for the work already lost",
         VerdictKind::TooCostly => "with more unsaved work than a fairer share is worth",
         VerdictKind::AboveCostCap => "that would have lost more work",

@@ -8,7 +8,8 @@ use crate::{
         sentences::{AddSentences, reasons},
         words::{self, count, listed, local_usage, some_of},
     },
-    scheduler::{FlavorTrial, FlavorVerdict},
+    scheduler::{FlavorTrial, FlavorVerdict, TraceStep},
+    state::FlavorMismatch,
 };
 
 /// How many other LocalQueues a sentence compares a workload's own with.
@@ -42,8 +43,12 @@ pub(super) fn sentences(waiting: &WaitExplanation) -> Vec<String> {
 
 /// Only the sentences that give the causes of a wait, as one text. The explanation must have its sentences already.
 pub fn wait_cause(waiting: &WaitExplanation) -> String {
-    let is_cause =
-        |reason: &&WaitReason| !matches!(reason, WaitReason::FlavorRuledOut(_) | WaitReason::LongWaitHelps { .. });
+    let is_cause = |reason: &&WaitReason| match reason {
+        WaitReason::FlavorRuledOut(step) => {
+            matches!(step, TraceStep::FlavorNotEligible { because: FlavorMismatch::Drained { .. }, .. })
+        }
+        other => !matches!(other, WaitReason::LongWaitHelps { .. }),
+    };
     let sentences = waiting.reasons.iter().filter(is_cause).flat_map(|reason| reason_in_words(waiting, reason));
     sentences.collect::<Vec<_>>().join(" ")
 }

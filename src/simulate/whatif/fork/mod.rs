@@ -214,6 +214,7 @@ impl<'a> Fork<'a> {
         match command {
             Command::Update { priority, active, .. } => Some(Command::Update { target, priority, active }),
             Command::Withhold { reason, .. } => Some(Command::Withhold { target, reason }),
+            Command::Boost { until, reason, .. } => Some(Command::Boost { target, until, reason }),
             Command::Finish { outcome, .. } if was_withdrawn || !job.has_diverged => {
                 // Its name is free at once, for a submission of the same entry.
                 self.jobs.remove(submitted_seq);

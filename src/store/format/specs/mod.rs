@@ -74,7 +74,7 @@ fn unreadable(cause: impl std::fmt::Display) -> Undecodable {
 
 stored_unchanged!(bool, i32, i64, u32, String);
 stored_names!(CohortName, FlavorName, LabelKey, LabelValue, LevelName, QueueName, ResourceName);
-stored_as!(String: model::Quantity, model::Millis; ToString::to_string, |text| text.parse().map_err(unreadable));
+stored_as!(String: model::Quantity, model::Millis, model::Time; ToString::to_string, |text| text.parse().map_err(unreadable));
 stored_as!(f64: model::UsageWeight; |weight| weight.0, |number| Ok(model::UsageWeight(number)));
 
 stored_enums! {
@@ -125,7 +125,8 @@ stored_structs! {
         node_labels: Labels,
         node_taints: Vec<Taint>,
         tolerations: Vec<Toleration>,
-        fair_sharing: UnlessDefault<FlavorWeights>
+        fair_sharing: UnlessDefault<FlavorWeights>,
+        drain_from: Option<String>
     };
     FlavorWeights { resource_weights: BTreeMap<String, String> };
     PriorityClassSpec { value: i32 } optional { description: String };

@@ -56,10 +56,10 @@ stored_keywords! {
     EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated, Other, TimedOut }
     GapCause { FilledIn, Downtime, Disconnected }
     PreemptionReason { InClusterQueue, InCohortReclamation, InCohortReclaimWhileBorrowing, InCohortFairSharing, Other }
-    AdmissionRule { Fit, ClaimServed, Preemption, RoomComing }
+    AdmissionRule { Fit, ClaimServed, Preemption, RoomComing, Boosted }
     VictimRule {
         WithinClusterQueue, WithinNominalQuota, WithinSubtreeQuota, Outranked, LessThanOrEqualToFinalShare,
-        LessThanInitialShare
+        LessThanInitialShare, Boosted
     }
 }
 

@@ -41,6 +41,9 @@ impl<'a> From<&'a model::Event> for Event<'a> {
             Model::WorkloadWithheld { reason, .. } => {
                 Self::Withheld { workload, reason: reason.as_deref().map(Into::into) }
             }
+            Model::WorkloadBoosted { until, reason, .. } => {
+                Self::Boosted { workload, until: until.0, reason: reason.to_string() }
+            }
             Model::WaitReported { reason, .. } => {
                 Self::WaitReported { workload, reason: reason.as_deref().map(Into::into) }
             }
@@ -128,6 +131,11 @@ impl TryFrom<Event<'_>> for model::Event {
             Event::Withheld { workload, reason } => {
                 Self::WorkloadWithheld { workload: WorkloadKey::trusted(workload), reason: reason.map(Into::into) }
             }
+            Event::Boosted { workload, until, reason } => Self::WorkloadBoosted {
+                workload: WorkloadKey::trusted(workload),
+                until: Time(until),
+                reason: reason.into(),
+            },
             Event::WaitReported { workload, reason } => {
                 Self::WaitReported { workload: WorkloadKey::trusted(workload), reason: reason.map(Into::into) }
             }

@@ -140,4 +140,9 @@ pub enum Event<'a> {
         holder_start: i64,
         ends_by: Option<i64>,
     },
+    Boosted {
+        workload: &'a str,
+        until: i64,
+        reason: String,
+    },
 }

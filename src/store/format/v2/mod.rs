@@ -23,7 +23,7 @@ use crate::model::{self, Actor, Millis, RulesVersion, Seq, Time};
 pub type Entry<'a> = v1::EntryOf<'a, Event<'a>>;
 
 stored_keywords! {
-    LapseReason { NotQueued, FlavorRemoved, QuotaGone, Outranked }
+    LapseReason { NotQueued, FlavorRemoved, QuotaGone, Outranked, FlavorDrained }
 }
 
 /// An optional field of a submission that version 1 did not have.
