@@ -19,6 +19,10 @@ pub(super) const HOLD: &str = "fairlog.dev/hold";
 pub(super) const CHECKPOINT_INTERVAL: &str = "fairlog.dev/checkpoint-interval";
 /// On a ResourceFlavor: its `resourceWeights`, as a map in YAML or JSON.
 const RESOURCE_WEIGHTS: &str = "fairlog.dev/resource-weights";
+/// On a ClusterQueue: its `overtakingLimit`.
+const OVERTAKING_LIMIT: &str = "fairlog.dev/overtaking-limit";
+/// On a ResourceFlavor: its `drainFrom`.
+const DRAIN_FROM: &str = "fairlog.dev/drain-from";
 const PREFIX: &str = "fairlog.dev/";
 
 /// The value of one of an object's annotations.
@@ -34,24 +38,27 @@ pub(super) fn is_set(object: &Value, name: &str) -> bool {
 /// An object with the settings of its annotations in its spec, and a sentence about each annotation that is ignored.
 pub(super) fn read(kind: Kind, observation: &Observation, raw: &Value) -> (Observation, Vec<String>) {
     let mut amended = observation.clone();
+    let mut manifest = raw.clone();
     let mut warnings = Vec::new();
     for (name, text) in fairlogs(raw) {
-        let outcome = match (kind, name) {
+        let setting = match (kind, name) {
             (Kind::ClusterQueue, SCHEDULE | HOLD) if ["true", "false"].contains(&&*text.to_lowercase()) => continue,
             (Kind::ClusterQueue, SCHEDULE | HOLD) => Err("it must be true or false".into()),
-            (Kind::ClusterQueue, CHECKPOINT_INTERVAL) => {
-                with_field(observation, raw, "workloadDefaults", json!({"checkpointInterval": text}))
-            }
+            (Kind::ClusterQueue, CHECKPOINT_INTERVAL) => Ok(("workloadDefaults", json!({"checkpointInterval": text}))),
+            (Kind::ClusterQueue, OVERTAKING_LIMIT) => Ok(("overtakingLimit", json!(text))),
+            (Kind::ResourceFlavor, DRAIN_FROM) => Ok(("drainFrom", json!(text))),
             (Kind::ResourceFlavor, RESOURCE_WEIGHTS) => match serde_saphyr::from_str::<Value>(text) {
-                Ok(weights @ Value::Object(_)) => {
-                    with_field(observation, raw, "fairSharing", json!({"resourceWeights": weights}))
-                }
+                Ok(weights @ Value::Object(_)) => Ok(("fairSharing", json!({"resourceWeights": weights}))),
                 _ => Err("it must be a map, like `nvidia.com/gpu: 4`".into()),
             },
             _ => Err(format!("a {kind} has no such setting")),
         };
+        let outcome = setting.and_then(|(field, value)| {
+            let with_setting = with_field(&manifest, field, value);
+            Ok((read_again(observation, &with_setting, field)?, with_setting))
+        });
         match outcome {
-            Ok(with_setting) => amended = with_setting,
+            Ok(with_setting) => (amended, manifest) = with_setting,
             Err(cause) => warnings.push(ignored(name, text, &cause)),
         }
     }
@@ -93,14 +100,18 @@ fn ignored(name: &str, text: &str, cause: &str) -> String {
     format!("The annotation {name}={} is ignored: {cause}.", quoted(text))
 }
 
-/// Reads an object again with one more field in its spec, so that the value is checked as in any manifest.
-fn with_field(observation: &Observation, raw: &Value, field: &str, value: Value) -> Result<Observation, String> {
+fn with_field(raw: &Value, field: &str, value: Value) -> Value {
     let mut manifest = raw.clone();
     if !manifest["spec"].is_object() {
         manifest["spec"] = json!({});
     }
     manifest["spec"][field] = value;
-    let node = DocumentNode::from(&manifest);
+    manifest
+}
+
+/// Reads an object again with more fields in its spec, so that their values are checked as in any manifest.
+fn read_again(observation: &Observation, manifest: &Value, field: &str) -> Result<Observation, String> {
+    let node = DocumentNode::from(manifest);
     match Observation::read(&node) {
         Ok(Some(read)) if read.not_modelled == observation.not_modelled => {
             Ok(Observation { raw: observation.raw.clone(), ..read })

@@ -312,6 +312,7 @@ fn on_a_real_api_server_settings_outlast_restarts_and_a_decision_outlasts_a_cras
     hand_over(&cluster, &["lab"]);
     annotate(&cluster, "resourceflavor", "a100", r#"fairlog.dev/resource-weights={"nvidia.com/gpu": 4}"#);
     annotate(&cluster, "clusterqueue", "a", "fairlog.dev/checkpoint-interval=30m");
+    annotate(&cluster, "clusterqueue", "a", "fairlog.dev/overtaking-limit=2h");
     annotate(&cluster, "clusterqueue", "b", "fairlog.dev/checkpoint-interval=soon");
     let sandbox = Sandbox::new();
     sandbox.write("first.json", protected("1h").to_string()).write("second.json", protected("2h").to_string());
@@ -321,7 +322,7 @@ fn on_a_real_api_server_settings_outlast_restarts_and_a_decision_outlasts_a_cras
     let daemon = schedule(&sandbox, &kubeconfig, &["-f", "first.json"]);
     eventually("the file's policy is in force", || policy(&daemon).contains(r#""1h""#));
     says(&object(&daemon, "ResourceFlavor/a100"), &["resourceWeights"]);
-    says(&object(&daemon, "ClusterQueue/a"), &[r#""checkpointInterval":"30m""#]);
+    says(&object(&daemon, "ClusterQueue/a"), &[r#""checkpointInterval":"30m""#, r#""overtakingLimit":"2h""#]);
     has_event(
         &cluster,
         "default",
