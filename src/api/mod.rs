@@ -5,6 +5,7 @@
 //! An answer is made in two steps. `review` fills in its data, and leaves every sentence empty. At the edge, `render` makes
 //! the sentences from that data. A field that is marked `#[serde(skip)]` is data that only a sentence needs.
 
+mod estimates;
 mod events;
 mod explain;
 mod objects;
@@ -17,6 +18,7 @@ mod service;
 mod time;
 mod workloads;
 
+pub use estimates::{Backtest, BacktestCase, ForecastBasis, StartEstimate, StartOutlook, SubmissionPreview};
 pub use events::{DecisionView, EventView, EventsQuery, PreemptionView, PreemptionsQuery};
 pub use explain::{
     opinion::{Judgement, Opinion},

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
-use super::{page::ContinueToken, time::When};
+use super::{estimates::StartEstimate, page::ContinueToken, time::When};
 use crate::{
     model::{
         Admission, Labels, LocalName, Millis, Outcome, Owner, Phase, PodSet, PriorityClassName, QueueName, Seq,
@@ -107,6 +107,9 @@ pub struct WorkloadView {
     /// The data that `never_fits` is made from.
     #[serde(skip)]
     pub never_fits_because: Option<NeverFits>,
+    /// While Pending: when the workload is expected to start. It is in an explanation, a dry run, and a list with `estimate`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_start: Option<Box<StartEstimate>>,
     /// How a Finished workload ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
@@ -149,6 +152,7 @@ impl WorkloadView {
             reported_wait: None,
             never_fits: None,
             never_fits_because: None,
+            estimated_start: None,
             outcome: None,
         }
     }
@@ -205,6 +209,8 @@ pub struct WorkloadsQuery {
     /// `key=value`, `key!=value`, `key` or `!key`, separated by commas. All must hold.
     #[serde(alias = "labelSelector")]
     pub label: Option<String>,
+    /// Gives each pending workload its estimated start, which takes a forecast for each quota tree.
+    pub estimate: Option<bool>,
     /// The most items on a page.
     pub limit: Option<usize>,
     /// The `continue` of the page before.

@@ -98,6 +98,8 @@ enum CliCommand {
     Whatif(review::WhatIfCommand),
     /// Check that a log is whole, and replays the same
     Verify(store::VerifyCommand),
+    /// Measure how well estimated starts would have held in a store
+    Backtest(store::BacktestCommand),
     /// Create, list and revoke named tokens
     #[command(subcommand)]
     Token(TokenCommand),
@@ -179,6 +181,7 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         CliCommand::RunGuard => run::guard(),
         CliCommand::Run(run) => return Ok(run.run(&connection)),
         CliCommand::Salvage(salvage) => return salvage.run(),
+        CliCommand::Backtest(backtest) => backtest.run(),
         CliCommand::Verify(verify) => return verify.run(&connection),
     };
     result.map(|()| ExitCode::SUCCESS)

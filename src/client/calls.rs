@@ -19,9 +19,9 @@ use crate::{
         DiffQuery, EventView, EventsQuery, Explanation, FinishRequest, HistoryQuery, Manifest, ManifestList,
         ObjectQuery, ObjectsQuery, Page, PatchRequest, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery,
         Precondition, PreemptionView, PreemptionsQuery, QuotaNodeView, QuotaNodesQuery, RenewQuery, Replay,
-        ReplayQuery, ResizeRequest, ShareHistory, StateView, SubmitRequest, TokenList, TokenRequest, TokenView,
-        UsageFormat, UsageQuery, UsageReport, Verification, VerifyQuery, WhatIfAnswer, WhatIfBody, WorkloadView,
-        WorkloadsQuery,
+        ReplayQuery, ResizeRequest, ShareHistory, StateView, SubmissionPreview, SubmitRequest, TokenList, TokenRequest,
+        TokenView, UsageFormat, UsageQuery, UsageReport, Verification, VerifyQuery, WhatIfAnswer, WhatIfBody,
+        WorkloadView, WorkloadsQuery,
     },
     model::{Object, ObjectKey, PoolName, QuotaNodeKey, Seq, TokenName, WorkloadKey},
 };
@@ -67,6 +67,11 @@ impl Client {
     /// Submits a workload that a user has written in YAML or JSON.
     pub fn submit_text(&self, text: &str) -> Result<Received<WorkloadView>> {
         self.api.send(Method::POST, "/v1/workloads", NO_QUERY, text)
+    }
+
+    /// Says what would come of a submission in YAML or JSON, and logs nothing.
+    pub fn preview_submission(&self, text: &str) -> Result<Received<SubmissionPreview>> {
+        self.api.send(Method::POST, "/v1/workloads/dry-run", NO_QUERY, text)
     }
 
     /// Lists workloads.

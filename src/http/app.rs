@@ -22,6 +22,7 @@ use crate::{
     model::TokenName,
     render::AddSentences,
     review::{Cancel, Review, ReviewError},
+    simulate::Forecasts,
     state::State,
     store::throttle::set_nice,
 };
@@ -40,6 +41,8 @@ pub(super) struct App {
     pub config: Arc<ServerConfig>,
     /// The bounds on concurrent work.
     pub limits: Arc<ConcurrencyLimits>,
+    /// The latest forecasts of when workloads will start.
+    pub forecasts: Arc<Forecasts>,
     /// Whose request this copy serves. `None` outside a handler, and on a route that needs no token.
     caller: Option<Caller>,
     /// The budget of this request's short queries.
@@ -58,7 +61,14 @@ impl Drop for CancelOnDrop {
 impl App {
     /// The state of a server that has no request in flight yet.
     pub fn new(daemon: Arc<Daemon>, config: ServerConfig) -> Self {
-        Self { daemon, config: Arc::new(config), limits: Arc::default(), caller: None, short_work: WorkKind::PointRead }
+        Self {
+            daemon,
+            config: Arc::new(config),
+            limits: Arc::default(),
+            forecasts: Arc::default(),
+            caller: None,
+            short_work: WorkKind::PointRead,
+        }
     }
 
     /// A copy whose work counts against the budgets of one request's caller.

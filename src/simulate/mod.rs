@@ -2,6 +2,7 @@
 
 mod demo;
 mod error;
+mod forecast;
 mod player;
 mod scenario;
 mod script;
@@ -11,6 +12,7 @@ mod whatif;
 
 pub use demo::{DemoIncident, demo_week};
 pub use error::{Result, SimulateError};
+pub use forecast::{Forecasts, backtest, estimate_in_explanation, estimate_in_list, preview_submission};
 pub use player::{Player, Sink};
 pub use scenario::read_scenario;
 pub use script::{Script, ScriptStep, SimulatedJob};

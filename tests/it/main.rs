@@ -12,6 +12,7 @@ mod copies;
 mod deploy;
 mod docs;
 mod durability;
+mod estimates;
 mod explain;
 mod faults;
 mod format;

@@ -45,6 +45,9 @@ pub struct GetCommand {
     /// Workloads with these labels, such as project=llm
     #[arg(short = 'l', long, alias = "selector")]
     label: Vec<String>,
+    /// Add to a list of workloads when each pending one is expected to start
+    #[arg(long, conflicts_with = "name")]
+    estimate: bool,
     /// The most workloads to list [default: all, or the last 50 that finished]
     #[arg(long)]
     limit: Option<usize>,
@@ -75,6 +78,10 @@ impl GetCommand {
         if self.from.is_some() {
             return self.pool_history(client, kind, name);
         }
+        ensure!(
+            !self.estimate || (is_workload_kind(kind) && name.is_none()),
+            "--estimate is only for a list of workloads; for one, use `fairlog explain`"
+        );
         if is_workload_kind(kind) {
             return match name {
                 Some(name) => self.workload(client, name),
@@ -130,6 +137,7 @@ impl GetCommand {
             phase: self.phase,
             owner: self.owner.clone(),
             label: comma_separated(&self.label),
+            estimate: self.estimate.then_some(true),
             limit: self.limit.or(default_limit),
             next: None,
         })?;

@@ -1,6 +1,7 @@
 //! The API's answers as text for a terminal. Nothing here calls the daemon or prints.
 
 pub mod changes;
+pub mod estimates;
 pub mod events;
 pub mod hand_over;
 pub mod history;

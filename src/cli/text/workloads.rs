@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::layout::{one_line, table, wrapped};
+use super::{
+    estimates,
+    layout::{one_line, table, wrapped},
+};
 use crate::{
     api::{Explanation, WorkloadView},
     model::{Figures, Phase, Quantity, Time},
@@ -59,7 +62,7 @@ pub fn list(workloads: &[WorkloadView], now: Option<Time>) -> String {
     if workloads.is_empty() {
         return "No workloads.".into();
     }
-    let columns = TableBuilder::new(workloads)
+    let mut columns = TableBuilder::new(workloads)
         .text("Workload", |workload| &workload.workload)
         .text("Queue", |workload| optional(workload.cluster_queue.as_ref()))
         .text("Phase", |workload| match workload.phase {
@@ -75,6 +78,13 @@ pub fn list(workloads: &[WorkloadView], now: Option<Time>) -> String {
         .number("Attempt", |workload| workload.attempt)
         .text("Flavors", |workload| Vec::from_iter(flavors(workload)).join(","))
         .text("Requests", requests);
+    if let Some(now) = now
+        && workloads.iter().any(|workload| workload.estimated_start.is_some())
+    {
+        columns = columns.text("Estimated start", |workload| {
+            workload.estimated_start.as_ref().map(|estimate| estimates::cell(estimate, now)).unwrap_or_default()
+        });
+    }
     table(&columns.build())
 }
 

@@ -22,7 +22,7 @@ use crate::{
     model::{Seq, parse::read_one},
     render::{AddSentences, audit_markdown, usage_csv},
     review,
-    simulate::{WhatIfRequest, what_if},
+    simulate::{WhatIfRequest, estimate_in_explanation, what_if},
     store::throttle::throttle_this_thread,
 };
 
@@ -47,8 +47,13 @@ async fn explain(
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<AtQuery>,
 ) -> ApiResult<Response> {
-    app.long_query(WorkKind::Question, move |review| Ok(Answer(review::explain(review, &key, query.at.as_ref())?)))
-        .await
+    let forecasts = app.forecasts.clone();
+    app.long_query(WorkKind::Question, move |review| {
+        let mut explanation = review::explain(review, &key, query.at.as_ref())?;
+        estimate_in_explanation(review, &forecasts, &mut explanation)?;
+        Ok(Answer(explanation))
+    })
+    .await
 }
 
 /// Decides a decision's whole entry again, on the state before it

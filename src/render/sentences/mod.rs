@@ -2,6 +2,7 @@
 
 mod audit;
 mod changes;
+mod estimates;
 mod events;
 mod explain;
 mod reasons;
@@ -17,7 +18,7 @@ pub use steps::candidate_verdict;
 
 use crate::api::{
     Applied, Diff, Difference, LogView, Manifest, Page, PoolHistory, PoolView, QuotaNodeView, Replay, ShareHistory,
-    StateView, UsageReport, WhatIfAnswer, WorkloadView,
+    StateView, SubmissionPreview, UsageReport, WhatIfAnswer, WorkloadView,
 };
 
 /// An answer whose sentences can be made from its data.
@@ -79,6 +80,7 @@ sentences_in_parts! {
     Replay { opinion, decision, difference, steps }
     ShareHistory { gaps }
     StateView { usage, workloads, gaps }
+    SubmissionPreview { workload }
     UsageReport { gaps }
     WhatIfAnswer { gaps }
 }
@@ -99,6 +101,9 @@ impl AddSentences for WorkloadView {
     fn add_sentences(&mut self) {
         self.withheld = self.withheld_because.as_ref().map(reasons::withheld);
         self.never_fits = self.never_fits_because.as_ref().map(reasons::never_fits);
+        if let Some(estimate) = &mut self.estimated_start {
+            estimate.add_sentences();
+        }
     }
 }
 

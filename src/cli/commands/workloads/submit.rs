@@ -56,6 +56,9 @@ pub struct SubmitCommand {
     /// Keep it from being admitted until `fairlog patch --active true`
     #[arg(long)]
     inactive: bool,
+    /// Only say when it would start
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     output: OutputFlag,
 }
@@ -64,6 +67,16 @@ impl SubmitCommand {
     /// Submits the workload, and prints its status.
     pub fn run(self, client: &Client) -> Result<()> {
         let format = self.output.format;
+        if self.dry_run {
+            let preview = match &self.file {
+                Some(file) => {
+                    let submission = files::text(file, MAX_TEXT_BYTES)?;
+                    client.preview_submission(&submission).with_context(|| file.display().to_string())?
+                }
+                None => client.preview_submission(&serde_json::to_string(&self.into_request()?)?)?,
+            };
+            return format.show(&preview, text::estimates::preview);
+        }
         let workload = match &self.file {
             Some(file) => {
                 let submission = files::text(file, MAX_TEXT_BYTES)?;

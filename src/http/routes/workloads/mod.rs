@@ -14,6 +14,7 @@ pub(super) fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(submit::submit, read::list_workloads))
         .routes(routes!(read::get_workload, change::patch_workload, change::delete_workload))
+        .routes(routes!(submit::dry_run_submission))
         .routes(routes!(change::finish))
         .routes(routes!(change::release))
         .routes(routes!(change::checkpoint))

@@ -15,18 +15,29 @@ use crate::{
         App,
         answer::{Answer, EVENT_STREAM},
         extract::{QueryParams, WorkloadPath, accepts},
+        limits::WorkKind,
         problem::{ApiError, ApiResult},
         routes::sse::{self, ServerSentEvent},
     },
     model::{Phase, WorkloadKey},
     review,
+    simulate::estimate_in_list,
 };
 
 /// Lists workloads
 #[utoipa::path(get, path = "/v1/workloads", tag = "workloads", params(WorkloadsQuery),
     responses((status = OK, description = "The workloads that match every filter", body = Page<WorkloadView>)))]
 pub(super) async fn list_workloads(app: App, QueryParams(query): QueryParams<WorkloadsQuery>) -> ApiResult<Response> {
-    app.scan_as_json(move |review| review::workloads(review, &query)).await
+    if query.estimate != Some(true) {
+        return app.scan_as_json(move |review| review::workloads(review, &query)).await;
+    }
+    let forecasts = app.forecasts.clone();
+    app.long_query(WorkKind::Question, move |review| {
+        let mut page = review::workloads(review, &query)?;
+        estimate_in_list(review, &forecasts, &mut page)?;
+        Ok(Answer(page))
+    })
+    .await
 }
 
 /// Gives the workload that last had this name, or watches it until it finishes

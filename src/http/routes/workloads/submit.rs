@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::{Extension, http::StatusCode};
+use axum::{
+    Extension,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
 use uuid::Uuid;
 
 use crate::{
-    api::{SubmitRequest, WorkloadView},
+    api::{SubmissionPreview, SubmitRequest, WorkloadView},
     daemon::{WorkloadReceipt, WriteError},
     engine::Refusal,
     http::{
@@ -14,6 +18,7 @@ use crate::{
         answer::Answer,
         auth::Caller,
         extract::{BodyText, MAX_WORKLOAD_BYTES},
+        limits::WorkKind,
         problem::{ApiError, ApiResult},
     },
     model::{
@@ -21,6 +26,7 @@ use crate::{
         parse::{SubmissionDefaults, read_one, read_submission},
     },
     review,
+    simulate::preview_submission,
 };
 
 /// Submits a workload
@@ -32,12 +38,7 @@ pub(super) async fn submit(
     Extension(caller): Extension<Caller>,
     BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
 ) -> ApiResult<(StatusCode, Answer<WorkloadView>)> {
-    let max_grace_period = caller.limits().map_or(Millis::MAX, |limits| limits.max_grace_period);
-    let defaults = SubmissionDefaults { uid: Uuid::new_v4(), grace_period: DEFAULT_GRACE_PERIOD.min(max_grace_period) };
-    let submission = Arc::new(read_one(&text, |root| root.fields(|fields| read_submission(fields, defaults)))?.value);
-    check_submitter_limits(&app, &caller, &submission).await?;
-
-    let has_own_uid = submission.uid != defaults.uid;
+    let (submission, has_own_uid) = read_and_check(&app, &caller, &text).await?;
     if has_own_uid && let Some(earlier) = find_earlier(&app, submission.clone()).await? {
         return Ok((StatusCode::OK, Answer(earlier)));
     }
@@ -55,6 +56,40 @@ pub(super) async fn submit(
         }
         Err(error) => Err(error.into()),
     }
+}
+
+/// Says what would come of a submission, and when it would start. Nothing is logged
+// This is no parameter of `submit`, because an older daemon would ignore that and submit the workload.
+#[utoipa::path(post, path = "/v1/workloads/dry-run", tag = "workloads", request_body = SubmitRequest,
+    responses((status = OK, description = "The workload as it would be", body = SubmissionPreview)))]
+pub(super) async fn dry_run_submission(
+    app: App,
+    Extension(caller): Extension<Caller>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<Response> {
+    let (submission, has_own_uid) = read_and_check(&app, &caller, &text).await?;
+    if has_own_uid && let Some(workload) = find_earlier(&app, submission.clone()).await? {
+        return Ok(Answer(SubmissionPreview { already_submitted: true, workload }).into_response());
+    }
+    app.long_query(WorkKind::Question, move |review| {
+        let uid = submission.uid;
+        let preview = preview_submission(review, submission)??;
+        if has_own_uid && preview.workload.uid != uid {
+            return Err(Refusal::NameTaken(preview.workload.workload).into());
+        }
+        Ok(Answer(preview))
+    })
+    .await
+}
+
+/// Reads a submission that the caller may make, and says whether it names its own uid.
+async fn read_and_check(app: &App, caller: &Caller, text: &str) -> ApiResult<(Arc<Submission>, bool)> {
+    let max_grace_period = caller.limits().map_or(Millis::MAX, |limits| limits.max_grace_period);
+    let defaults = SubmissionDefaults { uid: Uuid::new_v4(), grace_period: DEFAULT_GRACE_PERIOD.min(max_grace_period) };
+    let submission = Arc::new(read_one(text, |root| root.fields(|fields| read_submission(fields, defaults)))?.value);
+    check_submitter_limits(app, caller, &submission).await?;
+    let has_own_uid = submission.uid != defaults.uid;
+    Ok((submission, has_own_uid))
 }
 
 async fn check_submitter_limits(app: &App, caller: &Caller, submission: &Submission) -> ApiResult<()> {

@@ -85,6 +85,9 @@ fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
             paragraphs.push(remedies::sentences(&explanation.remedies));
         }
     }
+    if let Some(estimate) = &workload.estimated_start {
+        paragraphs.push([&estimate.summary].into_iter().chain(&estimate.assumptions).cloned().collect());
+    }
     paragraphs.extend(explanation.preemptions.iter().map(preempted::sentences));
     if let Some(seq) = milestones.earlier_preemption {
         let times = count(explanation.times_preempted - explanation.preemptions.len(), "time");
