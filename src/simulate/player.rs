@@ -92,6 +92,11 @@ impl<'a> Player<'a> {
         commands
             .extend(step.resize.iter().cloned().map(|(key, counts)| Command::Resize { target: key.into(), counts }));
         commands.extend(step.submit.iter().map(|job| Command::Submit(self.cost.declared_by(job.submission.clone()))));
+        commands.extend(step.boost.iter().map(|(key, duration)| Command::Boost {
+            target: key.clone().into(),
+            until: self.now + *duration,
+            reason: "the scenario says so".into(),
+        }));
         let decided = self.engine.decide(self.now, step.origin.as_ref().unwrap_or(&self.origin), commands);
         // A workload that a step finishes may have run out by itself.
         let mut refusals = decided.results.iter().filter_map(|result| result.as_ref().err());

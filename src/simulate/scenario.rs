@@ -52,6 +52,7 @@ impl StepReader {
         let finish = fields.list("finish", MAX_ITEMS, |field| self.read_submitted_key(&field));
         let resize = fields.list("resize", MAX_ITEMS, |field| field.fields(|fields| self.read_resize(fields)));
         let submit = fields.list("submit", MAX_ITEMS, |field| self.read_job(&field));
+        let boost = fields.list("boost", MAX_ITEMS, |field| field.fields(|fields| self.read_boost(fields)));
         Some(ScriptStep {
             time: time?,
             line: Some(fields.whole().line()),
@@ -60,6 +61,7 @@ impl StepReader {
             finish,
             resize,
             submit,
+            boost,
         })
     }
 
@@ -94,6 +96,12 @@ impl StepReader {
         let key = fields.require("workload").and_then(|field| self.read_submitted_key(&field));
         let counts = fields.require("counts")?.map(MAX_POD_SETS, |_, count| count.integer(0, u32::MAX));
         Some((key?, counts))
+    }
+
+    fn read_boost(&self, fields: &mut Fields<'_, '_>) -> Option<(WorkloadKey, Millis)> {
+        let key = fields.require("workload").and_then(|field| self.read_submitted_key(&field));
+        let duration = fields.required("duration")?;
+        Some((key?, duration))
     }
 
     fn read_job(&mut self, field: &Field<'_>) -> Option<SimulatedJob> {

@@ -25,7 +25,7 @@ pub struct Script {
     pub steps: Vec<ScriptStep>,
 }
 
-/// The input at one moment. `apply`, `finish`, `resize` and `submit` take effect in that order, with no scheduling
+/// The input at one moment. `apply`, `finish`, `resize`, `submit` and `boost` take effect in that order, with no scheduling
 /// between them.
 #[derive(Debug, Clone, Default)]
 pub struct ScriptStep {
@@ -43,6 +43,8 @@ pub struct ScriptStep {
     pub resize: Vec<(WorkloadKey, PodCounts)>,
     /// The workloads to submit.
     pub submit: Vec<SimulatedJob>,
+    /// The workloads to boost, each with the length of its boost.
+    pub boost: Vec<(WorkloadKey, Millis)>,
 }
 
 /// A workload to submit, and how long it runs.

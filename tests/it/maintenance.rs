@@ -99,3 +99,19 @@ fn t10_when_a_boost_ends_the_shares_decide_again() {
         daemon.call("POST", "/v1/workloads/a/all/boost", body).refused(400, &[cause]);
     }
 }
+
+#[test]
+fn t9_a_boost_gets_a_team_that_has_borrowed_much_past_its_history_and_past_work_protection() {
+    let boost = json!({"boost": [{"workload": "a/deadline", "duration": "6h"}]});
+    play(
+        lab(8, &[("a", 0), ("b", 0)], &[protected("24h")]),
+        &[
+            ("0s", submit("a/earlier", 8, json!({"runFor": "48h"})), &["a/earlier"]),
+            ("48h", submit("b/curious", 8, json!({"gracePeriod": "0s"})), &["b/curious"]),
+            ("52h", submit("a/deadline", 8, json!({"priority": 100, "runFor": "4h"})), &["b/curious"]),
+            ("53h", boost, &["a/deadline"]),
+            ("56h59m", json!({}), &["a/deadline"]),
+            ("57h", json!({}), &["b/curious"]),
+        ],
+    );
+}
