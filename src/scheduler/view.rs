@@ -72,6 +72,11 @@ impl<'a> TreeView<'a> {
         }
     }
 
+    /// Whether any workload is boosted now.
+    pub fn has_boosts(&self) -> bool {
+        self.state.boosted_at(self.now).next().is_some()
+    }
+
     /// When the minimum run time of a workload that was admitted at this time ends, if that is still ahead (rule H7).
     pub fn min_run_time_end(&self, admitted_at: Time) -> Option<Time> {
         self.policy.min_admit_duration.map(|span| admitted_at + span).filter(|end| self.now < *end)

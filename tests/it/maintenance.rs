@@ -115,3 +115,32 @@ fn t9_a_boost_gets_a_team_that_has_borrowed_much_past_its_history_and_past_work_
         ],
     );
 }
+
+#[test]
+fn t10_a_boosted_workload_is_safe_from_its_own_queue_and_the_last_that_an_owner_takes() {
+    let preempting = queue("a", 0, json!({"preemption": {"withinClusterQueue": "LowerPriority"}}));
+    let quick = json!({"gracePeriod": "0s"});
+    let boosted =
+        merged(submit("a/paper", 4, quick.clone()), json!({"boost": [{"workload": "a/paper", "duration": "1h"}]}));
+    play(
+        lab(0, &[("c", 8)], &[preempting, local_queue("a", "a", json!({}))]),
+        &[
+            ("0s", submit("a/old", 4, quick), &["a/old"]),
+            ("1m", boosted, &["a/old", "a/paper"]),
+            ("2m", submit("c/owner", 4, json!({})), &["a/paper", "c/owner"]),
+            ("3m", submit("a/urgent", 4, json!({"priority": 9})), &["a/paper", "c/owner"]),
+            ("65m", json!({}), &["a/urgent", "c/owner"]),
+        ],
+    );
+}
+
+#[test]
+fn a_restart_with_the_same_manifests_keeps_a_drain() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&two_flavors());
+    daemon.cli(&["drain", "a100"]).ok();
+    daemon.terminate();
+    let daemon = sandbox.serve_with(&two_flavors());
+    assert_eq!(daemon.submit(job("a/large", 4, json!({})))["phase"], "Pending");
+    says(&daemon.cli(&["get", "resourceflavors"]).ok(), &["drainFrom"]);
+}

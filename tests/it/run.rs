@@ -109,7 +109,7 @@ fn at_its_run_time_limit_a_command_is_asked_to_stop_and_does_not_run_again() {
     let script = "trap 'echo saved >> marks; exit' TERM; echo began >> marks; sleep 60 & wait";
     let flags = ["--name", "b/train", "--max-run-time", "1s", "--lease", "3s"];
     let ran = Ran(sandbox.gpu_script(&daemon.url, &flags, script).output().unwrap());
-    assert_eq!(ran.0.status.code(), Some(125), "{}", ran.stderr());
+    assert_eq!(ran.0.status.code(), Some(124), "{}", ran.stderr());
     says(&ran.stderr(), &["it reached its run-time limit"]);
     assert_eq!(read(&sandbox, "marks"), "began\nsaved\n");
     assert_eq!(daemon.get("/v1/workloads/b/train")["outcome"], "TimedOut");

@@ -150,7 +150,7 @@ fn explain_names_the_holder_and_why_a_workload_may_use_its_room() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve_past(&json!({"until": "13m", "steps": steps}));
     for (name, parts) in [
-        ("gang", &["overtaking limit of 5m", "held for it", "give it room at", "T01:00:00Z"][..]),
+        ("gang", &["overtaking limit of 5m", "held for it", "reach their run-time limits by", "T01:00:00Z"][..]),
         ("one-more", &["held for a/gang", "its maxRunTime and its grace period end by", "T01:00:00Z"]),
         ("short", &["reaches its run-time limit at", "started as backfill", "held for a/gang: it ends by"]),
         ("spare", &["started as backfill", "held for a/gang, which will not need it"]),
@@ -252,4 +252,17 @@ fn a_trace_gives_its_jobs_their_time_limits_and_never_cuts_one_short() {
         assert_eq!(each(&events("WorkloadSubmitted"), "maxRunTime"), json!(["24h", "30m20s", null]), "{name}");
         assert_eq!(each(&events("WorkloadFinished"), "outcome"), json!(["Succeeded", "Succeeded", "Succeeded"]));
     }
+}
+
+#[test]
+fn reports_count_timeouts_and_a_what_if_sees_that_a_shorter_limit_ends_a_job_sooner() {
+    let limited = |limit| lone_queue(json!({"workloadDefaults": {"maxRunTime": limit}}));
+    let job = merged(json!({"at": "1m"}), submit("a/long", 8, json!({"runFor": "10h", "gracePeriod": "0s"})));
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_past(&json!({"steps": [{"at": "0s", "apply": limited("4h")}, job]}));
+    says(&daemon.cli(&["usage", "--from", "1"]).ok(), &["1 of the 1 workload that finished timed out"]);
+    says(&sandbox.run(&["simulate", "scenario.json"]).ok(), &["finished timed out"]);
+    sandbox.write("shorter.json", limited("1h").to_string());
+    let what_if = daemon.cli(&["whatif", "--from", "2026-01-01T00:00:30Z", "-f", "shorter.json"]).ok();
+    says(&what_if, &["1 workload would have fared differently, the first at 2026-01-01T01:01:00Z"]);
 }

@@ -99,6 +99,9 @@ pub struct UsageRow {
     pub workloads: usize,
     /// How many workloads finished in the span.
     pub finished: usize,
+    /// How many of those were stopped at their run-time limit.
+    #[serde(default)]
+    pub timed_out: usize,
     /// How often the row's workloads were preempted.
     pub preemptions: usize,
     /// Every wait that an admission in the span ended, whether it began with a submission or after an eviction.

@@ -31,7 +31,7 @@ pub struct WhatIfAnswer {
     pub baseline: Option<Baseline>,
     /// What would have happened under each policy.
     pub policies: Vec<PolicyOutcome>,
-    /// How many workloads had not finished by the end of the log. Once started, they run to the end of the span.
+    /// How many workloads had timed out, or had not finished by the end of the log. Once started, they run to the end of the span.
     pub unknown_lengths: usize,
     /// What the changes say that fairlog does not honour.
     pub warnings: Vec<Problem>,

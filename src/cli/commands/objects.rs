@@ -123,7 +123,7 @@ impl DeleteCommand {
         let Some(kind) = &self.kind else {
             let objects = files::manifests(&self.files)?;
             let has_flavor = objects.iter().any(|object| object.key.kind == Kind::ResourceFlavor);
-            return self.delete_objects(has_flavor, |query| Ok(client.delete_objects(objects.clone(), &query)?));
+            return self.delete_objects(has_flavor, |query| client.delete_objects(objects.clone(), &query));
         };
         match split_kind_and_name(kind, self.name.as_deref()) {
             (kind, Some(name)) if is_workload_kind(kind) => self.delete_workload(client, name),
@@ -132,7 +132,7 @@ impl DeleteCommand {
             }
             (kind, name) => {
                 let key = object_key(Kind::from_typed(kind)?, name.unwrap_or_default(), self.namespace.as_deref())?;
-                self.delete_objects(key.kind == Kind::ResourceFlavor, |query| Ok(client.delete_object(&key, query)?))
+                self.delete_objects(key.kind == Kind::ResourceFlavor, |query| client.delete_object(&key, query))
             }
         }
     }
@@ -173,7 +173,7 @@ impl DeleteCommand {
 pub struct DrainCommand {
     /// The name of a ResourceFlavor
     flavor: String,
-    /// When it is to be empty, such as 2027-03-01T08:00:00+01:00. Workloads that end before that still start [default: now]
+    /// When it is to be empty, such as 2027-03-01T08:00:00+01:00. Workloads that end before that still start. Without this, it is drained at once
     #[arg(long, value_name = "TIME")]
     from: Option<Time>,
     /// Open the flavor again

@@ -88,7 +88,7 @@ impl AttemptEnd {
     pub fn finished_elsewhere(workload: &WorkloadView) -> Self {
         let cause = match workload.outcome {
             Some(Outcome::LeaseExpired) => "its lease ran out",
-            Some(Outcome::TimedOut) => "it reached its run-time limit",
+            Some(Outcome::TimedOut) => return Self::TimedOut,
             _ => "somebody else ended it",
         };
         Self::Failed(anyhow!("{}, for {cause}. The command no longer runs", status(workload)))

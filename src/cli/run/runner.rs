@@ -29,6 +29,8 @@ use crate::{
 
 /// The exit status after a stop with `--no-requeue`: `EX_TEMPFAIL`.
 const EXIT_STOPPED: u8 = 75;
+/// The status of `timeout`, for a command that reached its run-time limit.
+const EXIT_TIMED_OUT: u8 = 124;
 /// A reasonable time for the daemon to answer, from which the timeouts of single requests are derived.
 const REQUEST_TIME: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -91,7 +93,11 @@ impl Runner {
         let (exit_status, outcome) = match self.run_attempts() {
             AttemptEnd::Exited(0) => (Ok(0), Outcome::Succeeded),
             AttemptEnd::Exited(status) => (Ok(status), Outcome::Failed),
-            AttemptEnd::Stopped | AttemptEnd::TimedOut => (Ok(EXIT_STOPPED), Outcome::Deleted),
+            AttemptEnd::Stopped => (Ok(EXIT_STOPPED), Outcome::Deleted),
+            AttemptEnd::TimedOut => {
+                report(format!("{} was stopped, because it reached its run-time limit", self.key));
+                return Ok(EXIT_TIMED_OUT);
+            }
             AttemptEnd::Interrupted(signal) => (Ok(EXIT_SIGNAL_BASE + signal.as_raw() as u8), Outcome::Deleted),
             AttemptEnd::Failed(error) => (Err(error), Outcome::Failed),
         };

@@ -23,6 +23,7 @@ fn about(spec: &Spec) -> String {
             field("strategy", configuration.fair_sharing.as_ref().map(|sharing| sharing.strategy))
         }
         Spec::Namespace(labels) => label_list(labels),
+        Spec::ResourceFlavor(flavor) if flavor.drain_from.is_some() => field("drainFrom", flavor.drain_from),
         Spec::ResourceFlavor(flavor) => label_list(&flavor.node_labels),
         Spec::WorkloadPriorityClass(class) => field("value", Some(class.value)),
         Spec::Cohort(cohort) => field("parentName", cohort.parent_name.as_ref()),

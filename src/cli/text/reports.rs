@@ -86,6 +86,7 @@ pub fn usage(report: &UsageReport, grouping: UsageGrouping) -> String {
         parts.push(format!("Hours of {resource}\n{}", table(&tables::resource_usage(report, resource, grouping))));
         push_table(&mut parts, &tables::waits_by_size(&total.waits_by_size));
     }
+    parts.extend(super::simulation::timed_out(&report.total));
     parts.join("\n\n")
 }
 

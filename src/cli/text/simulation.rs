@@ -5,7 +5,7 @@ use super::{
     layout::{one_line, push_table, table},
 };
 use crate::{
-    api::{Baseline, PolicyOutcome, ReasonCount, SimulationSummary, WhatIfAnswer},
+    api::{Baseline, PolicyOutcome, ReasonCount, SimulationSummary, UsageRow, WhatIfAnswer},
     model::Time,
     render::{
         tables::{
@@ -57,6 +57,7 @@ pub fn one_policy(summary: &SimulationSummary) -> String {
             lines.push(format!("{resource}: {}.", figures.join(", ")));
         }
     }
+    lines.extend(timed_out(&summary.total.usage));
     lines.extend(never_admitted(summary));
     lines.join("\n")
 }
@@ -76,11 +77,17 @@ pub fn comparison(summaries: &[&SimulationSummary]) -> String {
     }
     push_table(&mut parts, &pools);
     for summary in summaries {
-        if let Some(workloads) = never_admitted(summary) {
+        for workloads in timed_out(&summary.total.usage).into_iter().chain(never_admitted(summary)) {
             parts.push(format!("Under {}, {workloads}", one_line(&summary.name)));
         }
     }
     parts.join("\n\n")
+}
+
+/// A sentence about the workloads that count as finished although they were cut short, if there are any.
+pub(super) fn timed_out(usage: &UsageRow) -> Option<String> {
+    (usage.timed_out > 0)
+        .then(|| format!("{} of the {} that finished timed out.", usage.timed_out, count(usage.finished, "workload")))
 }
 
 fn never_admitted(summary: &SimulationSummary) -> Option<String> {
@@ -138,7 +145,9 @@ pub fn what_if(answer: &WhatIfAnswer) -> String {
     if any_diverged && answer.unknown_lengths > 0 {
         let workloads = count(answer.unknown_lengths, "workload");
         let verb = if answer.unknown_lengths == 1 { "is" } else { "are" };
-        lines.push(format!("{workloads} had not finished by the end of the log, and {verb} taken to run on."));
+        lines.push(format!(
+            "{workloads} had timed out or had not finished by the end of the log, and {verb} taken to run on."
+        ));
     }
     lines.join("\n")
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{Explanation, WorkloadView},
-    model::{Figures, Phase, Quantity, Time},
+    model::{Figures, Outcome, Phase, Quantity, Time},
     render::{
         tables::{
             TableBuilder,
@@ -68,6 +68,7 @@ pub fn list(workloads: &[WorkloadView], now: Option<Time>) -> String {
         .text("Phase", |workload| match workload.phase {
             Phase::Admitted if workload.is_only_reserved() => "Admitted (reserved)",
             Phase::Pending if workload.withheld.is_some() => "Pending (withheld)",
+            Phase::Finished if workload.outcome == Some(Outcome::TimedOut) => "Finished (timed out)",
             phase => phase.as_str(),
         })
         .text("Since", |workload| match now {

@@ -44,7 +44,7 @@ pub use tokens::TokenChange;
 use super::{StartError, WriteError, activity::WriterPhase};
 use crate::{
     engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, Refusal, WorkloadTarget},
-    model::{Entry, LevelDemands, Millis, Object, Outcome, PoolName, Submission, Time, WorkloadKey},
+    model::{Entry, LevelDemands, Millis, Object, Objects, Outcome, PoolName, Spec, Submission, Time, WorkloadKey},
     review,
     scheduler::DecisionTrace,
     state::PhaseChange,
@@ -133,6 +133,7 @@ impl Writer {
         self.observe(missed);
         let now = self.resources.clock.now();
         self.decide(now, &Origin::fairlog(), vec![Command::Start(env!("CARGO_PKG_VERSION").into())])?;
+        let objects = objects.into_iter().map(|object| keeping_drain(object, self.engine.state().objects())).collect();
         self.decide(now, &Origin::new("serve -f"), vec![Command::apply(objects)])?;
         Ok(self.commit()?)
     }
@@ -429,4 +430,15 @@ impl Writer {
         let state = self.engine.state();
         state.workload(key).map(|workload| review::workload_view(state, workload))
     }
+}
+
+/// A manifest of `serve -f` with the drain that its flavor has now, since a restart is a usual part of maintenance.
+fn keeping_drain(mut object: Object, present: &Objects) -> Object {
+    if let Spec::ResourceFlavor(flavor) = &mut object.spec
+        && let Some(Spec::ResourceFlavor(applied)) = present.get(&object.key).map(|applied| &applied.spec)
+        && flavor.drain_from.is_none()
+    {
+        Arc::make_mut(flavor).drain_from = applied.drain_from;
+    }
+    object
 }

@@ -62,7 +62,7 @@ pub(super) fn checkpoint_interval(fields: &mut Fields<'_, '_>) -> Option<Millis>
 
 /// Reads the `maxRunTime` of a submission, or of a ClusterQueue's `workloadDefaults` or `workloadLimits`.
 pub(super) fn max_run_time(fields: &mut Fields<'_, '_>) -> Option<Millis> {
-    duration_at_least(&fields.non_empty("maxRunTime")?, Millis::SECOND, ", or leave it out to have no limit")
+    duration_at_least(&fields.non_empty("maxRunTime")?, Millis::SECOND, ", or leave it out")
 }
 
 #[cfg(test)]

@@ -65,10 +65,7 @@ fn mismatch(mismatch: &FlavorMismatch) -> String {
         FlavorMismatch::UntoleratedTaint { key } => format!("has the taint {key}, which it does not tolerate"),
         FlavorMismatch::NodeSelector { key } => format!("has another {key} than its nodeSelector asks for"),
         FlavorMismatch::Drained { from } => {
-            format!(
-                "is drained from {}, and the workload has no maxRunTime that ends before that",
-                from.whole_seconds()
-            )
+            format!("is drained from {}, so nothing starts on it that could run past that time", from.whole_seconds())
         }
         FlavorMismatch::NodeAffinity => "does not match its node affinity".into(),
     }

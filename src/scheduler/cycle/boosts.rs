@@ -14,7 +14,7 @@ use crate::{
 
 /// The decision for the first boosted workload of the tree that can act, if there is one.
 pub(super) fn first_able(view: TreeView<'_>, run: &mut CycleRun<'_>) -> Option<HeadDecision> {
-    // One boosted workload may preempt another once the boost of that one has ended.
+    // A workload that is spared for its boost may be a victim once that has ended.
     run.recheck.no_later_than(view.workload(view.state.boosted_at(view.now).next()?).boosted_until?);
     view.state.boosted_at(view.now).find_map(|slot| decide(view, slot, run))
 }

@@ -19,7 +19,7 @@ pub(super) fn beginning(search: &mut VictimSearch<'_, '_>, purpose: SearchPurpos
     search.context.trace.detail(|| TraceStep::SearchBegan {
         trial: purpose == SearchPurpose::Trial,
         contested: search.request.contested.iter().map(|flavor_resource| tree[*flavor_resource].clone()).collect(),
-        within_nominal: search.within_nominal,
+        within_nominal: search.within_nominal && !search.context.is_boosted,
         cost_cap: search.cost_cap.map(|cap| cap.limit),
     });
 }
@@ -40,6 +40,11 @@ pub(super) fn first_verdicts(search: &mut VictimSearch<'_, '_>) {
                 CandidateVerdict::NotBorrowing
             } else if let Some(verdict) = excluded_by_policy(search, holder) {
                 verdict
+            } else if let Some(until) = search.view.workload(holder.slot).boosted_until
+                && search.view.now < until
+                && search.spares_boosted_in(queue)
+            {
+                CandidateVerdict::Boosted { until }
             } else if search.view.queue(queue).inactive.is_some() {
                 continue;
             } else if let Some(verdict) = above_cost_cap(search, holder) {

@@ -115,7 +115,8 @@ impl<'a, 's> VictimSearch<'a, 's> {
     pub fn candidates(&self, queue: QuotaNodeId) -> impl Iterator<Item = &'a Candidate> + use<'a, 's> {
         let TreeView { tree_state, now, cycle_id, .. } = self.view;
         let Self { request, cost_cap, .. } = *self;
-        let (view, is_boosted) = (self.view, self.context.is_boosted);
+        let view = self.view;
+        let spares_boosted = self.spares_boosted_in(queue);
         let is_left_out = self.view.queue(queue).inactive.is_some()
             || (queue == request.queue && cost_cap.is_some_and(|cap| !cap.includes_own_queue));
         let policy = if is_left_out { PreemptionPolicy::Never } else { self.policy_for(queue) };
@@ -136,7 +137,7 @@ impl<'a, 's> VictimSearch<'a, 's> {
                 let was_just_admitted = admitted.0 == cycle_id;
                 if !policy_allows(policy, request.preemptor, priority, submitted_seq)
                     || was_just_admitted
-                    || (is_boosted && view.workload(candidate.slot).is_boosted_at(now))
+                    || (spares_boosted && view.workload(candidate.slot).is_boosted_at(now))
                     || !candidate.resources.uses_any(request.contested)
                 {
                     continue;
@@ -151,15 +152,23 @@ impl<'a, 's> VictimSearch<'a, 's> {
         })
     }
 
-    /// The candidates of a queue in the order in which they are tried (rules V3 and A6).
+    /// Whether some workload is boosted, and the preemptor may take no such workload of a queue (rules T9 and T10).
+    pub fn spares_boosted_in(&self, queue: QuotaNodeId) -> bool {
+        (self.context.is_boosted || queue == self.request.queue) && self.view.has_boosts()
+    }
+
+    /// The candidates of a queue in the order in which they are tried (rules V3, A6 and T10).
     pub fn list(&self, queue: QuotaNodeId) -> CandidateList<'a, 's> {
-        let list: Box<dyn Iterator<Item = _>> = if self.view.tree[queue].orders_by_usage() {
-            // The queue keeps its ranks against other queues. The workloads whose LocalQueue has used most take the first.
+        let by_usage = self.view.tree[queue].orders_by_usage();
+        let list: Box<dyn Iterator<Item = _>> = if by_usage || self.view.has_boosts() {
+            // The queue keeps its ranks against other queues. The workloads whose LocalQueue has used most take the first,
+            // and boosted ones the last.
             let view = self.view;
             let ranks = self.candidates(queue).map(|candidate| candidate.order);
             let mut candidates: Vec<&Candidate> = self.candidates(queue).collect();
             candidates.sort_by_cached_key(|candidate| {
-                Reverse(view.state.local_queue_usage_of(view.workload(candidate.slot)))
+                let workload = view.workload(candidate.slot);
+                (workload.is_boosted_at(view.now), by_usage.then(|| Reverse(view.state.local_queue_usage_of(workload))))
             });
             Box::new(ranks.zip(candidates))
         } else {

@@ -88,7 +88,7 @@ fn reason_in_words(waiting: &WaitExplanation, reason: &WaitReason) -> Vec<String
              rest of its queue.{}",
             start
                 .map(|time| format!(
-                    " The run-time limits of those in its way give it room at {}.",
+                    " Those in its way reach their run-time limits by {}, and then have their grace periods.",
                     time.whole_seconds()
                 ))
                 .unwrap_or_default()

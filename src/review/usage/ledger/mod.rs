@@ -191,7 +191,10 @@ impl Ledger {
                     let turnaround = self.now - workload.submitted_at;
                     self.rows.post(workload.row, |row| row.turnarounds.push(turnaround));
                 }
-                self.rows.post(workload.row, |row| row.finished += 1);
+                self.rows.post(workload.row, |row| {
+                    row.finished += 1;
+                    row.timed_out += usize::from(*outcome == Outcome::TimedOut);
+                });
                 self.release(&mut workload);
             }
         }

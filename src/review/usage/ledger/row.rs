@@ -16,6 +16,7 @@ use crate::{
 pub(super) struct RowTotals {
     pub submitted: usize,
     pub finished: usize,
+    pub timed_out: usize,
     pub accounts: BTreeMap<FlavorResource, Account>,
     pub starts: Vec<AdmittedAfterWait>,
     /// The time from submission to finish of each workload that ran to its end.
@@ -148,6 +149,7 @@ impl RowTotals {
         if flavor.is_none() {
             row.workloads = self.submitted;
             row.finished = self.finished;
+            row.timed_out = self.timed_out;
             row.turnaround = duration_stats(self.turnarounds.clone());
             row.still_waiting = duration_stats(self.still_waiting.clone());
         }

@@ -287,16 +287,22 @@ impl<'a> Fork<'a> {
     /// Notes whether a workload has diverged. One that has gets a timer for what its owner would do next.
     fn compare(&mut self, submitted_seq: Seq, now: Time, actual: &State) {
         let Some(job) = self.jobs.get_mut(submitted_seq) else { return };
-        let Some(own) = self.engine.state().workload(&job.own_name) else { return self.jobs.remove(submitted_seq) };
-        if !job.has_diverged {
-            if actual.workload(&job.recorded_name).is_some_and(|logged| fares_alike(own, logged)) {
-                return;
-            }
+        let own = self.engine.state().workload(&job.own_name);
+        let logged = actual.workload(&job.recorded_name).filter(|logged| logged.submitted_seq == submitted_seq);
+        let is_alike = match (own, logged) {
+            (Some(own), Some(logged)) => fares_alike(own, logged),
+            (own, logged) => own.is_none() && logged.is_none(),
+        };
+        if !is_alike && !job.has_diverged {
             job.has_diverged = true;
             self.divergence.diverged_workloads += 1;
             self.divergence.first_divergence.get_or_insert(now);
         }
-        self.set_timer(submitted_seq, now);
+        if own.is_none() {
+            self.jobs.remove(submitted_seq);
+        } else if job.has_diverged {
+            self.set_timer(submitted_seq, now);
+        }
     }
 
     fn set_timer(&mut self, submitted_seq: Seq, now: Time) {
