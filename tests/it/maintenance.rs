@@ -123,7 +123,7 @@ fn t10_a_boosted_workload_is_safe_from_its_own_queue_and_the_last_that_an_owner_
     let boosted =
         merged(submit("a/paper", 4, quick.clone()), json!({"boost": [{"workload": "a/paper", "duration": "1h"}]}));
     play(
-        lab(0, &[("c", 8)], &[preempting, local_queue("a", "a", json!({}))]),
+        lab(0, &[("c", 8)], &[fair(), preempting, local_queue("a", "a", json!({}))]),
         &[
             ("0s", submit("a/old", 4, quick), &["a/old"]),
             ("1m", boosted, &["a/old", "a/paper"]),
