@@ -104,7 +104,11 @@ impl World {
                 Command::Resize { target, counts }
             }
             11..13 => Command::Withhold { target, reason: workload.withheld.is_none().then(|| "it is gated".into()) },
-            3..5 => Command::Finish { target, outcome: rng.choice(Outcome::ALL).copied()? },
+            // No command ends a workload as timed out. The engine does that itself, and the API refuses it.
+            3..5 => {
+                let outcomes = [Outcome::Succeeded, Outcome::Failed, Outcome::Deleted, Outcome::LeaseExpired];
+                Command::Finish { target, outcome: rng.choice(outcomes)? }
+            }
             7..9 => Command::Checkpoint(target),
             5..7 => Command::Update {
                 target,
