@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::{
     annotations,
+    kueue_writes::KueueWrites,
     objects::ClusterObjects,
     pod_defaults::PodDefaults,
     pods::{PodObject, Pods},
@@ -83,6 +84,7 @@ pub(super) struct ClusterCache {
     pub scheduled: HashSet<Uuid>,
     /// The Workloads that may need a step.
     pub dirty: BTreeSet<Uuid>,
+    pub kueue_writes: KueueWrites,
     pods: Pods,
     pod_defaults: PodDefaults,
     /// The victims that have pods left.
@@ -103,6 +105,9 @@ impl ClusterCache {
     pub fn amend_updates(&mut self, updates: &mut Vec<ClusterUpdate>) -> bool {
         let has_changed_objects = self.objects.amend_updates(updates);
         for (kind, update) in updates {
+            if *kind == ApiKind::ConfigMap {
+                self.kueue_writes.forget_settings();
+            }
             match update {
                 WatchUpdate::Changed(observation) => self.insert(observation, false),
                 WatchUpdate::Deleted(observation) => self.insert(observation, true),
@@ -113,6 +118,7 @@ impl ClusterCache {
         if has_changed_objects {
             self.mark_all_dirty();
         }
+        self.dirty.extend(self.kueue_writes.take_overdue());
         has_changed_objects
     }
 
@@ -122,6 +128,7 @@ impl ClusterCache {
         };
         let uid = workload.submission.uid;
         let known = self.workloads.remove(&uid);
+        self.kueue_writes.observe(uid, known.as_ref().map(|known| &*known.raw), raw);
         let cached = CachedWorkload {
             raw: raw.clone(),
             workload: (**workload).clone(),

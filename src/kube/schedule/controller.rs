@@ -339,7 +339,7 @@ impl Controller {
             Phase::Finished => drop(self.cache.dirty.insert(uid)),
             Phase::Pending | Phase::Admitted | Phase::Stopping => self.waits.forget(uid),
         }
-        if let Some(change) = step.change {
+        if let Some(change) = step.change.filter(|_| !self.cache.kueue_writes.is_awaited(uid)) {
             self.begin_write(review, logged, change)?;
         }
         Ok(step.facts)
@@ -365,8 +365,15 @@ impl Controller {
         let message = format!("{}. More: fairlog explain {}", sentences::event(decision.event()), logged.key());
         let (patch, attempt, notices) = match change {
             StatusChange::Admit(admission) => {
-                let patch = StatusPatch::admission(raw, &admission, logged.since, wall());
-                (patch, Some(logged.attempt), vec![Notice::normal(raw, "Admitted", message)])
+                let mut patch = StatusPatch::admission(raw, &admission, logged.since, wall());
+                // Kueue follows the pods of a job, and a Workload that nothing owns has none.
+                if self.cache.kueue_writes.tracks_readiness() && cached.workload.owner.is_some() {
+                    patch.add_readiness(wall());
+                }
+                // The Event only puts right what earlier ones said of a wait or a preemption.
+                let is_news = logged.attempt > 1 || (logged.since - logged.submitted_at).duration() >= waits::DELAY;
+                let notices = Vec::from_iter(is_news.then(|| Notice::normal(raw, "Admitted", message)));
+                (patch.finish(), Some(logged.attempt), notices)
             }
             StatusChange::Evict => {
                 let reason = match decision.event() {
@@ -374,7 +381,7 @@ impl Controller {
                     _ => PreemptionReason::Other,
                 };
                 let patch = StatusPatch::preemption(raw, reason, &message, wall());
-                (patch, None, Notice::warning(raw, "Preempted", message).with_owners(raw))
+                (patch.finish(), None, Notice::warning(raw, "Preempted", message).with_owners(raw))
             }
         };
         cached.write = WriteState::UnderWay;

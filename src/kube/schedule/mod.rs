@@ -10,7 +10,7 @@
 //! | What does a Workload ask for, and may it be admitted at all? | `request.rs`, `pod_defaults.rs`, `limit_ranges.rs` |
 //! | Do a victim's pods still run? | `pods.rs` |
 //! | **What must be logged, or written to the cluster, for the two to agree?** | `reconcile.rs` |
-//! | What exactly is written? | `status.rs`, `events.rs` |
+//! | What exactly is written? | `status.rs`, `kueue_writes.rs`, `events.rs` |
 //! | In which order does all that happen? | `controller.rs` |
 
 mod annotations;
@@ -19,6 +19,7 @@ mod configuration;
 mod controller;
 mod events;
 mod hand_over;
+mod kueue_writes;
 mod leader_lease;
 mod limit_ranges;
 mod objects;

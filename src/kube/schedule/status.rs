@@ -19,6 +19,8 @@ const FIELD_MANAGER: &str = "kueue-admission";
 /// The field and the condition of the status that belong to Kueue's other field managers.
 const OTHERS_FIELD: &str = "reclaimablePods";
 const OTHERS_CONDITION: &str = "WaitingForReplacementPods";
+/// The message of a `PodsReady` condition that fairlog has written.
+pub(super) const NOT_READY_MESSAGE: &str = "Its pods have yet to start";
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -47,7 +49,7 @@ impl<'a> StatusPatch<'a> {
     ///
     /// The reservation has the time of the decision, by which the recorder knows the run. The admission has the present
     /// time, from which Kueue counts its timeouts.
-    pub fn admission(workload: &'a Value, admission: &Admission, decided_at: Time, now: Time) -> Value {
+    pub fn admission(workload: &'a Value, admission: &Admission, decided_at: Time, now: Time) -> Self {
         let mut patch = Self::unchanged(workload);
         let queue = &admission.cluster_queue;
         patch.status.remove("resourceRequests");
@@ -62,11 +64,18 @@ impl<'a> StatusPatch<'a> {
                 patch.set(kind, false, "QuotaReserved", &message, now);
             }
         }
-        patch.finish()
+        patch
+    }
+
+    /// Says that the pods are not ready, unless Kueue has said so.
+    pub fn add_readiness(&mut self, now: Time) {
+        if condition(self.workload, "PodsReady").is_none() {
+            self.set("PodsReady", false, "WaitForStart", NOT_READY_MESSAGE, now);
+        }
     }
 
     /// Makes Kueue stop the job and queue the Workload again.
-    pub fn preemption(workload: &'a Value, reason: PreemptionReason, message: &str, now: Time) -> Value {
+    pub fn preemption(workload: &'a Value, reason: PreemptionReason, message: &str, now: Time) -> Self {
         let mut patch = Self::unchanged(workload);
         patch.set("Evicted", true, "Preempted", message, now);
         patch.set("Preempted", true, reason.as_str(), message, now);
@@ -77,7 +86,7 @@ impl<'a> StatusPatch<'a> {
         let count = earlier.and_then(|item| item["count"].as_i64()).unwrap_or(0).saturating_add(1);
         evictions.push(json!({"reason": "Preempted", "underlyingCause": "", "count": count}));
         patch.status.insert("schedulingStats".into(), json!({"evictions": evictions}));
-        patch.finish()
+        patch
     }
 
     fn set(&mut self, kind: &str, is_true: bool, reason: &str, message: &str, time: Time) {
@@ -92,7 +101,8 @@ impl<'a> StatusPatch<'a> {
         }));
     }
 
-    fn finish(mut self) -> Value {
+    /// The body of the request.
+    pub fn finish(mut self) -> Value {
         self.status.insert("conditions".into(), self.conditions.into());
         let metadata = &self.workload["metadata"];
         json!({

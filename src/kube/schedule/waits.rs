@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A wait that is over within this time needs no explanation.
-const DELAY: Duration = Duration::from_secs(2);
+pub(super) const DELAY: Duration = Duration::from_secs(2);
 
 /// What a notice depends on, other than the rest of the cluster.
 #[derive(PartialEq)]
