@@ -5,6 +5,7 @@
 //! An answer is made in two steps. `review` fills in its data, and leaves every sentence empty. At the edge, `render` makes
 //! the sentences from that data. A field that is marked `#[serde(skip)]` is data that only a sentence needs.
 
+mod caller;
 mod estimates;
 mod events;
 mod explain;
@@ -18,6 +19,7 @@ mod service;
 mod time;
 mod workloads;
 
+pub use caller::{CallerQuery, CallerView, FlavorOffer, QueueOffer};
 pub use estimates::{Backtest, BacktestCase, ForecastBasis, StartEstimate, StartOutlook, SubmissionPreview};
 pub use events::{DecisionView, EventView, EventsQuery, PreemptionView, PreemptionsQuery};
 pub use explain::{
@@ -54,10 +56,10 @@ pub use reports::{
     },
 };
 pub use requests::{
-    ApplyQuery, BoostRequest, DeleteQuery, DemandSample, FinishRequest, ManifestList, ObjectQuery, PatchRequest,
-    PodSetRequest, Precondition, RenewQuery, ResizeRequest, SubmitRequest, TokenRequest, WhatIfBody, WhatIfChanges,
-    WhatIfPolicy, WorkloadQuery,
+    ApplyQuery, BoostRequest, CancelRequest, CommandRequest, DeleteQuery, DemandSample, FinishRequest, ManifestList,
+    ObjectQuery, PatchRequest, PodSetRequest, Precondition, RenewQuery, RequeueRequest, ResizeRequest, SubmitRequest,
+    TokenRequest, WhatIfBody, WhatIfChanges, WhatIfPolicy, WorkloadQuery,
 };
 pub use service::{LogView, ProblemDocument, TokenList, TokenView};
-pub use time::{AtQuery, LogPoint, Span, When, time_zone};
-pub use workloads::{NeverFits, WorkloadView, WorkloadsQuery};
+pub use time::{AtQuery, LogPoint, RecentTime, Span, When, time_zone};
+pub use workloads::{CancelledWorkloads, NeverFits, WorkloadView, WorkloadsQuery};

@@ -13,7 +13,7 @@ use super::{
     objects::Manifest,
     time::{Span, When},
 };
-use crate::model::{LevelDemand, Millis, Outcome, PodCounts, PodSet, Role};
+use crate::model::{CommandReport, LeaseExpiry, LevelDemand, Millis, Outcome, PodCounts, PodSet, Role, WorkloadKey};
 
 /// The body of `POST /v1/workloads`.
 #[derive(Debug, Clone, Default, Serialize, ToSchema)]
@@ -48,9 +48,12 @@ pub struct SubmitRequest {
     /// How long the workload keeps its quota once evicted; 30s by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grace_period: Option<Millis>,
-    /// With a lease, the workload ends unless it is renewed this often.
+    /// With a lease, the workload must be renewed this often.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease: Option<Millis>,
+    /// What becomes of the workload if it is not renewed in time; `Finish` by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_lease_expiry: Option<LeaseExpiry>,
     /// A promise that the workload saves its work at least this often. By default, that of its ClusterQueue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint_interval: Option<Millis>,
@@ -116,6 +119,46 @@ pub struct PatchRequest {
     /// False evicts the workload, and keeps it from being admitted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub active: Option<bool>,
+}
+
+/// The body of a call that gives a workload's quota back, and has the workload wait again.
+#[derive(Debug, Clone, Default, Serialize, ToSchema)]
+pub struct RequeueRequest {
+    /// The run that is meant.
+    #[serde(flatten)]
+    pub precondition: Precondition,
+    /// Why the workload is to stay out of its line until the next such call, in at most 1,000 characters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<String>,
+}
+
+/// The body of a call that says where a workload's command runs, or how it ended.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct CommandRequest {
+    /// The run that is meant.
+    #[serde(flatten)]
+    pub precondition: Precondition,
+    /// The report.
+    #[serde(flatten)]
+    pub command: CommandReport,
+}
+
+/// The body of `POST /v1/workloads/cancel`. It has either `workloads`, or `label`, or `all`.
+#[derive(Debug, Clone, Default, Serialize, ToSchema)]
+pub struct CancelRequest {
+    /// Workloads by name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false, max_items = 10_000)]
+    pub workloads: Vec<WorkloadKey>,
+    /// The workloads with these labels, written as for a list of workloads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// Every workload that has not finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all: Option<bool>,
+    /// The namespace in which `label` and `all` select. Without it, they select in all that the token may change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
 }
 
 /// The body of a call that shrinks a workload.

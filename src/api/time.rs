@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use jiff::tz::TimeZone;
+use jiff::{civil, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -17,9 +17,39 @@ pub enum When {
     Ago(Millis),
     /// A time as it was typed. One without an offset depends on the zone that the question is asked in.
     Typed(String),
+    /// A time of today or of yesterday.
+    Recent(RecentTime),
 }
 
-as_string!(When, "An RFC 3339 time, a date, a sequence number, `now`, or a span such as `2h ago`");
+/// A time of day on the day of the present, or on the day before.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RecentTime {
+    is_yesterday: bool,
+    time_of_day: civil::Time,
+    zone: TimeZone,
+}
+
+impl RecentTime {
+    /// Reads `today` or `yesterday`, alone for the start of that day, or with a time such as `14:30`.
+    fn read(text: &str) -> Option<Self> {
+        let (day, time_of_day) = text.split_once(' ').unwrap_or((text, "00:00"));
+        let is_yesterday = ["today", "yesterday"].iter().position(|word| *word == day)? == 1;
+        Some(Self {
+            is_yesterday,
+            time_of_day: format!("{:0>5}", time_of_day.trim()).parse().ok()?,
+            zone: TimeZone::UTC,
+        })
+    }
+
+    /// The time that this is when it is `now`.
+    pub fn as_of(&self, now: Time) -> Time {
+        let today = self.zone.to_datetime(now.timestamp()).date();
+        let day = if self.is_yesterday { today.yesterday().unwrap_or(today) } else { today };
+        self.zone.to_timestamp(day.to_datetime(self.time_of_day)).map_or(now, Time::from)
+    }
+}
+
+as_string!(When, "An RFC 3339 time, a date, a sequence number, `now`, `yesterday`, or a span such as `2h ago`");
 
 impl FromStr for When {
     type Err = Invalid;
@@ -29,6 +59,9 @@ impl FromStr for When {
         let lower = text.to_lowercase();
         if lower == "now" {
             return Ok(Self::Ago(Millis::ZERO));
+        }
+        if let Some(recent) = RecentTime::read(&lower) {
+            return Ok(Self::Recent(recent));
         }
         if let Some(span) = lower.strip_suffix("ago") {
             return span.parse().map(|Span(span)| Self::Ago(span));
@@ -46,7 +79,7 @@ impl FromStr for When {
                 return Ok(Self::Typed(with_plus));
             }
         }
-        let forms = "2026-01-31T09:30:00Z, 2026-01-31, `2h ago` or a sequence number";
+        let forms = "2026-01-31T09:30:00Z, 2026-01-31, `yesterday 14:30`, `2h ago` or a sequence number";
         Err(Invalid(format!("{} is not a moment; write it like {forms}", quoted(text))))
     }
 }
@@ -57,6 +90,9 @@ impl fmt::Display for When {
             Self::Seq(seq) => seq.fmt(f),
             Self::Ago(span) => write!(f, "{span} ago"),
             Self::Typed(text) => f.write_str(text),
+            Self::Recent(RecentTime { is_yesterday, time_of_day, .. }) => {
+                write!(f, "{} {time_of_day}", if *is_yesterday { "yesterday" } else { "today" })
+            }
         }
     }
 }
@@ -72,6 +108,7 @@ impl When {
     pub fn in_zone(self, zone: &TimeZone) -> Self {
         match &self {
             Self::Typed(text) => Time::parse_in(text, zone).map_or(self, Self::from),
+            Self::Recent(recent) => Self::Recent(RecentTime { zone: zone.clone(), ..*recent }),
             Self::Seq(_) | Self::Ago(_) => self,
         }
     }
@@ -93,7 +130,7 @@ impl FromStr for Span {
             short = short.replace(&format!("{word}s"), unit).replace(word, unit);
         }
         // The second reading fails too, but its message quotes the text as it was typed.
-        Millis::parse_with_days(&short).or_else(|_| Millis::parse_with_days(text)).map(Self)
+        short.parse().or_else(|_| text.parse()).map(Self)
     }
 }
 
@@ -143,6 +180,22 @@ mod tests {
             assert_eq!(text.parse(), Ok(expected.clone()), "{text}");
             assert_eq!(expected.to_string().parse(), Ok(expected));
         }
-        assert!("yesterday".parse::<When>().is_err());
+        assert!("tomorrow".parse::<When>().is_err());
+    }
+
+    #[test]
+    fn yesterday_is_a_day_of_the_zone_that_is_asked_about() {
+        let now = "2026-03-01T01:00:00Z".parse().unwrap();
+        for (text, hours_east, expected) in [
+            ("Yesterday", 0, "2026-02-28T00:00:00Z"),
+            ("yesterday 3:12", 0, "2026-02-28T03:12:00Z"),
+            ("today", -5, "2026-02-28T05:00:00Z"),
+        ] {
+            let sent_again: When = text.parse::<When>().unwrap().to_string().parse().unwrap();
+            let When::Recent(recent) = sent_again.in_zone(&TimeZone::fixed(jiff::tz::offset(hours_east))) else {
+                panic!("{text}");
+            };
+            assert_eq!(recent.as_of(now).to_string(), expected);
+        }
     }
 }

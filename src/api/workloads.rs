@@ -9,8 +9,8 @@ use uuid::Uuid;
 use super::{estimates::StartEstimate, page::ContinueToken, time::When};
 use crate::{
     model::{
-        Admission, Labels, LocalName, Millis, Outcome, Owner, Phase, PodSet, PriorityClassName, QueueName, Seq,
-        Submission, Time, WorkloadKey,
+        Admission, CommandReport, Labels, LeaseExpiry, LocalName, Millis, Outcome, Owner, Phase, PodSet,
+        PriorityClassName, QueueName, Seq, Submission, Time, WorkloadKey, is_default,
     },
     scheduler::TraceStep,
     state::Withheld,
@@ -53,9 +53,13 @@ pub struct WorkloadView {
     pub owner: Option<Owner>,
     /// How long the workload keeps its quota once evicted. `null` means until its pods are seen to be gone.
     pub grace_period: Option<Millis>,
-    /// The workload ends unless it is renewed this often.
+    /// How often the workload must be renewed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease: Option<Millis>,
+    /// What becomes of the workload if it is not renewed in time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schema(required = false)]
+    pub on_lease_expiry: LeaseExpiry,
     /// The owner's promise that the workload saves its work at least this often.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint_interval: Option<Millis>,
@@ -68,6 +72,15 @@ pub struct WorkloadView {
     /// Whether the workload is Stopping because it has reached its limit. It will not run again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub timed_out: bool,
+    /// Whether the workload is Stopping because it was cancelled. It will not run again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cancelled: bool,
+    /// What the owner has reported of the command of the last admission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Arc<CommandReport>>,
+    /// In a list with `estimate`: the workload's place in its ClusterQueue's line, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<usize>,
     /// When the workload's last boost ends, or has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub boosted_until: Option<Time>,
@@ -135,6 +148,10 @@ impl WorkloadView {
             owner: submission.owner.clone(),
             grace_period: submission.grace_period,
             lease: submission.lease,
+            on_lease_expiry: submission.on_lease_expiry,
+            cancelled: false,
+            command: None,
+            place: None,
             checkpoint_interval: submission.checkpoint_interval,
             max_run_time: submission.max_run_time,
             runs_until: None,
@@ -176,10 +193,18 @@ impl WorkloadView {
             checkpointed_at: None,
             runs_until: None,
             timed_out: false,
+            cancelled: false,
             boosted_until: None,
             ..self
         }
     }
+}
+
+/// The workloads that a cancellation named, as they are afterwards.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct CancelledWorkloads {
+    /// Each is Stopping if it was running, and otherwise Finished. One that had ended before keeps its outcome.
+    pub items: Vec<WorkloadView>,
 }
 
 /// Why a pending workload would not be admitted even if nothing else ran.
@@ -209,7 +234,7 @@ pub struct WorkloadsQuery {
     /// `key=value`, `key!=value`, `key` or `!key`, separated by commas. All must hold.
     #[serde(alias = "labelSelector")]
     pub label: Option<String>,
-    /// Gives each pending workload its estimated start, which takes a forecast for each quota tree.
+    /// Gives each pending workload its place in line and its estimated start, which takes a forecast for each quota tree.
     pub estimate: Option<bool>,
     /// The most items on a page.
     pub limit: Option<usize>,

@@ -12,7 +12,7 @@ use clap::Args;
 
 use crate::{
     api::When,
-    client::{Client, ClientOptions, DEFAULT_ADDRESS},
+    client::Client,
     model::{Invalid, Kind, Millis, ObjectKey, WorkloadKey},
     review::{PreemptionCost, WorkKept},
 };
@@ -20,39 +20,13 @@ use crate::{
 /// How many of the latest items a list of the past shows, unless `--limit` says otherwise.
 pub const DEFAULT_ROWS: usize = 50;
 
-/// How to reach the daemon.
-#[derive(Args)]
-#[command(next_help_heading = "Connection")]
-pub struct ConnectionFlags {
-    /// The daemon's address, or those of several on one log, separated by commas
-    #[arg(long, global = true, env = "FAIRLOG_SERVER", default_value = DEFAULT_ADDRESS, value_name = "URL")]
-    server: String,
-    /// A file that holds the token. Otherwise it is FAIRLOG_TOKEN, or that of a daemon that you run on this machine
-    #[arg(long, global = true, value_name = "FILE")]
-    token_file: Option<PathBuf>,
-    /// Trust these certificates, in PEM, in place of the system's
-    #[arg(long, global = true, env = "FAIRLOG_CA_FILE", value_name = "FILE")]
-    pub ca_file: Option<PathBuf>,
-}
-
-impl ConnectionFlags {
-    /// A client for the daemons that the flags name.
-    pub fn client(&self) -> Result<Client> {
-        Client::new(&ClientOptions {
-            servers: &self.server,
-            token_file: self.token_file.as_deref(),
-            ca_file: self.ca_file.as_deref(),
-        })
-    }
-}
-
 /// The two ends of the span that a question is about.
 #[derive(Args)]
 pub struct SpanFlags {
-    /// A time, a sequence number, or a span such as '2h ago' [default: the start of the log]
+    /// A time, `yesterday`, a sequence number, or a span such as '7d ago' [default: the start of the log]
     #[arg(long, value_name = "WHEN")]
     pub from: Option<When>,
-    /// [default: now]
+    /// The end of the span, written like --from [default: now]
     #[arg(long, value_name = "WHEN")]
     pub to: Option<When>,
 }
@@ -62,22 +36,38 @@ pub struct SpanFlags {
 pub struct WorkloadArgument {
     /// NAMESPACE/NAME, or a name
     workload: String,
-    #[arg(short, long)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    namespace: NamespaceFlag,
 }
 
 impl WorkloadArgument {
     /// The workload's namespace and name.
-    pub fn key(&self) -> Result<WorkloadKey, Invalid> {
-        workload_key(&self.workload, self.namespace.as_deref())
+    pub fn key(&self, client: &Client) -> Result<WorkloadKey> {
+        workload_key(client, &self.workload, self.namespace.name.as_deref())
     }
 }
 
-/// Reads a workload's name. A namespace in the name overrides that of `--namespace`.
-pub fn workload_key(name: &str, namespace: Option<&str>) -> Result<WorkloadKey, Invalid> {
+/// The flag `--namespace` of a command that names workloads.
+#[derive(Args)]
+pub struct NamespaceFlag {
+    /// The namespace of a name that has none [default: the token's only one, or else `default`]
+    #[arg(short = 'n', long = "namespace", id = "namespace", value_name = "NAMESPACE")]
+    pub name: Option<String>,
+}
+
+/// Reads a workload's name. Its namespace is the one in the name, or else that of `--namespace`, or else the token's.
+pub fn workload_key(client: &Client, name: &str, namespace: Option<&str>) -> Result<WorkloadKey> {
+    if name.contains('/') {
+        return Ok(name.parse()?);
+    }
+    Ok(format!("{}/{name}", namespace_or_own(client, namespace)?).parse()?)
+}
+
+/// The namespace of `--namespace`, or else the token's.
+pub fn namespace_or_own(client: &Client, namespace: Option<&str>) -> Result<String> {
     match namespace {
-        Some(namespace) if !name.contains('/') => format!("{namespace}/{name}").parse(),
-        _ => WorkloadKey::or_default_namespace(name),
+        Some(namespace) => Ok(namespace.into()),
+        None => Ok(client.whoami(None)?.parse()?.namespace),
     }
 }
 
@@ -115,7 +105,7 @@ pub struct CostFlags {
     #[arg(long, value_name = "DURATION", value_parser = checkpoint_interval)]
     pub checkpoint: Option<Millis>,
     /// Each preemption adds this much running time
-    #[arg(long, value_name = "DURATION", value_parser = Millis::parse_with_days)]
+    #[arg(long, value_name = "DURATION")]
     pub restart_cost: Option<Millis>,
 }
 
@@ -132,7 +122,7 @@ impl CostFlags {
 }
 
 fn checkpoint_interval(text: &str) -> Result<Millis, Invalid> {
-    match Millis::parse_with_days(text)? {
+    match text.parse()? {
         Millis::ZERO => Err(Invalid("it must be longer than 0s; without this flag, a job keeps all its work".into())),
         interval => Ok(interval),
     }

@@ -1,22 +1,30 @@
 //! The `fairlog` program: a client of the REST API, the daemon's entry point, and the commands that need no daemon.
 //!
 //! - `commands` and `run` hold each command's flags, and carry it out.
-//! - `flags` and `files` read what several commands are given.
+//! - `connection`, `flags` and `files` read what several commands are given, and `machine` knows the host.
+//! - `help` has the examples, the shell completions and the man pages.
 //! - `text` words the API's answers, and `output` prints them.
 
 mod commands;
+mod connection;
 mod files;
 mod flags;
+mod help;
+mod machine;
 mod output;
 mod run;
 mod text;
 
 use std::{io, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
     get::GetCommand,
-    objects, review,
+    init::InitCommand,
+    login::{self, LoginCommand},
+    objects,
+    queue::QueueCommand,
+    review,
     sample::SampleCommand,
     serve,
     simulate::SimulateCommand,
@@ -24,7 +32,7 @@ use commands::{
     tokens::TokenCommand,
     workloads,
 };
-use flags::ConnectionFlags;
+use connection::ConnectionFlags;
 
 /// A fair-share scheduler for shared GPU and batch clusters that remembers.
 #[derive(Parser)]
@@ -40,6 +48,12 @@ struct Cli {
 enum CliCommand {
     /// Play an example week with an incident in it, then go on as a live daemon
     Demo(serve::DemoCommand),
+    /// Set up a lab from a short file: its queues, its tokens and a certificate
+    Init(InitCommand),
+    /// Keep a daemon's address, a token and a certificate for later commands
+    Login(LoginCommand),
+    /// Forget what `fairlog login` has kept
+    Logout,
     /// Run the daemon
     Serve(serve::ServeCommand),
     /// Work with a Kubernetes cluster
@@ -55,10 +69,19 @@ enum CliCommand {
     Delete(objects::DeleteCommand),
     /// Run a command once it has quota, and stop it when it is preempted
     Run(Box<run::RunCommand>),
-    /// Kills its process group unless `run` keeps telling it to wait
+    /// Outlives a `run`, to stop its command and to report its outcome
     #[command(hide = true)]
     RunGuard,
-    /// Submit a workload
+    /// Goes on with a `run --detach`
+    #[command(hide = true)]
+    RunDetached(run::DetachedCommand),
+    /// Show the free room, who runs where, and who waits
+    Queue(QueueCommand),
+    /// Show the output of a command that was run with --detach
+    Logs(run::LogsCommand),
+    /// Stop workloads for good, after their grace period
+    Cancel(workloads::CancelCommand),
+    /// Ask for quota for a job that you start yourself. This runs nothing
     Submit(Box<workloads::SubmitCommand>),
     /// End a workload
     Finish(workloads::FinishCommand),
@@ -113,11 +136,20 @@ enum CliCommand {
     Import(store::RestoreCommand),
     /// Copy the intact part of a damaged store into a new one, and say what is missing
     Salvage(store::SalvageCommand),
+    /// Print the script with which a shell completes fairlog's commands
+    Completions(help::CompletionsCommand),
+    /// Print the man page, or write those of all commands
+    Man(help::ManCommand),
+}
+
+/// All commands and flags, with their examples.
+fn command_line() -> clap::Command {
+    help::with_examples(Cli::command())
 }
 
 /// Runs the command that the arguments name, and returns the status with which to exit.
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    match run(Cli::from_arg_matches(&command_line().get_matches()).unwrap_or_else(|error| error.exit())) {
         Ok(status) => status,
         // Whoever reads our output has seen enough, as `head` does.
         Err(error) if error.chain().any(is_broken_pipe) => ExitCode::SUCCESS,
@@ -140,7 +172,7 @@ fn is_broken_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
 
 fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
     // Every file that fairlog or sled makes is private to its owner. A user's command keeps the user's mask.
-    if !matches!(command, CliCommand::Run(_)) {
+    if !matches!(command, CliCommand::Run(_) | CliCommand::RunDetached(_)) {
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
     }
     #[expect(deprecated, reason = "the other provider takes minutes to build, and more than a Rust toolchain")]
@@ -148,6 +180,14 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
     let client = || connection.client();
     let result = match command {
         CliCommand::Demo(demo) => demo.run(),
+        CliCommand::Init(init) => init.run(),
+        CliCommand::Login(login) => login.run(&connection),
+        CliCommand::Logout => login::logout(),
+        CliCommand::Queue(queue) => queue.run(&client()?),
+        CliCommand::Logs(logs) => logs.run(&connection),
+        CliCommand::Cancel(cancel) => cancel.run(&client()?),
+        CliCommand::Completions(completions) => completions.run(command_line()),
+        CliCommand::Man(man) => man.run(command_line()),
         CliCommand::Serve(serve) => serve.run(&connection),
         CliCommand::Kube(kube) => kube.run(&connection),
         CliCommand::Simulate(simulate) => simulate.run(),
@@ -180,6 +220,7 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         CliCommand::Import(import) => import.run(NamedTokens::LeaveOut),
         CliCommand::RunGuard => run::guard(),
         CliCommand::Run(run) => return Ok(run.run(&connection)),
+        CliCommand::RunDetached(detached) => return Ok(detached.run()),
         CliCommand::Salvage(salvage) => return salvage.run(),
         CliCommand::Backtest(backtest) => backtest.run(),
         CliCommand::Verify(verify) => return verify.run(&connection),

@@ -5,11 +5,13 @@ use std::{
     io::{self, Write},
 };
 
+use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::text::colour::with_colour;
 use crate::{api::Page, client::Received};
 
 /// The form in which an answer is printed.
@@ -25,6 +27,7 @@ pub enum OutputFormat {
 /// The flag `-o`.
 #[derive(Args, Clone, Copy)]
 pub struct OutputFlag {
+    /// How to print the answer
     #[arg(short = 'o', long = "output", value_enum, default_value_t, value_name = "FORMAT")]
     pub format: OutputFormat,
 }
@@ -84,12 +87,23 @@ pub fn print(text: &str) -> Result<()> {
 
 /// Prints text for people. It may hold what users wrote, which must not steer the terminal.
 pub fn say(text: impl AsRef<str>) -> Result<()> {
-    print(&without_control_characters(text.as_ref()))
+    let text = without_control_characters(text.as_ref());
+    if anstream::AutoStream::choice(&io::stdout()) == anstream::ColorChoice::Never {
+        return print(&text);
+    }
+    print(&with_colour(&text))
 }
 
 /// Prints a line on standard error, after a label such as `warning`.
 pub fn note(label: &str, text: impl Display) {
-    let _ = writeln!(io::stderr().lock(), "{label}: {}", without_control_characters(&text.to_string()));
+    let style = match label {
+        "error" => AnsiColor::Red.on_default().bold(),
+        "warning" => AnsiColor::Yellow.on_default().bold(),
+        _ => Style::new().bold(),
+    };
+    // One write keeps the line whole beside a command's own output.
+    let line = format!("{style}{label}:{style:#} {}\n", without_control_characters(&text.to_string()));
+    let _ = anstream::stderr().write_all(line.as_bytes());
 }
 
 fn without_control_characters(text: &str) -> String {

@@ -11,17 +11,18 @@ use ureq::http::Method;
 use super::{
     json_api::JsonApi,
     received::Received,
-    transport::{ClientOptions, Transport},
+    transport::{Login, Transport},
 };
 use crate::{
     api::{
-        Applied, ApplyQuery, AtQuery, Audit, AuditFormat, AuditQuery, BoostRequest, DecisionView, DeleteQuery, Diff,
-        DiffQuery, EventView, EventsQuery, Explanation, FinishRequest, HistoryQuery, Manifest, ManifestList,
-        ObjectQuery, ObjectsQuery, Page, PatchRequest, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery,
-        Precondition, PreemptionView, PreemptionsQuery, QuotaNodeView, QuotaNodesQuery, RenewQuery, Replay,
-        ReplayQuery, ResizeRequest, ShareHistory, StateView, SubmissionPreview, SubmitRequest, TokenList, TokenRequest,
-        TokenView, UsageFormat, UsageQuery, UsageReport, Verification, VerifyQuery, WhatIfAnswer, WhatIfBody,
-        WorkloadView, WorkloadsQuery,
+        Applied, ApplyQuery, AtQuery, Audit, AuditFormat, AuditQuery, BoostRequest, CallerQuery, CallerView,
+        CancelRequest, CancelledWorkloads, CommandRequest, DecisionView, DeleteQuery, Diff, DiffQuery, EventView,
+        EventsQuery, Explanation, FinishRequest, HistoryQuery, Manifest, ManifestList, ObjectQuery, ObjectsQuery, Page,
+        PatchRequest, PoolHistory, PoolHistoryQuery, PoolView, PoolsQuery, Precondition, PreemptionView,
+        PreemptionsQuery, QuotaNodeView, QuotaNodesQuery, RenewQuery, Replay, ReplayQuery, RequeueRequest,
+        ResizeRequest, ShareHistory, StateView, SubmissionPreview, SubmitRequest, TokenList, TokenRequest, TokenView,
+        UsageFormat, UsageQuery, UsageReport, Verification, VerifyQuery, WhatIfAnswer, WhatIfBody, WorkloadView,
+        WorkloadsQuery,
     },
     model::{Object, ObjectKey, PoolName, QuotaNodeKey, Seq, TokenName, WorkloadKey},
 };
@@ -40,8 +41,8 @@ pub struct Client {
 
 impl Client {
     /// Reads the addresses, the token and the certificates. No daemon is called yet.
-    pub fn new(options: &ClientOptions<'_>) -> Result<Self> {
-        Ok(Self { api: JsonApi { transport: Transport::new(options)? } })
+    pub fn new(login: &Login) -> Result<Self> {
+        Ok(Self { api: JsonApi { transport: Transport::new(login)? } })
     }
 
     /// The daemons' addresses, separated by commas.
@@ -102,6 +103,21 @@ impl Client {
     /// Gives an evicted workload's quota back.
     pub fn release(&self, key: &WorkloadKey, precondition: &Precondition) -> Result<Received<WorkloadView>> {
         self.api.send_json(Method::POST, &format!("/v1/workloads/{key}/release"), precondition)
+    }
+
+    /// Cancels workloads, all or none.
+    pub fn cancel(&self, request: &CancelRequest) -> Result<Received<CancelledWorkloads>> {
+        self.api.send_json(Method::POST, "/v1/workloads/cancel", request)
+    }
+
+    /// Gives back any quota that a workload holds, and has it wait again.
+    pub fn requeue(&self, key: &WorkloadKey, request: &RequeueRequest) -> Result<Received<WorkloadView>> {
+        self.api.send_json(Method::POST, &format!("/v1/workloads/{key}/requeue"), request)
+    }
+
+    /// Reports where a workload's command runs, or how it ended.
+    pub fn report_command(&self, key: &WorkloadKey, request: &CommandRequest) -> Result<Received<WorkloadView>> {
+        self.api.send_json(Method::POST, &format!("/v1/workloads/{key}/command"), request)
     }
 
     /// Reports that a running workload has just saved its work.
@@ -291,6 +307,11 @@ impl Client {
 
 /// Administration.
 impl Client {
+    /// Says what the token allows, and to which queues a namespace can submit. By default that is the token's own.
+    pub fn whoami(&self, namespace: Option<&str>) -> Result<Received<CallerView>> {
+        self.api.get("/v1/whoami", &CallerQuery { namespace: namespace.map(Into::into) })
+    }
+
     /// Creates a named token.
     pub fn create_token(&self, request: &TokenRequest) -> Result<Received<TokenView>> {
         self.api.send_json(Method::POST, "/v1/tokens", request)

@@ -13,6 +13,6 @@ mod received;
 mod transport;
 
 pub use calls::Client;
-pub use outbound::{agent, tls_advice, was_not_sent};
+pub use outbound::{Certificates, agent, tls_advice, was_not_sent};
 pub use received::Received;
-pub use transport::{ClientOptions, DEFAULT_ADDRESS, Unavailable};
+pub use transport::{DEFAULT_ADDRESS, Login, Unavailable};

@@ -1,25 +1,45 @@
 //! Sets up outgoing connections, and tells their failures apart.
 
-use std::{path::Path, time::Duration};
+use std::{fs, path::Path, time::Duration};
 
 use anyhow::{Context, ensure};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde::{Deserialize, Serialize};
 use ureq::{
     Agent,
     tls::{Certificate, RootCerts, TlsConfig},
 };
 
-/// An HTTP agent that trusts the certificates of a file, or else the system's.
-pub fn agent(ca_file: Option<&Path>) -> anyhow::Result<Agent> {
-    let roots = match ca_file {
-        None => RootCerts::PlatformVerifier,
-        Some(path) => {
-            let read: Result<Vec<_>, _> = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
-            let read = read.with_context(|| path.display().to_string())?;
-            ensure!(!read.is_empty(), "{} holds no certificate in PEM", path.display());
-            read.iter().map(|der| Certificate::from_der(der).to_owned()).into()
-        }
-    };
+/// The certificates that a client trusts in place of the system's, in PEM.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Certificates(String);
+
+impl Certificates {
+    /// Takes PEM, which is checked when a client is made.
+    pub fn from_pem(pem: &str) -> Self {
+        Self(pem.into())
+    }
+
+    /// Reads and checks a file.
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let read = || {
+            let certificates = Self(fs::read_to_string(path)?);
+            certificates.roots().map(|_| certificates)
+        };
+        read().with_context(|| path.display().to_string())
+    }
+
+    fn roots(&self) -> anyhow::Result<RootCerts> {
+        let read = CertificateDer::pem_slice_iter(self.0.as_bytes()).collect::<Result<Vec<_>, _>>()?;
+        ensure!(!read.is_empty(), "it holds no certificate in PEM");
+        Ok(read.iter().map(|der| Certificate::from_der(der).to_owned()).into())
+    }
+}
+
+/// An HTTP agent that trusts some certificates, or else the system's.
+pub fn agent(trusted: Option<&Certificates>) -> anyhow::Result<Agent> {
+    let roots = trusted.map_or(Ok(RootCerts::PlatformVerifier), Certificates::roots)?;
     // A proxy or a redirect would see the token.
     let config = Agent::config_builder()
         .http_status_as_error(false)

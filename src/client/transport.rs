@@ -2,7 +2,6 @@
 
 use std::{
     net::IpAddr,
-    path::Path,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering},
@@ -10,13 +9,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
 use ureq::{
     Agent, Body,
     http::{Method, Request, Response, StatusCode, Uri},
 };
 
-use super::outbound::{agent, tls_advice, was_not_sent};
+use super::outbound::{Certificates, agent, tls_advice, was_not_sent};
 use crate::{
     api::ProblemDocument,
     daemon::token::{TOKEN_VARIABLE, Token, TokenLocator},
@@ -30,14 +30,18 @@ const STARTUP_RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// How every version of the daemon begins its refusal of a path or a method that it does not have.
 const UNKNOWN_CALL: &str = "there is no such call";
 
-/// Which daemons a client calls, and with what credentials.
-pub struct ClientOptions<'a> {
+/// Which daemons a client calls, and with what credentials. This is also what a login file holds.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
     /// The address of a daemon, or those of several on one log, separated by commas.
-    pub servers: &'a str,
-    /// A file that holds the token. Otherwise the token is the environment's, or that of a daemon on this machine.
-    pub token_file: Option<&'a Path>,
-    /// The certificates to trust, in PEM, in place of the system's.
-    pub ca_file: Option<&'a Path>,
+    pub server: String,
+    /// Without one, the token is that of a daemon that this user runs on this machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<Token>,
+    /// The certificates to trust in place of the system's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<Certificates>,
 }
 
 /// The error of a call that may work later. The failed call may or may not have taken effect.
@@ -96,13 +100,10 @@ pub(super) struct Transport {
 
 impl Transport {
     /// Reads the addresses, the token and the certificates. No daemon is called yet.
-    pub fn new(options: &ClientOptions<'_>) -> Result<Self> {
-        let daemons = options.servers.split(',').map(DaemonAddress::parse).collect::<Result<_>>()?;
-        let token = match options.token_file {
-            Some(path) => Some(Token::read(path).with_context(|| path.display().to_string())?),
-            None => Token::from_environment()?,
-        };
-        Ok(Self { agent: agent(options.ca_file)?, daemons, token, preferred: Arc::default(), timeout: None })
+    pub fn new(login: &Login) -> Result<Self> {
+        let daemons = login.server.split(',').map(DaemonAddress::parse).collect::<Result<_>>()?;
+        let agent = agent(login.certificate.as_ref())?;
+        Ok(Self { agent, daemons, token: login.token.clone(), preferred: Arc::default(), timeout: None })
     }
 
     /// The daemons' addresses, separated by commas.
@@ -123,7 +124,10 @@ impl Transport {
                 Ok(response) if response.status() == StatusCode::UNAUTHORIZED && token.is_none() => {
                     // A daemon that has only just started may have left its token since the request was made.
                     if daemon.local_token().is_none() {
-                        bail!("no token was found for {}; set {TOKEN_VARIABLE}, or give --token-file", daemon.url);
+                        bail!(
+                            "no token was found for {}; use `fairlog login`, set {TOKEN_VARIABLE}, or give --token-file",
+                            daemon.url
+                        );
                     }
                 }
                 Ok(response) => {
@@ -142,7 +146,7 @@ impl Transport {
                     let may_be_starting =
                         daemon.local_port.is_some() && self.timeout.is_none() && began.elapsed() < STARTUP_TIME;
                     if !(may_be_starting && was_not_sent(&error)) {
-                        bail!(no_answer(&error, daemon));
+                        bail!(no_answer(&error, daemon, self.token.is_some()));
                     }
                     std::thread::sleep(STARTUP_RETRY_PAUSE);
                 }
@@ -168,10 +172,13 @@ impl Transport {
     }
 }
 
-fn no_answer(error: &ureq::Error, daemon: &DaemonAddress) -> Unavailable {
-    let start_one = "start one with `fairlog serve`, `fairlog demo`, `fairlog kube record` or `fairlog kube schedule`, \
-                     or name another with --server";
-    let advice = tls_advice(error).unwrap_or(start_one);
+fn no_answer(error: &ureq::Error, daemon: &DaemonAddress, has_token: bool) -> Unavailable {
+    // Whoever was given a token or an address uses somebody else's daemon.
+    let advice = tls_advice(error).unwrap_or(if has_token || daemon.local_port.is_none() {
+        "it may be restarting, so try again in a moment, or ask whoever runs it"
+    } else {
+        "if you were given a login file, use `fairlog login FILE`. Otherwise name a daemon with --server"
+    });
     Unavailable(format!("no daemon answers at {} ({error}); {advice}", daemon.url))
 }
 

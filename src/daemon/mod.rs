@@ -13,7 +13,7 @@
 //!
 //! If step 3 or 4 fails, the callers get [`WriteError::Stopping`], and the writer's state, which is now ahead of the
 //! log, is thrown away. A daemon that has lost the lead or the database becomes a follower. Any other failure stops it.
-//! `writer/mod.rs` has step 2 in detail, and `writer/resources.rs` steps 3 and 4.
+//! `writer/mod.rs` and `writer/handlers.rs` have step 2 in detail, and `writer/resources.rs` steps 3 and 4.
 //!
 //! # Threads
 //!
@@ -191,6 +191,12 @@ impl Daemon {
         self.request(|reply| WriterRequest::ChangeWorkload { origin, target, change, reply }).await
     }
 
+    /// Cancels workloads in one entry, and returns them as they then are. Those that have finished are left out.
+    pub async fn cancel(&self, origin: Origin, targets: Vec<WorkloadTarget>) -> Result<Vec<WorkloadView>, WriteError> {
+        self.mode()?.check_write()?;
+        self.request(|reply| WriterRequest::Cancel { origin, targets, reply }).await
+    }
+
     /// Applies and deletes objects, all or none.
     pub async fn change_objects(&self, origin: Origin, change: ObjectChanges) -> Result<Applied, WriteError> {
         self.mode()?.check_object_changes(&change)?;
@@ -208,7 +214,7 @@ impl Daemon {
         self.request(|reply| WriterRequest::SamplePool { origin, pool, demands, reply }).await
     }
 
-    /// Restarts a live workload's lease. A renewal is not logged.
+    /// Restarts a live workload's lease. That is logged only if it brings a requeued workload back into its line.
     pub async fn renew_lease(&self, target: WorkloadTarget) -> Result<WorkloadView, WriteError> {
         self.request(|reply| WriterRequest::RenewLease { target, reply }).await
     }

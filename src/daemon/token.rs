@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::model::Invalid;
@@ -16,8 +17,17 @@ pub const TOKEN_VARIABLE: &str = "FAIRLOG_TOKEN";
 const TOKEN_FILE: &str = "token";
 
 /// A secret bearer token. It has no `Display`, and its `Debug` shows nothing, so that it cannot slip into a log.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "String")]
 pub struct Token(String);
+
+impl TryFrom<String> for Token {
+    type Error = Invalid;
+
+    fn try_from(text: String) -> Result<Self, Invalid> {
+        Self::new(&text)
+    }
+}
 
 impl fmt::Debug for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -84,7 +94,7 @@ pub fn file(dir: &Path) -> PathBuf {
 }
 
 /// Replaces a file atomically with one that only its owner can read, as temporary files are.
-fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
+pub fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     temporary.write_all(contents)?;
     temporary.as_file().sync_all()?;

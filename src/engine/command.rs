@@ -5,8 +5,8 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::model::{
-    Cycle, Entry, Event, LevelDemands, Object, ObjectKey, Outcome, PodCounts, PoolName, ReleaseCause, Submission, Time,
-    UpdateCause, WorkloadKey,
+    CommandReport, Cycle, Entry, Event, EvictionReason, LevelDemands, Object, ObjectKey, Outcome, PodCounts, PoolName,
+    ReleaseCause, Submission, Time, UpdateCause, WorkloadKey,
 };
 
 /// The cycle of the events that commands and timers cause, before the scheduler runs.
@@ -36,6 +36,22 @@ pub enum Command {
         target: WorkloadTarget,
         /// How the workload ended.
         outcome: Outcome,
+    },
+    /// Ends a workload for good. One that runs is first given its grace period.
+    Cancel(WorkloadTarget),
+    /// Takes the quota of a running workload back, with no grace period.
+    Evict {
+        /// The workload to evict.
+        target: WorkloadTarget,
+        /// Why it is evicted.
+        reason: EvictionReason,
+    },
+    /// Notes where a workload's command runs, or how it ended.
+    ReportCommand {
+        /// The workload whose command it is.
+        target: WorkloadTarget,
+        /// What its owner says.
+        command: Arc<CommandReport>,
     },
     /// Reports that an evicted workload has stopped, so that its quota is free before its grace period ends.
     Release(WorkloadTarget),
@@ -123,6 +139,9 @@ impl Command {
             | Self::Resize { target, .. }
             | Self::Withhold { target, .. }
             | Self::Boost { target, .. }
+            | Self::Evict { target, .. }
+            | Self::ReportCommand { target, .. }
+            | Self::Cancel(target)
             | Self::Release(target)
             | Self::Checkpoint(target) => Some(&target.key),
             Self::Start(_) | Self::ChangeObjects(_) | Self::SampleDemand { .. } | Self::LogEvents(_) => None,
@@ -132,7 +151,11 @@ impl Command {
     /// The commands that an entry answered, without those that changed nothing. Deciding them again gives the entry.
     pub fn of_entry(entry: &Entry) -> Vec<Self> {
         let mut commands = Vec::new();
+        let mut previous = None;
         for (_, event) in entry.events.iter().take_while(|(cycle, _)| *cycle == COMMAND_CYCLE) {
+            if previous.replace(event).is_some_and(|previous| is_finish_caused_by(previous, event)) {
+                continue;
+            }
             let Some(command) = Self::of_event(event) else { continue };
             match (commands.last_mut(), command) {
                 // One change to the objects causes one event for each object.
@@ -159,8 +182,15 @@ impl Command {
             Event::WorkloadUpdated { workload, priority, active, cause: UpdateCause::Owner } => {
                 Some(Self::Update { target: target(workload), priority: Some(*priority), active: Some(*active) })
             }
-            // It follows from the release before it.
-            Event::WorkloadFinished { outcome: Outcome::TimedOut, .. } => None,
+            Event::WorkloadCancelled { workload } => Some(Self::Cancel(target(workload))),
+            Event::WorkloadEvicted {
+                workload,
+                reason: reason @ (EvictionReason::LeaseExpired | EvictionReason::Requeued),
+                ..
+            } => Some(Self::Evict { target: target(workload), reason: *reason }),
+            Event::CommandReported { workload, command, .. } => {
+                Some(Self::ReportCommand { target: target(workload), command: command.clone() })
+            }
             Event::WorkloadFinished { workload, outcome, .. } => {
                 Some(Self::Finish { target: target(workload), outcome: *outcome })
             }
@@ -203,4 +233,11 @@ impl Command {
             | Event::SchedulingPaused { .. } => None,
         }
     }
+}
+
+/// Whether an event is the finish of a workload that had timed out or was cancelled, and now holds no quota.
+fn is_finish_caused_by(previous: &Event, event: &Event) -> bool {
+    matches!(event, Event::WorkloadFinished { outcome: Outcome::TimedOut | Outcome::Cancelled, .. })
+        && matches!(previous, Event::WorkloadReleased { .. } | Event::WorkloadCancelled { .. })
+        && previous.workload() == event.workload()
 }

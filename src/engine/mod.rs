@@ -197,6 +197,9 @@ fn run_command(builder: &mut EntryBuilder<'_>, command: Command) -> Result<(), R
             workloads::update(state, builder.now(), &target, priority, active)?
         }
         Command::Finish { target, outcome } => workloads::finish(state, &target, outcome)?,
+        Command::Cancel(target) => workloads::cancel(state, builder.now(), &target)?,
+        Command::Evict { target, reason } => workloads::evict(state, builder.now(), &target, reason)?,
+        Command::ReportCommand { target, command } => workloads::report_command(state, &target, command)?,
         Command::Release(target) => workloads::release(state, &target)?,
         Command::Checkpoint(target) => workloads::checkpoint(state, &target)?,
         Command::Resize { target, counts } => workloads::resize(state, &target, counts)?,

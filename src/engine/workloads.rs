@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::{MAX_LIVE_WORKLOADS, Refusal, WorkloadTarget};
 use crate::{
-    model::{Event, EvictionReason, Outcome, Phase, PodCounts, ReleaseCause, Submission, Time, UpdateCause},
+    model::{
+        CommandReport, Event, EvictionReason, Outcome, Phase, PodCounts, ReleaseCause, Submission, Time, UpdateCause,
+    },
     state::{State, Workload},
 };
 
@@ -85,6 +87,45 @@ pub(super) fn finish(state: &State, target: &WorkloadTarget, outcome: Outcome) -
     Ok(vec![Event::WorkloadFinished { workload: target.key.clone(), outcome, cluster_queue }])
 }
 
+/// Cancels a workload. One that holds quota finishes once it has stopped, and any other at once.
+pub(super) fn cancel(state: &State, now: Time, target: &WorkloadTarget) -> Result<Vec<Event>, Refusal> {
+    let Some(workload) = find_target(state, target)?.filter(|workload| workload.ends_as.is_none()) else {
+        return Ok(Vec::new());
+    };
+    let mut events = vec![Event::WorkloadCancelled { workload: target.key.clone() }];
+    match workload.phase() {
+        Phase::Pending => events.extend(finish(state, target, Outcome::Cancelled)?),
+        _ => events.extend(eviction_event(workload, now, EvictionReason::Cancelled)),
+    }
+    Ok(events)
+}
+
+/// Evicts a running workload with no grace period, because nothing of it is known to run.
+pub(super) fn evict(
+    state: &State,
+    now: Time,
+    target: &WorkloadTarget,
+    reason: EvictionReason,
+) -> Result<Vec<Event>, Refusal> {
+    let workload = find_target(state, target)?;
+    Ok(Vec::from_iter(workload.and_then(|workload| eviction_with_deadline(workload, reason, Some(now)))))
+}
+
+/// Notes what an owner says of a workload's command. A repeat gives no events.
+pub(super) fn report_command(
+    state: &State,
+    target: &WorkloadTarget,
+    command: Arc<CommandReport>,
+) -> Result<Vec<Event>, Refusal> {
+    let is_news = |workload: &&Workload| match &workload.command {
+        // The report of a start may be overtaken by that of the end.
+        Some(known) => *known != command && (known.exit_status.is_none() || command.exit_status.is_some()),
+        None => true,
+    };
+    let attempt = find_target(state, target)?.filter(is_news).map(|workload| workload.attempt);
+    Ok(Vec::from_iter(attempt.map(|attempt| Event::CommandReported { workload: target.key.clone(), attempt, command })))
+}
+
 /// Takes back the quota of an evicted workload whose owner says that it has stopped.
 pub(super) fn release(state: &State, target: &WorkloadTarget) -> Result<Vec<Event>, Refusal> {
     let Some(workload) = find_target(state, target)? else { return Ok(Vec::new()) };
@@ -152,7 +193,8 @@ fn find_target<'a>(state: &'a State, target: &WorkloadTarget) -> Result<Option<&
     Ok(is_current.then_some(workload))
 }
 
-/// The events that take a workload's quota back, if it holds any. One that has timed out finishes then (rule T2).
+/// The events that take a workload's quota back, if it holds any. One that has timed out (rule T2) or was
+/// cancelled finishes then.
 pub(super) fn release_events(workload: &Workload, cause: ReleaseCause) -> Vec<Event> {
     let Some(held) = workload.held() else { return Vec::new() };
     let mut events = vec![Event::WorkloadReleased {
@@ -161,15 +203,19 @@ pub(super) fn release_events(workload: &Workload, cause: ReleaseCause) -> Vec<Ev
         cluster_queue: held.cluster_queue.clone(),
         cause,
     }];
-    if workload.is_timed_out {
+    if let Some(outcome) = workload.ends_as {
         let workload = workload.key().clone();
-        events.push(Event::WorkloadFinished { workload, outcome: Outcome::TimedOut, cluster_queue: None });
+        events.push(Event::WorkloadFinished { workload, outcome, cluster_queue: None });
     }
     events
 }
 
 /// The event that tells a workload to stop, or `None` unless the workload is Admitted.
 pub(super) fn eviction_event(workload: &Workload, now: Time, reason: EvictionReason) -> Option<Event> {
+    eviction_with_deadline(workload, reason, workload.stop_by(now))
+}
+
+fn eviction_with_deadline(workload: &Workload, reason: EvictionReason, stop_by: Option<Time>) -> Option<Event> {
     if workload.phase() != Phase::Admitted {
         return None;
     }
@@ -178,6 +224,6 @@ pub(super) fn eviction_event(workload: &Workload, now: Time, reason: EvictionRea
         attempt: workload.attempt,
         cluster_queue: workload.held()?.cluster_queue.clone(),
         reason,
-        stop_by: workload.stop_by(now),
+        stop_by,
     })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::model::{Millis, NamespaceName, TokenName, keywords};
+use crate::model::{DEFAULT_NAMESPACE, Millis, NamespaceName, TokenName, keywords};
 
 keywords! {
     /// What a token may do. A Viewer reads, a Submitter also manages workloads, and an Admin may do everything.
@@ -41,6 +41,12 @@ impl TokenGrant {
     /// What the built-in administrator's token allows.
     pub fn admin() -> Self {
         Self { name: TokenName::trusted(Self::ADMIN), role: Role::Admin, bounds: None }
+    }
+
+    /// The namespace that the token's holder means when naming none: the token's only one, or else `default`.
+    pub fn default_namespace(&self) -> &str {
+        let namespaces = self.bounds.as_ref().map(|limits| &limits.namespaces).filter(|all| all.len() == 1);
+        namespaces.and_then(BTreeSet::first).map_or(DEFAULT_NAMESPACE, NamespaceName::as_str)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Lists, counts and amounts in words.
 
-use std::collections::BTreeMap;
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use crate::{
     model::{Amount, Figure, FlavorResource, PodSet, ResourceName},
@@ -15,6 +15,11 @@ pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
         Some(last) if items.is_empty() => last,
         Some(last) => format!("{} and {last}", items.join(", ")),
     }
+}
+
+/// Orders names as people do, with `job-2` before `job-10`.
+pub fn compare_names(one: &str, other: &str) -> Ordering {
+    alphanumeric_sort::compare_str(one, other)
 }
 
 /// Lists the first three items, and counts the others.

@@ -27,11 +27,14 @@ pub use query::{
     deactivation::{Activation, activation},
     events::{decision, events, preemptions},
     objects::{object, objects, state},
+    offers::queue_offers,
     pools::{pool, pool_view, pools},
     quota::{QuotaNodeViews, quota_node, quota_nodes},
     search::{SEARCH_DEPTH, search_workloads},
     timeline::{capacity, decision_beside, latest_changes, next_change, preemption_counts},
-    workloads::{no_such_workload, workload, workload_by_uid, workload_events, workload_view, workloads},
+    workloads::{
+        live_workloads, no_such_workload, workload, workload_by_uid, workload_events, workload_view, workloads,
+    },
 };
 pub use reader::Review;
 pub use replay::{replay, verify};

@@ -38,6 +38,7 @@ impl Review<'_> {
             Some(When::Typed(text)) => {
                 text.parse::<Time>().map_err(|invalid| ReviewError::invalid(field, invalid))?.min(self.now)
             }
+            Some(When::Recent(recent)) => recent.as_of(self.now).min(self.now),
             Some(When::Seq(seq)) => return self.end_of_entry(*seq, field),
         };
         let last = self.latest().seq();
@@ -88,7 +89,7 @@ impl Review<'_> {
     /// Moves a point that was named by a time to just before that time's events. One named by an event stays.
     pub fn before_events(&self, point: LogPoint, named_by: Option<&When>) -> Result<LogPoint> {
         match named_by {
-            Some(When::Typed(_) | When::Ago(_)) => {
+            Some(When::Typed(_) | When::Ago(_) | When::Recent(_)) => {
                 Ok(LogPoint { seq: self.seq_at(point.time - Millis(1))?.min(point.seq), ..point })
             }
             Some(When::Seq(_)) | None => Ok(point),

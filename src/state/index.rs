@@ -118,6 +118,7 @@ impl State {
         self.forest = Forest::new(trees, histories, self.time);
         self.local_queue_meters = LocalQueueMeters::from_history(self.local_queue_meters.history(self.time), self.time);
         self.timers = Timers::default();
+        self.count_limited_usage();
         let slots: Vec<Slot> = self.workloads.slots().collect();
         for slot in slots {
             self.workloads.replace_index_entry(slot, None);

@@ -7,7 +7,8 @@
 //!
 //! - `queries` answers questions about the cluster, and [`QuotaNodeRef`] those about one ClusterQueue or Cohort.
 //! - `apply` applies events, which is the only way in which the facts change.
-//! - `index` keeps the indexes in step with the workloads, and `reindex` with the objects.
+//! - `index` keeps the indexes in step with the workloads, and `reindex` with the objects. `usage_limits` takes
+//!   workloads out of the line while their LocalQueue is at its limit.
 //!
 //! It is made of these parts, each of which uses only those before it:
 //!
@@ -30,6 +31,7 @@ mod reindex;
 mod snapshot;
 mod tree;
 mod unsettled;
+mod usage_limits;
 mod workloads;
 
 use std::{
@@ -82,6 +84,7 @@ pub struct State {
 
     policy: Arc<SchedulingPolicy>,
     timers: workloads::Timers,
+    limited_usage: usage_limits::LimitedUsage,
     /// The workloads that have used some of their tries to preempt (rule L1).
     with_used_tries: BTreeSet<Slot>,
     /// The objects changed by a run of events that has not yet taken effect.

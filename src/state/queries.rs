@@ -166,7 +166,7 @@ impl State {
         {
             Some(Withheld::NamespaceNotSelected { cluster_queue: name.clone() })
         } else {
-            None
+            self.over_usage_limit(workload, local_spec)
         };
         (Some(queue), withheld)
     }

@@ -26,6 +26,9 @@ impl State {
                 Kind::WorkloadPriorityClass | Kind::ConcurrencyPool | Kind::PriorityLevelConfiguration => {}
             }
         }
+        if !local_queues.is_empty() {
+            self.count_limited_usage();
+        }
         if has_changed_trees {
             self.rebuild_trees(changed);
         }

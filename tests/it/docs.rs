@@ -219,6 +219,8 @@ fn every_yaml_block_is_a_whole_manifest_scenario_or_submission() {
         let has_field = |name: &str| block.text.lines().any(|line| line.starts_with(name));
         let ran = if has_field("steps:") {
             daemon.cli(&["simulate", "block.yaml"])
+        } else if has_field("servers:") {
+            daemon.cli(&["init", "block.yaml"])
         } else if has_field("podSets:") {
             daemon.cli(&["submit", "-f", "block.yaml"])
         } else {
@@ -233,6 +235,8 @@ fn every_yaml_block_is_a_whole_manifest_scenario_or_submission() {
 #[test]
 fn the_shell_blocks_of_each_page_run_in_order() {
     let mut pages = manual();
+    // That page has several users and hosts, and `lab.rs` runs it.
+    pages.retain(|page| !page.path.ends_with("lab.md"));
     pages.retain(|page| page.blocks_in("sh").any(CodeBlock::can_run));
     assert!(!pages.is_empty());
     for page in &pages {

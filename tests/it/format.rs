@@ -6,7 +6,7 @@ use fairlog::{
     api::EventView,
     engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, Pacing, WorkloadTarget},
     model::{
-        Entry, Event, EventType, GapCause, Millis, Role, RulesVersion, Time, TokenGrant,
+        Entry, Event, EventType, EvictionReason, GapCause, Millis, Role, RulesVersion, Time, TokenGrant,
         parse::{SubmissionDefaults, read_demands, read_manifests, read_one, read_submission},
     },
     scheduler::DecisionTrace,
@@ -48,6 +48,9 @@ fn sample_entries() -> Vec<Entry> {
         "cohortName": null, "preemption": null, "overtakingLimit": "0s",
         "workloadDefaults": {"maxRunTime": "1h"}, "workloadLimits": {"maxRunTime": "2h"},
     });
+    let report =
+        json!({"host": "h", "devices": ["0"], "program": "p", "exitStatus": 3, "endedAt": "2026-01-01T00:19:00Z"});
+    let report = serde_json::from_value(report).unwrap();
     let commands = [
         vec![
             Command::Start("0.1.0".into()),
@@ -104,6 +107,13 @@ fn sample_entries() -> Vec<Entry> {
             },
             apply(kueue("ResourceFlavor", "a100", json!({"drainFrom": "2026-01-02T00:00:00Z"}))),
         ],
+        vec![
+            submit(8, job("c/leased", 1, json!({"lease": "1m", "onLeaseExpiry": "Requeue"}))),
+            apply(local_queue("c", "c", json!({"usageLimit": {GPU: 8}}))),
+            Command::ReportCommand { target: target("c/gang"), command: Arc::new(report) },
+            Command::Evict { target: target("c/gang"), reason: EvictionReason::LeaseExpired },
+            Command::Cancel(target("c/leased")),
+        ],
     ];
     let origin = Origin { message: Some("a note".into()), ..Origin::new("admin") };
     let at = |step: i64| Time(1_767_225_600_000) + Millis::MINUTE.times(2 * step);
@@ -130,7 +140,7 @@ fn sample_entries() -> Vec<Entry> {
     ];
     entries.extend(
         engine.observe(
-            at(10),
+            at(11),
             ObservedEvents { at: None, source_time: Some(at(8)), origin, events: informational_events },
         ),
     );

@@ -108,7 +108,7 @@ fn a_quantity_that_is_read_is_written_back_the_same() {
 fn a_duration_that_is_read_is_written_back_the_same() {
     fuzz(&["30s", "1h30m", "1.5h", "250ms", "7d12h"], 2000, |input| {
         let _ = format!("{} ago", text(input)).parse::<When>();
-        let Ok(span) = Millis::parse_with_days(&text(input)) else { return false };
+        let Ok(span) = text(input).parse::<Millis>() else { return false };
         assert_eq!(span.to_string().parse(), Ok(span));
         true
     });

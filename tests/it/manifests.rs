@@ -101,7 +101,7 @@ fn invalid_values_are_refused() {
         ),
         (sharing("{strategy: HistoricalBorrowing, minAdmitDuration: -1m}"), "use at least 1m"),
         (format!("{QUEUE}  workloadDefaults: {{checkpointInterval: -1m}}"), "use at least 1ms"),
-        (sharing("{historicalBorrowing: {borrowingHalfLifeTime: 1d}}"), "no unit for days"),
+        (sharing("{historicalBorrowing: {borrowingHalfLifeTime: 1y}}"), "is not a duration"),
         (sharing("{preemptionStrategies: [LessThanInitialShare, LessThanOrEqualToFinalShare]}"), "both in that order"),
         (format!("{}{}", "[".repeat(100), "]".repeat(100)), "nested more than 64 deep"),
         (alias_bomb, "aliases add more than"),

@@ -2,8 +2,11 @@
 
 use std::{
     fs::{self, File},
+    io::Write,
+    os::unix::process::CommandExt,
     path::Path,
     process::Stdio,
+    time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -28,8 +31,12 @@ fn one_gpu(sandbox: &Sandbox, port: u16) -> Daemon<'_> {
 fn start(sandbox: &Sandbox, daemon: &Api, key: &str, flags: &[&str], script: &str) -> Owned {
     let name = key.split_once('/').unwrap().1;
     let mut command = sandbox.gpu_script(&daemon.url, &[&["--name", key], flags].concat(), script);
-    command.arg(name).stdin(Stdio::null());
+    command.arg(name).stdin(Stdio::null()).process_group(0);
     Owned(command.stderr(File::create(sandbox.path(&format!("{name}.err"))).unwrap()).spawn().unwrap())
+}
+
+fn signal(run: &Owned, signal: Signal) {
+    kill_process(Pid::from_child(&run.0), signal).unwrap();
 }
 
 fn read(sandbox: &Sandbox, name: &str) -> String {
@@ -117,37 +124,151 @@ fn at_its_run_time_limit_a_command_is_asked_to_stop_and_does_not_run_again() {
 }
 
 #[test]
-fn when_run_is_killed_or_frozen_its_command_stops_and_then_its_quota_returns() {
+fn when_run_is_killed_its_command_stops_and_its_workload_fails() {
     let sandbox = Sandbox::new();
     let daemon = one_gpu(&sandbox, 0);
-    for signal in [Signal::KILL, Signal::STOP] {
-        let run = start(&sandbox, &daemon, "b/train", &["--lease", "3s"], IGNORE_SIGNALS);
-        let lives = grandchild(&sandbox);
-        kill_process(Pid::from_child(&run.0), signal).unwrap();
-        eventually("its lease ends", || daemon.phase("b/train") == "Finished");
-        assert!(!lives());
-        assert_eq!(daemon.get("/v1/workloads/b/train")["outcome"], "LeaseExpired");
-    }
+    let run = start(&sandbox, &daemon, "b/train", &[], IGNORE_SIGNALS);
+    let lives = grandchild(&sandbox);
+    drop(run);
+    eventually("it has ended", || daemon.phase("b/train") == "Finished");
+    assert!(!lives());
+    assert_eq!(daemon.get("/v1/workloads/b/train")["outcome"], "Failed");
+}
+
+#[test]
+fn under_a_strict_lease_a_frozen_run_loses_its_command_and_then_its_quota() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let run = start(&sandbox, &daemon, "b/train", &["--strict-lease", "--lease", "3s"], IGNORE_SIGNALS);
+    let lives = grandchild(&sandbox);
+    signal(&run, Signal::STOP);
+    eventually("its lease ends", || daemon.phase("b/train") == "Finished");
+    assert!(!lives());
+    assert_eq!(daemon.get("/v1/workloads/b/train")["outcome"], "LeaseExpired");
     assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
 }
 
 #[test]
-fn a_short_restart_disturbs_no_command_and_a_long_one_stops_it_until_the_daemon_is_back() {
+fn under_a_strict_lease_an_outage_stops_the_command_and_its_restart_is_an_attempt() {
     let (sandbox, port) = (Sandbox::new(), free_port());
     let daemon = one_gpu(&sandbox, port);
-    let _run = start(&sandbox, &daemon, "b/train", &["--lease", "5s"], IGNORE_SIGNALS);
+    let _run = start(&sandbox, &daemon, "b/train", &["--strict-lease", "--lease", "3s"], IGNORE_SIGNALS);
     let lives = grandchild(&sandbox);
     drop(daemon);
-    let daemon = one_gpu(&sandbox, port);
-    let head = daemon.get("/v1/log")["seq"].take();
-    std::thread::sleep(std::time::Duration::from_secs(7));
-    assert!(lives());
-    assert_eq!(daemon.get(&format!("/v1/events?after={head}&workload=b/train"))["items"], json!([]));
-
-    drop(daemon);
     eventually("the command is stopped", || !lives());
-    let _daemon = one_gpu(&sandbox, port);
+    let daemon = one_gpu(&sandbox, port);
     assert!(grandchild(&sandbox)());
+    assert_eq!(daemon.get("/v1/workloads/b/train")["attempt"], 2);
+    assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
+}
+
+#[test]
+fn a_command_outlives_an_outage_and_an_outcome_of_that_time_is_logged_as_it_was() {
+    let (sandbox, port) = (Sandbox::new(), free_port());
+    let daemon = one_gpu(&sandbox, port);
+    let mut run = start(&sandbox, &daemon, "b/train", &["--lease", "1s"], HOLD_THE_GPU);
+    eventually("it runs", || read(&sandbox, "story").contains("b/train 1"));
+    drop(daemon);
+    eventually("it notices", || read(&sandbox, "train.err").contains("The command goes on"));
+    std::thread::sleep(Duration::from_secs(2));
+    sandbox.write("done-train", "");
+    assert_eq!(status(&mut run), Some(7));
+
+    let daemon = one_gpu(&sandbox, port);
+    eventually("the outcome arrives", || daemon.phase("b/train") == "Finished");
+    let workload = daemon.get("/v1/workloads/b/train");
+    assert_eq!((&workload["outcome"], &workload["command"]["exitStatus"]), (&json!("Failed"), &json!(7)));
+    assert_eq!(read(&sandbox, "story"), "b/train 1 nvidia.com/gpu=a100\n");
+}
+
+/// Freezes a `run` and its guard, which is how a machine that sleeps or is cut off looks to the daemon.
+fn cut_off(run: &Owned) -> impl FnOnce() + use<> {
+    let is_guard = |pid: &i32| {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+        stat.split(' ').nth(3) == Some(&run.0.id().to_string())
+            && fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.contains("run-guard"))
+    };
+    let mut pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let both = [Pid::from_raw(pids.find(is_guard).unwrap()).unwrap(), Pid::from_child(&run.0)];
+    both.iter().for_each(|pid| kill_process(*pid, Signal::STOP).unwrap());
+    move || both.iter().for_each(|pid| kill_process(*pid, Signal::CONT).unwrap())
+}
+
+#[test]
+fn a_run_that_was_cut_off_is_adopted_again_or_stopped_with_its_full_grace_period() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let run = start(&sandbox, &daemon, "a/sweep", &["--lease", "2s"], HOLD_THE_GPU);
+    eventually("it runs", || read(&sandbox, "story").contains("a/sweep 1"));
+    let reconnect = cut_off(&run);
+    eventually("its quota is free", || daemon.phase("a/sweep") == "Pending");
+    reconnect();
+    eventually("it is adopted", || {
+        let workload = daemon.get("/v1/workloads/a/sweep");
+        workload["phase"] == "Admitted" && workload["attempt"] != 1 && workload["command"]["program"] == "sh"
+    });
+    assert_eq!(read(&sandbox, "story").lines().count(), 1, "the command was not disturbed");
+
+    let reconnect = cut_off(&run);
+    eventually("its quota is free", || daemon.phase("a/sweep") == "Pending");
+    daemon.submit(job("b/owner", 1, json!({})));
+    reconnect();
+    eventually("it saves its work", || read(&sandbox, "story").contains("a/sweep saved"));
+    daemon.post("/v1/workloads/b/owner/finish", "");
+    eventually("it starts again", || read(&sandbox, "story").contains("a/sweep 2"));
+    assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
+}
+
+#[test]
+fn ctrl_z_costs_neither_the_job_nor_its_place_and_a_preemption_still_reaches_it() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let running = start(&sandbox, &daemon, "a/first", &["--lease", "3s"], HOLD_THE_GPU);
+    eventually("it runs", || read(&sandbox, "story").contains("a/first 1"));
+    let waiting = start(&sandbox, &daemon, "a/second", &["--lease", "3s"], HOLD_THE_GPU);
+    eventually("it waits", || read(&sandbox, "second.err").contains("is Pending"));
+    daemon.submit(job("a/third", 1, json!({})));
+    [&running, &waiting].into_iter().for_each(|run| signal(run, Signal::TSTP));
+    eventually("the waiting one is out of touch", || {
+        daemon.get("/v1/workloads/a/second")["withheld"].as_str().is_some_and(|why| why.contains("not been heard"))
+    });
+    assert_eq!(daemon.get("/v1/workloads/a/first")["attempt"], 1);
+    signal(&waiting, Signal::CONT);
+    eventually("it has its place again", || {
+        each(&daemon.get("/v1/workloads?estimate=true")["items"], "place") == json!([null, 1, 2])
+    });
+
+    daemon.submit(job("b/owner", 1, json!({})));
+    eventually("the suspended one saves its work", || read(&sandbox, "story").contains("a/first saved"));
+}
+
+#[test]
+fn cancel_gives_the_grace_period_and_is_one_write() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let mut run = start(&sandbox, &daemon, "b/train", &["-l", "sweep=lr"], HOLD_THE_GPU);
+    eventually("it runs", || read(&sandbox, "story").contains("b/train 1"));
+    daemon.submit(job("b/next", 1, json!({"labels": {"sweep": "lr"}})));
+    daemon.submit(job("b/other", 1, json!({})));
+    daemon.cli(&["cancel", "-n", "b", "next", "nxet"]).fails_with(&["b/nxet"]);
+    let outsider = daemon.named(json!({"name": "a", "role": "Submitter", "namespaces": ["a"]}));
+    outsider.call("POST", "/v1/workloads/cancel", json!({"workloads": ["b/next"]})).refused(403, &["only in a"]);
+    assert_eq!(outsider.post("/v1/workloads/cancel", json!({"all": true}))["items"], json!([]));
+
+    says(
+        &daemon.cli(&["cancel", "-n", "b", "-l", "sweep=lr"]).ok(),
+        &["b/next is Finished: Cancelled", "b/train is Stopping"],
+    );
+    assert_eq!(status(&mut run), Some(125));
+    says(&read(&sandbox, "story"), &["b/train saved"]);
+    assert_eq!(
+        (daemon.get("/v1/workloads/b/train")["outcome"].take(), daemon.phase("b/other")),
+        (json!("Cancelled"), json!("Admitted"))
+    );
+    let times = each(&daemon.get("/v1/events?type=WorkloadCancelled")["items"], "time");
+    assert_eq!(times[0], times[1]);
+    assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
+    assert_eq!(daemon.post("/v1/whatif", "{}")["policies"][0]["divergence"]["identical"], true);
 }
 
 #[test]
@@ -161,7 +282,7 @@ fn ctrl_c_withdraws_it_whether_it_waits_or_runs() {
     for (mut run, key) in [(waiting, "b/second"), (running, "b/first")] {
         kill_process(Pid::from_child(&run.0), Signal::INT).unwrap();
         assert_eq!(status(&mut run), Some(130));
-        assert_eq!(daemon.get(&format!("/v1/workloads/{key}"))["outcome"], "Deleted");
+        assert_eq!(daemon.get(&format!("/v1/workloads/{key}"))["outcome"], "Cancelled");
     }
 }
 
@@ -179,7 +300,8 @@ fn it_exits_with_the_commands_status_or_says_why_it_could_not_run_it() {
         (fits, &["sh", "-c", "kill -9 $$"][..], 137, "is Admitted"),
         (fits, &["./No Such_Program.py"], 127, "No such file"),
         ("-q main -r nvidia.com/gpu=2", &["true"], 125, "can never start"),
-        ("-q mian -r nvidia.com/gpu=1", &["true"], 125, "b/mian"),
+        ("-q mian -r nvidia.com/gpu=1", &["true"], 125, "b/mian; the namespace b has main"),
+        ("-g 1 --node-selector zone=west", &["true"], 0, "no flavor of b has the label zone"),
         ("-q main -r nvidia.com/gpu=1 --lease 0s", &["true"], 125, "from 1s to 24h"),
     ] {
         let ran = run(flags, command);
@@ -214,20 +336,23 @@ fn under_nohup_it_outlives_a_hangup_and_each_start_reads_its_whole_file() {
 }
 
 #[test]
-fn a_command_that_prompts_on_the_terminal_is_ended_and_gives_its_quota_back() {
+fn a_command_that_turns_to_the_terminal_gets_it() {
     let sandbox = Sandbox::new();
     let daemon = one_gpu(&sandbox, 0);
-    let run = format!("'{}' run --name b/asks -q main -r nvidia.com/gpu=1 --", env!("CARGO_BIN_EXE_fairlog"));
-    for prompt in ["sh -c 'head -1 /dev/tty; true'", "timeout 600 head -1 /dev/tty", "sh -c 'stty -echo </dev/tty'"] {
-        let mut terminal = std::process::Command::new("script");
-        terminal.args(["-qec", &format!("{run} {prompt}"), "screen"]).current_dir(sandbox.path(""));
-        terminal.env("FAIRLOG_SERVER", &daemon.url).env("FAIRLOG_TOKEN", &daemon.token).env("SHELL", "/bin/sh");
-        assert_eq!(
-            status(&mut Owned(terminal.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap())),
-            Some(125)
-        );
-        says(&read(&sandbox, "screen"), &["turned to the terminal"]);
-        assert_eq!(daemon.get("/v1/workloads/b/asks")["outcome"], "Failed");
+    let run = format!("'{}' run -n b --gpus 1 --", env!("CARGO_BIN_EXE_fairlog"));
+    for (command, typed) in [
+        ("sh -c 'head -1 /dev/tty >got'", "yes\n"),
+        ("sh -c 'timeout 600 head -1 >got; true'", "yes\n"),
+        ("bash --norc -i", "sleep 0; echo yes >got; exit\n"),
+    ] {
+        let mut terminal =
+            sandbox.program("script", &["-qec", &format!("{run} {command} && head -1 >after"), "screen"]);
+        terminal.env("FAIRLOG_SERVER", &daemon.url).env("SHELL", "/bin/sh");
+        let mut terminal = Owned(terminal.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap());
+        terminal.0.stdin.as_ref().unwrap().write_all(format!("{typed}back\n").as_bytes()).unwrap();
+        assert_eq!(status(&mut terminal), Some(0), "{}", read(&sandbox, "screen"));
+        assert_eq!((&*read(&sandbox, "got"), &*read(&sandbox, "after")), ("yes\n", "back\n"), "{command}");
+        fs::remove_file(sandbox.path("got")).unwrap();
     }
 }
 

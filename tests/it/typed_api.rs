@@ -257,6 +257,7 @@ fn every_field_of_a_request_about_a_workload_takes_effect() {
     let daemon = live_daemon(&sandbox);
     let uid = Some(Uuid::new_v4());
     let request = SubmitRequest {
+        on_lease_expiry: Some(fairlog::model::LeaseExpiry::Requeue),
         name: "w".into(),
         namespace: Some("a".into()),
         queue: "main".into(),

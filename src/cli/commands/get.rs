@@ -28,6 +28,7 @@ pub struct GetCommand {
     /// A time, a sequence number, or a span such as '2h ago'
     #[arg(long, value_name = "WHEN")]
     at: Option<When>,
+    /// The namespace of a name that has none, or the only one to list
     #[arg(short, long)]
     namespace: Option<String>,
     /// List all namespaces, even with --namespace. A list without --namespace does so anyway
@@ -145,7 +146,7 @@ impl GetCommand {
     }
 
     fn workload(&self, client: &Client, name: &str) -> Result<()> {
-        let key = workload_key(name, self.namespace.as_deref())?;
+        let key = workload_key(client, name, self.namespace.as_deref())?;
         if !self.watch {
             return self.output.format.show(&client.workload(&key, &self.at_query())?, text::workloads::one);
         }

@@ -1,7 +1,10 @@
 //! One type for each command: its flags, and a `run` method.
 
 pub mod get;
+pub mod init;
+pub mod login;
 pub mod objects;
+pub mod queue;
 pub mod review;
 pub mod sample;
 pub mod serve;

@@ -105,6 +105,7 @@ pub struct DeleteCommand {
     kind: Option<String>,
     /// NAMESPACE/NAME for a workload or a LocalQueue
     name: Option<String>,
+    /// The namespace of a name that has none
     #[arg(short, long)]
     namespace: Option<String>,
     /// Delete the objects that these manifests name
@@ -163,7 +164,7 @@ impl DeleteCommand {
             !self.change.dry_run && self.change.message.is_none(),
             "--dry-run and --message are for objects, not for workloads"
         );
-        let workload = client.delete_workload(&workload_key(name, self.namespace.as_deref())?)?;
+        let workload = client.delete_workload(&workload_key(client, name, self.namespace.as_deref())?)?;
         self.change.output.format.show(&workload, text::workloads::status)
     }
 }

@@ -42,7 +42,10 @@ pub enum TokenCommand {
         output: OutputFlag,
     },
     /// Revoke a token at once
-    Revoke { name: TokenName },
+    Revoke {
+        /// The token's name
+        name: TokenName,
+    },
 }
 
 fn role(text: &str) -> Result<Role, Invalid> {

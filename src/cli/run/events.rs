@@ -12,15 +12,14 @@ use anyhow::Result;
 use futures_util::future::select_all;
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
-use uuid::Uuid;
 
+use super::job::Job;
 use crate::{
     api::{RenewQuery, WorkloadView},
     client::{Client, Unavailable},
     model::WorkloadKey,
 };
 
-const RENEWALS_PER_LEASE: u32 = 20;
 const MIN_RETRY_PAUSE: Duration = Duration::from_millis(50);
 const WATCH_RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
@@ -28,20 +27,21 @@ const WATCH_RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 pub enum RunEvent {
     /// The lease was renewed by a request sent at `sent_at`. `workload` is from some moment after that.
     Renewed { sent_at: Instant, workload: Box<WorkloadView> },
+    /// No daemon has answered a renewal, although one answered the last.
+    DaemonAway,
     /// The daemon answered a renewal with an error.
     RenewalRefused(anyhow::Error),
     /// This process was asked to end.
     Signal(Signal),
+    /// This process was asked to stop for a while, as by Ctrl-Z.
+    Suspend,
+    /// The one try to deliver the workload's outcome is over.
+    Delivery { has_arrived: bool },
 }
 
-/// The time between two renewals of a lease.
-pub fn renewal_interval(lease: Duration) -> Duration {
-    lease / RENEWALS_PER_LEASE
-}
-
-/// Catches the signals that ask a process to end, and sends each on as an event.
+/// Catches the signals that ask a process to end or to stop for a while, and sends each on as an event.
 pub fn forward_signals(events: Sender<RunEvent>) -> Result<()> {
-    let mut signals = vec![Signal::INT, Signal::TERM];
+    let mut signals = vec![Signal::INT, Signal::TERM, Signal::TSTP];
     // Under `nohup`, a hangup must stay ignored.
     if !is_ignored(Signal::HUP)? {
         signals.push(Signal::HUP);
@@ -54,7 +54,9 @@ pub fn forward_signals(events: Sender<RunEvent>) -> Result<()> {
     thread::spawn(move || {
         loop {
             let (_, index, _) = runtime.block_on(select_all(streams.iter_mut().map(|stream| Box::pin(stream.recv()))));
-            if events.send(RunEvent::Signal(signals[index])).is_err() {
+            let event =
+                if signals[index] == Signal::TSTP { RunEvent::Suspend } else { RunEvent::Signal(signals[index]) };
+            if events.send(event).is_err() {
                 return;
             }
         }
@@ -70,20 +72,26 @@ fn is_ignored(signal: Signal) -> Result<bool> {
 }
 
 /// Renews the lease of a workload at intervals and whenever it changes, and sends each answer as an event.
-pub fn keep_renewing(client: &Client, key: WorkloadKey, uid: Uuid, lease: Duration, events: Sender<RunEvent>) {
+pub fn keep_renewing(client: &Client, job: &Job, events: Sender<RunEvent>) {
+    let Job { key, uid, timing, .. } = job.clone();
     let changes = watch_for_changes(client.clone(), key.clone());
-    let client = client.with_timeout(lease / 4);
+    let client = client.with_timeout(timing.lease / 4);
     let query = RenewQuery { uid: Some(uid) };
-    let interval = renewal_interval(lease);
+    let interval = timing.renewal_interval();
     thread::spawn(move || {
+        let mut is_away = false;
         loop {
             let sent_at = Instant::now();
             let (event, pause) = match client.renew(&key, &query).and_then(|answer| answer.parse()).map(Box::new) {
                 Ok(workload) => {
+                    is_away = false;
                     (Some(RunEvent::Renewed { sent_at, workload }), interval.saturating_sub(sent_at.elapsed()))
                 }
-                Err(error) if error.is::<Unavailable>() => (None, MIN_RETRY_PAUSE.max(interval / 4)),
-                Err(error) => (Some(RunEvent::RenewalRefused(error)), lease),
+                Err(error) if error.is::<Unavailable>() => {
+                    let is_news = !std::mem::replace(&mut is_away, true);
+                    (is_news.then_some(RunEvent::DaemonAway), MIN_RETRY_PAUSE.max(interval / 4))
+                }
+                Err(error) => (Some(RunEvent::RenewalRefused(error)), timing.lease),
             };
             if let Some(event) = event
                 && events.send(event).is_err()

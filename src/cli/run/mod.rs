@@ -1,61 +1,89 @@
 //! `fairlog run`: submits a workload, and runs a command whenever the workload is admitted.
 //!
-//! - `runner` waits for each admission, and finishes the workload at the end.
-//! - `attempt` supervises the command from one start to its end.
+//! - `job` is what was submitted, in a form that can be handed to another process.
+//! - `runner` runs the attempts, `waiting` leads up to each, and `attempt` supervises the command during one.
+//! - `devices` chooses the GPUs, and `terminal` lends the terminal to a command that needs it.
 //! - `events` renews the workload's lease and listens for signals, on threads of their own.
-//! - `process_group` and `processes` make sure that no process of the command outlives its quota.
+//! - `guard` is a second process, which stands in for a `run` that is killed or suspended.
+//! - `processes` finds all the processes of a command, and `ending` gets the outcome into the log.
+//! - `detached` is `--detach`, and `fairlog logs`.
 
 mod attempt;
+mod detached;
+mod devices;
+mod ending;
 mod events;
-mod process_group;
+mod guard;
+mod job;
 mod processes;
 mod runner;
+mod terminal;
+mod waiting;
 
-use std::{ffi::OsString, path::Path, process::ExitCode, sync::mpsc};
+use std::{
+    ffi::OsString,
+    fmt::Display,
+    path::Path,
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
 
-use anyhow::Result;
-use attempt::LeaseTiming;
+use anyhow::{Result, bail};
 use clap::Args;
-pub use process_group::guard;
-use runner::Runner;
+pub use detached::{DetachedCommand, LogsCommand};
+use devices::DeviceRequest;
+pub use guard::guard;
+use job::{Job, Timing};
 use uuid::Uuid;
 
 use super::{
-    commands::workloads::SubmissionFlags,
-    flags::{ConnectionFlags, key_value, unique_map, workload_key},
+    commands::workloads::{SubmissionFlags, offer_of},
+    connection::ConnectionFlags,
+    machine::{confine_to_host, host_name},
     output::note,
 };
 use crate::{
-    api::{PodSetRequest, SubmitRequest},
-    model::{Millis, Outcome, lease_with_margin},
+    api::{FinishRequest, Precondition, WorkloadView},
+    client::{Client, Unavailable},
+    model::{LeaseExpiry, Millis, Outcome},
 };
 
 /// The exit status when `run` itself fails. `timeout` and `docker run` use it too, since commands rarely do.
 const EXIT_OWN_FAILURE: u8 = 125;
+const DEFAULT_LEASE: Millis = Millis::MINUTE.times(2);
+const DEFAULT_STRICT_LEASE: Millis = Millis::SECOND.times(20);
+/// A reasonable time for the daemon to answer.
+const REQUEST_TIME: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// The arguments of `fairlog run`.
 #[derive(Args)]
 pub struct RunCommand {
-    /// A LocalQueue of the namespace
-    #[arg(short, long)]
-    queue: String,
-    /// What the command needs, such as nvidia.com/gpu=2,cpu=8
-    #[arg(short, long = "request", value_name = "RESOURCE=AMOUNT", value_delimiter = ',', value_parser = key_value, required = true)]
-    requests: Vec<(String, String)>,
+    #[command(flatten)]
+    submission: SubmissionFlags,
     /// The workload's name. Otherwise it is the program's, with a random ending
     #[arg(long)]
     name: Option<String>,
-    #[command(flatten)]
-    submission: SubmissionFlags,
+    /// Return at once, and go on after a logout. `fairlog logs` shows the output
+    #[arg(short, long)]
+    detach: bool,
     /// How long the command has between SIGTERM and SIGKILL
     #[arg(long, value_name = "DURATION", default_value = "30s")]
     grace_period: Millis,
-    /// How long the command may run while no daemon answers
-    #[arg(long, value_name = "DURATION", default_value = "20s")]
-    lease: Millis,
     /// Once it has been stopped, exit with status 75 in place of waiting for another turn
     #[arg(long)]
     no_requeue: bool,
+    /// The name by which the flavors know this machine [default: its host name]
+    #[arg(long, env = "FAIRLOG_HOST", value_name = "NAME")]
+    host: Option<String>,
+    /// How long the daemon keeps the quota while it hears nothing from here [default: 2m, or 20s with --strict-lease]
+    #[arg(long, value_name = "DURATION")]
+    lease: Option<Millis>,
+    /// Stop the command when no daemon has answered for as long as the lease, so that it never runs without quota
+    #[arg(long)]
+    strict_lease: bool,
+    /// The program and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -63,56 +91,87 @@ pub struct RunCommand {
 impl RunCommand {
     /// Runs the command under the daemon's quota, and returns the status with which to exit.
     pub fn run(self, connection: &ConnectionFlags) -> ExitCode {
-        match self.submit_and_supervise(connection) {
-            Ok(status) => status.into(),
-            Err(error) => {
-                note("error", format!("{error:#}"));
-                EXIT_OWN_FAILURE.into()
-            }
-        }
+        let command = self.command.clone();
+        exit_code(self.submit(connection).and_then(|(job, workload)| match job.is_detached {
+            true => detached::start(&job, &workload, &command).map(|()| 0),
+            false => runner::supervise(job, command),
+        }))
     }
 
-    fn submit_and_supervise(self, connection: &ConnectionFlags) -> Result<u8> {
-        let client = connection.client()?;
+    fn submit(self, connection: &ConnectionFlags) -> Result<(Job, WorkloadView)> {
+        let login = connection.login()?;
+        let client = Client::new(&login)?;
         let uid = Uuid::new_v4();
         let name = self.name.unwrap_or_else(|| default_name(&self.command[0], uid));
-        let key = workload_key(&name, self.submission.namespace.as_deref())?;
-        // A command that is cut off hears of no preemption. So its quota must stay until its lease has stopped it.
-        let lease_expiry = Millis(lease_with_margin(self.lease.min(Millis::DAY)).as_millis() as i64);
-        let submitted_grace = self.grace_period.max(lease_expiry);
-        let pod_set = PodSetRequest { requests: unique_map(self.requests)?, ..PodSetRequest::default() };
-        let request = SubmitRequest {
-            uid: Some(uid),
-            lease: Some(self.lease),
-            grace_period: Some(submitted_grace),
-            ..self.submission.into_request(&key, self.queue, pod_set)?
-        };
+        let lease = self.lease.unwrap_or(if self.strict_lease { DEFAULT_STRICT_LEASE } else { DEFAULT_LEASE });
+        // With no address and no token, it is far likelier that the user has not logged in than that a daemon restarts.
+        let patience = if login.token.is_some() { lease.duration() } else { REQUEST_TIME.min(lease.duration()) };
+        let caller =
+            patiently(&client, patience, |client| client.whoami(self.submission.namespace_of(&name))?.parse())?;
+        let longest_grace = caller.grant.bounds.as_ref().map(|limits| limits.max_grace_period);
+        let timing = Timing::new(lease, self.strict_lease, self.grace_period, longest_grace);
 
-        let (event_sender, events) = mpsc::channel();
-        let runner = Runner {
-            client,
-            key,
-            uid,
-            timing: LeaseTiming {
-                lease: self.lease.duration(),
-                command_grace: self.grace_period.duration(),
-                submitted_grace: submitted_grace.duration(),
-            },
-            events,
-            command: self.command,
-            requeue: !self.no_requeue,
-        };
-        let workload = runner.submit(&request)?;
-        events::forward_signals(event_sender.clone())?;
+        let mut request = self.submission.into_request(&name, &caller)?;
+        request.uid = Some(uid);
+        request.lease = Some(lease);
+        request.on_lease_expiry = (!self.strict_lease).then_some(LeaseExpiry::Requeue);
+        request.grace_period = Some(timing.submitted_grace);
+        let host = self.host.unwrap_or_else(host_name);
+        let offer = offer_of(&caller, &request.queue)?;
+        let own_flavors = confine_to_host(&mut request.pod_sets[0], offer, &host)?;
+        let devices = DeviceRequest::new(&request.pod_sets[0], offer, &own_flavors, &host)?;
+        let usable = if own_flavors.is_empty() { offer.flavors.iter().collect() } else { own_flavors };
+        let is_drained = usable.iter().any(|flavor| flavor.drain_from.is_some());
+
+        ending::deliver_leftovers(&client);
+        let workload = patiently(&client, lease.duration(), |client| client.submit(&request)?.parse())?;
         // Waiting for a workload that never fits would have no end. A queue that is only stopped is worth waiting for.
         if let Some(reason) = &workload.never_fits
-            && (workload.withheld.is_none() || workload.cluster_queue.is_none())
+            && waiting::is_hopeless(&client, &workload, is_drained)
         {
-            runner.finish(Outcome::Deleted)?;
-            anyhow::bail!("{} can never start: {reason}", runner.key);
+            let precondition = Precondition { uid: Some(uid), attempt: None };
+            client.finish(&workload.workload, &FinishRequest { precondition, outcome: Some(Outcome::Deleted) })?;
+            bail!("{} can never start: {reason}", workload.workload);
         }
-        events::keep_renewing(&runner.client, runner.key.clone(), uid, runner.timing.lease, event_sender);
-        runner.run_until_done()
+        let job = Job {
+            login,
+            key: workload.workload.clone(),
+            uid,
+            host,
+            timing,
+            devices,
+            requeues: !self.no_requeue,
+            is_detached: self.detach,
+            variables: connection.file_variables()?,
+        };
+        Ok((job, workload))
+    }
+}
+
+fn exit_code(status: Result<u8>) -> ExitCode {
+    status.inspect_err(|error| note("error", format_args!("{error:#}"))).unwrap_or(EXIT_OWN_FAILURE).into()
+}
+
+/// Tells the user what `run` is doing.
+fn report(text: impl Display) {
+    note("fairlog", text);
+}
+
+/// Makes an idempotent call. If no daemon answers, says so and keeps trying for some time.
+fn patiently<T>(client: &Client, patience: Duration, call: impl Fn(&Client) -> Result<T>) -> Result<T> {
+    let began = Instant::now();
+    let client = client.with_timeout(patience.max(REQUEST_TIME));
+    let mut has_told = false;
+    loop {
+        match call(&client) {
+            Err(error) if error.is::<Unavailable>() && began.elapsed() < patience => {
+                if !std::mem::replace(&mut has_told, true) {
+                    report(format!("{error}. Trying again for {}s", patience.as_secs()));
+                }
+                thread::sleep(RETRY_PAUSE);
+            }
+            answer => return answer,
+        }
     }
 }
 

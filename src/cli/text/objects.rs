@@ -3,16 +3,21 @@
 use super::layout::table;
 use crate::{
     api::{Manifest, TokenList},
-    model::{Labels, Spec},
-    render::tables::{TableBuilder, cells::optional},
+    model::{Labels, Object, Spec},
+    render::{
+        tables::{TableBuilder, cells::optional},
+        words::compare_names,
+    },
 };
 
 /// A table of objects of any kinds.
 pub fn list(manifests: &[Manifest]) -> String {
-    let columns = TableBuilder::new(manifests)
-        .text("Kind", |Manifest(object)| object.key.kind)
-        .text("Name", |Manifest(object)| &object.key.name)
-        .text("About", |Manifest(object)| about(&object.spec));
+    let mut objects: Vec<&Object> = manifests.iter().map(|Manifest(object)| object).collect();
+    objects.sort_by(|one, other| one.key.kind.cmp(&other.key.kind).then(compare_names(&one.key.name, &other.key.name)));
+    let columns = TableBuilder::new(&objects)
+        .text("Kind", |object| object.key.kind)
+        .text("Name", |object| &object.key.name)
+        .text("About", |object| about(&object.spec));
     table(&columns.build())
 }
 

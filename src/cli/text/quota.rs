@@ -35,8 +35,12 @@ fn in_tree_order(nodes: &[QuotaNodeView]) -> Vec<TreeRow<'_>> {
     let listed: BTreeSet<&QuotaNodeKey> = nodes.iter().map(|view| &view.node).collect();
     let mut children = BTreeMap::<&QuotaNodeKey, Vec<&QuotaNodeView>>::new();
     let mut stack = Vec::new();
+    let mut by_name: Vec<&QuotaNodeView> = nodes.iter().collect();
+    let is_queue = |view: &QuotaNodeView| matches!(view.node, QuotaNodeKey::Queue(_));
+    by_name
+        .sort_by(|one, other| is_queue(one).cmp(&is_queue(other)).then(words::compare_names(&one.name, &other.name)));
     // A stack gives its items back in the opposite order.
-    for view in nodes.iter().rev() {
+    for view in by_name.into_iter().rev() {
         match &view.parent {
             Some(parent) if listed.contains(parent) => children.entry(parent).or_default().push(view),
             _ => stack.push(TreeRow { depth: 0, view }),

@@ -14,7 +14,7 @@ use crate::{
             TableBuilder,
             cells::{amounts, optional},
         },
-        words::{self, listed},
+        words::{self, compare_names, listed},
     },
 };
 
@@ -32,7 +32,7 @@ fn status_detail(workload: &WorkloadView) -> String {
             format!(" in {} on {}", optional(workload.cluster_queue.as_ref()), listed(flavors(workload)))
         }
         (Phase::Stopping, Some(deadline)) => format!(", and has until {}", deadline.whole_seconds()),
-        (Phase::Finished, _) => format!(": {}", optional(workload.outcome)),
+        (Phase::Finished, _) => format!(": {}", phase(workload)),
         (Phase::Pending | Phase::Stopping, _) => waiting_detail(workload),
     }
 }
@@ -52,7 +52,7 @@ fn waiting_detail(workload: &WorkloadView) -> String {
 }
 
 /// The flavors that a workload holds, or last held.
-fn flavors(workload: &WorkloadView) -> BTreeSet<&str> {
+pub(super) fn flavors(workload: &WorkloadView) -> BTreeSet<&str> {
     let usage = workload.admission.iter().flat_map(|admission| admission.usage());
     usage.map(|(flavor_resource, _)| flavor_resource.flavor.as_str()).collect()
 }
@@ -62,15 +62,15 @@ pub fn list(workloads: &[WorkloadView], now: Option<Time>) -> String {
     if workloads.is_empty() {
         return "No workloads.".into();
     }
-    let mut columns = TableBuilder::new(workloads)
+    // Finished workloads come newest first, and stay so.
+    let mut rows: Vec<&WorkloadView> = workloads.iter().collect();
+    if rows.iter().all(|workload| workload.phase != Phase::Finished) {
+        rows.sort_by(|one, other| compare_names(one.workload.as_str(), other.workload.as_str()));
+    }
+    let mut columns = TableBuilder::new(&rows)
         .text("Workload", |workload| &workload.workload)
         .text("Queue", |workload| optional(workload.cluster_queue.as_ref()))
-        .text("Phase", |workload| match workload.phase {
-            Phase::Admitted if workload.is_only_reserved() => "Admitted (reserved)",
-            Phase::Pending if workload.withheld.is_some() => "Pending (withheld)",
-            Phase::Finished if workload.outcome == Some(Outcome::TimedOut) => "Finished (timed out)",
-            phase => phase.as_str(),
-        })
+        .text("Phase", |workload| phase(workload))
         .text("Since", |workload| match now {
             Some(now) => format!("{} ago", (now - workload.since).rounded()),
             None => workload.since.whole_seconds().to_string(),
@@ -78,7 +78,7 @@ pub fn list(workloads: &[WorkloadView], now: Option<Time>) -> String {
         .number("Priority", |workload| workload.priority)
         .number("Attempt", |workload| workload.attempt)
         .text("Flavors", |workload| Vec::from_iter(flavors(workload)).join(","))
-        .text("Requests", requests);
+        .text("Requests", |workload| requests(workload));
     if let Some(now) = now
         && workloads.iter().any(|workload| workload.estimated_start.is_some())
     {
@@ -89,13 +89,31 @@ pub fn list(workloads: &[WorkloadView], now: Option<Time>) -> String {
     table(&columns.build())
 }
 
+/// A workload's phase, or for a finished one its outcome, as a cell of a table.
+pub(super) fn phase(workload: &WorkloadView) -> String {
+    match (workload.phase, workload.outcome) {
+        (Phase::Admitted, _) if workload.is_only_reserved() => "Admitted (reserved)".into(),
+        (Phase::Pending, _) if workload.withheld.is_some() => "Pending (withheld)".into(),
+        (Phase::Stopping, _) if workload.cancelled => "Stopping (cancelled)".into(),
+        (_, Some(outcome)) => format!("{outcome}{}", exit_status(workload)),
+        (phase, None) => phase.to_string(),
+    }
+}
+
+fn exit_status(workload: &WorkloadView) -> String {
+    match (workload.outcome, workload.command.as_ref().and_then(|command| command.exit_status)) {
+        (Some(Outcome::Failed), Some(status)) => format!(" (exit {status})"),
+        _ => String::new(),
+    }
+}
+
 /// One workload's status, above its row of the table.
 pub fn one(workload: &WorkloadView) -> String {
     format!("{}\n\n{}", status(workload), list(std::slice::from_ref(workload), None))
 }
 
 /// All that a workload asks for, with a remark if only some of its pods were admitted.
-fn requests(workload: &WorkloadView) -> String {
+pub(super) fn requests(workload: &WorkloadView) -> String {
     let mut total = Figures::new();
     for pod_set in workload.pod_sets.iter() {
         for (resource, per_pod) in &pod_set.requests {

@@ -1,7 +1,7 @@
 //! The deadlines of workloads' leases.
 //!
-//! A workload with a lease is finished unless its owner keeps renewing the lease. Renewals are not logged, so only the
-//! writer knows the deadlines, and a new writer gives every lease its full time again.
+//! A workload with a lease is finished or requeued unless its owner keeps renewing the lease. Renewals are not logged, so
+//! only the writer knows the deadlines, and a new writer gives every lease its full time again.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -9,12 +9,22 @@ use std::{
 };
 
 use crate::{
-    model::{Entry, Event, Submission, WorkloadKey, lease_with_margin},
-    state::State,
+    engine::Command,
+    model::{Entry, Event, EvictionReason, LeaseExpiry, Outcome, Submission, WorkloadKey, lease_with_margin},
+    state::{State, Workload},
 };
 
 /// A writer that can hear renewals begins a round several times in this time.
 const MAX_TICK: Duration = Duration::from_secs(1);
+
+/// How long a requeued workload keeps its place for an owner who does not come back.
+const MAX_ABSENCE: Duration = Duration::from_secs(7 * 24 * 3600);
+const OWNER_IS_ABSENT: &str = "its owner has not been heard from, and it keeps its place for when the owner is back";
+
+/// Whether a workload is out of its line because its lease has expired.
+pub(super) fn is_owner_absent(workload: &Workload) -> bool {
+    workload.withheld.as_deref() == Some(OWNER_IS_ABSENT)
+}
 
 /// The time by which leases run. It stands still while the writer cannot hear a renewal, as when the daemon is paused.
 pub(super) struct LeaseClock {
@@ -51,18 +61,33 @@ impl Leases {
     pub fn all_renewed(state: &State, now: Instant) -> Self {
         let mut leases = Self::default();
         for workload in state.workloads().iter() {
-            leases.renew(&workload.submission, now);
+            if is_owner_absent(workload) {
+                leases.set_deadline(workload.key(), now + MAX_ABSENCE);
+            } else {
+                leases.renew(&workload.submission, now);
+            }
         }
         leases
     }
 
     /// Starts or restarts a workload's lease, if it has one.
     pub fn renew(&mut self, submission: &Submission, now: Instant) {
-        let Some(lease) = submission.lease else { return };
-        let deadline = now + lease_with_margin(lease);
-        self.remove(&submission.key);
-        self.by_workload.insert(submission.key.clone(), deadline);
-        self.by_deadline.insert((deadline, submission.key.clone()));
+        if let Some(lease) = submission.lease {
+            self.set_deadline(&submission.key, now + lease_with_margin(lease));
+        }
+    }
+
+    /// The commands that follow from a workload's deadline.
+    pub fn expire(&mut self, workload: &Workload, now: Instant) -> Vec<Command> {
+        let target = || workload.key().clone().into();
+        if workload.submission.on_lease_expiry == LeaseExpiry::Finish || is_owner_absent(workload) {
+            return vec![Command::Finish { target: target(), outcome: Outcome::LeaseExpired }];
+        }
+        self.set_deadline(workload.key(), now + MAX_ABSENCE);
+        vec![
+            Command::Withhold { target: target(), reason: Some(OWNER_IS_ABSENT.into()) },
+            Command::Evict { target: target(), reason: EvictionReason::LeaseExpired },
+        ]
     }
 
     /// Starts the leases of the workloads that an entry submits, and ends the leases of those that it finishes.
@@ -77,9 +102,15 @@ impl Leases {
         }
     }
 
-    /// The workloads whose deadlines have passed, earliest first. Each stays until an entry finishes it.
+    /// The workloads whose deadlines have passed, earliest first. Each stays until it is finished or requeued.
     pub fn expired(&self, now: Instant) -> Vec<WorkloadKey> {
         self.by_deadline.iter().take_while(|(deadline, _)| *deadline <= now).map(|(_, key)| key.clone()).collect()
+    }
+
+    fn set_deadline(&mut self, key: &WorkloadKey, deadline: Instant) {
+        self.remove(key);
+        self.by_workload.insert(key.clone(), deadline);
+        self.by_deadline.insert((deadline, key.clone()));
     }
 
     fn remove(&mut self, key: &WorkloadKey) {
@@ -95,7 +126,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        engine::{Command, Engine, Origin},
+        engine::{Engine, Origin},
         model::{LocalName, Millis, PodSet, Time},
     };
 

@@ -7,12 +7,13 @@
 //! - Fire the timers that are due.
 //! - Decide a group of requests, each as an entry of its own. The engine's state changes at once, so each request sees
 //!   the ones before it. The entries and the replies stay in memory.
-//! - Finish the workloads whose leases have expired.
+//! - Finish or requeue the workloads whose leases have expired.
 //! - Commit all the entries with one sync ([`WriterResources::commit`]). This is the moment of durability.
 //! - Send the replies.
 //!
 //! Until the commit, the engine is ahead of the log. Nobody can tell, since readers fold the log for themselves.
 
+mod handlers;
 mod leases;
 mod limits;
 mod namespace_memory;
@@ -22,14 +23,11 @@ mod request;
 mod resources;
 mod tokens;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use leases::{LeaseClock, Leases};
-use limits::{DiskSpace, FinishedUids, check_pending_limit};
+use limits::{DiskSpace, FinishedUids};
 use namespace_memory::NamespaceMemory;
 use pacing::PausedTrees;
 pub use receipts::WorkloadReceipt;
@@ -41,11 +39,10 @@ use resources::LeaderCheck;
 pub(super) use resources::{HEARTBEAT_INTERVAL, WriterResources};
 pub use tokens::TokenChange;
 
-use super::{StartError, WriteError, activity::WriterPhase};
+use super::{StartError, activity::WriterPhase};
 use crate::{
-    engine::{Command, Engine, ObjectChanges, ObservedEvents, Origin, Refusal, WorkloadTarget},
-    model::{Entry, LevelDemands, Millis, Object, Objects, Outcome, PoolName, Spec, Submission, Time, WorkloadKey},
-    review,
+    engine::{Command, Engine, ObservedEvents, Origin, Refusal},
+    model::{Entry, Millis, Object, Time},
     scheduler::DecisionTrace,
     state::PhaseChange,
     store::{Keyring, StoreError},
@@ -128,12 +125,13 @@ impl Writer {
     /// Commits the observed events that were missed, the daemon's start, and the manifests, in that order.
     ///
     /// Overdue timers fire once, with the start. If the manifests are refused, nothing is committed.
-    pub fn log_start(&mut self, missed: Vec<ObservedEvents>, objects: Vec<Object>) -> Result<(), StartError> {
+    pub fn log_start(&mut self, missed: Vec<ObservedEvents>, mut objects: Vec<Object>) -> Result<(), StartError> {
         self.resources.activity.enter(WriterPhase::Deciding);
         self.observe(missed);
         let now = self.resources.clock.now();
         self.decide(now, &Origin::fairlog(), vec![Command::Start(env!("CARGO_PKG_VERSION").into())])?;
-        let objects = objects.into_iter().map(|object| keeping_drain(object, self.engine.state().objects())).collect();
+        // A restart is a usual part of maintenance.
+        objects.iter_mut().for_each(|object| object.keep_drain_of(self.engine.state().objects()));
         self.decide(now, &Origin::new("serve -f"), vec![Command::apply(objects)])?;
         Ok(self.commit()?)
     }
@@ -248,160 +246,13 @@ impl Writer {
             return;
         }
         for key in self.leases.expired(self.lease_clock.now()) {
-            let _ = self.change_workload(&Origin::fairlog(), key.into(), WorkloadChange::Finish(Outcome::LeaseExpired));
-        }
-    }
-
-    fn commit(&mut self) -> Result<(), StoreError> {
-        self.resources.activity.enter(WriterPhase::Committing);
-        let check = if self.held_replies.is_empty() { LeaderCheck::OnHeartbeat } else { LeaderCheck::Now };
-        self.resources.commit(&self.uncommitted_entries, self.uncommitted_keyring.take(), check)?;
-        for entry in self.uncommitted_entries.drain(..) {
-            self.resources.counters.count(&entry, self.engine.state());
-        }
-        Ok(())
-    }
-
-    fn send_replies(&mut self) {
-        for reply in self.held_replies.drain(..) {
-            reply.send();
-        }
-    }
-}
-
-/// The requests. Nothing here touches the store.
-impl Writer {
-    /// Carries a request out in memory, and returns its reply. Only `Stop` has none.
-    fn handle(&mut self, request: WriterRequest) -> Option<HeldReply> {
-        let room = if self.disk.has_room_for_writes() { Ok(()) } else { Err(WriteError::DiskFull) };
-        Some(match request {
-            WriterRequest::Submit { origin, submission, reply } => {
-                HeldReply::Workload(reply, room.and_then(|()| self.submit(&origin, submission)))
+            let now = self.fire_timers_before_request();
+            if let Some(workload) = self.engine.state().workload(&key) {
+                let commands = self.leases.expire(workload, self.lease_clock.now());
+                // Commands about a live workload are never refused.
+                let _ = self.decide(now, &Origin::fairlog(), commands);
             }
-            WriterRequest::ChangeWorkload { origin, target, change, reply } => {
-                HeldReply::Workload(reply, room.and_then(|()| self.change_workload(&origin, target, change)))
-            }
-            WriterRequest::ChangeObjects { origin, change, reply } => {
-                HeldReply::Objects(reply, room.and_then(|()| self.change_objects(&origin, change)))
-            }
-            WriterRequest::SamplePool { origin, pool, demands, reply } => {
-                HeldReply::Pool(reply, room.and_then(|()| self.sample_pool(&origin, pool, demands)))
-            }
-            WriterRequest::Observe { events, reply } => HeldReply::Empty(reply, room.map(|()| self.observe(events))),
-            WriterRequest::ScheduleHandedOverTrees { reply } => {
-                HeldReply::Empty(reply, room.map(|()| self.schedule_handed_over_trees()))
-            }
-            WriterRequest::ChangeTokens { origin, change, reply } => {
-                HeldReply::Empty(reply, self.change_tokens(&origin, change))
-            }
-            WriterRequest::RenewLease { target, reply } => HeldReply::Renewal(reply, self.renew_lease(target)),
-            // Like any reply, this one is sent only after a commit, which only the leader can make.
-            WriterRequest::ConfirmLeadership { reply } => HeldReply::Empty(reply, Ok(())),
-            WriterRequest::Stop => {
-                self.is_stopping = true;
-                return None;
-            }
-        })
-    }
-
-    fn submit(&mut self, origin: &Origin, submission: Arc<Submission>) -> Result<WorkloadReceipt, WriteError> {
-        let now = self.fire_timers_before_request();
-        if self.finished_uids.contains(&submission.uid) {
-            return Err(WriteError::UidJustFinished);
         }
-        check_pending_limit(self.engine.state(), &submission, self.resources.max_pending_per_queue)?;
-        let key = submission.key.clone();
-        let is_new = self.engine.state().workload(&key).is_none();
-        if is_new {
-            self.namespace_memory.check(&submission)?;
-        }
-        let changed = self.decide(now, origin, vec![Command::Submit(submission)])?;
-        let state = self.engine.state();
-        let workload = state.workload(&key).ok_or(Refusal::UnknownWorkload(key))?;
-        if is_new {
-            self.namespace_memory.add(&workload.submission);
-        }
-        let view = WorkloadView {
-            never_fits_because: review::never_fits(state, workload),
-            ..review::workload_view(state, workload)
-        };
-        Ok(WorkloadReceipt { view, changed })
-    }
-
-    fn change_workload(
-        &mut self,
-        origin: &Origin,
-        target: WorkloadTarget,
-        change: WorkloadChange,
-    ) -> Result<WorkloadReceipt, WriteError> {
-        let now = self.fire_timers_before_request();
-        let key = target.key.clone();
-        // A workload that finishes leaves the state, so its last view must be made beforehand. A release
-        // finishes only a workload that has timed out.
-        let final_view = match change {
-            WorkloadChange::Finish(outcome) => self.live_view(&key).map(|view| view.ended(outcome, now)),
-            WorkloadChange::Release => self.live_view(&key).map(|view| view.ended(Outcome::TimedOut, now)),
-            WorkloadChange::Update { .. }
-            | WorkloadChange::Checkpoint
-            | WorkloadChange::Resize(_)
-            | WorkloadChange::Boost { .. } => None,
-        };
-        let changed = self.decide(now, origin, vec![change.into_command(target, now)])?;
-        let view = self.live_view(&key).or(final_view).ok_or(Refusal::UnknownWorkload(key))?;
-        Ok(WorkloadReceipt { view, changed })
-    }
-
-    fn change_objects(&mut self, origin: &Origin, change: ObjectChanges) -> Result<Applied, WriteError> {
-        let now = self.fire_timers_before_request();
-        let named = change.apply.iter().map(|object| object.key.clone()).collect();
-        let objects_before = self.engine.state().shared_objects();
-        let changed = self.decide(now, origin, vec![Command::ChangeObjects(change)])?;
-        let entry = if changed { self.uncommitted_entries.last() } else { None };
-        Ok(review::applied(named, &objects_before, entry, self.engine.state()))
-    }
-
-    fn sample_pool(&mut self, origin: &Origin, pool: PoolName, demands: LevelDemands) -> Result<PoolView, WriteError> {
-        let now = self.fire_timers_before_request();
-        self.decide(now, origin, vec![Command::SampleDemand { pool: pool.clone(), demands }])?;
-        Ok(review::pool_view(self.engine.state(), &pool).ok_or(Refusal::UnknownPool(pool))?)
-    }
-
-    fn observe(&mut self, observations: Vec<ObservedEvents>) {
-        let now = self.resources.clock.now();
-        self.engine.schedule_handed_over_trees(false);
-        for events in observations {
-            self.uncommitted_entries.extend(self.engine.observe(now, events));
-        }
-    }
-
-    fn schedule_handed_over_trees(&mut self) {
-        self.engine.schedule_handed_over_trees(true);
-        let now = self.fire_timers_before_request();
-        self.resume_scheduling(now);
-    }
-
-    fn change_tokens(&mut self, origin: &Origin, change: TokenChange) -> Result<(), WriteError> {
-        // A leaked token can be revoked even while ordinary writes are refused for want of room.
-        if !self.disk.has_room_for_timers() {
-            return Err(WriteError::DiskFull);
-        }
-        let mut keyring = match &self.uncommitted_keyring {
-            Some(keyring) => keyring.clone(),
-            None => Keyring::clone(&self.resources.keyring.borrow()),
-        };
-        let event = change.apply_to(&mut keyring)?;
-        let now = self.fire_timers_before_request();
-        self.decide(now, origin, vec![Command::LogEvents(vec![event])])?;
-        self.uncommitted_keyring = Some(keyring);
-        Ok(())
-    }
-
-    fn renew_lease(&mut self, WorkloadTarget { key, uid, .. }: WorkloadTarget) -> Result<WorkloadView, WriteError> {
-        let state = self.engine.state();
-        let workload = state.workload(&key).filter(|workload| uid.is_none_or(|uid| uid == workload.submission.uid));
-        let workload = workload.ok_or(Refusal::UnknownWorkload(key))?;
-        self.leases.renew(&workload.submission, self.lease_clock.now());
-        Ok(review::workload_view(state, workload))
     }
 
     /// Runs the engine, and keeps its entry for the next commit. Returns whether there was an entry.
@@ -426,19 +277,19 @@ impl Writer {
         Ok(changed)
     }
 
-    fn live_view(&self, key: &WorkloadKey) -> Option<WorkloadView> {
-        let state = self.engine.state();
-        state.workload(key).map(|workload| review::workload_view(state, workload))
+    fn commit(&mut self) -> Result<(), StoreError> {
+        self.resources.activity.enter(WriterPhase::Committing);
+        let check = if self.held_replies.is_empty() { LeaderCheck::OnHeartbeat } else { LeaderCheck::Now };
+        self.resources.commit(&self.uncommitted_entries, self.uncommitted_keyring.take(), check)?;
+        for entry in self.uncommitted_entries.drain(..) {
+            self.resources.counters.count(&entry, self.engine.state());
+        }
+        Ok(())
     }
-}
 
-/// A manifest of `serve -f` with the drain that its flavor has now, since a restart is a usual part of maintenance.
-fn keeping_drain(mut object: Object, present: &Objects) -> Object {
-    if let Spec::ResourceFlavor(flavor) = &mut object.spec
-        && let Some(Spec::ResourceFlavor(applied)) = present.get(&object.key).map(|applied| &applied.spec)
-        && flavor.drain_from.is_none()
-    {
-        Arc::make_mut(flavor).drain_from = applied.drain_from;
+    fn send_replies(&mut self) {
+        for reply in self.held_replies.drain(..) {
+            reply.send();
+        }
     }
-    object
 }

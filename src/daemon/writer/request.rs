@@ -11,7 +11,7 @@ use super::{
 use crate::{
     daemon::WriteError,
     engine::{Command, ObjectChanges, ObservedEvents, Origin, WorkloadTarget},
-    model::{LevelDemands, Millis, Outcome, PodCounts, PoolName, Submission, Time},
+    model::{CommandReport, EvictionReason, LevelDemands, Millis, Outcome, PodCounts, PoolName, Submission, Time},
 };
 
 /// The channel on which the writer answers one request.
@@ -29,6 +29,11 @@ pub(in crate::daemon) enum WriterRequest {
         target: WorkloadTarget,
         change: WorkloadChange,
         reply: ReplySender<WorkloadReceipt>,
+    },
+    Cancel {
+        origin: Origin,
+        targets: Vec<WorkloadTarget>,
+        reply: ReplySender<Vec<WorkloadView>>,
     },
     ChangeObjects {
         origin: Origin,
@@ -68,6 +73,7 @@ impl WriterRequest {
     pub fn refuse(self, error: WriteError) {
         match self {
             Self::Submit { reply, .. } | Self::ChangeWorkload { reply, .. } => send(reply, Err(error)),
+            Self::Cancel { reply, .. } => send(reply, Err(error)),
             Self::ChangeObjects { reply, .. } => send(reply, Err(error)),
             Self::SamplePool { reply, .. } => send(reply, Err(error)),
             Self::RenewLease { reply, .. } => send(reply, Err(error)),
@@ -96,6 +102,13 @@ pub enum WorkloadChange {
     Finish(Outcome),
     /// Reports that an evicted workload has stopped, which frees its quota.
     Release,
+    /// Gives back any quota that the workload holds, and has it wait again.
+    Requeue {
+        /// Why the workload is to stay out of its line, or `None` if it is not.
+        hold: Option<Arc<str>>,
+    },
+    /// Says where the workload's command runs, or how it ended.
+    ReportCommand(Arc<CommandReport>),
     /// Reports that the workload has just saved its work.
     Checkpoint,
     /// Lowers the numbers of the workload's pods.
@@ -110,22 +123,32 @@ pub enum WorkloadChange {
 }
 
 impl WorkloadChange {
-    /// The engine's command for this change.
-    pub(super) fn into_command(self, target: WorkloadTarget, now: Time) -> Command {
-        match self {
+    /// The engine's commands for this change.
+    pub(super) fn into_commands(self, target: WorkloadTarget, now: Time) -> Vec<Command> {
+        let command = match self {
+            Self::Requeue { hold } => {
+                return vec![
+                    Command::Withhold { target: target.clone(), reason: hold },
+                    Command::Evict { target: target.clone(), reason: EvictionReason::Requeued },
+                    Command::Release(target),
+                ];
+            }
+            Self::ReportCommand(command) => Command::ReportCommand { target, command },
             Self::Update { priority, active } => Command::Update { target, priority, active },
             Self::Finish(outcome) => Command::Finish { target, outcome },
             Self::Release => Command::Release(target),
             Self::Checkpoint => Command::Checkpoint(target),
             Self::Resize(counts) => Command::Resize { target, counts },
             Self::Boost { duration, reason } => Command::Boost { target, until: now + duration, reason },
-        }
+        };
+        vec![command]
     }
 }
 
 /// A result and its channel, held back until the group is committed.
 pub(super) enum HeldReply {
     Workload(ReplySender<WorkloadReceipt>, Result<WorkloadReceipt, WriteError>),
+    Workloads(ReplySender<Vec<WorkloadView>>, Result<Vec<WorkloadView>, WriteError>),
     Objects(ReplySender<Applied>, Result<Applied, WriteError>),
     Pool(ReplySender<PoolView>, Result<PoolView, WriteError>),
     Renewal(ReplySender<WorkloadView>, Result<WorkloadView, WriteError>),
@@ -137,6 +160,7 @@ impl HeldReply {
     pub fn send(self) {
         match self {
             Self::Workload(reply, result) => send(reply, result),
+            Self::Workloads(reply, result) => send(reply, result),
             Self::Objects(reply, result) => send(reply, result),
             Self::Pool(reply, result) => send(reply, result),
             Self::Renewal(reply, result) => send(reply, result),

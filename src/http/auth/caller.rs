@@ -10,7 +10,7 @@ use crate::{
         App,
         problem::{ApiError, ApiResult},
     },
-    model::{Actor, Millis, SubmitterLimits, TokenGrant, WorkloadKey},
+    model::{Actor, Millis, SubmitterLimits, TokenGrant},
     render::words::listed,
 };
 
@@ -83,10 +83,10 @@ impl Caller {
         Origin { actor: Actor::trusted(self.grant.name.as_str()), message: None }
     }
 
-    /// Refuses a workload outside the caller's namespaces.
-    pub fn check_namespace(&self, workload: &WorkloadKey) -> ApiResult<()> {
+    /// Refuses a change to the workloads of a namespace that is not the caller's.
+    pub fn check_namespace(&self, namespace: &str) -> ApiResult<()> {
         match self.limits() {
-            Some(SubmitterLimits { namespaces, .. }) if !namespaces.contains(workload.namespace()) => {
+            Some(SubmitterLimits { namespaces, .. }) if !namespaces.contains(namespace) => {
                 Err(self.forbidden(&format!("may change workloads only in {}", listed(namespaces))))
             }
             _ => Ok(()),

@@ -4,18 +4,19 @@ use axum::{Extension, Json, http::StatusCode};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use crate::{
-    api::{TokenList, TokenRequest, TokenView},
+    api::{CallerQuery, CallerView, TokenList, TokenRequest, TokenView},
     daemon::{TokenChange, token::Token, wall},
     http::{
         App,
         auth::Caller,
-        extract::{BodyText, MAX_WORKLOAD_BYTES, PathName},
+        extract::{BodyText, MAX_WORKLOAD_BYTES, PathName, QueryParams},
         problem::ApiResult,
     },
     model::{
         Millis, Role, SubmitterLimits, TokenGrant, TokenName,
         parse::{Field, Fields, read_one},
     },
+    review,
     store::TokenRecord,
 };
 
@@ -24,7 +25,25 @@ const DEFAULT_MAX_GRACE_PERIOD: Millis = Millis::MINUTE.times(5);
 
 /// The routes of named tokens.
 pub(super) fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(create_token, list_tokens)).routes(routes!(revoke_token))
+    OpenApiRouter::new()
+        .routes(routes!(create_token, list_tokens))
+        .routes(routes!(revoke_token))
+        .routes(routes!(whoami))
+}
+
+/// Says what the caller's token allows, and to which queues a namespace can submit
+#[utoipa::path(get, path = "/v1/whoami", tag = "access", params(CallerQuery),
+    responses((status = OK, description = "The token and the queues", body = CallerView)))]
+async fn whoami(
+    app: App,
+    Extension(caller): Extension<Caller>,
+    QueryParams(query): QueryParams<CallerQuery>,
+) -> ApiResult<Json<CallerView>> {
+    let grant = caller.grant().clone();
+    let namespace = query.namespace.unwrap_or_else(|| grant.default_namespace().into());
+    let view =
+        app.query_state(|state| CallerView { queues: review::queue_offers(state, &namespace), grant, namespace });
+    Ok(Json(view.await?))
 }
 
 /// Creates a named token

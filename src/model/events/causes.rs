@@ -27,6 +27,12 @@ keywords! {
         Other,
         /// The workload reached its run-time limit (rule T2).
         TimedOut,
+        /// Somebody cancelled the workload.
+        Cancelled,
+        /// The workload's owner did not renew its lease in time.
+        LeaseExpired,
+        /// The workload's owner could not use the quota, or must start the job again.
+        Requeued,
     }
 }
 

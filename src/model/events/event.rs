@@ -7,10 +7,10 @@ use utoipa::ToSchema;
 
 use super::sample::SampleMeans;
 use crate::model::{
-    Admission, AdmissionEvidence, EventType, EvictionReason, GapCause, LapseReason, LevelDemand, LevelDemands,
-    LevelLimits, LogMode, Object, ObjectKey, Outcome, PodCounts, PodSet, PoolName, PoolRule, Preempted, QueueName,
-    QuotaNodeKey, ReleaseCause, Role, RulesVersion, Submission, Time, TokenName, UpdateCause, UsageSample, WorkloadKey,
-    is_default,
+    Admission, AdmissionEvidence, CommandReport, EventType, EvictionReason, GapCause, LapseReason, LevelDemand,
+    LevelDemands, LevelLimits, LogMode, Object, ObjectKey, Outcome, PodCounts, PodSet, PoolName, PoolRule, Preempted,
+    QueueName, QuotaNodeKey, ReleaseCause, Role, RulesVersion, Submission, Time, TokenName, UpdateCause, UsageSample,
+    WorkloadKey, is_default,
 };
 
 /// One fact in the log. The state at any moment is the result of the events up to that moment.
@@ -129,6 +129,20 @@ pub enum Event {
         /// Why the admin did it.
         #[schema(value_type = String)]
         reason: Arc<str>,
+    },
+    /// Somebody cancelled a workload. It finishes as soon as it holds no quota.
+    WorkloadCancelled {
+        /// The workload that is cancelled.
+        workload: WorkloadKey,
+    },
+    /// A workload's owner said where the workload's command runs, or how that ended.
+    CommandReported {
+        /// The workload whose command it is.
+        workload: WorkloadKey,
+        /// Which of the workload's admissions this is about, counting from 1.
+        attempt: u32,
+        /// The host, the devices, the program and the exit status.
+        command: Arc<CommandReport>,
     },
     /// Kueue said why a workload does not run yet.
     WaitReported {
@@ -258,6 +272,8 @@ impl Event {
             Self::WorkloadResized { .. } => EventType::WorkloadResized,
             Self::WorkloadWithheld { .. } => EventType::WorkloadWithheld,
             Self::WorkloadBoosted { .. } => EventType::WorkloadBoosted,
+            Self::WorkloadCancelled { .. } => EventType::WorkloadCancelled,
+            Self::CommandReported { .. } => EventType::CommandReported,
             Self::WaitReported { .. } => EventType::WaitReported,
             Self::RequestsReported { .. } => EventType::RequestsReported,
             Self::ObjectApplied { .. } => EventType::ObjectApplied,
@@ -295,6 +311,8 @@ impl Event {
             | Self::WorkloadResized { workload, .. }
             | Self::WorkloadWithheld { workload, .. }
             | Self::WorkloadBoosted { workload, .. }
+            | Self::WorkloadCancelled { workload }
+            | Self::CommandReported { workload, .. }
             | Self::WaitReported { workload, .. }
             | Self::RequestsReported { workload, .. }
             | Self::WorkloadEvicted { workload, .. }
@@ -331,6 +349,8 @@ impl Event {
             | Self::WorkloadCheckpointed { .. }
             | Self::WorkloadWithheld { .. }
             | Self::WorkloadBoosted { .. }
+            | Self::WorkloadCancelled { .. }
+            | Self::CommandReported { .. }
             | Self::WaitReported { .. }
             | Self::RequestsReported { .. }
             | Self::WorkloadPreempted(_)
@@ -368,6 +388,8 @@ impl Event {
             | Self::WorkloadCheckpointed { .. }
             | Self::WorkloadWithheld { .. }
             | Self::WorkloadBoosted { .. }
+            | Self::WorkloadCancelled { .. }
+            | Self::CommandReported { .. }
             | Self::WaitReported { .. }
             | Self::RequestsReported { .. }
             | Self::WorkloadPreempted(_)

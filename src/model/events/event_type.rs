@@ -33,6 +33,10 @@ keywords! {
         WorkloadWithheld,
         /// An admin boosted a workload.
         WorkloadBoosted,
+        /// Somebody cancelled a workload.
+        WorkloadCancelled,
+        /// A workload's owner said where its command runs, or how that ended.
+        CommandReported,
         /// Kueue said why a workload does not run yet.
         WaitReported,
         /// Kueue counts other requests for a workload than its pod templates show.

@@ -63,6 +63,11 @@ fn workload_events() -> Vec<Value> {
         json!({"type": "WorkloadResized", "workload": "a/w", "counts": {"main": 2}, "admission": null}),
         json!({"type": "WorkloadBoosted", "workload": "a/w", "until": "2026-01-01T06:00:00Z", "reason": "a deadline"}),
         json!({"type": "WorkloadWithheld", "workload": "a/w", "reason": "it is on hold"}),
+        json!({"type": "WorkloadCancelled", "workload": "a/w"}),
+        json!({
+            "type": "CommandReported", "workload": "a/w", "attempt": 1,
+            "command": {"host": "gpu1", "devices": ["0"], "program": "python", "exitStatus": 3},
+        }),
         json!({"type": "WaitReported", "workload": "a/w", "reason": null}),
         json!({"type": "RequestsReported", "workload": "a/w", "podSets": pod_sets()}),
         preempted(json!(null)),

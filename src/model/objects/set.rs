@@ -28,6 +28,18 @@ macro_rules! getter {
     };
 }
 
+impl Object {
+    /// Gives a flavor that names no drain the one that it has among the present objects.
+    pub fn keep_drain_of(&mut self, present: &Objects) {
+        if let Spec::ResourceFlavor(flavor) = &mut self.spec
+            && let Some(Spec::ResourceFlavor(applied)) = present.get(&self.key).map(|applied| &applied.spec)
+            && flavor.drain_from.is_none()
+        {
+            Arc::make_mut(flavor).drain_from = applied.drain_from;
+        }
+    }
+}
+
 impl Objects {
     getter!(flavor, FlavorName, ResourceFlavor, FlavorSpec);
     getter!(cohort, CohortName, Cohort, CohortSpec);

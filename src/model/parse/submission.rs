@@ -47,6 +47,7 @@ pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: SubmissionDefaults
     let owner = fields.parse("owner");
     let grace_period = fields.parse("gracePeriod");
     let lease = fields.get("lease").and_then(|field| read_lease(&field));
+    let on_lease_expiry = fields.parse("onLeaseExpiry").unwrap_or_default();
     let checkpoint_interval = values::checkpoint_interval(fields);
     let max_run_time = values::max_run_time(fields);
     let pod_sets = read_pod_sets(&fields.require("podSets")?);
@@ -61,6 +62,7 @@ pub fn read_submission(fields: &mut Fields<'_, '_>, defaults: SubmissionDefaults
         owner,
         grace_period: Some(grace_period.unwrap_or(defaults.grace_period)),
         lease,
+        on_lease_expiry,
         checkpoint_interval,
         max_run_time,
         pod_sets: pod_sets.into(),

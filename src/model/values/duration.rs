@@ -1,4 +1,4 @@
-//! Lengths of time, in Go's syntax, such as `1h30m` (rule M1).
+//! Lengths of time, in Go's syntax, such as `1h30m`, and in days and weeks (rule M1).
 
 use std::{fmt, ops::Add, ops::AddAssign, ops::Sub, str::FromStr, time::Duration};
 
@@ -6,8 +6,8 @@ use crate::model::{Invalid, as_string, quoted};
 
 const NANOS_PER_MILLI: u128 = 1_000_000;
 const NANOS_PER_SECOND: u128 = 1000 * NANOS_PER_MILLI;
-/// The units that Go accepts, in nanoseconds. Microseconds may have the micro sign or the Greek letter mu.
-const GO_UNITS: [(&str, u128); 8] = [
+/// The units that Go accepts, and days and weeks, in nanoseconds. Microseconds may have the micro sign or the Greek mu.
+const UNITS: [(&str, u128); 10] = [
     ("ns", 1),
     ("us", 1000),
     ("µs", 1000),
@@ -16,14 +16,15 @@ const GO_UNITS: [(&str, u128); 8] = [
     ("s", NANOS_PER_SECOND),
     ("m", 60 * NANOS_PER_SECOND),
     ("h", 3600 * NANOS_PER_SECOND),
+    ("d", 86_400 * NANOS_PER_SECOND),
+    ("w", 604_800 * NANOS_PER_SECOND),
 ];
-const CALENDAR_UNITS: [(&str, u128); 2] = [("d", 86_400 * NANOS_PER_SECOND), ("w", 604_800 * NANOS_PER_SECOND)];
 
 /// A length of time, in milliseconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Millis(pub i64);
 
-as_string!(Millis, "A Go duration, such as `90s` or `1h30m`");
+as_string!(Millis, "A duration, such as `90s`, `1h30m` or `7d`");
 
 impl Millis {
     /// No time at all.
@@ -54,23 +55,6 @@ impl Millis {
         self.0 as f64 / 1000.0
     }
 
-    /// Reads a Go duration that may also have days (`d`) and weeks (`w`). Manifests may not use those, because Kueue
-    /// would refuse them.
-    pub fn parse_with_days(text: &str) -> Result<Self, Invalid> {
-        Self::parse(text, &CALENDAR_UNITS, "90s, 1h30m or 7d")
-    }
-
-    fn parse(text: &str, more_units: &[(&str, u128)], examples: &str) -> Result<Self, Invalid> {
-        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let problem = match nanoseconds(unsigned, more_units) {
-            None => format!("is not a duration; write it like {examples}"),
-            Some(1..) if text.starts_with('-') => "is negative; use 0s or more".into(),
-            Some(nanos) if nanos > i64::MAX as u128 => "is too long; use at most 292 years".into(),
-            Some(nanos) => return Ok(Self((nanos / NANOS_PER_MILLI) as i64)),
-        };
-        Err(Invalid(format!("{} {problem}", quoted(text))))
-    }
-
     /// This length in its two largest units, for people to read: `3d4h`, `12m5s`.
     pub fn rounded(self) -> String {
         let seconds = self.0 / 1000;
@@ -88,7 +72,7 @@ impl Millis {
 }
 
 /// Sums terms such as `1.5h` and `30m`. Returns `None` if the text is malformed or the sum overflows.
-fn nanoseconds(mut text: &str, more_units: &[(&str, u128)]) -> Option<u128> {
+fn nanoseconds(mut text: &str) -> Option<u128> {
     if text == "0" {
         return Some(0);
     }
@@ -97,7 +81,7 @@ fn nanoseconds(mut text: &str, more_units: &[(&str, u128)]) -> Option<u128> {
     loop {
         let (number, rest) = text.split_at(text.find(|c| !is_numeric(c))?);
         let (unit, rest) = rest.split_at(rest.find(is_numeric).unwrap_or(rest.len()));
-        let (_, nanos_per_unit) = GO_UNITS.iter().chain(more_units).find(|(name, _)| *name == unit)?;
+        let (_, nanos_per_unit) = UNITS.iter().find(|(name, _)| *name == unit)?;
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits: u128 = [whole, fraction].concat().parse().ok()?;
         let divisor = 10u128.checked_pow(fraction.len() as u32)?;
@@ -113,7 +97,14 @@ impl FromStr for Millis {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        Self::parse(text, &[], "90s, 1h30m or 168h (there is no unit for days)")
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let problem = match nanoseconds(unsigned) {
+            None => "is not a duration; write it like 90s, 1h30m or 7d",
+            Some(1..) if text.starts_with('-') => "is negative; use 0s or more",
+            Some(nanos) if nanos > i64::MAX as u128 => "is too long; use at most 292 years",
+            Some(nanos) => return Ok(Self((nanos / NANOS_PER_MILLI) as i64)),
+        };
+        Err(Invalid(format!("{} {problem}", quoted(text))))
     }
 }
 
@@ -166,7 +157,7 @@ mod tests {
             ("90s", "1m30s"),
             ("1.5h", "1h30m"),
             ("30m1h", "1h30m"),
-            ("168h", "168h"),
+            ("1w1d", "192h"),
             ("1500ms", "1s500ms"),
             ("1999µs", "1ms"),
         ];
@@ -189,12 +180,6 @@ mod tests {
             let error = typed.parse::<Millis>().unwrap_err();
             assert!(error.0.contains(reason), "{error}");
         }
-    }
-
-    #[test]
-    fn m1_days_are_a_unit_only_outside_manifests() {
-        assert!("7d".parse::<Millis>().is_err());
-        assert_eq!(Millis::parse_with_days("1w1d"), Ok(Millis::DAY.times(8)));
     }
 
     #[test]

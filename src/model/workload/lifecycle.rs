@@ -32,5 +32,19 @@ keywords! {
         LeaseExpired,
         /// It reached its run-time limit, and was stopped.
         TimedOut,
+        /// Somebody cancelled it.
+        Cancelled,
+    }
+}
+
+keywords! {
+    /// What becomes of a workload whose owner has not renewed its lease in time.
+    #[derive(Default)]
+    LeaseExpiry {
+        /// It ends.
+        #[default]
+        Finish,
+        /// It gives up its quota, and keeps its place in line for when its owner is back.
+        Requeue,
     }
 }

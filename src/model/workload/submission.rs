@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::model::{
-    Amount, Labels, LocalName, LocalQueueKey, Millis, Owner, Placement, PodSetName, PriorityClassName, Quantity,
-    ResourceName, WorkloadKey, is_default,
+    Amount, Labels, LeaseExpiry, LocalName, LocalQueueKey, Millis, Owner, Placement, PodSetName, PriorityClassName,
+    Quantity, ResourceName, WorkloadKey, is_default,
 };
 
 /// How long an evicted workload keeps its quota, unless its submission says otherwise.
@@ -50,9 +50,13 @@ pub struct Submission {
     /// How long the workload keeps its quota after it is preempted or evicted, so that it can stop. With `null`, it
     /// keeps the quota until its owner releases it.
     pub grace_period: Option<Millis>,
-    /// How often the workload's owner must renew it. A workload that is not renewed in time ends.
+    /// How often the workload's owner must renew it.
     #[serde(skip_serializing_if = "is_default")]
     pub lease: Option<Millis>,
+    /// What becomes of the workload if it is not renewed in time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schema(required = false)]
+    pub on_lease_expiry: LeaseExpiry,
     /// The owner's promise that the workload saves its work at least this often.
     #[serde(skip_serializing_if = "is_default")]
     pub checkpoint_interval: Option<Millis>,
@@ -78,6 +82,7 @@ impl Submission {
             owner: None,
             grace_period: Some(DEFAULT_GRACE_PERIOD),
             lease: None,
+            on_lease_expiry: LeaseExpiry::Finish,
             checkpoint_interval: None,
             max_run_time: None,
             pod_sets,

@@ -4,9 +4,9 @@ use super::AddSentences;
 use crate::{
     api::{DecisionView, EventView, PreemptionView, RecordGap},
     model::{
-        Admission, AdmissionEvidence, AdmissionRule, Backfill, Event, EventType, EvictionReason, Figure, GapCause,
-        LapseReason, LogMode, Millis, Outcome, Preempted, ReleaseCause, ShareChange, Time, UpdateCause, VictimEvidence,
-        VictimRule, WorkloadKey,
+        Admission, AdmissionEvidence, AdmissionRule, Backfill, CommandReport, Event, EventType, EvictionReason, Figure,
+        GapCause, LapseReason, LogMode, Millis, Outcome, Preempted, ReleaseCause, ShareChange, Time, UpdateCause,
+        VictimEvidence, VictimRule, WorkloadKey,
     },
     render::words::{count, listed, requests, share, some_of, usage},
 };
@@ -92,6 +92,8 @@ pub fn event(event: &Event) -> String {
         Event::WorkloadBoosted { workload, until, reason } => {
             format!("{workload} was boosted until {}: {reason}", until.whole_seconds())
         }
+        Event::WorkloadCancelled { workload } => format!("{workload} was cancelled"),
+        Event::CommandReported { workload, command: report, .. } => format!("For {workload}, {}", command(report)),
         Event::WaitReported { workload, reason: Some(reason) } => format!("Kueue said why {workload} waits: {reason}"),
         Event::WaitReported { workload, reason: None } => format!("{workload} passed its admission checks"),
         Event::RequestsReported { workload, pod_sets } => {
@@ -121,6 +123,20 @@ fn admitted(workload: &WorkloadKey, admission: &Admission, evidence: Option<&Adm
     let backfill = evidence.and_then(|evidence| evidence.backfill.as_ref());
     let why = backfill.map(|backfill| format!(", in {}", backfilled_room(backfill))).unwrap_or_default();
     format!("{workload} was admitted with {}{why}", granted(admission, evidence))
+}
+
+/// Where a command runs, or how it ended.
+pub(super) fn command(CommandReport { host, devices, program, exit_status, ended_at }: &CommandReport) -> String {
+    let place = match devices.len() {
+        0 => host.clone(),
+        1 => format!("device {} of {host}", listed(devices)),
+        _ => format!("devices {} of {host}", listed(devices)),
+    };
+    let time = ended_at.map(|time| format!(" at {}", time.whole_seconds())).unwrap_or_default();
+    match exit_status {
+        Some(status) => format!("{program} ran on {place}, and exited with status {status}{time}"),
+        None => format!("{program} was started on {place}"),
+    }
 }
 
 /// The held room that a workload may use, and why.
@@ -168,6 +184,9 @@ fn eviction(reason: EvictionReason) -> &'static str {
         EvictionReason::LocalQueueStopped => "its LocalQueue is being drained",
         EvictionReason::Deactivated => "it was deactivated",
         EvictionReason::TimedOut => "it reached its run-time limit",
+        EvictionReason::Cancelled => "it was cancelled",
+        EvictionReason::LeaseExpired => "its owner stopped renewing its lease",
+        EvictionReason::Requeued => "its owner put it back in line",
         EvictionReason::Other => "Kueue had a reason of its own",
     }
 }
@@ -177,6 +196,7 @@ fn ending(outcome: Outcome) -> &'static str {
         Outcome::Succeeded => "finished",
         Outcome::Failed => "failed",
         Outcome::Deleted => "was deleted",
+        Outcome::Cancelled => "ended, because it was cancelled",
         Outcome::TimedOut => "timed out",
         Outcome::LeaseExpired => "ended, because its owner stopped renewing its lease",
     }

@@ -17,8 +17,8 @@ pub use reasons::never_fits;
 pub use steps::candidate_verdict;
 
 use crate::api::{
-    Applied, Diff, Difference, LogView, Manifest, Page, PoolHistory, PoolView, QuotaNodeView, Replay, ShareHistory,
-    StateView, SubmissionPreview, UsageReport, WhatIfAnswer, WorkloadView,
+    Applied, CancelledWorkloads, Diff, Difference, LogView, Manifest, Page, PoolHistory, PoolView, QuotaNodeView,
+    Replay, ShareHistory, StateView, SubmissionPreview, UsageReport, WhatIfAnswer, WorkloadView,
 };
 
 /// An answer whose sentences can be made from its data.
@@ -72,6 +72,7 @@ macro_rules! sentences_in_parts {
 
 sentences_in_parts! {
     Applied { effects }
+    CancelledWorkloads { items }
     Difference { logged, replayed }
     LogView {}
     Manifest {}

@@ -32,6 +32,10 @@ pub(super) fn withheld(withheld: &Withheld) -> String {
         Withheld::NamespaceNotSelected { cluster_queue } => {
             format!("the namespaceSelector of its ClusterQueue {cluster_queue} does not select its namespace")
         }
+        Withheld::UsageLimit { local_queue, resource, limit, is_too_large } => {
+            let why = if *is_too_large { "it asks for more" } else { "its other workloads leave too little of that" };
+            format!("{local_queue} may use at most {limit} {resource} at one time, and {why}")
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use super::{
 use crate::{
     api::{ResourceUsage, SizeWaits, UsageReport, UsageRow},
     model::{Figure, ResourceName},
+    render::words::compare_names,
 };
 
 /// The length of `YYYY-MM-DD`.
@@ -37,6 +38,8 @@ pub fn resource_usage(report: &UsageReport, resource: &ResourceName, grouping: U
             rows.push(DatedRow { from: &item.from, usage: &item.row });
         }
     }
+    let names = |row: &DatedRow<'_>| report.by.iter().map(|by| group_name(row.usage, by)).collect::<Vec<_>>().join(" ");
+    rows.sort_by(|one, other| one.from.cmp(other.from).then_with(|| compare_names(&names(one), &names(other))));
     rows.push(DatedRow { from: "", usage: &report.total });
 
     let mut table = TableBuilder::new(&rows);

@@ -13,6 +13,7 @@ pub fn never_fits(state: &State, workload: &Workload) -> Option<NeverFits> {
     }
     let queue = match state.queueing(workload) {
         (Some(queue), None) => queue,
+        (Some(queue), Some(withheld)) if withheld.is_waiting_for_own_workloads() => queue,
         (_, withheld) => return withheld.map(NeverFits::Withheld),
     };
     // Nearly every workload fits, and a run without a trace is quicker.

@@ -153,7 +153,7 @@ impl PageWindow {
             Some(When::Seq(seq)) => *seq,
             // A time that has not come yet was taken for the present, but nothing has happened since it.
             Some(When::Typed(text)) if text.parse::<Time>().is_ok_and(|time| time > review.now) => end.seq.next(),
-            Some(When::Typed(_) | When::Ago(_)) => review.seq_at(start.time - Millis(1))?.next(),
+            Some(When::Typed(_) | When::Ago(_) | When::Recent(_)) => review.seq_at(start.time - Millis(1))?.next(),
         };
         let last_listed = last_key(token)?.map(Seq);
         let (range, direction) = match order.unwrap_or_default() {

@@ -5,6 +5,7 @@ pub(super) mod changes;
 pub(super) mod deactivation;
 pub(super) mod events;
 pub(super) mod objects;
+pub(super) mod offers;
 pub(super) mod pools;
 pub(super) mod quota;
 pub(super) mod search;

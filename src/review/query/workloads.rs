@@ -1,12 +1,15 @@
 //! Workloads at one moment. A live one is in the state, and a finished one is put together from its events.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use uuid::Uuid;
 
 use crate::{
     api::{LogPoint, Page, When, WorkloadView, WorkloadsQuery},
-    model::{Event, EventType, LabelValue, Labels, Phase, QueueName, Seq, Submission, WorkloadKey},
+    model::{Event, EventType, LabelValue, Labels, Outcome, Phase, QueueName, Seq, Submission, WorkloadKey},
     review::{
         error::{Result, ReviewError},
         paging::{last_key, list_point, page},
@@ -21,9 +24,7 @@ const OWNED_WORKLOADS_TRIED: usize = 20;
 
 /// One page of the workloads that a query selects.
 pub fn workloads(review: &Review<'_>, query: &WorkloadsQuery) -> Result<Page<WorkloadView>> {
-    if query.label.as_ref().is_some_and(|terms| terms.contains(['(', ')'])) {
-        return Err(ReviewError::invalid("label", "sets are not supported; use key=value, key!=value, key or !key"));
-    }
+    check_label_selector(query)?;
     let point = list_point(review, query.at.as_ref(), query.next.as_ref())?;
     let state = review.reader.state_at(point.seq)?;
     if query.phase == Some(Phase::Finished) {
@@ -34,7 +35,37 @@ pub fn workloads(review: &Review<'_>, query: &WorkloadsQuery) -> Result<Page<Wor
         query.phase.is_none_or(|phase| phase == workload.phase())
             && selects(query, &workload.submission, state.cluster_queue(workload))
     });
-    page(point, query.limit, listed.map(|workload| Ok((workload.key(), workload_view(&state, workload)))))
+    let mut page =
+        page(point, query.limit, listed.map(|workload| Ok((workload.key(), workload_view(&state, workload)))))?;
+    if query.estimate == Some(true) {
+        add_places(&state, &mut page.items);
+    }
+    Ok(page)
+}
+
+/// All live workloads that a query's namespace, queue, owner and labels select.
+pub fn live_workloads<'a>(state: &'a State, query: &WorkloadsQuery) -> Result<Vec<&'a Workload>> {
+    check_label_selector(query)?;
+    let is_selected = |workload: &&Workload| selects(query, &workload.submission, state.cluster_queue(workload));
+    Ok(state.workloads().iter().filter(is_selected).collect())
+}
+
+fn check_label_selector(query: &WorkloadsQuery) -> Result<()> {
+    if query.label.as_ref().is_some_and(|terms| terms.contains(['(', ')'])) {
+        return Err(ReviewError::invalid("label", "sets are not supported; use key=value, key!=value, key or !key"));
+    }
+    Ok(())
+}
+
+fn add_places(state: &State, views: &mut [WorkloadView]) {
+    let pending = views.iter().filter(|view| view.phase == Phase::Pending);
+    let queues: BTreeSet<&QueueName> = pending.filter_map(|view| view.cluster_queue.as_ref()).collect();
+    let lines = queues.into_iter().filter_map(|name| state.queue(name)).map(|queue| queue.queued_workloads_in_order());
+    let places: HashMap<Uuid, usize> =
+        lines.flat_map(|line| line.into_iter().map(|workload| workload.submission.uid).zip(1..)).collect();
+    for view in views {
+        view.place = places.get(&view.uid).copied();
+    }
 }
 
 fn finished_workloads(
@@ -198,7 +229,9 @@ pub fn workload_view(state: &State, workload: &Workload) -> WorkloadView {
         admission: workload.held().cloned(),
         checkpointed_at: workload.checkpointed_at,
         runs_until: workload.runs_until,
-        timed_out: workload.is_timed_out,
+        timed_out: workload.ends_as == Some(Outcome::TimedOut),
+        cancelled: workload.ends_as == Some(Outcome::Cancelled),
+        command: workload.command.clone(),
         boosted_until: workload.boosted_until,
         reported_wait: workload
             .reported_wait
@@ -236,9 +269,12 @@ fn finished_view(events: &[LoggedEvent]) -> Option<WorkloadView> {
             view.active = *active;
         } else if let Event::WorkloadAdmitted { attempt, admission, .. } = logged.event() {
             view.attempt = *attempt;
+            view.command = None;
             view.decision = Some(logged.seq());
             view.cluster_queue = Some(admission.cluster_queue.clone());
             view.admission = Some(admission.clone());
+        } else if let Event::CommandReported { command, .. } = logged.event() {
+            view.command = Some(command.clone());
         } else if let Event::WorkloadResized { counts, admission, .. } = logged.event() {
             submission = submission.resized(counts);
             if view.admission.is_some() && admission.is_some() {

@@ -122,6 +122,14 @@ fn tree_alone(state: &State, root: &QuotaNodeKey) -> (State, usize) {
         let line = queue.queued_workloads_in_order().into_iter().filter(|workload| workload.admission().is_none());
         in_line.extend(line.enumerate().map(|(place, workload)| (place, workload.submitted_seq)));
     }
+    let is_at_limit = |workload: &&Workload| match state.queueing(workload) {
+        (Some(queue), Some(withheld)) => withheld.is_waiting_for_own_workloads() && queue.root().key() == root,
+        _ => false,
+    };
+    if queues.iter().any(|queue| queue.counts().pending > queue.queued_workloads().count()) {
+        let at_limit = state.workloads().iter().filter(is_at_limit);
+        in_line.extend(at_limit.map(|workload| (MAX_IN_LINE, workload.submitted_seq)));
+    }
     let left_out = in_line.len().saturating_sub(MAX_IN_LINE);
     in_line.sort_unstable();
     let kept: HashSet<Seq> = in_line.into_iter().take(MAX_IN_LINE).map(|(_, submitted_seq)| submitted_seq).collect();

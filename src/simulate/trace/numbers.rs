@@ -60,7 +60,7 @@ impl DecimalMark {
     pub(super) fn duration(self, cell: &str) -> Option<Millis> {
         let duration = match self.number(cell).or_else(|| slurm_seconds(cell)) {
             Some(seconds) => Millis((seconds * 1000.0).round() as i64),
-            None => Millis::parse_with_days(cell).ok()?,
+            None => cell.parse().ok()?,
         };
         (Millis::ZERO..=Millis::MAX).contains(&duration).then_some(duration)
     }

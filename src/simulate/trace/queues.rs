@@ -174,6 +174,7 @@ fn add_local_queue(objects: &mut Objects, queue: &QueueName) -> LocalQueueKey {
         cluster_queue: queue.clone(),
         stop_policy: Default::default(),
         fair_sharing: Default::default(),
+        usage_limit: Default::default(),
     };
     objects.insert(Object { key: object_key(Kind::LocalQueue, key.as_str()), spec: Spec::LocalQueue(Arc::new(spec)) });
     key

@@ -151,8 +151,8 @@ impl Behaviour {
             // The log does not show how long the job would have run on.
             PhaseChange::Finished(Outcome::TimedOut) => {}
             PhaseChange::Finished(outcome) => {
-                let was_withdrawn =
-                    *was == Phase::Pending || matches!(outcome, Outcome::Deleted | Outcome::LeaseExpired);
+                let was_withdrawn = *was == Phase::Pending
+                    || matches!(outcome, Outcome::Deleted | Outcome::LeaseExpired | Outcome::Cancelled);
                 self.end = if was_withdrawn { RecordedEnd::Withdrawn } else { RecordedEnd::Completed(*outcome) };
             }
         }

@@ -62,8 +62,8 @@ impl WhatIfRequest {
 }
 
 fn read_cost(fields: &mut Fields<'_, '_>) -> Option<PreemptionCost> {
-    let overhead = fields.get("restartCost").and_then(|field| field.parse_with(Millis::parse_with_days));
-    let checkpoint = fields.get("checkpoint").and_then(|field| match field.parse_with(Millis::parse_with_days)? {
+    let overhead = fields.get("restartCost").and_then(|field| field.parse());
+    let checkpoint = fields.get("checkpoint").and_then(|field| match field.parse()? {
         Millis::ZERO => field.refuse("this must be longer than 0s; leave it out for jobs that keep all their work"),
         interval => Some(interval),
     });

@@ -67,6 +67,8 @@ fn contradiction(event: &Event, live: Option<&Workload>) -> Option<Impossibility
         | Event::WorkloadResized { .. }
         | Event::WorkloadWithheld { .. }
         | Event::WorkloadBoosted { .. }
+        | Event::WorkloadCancelled { .. }
+        | Event::CommandReported { .. }
         | Event::WaitReported { .. }
         | Event::RequestsReported { .. }
         | Event::WorkloadFinished { .. }

@@ -91,8 +91,10 @@ impl State {
                 self.reset_tries(|_, entry| entry.is_some_and(|entry| Some(entry.location) == queue_with_new_room));
                 return transition;
             }
-            // No index depends on what Kueue says.
-            Event::WaitReported { .. } => return self.workloads[slot?].apply(event, position),
+            // No index depends on these.
+            Event::WaitReported { .. } | Event::CommandReported { .. } | Event::WorkloadCancelled { .. } => {
+                return self.workloads[slot?].apply(event, position);
+            }
             Event::WorkloadAdmitted { .. }
             | Event::QuotaClaimed { .. }
             | Event::ClaimLapsed { .. }
@@ -165,6 +167,9 @@ impl State {
             self.with_used_tries.insert(slot);
         }
         self.index(slot);
+        if !self.limited_usage.is_empty() {
+            self.apply_usage_limit(self.workloads[slot].submission.local_queue());
+        }
         transition
     }
 
@@ -174,6 +179,9 @@ impl State {
         self.unindex(slot);
         self.with_used_tries.remove(&slot);
         let removed = self.workloads.remove(slot);
+        if !self.limited_usage.is_empty() && removed.admission().is_some() {
+            self.apply_usage_limit(removed.submission.local_queue());
+        }
         self.reset_tries(|workload, entry| {
             workload.preempted_by == Some(removed.submitted_seq)
                 || entry.is_some_and(|entry| Some(entry.location) == queue_with_new_room)

@@ -126,6 +126,14 @@ impl Workload {
                 self.tries = 0;
                 return None;
             }
+            Event::WorkloadCancelled { .. } => {
+                self.ends_as = Some(Outcome::Cancelled);
+                return None;
+            }
+            Event::CommandReported { command, .. } => {
+                self.command = Some(command.clone());
+                return None;
+            }
             Event::WaitReported { reason, .. } => {
                 self.reported_wait.clone_from(reason);
                 return None;
@@ -145,6 +153,7 @@ impl Workload {
                     WorkloadStatus::Admitted { admission: admission.clone(), decision: at.seq, cycle_id: at.cycle_id };
                 self.attempt = *attempt;
                 self.checkpointed_at = None;
+                self.command = None;
                 PhaseChange::Admitted { admission: admission.clone(), attempt: *attempt }
             }
             Event::WorkloadPreempted(preempted) => {
@@ -155,7 +164,9 @@ impl Workload {
             }
             Event::WorkloadEvicted { stop_by, reason, .. } => {
                 self.status = self.stopping(at.seq, *stop_by)?;
-                self.is_timed_out = *reason == EvictionReason::TimedOut;
+                if *reason == EvictionReason::TimedOut {
+                    self.ends_as = Some(Outcome::TimedOut);
+                }
                 PhaseChange::Evicted
             }
             Event::WorkloadReleased { cause, .. } => {

@@ -20,7 +20,7 @@ use super::{
     workload::{QueueOrder, Workload},
 };
 use crate::{
-    model::{LocalQueueKey, PodSet, QueueName},
+    model::{LocalQueueKey, PodSet, Quantity, QueueName, ResourceName},
     state::{history::LocalQueueUsage, tree::Inactive},
 };
 
@@ -30,7 +30,7 @@ use crate::{
 pub enum Withheld {
     /// The workload has `active: false`.
     Deactivated,
-    /// Something on a Kubernetes cluster holds the workload back, such as a gate or a back-off.
+    /// The workload's owner, or something on a Kubernetes cluster, holds the workload back.
     HeldBack {
         /// What holds the workload back, as a clause that can follow "because".
         #[schema(value_type = String)]
@@ -63,6 +63,24 @@ pub enum Withheld {
         /// The ClusterQueue that the LocalQueue names.
         cluster_queue: QueueName,
     },
+    /// The workload would take its LocalQueue beyond its `usageLimit`.
+    UsageLimit {
+        /// The LocalQueue that the workload names.
+        local_queue: LocalQueueKey,
+        /// The resource that is limited.
+        resource: ResourceName,
+        /// The limit.
+        limit: Quantity,
+        /// Whether the workload asks for more than the limit by itself.
+        is_too_large: bool,
+    },
+}
+
+impl Withheld {
+    /// Whether this ends by itself, once other workloads of the LocalQueue have finished.
+    pub fn is_waiting_for_own_workloads(&self) -> bool {
+        matches!(self, Self::UsageLimit { is_too_large: false, .. })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

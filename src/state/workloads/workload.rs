@@ -2,7 +2,9 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use crate::model::{Admission, Cycle, Millis, Phase, PodSet, Seq, Submission, Time, WorkloadKey};
+use crate::model::{
+    Admission, CommandReport, Cycle, Millis, Outcome, Phase, PodSet, Seq, Submission, Time, WorkloadKey,
+};
 
 /// One scheduling cycle among all those of the log. A later cycle is greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,8 +48,10 @@ pub struct Workload {
     pub loss: Millis,
     /// When the present run reaches its limit, if the workload is Admitted and has one (rule T1).
     pub runs_until: Option<Time>,
-    /// Whether the workload was evicted at its limit, and so finishes once it has stopped (rule T2).
-    pub is_timed_out: bool,
+    /// The outcome with which the workload finishes once it has stopped, if it has timed out or was cancelled.
+    pub ends_as: Option<Outcome>,
+    /// What the owner has reported of the command of the last admission.
+    pub command: Option<Arc<CommandReport>>,
     /// When the workload's last boost ends, or has ended (rule T9).
     pub boosted_until: Option<Time>,
     /// Where the workload is in its life cycle.
@@ -178,7 +182,8 @@ impl Workload {
             checkpointed_at: None,
             loss: Millis::ZERO,
             runs_until: None,
-            is_timed_out: false,
+            ends_as: None,
+            command: None,
             boosted_until: None,
             status: WorkloadStatus::Waiting,
         }

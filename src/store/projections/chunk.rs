@@ -31,7 +31,7 @@ use crate::{
 
 /// The version of a chunk's file and of the restart point. Raise it whenever the layout or the meaning changes, and
 /// older files are made again.
-pub(super) const VERSION: u32 = 6;
+pub(super) const VERSION: u32 = 7;
 
 const SNAPSHOT_SECTION: usize = 0;
 const FILTER_SECTION: usize = 1;

@@ -11,7 +11,10 @@ use crate::{
     },
     pools::{LevelState, PoolState},
     state::{self, BorrowingHistory, Consumed, CycleId, Snapshot},
-    store::format::{self, Undecodable, v1, v2::SubmissionOption},
+    store::format::{
+        self, Undecodable, v1,
+        v2::{self, SubmissionOption},
+    },
 };
 
 #[derive(Encode, BorrowDecode)]
@@ -79,7 +82,8 @@ struct StoredWorkload<'a> {
     checkpointed_at: Option<i64>,
     loss: i64,
     runs_until: Option<i64>,
-    is_timed_out: bool,
+    ends_as: Option<v2::Outcome>,
+    command: Option<v2::CommandReport>,
     boosted_until: Option<i64>,
     status: StoredStatus,
 }
@@ -261,7 +265,8 @@ impl<'a> StoredWorkload<'a> {
             checkpointed_at: workload.checkpointed_at.map(|time| time.0),
             loss: workload.loss.0,
             runs_until: workload.runs_until.map(|time| time.0),
-            is_timed_out: workload.is_timed_out,
+            ends_as: workload.ends_as.map(Into::into),
+            command: workload.command.as_ref().map(Into::into),
             boosted_until: workload.boosted_until.map(|time| time.0),
             status,
         }
@@ -306,7 +311,8 @@ impl<'a> StoredWorkload<'a> {
             checkpointed_at: self.checkpointed_at.map(Time),
             loss: Millis(self.loss),
             runs_until: self.runs_until.map(Time),
-            is_timed_out: self.is_timed_out,
+            ends_as: self.ends_as.map(Into::into),
+            command: self.command.as_ref().map(Into::into),
             boosted_until: self.boosted_until.map(Time),
             status,
         })

@@ -67,9 +67,17 @@ impl Sandbox {
         variables
             .filter(|name| name.as_encoded_bytes().starts_with(b"PG"))
             .for_each(|name| _ = command.env_remove(name));
-        ["XDG_STATE_HOME", "FAIRLOG_TOKEN", "FAIRLOG_SERVER", "RUST_LOG"]
-            .into_iter()
-            .for_each(|name| _ = command.env_remove(name));
+        [
+            "XDG_STATE_HOME",
+            "XDG_CONFIG_HOME",
+            "CUDA_VISIBLE_DEVICES",
+            "FAIRLOG_HOST",
+            "FAIRLOG_TOKEN",
+            "FAIRLOG_SERVER",
+            "RUST_LOG",
+        ]
+        .into_iter()
+        .for_each(|name| _ = command.env_remove(name));
         command
     }
 

@@ -29,7 +29,7 @@ pub struct ExplainCommand {
 impl ExplainCommand {
     /// Prints why the workload waits, runs or was preempted.
     pub fn run(self, client: &Client) -> Result<()> {
-        let explanation = client.explain(&self.workload.key()?, &AtQuery { at: self.at })?;
+        let explanation = client.explain(&self.workload.key(client)?, &AtQuery { at: self.at })?;
         self.output.format.show(&explanation, text::workloads::explanation)
     }
 }

@@ -28,6 +28,7 @@ pub struct UsageCommand {
     /// For times without an offset, for --per, and for the times shown [default: UTC]
     #[arg(long, value_name = "ZONE", alias = "tz")]
     time_zone: Option<String>,
+    /// How to print the report
     #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
     output: UsageOutput,
 }

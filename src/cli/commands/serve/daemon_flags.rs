@@ -8,7 +8,7 @@ use ureq::http::Uri;
 
 use super::server::BoundServer;
 use crate::{
-    cli::flags::ConnectionFlags,
+    cli::connection::ConnectionFlags,
     client,
     daemon::{DaemonOptions, MAX_NAMESPACE_MIB, MAX_PENDING_PER_QUEUE, ReplicationConfig, token::TOKEN_VARIABLE},
     model::Object,
@@ -46,7 +46,7 @@ impl SharedLogFlags {
             None if !server.address.ip().is_unspecified() => server.url.clone(),
             _ => bail!("the other daemons must know how to reach this one; give --advertise, like https://HOST:7420"),
         };
-        server.peer_agent = client::agent(connection.ca_file.as_deref())?;
+        server.peer_agent = client::agent(connection.certificates()?.as_ref())?;
         Ok(Some(ReplicationConfig { database, own_url }))
     }
 }

@@ -12,8 +12,8 @@ use super::{
 use crate::{
     api::{EventsQuery, ListOrder},
     cli::{
+        connection::ConnectionFlags,
         files,
-        flags::ConnectionFlags,
         output::{note, say},
         text::hand_over,
     },

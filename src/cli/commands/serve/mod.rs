@@ -15,7 +15,7 @@ pub use kube::KubeCommand;
 use server::{ListenFlags, announce};
 
 use crate::{
-    cli::{files, flags::ConnectionFlags},
+    cli::{connection::ConnectionFlags, files},
     daemon::Daemon,
 };
 

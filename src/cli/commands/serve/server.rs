@@ -35,11 +35,13 @@ const SHUTDOWN_TIME: Duration = Duration::from_secs(1);
 /// The flags that say where and how a daemon listens.
 #[derive(Args)]
 pub struct ListenFlags {
+    /// The address and the port to listen on
     #[arg(long, default_value = DEFAULT_ADDRESS, value_name = "ADDR")]
     listen: String,
     /// Serve HTTPS with this certificate and its chain, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
+    /// The private key of that certificate, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
     /// Serve an address other than loopback without TLS, as behind a proxy that adds it

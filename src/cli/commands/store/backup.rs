@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::{
-    cli::{files, flags::ConnectionFlags, output::say},
+    cli::{connection::ConnectionFlags, files, output::say},
     render::words::count,
     store::{
         Durability, Keyring,

@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::{
     api::{VerifyQuery, VerifyVerdict},
-    cli::{flags::ConnectionFlags, output::OutputFlag, text},
+    cli::{connection::ConnectionFlags, output::OutputFlag, text},
     client::Received,
     daemon::Daemon,
     render::AddSentences,

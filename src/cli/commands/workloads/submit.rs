@@ -6,36 +6,31 @@ use anyhow::{Context, Result};
 use clap::Args;
 use uuid::Uuid;
 
+use super::submission::{SubmissionFlags, offer_of};
 use crate::{
-    api::{PodSetRequest, SubmitRequest},
+    api::SubmitRequest,
     cli::{
         files,
-        flags::{key_value, parse_field, unique_map, workload_key},
-        output::OutputFlag,
+        flags::parse_field,
+        output::{OutputFlag, OutputFormat, note},
         text,
     },
     client::Client,
-    model::{WorkloadKey, parse::MAX_TEXT_BYTES},
+    model::parse::MAX_TEXT_BYTES,
 };
 
 /// The arguments of `fairlog submit`.
 #[derive(Args)]
 pub struct SubmitCommand {
     /// NAMESPACE/NAME, or a name
-    #[arg(required_unless_present = "file", requires = "queue")]
+    #[arg(required_unless_present = "file")]
     workload: Option<String>,
     /// A whole submission, in YAML or JSON, in place of the flags
     #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = [
-        "workload", "namespace", "queue", "requests", "count", "min_count", "priority", "priority_class", "labels",
+        "workload", "namespace", "queue", "requests", "gpus", "count", "min_count", "priority", "priority_class", "labels",
         "node_selector", "owner", "grace_period", "lease", "uid", "inactive", "checkpoint_interval", "max_run_time",
     ])]
     file: Option<PathBuf>,
-    /// A LocalQueue of the namespace
-    #[arg(short, long)]
-    queue: Option<String>,
-    /// What each pod needs, such as nvidia.com/gpu=2,cpu=8
-    #[arg(short, long = "request", value_name = "RESOURCE=AMOUNT", value_delimiter = ',', value_parser = key_value, required_unless_present = "file")]
-    requests: Vec<(String, String)>,
     /// The number of pods [default: 1]
     #[arg(long)]
     count: Option<u32>,
@@ -73,7 +68,7 @@ impl SubmitCommand {
                     let submission = files::text(file, MAX_TEXT_BYTES)?;
                     client.preview_submission(&submission).with_context(|| file.display().to_string())?
                 }
-                None => client.preview_submission(&serde_json::to_string(&self.into_request()?)?)?,
+                None => client.preview_submission(&serde_json::to_string(&self.into_request(client)?)?)?,
             };
             return format.show(&preview, text::estimates::preview);
         }
@@ -82,69 +77,32 @@ impl SubmitCommand {
                 let submission = files::text(file, MAX_TEXT_BYTES)?;
                 client.submit_text(&submission).with_context(|| file.display().to_string())?
             }
-            None => client.submit(&self.into_request()?)?,
+            None => client.submit(&self.into_request(client)?)?,
         };
-        format.show(&workload, text::workloads::status)
+        format.show(&workload, text::workloads::status)?;
+        if format == OutputFormat::Text {
+            note("note", "this only asks for quota, and runs nothing. To run a command, use `fairlog run`");
+        }
+        Ok(())
     }
 
-    fn into_request(self) -> Result<SubmitRequest> {
-        let key = workload_key(&self.workload.unwrap_or_default(), self.submission.namespace.as_deref())?;
-        let pod_set = PodSetRequest {
-            count: self.count,
-            min_count: self.min_count,
-            requests: unique_map(self.requests)?,
-            ..PodSetRequest::default()
-        };
+    fn into_request(self, client: &Client) -> Result<SubmitRequest> {
+        let name = self.workload.unwrap_or_default();
+        let caller = client.whoami(self.submission.namespace_of(&name))?.parse()?;
+        let mut request = self.submission.into_request(&name, &caller)?;
+        // The queue may yet be applied, and the workload then waits for it.
+        if let Err(error) = offer_of(&caller, &request.queue) {
+            note("warning", error);
+        }
+        for pod_set in &mut request.pod_sets {
+            (pod_set.count, pod_set.min_count) = (self.count, self.min_count);
+        }
         Ok(SubmitRequest {
             uid: self.uid,
             active: if self.inactive { Some(false) } else { None },
             grace_period: parse_field("gracePeriod", self.grace_period.as_deref())?,
             lease: parse_field("lease", self.lease.as_deref())?,
-            ..self.submission.into_request(&key, self.queue.unwrap_or_default(), pod_set)?
-        })
-    }
-}
-
-/// The flags that `submit` and `run` share.
-#[derive(Args)]
-pub struct SubmissionFlags {
-    #[arg(short, long)]
-    pub namespace: Option<String>,
-    #[arg(long, allow_negative_numbers = true)]
-    priority: Option<i32>,
-    /// A WorkloadPriorityClass
-    #[arg(long, value_name = "NAME")]
-    priority_class: Option<String>,
-    #[arg(short, long = "label", value_name = "KEY=VALUE", value_delimiter = ',', value_parser = key_value)]
-    labels: Vec<(String, String)>,
-    /// Only flavors whose node labels agree
-    #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = key_value)]
-    node_selector: Vec<(String, String)>,
-    #[arg(long)]
-    owner: Option<String>,
-    /// A promise that it saves its work at least this often, which makes it cheaper to preempt
-    #[arg(long, value_name = "DURATION")]
-    checkpoint_interval: Option<String>,
-    /// How long it may run before it is stopped. A short limit lets it use room that is held for others
-    #[arg(long, value_name = "DURATION")]
-    max_run_time: Option<String>,
-}
-
-impl SubmissionFlags {
-    /// A submission of one pod set, with what these flags say.
-    pub fn into_request(self, key: &WorkloadKey, queue: String, pod_set: PodSetRequest) -> Result<SubmitRequest> {
-        Ok(SubmitRequest {
-            name: key.name().into(),
-            namespace: Some(key.namespace().into()),
-            queue,
-            priority: self.priority,
-            priority_class_name: self.priority_class,
-            labels: unique_map(self.labels)?,
-            owner: self.owner,
-            checkpoint_interval: parse_field("checkpointInterval", self.checkpoint_interval.as_deref())?,
-            max_run_time: parse_field("maxRunTime", self.max_run_time.as_deref())?,
-            pod_sets: vec![PodSetRequest { node_selector: unique_map(self.node_selector)?, ..pod_set }],
-            ..SubmitRequest::default()
+            ..request
         })
     }
 }

@@ -1,5 +1,7 @@
 //! `fairlog release`, `checkpoint`, `resize`, `boost`, `finish` and `patch`.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::Args;
 use uuid::Uuid;
@@ -7,14 +9,17 @@ use uuid::Uuid;
 use crate::{
     api::{AtQuery, BoostRequest, FinishRequest, PatchRequest, Precondition, ResizeRequest, WorkloadView},
     cli::{
-        flags::{WorkloadArgument, workload_key},
-        output::OutputFlag,
+        flags::{NamespaceFlag, WorkloadArgument, workload_key},
+        output::{OutputFlag, note},
         text::workloads::{one, status},
     },
-    client::Client,
+    client::{Client, Unavailable},
     model::{Millis, Outcome, Phase, PodSetName, Time, WorkloadKey},
     render::tables::cells::optional,
 };
+
+/// How long a job is held up by a daemon that does not answer its report of a checkpoint.
+const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The flags that keep a late command from touching a later run of a workload.
 #[derive(Args, Clone, Copy)]
@@ -58,7 +63,7 @@ pub struct ReleaseCommand {
 impl ReleaseCommand {
     /// Gives the workload's quota back, and prints its status.
     pub fn run(self, client: &Client) -> Result<()> {
-        let key = resolve_job_name(client, &self.workload.key()?)?;
+        let key = resolve_job_name(client, &self.workload.key(client)?)?;
         self.output.format.show(&client.release(&key, &self.precondition.into())?, status)
     }
 }
@@ -69,8 +74,8 @@ pub struct CheckpointCommand {
     /// NAMESPACE/NAME, or a name. Inside `fairlog run`, it is the command's own workload
     #[arg(env = "FAIRLOG_WORKLOAD")]
     workload: String,
-    #[arg(short, long)]
-    namespace: Option<String>,
+    #[command(flatten)]
+    namespace: NamespaceFlag,
     #[command(flatten)]
     precondition: PreconditionFlags,
     #[command(flatten)]
@@ -80,7 +85,18 @@ pub struct CheckpointCommand {
 impl CheckpointCommand {
     /// Reports the checkpoint, and prints whether the daemon noted it.
     pub fn run(self, client: &Client) -> Result<()> {
-        let key = resolve_job_name(client, &workload_key(&self.workload, self.namespace.as_deref())?)?;
+        match self.report(&client.with_timeout(CHECKPOINT_TIMEOUT)) {
+            // An outage of the daemon must not fail the job that has just saved its work.
+            Err(error) if error.is::<Unavailable>() && std::env::var_os("FAIRLOG_WORKLOAD").is_some() => {
+                note("warning", format_args!("the checkpoint was not noted: {error}"));
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    fn report(&self, client: &Client) -> Result<()> {
+        let key = resolve_job_name(client, &workload_key(client, &self.workload, self.namespace.name.as_deref())?)?;
         self.output.format.show(&client.checkpoint(&key, &self.precondition.into())?, |workload| {
             if !self.precondition.hold_for(workload) {
                 format!("{key} has another uid or attempt, so no checkpoint was noted")
@@ -116,7 +132,7 @@ pub struct ResizeCommand {
 impl ResizeCommand {
     /// Shrinks the workload, and prints what it now asks for.
     pub fn run(self, client: &Client) -> Result<()> {
-        let key = resolve_job_name(client, &self.workload.key()?)?;
+        let key = resolve_job_name(client, &self.workload.key(client)?)?;
         let request =
             ResizeRequest { precondition: self.precondition.into(), counts: [(self.pod_set, self.count)].into() };
         self.output.format.show(&client.resize(&key, &request)?, one)
@@ -143,7 +159,7 @@ pub struct BoostCommand {
 impl BoostCommand {
     /// Boosts the workload, and prints where it now stands.
     pub fn run(self, client: &Client) -> Result<()> {
-        let key = resolve_job_name(client, &self.workload.key()?)?;
+        let key = resolve_job_name(client, &self.workload.key(client)?)?;
         let request =
             BoostRequest { precondition: self.precondition.into(), duration: self.duration, reason: self.reason };
         self.output.format.show(&client.boost(&key, &request)?, status)
@@ -169,7 +185,7 @@ impl FinishCommand {
     pub fn run(self, client: &Client) -> Result<()> {
         let outcome = self.failed.then_some(Outcome::Failed);
         let request = FinishRequest { precondition: self.precondition.into(), outcome };
-        let key = resolve_job_name(client, &self.workload.key()?)?;
+        let key = resolve_job_name(client, &self.workload.key(client)?)?;
         self.output.format.show(&client.finish(&key, &request)?, status)
     }
 }
@@ -183,6 +199,7 @@ pub struct PatchCommand {
     precondition: PreconditionFlags,
     #[command(flatten)]
     output: OutputFlag,
+    /// The new priority. A higher one goes first
     #[arg(long, allow_negative_numbers = true, required_unless_present = "active")]
     priority: Option<i32>,
     /// false evicts it, and keeps it from being admitted
@@ -193,7 +210,7 @@ pub struct PatchCommand {
 impl PatchCommand {
     /// Changes the workload, and prints its status.
     pub fn run(self, client: &Client) -> Result<()> {
-        let key = resolve_job_name(client, &self.workload.key()?)?;
+        let key = resolve_job_name(client, &self.workload.key(client)?)?;
         let request =
             PatchRequest { precondition: self.precondition.into(), priority: self.priority, active: self.active };
         self.output.format.show(&client.patch(&key, &request)?, status)

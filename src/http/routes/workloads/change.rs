@@ -2,9 +2,18 @@
 
 use axum::{Extension, http::StatusCode};
 
-use super::lookup;
+use super::{
+    bodies::{
+        read_boost_request, read_command_request, read_finish_request, read_optional_body, read_patch_request,
+        read_precondition, read_requeue_request, read_resize_request,
+    },
+    lookup,
+};
 use crate::{
-    api::{BoostRequest, FinishRequest, PatchRequest, Precondition, RenewQuery, ResizeRequest, WorkloadView},
+    api::{
+        BoostRequest, CommandRequest, FinishRequest, PatchRequest, Precondition, RenewQuery, RequeueRequest,
+        ResizeRequest, WorkloadView,
+    },
     daemon::{WorkloadChange, WriteError},
     engine::{Refusal, WorkloadTarget},
     http::{
@@ -14,15 +23,9 @@ use crate::{
         extract::{BodyText, MAX_WORKLOAD_BYTES, QueryParams, WorkloadPath, or_empty_map},
         problem::{ApiError, ApiResult},
     },
-    model::{
-        Millis, Outcome, WorkloadKey,
-        parse::{Field, Fields, MAX_POD_SETS, read_one},
-    },
+    model::{Outcome, WorkloadKey, parse::read_one},
     review::{self, Activation},
 };
-
-const MAX_BOOST: Millis = Millis::DAY.times(30);
-const MAX_REASON_CHARS: usize = 1000;
 
 /// Changes a workload's priority, or whether it is active
 #[utoipa::path(patch, path = "/v1/workloads/{namespace}/{name}", tag = "workloads",
@@ -35,7 +38,7 @@ pub(super) async fn patch_workload(
     QueryParams(query): QueryParams<Precondition>,
     BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
 ) -> ApiResult<Answer<WorkloadView>> {
-    caller.check_namespace(&key)?;
+    caller.check_namespace(key.namespace())?;
     let PatchRequest { precondition, priority, active } = read_optional_body(&text, read_patch_request)?;
     if let Some(priority) = priority {
         caller.check_priority(priority)?;
@@ -82,7 +85,7 @@ pub(super) async fn delete_workload(
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<Precondition>,
 ) -> ApiResult<Answer<WorkloadView>> {
-    caller.check_namespace(&key)?;
+    caller.check_namespace(key.namespace())?;
     let target = WorkloadTarget { key, uid: query.uid, attempt: query.attempt };
     change_unless_finished(&app, &caller, target, WorkloadChange::Finish(Outcome::Deleted)).await
 }
@@ -98,7 +101,7 @@ pub(super) async fn finish(
     QueryParams(query): QueryParams<Precondition>,
     BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
 ) -> ApiResult<Answer<WorkloadView>> {
-    caller.check_namespace(&key)?;
+    caller.check_namespace(key.namespace())?;
     let FinishRequest { precondition, outcome } = read_optional_body(&text, read_finish_request)?;
     let change = WorkloadChange::Finish(outcome.unwrap_or_default());
     change_unless_finished(&app, &caller, target(key, precondition, query), change).await
@@ -115,9 +118,44 @@ pub(super) async fn release(
     QueryParams(query): QueryParams<Precondition>,
     BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
 ) -> ApiResult<Answer<WorkloadView>> {
-    caller.check_namespace(&key)?;
+    caller.check_namespace(key.namespace())?;
     let precondition = read_optional_body(&text, read_precondition)?;
     change_unless_finished(&app, &caller, target(key, precondition, query), WorkloadChange::Release).await
+}
+
+/// Gives back any quota that a workload holds, and has it wait again in its place, or out of the line
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/requeue", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = Option<RequeueRequest>,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+pub(super) async fn requeue(
+    app: App,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<Precondition>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<Answer<WorkloadView>> {
+    caller.check_namespace(key.namespace())?;
+    let RequeueRequest { precondition, hold } = read_optional_body(&text, read_requeue_request)?;
+    let change = WorkloadChange::Requeue { hold: hold.map(Into::into) };
+    change_unless_finished(&app, &caller, target(key, precondition, query), change).await
+}
+
+/// Reports where a workload's command runs, or how it ended
+#[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/command", tag = "workloads",
+    params(("namespace" = String, Path), ("name" = String, Path), Precondition), request_body = CommandRequest,
+    responses((status = OK, description = "The workload afterwards", body = WorkloadView)))]
+pub(super) async fn report_command(
+    app: App,
+    Extension(caller): Extension<Caller>,
+    WorkloadPath(key): WorkloadPath,
+    QueryParams(query): QueryParams<Precondition>,
+    BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
+) -> ApiResult<Answer<WorkloadView>> {
+    caller.check_namespace(key.namespace())?;
+    let CommandRequest { precondition, command } =
+        read_one(or_empty_map(&text), |root| root.fields(read_command_request))?.value;
+    let change = WorkloadChange::ReportCommand(command.into());
+    change_unless_finished(&app, &caller, target(key, precondition, query), change).await
 }
 
 /// Reports that a running workload has just saved its work. For one that is not Admitted, nothing changes
@@ -131,7 +169,7 @@ pub(super) async fn checkpoint(
     QueryParams(query): QueryParams<Precondition>,
     BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
 ) -> ApiResult<Answer<WorkloadView>> {
-    caller.check_namespace(&key)?;
+    caller.check_namespace(key.namespace())?;
     let precondition = read_optional_body(&text, read_precondition)?;
     change_unless_finished(&app, &caller, target(key, precondition, query), WorkloadChange::Checkpoint).await
 }
@@ -147,7 +185,7 @@ pub(super) async fn resize(
     QueryParams(query): QueryParams<Precondition>,
     BodyText(text): BodyText<MAX_WORKLOAD_BYTES>,
 ) -> ApiResult<Answer<WorkloadView>> {
-    caller.check_namespace(&key)?;
+    caller.check_namespace(key.namespace())?;
     let ResizeRequest { precondition, counts } = read_optional_body(&text, read_resize_request)?;
     change_unless_finished(&app, &caller, target(key, precondition, query), WorkloadChange::Resize(counts)).await
 }
@@ -169,7 +207,7 @@ pub(super) async fn boost(
     Ok(Answer(app.daemon.change_workload(caller.origin(), target(key, precondition, query), change).await?.view))
 }
 
-/// Renews a workload's lease, and logs nothing
+/// Renews a workload's lease. One that was requeued because its lease had expired returns to its line
 #[utoipa::path(post, path = "/v1/workloads/{namespace}/{name}/renew", tag = "workloads",
     params(("namespace" = String, Path), ("name" = String, Path), RenewQuery),
     responses((status = OK, description = "The workload. If it is Finished, the renewal came too late", body = WorkloadView)))]
@@ -179,7 +217,7 @@ pub(super) async fn renew(
     WorkloadPath(key): WorkloadPath,
     QueryParams(query): QueryParams<RenewQuery>,
 ) -> ApiResult<Answer<WorkloadView>> {
-    caller.check_namespace(&key)?;
+    caller.check_namespace(key.namespace())?;
     let key = match app.daemon.renew_lease(WorkloadTarget { key, uid: query.uid, attempt: None }).await {
         Ok(view) => return Ok(Answer(view)),
         Err(WriteError::Refused(Refusal::UnknownWorkload(key))) => key,
@@ -210,57 +248,4 @@ async fn change_unless_finished(
 /// The run that a call means. A precondition may be in the query, for clients that send no body. The body's wins.
 fn target(key: WorkloadKey, in_body: Precondition, in_query: Precondition) -> WorkloadTarget {
     WorkloadTarget { key, uid: in_body.uid.or(in_query.uid), attempt: in_body.attempt.or(in_query.attempt) }
-}
-
-fn read_optional_body<T>(text: &str, read: fn(&mut Fields<'_, '_>) -> T) -> ApiResult<T> {
-    Ok(read_one(or_empty_map(text), |root| root.fields(|fields| Some(read(fields))))?.value)
-}
-
-fn read_precondition(fields: &mut Fields<'_, '_>) -> Precondition {
-    Precondition {
-        uid: fields.get("uid").and_then(|field| field.uid()),
-        attempt: fields.get("attempt").and_then(|field| field.integer(0, u32::MAX)),
-    }
-}
-
-fn read_patch_request(fields: &mut Fields<'_, '_>) -> PatchRequest {
-    PatchRequest {
-        precondition: read_precondition(fields),
-        priority: fields.get("priority").and_then(|field| field.int32()),
-        active: fields.get("active").and_then(|field| field.boolean()),
-    }
-}
-
-fn read_resize_request(fields: &mut Fields<'_, '_>) -> ResizeRequest {
-    let counts = fields.require("counts").map(|field| field.map(MAX_POD_SETS, |_, count| count.integer(0, u32::MAX)));
-    ResizeRequest { precondition: read_precondition(fields), counts: counts.unwrap_or_default() }
-}
-
-fn read_boost_request(fields: &mut Fields<'_, '_>) -> Option<BoostRequest> {
-    let duration = fields.require("duration").and_then(|field| match field.parse()? {
-        duration if duration > MAX_BOOST => field.refuse(format_args!("a boost lasts at most {MAX_BOOST}")),
-        duration => Some(duration),
-    });
-    let reason = fields.require("reason").and_then(|field| match field.text()?.trim() {
-        reason if (1..=MAX_REASON_CHARS).contains(&reason.chars().count()) && !reason.contains(char::is_control) => {
-            Some(reason.to_owned())
-        }
-        _ => field.refuse(format_args!("say why in one line of 1 to {MAX_REASON_CHARS} characters")),
-    });
-    Some(BoostRequest { precondition: read_precondition(fields), duration: duration?, reason: reason? })
-}
-
-fn read_finish_request(fields: &mut Fields<'_, '_>) -> FinishRequest {
-    FinishRequest {
-        precondition: read_precondition(fields),
-        outcome: fields.get("outcome").and_then(|field| read_outcome(&field)),
-    }
-}
-
-fn read_outcome(field: &Field<'_>) -> Option<Outcome> {
-    match field.parse()? {
-        Outcome::LeaseExpired => field.refuse("only the daemon ends a lease; use Succeeded, Failed or Deleted"),
-        Outcome::TimedOut => field.refuse("only the daemon times a workload out; use Succeeded, Failed or Deleted"),
-        outcome => Some(outcome),
-    }
 }

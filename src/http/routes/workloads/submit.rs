@@ -96,7 +96,7 @@ async fn check_submitter_limits(app: &App, caller: &Caller, submission: &Submiss
     if caller.limits().is_none() {
         return Ok(());
     }
-    caller.check_namespace(&submission.key)?;
+    caller.check_namespace(submission.key.namespace())?;
     caller.check_grace_period(submission.grace_period.unwrap_or(Millis::MAX))?;
     // The class counts even beside an explicit priority, because a change to the class is copied to the workload.
     let class_priority = match submission.priority_class_name.clone() {

@@ -1,10 +1,12 @@
 //! The specs of ClusterQueues, LocalQueues and priority classes (rules M5 and M6).
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::model::{
-    CohortName, FlavorFungibility, LabelSelector, Millis, PreemptionSettings, QueueName, ResourceGroup, Submission,
-    Weighting, is_default, keywords,
+    CohortName, FlavorFungibility, LabelSelector, Millis, PreemptionSettings, Quantity, QueueName, ResourceGroup,
+    ResourceName, Submission, Weighting, is_default, keywords,
 };
 
 /// A ClusterQueue: a team's quota, and the policies by which workloads are admitted to it.
@@ -135,6 +137,9 @@ pub struct LocalQueueSpec {
     pub stop_policy: StopPolicy,
     /// The LocalQueue's weight beside the others of its ClusterQueue (rule A4).
     pub fair_sharing: Weighting,
+    /// The most of each resource that the LocalQueue's workloads may have at one time. Kueue has no such field.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage_limit: BTreeMap<ResourceName, Quantity>,
 }
 
 /// A WorkloadPriorityClass, which gives a priority a name.

@@ -13,6 +13,7 @@ use crate::model::{
     parse::{
         Field, Fields,
         labels::{self, Comparisons},
+        submission::MAX_REQUESTS,
         values,
     },
 };
@@ -97,7 +98,11 @@ pub(super) fn read_cluster_queue(fields: &mut Fields<'_, '_>, version: KueueApiV
 pub(super) fn read_local_queue(fields: &mut Fields<'_, '_>) -> Option<LocalQueueSpec> {
     let stop_policy = fields.parse("stopPolicy").unwrap_or_default();
     let fair_sharing = read_weighting(fields);
-    Some(LocalQueueSpec { cluster_queue: fields.required("clusterQueue")?, stop_policy, fair_sharing })
+    let usage_limit = fields
+        .get("usageLimit")
+        .map(|field| field.map(MAX_REQUESTS, |resource, limit| values::resource_quantity(&limit, resource)))
+        .unwrap_or_default();
+    Some(LocalQueueSpec { cluster_queue: fields.required("clusterQueue")?, stop_policy, fair_sharing, usage_limit })
 }
 
 /// Reads the name of the parent cohort from `key`. Other versions of the API call that field `other_key`.

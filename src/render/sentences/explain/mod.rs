@@ -11,7 +11,7 @@ pub use waiting::wait_cause;
 
 use super::{
     AddSentences,
-    events::{backfilled_room, event},
+    events::{backfilled_room, command, event},
 };
 use crate::{
     api::{Explanation, Milestones, Overtaken, WorkloadView},
@@ -149,6 +149,7 @@ fn past(workload: &WorkloadView, milestones: &Milestones) -> Vec<String> {
     if let Some(owner) = &workload.owner {
         sentences.push(format!("It belongs to {owner}."));
     }
+    sentences.extend(workload.command.as_deref().map(|report| format!("The program {}.", command(report))));
     if let Some(time) = milestones.first_started_at {
         sentences.push(format!("It first started after a wait of {}.", (time - workload.submitted_at).rounded()));
     }

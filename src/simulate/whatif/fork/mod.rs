@@ -215,6 +215,7 @@ impl<'a> Fork<'a> {
             Command::Update { priority, active, .. } => Some(Command::Update { target, priority, active }),
             Command::Withhold { reason, .. } => Some(Command::Withhold { target, reason }),
             Command::Boost { until, reason, .. } => Some(Command::Boost { target, until, reason }),
+            Command::Cancel(_) => Some(Command::Cancel(target)),
             Command::Finish { outcome, .. } if was_withdrawn || !job.has_diverged => {
                 // Its name is free at once, for a submission of the same entry.
                 self.jobs.remove(submitted_seq);
@@ -223,6 +224,8 @@ impl<'a> Fork<'a> {
             // A release, a checkpoint, a resize or a finish belongs to the run that the log has.
             _ if job.has_diverged => None,
             Command::Release(_) => Some(Command::Release(target)),
+            Command::Evict { reason, .. } => Some(Command::Evict { target, reason }),
+            Command::ReportCommand { command, .. } => Some(Command::ReportCommand { target, command }),
             Command::Checkpoint(_) => Some(Command::Checkpoint(target)),
             Command::Resize { counts, .. } => {
                 self.jobs.get_mut(submitted_seq)?.resizes += 1;

@@ -148,7 +148,9 @@ stored_structs! {
         overtaking_limit: Option<String>,
         handed_over: UnlessDefault<bool>
     };
-    LocalQueueSpec { cluster_queue: String, stop_policy: StopPolicy, fair_sharing: Weighting };
+    LocalQueueSpec { cluster_queue: String, stop_policy: StopPolicy, fair_sharing: Weighting } optional {
+        usage_limit: UnlessDefault<BTreeMap<String, String>>
+    };
     Weighting { weight: String };
     ResourceGroup { covered_resources: Vec<String>, flavors: Vec<FlavorQuotas> };
     FlavorQuotas { name: String, resources: Vec<ResourceQuota> };

@@ -49,11 +49,9 @@ stored_keywords! {
         ConcurrencyPool, PriorityLevelConfiguration
     }
     PoolRule { PL4, PL5, PL6, PL7 }
-    Outcome { Succeeded, Failed, Deleted, LeaseExpired, TimedOut }
     Role { Viewer, Submitter, Admin }
     UpdateCause { Owner, PriorityClassChanged }
     ReleaseCause { Owner, GracePeriodEnded }
-    EvictionReason { ClusterQueueStopped, LocalQueueStopped, Deactivated, Other, TimedOut }
     GapCause { FilledIn, Downtime, Disconnected }
     PreemptionReason { InClusterQueue, InCohortReclamation, InCohortReclaimWhileBorrowing, InCohortFairSharing, Other }
     AdmissionRule { Fit, ClaimServed, Preemption, RoomComing, Boosted }
@@ -69,6 +67,24 @@ pub enum LapseReason {
     NotQueued,
     FlavorRemoved,
     QuotaGone,
+}
+
+/// How a workload ended, with the outcomes that version 1 had.
+#[derive(Clone, Copy, Encode, Decode, Serialize, Deserialize)]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    Deleted,
+    LeaseExpired,
+}
+
+/// Why a workload was evicted, with the reasons that version 1 had.
+#[derive(Clone, Copy, Encode, Decode, Serialize, Deserialize)]
+pub enum EvictionReason {
+    ClusterQueueStopped,
+    LocalQueueStopped,
+    Deactivated,
+    Other,
 }
 
 /// The start of an entry of any version, which is enough to find the entry and to pick its decoder.

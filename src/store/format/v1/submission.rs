@@ -117,6 +117,7 @@ impl<'a> Submission<'a> {
             owner: self.owner.map(Owner::trusted),
             grace_period: self.grace_period.map(Millis),
             lease: self.lease.map(Millis),
+            on_lease_expiry: model::LeaseExpiry::Finish,
             checkpoint_interval: None,
             max_run_time: None,
             pod_sets,

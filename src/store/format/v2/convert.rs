@@ -44,6 +44,10 @@ impl<'a> From<&'a model::Event> for Event<'a> {
             Model::WorkloadBoosted { until, reason, .. } => {
                 Self::Boosted { workload, until: until.0, reason: reason.to_string() }
             }
+            Model::WorkloadCancelled { .. } => Self::Cancelled { workload },
+            Model::CommandReported { attempt, command, .. } => {
+                Self::CommandReported { workload, attempt: *attempt, command: command.into() }
+            }
             Model::WaitReported { reason, .. } => {
                 Self::WaitReported { workload, reason: reason.as_deref().map(Into::into) }
             }
@@ -136,6 +140,10 @@ impl TryFrom<Event<'_>> for model::Event {
                 until: Time(until),
                 reason: reason.into(),
             },
+            Event::Cancelled { workload } => Self::WorkloadCancelled { workload: WorkloadKey::trusted(workload) },
+            Event::CommandReported { workload, attempt, command } => {
+                Self::CommandReported { workload: WorkloadKey::trusted(workload), attempt, command: (&command).into() }
+            }
             Event::WaitReported { workload, reason } => {
                 Self::WaitReported { workload: WorkloadKey::trusted(workload), reason: reason.map(Into::into) }
             }

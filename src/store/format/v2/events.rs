@@ -3,10 +3,10 @@
 use bincode::{BorrowDecode, Encode};
 use serde::{Deserialize, Serialize};
 
-use super::{LapseReason, SubmissionOption, VictimWork};
+use super::{CommandReport, EvictionReason, LapseReason, Outcome, SubmissionOption, VictimWork};
 use crate::store::format::v1::{
-    Admission, AdmissionEvidence, EvictionReason, FlavorResource, GapCause, Kind, LogMode, Object, Outcome, PodSet,
-    PoolRule, Preempted, QuotaNodeKey, ReleaseCause, Role, Submission, UpdateCause, WideIntegral,
+    Admission, AdmissionEvidence, FlavorResource, GapCause, Kind, LogMode, Object, PodSet, PoolRule, Preempted,
+    QuotaNodeKey, ReleaseCause, Role, Submission, UpdateCause, WideIntegral,
 };
 
 /// An event of version 2.
@@ -144,5 +144,13 @@ pub enum Event<'a> {
         workload: &'a str,
         until: i64,
         reason: String,
+    },
+    Cancelled {
+        workload: &'a str,
+    },
+    CommandReported {
+        workload: &'a str,
+        attempt: u32,
+        command: CommandReport,
     },
 }

@@ -17,13 +17,17 @@ use super::{
     ENTRY_VERSION, Undecodable,
     v1::{self, Header, stored_keywords},
 };
-use crate::model::{self, Actor, Millis, RulesVersion, Seq, Time};
+use crate::model::{self, Actor, LeaseExpiry, Millis, RulesVersion, Seq, Time};
 
 /// An entry of version 2.
 pub type Entry<'a> = v1::EntryOf<'a, Event<'a>>;
 
 stored_keywords! {
     LapseReason { NotQueued, FlavorRemoved, QuotaGone, Outranked, FlavorDrained }
+    Outcome { Succeeded, Failed, Deleted, LeaseExpired, TimedOut, Cancelled }
+    EvictionReason {
+        ClusterQueueStopped, LocalQueueStopped, Deactivated, Other, TimedOut, Cancelled, LeaseExpired, Requeued
+    }
 }
 
 /// An optional field of a submission that version 1 did not have.
@@ -32,13 +36,16 @@ stored_keywords! {
 pub enum SubmissionOption {
     CheckpointInterval(i64),
     MaxRunTime(i64),
+    RequeueOnLeaseExpiry,
 }
 
 impl SubmissionOption {
     /// The options that a submission sets.
     pub fn all_of(submission: &model::Submission) -> Vec<Self> {
         let checkpoint_interval = submission.checkpoint_interval.map(|interval| Self::CheckpointInterval(interval.0));
-        checkpoint_interval.into_iter().chain(submission.max_run_time.map(|limit| Self::MaxRunTime(limit.0))).collect()
+        let max_run_time = submission.max_run_time.map(|limit| Self::MaxRunTime(limit.0));
+        let requeue = (submission.on_lease_expiry == LeaseExpiry::Requeue).then_some(Self::RequeueOnLeaseExpiry);
+        [checkpoint_interval, max_run_time, requeue].into_iter().flatten().collect()
     }
 
     /// Sets stored options on a submission that has only the fields of version 1.
@@ -47,9 +54,40 @@ impl SubmissionOption {
             match option {
                 Self::CheckpointInterval(interval) => submission.checkpoint_interval = Some(Millis(*interval)),
                 Self::MaxRunTime(limit) => submission.max_run_time = Some(Millis(*limit)),
+                Self::RequeueOnLeaseExpiry => submission.on_lease_expiry = LeaseExpiry::Requeue,
             }
         }
         Arc::new(submission)
+    }
+}
+
+/// What an owner reported of a workload's command.
+#[derive(Encode, Decode, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandReport {
+    host: String,
+    devices: Vec<String>,
+    program: String,
+    exit_status: Option<u8>,
+    ended_at: Option<i64>,
+}
+
+impl From<&Arc<model::CommandReport>> for CommandReport {
+    fn from(report: &Arc<model::CommandReport>) -> Self {
+        let model::CommandReport { host, devices, program, exit_status, ended_at } = (**report).clone();
+        Self { host, devices, program, exit_status, ended_at: ended_at.map(|time| time.0) }
+    }
+}
+
+impl From<&CommandReport> for Arc<model::CommandReport> {
+    fn from(stored: &CommandReport) -> Self {
+        Self::new(model::CommandReport {
+            host: stored.host.clone(),
+            devices: stored.devices.clone(),
+            program: stored.program.clone(),
+            exit_status: stored.exit_status,
+            ended_at: stored.ended_at.map(Time),
+        })
     }
 }
 

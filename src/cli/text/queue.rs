@@ -1,0 +1,107 @@
+//! The overview of `fairlog queue`.
+
+use serde::Serialize;
+
+use super::{
+    estimates,
+    layout::table,
+    workloads::{flavors, phase, requests},
+};
+use crate::{
+    api::WorkloadView,
+    cli::machine::HOST_LABELS,
+    model::{Figure, FlavorResource, Time},
+    render::tables::{TableBuilder, cells::optional},
+};
+
+/// The room and the workloads at one moment.
+#[derive(Serialize)]
+pub struct QueueOverview {
+    /// The moment.
+    pub time: Time,
+    /// Every resource of every flavor.
+    pub flavors: Vec<FlavorRoom>,
+    /// The workloads that hold quota.
+    pub running: Vec<WorkloadView>,
+    /// The pending workloads, in the order of their lines.
+    pub waiting: Vec<WorkloadView>,
+    /// The workloads that finished last, the latest first.
+    pub finished: Vec<WorkloadView>,
+}
+
+/// How much there is of one flavor's resource.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FlavorRoom {
+    /// The flavor and the resource.
+    #[serde(flatten)]
+    pub flavor_resource: FlavorResource,
+    /// The nominal quota of all queues and cohorts.
+    pub total: Figure,
+    /// What no workload holds of that.
+    pub free: Figure,
+    /// From when the flavor is drained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain_from: Option<Time>,
+}
+
+/// Four tables: the room, and the workloads that run, wait and have ended.
+pub fn overview(overview: &QueueOverview) -> String {
+    let now = overview.time;
+    let since = |workload: &WorkloadView| (now - workload.since).rounded();
+    let room = TableBuilder::new(&overview.flavors)
+        .text("Flavor", |room| &room.flavor_resource.flavor)
+        .text("Resource", |room| &room.flavor_resource.resource)
+        .text("Free", |room| format!("{} of {}", room.free, room.total))
+        .text("Status", |room| match room.drain_from {
+            Some(from) if from <= now => "drained".into(),
+            Some(from) => format!("drained from {}", from.whole_seconds()),
+            None => "open".into(),
+        });
+    let running = workload_columns(&overview.running, "Running")
+        .text("Devices", |workload| optional(workload.command.as_ref().map(|command| command.devices.join(","))))
+        .text("Program", |workload| optional(workload.command.as_ref().map(|command| &command.program)))
+        .text("Phase", phase)
+        .text("For", since);
+    let waiting = workload_columns(&overview.waiting, "Waiting")
+        .number("Place", |workload| optional(workload.place))
+        .text("Waited", since)
+        .text("Estimated start", |workload| match (&workload.withheld, &workload.estimated_start) {
+            (Some(reason), _) => format!("not in line, because {reason}"),
+            _ if workload.claim.is_some() => "once others have stopped".into(),
+            (None, estimate) => optional(estimate.as_ref().map(|estimate| estimates::cell(estimate, now))),
+        });
+    let finished = workload_columns(&overview.finished, "Last ended")
+        .text("Ended", |workload| format!("{} ago", since(workload)))
+        .text("Outcome", phase);
+
+    let parts = [
+        (room.build(), Some("No queue has any quota.")),
+        (running.build(), Some("Nothing runs.")),
+        (waiting.build(), Some("Nothing waits.")),
+        (finished.build(), None),
+    ];
+    let texts = parts.into_iter().filter_map(|(rows, if_empty)| match rows.rows.is_empty() {
+        true => if_empty.map(String::from),
+        false => Some(table(&rows)),
+    });
+    texts.collect::<Vec<_>>().join("\n\n")
+}
+
+fn workload_columns<'a>(workloads: &'a [WorkloadView], title: &str) -> TableBuilder<'a, WorkloadView> {
+    TableBuilder::new(workloads)
+        .text(title, |workload| &workload.workload)
+        .text("Queue", |workload| optional(workload.cluster_queue.as_ref()))
+        .text("Where", place)
+        .text("Requests", requests)
+}
+
+/// The host that a workload runs on or asks for, or else its flavors.
+fn place(workload: &WorkloadView) -> String {
+    let mut selectors = workload.pod_sets.iter().map(|pod_set| &pod_set.placement.node_selector);
+    match (&workload.command, selectors.find_map(|selector| HOST_LABELS.iter().find_map(|key| selector.get(*key)))) {
+        (_, Some(host)) => host.to_string(),
+        (Some(command), None) => command.host.clone(),
+        (None, None) => Vec::from_iter(flavors(workload)).join(","),
+    }
+}
