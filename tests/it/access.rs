@@ -37,6 +37,9 @@ fn every_call_answers_each_role_as_it_should() {
                     "POST",
                     "/v1/workloads"
                     | "/v1/workloads/dry-run"
+                    | "/v1/workloads/cancel"
+                    | "/v1/workloads/{namespace}/{name}/requeue"
+                    | "/v1/workloads/{namespace}/{name}/command"
                     | "/v1/workloads/{namespace}/{name}/finish"
                     | "/v1/workloads/{namespace}/{name}/checkpoint"
                     | "/v1/workloads/{namespace}/{name}/resize"

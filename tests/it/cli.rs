@@ -129,7 +129,7 @@ fn following_events_goes_on_after_a_restart() {
     events.next().unwrap();
     daemon.terminate();
     assert!(notes.any(|note| note.contains("the daemon has gone")));
-    sandbox.run(&["events", "--server", &address]).fails_with(&["fairlog serve", "kube record", "kube schedule"]);
+    sandbox.run(&["events", "--server", &address]).fails_with(&["fairlog login", "--server"]);
 
     let daemon = sandbox.serve(&["--listen", &address]);
     daemon.post("/v1/apply", contended());
@@ -274,22 +274,23 @@ fn a_call_that_the_daemon_does_not_know_suggests_that_it_is_older() {
         .fails_with(&["there is no such call", "The daemon may be older than this CLI"]);
 }
 
-/// Runs a command against a stand-in for a daemon that gives one answer. Returns the body that the command sent.
+/// Runs a command against a stand-in for a daemon that answers `whoami` and one more call. Returns the body that the command sent.
 fn against_stand_in(arguments: &[&str], answer: &Value) -> (Ran, Value) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = listener.local_addr().unwrap().to_string();
     let answer = answer.to_string();
     let stand_in = std::thread::spawn(move || {
         let mut connection = BufReader::new(listener.accept().unwrap().0);
-        let mut length = 0;
-        for header in connection.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()) {
-            if let Some(value) = header.to_lowercase().strip_prefix("content-length: ") {
-                length = value.parse().unwrap();
+        let mut body = Vec::new();
+        for answer in [json!({"name": "admin", "role": "Admin", "namespace": "a", "queues": []}).to_string(), answer] {
+            for header in connection.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()) {
+                if let Some(value) = header.to_lowercase().strip_prefix("content-length: ") {
+                    body = vec![0; value.parse().unwrap()];
+                }
             }
+            connection.read_exact(&mut body).unwrap();
+            write!(connection.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{answer}", answer.len()).unwrap();
         }
-        let mut body = vec![0; length];
-        connection.read_exact(&mut body).unwrap();
-        write!(connection.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{answer}", answer.len()).unwrap();
         serde_json::from_slice(&body).unwrap()
     });
     let ran = Sandbox::new().run(&[arguments, &["--server", &server]].concat());

@@ -268,7 +268,7 @@ fn cancel_gives_the_grace_period_and_is_one_write() {
     let times = each(&daemon.get("/v1/events?type=WorkloadCancelled")["items"], "time");
     assert_eq!(times[0], times[1]);
     assert_eq!(daemon.get("/v1/verify")["verdict"], "Intact");
-    assert_eq!(daemon.post("/v1/whatif", "{}")["policies"][0]["divergence"]["identical"], true);
+    assert_eq!(daemon.post("/v1/whatif", "{}")["policies"][0]["identical"], true);
 }
 
 #[test]

@@ -96,6 +96,7 @@ impl<'a> TypedReader<'a> {
 
     fn read_objects_and_pools(&mut self) {
         self.get::<TokenList>("/v1/tokens");
+        self.get::<fairlog::api::CallerView>("/v1/whoami?namespace=a");
         for Manifest(object) in self.get::<Page<Manifest>>("/v1/objects").items {
             let key = object.key.to_string();
             if key.starts_with("ClusterQueue/") {

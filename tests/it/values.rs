@@ -42,7 +42,7 @@ fn durations_are_those_of_go() {
         assert_eq!(text.parse(), Ok(Millis(millis)), "{text}");
         assert_eq!(Millis(millis).to_string().parse(), Ok(Millis(millis)));
     }
-    for text in ["", "5", "1d", "2 hours", "-1s", "s", ".s", "1..5s", "9999999999h"] {
+    for text in ["", "5", "1y", "2 hours", "-1s", "s", ".s", "1..5s", "9999999999h"] {
         assert!(text.parse::<Millis>().is_err(), "{text}");
     }
 }

@@ -14,6 +14,7 @@ use crate::{
 /// The arguments of `fairlog sample`.
 #[derive(Args)]
 pub struct SampleCommand {
+    /// The name of the ConcurrencyPool
     pool: PoolName,
     /// A sample as JSON or YAML, or a kube-apiserver's /metrics
     #[arg(short = 'f', long = "filename", value_name = "FILE", default_value = "-")]

@@ -36,6 +36,7 @@ pub struct AuditCommand {
     /// The most findings of each kind to list, the worst first [default: 10, or 3 as text]
     #[arg(long)]
     limit: Option<usize>,
+    /// How to print the audit
     #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
     output: AuditOutput,
 }

@@ -62,6 +62,7 @@ pub struct TraceFlags {
     /// The zone of times that have no offset, such as Europe/Berlin [default: UTC]
     #[arg(long, value_name = "ZONE", value_parser = time_zone)]
     time_zone: Option<TimeZone>,
+    /// The mark before a number's fraction, where the file's numbers do not tell
     #[arg(long, value_enum)]
     decimal_mark: Option<DecimalMarkFlag>,
 }
