@@ -289,7 +289,8 @@ fn against_stand_in(arguments: &[&str], answer: &Value) -> (Ran, Value) {
                 }
             }
             connection.read_exact(&mut body).unwrap();
-            write!(connection.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{answer}", answer.len()).unwrap();
+            write!(connection.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{answer}", answer.len())
+                .unwrap();
         }
         serde_json::from_slice(&body).unwrap()
     });

@@ -8,7 +8,7 @@ use fairlog::{
     },
     simulate::{
         read_scenario,
-        trace::{Trace, TraceOptions},
+        trace::{Trace, TraceFile, TraceOptions},
     },
     state::State,
     store::{backup, format::EntryRecord, log::Log},
@@ -123,16 +123,10 @@ fn traces_are_read_or_refused() {
         "; UnixStartTime: 749458803\n1 0 -1 1451 128 -1 -1 -1 -1 -1 -1 1 1 -1 -1 -1 -1 -1\n2 1460 -1 3726 8 -1 -1 -1 -1 -1 -1 2 1 -1 -1 -1 -1 -1\n",
     ];
     fuzz(&corpus, 300, |input| {
-        let options = TraceOptions {
-            format: None,
-            header: None,
-            map: Vec::new(),
-            capacity: vec!["cpu=8".parse().unwrap()],
-            time_format: None,
-            zone: jiff::tz::TimeZone::UTC,
-            decimal_mark: None,
-        };
-        Trace::read(&text(input), &options, &[]).and_then(|trace| trace.script(&[])).is_ok()
+        let options = TraceOptions { capacity: vec!["cpu=8".parse().unwrap()], ..TraceOptions::default() };
+        Trace::read(&[TraceFile::in_memory("trace", text(input).as_bytes().into())], &options, &[])
+            .and_then(|trace| trace.script(&[]))
+            .is_ok()
     });
 }
 

@@ -1,25 +1,36 @@
 //! Job traces: CSV, Slurm's `sacct --parsable2`, and the Standard Workload Format.
 //!
-//! A trace becomes a script in three steps:
+//! A trace is streamed, so only its jobs are held in memory:
 //!
-//! 1. `table` splits the text into records, and finds the header, in which `columns` finds each field.
-//! 2. `rows` turns each record into a job, reading its cells with `numbers` and `times`.
-//! 3. `queues` makes the queues that the manifests lack, and a submission for each job.
+//! 1. `file` gives its text, `records` splits that into cells, and `table` finds the header.
+//! 2. `columns` finds each field in the header, and its unit with `units`.
+//! 3. `reading` makes two passes. The first settles how `numbers`, `times` and `names` are read, and in the second
+//!    `rows` turns each row into a job.
+//! 4. The jobs are either a history (`recorded`), or `queues` makes a script of them, with the queues that it needs.
 
 mod columns;
+mod file;
+mod names;
 mod numbers;
 mod queues;
+mod reading;
+mod recorded;
+mod records;
 mod rows;
 mod table;
 mod times;
+mod units;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 pub use columns::ColumnMapping;
+pub use file::TraceFile;
 use jiff::tz::TimeZone;
+pub use names::to_valid_name;
 pub use numbers::DecimalMark;
 pub use queues::Capacity;
-use table::TraceTable;
+use reading::Reading;
+pub use recorded::{RecordedHistory, RecordedJob, RecordedState};
 
 use super::Script;
 use crate::api::ReasonCount;
@@ -56,6 +67,42 @@ pub struct TraceOptions {
     pub zone: TimeZone,
     /// The decimal mark of the file's numbers.
     pub decimal_mark: Option<DecimalMark>,
+    /// What names the queue of each job.
+    pub queue: QueueSource,
+}
+
+impl Default for TraceOptions {
+    fn default() -> Self {
+        Self {
+            format: None,
+            header: None,
+            map: Vec::new(),
+            capacity: Vec::new(),
+            time_format: None,
+            zone: TimeZone::UTC,
+            decimal_mark: None,
+            queue: QueueSource::Column,
+        }
+    }
+}
+
+/// What names the queue of a job.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum QueueSource {
+    /// Its cell in the column for `queue`.
+    Column,
+    /// Nothing in the file: every job is in this queue.
+    Constant(QueueName),
+    /// The name of its file, without the extension.
+    FileName,
+}
+
+/// What the rows are read for.
+enum Purpose {
+    /// To be played again, on quota for these resources.
+    Simulation(BTreeSet<ResourceName>),
+    /// To be kept as they were recorded.
+    History,
 }
 
 /// The usable jobs of a trace, and an account of the other rows.
@@ -70,19 +117,35 @@ pub struct Trace {
     pub skipped: Vec<ReasonCount>,
     /// The rows that are left out because a cell cannot be read, by reason.
     pub unreadable: Vec<ReasonCount>,
+    /// What else the user should know about how the files were read.
+    pub warnings: Vec<String>,
+    /// The columns that record when jobs really ran and how they ended, which a simulation decides anew.
+    pub ignored_columns: Vec<String>,
 }
 
 /// One job, as its row describes it.
 #[derive(Debug)]
 struct TraceJob {
     line: u64,
+    /// When it was free to start, which is later than its submission if it was held or depended on another job.
     submit: Time,
     duration: Millis,
     max_run_time: Option<Millis>,
     queue: QueueName,
+    user: Option<Arc<str>>,
+    partition: Option<Arc<str>>,
+    qos: Option<Arc<str>>,
     name: Option<String>,
     priority: Option<i32>,
     requests: Vec<(ResourceName, Amount)>,
+}
+
+impl TraceJob {
+    fn new(job: RecordedJob) -> Option<Self> {
+        let RecordedJob { line, max_run_time, queue, user, partition, qos, name, priority, requests, .. } = job;
+        let (submit, duration) = (job.eligible.unwrap_or(job.submit), job.end? - job.start?);
+        Some(Self { line, submit, duration, max_run_time, queue, user, partition, qos, name, priority, requests })
+    }
 }
 
 /// The text of a cell, and its line in the file.
@@ -94,39 +157,23 @@ struct TraceCell<'a> {
 
 impl Trace {
     /// Reads a trace. `objects` are the manifests under which it will be played, which say what resources matter.
-    pub fn read(text: &str, options: &TraceOptions, objects: &[Object]) -> Result<Self, Invalid> {
+    pub fn read(files: &[TraceFile], options: &TraceOptions, objects: &[Object]) -> Result<Self, Invalid> {
         let covered = resources_with_quota(objects, &options.capacity);
         if covered.is_empty() {
             let fix = "add --capacity RESOURCE=AMOUNT, such as --capacity nvidia.com/gpu=64, or define queues with -f";
             return Err(Invalid(format!("there is no quota to play this trace on; {fix}")));
         }
-        let table = TraceTable::read(text, options, &covered)?;
-        let parsed = rows::read(&table, options)?;
-        let mut trace = Self {
-            jobs: parsed.jobs,
-            capacity: options.capacity.clone(),
-            rows: table.records.len(),
-            skipped: ReasonCount::tally(parsed.skipped),
-            unreadable: ReasonCount::tally(parsed.unreadable),
-        };
-        if trace.jobs.is_empty() {
-            return Err(trace.no_jobs_error());
-        }
-        trace.jobs.sort_by_key(|job| job.submit);
-        Ok(trace)
+        let Reading { history, ignored_columns } = reading::read(files, options, &Purpose::Simulation(covered))?;
+        let RecordedHistory { jobs, rows, skipped, unreadable, warnings, .. } = history;
+        let mut jobs: Vec<TraceJob> = jobs.into_iter().filter_map(TraceJob::new).collect();
+        // This sorts the keys, and needs no second copy of the jobs.
+        jobs.sort_by_cached_key(|job| job.submit);
+        Ok(Self { jobs, capacity: options.capacity.clone(), rows, skipped, unreadable, warnings, ignored_columns })
     }
 
     /// The script that plays the trace under these manifests, with the queues that they lack.
     pub fn script(&self, objects: &[Object]) -> Result<Script, Invalid> {
         queues::script(&self.jobs, &self.capacity, objects)
-    }
-
-    fn no_jobs_error(&self) -> Invalid {
-        let mut message = format!("none of its {} rows is a usable job", self.rows);
-        if let Some(commonest) = self.skipped.iter().chain(&self.unreadable).max_by_key(|counted| counted.count) {
-            message += &format!("; most often, {} ({})", commonest.reason, commonest.examples[0]);
-        }
-        Invalid(message)
     }
 }
 

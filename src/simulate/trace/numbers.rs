@@ -1,6 +1,9 @@
 //! Reads numbers, amounts and durations as spreadsheets and Slurm write them.
 
-use super::TraceCell;
+use super::{
+    TraceCell,
+    units::{Measure, Unit},
+};
 use crate::model::{Invalid, Millis, Quantity, quoted};
 
 /// The character before a number's fraction. The other of the two may group thousands.
@@ -20,46 +23,71 @@ enum MarkEvidence {
     Ambiguous(DecimalMark),
 }
 
-impl DecimalMark {
-    /// The mark that most of a file's numbers prove. Fails if none proves any, and one could be read both ways.
-    pub(super) fn detect<'a>(cells: impl Iterator<Item = TraceCell<'a>>, separator: u8) -> Result<Self, Invalid> {
-        let mut points = 0_u64;
-        let mut commas = 0_u64;
-        let mut first_ambiguous = None;
-        for cell in cells {
-            match mark_evidence(cell.text) {
-                MarkEvidence::Proves(Self::Point) => points += 1,
-                MarkEvidence::Proves(Self::Comma) => commas += 1,
-                // Programs that group thousands with points separate their cells with semicolons.
-                MarkEvidence::Ambiguous(Self::Point) if separator != b';' => {}
-                MarkEvidence::Ambiguous(_) => first_ambiguous = first_ambiguous.or(Some(cell)),
-                MarkEvidence::None => {}
-            }
-        }
-        if points + commas == 0
-            && let Some(TraceCell { line, text }) = first_ambiguous
-        {
-            let fix = "add --decimal-mark point, or --decimal-mark comma";
-            let text = quoted(text);
-            return Err(Invalid(format!("line {line}: {text} could have a decimal mark or a thousands mark; {fix}")));
-        }
-        Ok(if commas > points { Self::Comma } else { Self::Point })
+/// What the numbers of a file reveal about its decimal mark.
+pub(super) struct MarkSurvey {
+    separator: u8,
+    points: u64,
+    commas: u64,
+    /// The line and the quoted text of the first number that could be read both ways.
+    first_ambiguous: Option<(u64, String)>,
+}
+
+impl MarkSurvey {
+    pub fn new(separator: u8) -> Self {
+        Self { separator, points: 0, commas: 0, first_ambiguous: None }
     }
 
+    pub fn add(&mut self, TraceCell { line, text }: TraceCell<'_>) {
+        match mark_evidence(text) {
+            MarkEvidence::Proves(DecimalMark::Point) => self.points += 1,
+            MarkEvidence::Proves(DecimalMark::Comma) => self.commas += 1,
+            // Programs that group thousands with points separate their cells with semicolons.
+            MarkEvidence::Ambiguous(DecimalMark::Point) if self.separator != b';' => {}
+            MarkEvidence::Ambiguous(_) if self.first_ambiguous.is_none() => {
+                self.first_ambiguous = Some((line, quoted(text)));
+            }
+            MarkEvidence::Ambiguous(_) | MarkEvidence::None => {}
+        }
+    }
+
+    /// The mark that most of the numbers prove. Fails if none proves any, and one could be read both ways.
+    pub fn finish(self) -> Result<DecimalMark, Invalid> {
+        if self.points + self.commas == 0
+            && let Some((line, text)) = self.first_ambiguous
+        {
+            let fix = "add --decimal-mark point, or --decimal-mark comma";
+            return Err(Invalid(format!("line {line}: {text} could have a decimal mark or a thousands mark; {fix}")));
+        }
+        Ok(if self.commas > self.points { DecimalMark::Comma } else { DecimalMark::Point })
+    }
+}
+
+impl DecimalMark {
     /// Reads a finite number.
     pub(super) fn number(self, cell: &str) -> Option<f64> {
         self.normalize(cell)?.parse().ok().filter(|number: &f64| number.is_finite())
     }
 
-    /// Reads a Kubernetes quantity, such as `1.5` or `64Gi`.
-    pub(super) fn quantity(self, cell: &str) -> Option<Quantity> {
-        self.normalize(cell)?.parse().ok()
+    /// Reads a number in its column's unit, a Kubernetes quantity such as `64Gi`, or a number and a unit: `64 GiB`.
+    pub(super) fn quantity(self, cell: &str, column_suffix: Option<&str>, measure: Measure) -> Option<Quantity> {
+        let number = cell.trim_end_matches(|c: char| c.is_alphabetic() || c == '%');
+        let own_unit = &cell[number.len()..];
+        let with_suffix = |suffix: &str| (self.normalize(number.trim_end())? + suffix).parse().ok();
+        if own_unit.is_empty() {
+            return with_suffix(column_suffix.unwrap_or_default());
+        }
+        with_suffix(own_unit).or_else(|| match measure.unit(own_unit)? {
+            Unit::Suffix(suffix) => with_suffix(suffix),
+            Unit::Time(_) => None,
+        })
     }
 
-    /// Reads seconds, Slurm's `[D-][HH:]MM:SS`, or a duration such as `1h30m`.
-    pub(super) fn duration(self, cell: &str) -> Option<Millis> {
-        let duration = match self.number(cell).or_else(|| slurm_seconds(cell)) {
-            Some(seconds) => Millis((seconds * 1000.0).round() as i64),
+    /// Reads a number of `unit`, Slurm's `[D-][HH:]MM:SS`, or a duration such as `1h30m`.
+    pub(super) fn duration(self, cell: &str, unit: Millis) -> Option<Millis> {
+        let in_unit = || Some(self.number(cell)? * unit.0 as f64);
+        let on_clock = || Some(slurm_seconds(cell, unit == Millis::HOUR)? * 1000.0);
+        let duration = match in_unit().or_else(on_clock) {
+            Some(milliseconds) => Millis(milliseconds.round() as i64),
             None => cell.parse().ok()?,
         };
         (Millis::ZERO..=Millis::MAX).contains(&duration).then_some(duration)
@@ -123,8 +151,8 @@ fn mark_evidence(cell: &str) -> MarkEvidence {
     MarkEvidence::Proves(last_mark)
 }
 
-/// The seconds in Slurm's `[D-]HH:MM:SS`, `D-HH:MM` or `MM:SS`.
-fn slurm_seconds(cell: &str) -> Option<f64> {
+/// The seconds in Slurm's `[D-]HH:MM:SS`, `D-HH:MM` or `MM:SS`. In a column of hours, the last is `HH:MM`.
+fn slurm_seconds(cell: &str, is_in_hours: bool) -> Option<f64> {
     let (days, clock) = match cell.split_once('-') {
         Some((days, clock)) => (Some(days.parse::<u32>().ok()?), clock),
         None => (None, cell),
@@ -133,7 +161,7 @@ fn slurm_seconds(cell: &str) -> Option<f64> {
     let fields: Vec<f64> = clock.split(':').map(read_field).collect::<Option<_>>()?;
     let [hours, minutes, seconds] = match fields[..] {
         [hours, minutes, seconds] => [hours, minutes, seconds],
-        [hours, minutes] if days.is_some() => [hours, minutes, 0.0],
+        [hours, minutes] if days.is_some() || is_in_hours => [hours, minutes, 0.0],
         [minutes, seconds] => [0.0, minutes, seconds],
         _ => return None,
     };
@@ -156,8 +184,24 @@ pub(super) fn tres_amount(list: &str, key: &str) -> Option<Quantity> {
     total.to_string().parse().ok()
 }
 
+/// Reads the devices in a list such as `gpu:2,gpu:p100:1(IDX:0)`. `key` is as for a TRES list.
+pub(super) fn gres_amount(list: &str, key: &str) -> Option<Quantity> {
+    let key = key.trim_start_matches("gres/");
+    let mut total = 0;
+    for entry in list.split(',').map(|entry| entry.split('(').next().unwrap_or(entry)) {
+        let (name, count) = match entry.rsplit_once(':').map(|(name, count)| (name, count.parse::<u32>())) {
+            Some((name, Ok(count))) => (name, count),
+            _ => (entry, 1),
+        };
+        if name.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with(':')) {
+            total += u64::from(count);
+        }
+    }
+    total.to_string().parse().ok()
+}
+
 /// Slurm's sizes are binary: its `64G` is Kubernetes' `64Gi`.
-fn slurm_quantity(value: &str) -> Option<Quantity> {
+pub(super) fn slurm_quantity(value: &str) -> Option<Quantity> {
     if value.ends_with(['K', 'M', 'G', 'T', 'P']) { format!("{value}i").parse().ok() } else { value.parse().ok() }
 }
 
@@ -181,8 +225,9 @@ mod tests {
             (&["1,234"], b',', None),
         ];
         for (cells, separator, expected) in cases {
-            let detected = DecimalMark::detect(cells.iter().map(|text| TraceCell { line: 1, text }), separator);
-            assert_eq!(detected.ok(), expected, "{cells:?}");
+            let mut survey = MarkSurvey::new(separator);
+            cells.iter().for_each(|text| survey.add(TraceCell { line: 1, text }));
+            assert_eq!(survey.finish().ok(), expected, "{cells:?}");
         }
     }
 
@@ -213,7 +258,7 @@ mod tests {
             ("1:2:3:4", None),
             ("1e300", None),
         ] {
-            assert_eq!(Point.duration(cell), expected.map(Millis), "{cell}");
+            assert_eq!(Point.duration(cell, Millis::SECOND), expected.map(Millis), "{cell}");
         }
     }
 

@@ -1,18 +1,22 @@
-//! Splits a trace into records, and finds its header.
+//! Finds a trace's format and its header, and gives the rows below the header.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{cmp::Reverse, ops::ControlFlow};
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::StringRecord;
 
-use super::{MAX_TRACE_ROWS, TraceFormat, TraceOptions, columns::ColumnLayout};
+use super::{
+    Capacity, MAX_TRACE_ROWS, Purpose, TraceFile, TraceFormat, TraceOptions, columns::ColumnLayout, records::Splitting,
+};
 use crate::{
-    model::{Invalid, ResourceName, Time},
+    model::{Invalid, Time},
     simulate::script::DEFAULT_START,
 };
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many records are tried as the header, which may come after titles and notes.
 const MAX_HEADER_CANDIDATES: usize = 100;
+/// How many lines are searched for the comments of the Standard Workload Format.
+const MAX_SWF_COMMENTS: usize = 1000;
 /// Names for the columns of the Standard Workload Format, which has no header.
 const SWF_FIELDS: [&str; 18] = [
     "job",
@@ -34,68 +38,129 @@ const SWF_FIELDS: [&str; 18] = [
     "precedingJob",
     "thinkTime",
 ];
+/// Columns that only `sacct` has.
+const SACCT_RESOURCES: [&str; 6] = ["AllocTRES", "ReqTRES", "AllocGRES", "NCPUS", "AllocCPUS", "ReqCPUS"];
+/// The columns of `sacct` that hold what a user typed, and so may hold the separator.
+const SACCT_FREE_TEXT: [&str; 8] =
+    ["JobName", "Comment", "AdminComment", "SystemComment", "Constraints", "SubmitLine", "WorkDir", "Extra"];
+/// The columns of `sacct` that hold lists with commas.
+const SACCT_LISTS: [&str; 5] = ["AllocTRES", "ReqTRES", "AllocGRES", "ReqGRES", "NodeList"];
 
-/// A trace as cells of text, with the meaning of its columns.
-pub(super) struct TraceTable {
+/// A trace as rows of text, with the meaning of its columns.
+pub(super) struct TraceTable<'a> {
+    pub file: &'a TraceFile,
     pub format: TraceFormat,
-    pub separator: u8,
+    pub splitting: Splitting,
     pub columns: ColumnLayout,
     pub header: StringRecord,
     /// The moment from which times that are given as numbers count.
     pub epoch: Time,
-    /// The records below the header, each with its line in the file.
-    pub records: Vec<(u64, StringRecord)>,
+    pub stated_capacity: Option<Capacity>,
+    /// 0 if the file has no header.
+    header_line: u64,
+    /// How many cells a row has, with the empty ones that end every row.
+    width: usize,
+    /// The column to which the surplus cells of a row belong, if that is certain.
+    free_text: Option<usize>,
 }
 
-impl TraceTable {
-    /// Splits `text` in the format that is given or detected. `covered` are the resources that have quota.
-    pub fn read(text: &str, options: &TraceOptions, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
-        if text.trim().is_empty() {
+/// The cells of one line.
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    pub line: u64,
+    cells: &'a StringRecord,
+    /// Whether a separator inside some cell has moved the cells after it.
+    pub is_shifted: bool,
+}
+
+impl<'a> Row<'a> {
+    /// The text of a cell. A short row has empty cells at its end.
+    pub fn cell(self, column: usize) -> &'a str {
+        self.cells.get(column).unwrap_or("").trim()
+    }
+
+    /// The text of a cell, unless it says that its value is unknown.
+    pub fn known(self, column: usize) -> Option<&'a str> {
+        let text = self.cell(column);
+        let words = ["", "unknown", "none", "null", "n/a", "na", "nan", "-"];
+        (!words.iter().any(|word| text.eq_ignore_ascii_case(word))).then_some(text)
+    }
+}
+
+impl<'a> TraceTable<'a> {
+    /// Looks at the start of a file, to find its columns in the format that is given or detected.
+    pub fn find(file: &'a TraceFile, options: &TraceOptions, purpose: &Purpose) -> Result<Self, Invalid> {
+        let head = Splitting::WholeLines.head(file, MAX_SWF_COMMENTS)?;
+        let lines: Vec<&str> = head.iter().map(|(_, line)| line.as_slice()).collect();
+        if lines.is_empty() {
             return Err(Invalid("it is empty".into()));
         }
-        let is_swf = match options.format {
-            Some(format) => format == TraceFormat::Swf,
-            None => looks_like_swf(text),
-        };
-        let table = if is_swf {
-            Self::read_swf(text, options, covered)?
-        } else {
-            Self::read_delimited(text, options, covered)?
-        };
-        if table.records.len() > MAX_TRACE_ROWS {
-            return Err(Invalid(format!("it has more than {MAX_TRACE_ROWS} rows; split it")));
+        if options.format.map_or_else(|| looks_like_swf(&lines), |format| format == TraceFormat::Swf) {
+            let header: StringRecord = SWF_FIELDS.into_iter().collect();
+            let columns = ColumnLayout::find(&header, TraceFormat::Swf, options, purpose)?;
+            let start = swf_comment(&lines, "UnixStartTime").map(|seconds| Time(i64::from(seconds) * 1000));
+            let processors = swf_comment(&lines, "MaxProcs").filter(|count| *count > 0);
+            return Ok(Self {
+                epoch: start.unwrap_or(DEFAULT_START),
+                stated_capacity: processors.and_then(|count| format!("cpu={count}").parse().ok()),
+                ..Self::new(file, TraceFormat::Swf, Splitting::Swf, columns, header)
+            });
         }
-        Ok(table)
+        Self::find_header(file, &lines[..lines.len().min(MAX_HEADER_CANDIDATES)], options, purpose)
     }
 
-    fn read_swf(text: &str, options: &TraceOptions, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
-        let header: StringRecord = SWF_FIELDS.into_iter().collect();
-        let columns = ColumnLayout::find(&header, TraceFormat::Swf, &options.map, covered)?;
-        let epoch = text.lines().find_map(swf_start_time).unwrap_or(DEFAULT_START);
-        // The format writes -1 for what is unknown.
-        let split = |row: &str| row.split_whitespace().map(|cell| if cell == "-1" { "" } else { cell }).collect();
-        let records = swf_rows(text).take(MAX_TRACE_ROWS + 1).map(|(line, row)| (line, split(row))).collect();
-        Ok(Self { format: TraceFormat::Swf, separator: b' ', columns, header, epoch, records })
+    fn new(
+        file: &'a TraceFile,
+        format: TraceFormat,
+        splitting: Splitting,
+        columns: ColumnLayout,
+        header: StringRecord,
+    ) -> Self {
+        Self {
+            free_text: free_text_column(format, &splitting, &columns, &header),
+            width: header.len(),
+            header_line: 0,
+            epoch: Time(0),
+            stated_capacity: None,
+            file,
+            format,
+            splitting,
+            columns,
+            header,
+        }
     }
 
-    /// Tries each separator and each candidate for the header, until all the needed columns are found.
-    fn read_delimited(text: &str, options: &TraceOptions, covered: &BTreeSet<ResourceName>) -> Result<Self, Invalid> {
+    /// Tries each way to split the lines and each candidate for the header, until all the needed columns are found.
+    fn find_header(
+        file: &'a TraceFile,
+        lines: &[&str],
+        options: &TraceOptions,
+        purpose: &Purpose,
+    ) -> Result<Self, Invalid> {
         let mut first_error = None;
-        for separator in separators_by_likelihood(text) {
+        for splitting in splittings_by_likelihood(lines) {
+            let head = match splitting.head(file, MAX_HEADER_CANDIDATES) {
+                Ok(head) => head,
+                Err(error) => {
+                    first_error = first_error.or(Some(error));
+                    continue;
+                }
+            };
             let candidates: Vec<(u64, StringRecord)> = match &options.header {
                 Some(names) => vec![(0, names.iter().map(|name| name.trim()).collect())],
-                None => split_records(text, separator, TraceFormat::Csv).take(MAX_HEADER_CANDIDATES).collect(),
+                None => head.iter().map(|(line, record)| (*line, record.iter().map(str::trim).collect())).collect(),
             };
             let widest = candidates.iter().map(|(_, header)| count_filled_cells(header)).max().unwrap_or(0);
             for (header_line, header) in candidates {
-                let format = options.format.unwrap_or_else(|| detect_delimited_format(separator, &header));
-                match ColumnLayout::find(&header, format, &options.map, covered) {
+                let format = options.format.unwrap_or_else(|| detect_format(&splitting, &header));
+                match ColumnLayout::find(&header, format, options, purpose) {
                     Ok(columns) => {
-                        let records = split_records(text, separator, format)
-                            .filter(|(line, record)| *line > header_line && !repeats_header(record, &header))
-                            .take(MAX_TRACE_ROWS + 1)
-                            .collect();
-                        return Ok(Self { format, separator, columns, header, epoch: Time(0), records });
+                        // sacct ends its header as it ends its rows.
+                        let is_exact = format == TraceFormat::Sacct && header_line > 0 && !is_quoted(&splitting);
+                        let padded = if is_exact { None } else { padded_width(&head, header_line, header.len()) };
+                        let splitting = with_quoting_of(format, splitting, lines);
+                        let table = Self::new(file, format, splitting, columns, header);
+                        return Ok(Self { header_line, width: padded.unwrap_or(table.width), ..table });
                     }
                     // A narrow record is a title or a note, and an error about its columns would mislead.
                     Err(_) if count_filled_cells(&header) * 2 <= widest => {}
@@ -105,39 +170,130 @@ impl TraceTable {
         }
         Err(first_error.unwrap_or(Invalid("it has no rows".into())))
     }
+
+    /// Gives `visit` each row below the header, and counts them.
+    pub fn each_row(&self, mut visit: impl FnMut(Row<'_>) -> Result<(), Invalid>) -> Result<usize, Invalid> {
+        let mut count = 0;
+        self.splitting.each_record(self.file, |line, cells| {
+            if line > self.header_line && !repeats_header(cells, &self.header) {
+                count += 1;
+                if count > MAX_TRACE_ROWS {
+                    return Err(Invalid(format!("it has more than {MAX_TRACE_ROWS} rows; split it")));
+                }
+                let is_shifted = cells.len() > self.width && self.format != TraceFormat::Swf;
+                match self.free_text.filter(|_| is_shifted) {
+                    Some(column) => visit(Row { line, cells: &self.rejoin(cells, column), is_shifted: false })?,
+                    None => visit(Row { line, cells, is_shifted })?,
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(count)
+    }
+
+    /// Puts the surplus cells of a record back into the column from which they came.
+    fn rejoin(&self, record: &StringRecord, column: usize) -> StringRecord {
+        let cells: Vec<&str> = record.iter().collect();
+        let after = column + 1 + cells.len() - self.width;
+        let joined = cells[column..after].join(&char::from(self.separator()).to_string());
+        cells[..column].iter().copied().chain([joined.as_str()]).chain(cells[after..].iter().copied()).collect()
+    }
+
+    pub fn separator(&self) -> u8 {
+        match self.splitting {
+            Splitting::Delimited { separator, .. } => separator,
+            _ => b' ',
+        }
+    }
+
+    pub fn column_name(&self, column: usize) -> &str {
+        self.header.get(column).unwrap_or_default()
+    }
 }
 
 /// Whether the first row has as many numbers as the Standard Workload Format has fields.
-fn looks_like_swf(text: &str) -> bool {
-    let first_comment = || text.trim_start().lines().next().unwrap_or_default();
-    let first_row = swf_rows(text).next().map_or_else(first_comment, |(_, row)| row);
-    first_row.split_whitespace().filter(|field| field.parse::<f64>().is_ok()).count() == SWF_FIELDS.len()
+fn looks_like_swf(lines: &[&str]) -> bool {
+    let first_row = lines.iter().find(|line| !line.trim_start().starts_with(';')).or(lines.first());
+    let count_numbers = |row: &str| row.split_whitespace().filter(|field| field.parse::<f64>().is_ok()).count();
+    first_row.is_some_and(|row| count_numbers(row) == SWF_FIELDS.len())
 }
 
-/// The lines that are neither blank nor comments, each with its number.
-fn swf_rows(text: &str) -> impl Iterator<Item = (u64, &str)> {
-    (1..).zip(text.lines().map(str::trim)).filter(|(_, row)| !row.is_empty() && !row.starts_with(';'))
+/// The number in a comment such as `; UnixStartTime: 749458803`.
+fn swf_comment(lines: &[&str], label: &str) -> Option<u32> {
+    lines.iter().find_map(|line| {
+        let value = line.trim_start().strip_prefix(';')?.trim().strip_prefix(label)?.strip_prefix(':')?;
+        value.split_whitespace().next()?.parse().ok()
+    })
 }
 
-/// The time in a comment such as `; UnixStartTime: 749458803`.
-fn swf_start_time(line: &str) -> Option<Time> {
-    let seconds: i32 = line.strip_prefix(';')?.trim().strip_prefix("UnixStartTime:")?.trim().parse().ok()?;
-    Some(Time(i64::from(seconds) * 1000))
-}
-
-/// The separator that gives the most cells comes first. It is the likeliest, and the one to report errors about.
-fn separators_by_likelihood(text: &str) -> [u8; 4] {
+/// The likeliest way comes first, and is the one to report errors about.
+fn splittings_by_likelihood(lines: &[&str]) -> Vec<Splitting> {
     let mut separators = SEPARATORS;
+    // Commas abound in the lists of sacct, so a separator that is on more lines beats one that is more frequent.
     separators.sort_by_cached_key(|separator| {
-        let records = split_records(text, *separator, TraceFormat::Csv).take(MAX_HEADER_CANDIDATES);
-        Reverse(records.map(|(_, record)| record.len() - 1).sum::<usize>())
+        let counts = || lines.iter().map(|line| line.matches(char::from(*separator)).count());
+        Reverse((counts().filter(|count| *count > 1).count(), *separator == b'|', counts().sum::<usize>()))
     });
-    separators
+    let delimited = separators.map(|separator| {
+        // sacct does not quote, so a quote in a job's name is only a character.
+        let quoting = separator != b'|' || lines.iter().any(|line| line.starts_with('"') && line.contains("\"|"));
+        Splitting::Delimited { separator, quoting }
+    });
+    lines.iter().find_map(|line| Splitting::aligned_with(line)).into_iter().chain(delimited).collect()
 }
 
-fn detect_delimited_format(separator: u8, header: &StringRecord) -> TraceFormat {
-    let is_job_id = |name: &str| name.eq_ignore_ascii_case("JobID") || name.eq_ignore_ascii_case("JobIDRaw");
-    if separator == b'|' && header.iter().any(is_job_id) { TraceFormat::Sacct } else { TraceFormat::Csv }
+fn is_quoted(splitting: &Splitting) -> bool {
+    matches!(splitting, Splitting::Delimited { quoting: true, .. })
+}
+
+/// A file with bars that did not come from `sacct` has quotes like any CSV file.
+fn with_quoting_of(format: TraceFormat, splitting: Splitting, lines: &[&str]) -> Splitting {
+    match splitting {
+        Splitting::Delimited { separator, quoting } => {
+            let quotes_its_header = quoting && lines.first().is_some_and(|line| line.starts_with('"'));
+            Splitting::Delimited {
+                separator,
+                quoting: format == TraceFormat::Csv || separator != b'|' || quotes_its_header,
+            }
+        }
+        other => other,
+    }
+}
+
+fn detect_format(splitting: &Splitting, header: &StringRecord) -> TraceFormat {
+    let has = |names: &[&str]| header.iter().any(|name| is_one_of(name, names));
+    let has_bars = matches!(splitting, Splitting::Delimited { separator: b'|', .. });
+    let is_sacct = (has_bars && has(&["JobID", "JobIDRaw"]))
+        || (has(&SACCT_RESOURCES) && !has(&["queue", "duration"]))
+        || matches!(splitting, Splitting::Aligned(_));
+    if is_sacct { TraceFormat::Sacct } else { TraceFormat::Csv }
+}
+
+/// The number of cells in most rows, if those rows end in empty cells that the header lacks.
+fn padded_width(head: &[(u64, StringRecord)], header_line: u64, header_width: usize) -> Option<usize> {
+    let rows = || head.iter().filter(|(line, _)| *line > header_line).map(|(_, record)| record);
+    let is_padded = |record: &&StringRecord| record.iter().skip(header_width).all(|cell| cell.trim().is_empty());
+    let widths = rows().filter(is_padded).map(StringRecord::len).filter(|width| *width >= header_width);
+    widths.max_by_key(|width| (rows().filter(|record| record.len() == *width).count(), Reverse(*width)))
+}
+
+/// The first of the columns that may hold the separator, unless a needed column is among several or between them.
+fn free_text_column(
+    format: TraceFormat,
+    splitting: &Splitting,
+    columns: &ColumnLayout,
+    header: &StringRecord,
+) -> Option<usize> {
+    let has_commas = matches!(splitting, Splitting::Delimited { separator: b',', .. });
+    let is_free = |name: &str| is_one_of(name, &SACCT_FREE_TEXT) || (has_commas && is_one_of(name, &SACCT_LISTS));
+    let free: Vec<usize> = (0..).zip(header).filter(|(_, name)| is_free(name)).map(|(column, _)| column).collect();
+    let (first, last) = (*free.first()?, *free.last()?);
+    let is_certain = first == last || !columns.used().any(|column| (first..=last).contains(&column));
+    (format == TraceFormat::Sacct && is_certain).then_some(first)
+}
+
+fn is_one_of(name: &str, names: &[&str]) -> bool {
+    names.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
 fn count_filled_cells(record: &StringRecord) -> usize {
@@ -146,68 +302,6 @@ fn count_filled_cells(record: &StringRecord) -> usize {
 
 /// Whether a record is the header again, as in files that were concatenated.
 fn repeats_header(record: &StringRecord, header: &StringRecord) -> bool {
-    record.len() == header.len() && record.iter().zip(header).all(|(cell, name)| cell.eq_ignore_ascii_case(name))
-}
-
-/// The records that are not blank, each with its line in the file.
-fn split_records(text: &str, separator: u8, format: TraceFormat) -> impl Iterator<Item = (u64, StringRecord)> {
-    let reader = ReaderBuilder::new()
-        .delimiter(separator)
-        // `sacct` does not quote, so a quote in a job's name is only a character.
-        .quoting(format == TraceFormat::Csv)
-        .has_headers(false)
-        .flexible(true)
-        .trim(Trim::All)
-        .from_reader(text.as_bytes());
-    let mut lines = LineCounter { text: text.as_bytes(), offset: 0, line: 1 };
-    let records = reader.into_records().flatten().filter(|record| count_filled_cells(record) > 0);
-    records.map(move |record| (lines.line_of(&record), record))
-}
-
-/// Finds the lines of records, in order.
-///
-/// The CSV reader's own line numbers will not do: they are those of the blank lines, or of the CRLF, before a record.
-struct LineCounter<'a> {
-    text: &'a [u8],
-    /// Where the last record began.
-    offset: usize,
-    /// The line at `offset`.
-    line: u64,
-}
-
-impl LineCounter<'_> {
-    fn line_of(&mut self, record: &StringRecord) -> u64 {
-        let reported = record.position().map_or(self.offset, |position| position.byte() as usize);
-        let mut start = reported.clamp(self.offset, self.text.len());
-        while matches!(self.text.get(start), Some(b'\r' | b'\n')) {
-            start += 1;
-        }
-        let passed = &self.text[self.offset..start];
-        for (index, byte) in passed.iter().enumerate() {
-            let is_lone_return = *byte == b'\r' && passed.get(index + 1) != Some(&b'\n');
-            if *byte == b'\n' || is_lone_return {
-                self.line += 1;
-            }
-        }
-        self.offset = start;
-        self.line
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_record_has_the_line_that_an_editor_shows() {
-        for (text, expected) in [
-            ("a\nb\n\n\nc", [1, 2, 5]),
-            ("a\r\nb\r\n\r\nc\r\n", [1, 2, 4]),
-            ("a\rb\r\rc", [1, 2, 4]),
-            ("\n\"a\na\"\nb\n,\nc", [2, 4, 6]),
-        ] {
-            let lines: Vec<u64> = split_records(text, b',', TraceFormat::Csv).map(|(line, _)| line).collect();
-            assert_eq!(lines, expected, "{text:?}");
-        }
-    }
+    let is_name = |(cell, name): (&str, &str)| cell.trim_start_matches('\u{feff}').trim().eq_ignore_ascii_case(name);
+    record.len() == header.len() && record.iter().zip(header).all(is_name)
 }

@@ -1,26 +1,26 @@
 //! Reads the file that is simulated, as a scenario or as a trace.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use jiff::tz::TimeZone;
 
 use crate::{
-    api::time_zone,
+    api::{ReasonCount, time_zone},
     cli::{
         files::{self, MANIFEST_EXTENSIONS},
         output::note,
     },
-    model::{Object, parse::MAX_TEXT_BYTES},
+    model::{Object, QueueName, parse::MAX_TEXT_BYTES},
     render::words::count,
     simulate::{
         Script, read_scenario,
-        trace::{self, Capacity, ColumnMapping, DecimalMark, Trace, TraceOptions},
+        trace::{
+            self, Capacity, ColumnMapping, DecimalMark, QueueSource, RecordedHistory, Trace, TraceFile, TraceOptions,
+        },
     },
 };
-
-const MAX_TRACE_BYTES: usize = 2 << 30;
 
 /// The workloads to simulate.
 pub enum SimulationInput {
@@ -44,12 +44,18 @@ impl SimulationInput {
 #[derive(Args)]
 #[command(next_help_heading = "Traces")]
 pub struct TraceFlags {
-    /// The columns for submit, duration, queue, name, priority and any resource
+    /// The column for a field, such as submit, start, end, duration, queue or user, or for a resource. Add :UNIT to give its unit, as in duration=runtime:h
     #[arg(long, value_name = "FIELD=COLUMN", value_delimiter = ',')]
     map: Vec<ColumnMapping>,
     /// Quota for a cohort named pool, in which a queue is made for each name that no manifest defines
     #[arg(long, value_name = "RESOURCE=AMOUNT", value_delimiter = ',')]
     capacity: Vec<Capacity>,
+    /// Put every job into this queue
+    #[arg(long, value_name = "NAME", conflicts_with = "queue_from_file_name")]
+    queue: Option<QueueName>,
+    /// Put the jobs of each file into a queue with the file's name
+    #[arg(long)]
+    queue_from_file_name: bool,
     /// The names of the columns, for a file without a header
     #[arg(long, value_name = "NAMES")]
     header: Option<String>,
@@ -87,11 +93,11 @@ impl TraceFlags {
     /// Reads a scenario or a trace. `objects` are those of all policies, whose resources a trace's columns may name.
     pub fn read(&self, path: &Path, objects: &[Object]) -> Result<SimulationInput> {
         if !self.is_scenario(path) {
-            return Ok(SimulationInput::Trace(self.read_trace(path, objects)?));
+            return Ok(SimulationInput::Trace(self.read_trace(&[path.into()], objects)?));
         }
         ensure!(
             !self.has_trace_only_flags(),
-            "{} is a scenario, and --map, --capacity and --header are for traces",
+            "{} is a scenario, and --map, --capacity, --queue and --header are for traces",
             path.display()
         );
         let scenario = read_scenario(&files::text(path, MAX_TEXT_BYTES)?);
@@ -99,7 +105,10 @@ impl TraceFlags {
     }
 
     fn has_trace_only_flags(&self) -> bool {
-        !self.map.is_empty() || !self.capacity.is_empty() || self.header.is_some()
+        !self.map.is_empty()
+            || !self.capacity.is_empty()
+            || self.header.is_some()
+            || self.queue_source() != QueueSource::Column
     }
 
     fn is_scenario(&self, path: &Path) -> bool {
@@ -110,18 +119,34 @@ impl TraceFlags {
         }
     }
 
-    fn read_trace(&self, path: &Path, objects: &[Object]) -> Result<Trace> {
-        let text = files::text(path, MAX_TRACE_BYTES)?;
-        let trace = Trace::read(&text, &self.options(), objects).with_context(|| path.display().to_string())?;
-        for skipped in &trace.unreadable {
-            let rows = count(skipped.count, "row");
-            let examples = skipped.examples.join("; ");
-            note("warning", format_args!("{}: {rows} skipped: {} ({examples})", path.display(), skipped.reason));
+    fn read_trace(&self, paths: &[PathBuf], objects: &[Object]) -> Result<Trace> {
+        let trace = Trace::read(&TraceFile::open_all(paths)?, &self.options(), objects)?;
+        print_warnings(paths, &trace.unreadable, &trace.warnings);
+        if !trace.ignored_columns.is_empty() {
+            let columns = trace.ignored_columns.join(", ");
+            let simulated = "the starts, waits and outcomes here are simulated, and ignore those recorded in";
+            note("note", format_args!("{simulated} {columns}; `fairlog load` shows what really happened"));
         }
         Ok(trace)
     }
 
-    fn options(&self) -> TraceOptions {
+    /// Reads files as the history that they record, and warns of the rows that cannot be read.
+    pub fn read_history(&self, paths: &[PathBuf]) -> Result<RecordedHistory> {
+        let history = RecordedHistory::read(paths, &self.options())?;
+        print_warnings(paths, &history.unreadable, &history.warnings);
+        Ok(history)
+    }
+
+    fn queue_source(&self) -> QueueSource {
+        match &self.queue {
+            Some(queue) => QueueSource::Constant(queue.clone()),
+            None if self.queue_from_file_name => QueueSource::FileName,
+            None => QueueSource::Column,
+        }
+    }
+
+    /// The flags as the reader takes them.
+    pub fn options(&self) -> TraceOptions {
         TraceOptions {
             format: self.format.and_then(|format| match format {
                 FileFormat::Scenario => None,
@@ -138,6 +163,19 @@ impl TraceFlags {
                 DecimalMarkFlag::Point => DecimalMark::Point,
                 DecimalMarkFlag::Comma => DecimalMark::Comma,
             }),
+            queue: self.queue_source(),
         }
+    }
+}
+
+fn print_warnings(paths: &[PathBuf], unreadable: &[ReasonCount], warnings: &[String]) {
+    // With several files, each example names its own.
+    let file = if let [only] = paths { format!("{}: ", only.display()) } else { String::new() };
+    for skipped in unreadable {
+        let rows = count(skipped.count, "row");
+        note("warning", format_args!("{file}{rows} skipped: {} ({})", skipped.reason, skipped.examples.join("; ")));
+    }
+    for warning in warnings {
+        note("warning", warning);
     }
 }

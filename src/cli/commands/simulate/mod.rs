@@ -1,6 +1,6 @@
 //! `fairlog simulate`.
 
-mod input;
+pub(super) mod input;
 mod policy;
 mod sink;
 
