@@ -1,4 +1,5 @@
 # Fair sharing that remembers.
+# `--policy historical` applies this, and lets every ClusterQueue preempt in its cohort.
 apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
 fairSharing:

@@ -13,7 +13,9 @@ use super::{
     objects::Manifest,
     time::{Span, When},
 };
-use crate::model::{CommandReport, LeaseExpiry, LevelDemand, Millis, Outcome, PodCounts, PodSet, Role, WorkloadKey};
+use crate::model::{
+    CommandReport, LeaseExpiry, LevelDemand, Millis, Outcome, PodCounts, PodSet, Quantity, Role, WorkloadKey,
+};
 
 /// The body of `POST /v1/workloads`.
 #[derive(Debug, Clone, Default, Serialize, ToSchema)]
@@ -287,7 +289,15 @@ pub struct WhatIfBody {
 
 /// What a what-if does otherwise than the log.
 #[derive(Debug, Default, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct WhatIfChanges {
+    /// A built-in policy to put in force at the start of the span: `slurm`, `fifo`, `borrowing` or `historical`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub built_in: Option<String>,
+    /// The weights that ClusterQueues or Cohorts have from the start of the span, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(required = false)]
+    pub weights: BTreeMap<String, Quantity>,
     /// Manifests to apply at the start of the span. A Configuration changes only the fields that it has.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false, value_type = Vec<Manifest>)]

@@ -1,7 +1,7 @@
 //! The `fairlog` program: a client of the REST API, the daemon's entry point, and the commands that need no daemon.
 //!
 //! - `commands` and `run` hold each command's flags, and carry it out.
-//! - `connection`, `flags` and `files` read what several commands are given, and `machine` knows the host.
+//! - `connection`, `flags`, `files` and `policies` read what several commands are given, and `machine` knows the host.
 //! - `help` has the examples, the shell completions and the man pages.
 //! - `text` words the API's answers, and `output` prints them.
 
@@ -12,6 +12,7 @@ mod flags;
 mod help;
 mod machine;
 mod output;
+mod policies;
 mod run;
 mod text;
 

@@ -8,6 +8,7 @@ mod diff;
 mod error;
 mod explain;
 mod history;
+mod loaded;
 mod moments;
 mod paging;
 mod query;
@@ -20,6 +21,7 @@ pub use diff::diff;
 pub use error::{Cancel, Result, ReviewError};
 pub use explain::{explain, explain_wait, never_fits};
 pub use history::{MAX_POINTS, pool_history, refolded, share_history};
+pub use loaded::{LOADER, LoadedHistory};
 pub use moments::Moment;
 pub use query::{
     applied::{applied, dry_run},

@@ -57,7 +57,8 @@ impl Review<'_> {
         }
     }
 
-    /// The two ends of a span. Without `from`, the span is `default_length` long, or else begins with the log.
+    /// The two ends of a span. Without `from`, the span is `default_length` long, or else begins with the log,
+    /// or with the window of a loaded history.
     pub fn span(
         &self,
         from: Option<&When>,
@@ -65,10 +66,12 @@ impl Review<'_> {
         default_length: Option<Millis>,
     ) -> Result<(LogPoint, LogPoint)> {
         let end = self.point(to, "to")?;
-        let started = self.latest().started();
+        let window_start = self.loaded_history()?.and_then(|history| history.from).filter(|from| *from <= end.time);
+        let started = window_start.unwrap_or(self.latest().started());
         let start = match (from, default_length.map(|length| end.time - length)) {
             (Some(from), _) => self.point(Some(from), "from")?,
             (None, Some(time)) if time > started => LogPoint { time, seq: self.seq_at(time)? },
+            (None, _) if window_start.is_some() => LogPoint { time: started, seq: self.seq_at(started - Millis(1))? },
             (None, _) => LogPoint { time: started.min(end.time), seq: Seq(0) },
         };
         if start > end {

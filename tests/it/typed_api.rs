@@ -345,11 +345,21 @@ fn every_field_of_a_what_if_is_accepted() {
     let changes = [change_quota("a"), change_quota("b")];
     // `restart` and `checkpoint` exclude each other.
     for (restart, checkpoint) in [(true, None), (false, Some(Span(Millis::HOUR)))] {
-        let own_changes = WhatIfChanges { changes: vec![queue("b", 4, json!({}))], without: vec![changes[1]] };
+        let own_changes = WhatIfChanges {
+            changes: vec![queue("b", 4, json!({}))],
+            without: vec![changes[1]],
+            built_in: Some("historical".into()),
+            weights: [("a".into(), "2".parse().unwrap())].into(),
+        };
         let body = WhatIfBody {
             from: Some(When::Seq(Seq(start))),
             to: Some(When::Ago(Millis::ZERO)),
-            common: WhatIfChanges { changes: vec![fair()], without: vec![changes[0]] },
+            common: WhatIfChanges {
+                changes: vec![fair()],
+                without: vec![changes[0]],
+                built_in: Some("fifo".into()),
+                weights: [("b".into(), "2".parse().unwrap())].into(),
+            },
             policies: vec![WhatIfPolicy { name: "larger".into(), changes: own_changes }],
             restart: Some(restart),
             checkpoint,

@@ -9,6 +9,8 @@ mod plan;
 mod recorded;
 mod request;
 
+use std::collections::BTreeSet;
+
 use fork::Fork;
 use plan::Plan;
 use recorded::RecordedWorkloads;
@@ -51,6 +53,9 @@ pub fn what_if(review: &Review<'_>, request: &WhatIfRequest) -> Result<WhatIfAns
                 RulesVersion::CURRENT
             ));
         }
+        if plan.has_idle_weights {
+            fork.note("Fair sharing is off in this policy, so the weights change no decision".into());
+        }
         forks.push(fork);
     }
 
@@ -65,7 +70,7 @@ pub fn what_if(review: &Review<'_>, request: &WhatIfRequest) -> Result<WhatIfAns
             agreement: baseline::agreement(&recorded, &first_waits, &actual, &unchanged),
             unchanged,
             not_modelled: review.not_modelled()?,
-            not_in_kueue: baseline::not_in_kueue(&plans),
+            not_in_kueue: if recorded.is_loaded { BTreeSet::new() } else { baseline::not_in_kueue(&plans) },
         });
     }
     Ok(WhatIfAnswer {

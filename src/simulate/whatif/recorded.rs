@@ -16,6 +16,8 @@ pub(super) struct RecordedWorkloads {
     usual_stop: StopTime,
     /// What a preempted job is taken to do again.
     pub cost: PreemptionCost,
+    /// Whether the log was loaded from accounting records.
+    pub is_loaded: bool,
 }
 
 /// How one workload behaved in the log.
@@ -61,6 +63,7 @@ pub(super) enum RecordedEnd {
 impl RecordedWorkloads {
     /// Reads the span from the state `start` to the event `last`, and on until all its workloads have finished.
     pub fn read(review: &Review<'_>, start: &State, last: Seq, cost: PreemptionCost) -> Result<Self> {
+        let is_loaded = review.loaded_history()?.is_some();
         let mut live: HashMap<WorkloadKey, Workload> =
             start.workloads().iter().map(|workload| (workload.key().clone(), workload.clone())).collect();
         let mut behaviours: HashMap<Seq, Behaviour> =
@@ -89,6 +92,13 @@ impl RecordedWorkloads {
                     continue;
                 }
                 behaviour.follow(&transition, cost);
+                // In accounting records, a job that ran needs the time that it had, however it ended.
+                if is_loaded
+                    && let PhaseChange::Finished(outcome) = transition.change
+                    && transition.was != Phase::Pending
+                {
+                    behaviour.end = RecordedEnd::Completed(outcome);
+                }
                 if seq <= last && matches!(transition.change, PhaseChange::Admitted { attempt: 1, .. }) {
                     behaviour.first_wait = Some(transition.elapsed);
                 }
@@ -100,7 +110,7 @@ impl RecordedWorkloads {
         let mut stops: Vec<StopTime> = behaviours.values().flat_map(|behaviour| behaviour.stops.clone()).collect();
         stops.sort_unstable();
         let usual_stop = stops.get(stops.len() / 2).copied().unwrap_or(StopTime::GracePeriod);
-        Ok(Self { behaviours, usual_stop, cost })
+        Ok(Self { behaviours, usual_stop, cost, is_loaded })
     }
 
     /// The behaviour of the workload that an event submitted.

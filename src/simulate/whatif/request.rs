@@ -3,16 +3,19 @@
 use crate::{
     api::When,
     model::{
-        Millis, Object, Seq,
+        Millis, Object, QueueName, Seq,
         parse::{ConfigurationPatch, Fields, Manifests},
     },
     review::{PreemptionCost, WorkKept},
+    simulate::{BuiltInPolicy, TeamWeight},
 };
 
 /// The most policies that one what-if compares.
 pub const MAX_ALTERNATIVES: usize = 8;
 /// The most recorded changes that one policy leaves out.
 const MAX_LEFT_OUT: usize = 10_000;
+/// The most teams whose weights one policy changes.
+const MAX_WEIGHTS: usize = 10_000;
 const MAX_NAME_LENGTH: usize = 100;
 
 /// A what-if, once its body has been checked.
@@ -33,6 +36,10 @@ pub struct WhatIfRequest {
 pub struct Alternative {
     /// What the answer calls the policy.
     pub name: String,
+    /// A built-in policy that is put in force at the start of the span, after `changes` and before `patches`.
+    pub built_in: Option<BuiltInPolicy>,
+    /// The weights that teams have from the start of the span.
+    pub weights: Vec<TeamWeight>,
     /// The objects that are applied at the start of the span.
     pub changes: Vec<Object>,
     /// Changes to the Configuration that is in force at the start of the span, in order.
@@ -80,10 +87,14 @@ fn read_cost(fields: &mut Fields<'_, '_>) -> Option<PreemptionCost> {
 impl Alternative {
     /// Whether the policy is that of the log itself.
     pub(super) fn changes_nothing(&self) -> bool {
-        self.changes.is_empty() && self.patches.is_empty() && self.without.is_empty()
+        self.built_in.is_none()
+            && self.weights.is_empty()
+            && self.changes.is_empty()
+            && self.patches.is_empty()
+            && self.without.is_empty()
     }
 
-    /// Adds the `changes` and `without` of some fields. An object replaces an earlier one of the same name.
+    /// Adds the changes that some fields name. An object replaces an earlier one of the same name.
     fn extended(mut self, fields: &mut Fields<'_, '_>) -> Self {
         let mut own = Manifests::for_what_if();
         if let Some(field) = fields.get("changes") {
@@ -96,6 +107,11 @@ impl Alternative {
         }
         self.patches.extend(patches.pop());
         self.without.extend(fields.list("without", MAX_LEFT_OUT, |field| field.integer(1, u64::MAX).map(Seq)));
+        self.built_in = fields.parse("builtIn").or(self.built_in);
+        if let Some(field) = fields.get("weights") {
+            let weights = field.map(MAX_WEIGHTS, |_: &QueueName, weight| weight.parse());
+            self.weights.extend(weights.into_iter().map(|(team, weight)| TeamWeight { team, weight }));
+        }
         Self { changes: all.into_objects(), ..self }
     }
 }

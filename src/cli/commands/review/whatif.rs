@@ -4,18 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use serde_json::Value;
 
 use crate::{
-    api::{Span, WhatIfBody, WhatIfChanges, WhatIfPolicy},
+    api::{Span, WhatIfBody, WhatIfChanges},
     cli::{
-        files,
-        flags::{CostFlags, SpanFlags, policy_name, switch},
+        flags::{CostFlags, SpanFlags, switch},
         output::OutputFlag,
-        text,
+        policies, text,
     },
     client::Client,
-    model::Object,
+    simulate::TeamWeight,
 };
 
 /// The arguments of `fairlog whatif`.
@@ -29,8 +27,11 @@ pub struct WhatIfCommand {
     /// Leave out the recorded change that is this event. Without --from, the span begins with it
     #[arg(long, value_name = "SEQ", value_delimiter = ',')]
     without: Vec<u64>,
-    /// Manifests of a policy to compare, on top of -f and --without. One table shows them all
-    #[arg(long = "policy", value_name = "MANIFESTS")]
+    /// Give a ClusterQueue or a Cohort another weight, such as physics=3
+    #[arg(long = "weight", value_name = "NAME=WEIGHT", value_delimiter = ',')]
+    weights: Vec<TeamWeight>,
+    /// A policy to compare, on top of the other changes: slurm, fifo, borrowing, historical, or manifests. One table shows them all
+    #[arg(long = "policy", value_name = "POLICY")]
     policies: Vec<PathBuf>,
     #[command(flatten)]
     output: OutputFlag,
@@ -41,12 +42,12 @@ pub struct WhatIfCommand {
 impl WhatIfCommand {
     /// Prints what happened in the span, beside what would have happened under each policy.
     pub fn run(self, client: &Client) -> Result<()> {
-        let common = WhatIfChanges { changes: read_changes(&self.files)?, without: self.without };
-        let mut policies = Vec::new();
-        for path in &self.policies {
-            let changes = WhatIfChanges { changes: read_changes(std::slice::from_ref(path))?, without: Vec::new() };
-            policies.push(WhatIfPolicy { name: policy_name(path, &self.policies), changes });
-        }
+        let common = WhatIfChanges {
+            weights: self.weights.iter().map(|weight| (weight.team.to_string(), weight.weight)).collect(),
+            without: self.without,
+            ..policies::read_changes(&self.files)?
+        };
+        let policies = policies::of_what_if(&self.policies)?;
         let body = WhatIfBody {
             from: self.span.from,
             to: self.span.to,
@@ -58,14 +59,4 @@ impl WhatIfCommand {
         };
         self.output.format.show(&client.what_if(&body)?, text::simulation::what_if)
     }
-}
-
-/// The manifests of some files. A Configuration keeps only the settings that the files name.
-fn read_changes(paths: &[PathBuf]) -> Result<Vec<Value>> {
-    let (objects, configurations) = files::what_if_manifests(paths)?.into_changes();
-    let mut manifests: Vec<Value> = objects.iter().map(Object::manifest).collect();
-    if let Some(configuration) = configurations.last() {
-        manifests.push(configuration.manifest().clone());
-    }
-    Ok(manifests)
 }

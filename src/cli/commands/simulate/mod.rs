@@ -71,7 +71,7 @@ impl SimulateCommand {
         }
         let mut summaries = Vec::new();
         for policy in &policies {
-            let script = input.script(&policy.on_top_of(&common))?;
+            let script = policy.script(&input, &common)?;
             if let Some(summary) = self.play(&policy.name, script).with_context(|| self.file.display().to_string())? {
                 summaries.push(summary);
             }

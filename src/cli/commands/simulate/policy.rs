@@ -7,16 +7,17 @@ use serde_json::{Value, json};
 
 use super::input::SimulationInput;
 use crate::{
-    cli::{files, output::note},
+    cli::{files, output::note, policies},
     model::{Configuration, Object, Spec, parse::ConfigurationPatch},
     render::words::listed,
-    simulate::Script,
+    simulate::{BuiltInPolicy, Script},
 };
 
 /// The manifests of one `--policy`.
 pub struct SimulatedPolicy {
     /// What the table calls the policy.
     pub name: String,
+    built_in: Option<BuiltInPolicy>,
     objects: Vec<Object>,
     /// The policy's Configuration as it was written, without defaults.
     written_configuration: Option<ConfigurationPatch>,
@@ -25,20 +26,31 @@ pub struct SimulatedPolicy {
 impl SimulatedPolicy {
     /// A policy without manifests.
     pub fn empty(name: &str) -> Self {
-        Self { name: name.into(), objects: Vec::new(), written_configuration: None }
+        Self { name: name.into(), built_in: None, objects: Vec::new(), written_configuration: None }
     }
 
-    /// Reads a policy from a file or a folder.
+    /// Reads a policy from a file or a folder, unless `path` is the name of a built-in one.
     pub fn read(name: String, path: &Path) -> Result<Self> {
+        if let Some(policy) = policies::built_in(path)? {
+            return Ok(Self { built_in: Some(policy), ..Self::empty(&name) });
+        }
         let manifests = files::manifests_as_written(&[path.into()])?;
         let objects = manifests.objects().to_vec();
         let (_, mut configurations) = manifests.into_changes();
-        Ok(Self { name, objects, written_configuration: configurations.pop() })
+        Ok(Self { name, built_in: None, objects, written_configuration: configurations.pop() })
     }
 
     /// The common objects and then the policy's own, which replace those of the same name when they are applied.
     pub fn on_top_of(&self, common: &[Object]) -> Vec<Object> {
         [common, &self.objects].concat()
+    }
+
+    /// The script that plays the input under this policy.
+    pub fn script(&self, input: &SimulationInput, common: &[Object]) -> Result<Script> {
+        let script = input.script(&self.on_top_of(common))?;
+        let Some(policy) = self.built_in else { return Ok(script) };
+        let present = initial_objects(&script).cloned().collect();
+        Ok(script.with_objects(&policy.objects(&present)))
     }
 
     /// Warns if the policy's Configuration loses settings of the one that it replaces, by not naming them.
@@ -83,8 +95,12 @@ fn last_configuration<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Opti
 
 /// The Configuration that a scenario starts with, which is the only one that a policy replaces.
 fn initial_configuration(script: &Script) -> Option<&Configuration> {
+    last_configuration(initial_objects(script))
+}
+
+fn initial_objects(script: &Script) -> impl Iterator<Item = &Object> {
     let first_steps = script.steps.iter().take_while(|step| step.time == script.start);
-    last_configuration(script.setup.iter().chain(first_steps.flat_map(|step| &step.apply)))
+    script.setup.iter().chain(first_steps.flat_map(|step| &step.apply))
 }
 
 /// The paths of the fields of `expected` that `actual` lacks, or has with another value.

@@ -96,7 +96,7 @@ fn play(view: &PageContext<'_>, without: Vec<Seq>) -> ApiResult<Markup> {
     let request = WhatIfRequest {
         from,
         to,
-        alternatives: vec![Alternative { name: "what-if".into(), changes, patches, without }],
+        alternatives: vec![Alternative { name: "what-if".into(), changes, patches, without, ..Alternative::default() }],
         cost: PreemptionCost { keeps, ..PreemptionCost::default() },
     };
     crate::store::throttle::throttle_this_thread();

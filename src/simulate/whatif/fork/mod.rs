@@ -181,6 +181,11 @@ impl<'a> Fork<'a> {
         let key = self.jobs.add(submitted_seq, &logged.key).own_name.clone();
         let pod_sets = self.recorded.of(submitted_seq).pod_sets.as_ref().unwrap_or(&logged.pod_sets).clone();
         let mut submission = Submission { key, pod_sets, ..logged.clone() };
+        if self.recorded.is_loaded {
+            // Slurm lets a job run a little past its limit, and a requeued job had its limit once for each run.
+            let work = self.recorded.of(submitted_seq).work;
+            submission.max_run_time = submission.max_run_time.map(|limit| limit.max(work));
+        }
         if self.review.is_observed() {
             // Kueue has copied the class's value. The class counts here only if both histories have it, and the copy is that value.
             let class = submission.priority_class_name.as_ref();
