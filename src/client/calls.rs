@@ -50,6 +50,11 @@ impl Client {
         self.api.transport.addresses()
     }
 
+    /// From now on, this client and its copies call the daemons of `other`, with its credentials.
+    pub fn take_login_of(&self, other: &Self) {
+        self.api.transport.take_login_of(&other.api.transport);
+    }
+
     /// A copy of the client that gives each request only so long.
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         let mut client = self.clone();

@@ -15,4 +15,4 @@ mod transport;
 pub use calls::Client;
 pub use outbound::{Certificates, agent, tls_advice, was_not_sent};
 pub use received::Received;
-pub use transport::{DEFAULT_ADDRESS, Login, Unavailable};
+pub use transport::{DEFAULT_ADDRESS, Login, Unauthorized, Unavailable};

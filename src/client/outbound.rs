@@ -11,7 +11,7 @@ use ureq::{
 };
 
 /// The certificates that a client trusts in place of the system's, in PEM.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Certificates(String);
 
@@ -74,7 +74,7 @@ pub fn tls_advice(error: &ureq::Error) -> Option<&'static str> {
             Some("call it by a name that its certificate has")
         }
         InvalidCertificate(UnknownIssuer | BadSignature) => {
-            Some("give the certificate of its authority with --ca-file")
+            Some("give the certificate of its authority with --ca-file, or log in with a current login file")
         }
         InvalidCertificate(_) => Some("its certificate must be current, and must not be an authority's (CA:TRUE)"),
         InvalidMessage(_) => Some("if it serves no TLS, write its address with http://"),

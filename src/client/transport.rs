@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use ureq::{
     Agent, Body,
@@ -31,7 +32,7 @@ const STARTUP_RETRY_PAUSE: Duration = Duration::from_millis(50);
 const UNKNOWN_CALL: &str = "there is no such call";
 
 /// Which daemons a client calls, and with what credentials. This is also what a login file holds.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Login {
     /// The address of a daemon, or those of several on one log, separated by commas.
@@ -48,6 +49,11 @@ pub struct Login {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unavailable(pub(super) String);
+
+/// The error of a call whose token the daemon does not accept.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unauthorized(String);
 
 /// The address of one daemon.
 struct DaemonAddress {
@@ -86,12 +92,17 @@ pub(super) struct ApiCall<'a> {
     pub body: &'a str,
 }
 
+/// Where a login leads, and with what credentials.
+struct Endpoint {
+    agent: Agent,
+    daemons: Vec<DaemonAddress>,
+    token: Option<Token>,
+}
+
 /// The connections to the daemons of one log. Clones share them.
 #[derive(Clone)]
 pub(super) struct Transport {
-    agent: Agent,
-    daemons: Arc<[DaemonAddress]>,
-    token: Option<Token>,
+    endpoint: Arc<RwLock<Arc<Endpoint>>>,
     /// The daemon to call first, modulo their number. It moves on whenever a daemon fails to answer.
     preferred: Arc<AtomicUsize>,
     /// The most time that one request may take.
@@ -102,13 +113,19 @@ impl Transport {
     /// Reads the addresses, the token and the certificates. No daemon is called yet.
     pub fn new(login: &Login) -> Result<Self> {
         let daemons = login.server.split(',').map(DaemonAddress::parse).collect::<Result<_>>()?;
-        let agent = agent(login.certificate.as_ref())?;
-        Ok(Self { agent, daemons, token: login.token.clone(), preferred: Arc::default(), timeout: None })
+        let endpoint = Endpoint { agent: agent(login.certificate.as_ref())?, daemons, token: login.token.clone() };
+        Ok(Self { endpoint: Arc::new(RwLock::new(Arc::new(endpoint))), preferred: Arc::default(), timeout: None })
+    }
+
+    /// From now on, this and its clones call the daemons of `other`, with its credentials.
+    pub fn take_login_of(&self, other: &Self) {
+        let endpoint = other.endpoint.read().clone();
+        *self.endpoint.write() = endpoint;
     }
 
     /// The daemons' addresses, separated by commas.
     pub fn addresses(&self) -> String {
-        self.daemons.iter().map(|daemon| daemon.url.as_str()).collect::<Vec<_>>().join(",")
+        self.endpoint.read().daemons.iter().map(|daemon| daemon.url.as_str()).collect::<Vec<_>>().join(",")
     }
 
     /// Gives the body of a successful answer. The next daemon is tried only if that cannot double the call's effect.
@@ -116,10 +133,11 @@ impl Transport {
         let began = Instant::now();
         let first = self.preferred.load(Ordering::Relaxed);
         let mut index = first;
+        let endpoint = self.endpoint.read().clone();
         loop {
-            let daemon = &self.daemons[index % self.daemons.len()];
-            let token = self.token.clone().or_else(|| daemon.local_token());
-            match self.agent.run(self.request(call, daemon, token.as_ref())?) {
+            let daemon = &endpoint.daemons[index % endpoint.daemons.len()];
+            let token = endpoint.token.clone().or_else(|| daemon.local_token());
+            match endpoint.agent.run(self.request(&endpoint.agent, call, daemon, token.as_ref())?) {
                 Ok(response) if response.status().is_success() => return Ok(response.into_body()),
                 Ok(response) if response.status() == StatusCode::UNAUTHORIZED && token.is_none() => {
                     // A daemon that has only just started may have left its token since the request was made.
@@ -139,14 +157,14 @@ impl Transport {
                 Err(error) => {
                     index += 1;
                     self.preferred.store(index, Ordering::Relaxed);
-                    let has_untried_daemon = index - first < self.daemons.len();
+                    let has_untried_daemon = index - first < endpoint.daemons.len();
                     if has_untried_daemon && (call.method == Method::GET || was_not_sent(&error)) {
                         continue;
                     }
                     let may_be_starting =
                         daemon.local_port.is_some() && self.timeout.is_none() && began.elapsed() < STARTUP_TIME;
                     if !(may_be_starting && was_not_sent(&error)) {
-                        bail!(no_answer(&error, daemon, self.token.is_some()));
+                        bail!(no_answer(&error, daemon, endpoint.token.is_some()));
                     }
                     std::thread::sleep(STARTUP_RETRY_PAUSE);
                 }
@@ -156,6 +174,7 @@ impl Transport {
 
     fn request<'a>(
         &self,
+        agent: &Agent,
         call: &ApiCall<'a>,
         daemon: &DaemonAddress,
         token: Option<&Token>,
@@ -168,7 +187,7 @@ impl Transport {
         if let Some(token) = token {
             request = request.header("authorization", format!("Bearer {}", token.reveal()));
         }
-        Ok(self.agent.configure_request(request.body(call.body)?).timeout_global(self.timeout).build())
+        Ok(agent.configure_request(request.body(call.body)?).timeout_global(self.timeout).build())
     }
 }
 
@@ -194,6 +213,8 @@ fn refusal(mut response: Response<Body>, daemon: &DaemonAddress) -> anyhow::Erro
     };
     if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
         Unavailable(message).into()
+    } else if status == StatusCode::UNAUTHORIZED {
+        Unauthorized(message).into()
     } else {
         anyhow!(message)
     }

@@ -17,7 +17,7 @@ pub const TOKEN_VARIABLE: &str = "FAIRLOG_TOKEN";
 const TOKEN_FILE: &str = "token";
 
 /// A secret bearer token. It has no `Display`, and its `Debug` shows nothing, so that it cannot slip into a log.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Token(String);
 

@@ -198,6 +198,38 @@ fn init_can_be_run_again_after_an_edit_and_keeps_tokens_and_drains() {
     says(&lab.init("{speech: {members: [s1, s3]}}").ok(), &["as they were", "fairlog serve"]);
 }
 
+#[test]
+fn jobs_outlive_a_replaced_token_and_init_removes_nothing_that_a_job_needs() {
+    let lab = Lab::new();
+    let _daemon = lab.serve();
+    let story = ["s1/a gpu1:0", "s1/b gpu1:1", "s1/c gpu1:0"];
+    for (index, name) in ["a", "b", "c"].into_iter().enumerate() {
+        lab.detach("s1", "gpu1", name);
+        lab.tells(&story[..=index.min(1)]);
+    }
+    lab.init("{vision: {members: [s3]}, speech: {members: [s1, s2]}}").fails_with(&["fairlog cancel s1/a s1/b s1/c"]);
+    let certificate = fs::read(lab.sandbox.path("lab/cert.pem")).unwrap();
+    let moved = format!("daemon: gpu2:{}\nservers: {{gpu1: 2}}\ngroups: {{vision: {{members: [s1]}}}}", lab.port);
+    lab.sandbox.write("lab.yaml", moved).run(&["init", "lab.yaml"]).fails_with(&["stop it first"]);
+    assert_eq!(fs::read(lab.sandbox.path("lab/cert.pem")).unwrap(), certificate);
+    says(
+        &lab.fairlog("s1", "gpu1", &["run", "--gpus", "1", "-d", "--", "pyhton"]).stderr(),
+        &["pyhton is not a program"],
+    );
+
+    lab.fairlog("admin", "gpu1", &["token", "revoke", "s1"]).ok();
+    lab.init("{vision: {weight: 2, members: [s1]}, speech: {members: [s2]}}").ok();
+    let output = |name| lab.fairlog("s1", "gpu1", &["logs", &format!("s1/{name}")]).ok();
+    eventually("it has noticed", || output("a").contains("The command goes on"));
+    lab.sandbox.write("done-a", "ok");
+    eventually("it has ended", || output("a").contains("ended with the status 0"));
+    lab.fairlog("s1", "gpu1", &["login", "lab/logins/s1.yaml"]).ok();
+    lab.tells(&story);
+    assert_eq!(each(&lab.queue()["finished"], "outcome"), json!(["Succeeded"]));
+    assert_eq!(each(&lab.queue()["running"], "attempt"), json!([1, 1]));
+    lab.cancel_all();
+}
+
 /// Each block runs as the user and on the host that its first line names, as in `# student-1 on gpu1`.
 #[test]
 fn the_commands_of_the_page_set_a_lab_up() {

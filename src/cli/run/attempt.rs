@@ -205,9 +205,9 @@ impl Supervisor<'_> {
     fn on_event(&mut self, event: RunEvent) -> Option<AttemptEnd> {
         match event {
             RunEvent::Renewed { sent_at, workload } => return self.on_renewal(sent_at, &workload),
-            RunEvent::DaemonAway if !self.runner.job.timing.is_strict => {
+            RunEvent::OutOfTouch(cause) if !self.runner.job.timing.is_strict => {
                 self.is_daemon_away = true;
-                report("no daemon answers. The command goes on");
+                report(format!("{cause}. The command goes on"));
             }
             RunEvent::RenewalRefused(error) if self.shutdown.is_none() => {
                 self.begin_shutdown(AttemptEnd::Failed(error), Signal::TERM);
@@ -225,7 +225,7 @@ impl Supervisor<'_> {
                 suspend_self();
                 self.processes.signal(Signal::CONT);
             }
-            RunEvent::DaemonAway | RunEvent::RenewalRefused(_) | RunEvent::Suspend | RunEvent::Delivery { .. } => {}
+            RunEvent::OutOfTouch(_) | RunEvent::RenewalRefused(_) | RunEvent::Suspend | RunEvent::Delivery { .. } => {}
         }
         None
     }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     api::{CommandRequest, FinishRequest, Precondition},
-    client::{Client, Unavailable},
+    client::{Client, Unauthorized, Unavailable},
     daemon::token::write_private,
     model::{CommandReport, Outcome, WorkloadKey},
 };
@@ -47,10 +47,11 @@ impl Ending {
         Self { server: client.addresses(), key: job.key.clone(), uid: job.uid, outcome, command }
     }
 
-    /// Tries once. Returns whether the daemon has answered, because a refusal would only be repeated.
+    /// Tries once. Returns whether the daemon has considered it, because a refusal would only be repeated.
     pub fn deliver(&self, client: &Client) -> bool {
         let client = client.with_timeout(REQUEST_TIME);
-        let is_unavailable = |answer: Result<_>| answer.is_err_and(|error| error.is::<Unavailable>());
+        let is_unavailable =
+            |answer: Result<_>| answer.is_err_and(|error| error.is::<Unavailable>() || error.is::<Unauthorized>());
         let precondition = Precondition { uid: Some(self.uid), attempt: None };
         let report = |command| client.report_command(&self.key, &CommandRequest { precondition, command });
         !self.command.clone().map(report).is_some_and(is_unavailable)
@@ -58,7 +59,7 @@ impl Ending {
     }
 
     /// Tries until the daemon answers, or another process has taken the ending's file away.
-    pub fn deliver_eventually(&self, client: &Client) {
+    pub fn deliver_eventually(&self, job: &Job, client: &Client) {
         if self.deliver(client) {
             return;
         }
@@ -66,6 +67,7 @@ impl Ending {
         let began = Instant::now();
         while file.as_deref().is_none_or(Path::exists) && began.elapsed() < MAX_DELIVERY_TIME && !self.deliver(client) {
             thread::sleep(RETRY_PAUSE);
+            job.follow_new_login(client);
         }
         if let Some(file) = file {
             let _ = fs::remove_file(file);

@@ -16,10 +16,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::job::Job;
 use crate::{
     api::{RenewQuery, WorkloadView},
-    client::{Client, Unavailable},
+    client::{Client, Unauthorized},
     model::WorkloadKey,
 };
 
+const NO_ANSWER: &str = "no daemon answers";
+const TOKEN_REFUSED: &str = "the daemon no longer accepts your token, so use `fairlog login` with a new file";
 const MIN_RETRY_PAUSE: Duration = Duration::from_millis(50);
 const WATCH_RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
@@ -27,8 +29,8 @@ const WATCH_RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 pub enum RunEvent {
     /// The lease was renewed by a request sent at `sent_at`. `workload` is from some moment after that.
     Renewed { sent_at: Instant, workload: Box<WorkloadView> },
-    /// No daemon has answered a renewal, although one answered the last.
-    DaemonAway,
+    /// A renewal has not arrived, for this cause, although the last one did.
+    OutOfTouch(&'static str),
     /// The daemon answered a renewal with an error.
     RenewalRefused(anyhow::Error),
     /// This process was asked to end.
@@ -74,6 +76,7 @@ fn is_ignored(signal: Signal) -> Result<bool> {
 /// Renews the lease of a workload at intervals and whenever it changes, and sends each answer as an event.
 pub fn keep_renewing(client: &Client, job: &Job, events: Sender<RunEvent>) {
     let Job { key, uid, timing, .. } = job.clone();
+    let job = job.clone();
     let changes = watch_for_changes(client.clone(), key.clone());
     let client = client.with_timeout(timing.lease / 4);
     let query = RenewQuery { uid: Some(uid) };
@@ -87,9 +90,11 @@ pub fn keep_renewing(client: &Client, job: &Job, events: Sender<RunEvent>) {
                     is_away = false;
                     (Some(RunEvent::Renewed { sent_at, workload }), interval.saturating_sub(sent_at.elapsed()))
                 }
-                Err(error) if error.is::<Unavailable>() => {
+                Err(error) if job.is_out_of_touch(&error) => {
+                    job.follow_new_login(&client);
+                    let cause = if error.is::<Unauthorized>() { TOKEN_REFUSED } else { NO_ANSWER };
                     let is_news = !std::mem::replace(&mut is_away, true);
-                    (is_news.then_some(RunEvent::DaemonAway), MIN_RETRY_PAUSE.max(interval / 4))
+                    (is_news.then_some(RunEvent::OutOfTouch(cause)), MIN_RETRY_PAUSE.max(interval / 4))
                 }
                 Err(error) => (Some(RunEvent::RenewalRefused(error)), timing.lease),
             };

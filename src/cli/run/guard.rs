@@ -109,7 +109,7 @@ pub fn guard() -> Result<()> {
     }
     if let Some(ending) = ending {
         processes.kill_all();
-        ending.deliver_eventually(&client);
+        ending.deliver_eventually(&job, &client);
     }
     Ok(())
 }
@@ -128,6 +128,7 @@ fn renew_if_suspended(run: Pid, job: &Job, client: &Client) {
     if ProcessStat::of(run.as_raw_pid()).is_none_or(|run| run.stop_signal.is_none()) {
         return;
     }
+    job.follow_new_login(client);
     let renewed = client.with_timeout(REQUEST_TIME).renew(&job.key, &RenewQuery { uid: Some(job.uid) });
     if renewed.and_then(|answer| answer.parse()).is_ok_and(|workload| workload.phase != Phase::Admitted) {
         let _ = kill_process(run, Signal::CONT);

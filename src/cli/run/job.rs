@@ -10,10 +10,11 @@ use std::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::devices::DeviceRequest;
+use super::{REQUEST_TIME, devices::DeviceRequest};
 use crate::{
-    api::Precondition,
-    client::Login,
+    api::{Precondition, RenewQuery},
+    cli::connection::read_login,
+    client::{Client, Login, Unauthorized, Unavailable},
     model::{Millis, WorkloadKey, lease_with_margin},
 };
 
@@ -30,6 +31,8 @@ const MAX_KILL_TIME: Duration = Duration::from_secs(1);
 pub struct Job {
     /// How to reach the daemon.
     pub login: Login,
+    /// The file of `fairlog login`, if the login is from there.
+    pub login_file: Option<PathBuf>,
     /// The workload's namespace and name.
     pub key: WorkloadKey,
     /// The workload's uid, which goes with each change so that none touches a later workload of the same name.
@@ -52,6 +55,21 @@ impl Job {
     /// The guard against changing any other run than this attempt.
     pub fn precondition(&self, attempt: u32) -> Precondition {
         Precondition { uid: Some(self.uid), attempt: Some(attempt) }
+    }
+
+    /// Whether a call that has failed like this may work later, if need be after the user has logged in again.
+    pub fn is_out_of_touch(&self, error: &anyhow::Error) -> bool {
+        error.is::<Unavailable>() || (error.is::<Unauthorized>() && self.login_file.is_some())
+    }
+
+    /// Goes over to the user's latest login, if that is a new one and leads to this workload.
+    pub fn follow_new_login(&self, client: &Client) {
+        let login = self.login_file.as_deref().and_then(|path| read_login(path).ok());
+        if let Some(Ok(latest)) = login.filter(|login| *login != self.login).as_ref().map(Client::new)
+            && latest.with_timeout(REQUEST_TIME).renew(&self.key, &RenewQuery { uid: Some(self.uid) }).is_ok()
+        {
+            client.take_login_of(&latest);
+        }
     }
 }
 

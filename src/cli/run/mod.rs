@@ -39,7 +39,7 @@ use uuid::Uuid;
 
 use super::{
     commands::workloads::{SubmissionFlags, offer_of},
-    connection::ConnectionFlags,
+    connection::{ConnectionFlags, login_path, read_login},
     machine::{confine_to_host, host_name},
     output::note,
 };
@@ -99,6 +99,10 @@ impl RunCommand {
     }
 
     fn submit(self, connection: &ConnectionFlags) -> Result<(Job, WorkloadView)> {
+        // Nobody would be watching when the command failed to start.
+        if self.detach && which::which(&self.command[0]).is_err() {
+            bail!("{} is not a program that you can run here", self.command[0].display());
+        }
         let login = connection.login()?;
         let client = Client::new(&login)?;
         let uid = Uuid::new_v4();
@@ -134,6 +138,7 @@ impl RunCommand {
             bail!("{} can never start: {reason}", workload.workload);
         }
         let job = Job {
+            login_file: login_path().filter(|path| read_login(path).is_ok_and(|saved| saved == login)),
             login,
             key: workload.workload.clone(),
             uid,

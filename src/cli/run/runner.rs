@@ -153,7 +153,10 @@ impl Runner {
                 Ok(RunEvent::Delivery { has_arrived: true }) => return self.guard.tell(&GuardMessage::Delivered),
                 Ok(RunEvent::Delivery { has_arrived: false } | RunEvent::Signal(_)) | Err(_) => break,
                 Ok(
-                    RunEvent::Renewed { .. } | RunEvent::DaemonAway | RunEvent::RenewalRefused(_) | RunEvent::Suspend,
+                    RunEvent::Renewed { .. }
+                    | RunEvent::OutOfTouch(_)
+                    | RunEvent::RenewalRefused(_)
+                    | RunEvent::Suspend,
                 ) => {}
             }
         }

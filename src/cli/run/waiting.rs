@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{AtQuery, CommandRequest, RequeueRequest, WorkloadView},
     cli::text::{layout::one_line, workloads::status},
-    client::{Client, Unavailable},
+    client::Client,
     model::Phase,
     state::Withheld,
 };
@@ -63,7 +63,7 @@ pub fn wait_for_start(runner: &mut Runner) -> Result<Start, AttemptEnd> {
                     return Ok(start);
                 }
             }
-            RunEvent::DaemonAway => report("no daemon answers. The workload keeps its place, and waits for one"),
+            RunEvent::OutOfTouch(cause) => report(format!("{cause}. The workload keeps its place")),
             RunEvent::RenewalRefused(error) => return Err(AttemptEnd::Failed(error)),
             RunEvent::Signal(signal) => return Err(AttemptEnd::Interrupted(signal)),
             RunEvent::Suspend => wait.suspend(),
@@ -120,7 +120,7 @@ impl Wait<'_> {
         let answer = self
             .client
             .report_command(&job.key, &CommandRequest { precondition: job.precondition(*spent_attempt), command });
-        unreported.take_if(|_| !answer.is_err_and(|error| error.is::<Unavailable>())).is_some()
+        unreported.take_if(|_| !answer.is_err_and(|error| job.is_out_of_touch(&error))).is_some()
     }
 
     fn on_admitted(&mut self, renewed_at: Instant, workload: WorkloadView) -> Option<Start> {

@@ -67,6 +67,9 @@ pub(super) fn obstacle(step: &TraceStep) -> Option<String> {
 fn mismatch(mismatch: &FlavorMismatch) -> String {
     match mismatch {
         FlavorMismatch::UntoleratedTaint { key } => format!("has the taint {key}, which it does not tolerate"),
+        FlavorMismatch::NodeSelector { key } if key.as_str() == "kubernetes.io/hostname" => {
+            "is another machine than the one that it asks for".into()
+        }
         FlavorMismatch::NodeSelector { key } => format!("has another {key} than its nodeSelector asks for"),
         FlavorMismatch::Drained { from } => {
             format!("is drained from {}, so nothing starts on it that could run past that time", from.whole_seconds())

@@ -44,5 +44,6 @@ pub fn objects(review: &Review<'_>, query: &ObjectsQuery) -> Result<Page<Manifes
 /// One object at one moment.
 pub fn object(review: &Review<'_>, key: &ObjectKey, at: Option<&When>) -> Result<Manifest> {
     let object = review.moment(at)?.state.objects().get(key).cloned();
-    object.map(Manifest).ok_or_else(|| ReviewError::NotFound(format!("there is no {key} at that time")))
+    let when = if at.is_some() { " at that time" } else { "" };
+    object.map(Manifest).ok_or_else(|| ReviewError::NotFound(format!("there is no {key}{when}")))
 }

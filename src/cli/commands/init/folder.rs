@@ -109,8 +109,11 @@ impl LabFolder {
 
     /// A login for the members' address of the daemon.
     pub fn login_with(&self, daemon: &DaemonAddress, token: Token) -> Result<Login> {
-        let server = format!("https://{}:{}", daemon.host, daemon.port);
-        Ok(Login { server, token: Some(token), certificate: Some(Certificates::read(&self.certificate())?) })
+        Ok(Login {
+            server: daemon.url(),
+            token: Some(token),
+            certificate: Some(Certificates::read(&self.certificate())?),
+        })
     }
 
     /// The names of the members who have a login file.

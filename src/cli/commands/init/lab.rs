@@ -42,6 +42,13 @@ pub struct DaemonAddress {
     pub port: u16,
 }
 
+impl DaemonAddress {
+    /// The address as a login has it.
+    pub fn url(&self) -> String {
+        format!("https://{}:{}", self.host, self.port)
+    }
+}
+
 struct Group {
     weight: Quantity,
     members: Vec<NamespaceName>,

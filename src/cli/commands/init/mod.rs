@@ -5,23 +5,24 @@ mod lab;
 
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use folder::{LabFolder, write_file};
 use lab::Lab;
 
 use crate::{
-    api::{ApplyQuery, ChangeKind, DeleteQuery, Manifest, ObjectsQuery, TokenRequest},
+    api::{ApplyQuery, ChangeKind, DeleteQuery, Manifest, ObjectsQuery, TokenRequest, WorkloadView, WorkloadsQuery},
     cli::{
         connection::{read_login, write_login},
         files,
+        machine::HOST_LABELS,
         output::{say, yaml},
         text,
     },
     client::Client,
     daemon::token::Token,
     model::{
-        Millis, Object, Objects, Role, Spec, TokenGrant, TokenName,
+        Kind, Millis, Object, Objects, Role, Spec, TokenGrant, TokenName,
         parse::{MAX_TEXT_BYTES, read_manifests, read_one},
     },
     render::words::{count, listed},
@@ -55,6 +56,14 @@ impl InitCommand {
         fs::create_dir_all(&folder.0).with_context(|| format!("{}; choose another with --dir", folder.0.display()))?;
         let earlier = folder.admin_login()?;
         let daemon = folder.connect()?;
+        let server = lab.daemon.url();
+        if let Some(earlier) = earlier.as_ref().filter(|earlier| daemon.was_running() && earlier.server != server) {
+            bail!(
+                "the daemon runs at {}, and the file now says {server}. To move it, stop it first. Everybody must then \
+                 log in again",
+                earlier.server
+            );
+        }
         let changes = update_objects(&daemon.client, &folder, objects)?;
         write_file(&folder.manifests(), &format!("{MANIFESTS_HEADER}{manifests}"))?;
         let has_new_certificate = folder.ensure_certificate(&lab.daemon)?;
@@ -101,6 +110,8 @@ fn update_objects(client: &Client, folder: &LabFolder, mut objects: Vec<Object>)
     };
     let deleted: Vec<Object> = objects.iter().filter(has_moved).cloned().chain(dropped).collect();
 
+    refuse_while_in_use(client, &deleted)?;
+
     let mut changes = Vec::new();
     if !deleted.is_empty() {
         let query = DeleteQuery { message: Some(MESSAGE.into()), ..DeleteQuery::default() };
@@ -110,10 +121,34 @@ fn update_objects(client: &Client, folder: &LabFolder, mut objects: Vec<Object>)
         .push(client.apply(objects, &ApplyQuery { message: Some(MESSAGE.into()), ..ApplyQuery::default() })?.parse()?);
     for applied in &mut changes {
         applied.objects.retain(|object| object.action != ChangeKind::Unchanged);
+        // The fields are those of manifests, which the lab's admin has not written.
+        applied.objects.iter_mut().for_each(|object| object.fields.clear());
     }
     changes.retain(|applied| !applied.objects.is_empty());
     let texts: Vec<String> = changes.iter().map(text::changes::applied).collect();
     Ok(if texts.is_empty() { "The servers and the groups are as they were.".into() } else { texts.join("\n") })
+}
+
+/// A job of a member or a server that is gone could never start, or never report its end.
+fn refuse_while_in_use(client: &Client, deleted: &[Object]) -> Result<()> {
+    let is_deleted =
+        |kind: Kind, name: &str| deleted.iter().any(|object| object.key.kind == kind && *object.key.name == *name);
+    let is_affected = |workload: &&WorkloadView| {
+        let selectors = workload.pod_sets.iter().flat_map(|pod_set| pod_set.placement.node_selector.iter());
+        let mut hosts = selectors.filter(|(key, _)| HOST_LABELS.contains(&key.as_str()));
+        is_deleted(Kind::LocalQueue, &format!("{}/{}", workload.namespace, workload.queue))
+            || hosts.any(|(_, host)| is_deleted(Kind::ResourceFlavor, host.as_str()))
+    };
+    let live = client.workloads(WorkloadsQuery::default())?.parse()?.items;
+    let names: Vec<&str> = live.iter().filter(is_affected).map(|workload| workload.workload.as_str()).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    bail!(
+        "nothing is changed, because the file removes a server, or removes or moves a member, that still has jobs. Wait \
+         for them to end, or stop them with:\n  fairlog cancel {}",
+        names.join(" ")
+    )
 }
 
 /// Gives each member a token and a login file, and takes them from those who have left.

@@ -81,7 +81,8 @@ fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
         }
         sentences.extend(explanation.overtaken.and_then(overtaken));
         paragraphs.push(sentences);
-        if !wait.could_start && !wait.has_claim {
+        let has_remedies_to_tell = wait.withheld.is_none() || !explanation.remedies.is_empty();
+        if !wait.could_start && !wait.has_claim && has_remedies_to_tell {
             paragraphs.push(remedies::sentences(&explanation.remedies));
         }
     }
