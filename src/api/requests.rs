@@ -326,7 +326,7 @@ pub struct TokenRequest {
     pub name: String,
     /// What the token may do.
     pub role: Role,
-    /// The namespaces in which a submitter may act. A submitter needs at least one.
+    /// The namespaces whose workloads the token may see, and as a submitter change. A submitter needs at least one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     pub namespaces: Vec<String>,

@@ -8,7 +8,7 @@ use ureq::http::Method;
 
 use super::{
     received::{PAGE_ITEMS, Received},
-    transport::{ApiCall, Transport, Unavailable},
+    transport::{ApiCall, Transport, Unauthorized, Unavailable},
 };
 use crate::api::{MAX_LIMIT, Page};
 
@@ -40,7 +40,9 @@ impl JsonApi {
     /// Sends a value as the body. No user wrote the one line of its JSON, so errors do not name that line.
     pub fn send_json<T>(&self, method: Method, path: &str, body: &impl Serialize) -> Result<Received<T>> {
         match self.exchange(method, path, "", &serde_json::to_string(body)?) {
-            Err(error) if !error.is::<Unavailable>() => Err(anyhow!(error.to_string().replace("line 1: ", ""))),
+            Err(error) if !error.is::<Unavailable>() && !error.is::<Unauthorized>() => {
+                Err(anyhow!(error.to_string().replace("line 1: ", "")))
+            }
             answer => answer,
         }
     }

@@ -35,6 +35,7 @@ mod error;
 mod mode;
 mod replica;
 mod role;
+mod sessions;
 mod start;
 pub mod token;
 mod watchers;
@@ -50,6 +51,7 @@ pub use error::{StartError, WriteError};
 pub use mode::DaemonMode;
 use parking_lot::Mutex;
 pub use role::{ReplicaRole, ReplicaStatus};
+pub use sessions::{SessionKey, Sessions};
 pub use start::{DaemonOptions, ReplicationConfig};
 use tokio::sync::{oneshot, watch};
 pub use watchers::{Watchers, WorkloadWatch};
@@ -83,6 +85,8 @@ pub struct Daemon {
     pub counters: Counters,
     /// The named tokens that are in force.
     pub keyring: watch::Receiver<Arc<Keyring>>,
+    /// Who is signed in to the console.
+    pub sessions: Sessions,
     /// `None` when the daemon is read-only.
     writer: Option<WriterHandle>,
 }
@@ -114,7 +118,14 @@ impl Daemon {
     pub fn open_read_only(dir: &Path) -> Result<Self, StoreError> {
         let projections = Arc::new(Projections::open_read_only(Log::open_read_only(dir)?)?);
         let (_, keyring) = watch::channel(Arc::new(Keyring::load(dir)?));
-        Ok(Self { projections, watchers: Arc::default(), counters: Counters::default(), keyring, writer: None })
+        Ok(Self {
+            projections,
+            watchers: Arc::default(),
+            counters: Counters::default(),
+            keyring,
+            sessions: Sessions::default(),
+            writer: None,
+        })
     }
 
     /// Opens or creates the store in `dir`, and starts scheduling on it.

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::{
     Clock, Counters, Daemon, DaemonMode, MAX_NAMESPACE_MIB, MAX_PENDING_PER_QUEUE, MAX_QUEUED_WRITES, ReplicaRole,
-    ReplicaStatus, StartError, WriterHandle, background,
+    ReplicaStatus, Sessions, StartError, WriterHandle, background,
     clock::MAX_PLAUSIBLE_DOWNTIME,
     replica, wall,
     watchers::WatchersGuard,
@@ -87,6 +87,7 @@ pub(super) fn start_daemon(
         Some(ReplicationConfig { database, own_url }) => (Some(database), Some(own_url)),
         None => (None, None),
     };
+    let sessions = Sessions::new(database.clone());
 
     // 1. Open the store.
     let resources = open_store(dir, database, seal_events, max_pending_per_queue, max_namespace_mib)?;
@@ -127,7 +128,7 @@ pub(super) fn start_daemon(
         })
     };
     let writer = WriterHandle { mode, clock, activity, replica_status, inbox, thread: Mutex::new(Some(thread)) };
-    Ok(Daemon { projections, watchers, counters, keyring, writer: Some(writer) })
+    Ok(Daemon { projections, watchers, counters, keyring, sessions, writer: Some(writer) })
 }
 
 /// Opens the store in `dir`. With a database, the store is a copy of the shared log, and is brought up to date.

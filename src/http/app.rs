@@ -21,7 +21,7 @@ use crate::{
     daemon::Daemon,
     model::TokenName,
     render::AddSentences,
-    review::{Cancel, Review, ReviewError},
+    review::{Cancel, Review, ReviewError, Visibility},
     simulate::Forecasts,
     state::State,
     store::throttle::set_nice,
@@ -98,7 +98,7 @@ impl App {
         &self,
         query: impl FnOnce(&Review<'_>) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        self.run(self.short_work, |daemon, cancel| query(&daemon.review(cancel)?)).await
+        self.run_on_log(self.short_work, query).await
     }
 
     /// Runs a short query, and makes the JSON response in the query's thread, because it may be large.
@@ -114,7 +114,7 @@ impl App {
         &self,
         query: impl FnOnce(&Review<'_>) -> Result<T, ReviewError> + Send + 'static,
     ) -> ApiResult<Response> {
-        self.run(WorkKind::Scan, |daemon, cancel| Ok(Answer(query(&daemon.review(cancel)?)?).into_response())).await
+        self.run_on_log(WorkKind::Scan, |review| Ok(Answer(query(review)?).into_response())).await
     }
 
     /// Runs a question or a report at a lower priority, and makes its response.
@@ -123,13 +123,27 @@ impl App {
         kind: WorkKind,
         query: impl FnOnce(&Review<'_>) -> ApiResult<T> + Send + 'static,
     ) -> ApiResult<Response> {
-        self.run(kind, |daemon, cancel| {
+        self.run_on_log(kind, |review| {
             // Taking the view holds a lock that all readers need, so the priority drops only afterwards.
-            let review = daemon.review(cancel)?;
             set_nice(LONG_QUERY_NICENESS);
-            Ok(query(&review)?.into_response())
+            Ok(query(review)?.into_response())
         })
         .await
+    }
+
+    /// Whose workloads the caller may see.
+    pub fn visibility(&self) -> Visibility {
+        self.caller.as_ref().map(|caller| Visibility::of(caller.grant())).unwrap_or_default()
+    }
+
+    /// Runs a query on the log as the caller may see it.
+    async fn run_on_log<T: Send + 'static>(
+        &self,
+        kind: WorkKind,
+        query: impl FnOnce(&Review<'_>) -> ApiResult<T> + Send + 'static,
+    ) -> ApiResult<T> {
+        let visibility = self.visibility();
+        self.run(kind, |daemon, cancel| query(&Review { visibility, ..daemon.review(cancel)? })).await
     }
 
     /// Waits for a permit from the caller's part of a budget.

@@ -102,6 +102,7 @@ impl From<ReviewError> for ApiError {
     fn from(error: ReviewError) -> Self {
         match error {
             ReviewError::NotFound(what) => Self::new(StatusCode::NOT_FOUND, what),
+            ReviewError::Forbidden(why) => Self::new(StatusCode::FORBIDDEN, why),
             ReviewError::Invalid { field, message } => Self::in_field(field, message),
             ReviewError::Cancelled => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             ReviewError::Store(error) => error.into(),

@@ -27,9 +27,9 @@ pub struct TokenGrant {
     pub name: TokenName,
     /// What the token may do.
     pub role: Role,
-    /// The limits on a Submitter's workloads. Other roles have none.
+    /// A Submitter has bounds, a Viewer may have some, and an Admin has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub bounds: Option<SubmitterLimits>,
+    pub bounds: Option<TokenBounds>,
 }
 
 impl TokenGrant {
@@ -50,11 +50,11 @@ impl TokenGrant {
     }
 }
 
-/// The limits on the workloads that a Submitter's token may submit.
+/// The workloads that a token may see and submit. A Viewer submits none, so its priority and grace period are 0.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct SubmitterLimits {
-    /// The namespaces in which the token may submit and end workloads.
+pub struct TokenBounds {
+    /// The namespaces whose workloads the token may see, and as a Submitter also submit and end.
     pub namespaces: BTreeSet<NamespaceName>,
     /// The highest priority that the token may give a workload.
     pub max_priority: i32,

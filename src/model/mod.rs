@@ -19,7 +19,7 @@ mod rules;
 mod values;
 mod workload;
 
-pub use access::{Role, SubmitterLimits, TokenGrant};
+pub use access::{Role, TokenBounds, TokenGrant};
 pub use events::{
     AdmissionEvidence, AdmissionRule, Backfill, Cycle, Entry, Event, EventType, EvictionReason, GapCause, LapseReason,
     LevelDemand, LevelDemands, LevelLimits, LogMode, PoolRule, Preempted, PreemptionReason, ReleaseCause, RunnerUp,

@@ -52,13 +52,13 @@ pub fn diff(review: &Review<'_>, query: &DiffQuery) -> Result<Diff> {
                 Event::ObjectApplied { manifest, .. } => objects.insert(manifest.clone()),
                 Event::ObjectDeleted { object } => objects.remove(object),
                 Event::WorkloadAdmitted { admission, .. } => {
-                    count(&mut diff.admitted, &logged, Some(&admission.cluster_queue), limit);
+                    count(review, &mut diff.admitted, &logged, Some(&admission.cluster_queue), limit);
                 }
                 Event::WorkloadPreempted(preempted) => {
-                    count(&mut diff.preempted, &logged, Some(&preempted.cluster_queue), limit);
+                    count(review, &mut diff.preempted, &logged, Some(&preempted.cluster_queue), limit);
                 }
                 Event::WorkloadFinished { cluster_queue, .. } => {
-                    count(&mut diff.finished, &logged, cluster_queue.as_ref(), limit);
+                    count(review, &mut diff.finished, &logged, cluster_queue.as_ref(), limit);
                 }
                 _ => {}
             }
@@ -71,13 +71,15 @@ pub fn diff(review: &Review<'_>, query: &DiffQuery) -> Result<Diff> {
     Ok(diff)
 }
 
-fn count(tally: &mut EventTally, logged: &LoggedEvent, queue: Option<&QueueName>, limit: usize) {
+fn count(review: &Review<'_>, tally: &mut EventTally, logged: &LoggedEvent, queue: Option<&QueueName>, limit: usize) {
     tally.count += 1;
     if let Some(queue) = queue {
         *tally.by_queue.entry(queue.clone()).or_default() += 1;
     }
-    if tally.count <= limit {
-        tally.items.push(event_view(logged));
+    if tally.items.len() < limit && review.visibility.sees_event(logged.event()) {
+        let mut view = event_view(logged);
+        review.concealer().event(&mut view);
+        tally.items.push(view);
     }
 }
 

@@ -16,6 +16,9 @@ pub enum ReviewError {
     /// What the question is about does not exist at that moment.
     #[error("{0}")]
     NotFound(String),
+    /// The question is about workloads that the caller may not see.
+    #[error("{0}")]
+    Forbidden(String),
     /// A parameter of the question is wrong.
     #[error("{field}: {message}")]
     Invalid {

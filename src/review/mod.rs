@@ -15,6 +15,7 @@ mod query;
 mod reader;
 mod replay;
 mod usage;
+mod visibility;
 
 pub use audit::{audit, waits_within_quota};
 pub use diff::diff;
@@ -46,3 +47,4 @@ pub use usage::{
     ledger::{Ledger, LedgerReport},
     usage,
 };
+pub use visibility::Visibility;

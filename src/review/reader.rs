@@ -2,7 +2,10 @@
 
 use std::{ops::RangeInclusive, sync::Arc};
 
-use super::error::{Cancel, Result};
+use super::{
+    error::{Cancel, Result},
+    visibility::{Concealer, Visibility},
+};
 use crate::{
     api::RecordGap,
     model::{Entry, Event, EventType, LogMode, Seq, Time},
@@ -22,13 +25,26 @@ pub struct Review<'a> {
     pub is_live: bool,
     /// Set when nobody waits for the answer any more.
     pub cancel: Cancel,
+    /// Whose workloads the answers may show.
+    pub visibility: Visibility,
 }
 
 impl<'a> Review<'a> {
     /// `now` is the daemon's time, or `None` if nothing writes the log.
     pub fn new(reader: LogReader<'a>, now: Option<Time>, cancel: Cancel) -> Self {
         let last = reader.latest().time();
-        Self { now: now.map_or(last, |now| now.max(last)), is_live: now.is_some(), reader, cancel }
+        Self {
+            now: now.map_or(last, |now| now.max(last)),
+            is_live: now.is_some(),
+            reader,
+            cancel,
+            visibility: Visibility::default(),
+        }
+    }
+
+    /// What conceals other teams' workloads in an answer that is about no one moment.
+    pub(super) fn concealer(&self) -> Concealer<'_> {
+        Concealer { visibility: &self.visibility, state: self.latest() }
     }
 
     /// The state after the last entry.

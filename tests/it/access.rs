@@ -63,7 +63,12 @@ fn every_call_answers_each_role_as_it_should() {
                 );
             }
             for (rank, role) in roles.iter().enumerate() {
-                let expected = if Some(rank) >= least { &[200, 400, 404][..] } else { &[403] };
+                let needs_all_namespaces = matches!(route.as_str(), "/v1/export" | "/v1/whatif" | "/v1/verify");
+                let expected = if Some(rank) >= least && !(needs_all_namespaces && rank == 1) {
+                    &[200, 400, 404][..]
+                } else {
+                    &[403]
+                };
                 assert!(expected.contains(&status(role)), "{method} {route}, role {rank}");
             }
             calls += 1;

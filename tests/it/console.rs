@@ -32,9 +32,16 @@ fn the_console_needs_the_token_and_its_cookie_opens_nothing_else() {
     }
     let signed_in = login(&daemon.token, "/");
     let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
-    let status = |path, cookie| stranger.open("GET", path, &[("cookie", cookie)], "").unwrap().status().as_u16();
+    let status =
+        |path: &str, cookie: &str| stranger.open("GET", path, &[("cookie", cookie)], "").unwrap().status().as_u16();
     assert_eq!([status("/", cookie), status("/v1/state", cookie), status("/", &format!("{cookie}0"))], [200, 401, 303]);
     assert!(!cookie.contains(&daemon.token));
+    let other_browser = login(&daemon.token, "/");
+    let other_cookie = other_browser.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    stranger.open("POST", "/logout", &[("cookie", cookie)], "").unwrap();
+    assert_eq!([status("/", cookie), status("/", other_cookie)], [303, 200]);
+    let sent_to = stranger.open("GET", "/", &[("cookie", cookie)], "").unwrap().headers()["location"].clone();
+    says(&stranger.call("GET", sent_to.to_str().unwrap(), "").text, &["Your session has ended"]);
     for page in PAGES {
         assert_eq!(daemon.call("GET", page, "").status, 200, "{page} of an empty log");
     }
@@ -137,4 +144,17 @@ fn in_a_browser_the_demos_incident_leads_from_the_overview_to_the_change_and_the
         );
     }
     browser.has_no_errors();
+}
+
+#[test]
+fn a_session_expires_after_twelve_hours() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.start(sandbox.command_with_faults(&["serve", "--data", "data", "--listen", "127.0.0.1:0"]));
+    let stranger = daemon.with_token("");
+    let signed_in = stranger.open("POST", "/login", &[], &format!("token={}", daemon.token)).unwrap();
+    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    let status = || stranger.open("GET", "/pools", &[("cookie", cookie)], "").unwrap().status();
+    assert_eq!(status(), 200);
+    sandbox.move_wall_clock(12 * 3600);
+    assert_eq!(status(), 303);
 }

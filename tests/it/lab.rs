@@ -119,7 +119,8 @@ fn jobs_get_separate_devices_of_their_own_host_and_a_sweep_keeps_its_order() {
     lab.sandbox.write("done-job-9", "ok").write("done-b", "fail");
     lab.tells(&story);
     says(&lab.fairlog("s2", "gpu2", &["logs", "-f", "b"]).ok(), &["s2/b gpu2:1", "ended with the status 1"]);
-    says(&lab.fairlog("s1", "gpu1", &["queue"]).ok(), &["1 of 2", "Failed (exit 1)", "Succeeded"]);
+    says(&lab.fairlog("s1", "gpu1", &["queue"]).ok(), &["1 of 2", "s1/c", "OTHERS' JOBS IN", "speech"]);
+    says(&lab.fairlog("s2", "gpu1", &["queue"]).ok(), &["Failed (exit 1)", "Succeeded"]);
     says(&lab.fairlog("s2", "gpu2", &["explain", "b"]).ok(), &["sh ran on device 1 of gpu2, and exited with status 1"]);
     assert!(!lab.fairlog("admin", "gpu1", &["export"]).ok().contains("tee -a"), "arguments stay on the machine");
     lab.cancel_all();

@@ -47,4 +47,5 @@ mod typed_api;
 mod upgrade;
 mod usage_limits;
 mod values;
+mod visibility;
 mod whatif;

@@ -15,7 +15,7 @@ use crate::{
     api::{Manifest, ObjectsQuery, QuotaNodeView, QuotaNodesQuery, When, WorkloadView, WorkloadsQuery},
     cli::{
         output::{OutputFlag, OutputFormat, note, print, say},
-        text::queue::{FlavorRoom, QueueOverview, overview},
+        text::queue::{FlavorRoom, QueueOverview, UnseenWorkloads, overview},
     },
     client::{Client, Unavailable},
     model::{Figure, FlavorResource, Kind, Phase, QuotaNodeKey, Spec, Time},
@@ -73,14 +73,29 @@ impl QueueCommand {
             live.items.into_iter().partition(|workload| workload.phase == Phase::Pending);
         running.sort_by(|one, other| compare_names(one.workload.as_str(), other.workload.as_str()));
         sort_as_in_line(&mut waiting, &nodes);
+        let bounds = client.whoami(None)?.parse()?.grant.bounds.filter(|_| self.namespace.is_none());
         Ok(QueueOverview {
             time: live.time,
+            unseen: bounds.map(|_| unseen(&nodes, &running, &waiting)).unwrap_or_default(),
             flavors: room(&nodes, &client.objects(flavors)?.parse()?.items),
             running,
             waiting,
             finished: client.workloads(finished)?.parse()?.items,
         })
     }
+}
+
+/// For each queue, the workloads that count in its totals and that the token may not see.
+fn unseen(nodes: &[QuotaNodeView], running: &[WorkloadView], waiting: &[WorkloadView]) -> Vec<UnseenWorkloads> {
+    let of_queue = |node: &QuotaNodeView| {
+        let QuotaNodeKey::Queue(queue) = &node.node else { return None };
+        let seen =
+            |listed: &[WorkloadView]| listed.iter().filter(|seen| seen.cluster_queue.as_ref() == Some(queue)).count();
+        let running = (node.workloads.admitted + node.workloads.stopping).saturating_sub(seen(running));
+        let waiting = node.workloads.pending.saturating_sub(seen(waiting));
+        (running + waiting > 0).then(|| UnseenWorkloads { queue: queue.clone(), running, waiting })
+    };
+    nodes.iter().filter_map(of_queue).collect()
 }
 
 /// The queue with the lowest share comes first. In each, claims lead the line, and those outside it come last.

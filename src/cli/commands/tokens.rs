@@ -24,7 +24,7 @@ pub enum TokenCommand {
         /// viewer, submitter or admin
         #[arg(long, value_parser = role)]
         role: Role,
-        /// The namespaces in which a submitter may change workloads
+        /// The namespaces whose workloads it may see, and as a submitter change [default: a viewer sees all]
         #[arg(short, long = "namespace", required_if_eq_any = [("role", "submitter"), ("role", "Submitter")], value_name = "NAMESPACE", value_delimiter = ',')]
         namespaces: Vec<String>,
         /// A submitter's highest priority [default: 0]

@@ -4,6 +4,7 @@ use super::layout::table;
 use crate::{
     api::{Manifest, TokenList},
     model::{Labels, Object, Spec},
+    model::{Role, TokenBounds, TokenGrant},
     render::{
         tables::{TableBuilder, cells::optional},
         words::compare_names,
@@ -55,11 +56,17 @@ pub fn tokens(tokens: &TokenList) -> String {
         .text("Name", |token| &token.grant.name)
         .text("Role", |token| token.grant.role)
         .text("Created", |token| token.created.whole_seconds())
-        .number("Max priority", |token| optional(token.grant.bounds.as_ref().map(|limits| limits.max_priority)))
-        .number("Max grace period", |token| optional(token.grant.bounds.as_ref().map(|limits| limits.max_grace_period)))
+        .number("Max priority", |token| optional(submitter_bounds(&token.grant).map(|limits| limits.max_priority)))
+        .number("Max grace period", |token| {
+            optional(submitter_bounds(&token.grant).map(|limits| limits.max_grace_period))
+        })
         .text("Namespaces", |token| {
             let namespaces = token.grant.bounds.iter().flat_map(|limits| &limits.namespaces);
             namespaces.map(|namespace| namespace.as_str()).collect::<Vec<_>>().join(",")
         });
     table(&columns.build())
+}
+
+fn submitter_bounds(grant: &TokenGrant) -> Option<&TokenBounds> {
+    grant.bounds.as_ref().filter(|_| grant.role == Role::Submitter)
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     api::WorkloadView,
     cli::machine::HOST_LABELS,
-    model::{Figure, FlavorResource, Time},
+    model::{Figure, FlavorResource, QueueName, Time},
     render::tables::{TableBuilder, cells::optional},
 };
 
@@ -27,6 +27,20 @@ pub struct QueueOverview {
     pub waiting: Vec<WorkloadView>,
     /// The workloads that finished last, the latest first.
     pub finished: Vec<WorkloadView>,
+    /// The workloads of the namespaces that the token may not see.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<UnseenWorkloads>,
+}
+
+/// How many workloads of one queue the token may not see.
+#[derive(Serialize)]
+pub struct UnseenWorkloads {
+    /// The queue.
+    pub queue: QueueName,
+    /// Those that hold quota.
+    pub running: usize,
+    /// Those that are pending.
+    pub waiting: usize,
 }
 
 /// How much there is of one flavor's resource.
@@ -45,7 +59,7 @@ pub struct FlavorRoom {
     pub drain_from: Option<Time>,
 }
 
-/// Four tables: the room, and the workloads that run, wait and have ended.
+/// Tables of the room, and of the workloads that run, wait and have ended.
 pub fn overview(overview: &QueueOverview) -> String {
     let now = overview.time;
     let since = |workload: &WorkloadView| (now - workload.since).rounded();
@@ -75,10 +89,17 @@ pub fn overview(overview: &QueueOverview) -> String {
         .text("Ended", |workload| format!("{} ago", since(workload)))
         .text("Outcome", phase);
 
+    let unseen = TableBuilder::new(&overview.unseen)
+        .text("Others' jobs in", |unseen| &unseen.queue)
+        .number("Running", |unseen| unseen.running)
+        .number("Waiting", |unseen| unseen.waiting);
+
+    let sees_all = overview.unseen.is_empty();
     let parts = [
         (room.build(), Some("No queue has any quota.")),
-        (running.build(), Some("Nothing runs.")),
-        (waiting.build(), Some("Nothing waits.")),
+        (running.build(), Some(if sees_all { "Nothing runs." } else { "Nothing of yours runs." })),
+        (waiting.build(), Some(if sees_all { "Nothing waits." } else { "Nothing of yours waits." })),
+        (unseen.build(), None),
         (finished.build(), None),
     ];
     let texts = parts.into_iter().filter_map(|(rows, if_empty)| match rows.rows.is_empty() {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 
 use crate::{
+    daemon::SessionKey,
     engine::Origin,
     http::{
         App,
         problem::{ApiError, ApiResult},
     },
-    model::{Actor, Millis, SubmitterLimits, TokenGrant},
+    model::{Actor, Millis, TokenBounds, TokenGrant},
     render::words::listed,
 };
 
@@ -29,15 +30,19 @@ impl Caller {
         Self::find(app, |token_hash| token_hash == presented)
     }
 
-    /// The caller that a value of [`Self::session_cookie`] belongs to, unless its token is revoked.
-    pub fn with_session_cookie(app: &App, cookie: &str) -> Option<Self> {
-        let presented = blake3::Hash::from_hex(cookie).ok()?;
-        Self::find(app, |token_hash| session_hash(token_hash) == presented)
+    /// The caller who has the token of a name. Only an open session of that token may stand in for the token itself.
+    pub fn named(app: &App, name: &str) -> Option<Self> {
+        if name == TokenGrant::ADMIN {
+            return Self::find(app, |token_hash| token_hash == app.config.admin);
+        }
+        let keyring = app.daemon.keyring.borrow().clone();
+        let record = keyring.0.iter().find(|record| record.permit.name.as_str() == name)?;
+        Some(Self { grant: Arc::new(record.permit.clone()), token_hash: record.hash.into() })
     }
 
-    /// What a browser keeps in the token's place. Cookies go to every port of a host, so it opens only the console.
-    pub fn session_cookie(&self) -> String {
-        session_hash(self.token_hash).to_string()
+    /// The key of the caller's session with this secret. It depends on the token, so a revocation ends the session.
+    pub fn session_key(&self, secret: &str) -> SessionKey {
+        SessionKey(blake3::keyed_hash(self.token_hash.as_bytes(), secret.as_bytes()))
     }
 
     /// Resolves once the caller's token is revoked.
@@ -62,10 +67,6 @@ impl Caller {
     }
 }
 
-fn session_hash(token_hash: blake3::Hash) -> blake3::Hash {
-    blake3::keyed_hash(token_hash.as_bytes(), b"console")
-}
-
 /// Authorisation.
 impl Caller {
     /// The token's name, role and limits.
@@ -73,8 +74,8 @@ impl Caller {
         &self.grant
     }
 
-    /// The limits of a submitter. The other roles have none.
-    pub fn limits(&self) -> Option<&SubmitterLimits> {
+    /// The bounds of a token with namespaces.
+    pub fn limits(&self) -> Option<&TokenBounds> {
         self.grant.bounds.as_ref()
     }
 
@@ -86,7 +87,7 @@ impl Caller {
     /// Refuses a change to the workloads of a namespace that is not the caller's.
     pub fn check_namespace(&self, namespace: &str) -> ApiResult<()> {
         match self.limits() {
-            Some(SubmitterLimits { namespaces, .. }) if !namespaces.contains(namespace) => {
+            Some(TokenBounds { namespaces, .. }) if !namespaces.contains(namespace) => {
                 Err(self.forbidden(&format!("may change workloads only in {}", listed(namespaces))))
             }
             _ => Ok(()),
@@ -96,7 +97,7 @@ impl Caller {
     /// Refuses a priority above the caller's highest.
     pub fn check_priority(&self, priority: i32) -> ApiResult<()> {
         match self.limits() {
-            Some(SubmitterLimits { max_priority, .. }) if priority > *max_priority => {
+            Some(TokenBounds { max_priority, .. }) if priority > *max_priority => {
                 Err(self.forbidden(&format!("allows a priority of at most {max_priority}, not {priority}")))
             }
             _ => Ok(()),
@@ -106,7 +107,7 @@ impl Caller {
     /// Refuses a grace period beyond the caller's longest.
     pub fn check_grace_period(&self, grace_period: Millis) -> ApiResult<()> {
         match self.limits() {
-            Some(SubmitterLimits { max_grace_period, .. }) if grace_period > *max_grace_period => {
+            Some(TokenBounds { max_grace_period, .. }) if grace_period > *max_grace_period => {
                 Err(self.forbidden(&format!("allows a gracePeriod of at most {max_grace_period}, not {grace_period}")))
             }
             _ => Ok(()),

@@ -23,7 +23,7 @@ use super::{
     extract::BodyCharge,
     problem::{ApiError, ApiResult},
 };
-use crate::model::TokenGrant;
+use crate::{model::TokenGrant, review::Visibility};
 
 /// Middleware that refuses a request without a sufficient token, and else gives the handler its [`Caller`].
 pub(super) async fn authorize(State(app): State<App>, mut request: Request, next: Next) -> ApiResult<Response> {
@@ -63,6 +63,9 @@ fn check_role(caller: &Caller, method: &Method, route: &str) -> ApiResult<()> {
     if *role < required {
         let detail = format!("this call needs the role {required}, and the token {name} has {role}");
         return Err(ApiError::new(StatusCode::FORBIDDEN, detail));
+    }
+    if roles::needs_all_namespaces(route) {
+        Visibility::of(caller.grant()).check_unconfined()?;
     }
     Ok(())
 }

@@ -19,6 +19,11 @@ pub(in crate::http) fn required_role(method: &Method, route: &str) -> Role {
     }
 }
 
+/// Whether a route's answer is made from the workloads of every namespace, and cannot be given without their names.
+pub(super) fn needs_all_namespaces(route: &str) -> bool {
+    matches!(route, "/v1/export" | "/v1/whatif" | "/v1/verify")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, html};
 
 use super::{timeline::timeline, view::PageContext};
-use crate::http::problem::ApiResult;
+use crate::{http::problem::ApiResult, render::words::listed};
 
 /// The entries of the navigation, each with its path.
 const SECTIONS: [(&str, &str); 9] = [
@@ -58,7 +58,12 @@ pub(super) fn around(section: &str, view: &PageContext<'_>, content: &Markup) ->
             form method="post" action="/logout" { button { "Sign out" } }
         }
         (timeline(view)?)
-        main #content data-refresh[!view.is_past && view.path == "/"] { (content) }
+        main #content data-refresh[!view.is_past && view.path == "/"] {
+            @if let Some(namespaces) = view.review.visibility.namespaces() {
+                p.hint { "Your token shows the workloads of " (listed(namespaces)) ". Of others, you see queues, shares and totals." }
+            }
+            (content)
+        }
         div #tip role="tooltip" hidden {}
     };
     let title =

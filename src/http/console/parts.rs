@@ -25,6 +25,9 @@ pub(super) fn moment(view: &PageContext<'_>, time: Time, at: &dyn Display) -> Ma
 
 /// A workload's name, as a link to its page.
 pub(super) fn workload(view: &PageContext<'_>, key: &WorkloadKey) -> Markup {
+    if key.is_concealed() {
+        return html! { (key) };
+    }
     html! { a.name href=(view.link(&format!("/workloads/{key}"), &[])) { (key) } }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     http::problem::ApiResult,
     model::{Millis, Seq},
     render::{AddSentences, words::count},
-    review,
+    review::{self, ReviewError},
     store::projections::Direction,
 };
 
@@ -39,7 +39,11 @@ impl NearbyDecisions {
             // A moment is the end of an entry. If that entry took a decision, the step back goes past it.
             Some(current) if view.is_past && current.time == view.moment.time => {
                 let previous = latest_up_to(current.entry.previous())?.map(|decision| decision.id);
-                Ok(Self { previous, current: Some(current.with_sentences()), next })
+                let current = match review::decision(view.review, current.id) {
+                    Err(ReviewError::Forbidden(_)) => None,
+                    decision => Some(decision?.with_sentences()),
+                };
+                Ok(Self { previous, current, next })
             }
             latest => Ok(Self { previous: latest.map(|decision| decision.id), current: None, next }),
         }

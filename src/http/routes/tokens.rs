@@ -1,5 +1,7 @@
 //! Creates, lists and revokes named tokens.
 
+use std::collections::BTreeSet;
+
 use axum::{Extension, Json, http::StatusCode};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -13,7 +15,7 @@ use crate::{
         problem::ApiResult,
     },
     model::{
-        Millis, Role, SubmitterLimits, TokenGrant, TokenName,
+        Millis, NamespaceName, Role, TokenBounds, TokenGrant, TokenName,
         parse::{Field, Fields, read_one},
     },
     review,
@@ -21,6 +23,7 @@ use crate::{
 };
 
 const MAX_NAMESPACES: usize = 1000;
+const SUBMITTER_BOUNDS: [&str; 2] = ["maxPriority", "maxGracePeriod"];
 const DEFAULT_MAX_GRACE_PERIOD: Millis = Millis::MINUTE.times(5);
 
 /// The routes of named tokens.
@@ -86,11 +89,18 @@ async fn revoke_token(
 fn read_token_request(fields: &mut Fields<'_, '_>) -> Option<TokenGrant> {
     let name = fields.require("name").and_then(|field| read_token_name(&field));
     let role = fields.required("role");
-    let bounds = if role == Some(Role::Submitter) {
-        Some(read_submitter_limits(fields)?)
-    } else {
-        refuse_submitter_limits(fields);
-        None
+    let bounds = match role {
+        Some(Role::Submitter) => Some(read_submitter_bounds(fields)?),
+        Some(Role::Viewer) => {
+            refuse_bounds(fields, &SUBMITTER_BOUNDS, "only the role Submitter has this bound; remove it");
+            let namespaces = fields.get("namespaces").map(|field| read_namespaces(&field));
+            namespaces.map(|namespaces| TokenBounds { namespaces, max_priority: 0, max_grace_period: Millis::ZERO })
+        }
+        Some(Role::Admin) | None => {
+            refuse_bounds(fields, &["namespaces"], "only the roles Viewer and Submitter have bounds; remove this");
+            refuse_bounds(fields, &SUBMITTER_BOUNDS, "only the role Submitter has this bound; remove it");
+            None
+        }
     };
     Some(TokenGrant { name: name?, role: role?, bounds })
 }
@@ -103,17 +113,21 @@ fn read_token_name(field: &Field<'_>) -> Option<TokenName> {
     Some(name)
 }
 
-fn read_submitter_limits(fields: &mut Fields<'_, '_>) -> Option<SubmitterLimits> {
-    let namespaces = fields.require("namespaces").map(|field| field.list(1, MAX_NAMESPACES, |item| item.parse()));
+fn read_submitter_bounds(fields: &mut Fields<'_, '_>) -> Option<TokenBounds> {
+    let namespaces = fields.require("namespaces").map(|field| read_namespaces(&field));
     let max_priority = fields.get("maxPriority").and_then(|field| field.int32()).unwrap_or(0);
     let max_grace_period = fields.parse("maxGracePeriod").unwrap_or(DEFAULT_MAX_GRACE_PERIOD);
-    Some(SubmitterLimits { namespaces: namespaces?.into_iter().collect(), max_priority, max_grace_period })
+    Some(TokenBounds { namespaces: namespaces?, max_priority, max_grace_period })
 }
 
-fn refuse_submitter_limits(fields: &mut Fields<'_, '_>) {
-    for key in ["namespaces", "maxPriority", "maxGracePeriod"] {
+fn read_namespaces(field: &Field<'_>) -> BTreeSet<NamespaceName> {
+    field.list(1, MAX_NAMESPACES, |item| item.parse()).into_iter().collect()
+}
+
+fn refuse_bounds(fields: &mut Fields<'_, '_>, keys: &[&'static str], why: &str) {
+    for key in keys {
         if let Some(field) = fields.get(key) {
-            field.error("only the role Submitter has bounds; remove this");
+            field.error(why);
         }
     }
 }

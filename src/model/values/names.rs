@@ -166,6 +166,18 @@ macro_rules! namespaced {
 namespaced!(WorkloadKey);
 namespaced!(LocalQueueKey);
 
+impl WorkloadKey {
+    /// The words that stand in an answer for a workload that the caller may not see.
+    pub fn concealed(queue: Option<&QueueName>) -> Self {
+        Self::trusted(queue.map_or("a job of another team".into(), |queue| format!("a job of the queue {queue}")))
+    }
+
+    /// Whether this is such a phrase. Every real name has a slash.
+    pub fn is_concealed(&self) -> bool {
+        !self.0.contains('/')
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,6 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 use crate::{
     api::{AuditCheck, Finding, FindingDetails, FindingKind},
     model::{Millis, Seq, Time},
+    review::Visibility,
 };
 
 /// A finding that has only the fields which every kind has.
@@ -28,6 +29,8 @@ pub(super) fn finding(kind: FindingKind, span: Range<Time>, seq: Seq) -> Finding
 pub(super) struct Findings {
     /// How many of each kind are kept.
     limit: usize,
+    /// A finding about a workload that may not be seen is only counted.
+    visibility: Visibility,
     by_kind: BTreeMap<FindingKind, FindingsOfKind>,
 }
 
@@ -40,14 +43,17 @@ struct FindingsOfKind {
 
 impl Findings {
     /// No findings yet. `limit` of each kind will be kept.
-    pub fn new(limit: usize) -> Self {
-        Self { limit, by_kind: BTreeMap::new() }
+    pub fn new(limit: usize, visibility: Visibility) -> Self {
+        Self { limit, visibility, by_kind: BTreeMap::new() }
     }
 
     /// Counts a finding, and keeps it if it is among the worst of its kind.
     pub fn add(&mut self, finding: Finding) {
         let FindingsOfKind { count, worst } = self.by_kind.entry(finding.kind).or_default();
         *count += 1;
+        if finding.workload.as_ref().is_some_and(|key| !self.visibility.sees(key)) {
+            return;
+        }
         let rank = |finding: &Finding| (Reverse(severity(finding)), finding.seq);
         worst.insert(worst.partition_point(|other| rank(other) <= rank(&finding)), finding);
         worst.truncate(self.limit);

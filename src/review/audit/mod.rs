@@ -39,7 +39,7 @@ const MAX_CHANGES: usize = 1000;
 pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
     let (from, to) = review.whole_span(query.from.as_ref(), query.to.as_ref())?;
     let thresholds = thresholds(query)?;
-    let mut findings = Findings::new(checked_limit(query.limit, DEFAULT_FINDINGS)?);
+    let mut findings = Findings::new(checked_limit(query.limit, DEFAULT_FINDINGS)?, review.visibility.clone());
     let mut state = review.reader.own_state_at(from.seq)?;
     let mut waits = WaitCheck::new(thresholds.min_wait, from.time);
     let mut bursts = BurstCheck::new(thresholds.burst);
@@ -67,6 +67,7 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
         backfills += entry.events.iter().filter(|(_, event)| is_backfill(event)).count();
         if count(&entry, EventType::WorkloadBoosted) > 0 {
             boosts.extend(EventView::all(&entry).filter(|view| view.event.event_type() == EventType::WorkloadBoosted));
+            boosts.retain(|view| review.visibility.sees_event(&view.event));
             boosts.drain(..boosts.len().saturating_sub(MAX_CHANGES));
         }
         grants.observe(&entry, &state, &mut findings);
@@ -90,6 +91,7 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
     findings.sort_by_key(|finding| finding.seq);
     for finding in &mut findings {
         add_cause(review, finding)?;
+        review.concealer().finding(finding);
     }
     findings.sort_by_key(|finding| finding.from);
     Ok(Audit { from, to, admissions, preemptions, backfills, boosts, checks, findings, changes, gaps, thresholds })

@@ -22,6 +22,7 @@ use super::{
     query::{events::event_view, workloads::resolve_name},
     reader::Review,
     replay::reasoning,
+    visibility::Concealer,
 };
 use crate::{
     api::{Explanation, Milestones, Overtaken, When},
@@ -85,6 +86,7 @@ pub fn explain(review: &Review<'_>, key: &WorkloadKey, at: Option<&When>) -> Res
         explanation.waiting = Some(waiting);
     }
     explanation.preemptions = preempted::explain_preemptions(review, events, explained, moment.time)?;
+    Concealer { visibility: &review.visibility, state }.explanation(&mut explanation);
     Ok(explanation)
 }
 

@@ -33,10 +33,14 @@ pub fn events(review: &Review<'_>, query: &EventsQuery) -> Result<Page<EventView
         (None, _) => Box::new(every_event(review, range, window.direction)),
     };
     let is_wanted = |event: &Event| {
-        (types.is_empty() || types.contains(&event.event_type())) && terms.iter().all(|term| term.matches(event))
+        (types.is_empty() || types.contains(&event.event_type()))
+            && terms.iter().all(|term| term.matches(event))
+            && review.visibility.sees_event(event)
     };
     let keyed_view = |logged: LoggedEvent| is_wanted(logged.event()).then(|| (logged.seq(), event_view(&logged)));
-    page(window.end, query.limit, candidates.filter_map(|logged| logged.map(keyed_view).transpose()))
+    let mut page = page(window.end, query.limit, candidates.filter_map(|logged| logged.map(keyed_view).transpose()))?;
+    page.items.iter_mut().for_each(|view| review.concealer().event(view));
+    Ok(page)
 }
 
 /// One page of the log's preemptions.
@@ -56,10 +60,12 @@ pub fn preemptions(review: &Review<'_>, query: &PreemptionsQuery) -> Result<Page
         .collect();
 
     let keyed_view = |logged: LoggedEvent| {
-        if !terms.iter().all(|term| term.matches(logged.event())) {
+        if !terms.iter().all(|term| term.matches(logged.event())) || !review.visibility.sees_event(logged.event()) {
             return None;
         }
-        Some((logged.seq(), preemption_view(&logged)?))
+        let mut view = preemption_view(&logged)?;
+        review.concealer().preempted(&mut view.preempted);
+        Some((logged.seq(), view))
     };
     let candidates = review.find(terms[0], window.range, window.direction);
     let page = page(window.end, query.limit, candidates.filter_map(|logged| logged.map(keyed_view).transpose()))?;
@@ -68,7 +74,10 @@ pub fn preemptions(review: &Review<'_>, query: &PreemptionsQuery) -> Result<Page
 
 /// A decision, by the number of its own event or of one of its preemptions.
 pub fn decision(review: &Review<'_>, id: Seq) -> Result<DecisionView> {
-    decision_view(&decision_event(review, id)?).ok_or_else(|| not_a_decision(id))
+    let mut decision = decision_view(&decision_event(review, id)?).ok_or_else(|| not_a_decision(id))?;
+    review.visibility.check(review.visibility.sees_decision(&decision), ", and this decision is about others")?;
+    review.concealer().decision(&mut decision);
+    Ok(decision)
 }
 
 /// The event that is a decision. The number of a preemption leads to the decision that made it.

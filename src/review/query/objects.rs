@@ -16,13 +16,14 @@ pub fn state(review: &Review<'_>, at: Option<&When>) -> Result<StateView> {
     let moment = review.moment(at)?;
     let state = &*moment.state;
     let views = QuotaNodeViews::new(state);
+    let visible = state.workloads().iter().filter(|workload| review.visibility.sees(workload.key()));
     Ok(StateView {
         seq: state.seq(),
         time: moment.time,
         objects: state.objects().iter().cloned().map(Manifest).collect(),
         usage: state.nodes().map(|node| views.of(node)).collect(),
         pools: state.pools().keys().filter_map(|name| pool_view(state, name)).collect(),
-        workloads: state.workloads().iter().map(|workload| workload_view(state, workload)).collect(),
+        workloads: visible.map(|workload| workload_view(state, workload)).collect(),
         gaps: review.gaps(moment.time, moment.time)?,
     })
 }

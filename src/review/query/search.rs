@@ -17,7 +17,7 @@ pub fn search_workloads(review: &Review<'_>, text: &str, state: &State, limit: u
     let text = text.trim().to_lowercase();
     let past = Seq::FIRST..=state.seq();
     let mut keys = Vec::new();
-    for key in exact_names(&text, state, limit) {
+    for key in exact_names(&text, state).into_iter().filter(|key| review.visibility.sees(key)) {
         let was_submitted = review.find(IndexTerm::Workload(&key), past.clone(), Direction::NewestFirst).next();
         if was_submitted.transpose()?.is_some() {
             keys.push(key);
@@ -26,7 +26,9 @@ pub fn search_workloads(review: &Review<'_>, text: &str, state: &State, limit: u
 
     let consider = |keys: &mut Vec<WorkloadKey>, submission: &Submission| {
         let in_owner = || submission.owner.as_ref().is_some_and(|owner| owner.as_str().to_lowercase().contains(&text));
-        if (submission.key.as_str().contains(&text) || in_owner()) && !keys.contains(&submission.key) {
+        let is_match =
+            review.visibility.sees(&submission.key) && (submission.key.as_str().contains(&text) || in_owner());
+        if is_match && !keys.contains(&submission.key) {
             keys.push(submission.key.clone());
         }
     };
@@ -49,9 +51,9 @@ pub fn search_workloads(review: &Review<'_>, text: &str, state: &State, limit: u
 }
 
 /// The workloads that a text could name exactly. A bare name could be in any namespace that has a LocalQueue.
-fn exact_names(text: &str, state: &State, limit: usize) -> Vec<WorkloadKey> {
+fn exact_names(text: &str, state: &State) -> Vec<WorkloadKey> {
     let Ok(name) = text.parse::<LocalName>() else { return text.parse().into_iter().collect() };
     let local_queues = state.objects().of_kind(Kind::LocalQueue).filter_map(|object| object.key.name.split_once('/'));
     let namespaces: BTreeSet<&str> = local_queues.map(|(namespace, _)| namespace).collect();
-    namespaces.into_iter().take(limit).map(|namespace| WorkloadKey::new(namespace, &name)).collect()
+    namespaces.into_iter().map(|namespace| WorkloadKey::new(namespace, &name)).collect()
 }

@@ -2,9 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::{changes::last_change, events::decision_view};
+use super::changes::last_change;
 use crate::{
-    api::{DecisionView, LogPoint, ObjectChange},
+    api::{LogPoint, ObjectChange},
     model::{Event, EventType, Figure, Millis, ObjectKey, Objects, ResourceName, Seq, Spec, Time, quotas},
     review::{error::Result, reader::Review},
     store::projections::{Direction, IndexTerm, LoggedEvent},
@@ -72,8 +72,19 @@ pub fn preemption_counts(review: &Review<'_>, from: LogPoint, to: LogPoint, part
     Ok(counts)
 }
 
+/// Where a decision is in the log.
+#[derive(Clone, Copy)]
+pub struct DecisionPlace {
+    /// The decision's own event.
+    pub id: Seq,
+    /// The first event of its entry.
+    pub entry: Seq,
+    /// When it was taken.
+    pub time: Time,
+}
+
 /// The last decision up to an event, or the first decision after it.
-pub fn decision_beside(review: &Review<'_>, seq: Seq, direction: Direction) -> Result<Option<DecisionView>> {
+pub fn decision_beside(review: &Review<'_>, seq: Seq, direction: Direction) -> Result<Option<DecisionPlace>> {
     let range = match direction {
         Direction::NewestFirst => Seq::FIRST..=seq,
         Direction::OldestFirst => seq.next()..=review.latest().seq(),
@@ -93,7 +104,11 @@ pub fn decision_beside(review: &Review<'_>, seq: Seq, direction: Direction) -> R
             }
         }
     }
-    Ok(nearest.first().and_then(decision_view))
+    Ok(nearest.first().map(|logged| DecisionPlace {
+        id: logged.seq(),
+        entry: logged.entry().first,
+        time: logged.time(),
+    }))
 }
 
 /// All nominal quota of a resource at the start of a span, and after each change within the span.

@@ -25,6 +25,7 @@ const OWNED_WORKLOADS_TRIED: usize = 20;
 /// One page of the workloads that a query selects.
 pub fn workloads(review: &Review<'_>, query: &WorkloadsQuery) -> Result<Page<WorkloadView>> {
     check_label_selector(query)?;
+    query.namespace.iter().try_for_each(|namespace| review.visibility.check_namespace(namespace))?;
     let point = list_point(review, query.at.as_ref(), query.next.as_ref())?;
     let state = review.reader.state_at(point.seq)?;
     if query.phase == Some(Phase::Finished) {
@@ -33,6 +34,7 @@ pub fn workloads(review: &Review<'_>, query: &WorkloadsQuery) -> Result<Page<Wor
     let last_listed = last_key::<WorkloadKey>(query.next.as_ref())?;
     let listed = state.workloads().after(last_listed.as_ref()).filter(|workload| {
         query.phase.is_none_or(|phase| phase == workload.phase())
+            && review.visibility.sees(workload.key())
             && selects(query, &workload.submission, state.cluster_queue(workload))
     });
     let mut page =
@@ -76,7 +78,7 @@ fn finished_workloads(
 ) -> Result<Page<WorkloadView>> {
     let end = last_key(query.next.as_ref())?.map_or(point.seq, |last_listed| Seq(last_listed).previous());
     let keyed_view = |finish: LoggedEvent| {
-        let Some(key) = finish.event().workload() else { return Ok(None) };
+        let Some(key) = finish.event().workload().filter(|key| review.visibility.sees(key)) else { return Ok(None) };
         if query.namespace.as_deref().is_some_and(|namespace| namespace != key.namespace()) {
             return Ok(None);
         }
@@ -124,6 +126,7 @@ fn label_term_holds(term: &str, labels: &Labels) -> bool {
 
 /// The workload that last had a name, at one moment.
 pub fn workload(review: &Review<'_>, key: &WorkloadKey, at: Option<&When>) -> Result<WorkloadView> {
+    review.visibility.check_namespace(key.namespace())?;
     let state = review.moment(at)?.state;
     match state.workload(key) {
         Some(workload) => Ok(workload_view(&state, workload)),
@@ -188,6 +191,7 @@ impl NamedWorkload {
 /// The workload that people mean by a name. They know their job rather than its workload, so a name that no workload has
 /// had is taken for a job's. Of a job's newest workloads, one that has not finished is preferred.
 pub(in crate::review) fn resolve_name(review: &Review<'_>, key: &WorkloadKey, end: Seq) -> Result<NamedWorkload> {
+    review.visibility.check_namespace(key.namespace())?;
     let events = workload_events(review, key, end)?;
     let mut finished = Vec::new();
     if events.is_empty() {

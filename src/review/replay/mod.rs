@@ -40,6 +40,7 @@ pub(super) struct Retraced {
 
 /// Takes a decision again, and gives the scheduler's steps.
 pub fn replay(review: &Review<'_>, id: Seq, query: &ReplayQuery) -> Result<Replay> {
+    let decision = decision(review, id)?;
     let logged = decision_event(review, id)?;
     let Retraced { steps, truncated, difference, opinion, .. } = if review.is_by_kueue(&logged) {
         kueue::judge(review, &logged)?
@@ -50,15 +51,17 @@ pub fn replay(review: &Review<'_>, id: Seq, query: &ReplayQuery) -> Result<Repla
     } else {
         retrace(review, &logged, focus_on(&logged))?
     };
-    Ok(Replay {
+    let mut replay = Replay {
         matches: opinion.as_ref().map_or(difference.is_none(), |opinion| opinion.agrees),
         opinion,
-        decision: decision(review, id)?,
+        decision,
         rules: RulesVersion::CURRENT,
         difference,
         steps: steps.into_iter().map(|recorded| StepView { recorded, summary: String::new() }).collect(),
         truncated,
-    })
+    };
+    review.concealer().replay(&mut replay);
+    Ok(replay)
 }
 
 /// The steps that explain a decision, with the settings that were in force then, and today's opinion of the decision if

@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::model::{Invalid, LabelKey, not_one_of};
+use crate::{
+    model::{Invalid, LabelKey, not_one_of},
+    review::Visibility,
+};
 
 /// Something that the rows of a usage report are told apart by.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,8 +20,8 @@ pub enum Dimension {
     LocalQueue,
     /// The flavor that quota was held on.
     Flavor,
-    /// The value of one of the labels of a workload.
-    Label(LabelKey),
+    /// The value of one of the labels of a workload. The workloads that may not be seen all count as one.
+    Label(LabelKey, Visibility),
 }
 
 impl FromStr for Dimension {
@@ -26,7 +29,7 @@ impl FromStr for Dimension {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         match text.trim().split_once(':') {
-            Some(("label", key)) => key.parse().map(Self::Label),
+            Some(("label", key)) => key.parse().map(|key| Self::Label(key, Visibility::default())),
             _ => [Self::Queue, Self::Cohort, Self::Namespace, Self::LocalQueue, Self::Flavor]
                 .into_iter()
                 .find(|dimension| dimension.to_string().eq_ignore_ascii_case(text.trim()))
@@ -45,7 +48,7 @@ impl fmt::Display for Dimension {
             Self::Namespace => f.write_str("namespace"),
             Self::LocalQueue => f.write_str("localQueue"),
             Self::Flavor => f.write_str("flavor"),
-            Self::Label(key) => write!(f, "label:{key}"),
+            Self::Label(key, _) => write!(f, "label:{key}"),
         }
     }
 }

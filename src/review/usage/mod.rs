@@ -28,7 +28,12 @@ pub fn usage(review: &Review<'_>, query: &UsageQuery) -> Result<UsageReport> {
         Some(name) => time_zone(name).map_err(|invalid| ReviewError::invalid("timeZone", invalid))?,
         None => TimeZone::UTC,
     };
-    let by = dimensions(query.by.as_deref().unwrap_or("queue"))?;
+    let mut by = dimensions(query.by.as_deref().unwrap_or("queue"))?;
+    for dimension in &mut by {
+        if let Dimension::Label(_, visibility) = dimension {
+            visibility.clone_from(&review.visibility);
+        }
+    }
     let from = query.from.clone().map(|when| when.in_zone(&zone));
     let to = query.to.clone().map(|when| when.in_zone(&zone));
     let (start, end) = review.whole_span(from.as_ref(), to.as_ref())?;

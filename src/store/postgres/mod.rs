@@ -11,6 +11,7 @@ mod import;
 mod options;
 mod password_file;
 mod server_certificate;
+mod sessions;
 mod sql;
 mod tls;
 
@@ -19,6 +20,7 @@ use std::{path::Path, time::Duration};
 pub use address::DatabaseAddress;
 use connection::{BlockingConnection, CALL_TIMEOUT};
 pub use import::DatabaseImport;
+pub use sessions::SessionTable;
 use tokio_postgres::{
     Error, Row,
     types::{ToSql, Type},

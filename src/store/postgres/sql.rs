@@ -35,3 +35,18 @@ pub const STEP_DOWN: &str = "UPDATE fairlog_head SET beat = NULL WHERE term = $1
 
 /// Notes that the leader of the term `$1` is alive, unless it has stepped down.
 pub const KEEP_THE_LEAD: &str = "UPDATE fairlog_head SET beat = clock_timestamp() WHERE term = $1 AND beat IS NOT NULL";
+
+/// Creates the table of the console's sessions if it is missing. The lock keeps two daemons from both doing so.
+pub const CREATE_SESSIONS: &str = "SELECT pg_advisory_xact_lock(hashtext('fairlog'));
+    CREATE TABLE IF NOT EXISTS fairlog_sessions (key bytea PRIMARY KEY, expires bigint NOT NULL)";
+
+/// Adds the session `$1`, which expires at `$2`, and deletes all others but the `$3` that expire last.
+pub const INSERT_SESSION: &str = "WITH trimmed AS (DELETE FROM fairlog_sessions
+    WHERE key IN (SELECT key FROM fairlog_sessions ORDER BY expires DESC OFFSET $3))
+    INSERT INTO fairlog_sessions VALUES ($1, $2)";
+
+/// Reads when the session `$1` expires.
+pub const READ_SESSION: &str = "SELECT expires FROM fairlog_sessions WHERE key = $1";
+
+/// Ends the session `$1`.
+pub const DELETE_SESSION: &str = "DELETE FROM fairlog_sessions WHERE key = $1";

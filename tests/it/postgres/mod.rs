@@ -323,3 +323,18 @@ fn a_leader_that_waits_for_its_disk_is_replaced() {
     eventually("it follows", || has_role(&old, "follower"));
     assert_eq!([old.phase("a/after"), new.phase("a/before")], ["Admitted"; 2]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_session_of_the_console_begins_and_ends_on_every_daemon() {
+    let postgres = Postgres::start();
+    let hosts = [Host::new(&postgres), Host::new(&postgres)];
+    let daemons = hosts.each_ref().map(Host::serve);
+    let [one, other] = daemons.each_ref().map(|daemon| daemon.with_token(""));
+    let signed_in = one.open("POST", "/login", &[], &format!("token={TOKEN}")).unwrap();
+    let cookie = [("cookie", signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap())];
+    let statuses = || [&one, &other].map(|api| api.open("GET", "/pools", &cookie, "").unwrap().status());
+    assert_eq!(statuses(), [200, 200]);
+    other.open("POST", "/logout", &cookie, "").unwrap();
+    assert_eq!(statuses(), [303, 303]);
+}

@@ -40,6 +40,23 @@ pub fn shared(path: &str) -> String {
 /// A folder to run the binary in, which is also its home.
 pub struct Sandbox(TempDir);
 
+/// A detached `run` and its guard would wait a week for the daemon of a test that has ended.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        let home = format!("\0HOME={}", self.0.path().display());
+        for process in fs::read_dir("/proc").unwrap().flatten() {
+            let read =
+                |name| String::from_utf8_lossy(&fs::read(process.path().join(name)).unwrap_or_default()).into_owned();
+            let pid = process.file_name().to_str().and_then(|pid| rustix::process::Pid::from_raw(pid.parse().ok()?));
+            if let Some(pid) =
+                pid.filter(|_| read("cmdline").starts_with("fairlog\0run-") && read("environ").contains(&home))
+            {
+                let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
+            }
+        }
+    }
+}
+
 impl Sandbox {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())

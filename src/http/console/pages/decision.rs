@@ -46,7 +46,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
         (shares_table(view, &compared_shares(decision)))
         (candidates_table(view, &final_candidates(&replay.steps)))
         details {
-            summary { "Every step (" (replay.steps.len()) ")" }
+            summary { (if replay.truncated { "Some of the steps (" } else { "Every step (" }) (replay.steps.len()) ")" }
             ol.steps { @for step in replay.steps.iter().take(STEPS_SHOWN) { li { (step.summary) } } }
         }
     })

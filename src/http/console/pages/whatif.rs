@@ -30,6 +30,7 @@ const EXAMPLE: &str =
 
 /// The answer to the what-if that the address asks, if it asks one, above a form to ask another.
 pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
+    view.review.visibility.check_unconfined()?;
     let without = changes_left_out(view)?;
     let form = question_form(view, &without)?;
     let is_asked = !without.is_empty() || view.text("manifests").is_some() || view.text("play").is_some();

@@ -11,6 +11,7 @@ use crate::{
 
 /// The workload that last had a name.
 pub(super) async fn by_name(app: &App, key: WorkloadKey) -> ApiResult<WorkloadView> {
+    app.visibility().check_namespace(key.namespace())?;
     let live_key = key.clone();
     let live = app.query_state(move |state| Some(review::workload_view(state, state.workload(&live_key)?))).await?;
     match live {

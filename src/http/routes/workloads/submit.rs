@@ -22,7 +22,7 @@ use crate::{
         problem::{ApiError, ApiResult},
     },
     model::{
-        DEFAULT_GRACE_PERIOD, Millis, Submission,
+        DEFAULT_GRACE_PERIOD, Millis, Submission, WorkloadKey,
         parse::{SubmissionDefaults, read_one, read_submission},
     },
     review,
@@ -115,6 +115,10 @@ async fn find_earlier(app: &App, submission: Arc<Submission>) -> ApiResult<Optio
     app.query(move |review| match review::workload_by_uid(review, submission.uid)? {
         None => Ok(None),
         Some((earlier, view)) if earlier == submission => Ok(Some(view)),
+        Some((_, view)) if !review.visibility.sees(&view.workload) => {
+            let workload = WorkloadKey::concealed(view.cluster_queue.as_ref());
+            Err(Refusal::UidTaken { uid: view.uid, workload }.into())
+        }
         Some((_, view)) => Err(Refusal::UidTaken { uid: view.uid, workload: view.workload }.into()),
     })
     .await

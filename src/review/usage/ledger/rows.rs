@@ -65,7 +65,8 @@ impl Rows {
             Dimension::Namespace => Some(submission?.key.namespace().into()),
             Dimension::LocalQueue => Some(submission?.local_queue().to_string()),
             Dimension::Flavor => None,
-            Dimension::Label(key) => submission?.labels.get(key).map(ToString::to_string),
+            Dimension::Label(_, visibility) if !visibility.sees(&submission?.key) => Some("(other teams)".into()),
+            Dimension::Label(key, _) => submission?.labels.get(key).map(ToString::to_string),
         };
         let key = self.dimensions.iter().map(|dimension| value(dimension).unwrap_or_default()).collect();
         *self.ids.entry(key).or_insert_with(|| {

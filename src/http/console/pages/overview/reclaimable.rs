@@ -31,10 +31,12 @@ pub(super) fn reclaimable_list(view: &PageContext<'_>, rows: &[&TreeRow<'_>]) ->
 }
 
 fn workloads_table(view: &PageContext<'_>, workloads: &[&Workload]) -> Markup {
+    let visible = workloads.iter().filter(|workload| view.review.visibility.sees(workload.key()));
+    let shown: Vec<_> = visible.take(WORKLOADS_SHOWN).collect();
     let rows = html! {
-        @for workload in workloads.iter().take(WORKLOADS_SHOWN) { (workload_row(view, workload)) }
-        @if workloads.len() > WORKLOADS_SHOWN {
-            tr { td.hint colspan="6" { "and " (workloads.len() - WORKLOADS_SHOWN) " more" } }
+        @for workload in &shown { (workload_row(view, workload)) }
+        @if workloads.len() > shown.len() {
+            tr { td.hint colspan="6" { "and " (workloads.len() - shown.len()) " more" } }
         }
     };
     parts::table(&["Workload", "Holds", "#Priority", "#Has run", "#Unsaved", "Safe from fair sharing until"], &rows)
