@@ -15,6 +15,8 @@ const EXAMPLES: &[&str] = &[
     "fairlog login --server https://gpu1:7420 --token-file token --ca-file cert.pem",
     "fairlog serve --data data -f cluster.yaml",
     "fairlog simulate jobs.csv --capacity nvidia.com/gpu=256",
+    "fairlog load jobs.txt --data history --accounts shares.txt",
+    "fairlog load february.txt --data history --from 2026-02-01 --to 2026-03-01",
     "fairlog apply -f cluster.yaml --dry-run",
     "fairlog run --gpus 2 -- python train.py",
     "fairlog run --gpus 1 --detach --name lr-3 --label sweep=lr -- python train.py --lr 3e-4",

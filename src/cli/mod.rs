@@ -22,6 +22,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
     get::GetCommand,
     init::InitCommand,
+    load::LoadCommand,
     login::{self, LoginCommand},
     objects,
     queue::QueueCommand,
@@ -62,6 +63,8 @@ enum CliCommand {
     Kube(serve::KubeCommand),
     /// Play a scenario or a job trace in virtual time
     Simulate(Box<SimulateCommand>),
+    /// Load a cluster's history as it was recorded, from sacct, SWF or CSV
+    Load(Box<LoadCommand>),
     /// Check manifests without a daemon
     Validate(objects::ValidateCommand),
     /// Apply manifests, all or none
@@ -192,6 +195,7 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         CliCommand::Serve(serve) => serve.run(&connection),
         CliCommand::Kube(kube) => kube.run(&connection),
         CliCommand::Simulate(simulate) => simulate.run(),
+        CliCommand::Load(load) => load.run(),
         CliCommand::Validate(validate) => validate.run(),
         CliCommand::Apply(apply) => apply.run(&client()?),
         CliCommand::Delete(delete) => delete.run(&client()?),

@@ -49,7 +49,7 @@ impl BuiltInPolicy {
     }
 
     /// The policy's Configuration. It keeps what `replaced` says of resources, and a longer sampling interval.
-    fn configuration(self, replaced: &Configuration) -> Configuration {
+    pub fn configuration(self, replaced: &Configuration) -> Configuration {
         let text = match self {
             Self::Slurm => include_str!("../../examples/policies/slurm.yaml"),
             Self::Fifo => include_str!("../../examples/policies/fifo.yaml"),
@@ -173,4 +173,13 @@ pub(super) fn completed(partial: &QueueSpec, whole: &QueueSpec) -> QueueSpec {
         admission_scope: or(&partial.admission_scope, &whole.admission_scope),
         ..partial.clone()
     }
+}
+
+/// Whether any ClusterQueue or Cohort has another weight than 1.
+pub fn has_weights<'a>(mut objects: impl Iterator<Item = &'a Object>) -> bool {
+    objects.any(|object| match &object.spec {
+        Spec::ClusterQueue(queue) => queue.fair_sharing != Weighting::default(),
+        Spec::Cohort(cohort) => cohort.fair_sharing != Weighting::default(),
+        _ => false,
+    })
 }

@@ -2,6 +2,7 @@
 
 pub mod get;
 pub mod init;
+pub mod load;
 pub mod login;
 pub mod objects;
 pub mod queue;

@@ -7,6 +7,7 @@ pub mod events;
 pub mod hand_over;
 pub mod history;
 pub mod layout;
+pub mod load;
 pub mod objects;
 pub mod pools;
 pub mod queue;

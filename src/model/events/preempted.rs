@@ -15,9 +15,9 @@ pub struct Preempted {
     pub attempt: u32,
     /// The ClusterQueue whose quota the victim holds.
     pub cluster_queue: QueueName,
-    /// The preemptor.
+    /// The preemptor, or `unknown/unknown` if it is not in the records that were loaded.
     pub by: WorkloadKey,
-    /// The preemptor's ClusterQueue.
+    /// The preemptor's ClusterQueue, or `unknown`.
     pub by_cluster_queue: QueueName,
     /// Why the victim was preempted.
     pub reason: PreemptionReason,
@@ -28,6 +28,31 @@ pub struct Preempted {
     pub stop_by: Option<Time>,
     /// Why this victim could be taken, or `null` if another scheduler decided.
     pub evidence: Option<VictimEvidence>,
+}
+
+impl Preempted {
+    const UNKNOWN_PREEMPTOR: &str = "unknown/unknown";
+
+    /// A preemption of which only the victim is known, as in Slurm's accounting records.
+    pub fn by_unknown(workload: WorkloadKey, attempt: u32, cluster_queue: QueueName) -> Self {
+        let by = WorkloadKey::trusted(Self::UNKNOWN_PREEMPTOR);
+        Self {
+            workload,
+            attempt,
+            cluster_queue,
+            by_cluster_queue: QueueName::trusted(by.namespace()),
+            by,
+            reason: PreemptionReason::Other,
+            decision: Seq(0),
+            stop_by: None,
+            evidence: None,
+        }
+    }
+
+    /// The preemptor, if it is known.
+    pub fn preemptor(&self) -> Option<&WorkloadKey> {
+        Some(&self.by).filter(|by| self.evidence.is_some() || by.as_str() != Self::UNKNOWN_PREEMPTOR)
+    }
 }
 
 keywords! {
@@ -41,7 +66,7 @@ keywords! {
         InCohortReclaimWhileBorrowing,
         /// The victim's side was borrowing more than its fair share, compared with the preemptor's.
         InCohortFairSharing,
-        /// A reason from another version of Kueue. The message of the log entry gives it.
+        /// A reason from another version of Kueue, which the message of the log entry gives, or one that is not recorded.
         Other,
     }
 }

@@ -26,9 +26,11 @@ use std::{collections::BTreeSet, sync::Arc};
 pub use columns::ColumnMapping;
 pub use file::TraceFile;
 use jiff::tz::TimeZone;
+pub(super) use names::queue_names;
 pub use names::to_valid_name;
 pub use numbers::DecimalMark;
 pub use queues::Capacity;
+pub(super) use queues::{CAPACITY_COHORT, add_capacity_cohort};
 use reading::Reading;
 pub use recorded::{RecordedHistory, RecordedJob, RecordedState};
 
@@ -160,8 +162,10 @@ impl Trace {
     pub fn read(files: &[TraceFile], options: &TraceOptions, objects: &[Object]) -> Result<Self, Invalid> {
         let covered = resources_with_quota(objects, &options.capacity);
         if covered.is_empty() {
-            let fix = "add --capacity RESOURCE=AMOUNT, such as --capacity nvidia.com/gpu=64, or define queues with -f";
-            return Err(Invalid(format!("there is no quota to play this trace on; {fix}")));
+            let (capacity, warning) = queues::default_capacity(files, options)?;
+            let mut trace = Self::read(files, &TraceOptions { capacity, ..options.clone() }, objects)?;
+            trace.warnings.push(warning);
+            return Ok(trace);
         }
         let Reading { history, ignored_columns } = reading::read(files, options, &Purpose::Simulation(covered))?;
         let RecordedHistory { jobs, rows, skipped, unreadable, warnings, .. } = history;

@@ -23,7 +23,7 @@ pub fn to_valid_name(text: &str) -> Option<String> {
 }
 
 /// A queue for each spelling that has a letter or a digit. Only spellings that differ in nothing but case share one.
-pub(super) fn queue_names(spellings: &BTreeSet<String>, warnings: &mut Vec<String>) -> HashMap<String, QueueName> {
+pub fn queue_names(spellings: &BTreeSet<String>, warnings: &mut Vec<String>) -> HashMap<String, QueueName> {
     let mut by_valid_name = BTreeMap::<String, Vec<&String>>::new();
     for spelling in spellings {
         if let Some(name) = to_valid_name(spelling) {

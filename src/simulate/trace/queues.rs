@@ -1,24 +1,29 @@
 //! Turns a trace's jobs into a script, and makes the queues that the manifests lack.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     str::FromStr,
     sync::Arc,
 };
 
-use super::TraceJob;
+use super::{Purpose, TraceFile, TraceJob, TraceOptions, reading, table::TraceTable};
 use crate::{
     model::{
         CohortName, CohortSpec, DEFAULT_NAMESPACE, FlavorName, FlavorQuotas, Invalid, Kind, LabelSelector, LocalName,
-        LocalQueueKey, LocalQueueSpec, Millis, NamespaceName, Object, ObjectKey, Objects, PodSet, PreemptionPolicy,
-        PreemptionSettings, Quantity, QueueName, QueueSpec, ResourceGroup, ResourceName, ResourceQuota, Spec,
-        Submission, WorkloadKey, quoted,
+        LocalQueueKey, Millis, NamespaceName, Object, ObjectKey, Objects, PodSet, PreemptionPolicy, PreemptionSettings,
+        Quantity, QueueName, QueueSpec, ResourceGroup, ResourceName, ResourceQuota, Spec, Submission, Weighting,
+        WorkloadKey, quoted,
     },
-    simulate::script::{Script, ScriptStep, SimulatedJob, nth_uid},
+    simulate::{
+        job_names::{self, PARTITION_LABEL},
+        load::recorded_peaks,
+        policies::completed,
+        script::{Script, ScriptStep, SimulatedJob, nth_uid},
+    },
 };
 
 /// The name of the cohort that holds `--capacity`, and of its flavor.
-const CAPACITY_COHORT: &str = "pool";
+pub const CAPACITY_COHORT: &str = "pool";
 
 /// One `--capacity RESOURCE=AMOUNT`.
 #[derive(Debug, Clone)]
@@ -46,24 +51,83 @@ impl FromStr for Capacity {
     }
 }
 
+/// The capacity that the files state or record, which is never empty, and a sentence that says so.
+pub(super) fn default_capacity(
+    files: &[TraceFile],
+    options: &TraceOptions,
+) -> Result<(Vec<Capacity>, String), Invalid> {
+    let mut capacity = Vec::new();
+    let mut figures = Vec::new();
+    let mut add = |resource: ResourceName, amount: Quantity, source: &str| {
+        figures.push(format!("{amount} {resource} ({source})"));
+        capacity.push(Capacity { resource, amount });
+    };
+    let stated =
+        files.iter().filter_map(|file| TraceTable::find(file, options, &Purpose::History).ok()?.stated_capacity);
+    if let Some(Capacity { resource, amount }) = stated.max_by_key(|capacity| capacity.amount) {
+        add(resource, amount, "as the file states");
+    } else if let Ok(reading) = reading::read(files, options, &Purpose::History) {
+        for own in recorded_peaks(&reading.history) {
+            add(own.resource, own.capacity, "the recorded peak");
+        }
+    }
+    if capacity.is_empty() {
+        let fix = "add --capacity RESOURCE=AMOUNT, such as --capacity nvidia.com/gpu=64, or define queues with -f";
+        return Err(Invalid(format!("there is no quota to play this trace on; {fix}")));
+    }
+    Ok((capacity, format!("the capacity is taken to be {}; give another with --capacity", figures.join(" and "))))
+}
+
 /// The script that submits `jobs`, which are in order of time and not empty.
 pub(super) fn script(jobs: &[TraceJob], capacity: &[Capacity], manifests: &[Object]) -> Result<Script, Invalid> {
     let queues: BTreeSet<&QueueName> = jobs.iter().map(|job| &job.queue).collect();
     let mut objects: Objects = manifests.iter().cloned().collect();
+    let is_defined = |queue: &QueueName| objects.queue(queue).is_some_and(|queue| !queue.resource_groups.is_empty());
+    let defined: BTreeSet<&QueueName> = queues.iter().copied().filter(|queue| is_defined(queue)).collect();
     if !capacity.is_empty() {
-        add_capacity_cohort(&mut objects, capacity, &queues)?;
+        add_capacity_cohort(
+            &mut objects,
+            &[(FlavorName::trusted(CAPACITY_COHORT), capacity.to_vec())].into(),
+            &queues,
+        )?;
     }
-    let local_queues = choose_local_queues(&mut objects, queues);
+    let mut user_queues = HashMap::new();
+    let mut without_user_queue = BTreeSet::new();
+    for (queue, user) in jobs.iter().map(|job| (&job.queue, job.user.as_deref())).collect::<BTreeSet<_>>() {
+        let key = job_names::local_queue(queue, user);
+        if user.is_some()
+            && !defined.contains(queue)
+            && selects_namespace(&objects, queue, key.namespace())
+            && objects.local_queue(&key).is_none()
+        {
+            objects.insert(job_names::local_queue_object(&key, queue, Weighting::default()));
+        }
+        if user.is_some() && objects.local_queue(&key).is_some_and(|own| own.cluster_queue == *queue) {
+            user_queues.insert((queue, user), key);
+        } else {
+            without_user_queue.insert(queue);
+        }
+    }
+    let manifests_own: BTreeSet<&ObjectKey> = manifests.iter().map(|object| &object.key).collect();
+    let local_queues = choose_local_queues(&mut objects, &manifests_own, without_user_queue);
+    let has_partitions = manifests.iter().any(|object| matches!(&object.spec, Spec::ResourceFlavor(flavor) if flavor.node_labels.contains_key(PARTITION_LABEL)));
 
     let mut steps = Vec::<ScriptStep>::new();
     let mut used_keys = HashSet::new();
     for (index, job) in jobs.iter().enumerate() {
-        let local_queue = &local_queues[&job.queue];
+        let local_queue =
+            user_queues.get(&(&job.queue, job.user.as_deref())).unwrap_or_else(|| &local_queues[&job.queue]);
         let key = unique_workload_key(job, local_queue.namespace(), &mut used_keys);
-        let pod_sets = [PodSet::simple(1, job.requests.clone())];
-        let plain = Submission::plain(key, nth_uid(index), LocalName::trusted(local_queue.name()), pod_sets.into());
+        let mut pod_set = PodSet::simple(1, job.requests.clone());
+        if has_partitions {
+            pod_set.placement.node_selector = job_names::labels([(PARTITION_LABEL, job.partition.as_deref())]);
+        }
+        let class =
+            job.qos.as_deref().map(job_names::priority_class).filter(|class| objects.priority_class(class).is_some());
+        let plain = Submission::plain(key, nth_uid(index), LocalName::trusted(local_queue.name()), [pod_set].into());
         let submission = Submission {
-            priority: job.priority,
+            priority: job.priority.filter(|_| class.is_none()),
+            priority_class_name: class,
             max_run_time: job.max_run_time,
             grace_period: Some(Millis::ZERO),
             ..plain
@@ -88,9 +152,10 @@ fn unique_workload_key(job: &TraceJob, namespace: &str, used_keys: &mut HashSet<
 }
 
 /// Adds a cohort that owns the capacity, and for each undefined queue a ClusterQueue that borrows from the cohort.
-fn add_capacity_cohort(
+/// A ClusterQueue that lists no quota is given the same.
+pub fn add_capacity_cohort(
     objects: &mut Objects,
-    capacity: &[Capacity],
+    capacity: &BTreeMap<FlavorName, Vec<Capacity>>,
     queues: &BTreeSet<&QueueName>,
 ) -> Result<(), Invalid> {
     if objects.get(&object_key(Kind::Cohort, CAPACITY_COHORT)).is_some() {
@@ -109,6 +174,12 @@ fn add_capacity_cohort(
         },
         ..QueueSpec::default()
     });
+    for mut object in objects.of_kind(Kind::ClusterQueue).cloned().collect::<Vec<_>>() {
+        if let Spec::ClusterQueue(partial) = &mut object.spec {
+            *partial = Arc::new(completed(partial, &queue));
+        }
+        objects.insert(object);
+    }
     let mut add_if_missing = |kind: Kind, name: &str, spec: Spec| {
         let key = object_key(kind, name);
         if objects.get(&key).is_none() {
@@ -119,30 +190,38 @@ fn add_capacity_cohort(
         add_if_missing(Kind::ClusterQueue, name.as_str(), Spec::ClusterQueue(queue.clone()));
     }
     add_if_missing(Kind::Cohort, CAPACITY_COHORT, Spec::Cohort(Arc::new(cohort)));
-    add_if_missing(Kind::ResourceFlavor, CAPACITY_COHORT, Spec::ResourceFlavor(Arc::default()));
+    for flavor in capacity.keys() {
+        add_if_missing(Kind::ResourceFlavor, flavor.as_str(), Spec::ResourceFlavor(Arc::default()));
+    }
     Ok(())
 }
 
-/// One group with one flavor, which covers the capacity's resources. `quota` turns an amount into a nominal quota.
-fn resource_groups(capacity: &[Capacity], quota: impl Fn(Quantity) -> Quantity) -> Vec<ResourceGroup> {
-    let quotas: BTreeMap<ResourceName, Quantity> =
-        capacity.iter().map(|Capacity { resource, amount }| (resource.clone(), quota(*amount))).collect();
-    let covered_resources = quotas.keys().cloned().collect();
-    let resources = quotas
-        .into_iter()
-        .map(|(name, nominal_quota)| ResourceQuota { name, nominal_quota, borrowing_limit: None, lending_limit: None })
-        .collect();
-    let flavor = FlavorQuotas { name: FlavorName::trusted(CAPACITY_COHORT), resources };
-    vec![ResourceGroup { covered_resources, flavors: vec![flavor] }]
+/// One group, which covers the capacity's resources. `quota` turns an amount into a nominal quota.
+fn resource_groups(
+    capacity: &BTreeMap<FlavorName, Vec<Capacity>>,
+    quota: impl Fn(Quantity) -> Quantity,
+) -> Vec<ResourceGroup> {
+    let covered: BTreeSet<ResourceName> =
+        capacity.values().flatten().map(|capacity| capacity.resource.clone()).collect();
+    let flavors = capacity.iter().map(|(flavor, amounts)| {
+        let resources = covered.iter().map(|name| {
+            let amount = amounts.iter().rfind(|capacity| capacity.resource == *name).map(|capacity| capacity.amount);
+            let nominal_quota = quota(amount.unwrap_or_default());
+            ResourceQuota { name: name.clone(), nominal_quota, borrowing_limit: None, lending_limit: None }
+        });
+        FlavorQuotas { name: flavor.clone(), resources: resources.collect() }
+    });
+    vec![ResourceGroup { flavors: flavors.collect(), covered_resources: covered.into_iter().collect() }]
 }
 
 /// The LocalQueue through which each ClusterQueue gets its jobs: a usable one of the manifests, or else a new one.
 fn choose_local_queues<'a>(
     objects: &mut Objects,
+    manifests: &BTreeSet<&ObjectKey>,
     queues: BTreeSet<&'a QueueName>,
 ) -> BTreeMap<&'a QueueName, LocalQueueKey> {
     let mut usable = BTreeMap::<QueueName, LocalQueueKey>::new();
-    for object in objects.of_kind(Kind::LocalQueue) {
+    for object in objects.of_kind(Kind::LocalQueue).filter(|object| manifests.contains(&object.key)) {
         let Spec::LocalQueue(spec) = &object.spec else { continue };
         let key = LocalQueueKey::trusted(object.key.name.clone());
         if selects_namespace(objects, &spec.cluster_queue, key.namespace()) {
@@ -170,13 +249,7 @@ fn add_local_queue(objects: &mut Objects, queue: &QueueName) -> LocalQueueKey {
         number += 1;
         key = LocalQueueKey::new(namespace, &LocalName::trusted(format!("{queue}-{number}")));
     }
-    let spec = LocalQueueSpec {
-        cluster_queue: queue.clone(),
-        stop_policy: Default::default(),
-        fair_sharing: Default::default(),
-        usage_limit: Default::default(),
-    };
-    objects.insert(Object { key: object_key(Kind::LocalQueue, key.as_str()), spec: Spec::LocalQueue(Arc::new(spec)) });
+    objects.insert(job_names::local_queue_object(&key, queue, Weighting::default()));
     key
 }
 

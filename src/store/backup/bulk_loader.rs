@@ -1,22 +1,28 @@
-//! Writes a new store, which appears whole or not at all.
+//! Writes a new store, which appears or takes the place of another whole or not at all.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
     sync::mpsc::{Receiver, SyncSender, sync_channel},
     thread::{self, JoinHandle},
 };
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::TempDir;
 
 use crate::{
     model::Entry,
     store::{
         Keyring, Result, StoreError,
+        disk::{
+            identity::StoreIdentity,
+            layout,
+            lock::{FileLock, LockMode},
+        },
         error::AtPath,
         format::Storable,
         join_thread,
-        log::{Appender, SEAL_BYTES, SEAL_EVENTS},
+        log::{Appender, Log, SEAL_BYTES, SEAL_EVENTS},
         projections::{Projections, RestartPointWriter},
         sync,
     },
@@ -35,6 +41,8 @@ pub struct BulkLoader<T: Storable = Entry> {
     /// A temporary folder beside the destination, so that a rename can move the store.
     staging: TempDir,
     destination: PathBuf,
+    /// The lock on the store at the destination, if this one replaces it.
+    replaced: Option<FileLock>,
 }
 
 /// The thread that compresses and indexes batches while the caller produces the next ones.
@@ -53,7 +61,22 @@ impl<T: Storable> BulkLoader<T> {
         if is_occupied {
             return Err(StoreError::NotEmpty(dir.into()));
         }
-        let destination = std::path::absolute(dir).at(dir)?;
+        Self::beside(std::path::absolute(dir).at(dir)?, dir, None)
+    }
+
+    /// Begins a store that will take the place of `log`'s. It keeps that one's tokens, and any other files in its folder.
+    pub fn replacing(log: &Log) -> Result<Self> {
+        let dir = log.dir();
+        let lock = FileLock::acquire(dir, LockMode::Exclusive)?;
+        // Another load may have replaced the store since the log was opened.
+        if StoreIdentity::read(dir)?.id != log.id() {
+            return Err(StoreError::InUse(dir.into()));
+        }
+        Self::beside(fs::canonicalize(dir).at(dir)?, dir, Some(lock))
+    }
+
+    /// `dir` is the destination as errors name it.
+    fn beside(destination: PathBuf, dir: &Path, replaced: Option<FileLock>) -> Result<Self> {
         let parent = destination.parent().unwrap_or(&destination);
         fs::create_dir_all(parent).at(dir)?;
         let staging = tempfile::Builder::new().prefix(".fairlog-draft-").tempdir_in(parent).at(dir)?;
@@ -68,6 +91,7 @@ impl<T: Storable> BulkLoader<T> {
             writer: Some(BatchWriter { batches, thread }),
             staging,
             destination,
+            replaced,
         })
     }
 
@@ -91,7 +115,18 @@ impl<T: Storable> BulkLoader<T> {
     pub fn finish(mut self) -> Result<()> {
         self.send_batch()?;
         self.stop_writer()?;
-        fs::rename(staged_store(&self.staging), &self.destination).at(&self.destination)?;
+        let (staged, destination) = (staged_store(&self.staging), &self.destination);
+        if self.replaced.is_some() {
+            Keyring::load(destination)?.save(&staged)?;
+            let derived = [layout::cache_folder(destination), layout::restart_folder(destination)];
+            link_missing(destination, &staged, &derived)?;
+            // The old store ends up in the staging folder, and is removed with that.
+            renameat_with(CWD, &staged, CWD, destination, RenameFlags::EXCHANGE)
+                .map_err(io::Error::from)
+                .at(destination)?;
+        } else {
+            fs::rename(staged, destination).at(destination)?;
+        }
         sync(&self.destination.join(".."))
     }
 
@@ -119,6 +154,24 @@ impl<T: Storable> Drop for BulkLoader<T> {
         // The thread must be gone before its folder is removed.
         let _ = self.stop_writer();
     }
+}
+
+/// Gives the folder `to` a hard link to whatever `from` has under a name that it lacks, but for the `stale` paths.
+fn link_missing(from: &Path, to: &Path, stale: &[PathBuf]) -> Result<()> {
+    for item in fs::read_dir(from).at(from)? {
+        let item = item.at(from)?;
+        let (original, link) = (item.path(), to.join(item.file_name()));
+        if stale.contains(&original) || link.exists() {
+            continue;
+        }
+        if item.file_type().at(&original)?.is_dir() {
+            fs::create_dir(&link).at(&link)?;
+            link_missing(&original, &link, stale)?;
+        } else {
+            fs::hard_link(&original, &link).at(&original)?;
+        }
+    }
+    sync(to)
 }
 
 fn staged_store(staging: &TempDir) -> PathBuf {

@@ -2,15 +2,18 @@
 
 pub(super) mod input;
 mod policy;
+mod set_up;
 mod sink;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use input::{SimulationInput, TraceFlags};
+use input::SimulationInput;
+pub use input::TraceFlags;
 use policy::SimulatedPolicy;
 use serde::Serialize;
+pub use set_up::SetUpFlags;
 use sink::{SimulationSink, StreamedOutput};
 
 use crate::{
@@ -36,8 +39,8 @@ pub struct SimulateCommand {
     /// Manifests to apply at the start. They replace those of the same name that a scenario starts with
     #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
     files: Vec<PathBuf>,
-    /// Manifests of a policy to compare, on top of -f. A manifest replaces the object of its name, so a Configuration replaces the whole Configuration, unlike in whatif. Each policy is played in turn, and one table shows them all
-    #[arg(long = "policy", value_name = "MANIFESTS", conflicts_with_all = ["data", "steps", "events"])]
+    /// A policy to compare, on top of -f: slurm, fifo, borrowing, historical, or manifests. A manifest replaces the object of its name, so a Configuration replaces the whole Configuration, unlike in whatif. Each policy is played in turn, and one table shows them all
+    #[arg(long = "policy", value_name = "POLICY", conflicts_with_all = ["data", "steps", "events"])]
     policies: Vec<PathBuf>,
     /// Keep the log as a store in this new folder
     #[arg(long, value_name = "DIR")]
@@ -53,13 +56,16 @@ pub struct SimulateCommand {
     #[command(flatten)]
     costs: CostFlags,
     #[command(flatten)]
+    set_up: SetUpFlags,
+    #[command(flatten)]
     trace: TraceFlags,
 }
 
 impl SimulateCommand {
     /// Plays the scenario or the trace under each policy, and prints the results.
     pub fn run(self) -> Result<()> {
-        let common = files::manifests(&self.files)?;
+        let accounts = self.set_up.accounts()?.unwrap_or_default();
+        let common = [accounts, self.set_up.priority_classes(), files::manifests(&self.files)?].concat();
         let policies = self.read_policies()?;
         let mut all_objects = Vec::new();
         for policy in &policies {
@@ -71,7 +77,7 @@ impl SimulateCommand {
         }
         let mut summaries = Vec::new();
         for policy in &policies {
-            let script = policy.script(&input, &common)?;
+            let script = policy.script(&input, &common, &self.set_up.weights)?;
             if let Some(summary) = self.play(&policy.name, script).with_context(|| self.file.display().to_string())? {
                 summaries.push(summary);
             }

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::input::SimulationInput;
 use crate::{
     cli::{files, output::note, policies},
-    model::{Configuration, Object, Spec, parse::ConfigurationPatch},
+    model::{Configuration, Object, Objects, Spec, parse::ConfigurationPatch},
     render::words::listed,
-    simulate::{BuiltInPolicy, Script},
+    simulate::{BuiltInPolicy, Script, TeamWeight, has_weights},
 };
 
 /// The manifests of one `--policy`.
@@ -46,11 +46,38 @@ impl SimulatedPolicy {
     }
 
     /// The script that plays the input under this policy.
-    pub fn script(&self, input: &SimulationInput, common: &[Object]) -> Result<Script> {
+    pub fn script(&self, input: &SimulationInput, common: &[Object], weights: &[TeamWeight]) -> Result<Script> {
         let script = input.script(&self.on_top_of(common))?;
-        let Some(policy) = self.built_in else { return Ok(script) };
-        let present = initial_objects(&script).cloned().collect();
-        Ok(script.with_objects(&policy.objects(&present)))
+        let mut present: Objects = initial_objects(&script).cloned().collect();
+        let mut changed = Objects::default();
+        let mut change = |present: &mut Objects, object: Object| {
+            present.insert(object.clone());
+            changed.insert(object);
+        };
+        for weight in weights {
+            let object = weight.object(&present)?;
+            change(&mut present, object);
+        }
+        let is_trace = matches!(input, SimulationInput::Trace(_));
+        if let Some(policy) = self.built_in {
+            for object in policy.objects(&present) {
+                change(&mut present, object);
+            }
+        } else if (is_trace || !weights.is_empty()) && has_weights(present.iter()) {
+            if initial_configuration(&script).is_none() {
+                note(
+                    "note",
+                    "weights need fair sharing, so that of the policy borrowing is on; choose another with --policy",
+                );
+                change(&mut present, BuiltInPolicy::Borrowing.configuration(&Configuration::default()).into());
+            } else if present.configuration().fair_sharing.is_none() {
+                note(
+                    "warning",
+                    format_args!("fair sharing is off in the policy {}, so the weights change no decision", self.name),
+                );
+            }
+        }
+        Ok(script.with_objects(&Vec::from_iter(changed.iter().cloned())))
     }
 
     /// Warns if the policy's Configuration loses settings of the one that it replaces, by not naming them.
