@@ -251,20 +251,20 @@ impl Collector {
     fn drop_repeats(&mut self, files: &[SurveyedFile<'_>]) {
         let jobs = &self.jobs;
         let file_of = |index: usize| self.file_ends.partition_point(|end| *end <= index);
-        let attempt = |index: usize| (jobs[index].submit, &jobs[index].id, jobs[index].start, &jobs[index].queue);
+        let submission = |index: usize| (jobs[index].submit, &jobs[index].id, &jobs[index].queue);
+        let run = |index: usize| (jobs[index].start, jobs[index].end);
         let mut order: Vec<usize> = (0..jobs.len()).filter(|index| jobs[*index].id.is_some()).collect();
-        order.sort_by(|a, b| attempt(*a).cmp(&attempt(*b)));
+        // A record that knows less comes right before one that knows more.
+        order.sort_by(|a, b| (submission(*a), run(*a)).cmp(&(submission(*b), run(*b))));
         let mut is_repeat = vec![false; jobs.len()];
-        for records in order.chunk_by(|a, b| attempt(*a) == attempt(*b)).filter(|records| records.len() > 1) {
-            let Some(&kept) = records.iter().max_by_key(|index| jobs[**index].end) else { continue };
-            for &index in records.iter().filter(|index| **index != kept) {
-                let table = &files[file_of(index)].table;
-                // Within one file, only Slurm's ids are known to name one job each.
-                if table.format == TraceFormat::Sacct || file_of(index) != file_of(kept) {
-                    is_repeat[index] = true;
-                    self.skipped
-                        .add(REPEATED, || place(self.has_several_files.then_some(table.file), jobs[index].line));
-                }
+        for (&index, &next) in order.iter().zip(order.iter().skip(1)) {
+            let is_same_attempt =
+                submission(index) == submission(next) && (run(index) == (None, None) || run(index).0 == run(next).0);
+            let table = &files[file_of(index)].table;
+            // Within one file, only Slurm's ids are known to name one job each.
+            if is_same_attempt && (table.format == TraceFormat::Sacct || file_of(index) != file_of(next)) {
+                is_repeat[index] = true;
+                self.skipped.add(REPEATED, || place(self.has_several_files.then_some(table.file), jobs[index].line));
             }
         }
         let mut is_repeat = is_repeat.into_iter();

@@ -23,6 +23,7 @@ pub(super) const NO_QUEUE: &str = "none";
 const NO_LIMIT: [&str; 4] = ["UNLIMITED", "INFINITE", "Partition_Limit", "INVALID"];
 /// No job asks for fewer bytes of memory, so a smaller number is in some other unit.
 const LEAST_PLAUSIBLE_BYTES: f64 = (1 << 20) as f64;
+const GPU_FRACTION: &str = "gres/shard and gres/mps are fractions of a GPU, and are not counted";
 
 /// Why a row yields no job.
 pub(super) enum SkipReason {
@@ -90,7 +91,14 @@ impl<'a> RowReader<'a> {
         }
         let requests = self.requests(row)?;
         if requests.is_empty() && matches!(self.purpose, Purpose::Simulation(_)) {
-            return Err(SkipReason::NotAJob("it asks for none of the resources that have quota"));
+            return Err(if self.remarks.contains(&GPU_FRACTION) {
+                SkipReason::Unreadable("it asks only for gres/shard or gres/mps, which are fractions of a GPU")
+            } else {
+                SkipReason::NotAJob("it asks for none of the resources that have quota")
+            });
+        }
+        if row.is_short {
+            self.remarks.push("a row with fewer cells than the header is taken to lack the last ones");
         }
         // A job that overran its limit a little, as Slurm lets it, must still run as long as it did.
         let running_time = start.zip(end).map_or(Millis::ZERO, |(start, end)| end - start);
@@ -275,7 +283,9 @@ impl<'a> RowReader<'a> {
                 requests.reserve_exact(1);
                 requests.push((resource.clone(), amount));
             } else if is_gpu(resource.as_str()) && columns.iter().any(|it| has_gpu_fraction(row.cell(it.index))) {
-                self.remarks.push("gres/shard and gres/mps are fractions of a GPU, and are not counted");
+                self.remarks.push(GPU_FRACTION);
+            } else if columns.iter().any(|it| row.known(it.index).is_none() && !row.cell(it.index).is_empty()) {
+                self.remarks.push("an amount that is not known counts as 0");
             }
         }
         Ok(requests)

@@ -71,6 +71,8 @@ pub(super) struct Row<'a> {
     cells: &'a StringRecord,
     /// Whether a separator inside some cell has moved the cells after it.
     pub is_shifted: bool,
+    /// Whether it has fewer cells than the header.
+    pub is_short: bool,
 }
 
 impl<'a> Row<'a> {
@@ -174,21 +176,50 @@ impl<'a> TraceTable<'a> {
     /// Gives `visit` each row below the header, and counts them.
     pub fn each_row(&self, mut visit: impl FnMut(Row<'_>) -> Result<(), Invalid>) -> Result<usize, Invalid> {
         let mut count = 0;
+        let named_width = (1..).zip(&self.header).filter(|(_, name)| !name.is_empty()).last().map_or(0, |(n, _)| n);
+        let mut give = |line: u64, cells: &StringRecord| {
+            count += 1;
+            if count > MAX_TRACE_ROWS {
+                return Err(Invalid(format!("it has more than {MAX_TRACE_ROWS} rows; split it")));
+            }
+            let is_shifted = cells.len() > self.width && self.format != TraceFormat::Swf;
+            let row = Row { line, cells, is_shifted, is_short: cells.len() < named_width };
+            match self.free_text.filter(|_| is_shifted) {
+                Some(column) => visit(Row { cells: &self.rejoin(cells, column), is_shifted: false, ..row }),
+                None => visit(row),
+            }
+        };
+        // sacct does not quote a line break either. The rest of such a row would pass for a row with other columns.
+        let mut broken: Option<(u64, StringRecord)> = None;
         self.splitting.each_record(self.file, |line, cells| {
-            if line > self.header_line && !repeats_header(cells, &self.header) {
-                count += 1;
-                if count > MAX_TRACE_ROWS {
-                    return Err(Invalid(format!("it has more than {MAX_TRACE_ROWS} rows; split it")));
+            if line <= self.header_line || repeats_header(cells, &self.header) {
+                return Ok(ControlFlow::Continue(()));
+            }
+            let mut joined = None;
+            match broken.take() {
+                Some((first_line, first)) if first.len() + cells.len() <= self.width + 1 => {
+                    joined = Some((first_line, first.iter().chain(cells.iter().skip(1)).collect()));
                 }
-                let is_shifted = cells.len() > self.width && self.format != TraceFormat::Swf;
-                match self.free_text.filter(|_| is_shifted) {
-                    Some(column) => visit(Row { line, cells: &self.rejoin(cells, column), is_shifted: false })?,
-                    None => visit(Row { line, cells, is_shifted })?,
-                }
+                Some((first_line, first)) => give(first_line, &first)?,
+                None => {}
+            }
+            let (line, cells) = joined.as_ref().map_or((line, cells), |(line, cells)| (*line, cells));
+            if cells.len() < named_width && self.ends_in_free_text(cells) {
+                broken = Some((line, cells.clone()));
+            } else {
+                give(line, cells)?;
             }
             Ok(ControlFlow::Continue(()))
         })?;
+        if let Some((line, cells)) = broken {
+            give(line, &cells)?;
+        }
         Ok(count)
+    }
+
+    fn ends_in_free_text(&self, record: &StringRecord) -> bool {
+        self.format == TraceFormat::Sacct
+            && is_one_of(self.column_name(record.len().saturating_sub(1)), &SACCT_FREE_TEXT)
     }
 
     /// Puts the surplus cells of a record back into the column from which they came.

@@ -91,10 +91,16 @@ enum DecimalMarkFlag {
 
 impl TraceFlags {
     /// Reads a scenario or a trace. `objects` are those of all policies, whose resources a trace's columns may name.
-    pub fn read(&self, path: &Path, objects: &[Object]) -> Result<SimulationInput> {
-        if !self.is_scenario(path) {
-            return Ok(SimulationInput::Trace(self.read_trace(&[path.into()], objects)?));
-        }
+    pub fn read(&self, first: &Path, others: &[PathBuf], objects: &[Object]) -> Result<SimulationInput> {
+        let paths = [&[first.to_owned()], others].concat();
+        let Some(path) = paths.iter().find(|path| self.is_scenario(path)) else {
+            return Ok(SimulationInput::Trace(self.read_trace(&paths, objects)?));
+        };
+        ensure!(
+            others.is_empty(),
+            "{} is not a trace, and only traces can be read together; pass manifests with -f",
+            path.display()
+        );
         ensure!(
             !self.has_trace_only_flags(),
             "{} is a scenario, and --map, --capacity, --queue and --header are for traces",

@@ -36,6 +36,8 @@ use crate::{
 pub struct SimulateCommand {
     /// A scenario (YAML or JSON) or a trace (CSV, sacct or SWF), plain or gzipped
     file: PathBuf,
+    /// More files of the same trace
+    more_files: Vec<PathBuf>,
     /// Manifests to apply at the start. They replace those of the same name that a scenario starts with
     #[arg(short = 'f', long = "filename", value_name = "MANIFESTS")]
     files: Vec<PathBuf>,
@@ -71,7 +73,7 @@ impl SimulateCommand {
         for policy in &policies {
             all_objects.extend(policy.on_top_of(&common));
         }
-        let input = self.trace.read(&self.file, &all_objects)?;
+        let input = self.trace.read(&self.file, &self.more_files, &all_objects)?;
         for policy in &policies {
             policy.warn_of_dropped_settings(&common, &input);
         }
