@@ -48,7 +48,8 @@ pub use reports::{
     diff::{Diff, DiffQuery, EventTally, ObjectDiff, ShareDiff},
     history::{HistoryQuery, LocalQueuePoint, LocalQueueSeries, ShareHistory, SharePoint, ShareSeries},
     usage::{
-        DurationStats, Period, ResourceUsage, SizeWaits, UsageFormat, UsageItem, UsageQuery, UsageReport, UsageRow,
+        ContestedHours, DurationStats, Period, RecordSource, ResourceUsage, SizeWaits, UsageFormat, UsageItem,
+        UsageQuery, UsageReport, UsageRow,
     },
     verify::{Verification, VerifyDetails, VerifyQuery, VerifyVerdict},
     whatif::{

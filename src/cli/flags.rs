@@ -119,6 +119,19 @@ impl CostFlags {
         };
         PreemptionCost { keeps, overhead: self.restart_cost.unwrap_or_default() }
     }
+
+    /// What a simulation with these flags assumes, as a sentence.
+    pub fn in_words(&self) -> String {
+        let fate = match self.preemption_cost().keeps {
+            WorkKept::Everything => "keeps all its work".into(),
+            WorkKept::Nothing => "starts again from nothing, unless it declares checkpoints".into(),
+            WorkKept::Checkpoints(interval) => {
+                format!("goes back to its last checkpoint, and has one every {interval} unless it declares its own")
+            }
+        };
+        let overhead = self.restart_cost.map(|cost| format!(" Each preemption adds {cost} of running time."));
+        format!("In the simulations, a preempted job {fate}.{}", overhead.unwrap_or_default())
+    }
 }
 
 fn checkpoint_interval(text: &str) -> Result<Millis, Invalid> {

@@ -38,6 +38,7 @@ const EXAMPLES: &[&str] = &[
     "fairlog diff --from '2h ago'",
     "fairlog audit --from '7d ago'",
     "fairlog usage --by namespace --per month",
+    "fairlog report --data store --policy slurm --policy historical -o report.html",
     "fairlog whatif --from '7d ago' -f policy.yaml",
     "fairlog token create vision-ci --role submitter -n vision",
     "fairlog backup fairlog.backup",

@@ -3,7 +3,7 @@
 //! - `commands` and `run` hold each command's flags, and carry it out.
 //! - `connection`, `flags`, `files` and `policies` read what several commands are given, and `machine` knows the host.
 //! - `help` has the examples, the shell completions and the man pages.
-//! - `text` words the API's answers, and `output` prints them.
+//! - `text` words the API's answers, and `output` prints them. `report_file` saves a report.
 
 mod commands;
 mod connection;
@@ -13,6 +13,7 @@ mod help;
 mod machine;
 mod output;
 mod policies;
+mod report_file;
 mod run;
 mod text;
 
@@ -121,6 +122,8 @@ enum CliCommand {
     Audit(review::AuditCommand),
     /// Report what each team got beside what it pays for
     Usage(review::UsageCommand),
+    /// Write a report to send, as one HTML file: who got what, who waited, and what other policies would change
+    Report(review::ReportCommand),
     /// Play a span again under other manifests, or without a recorded change
     Whatif(review::WhatIfCommand),
     /// Check that a log is whole, and replays the same
@@ -217,6 +220,7 @@ fn run(Cli { command, connection }: Cli) -> anyhow::Result<ExitCode> {
         CliCommand::Diff(diff) => diff.run(&client()?),
         CliCommand::Audit(audit) => audit.run(&client()?),
         CliCommand::Usage(usage) => usage.run(&client()?),
+        CliCommand::Report(report) => report.run(&connection),
         CliCommand::Whatif(whatif) => whatif.run(&client()?),
         CliCommand::Token(token) => token.run(&client()?),
         CliCommand::Backup(backup) => backup.run(&connection),

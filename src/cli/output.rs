@@ -3,6 +3,7 @@
 use std::{
     fmt::Display,
     io::{self, Write},
+    time::Duration,
 };
 
 use anstyle::{AnsiColor, Style};
@@ -13,6 +14,9 @@ use serde_json::Value;
 
 use super::text::colour::with_colour;
 use crate::{api::Page, client::Received};
+
+/// How often a progress bar is drawn again.
+pub const PROGRESS_TICK: Duration = Duration::from_millis(200);
 
 /// The form in which an answer is printed.
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

@@ -21,7 +21,7 @@ pub enum WriteError {
     #[error("this daemon is read-only; start it without --read-only to change anything")]
     ReadOnly,
     /// The daemon records another scheduler, and takes no commands.
-    #[error("this daemon only records what Kueue does; make the change on the cluster")]
+    #[error("this daemon only records what the cluster's scheduler does; make the change on the cluster")]
     Observing,
     /// The daemon schedules for Kueue, and this is among the things that it takes from the cluster.
     #[error(
@@ -102,7 +102,8 @@ pub enum StartError {
     },
     /// The daemon was to schedule on a log that records another scheduler.
     #[error(
-        "this log records a cluster that runs Kueue; use --read-only, `fairlog kube record` or `fairlog kube schedule`"
+        "this log records the decisions of another scheduler; use --read-only, or for a log of Kueue, `fairlog kube record` \
+         or `fairlog kube schedule`"
     )]
     Observed,
     /// The daemon was to record another scheduler in a log of fairlog's own decisions.

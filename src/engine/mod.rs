@@ -54,6 +54,11 @@ impl Origin {
         Self { actor: entry.actor.clone(), message: entry.message.clone() }
     }
 
+    /// The origin of a simulation's steps. A log whose first entry has it was begun by a simulation.
+    pub fn simulation() -> Self {
+        Self::new("simulation")
+    }
+
     /// The origin of samples, the ends of grace periods, and whatever else nobody asked for.
     pub fn fairlog() -> Self {
         Self::new("fairlog")

@@ -1,7 +1,7 @@
-//! A usage report as CSV.
+//! Usage reports and simulations as CSV.
 
 use crate::{
-    api::{DurationStats, ResourceUsage, UsageItem, UsageReport},
+    api::{DurationStats, ResourceUsage, SimulationSummary, UsageReport, UsageRow},
     model::Figure,
 };
 
@@ -35,14 +35,43 @@ pub fn usage_csv(report: &UsageReport) -> std::io::Result<Vec<u8>> {
             let mut cells = vec![item.from.clone(), item.to.clone()];
             cells.extend(report.by.iter().map(|dimension| item.row.group.get(dimension).cloned().unwrap_or_default()));
             cells.push(resource.to_string());
-            cells.extend(figures(item, usage));
+            cells.extend(figures(&item.row, usage, item.incomplete));
             csv.write_record(cells)?;
         }
     }
     csv.into_inner().map_err(|error| error.into_error())
 }
 
-fn figures(UsageItem { row, incomplete, .. }: &UsageItem, usage: &ResourceUsage) -> [String; COLUMNS.len() - 1] {
+/// A line for each policy, queue and resource. The queue `(all)` is the total, whose percentiles no formula could give.
+pub fn simulation_csv(summaries: &[SimulationSummary]) -> std::io::Result<Vec<u8>> {
+    let mut csv = csv::Writer::from_writer(Vec::new());
+    let own_columns = ["workloads", "finished", "stillWaiting", "lostHours"];
+    csv.write_record(["from", "to", "policy", "queue"].into_iter().chain(COLUMNS).chain(own_columns))?;
+    let unused = ResourceUsage::default();
+    for summary in summaries {
+        let queues = summary.queues.iter().map(|(name, queue)| (name.as_str(), &queue.usage));
+        for (queue, row) in queues.chain([("(all)", &summary.total.usage)]) {
+            // A queue whose jobs only waited has no resources of its own, and must not be hidden for that.
+            for resource in summary.total.usage.resources.keys() {
+                let usage = row.resources.get(resource).unwrap_or(&unused);
+                let mut cells = vec![summary.from.to_string(), summary.to.to_string(), as_text(&summary.name)];
+                cells.extend([queue.into(), resource.to_string()]);
+                cells.extend(figures(row, usage, false));
+                cells.extend([row.workloads, row.finished, row.still_waiting.count].map(|count| count.to_string()));
+                cells.push(number(Some(usage.lost_hours)));
+                csv.write_record(cells)?;
+            }
+        }
+    }
+    csv.into_inner().map_err(|error| error.into_error())
+}
+
+/// A policy is named after its file, and a spreadsheet would take some such names for a formula.
+fn as_text(name: &str) -> String {
+    if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}") } else { name.into() }
+}
+
+fn figures(row: &UsageRow, usage: &ResourceUsage, incomplete: bool) -> [String; COLUMNS.len() - 1] {
     [
         number(usage.nominal_hours),
         number(Some(usage.used_hours)),

@@ -45,9 +45,14 @@ pub fn amount(resource: &ResourceName, amount: Amount) -> String {
     format!("{} {resource}", figure(resource, amount.into()))
 }
 
+/// Whether the amounts of a resource are bytes.
+pub fn is_in_bytes(resource: &str) -> bool {
+    matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-")
+}
+
 /// Hours of a resource, with bytes in Gi.
 pub fn hours(resource: &str, hours: f64) -> String {
-    if matches!(resource, "memory" | "ephemeral-storage") || resource.starts_with("hugepages-") {
+    if is_in_bytes(resource) {
         format!("{:.2}Gi", hours / f64::from(1 << 30))
     } else if hours < 1e9 {
         format!("{hours:.2}")

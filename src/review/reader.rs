@@ -7,7 +7,8 @@ use super::{
     visibility::{Concealer, Visibility},
 };
 use crate::{
-    api::RecordGap,
+    api::{RecordGap, RecordSource},
+    engine::Origin,
     model::{Entry, Event, EventType, LogMode, Seq, Time},
     state::{State, Transition},
     store::projections::{Direction, IndexTerm, LogReader, LoggedEvent, apply_stored_entry},
@@ -55,6 +56,22 @@ impl<'a> Review<'a> {
     /// Whether the log records a cluster that runs Kueue. fairlog may still have taken some of its decisions.
     pub fn is_observed(&self) -> bool {
         self.latest().mode() == LogMode::Observing
+    }
+
+    /// Who took the decisions of a span that begins after the event `start`.
+    pub fn source(&self, start: Seq) -> Result<RecordSource> {
+        if self.is_observed() {
+            return Ok(RecordSource::Observed);
+        }
+        let first = self.event(Seq::FIRST)?;
+        if first.is_none_or(|first| first.entry().actor != Origin::simulation().actor) {
+            return Ok(RecordSource::Actual);
+        }
+        // A daemon can go on with a log that a simulation began, and what it decides then is real.
+        let mut starts =
+            self.find(IndexTerm::Type(EventType::DaemonStarted), Seq::FIRST..=start, Direction::OldestFirst);
+        let has_daemon_started = start >= Seq::FIRST && starts.next().transpose()?.is_some();
+        Ok(if has_daemon_started { RecordSource::Actual } else { RecordSource::Simulated })
     }
 
     /// Whether it was Kueue that took a decision. fairlog takes its own in cycles.

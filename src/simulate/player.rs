@@ -65,7 +65,7 @@ impl<'a> Player<'a> {
             runs: FxHashMap::default(),
             ends: BTreeMap::new(),
             progressed: now,
-            origin: Origin::new("simulation"),
+            origin: Origin::simulation(),
             sink,
         }
     }

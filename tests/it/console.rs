@@ -102,7 +102,7 @@ fn in_a_browser_the_demos_incident_leads_from_the_overview_to_the_change_and_the
     browser.click("//h2[.='Victims']/following::a");
     browser.sees(&["is Stopping", "gitops-pipeline changed Cohort/research: spec.fairSharing.weight from 2 to 0.2"]);
     browser.click("//a[.='What if not?']");
-    browser.sees(&["There would have been", "instead of", "actual", "what-if"]);
+    browser.sees(&["There would have been", "instead of", "simulated", "what-if"]);
     let figures = browser.evaluate("document.querySelector('.lead').innerText.match(/\\d+/g).map(Number)");
     assert!(figures[0].as_u64().unwrap() + 10 < figures[1].as_u64().unwrap(), "{figures}");
     browser.has_no_errors();

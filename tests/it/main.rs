@@ -33,6 +33,7 @@ mod proxy;
 mod real_kueue;
 mod rebuild;
 mod record;
+mod report;
 mod resize;
 mod review;
 mod run;

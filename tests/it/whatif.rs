@@ -79,7 +79,7 @@ fn with_no_changes_a_what_if_reproduces_exactly_what_happened() {
             for ((from, to), keeps) in
                 spans.into_iter().zip([WorkKept::Everything, WorkKept::Nothing, WorkKept::Nothing])
             {
-                let alternatives = vec![Alternative { name: "actual".into(), ..Alternative::default() }];
+                let alternatives = vec![Alternative { name: "simulated".into(), ..Alternative::default() }];
                 let answer = what_if(
                     &review,
                     &WhatIfRequest { from, to, alternatives, cost: PreemptionCost { keeps, overhead: Millis::ZERO } },

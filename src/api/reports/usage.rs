@@ -63,6 +63,9 @@ pub struct UsageReport {
     pub to: String,
     /// The time zone of all times in the report.
     pub time_zone: String,
+    /// Who took the decisions of the span.
+    #[serde(default)]
+    pub source: RecordSource,
     /// The dimensions that rows are told apart by.
     pub by: Vec<String>,
     /// The rows, period by period.
@@ -72,6 +75,30 @@ pub struct UsageReport {
     /// Where the record of Kueue may be incomplete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<RecordGap>,
+}
+
+/// Who took the decisions of a span of the log.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RecordSource {
+    /// A fairlog daemon, about real workloads.
+    #[default]
+    Actual,
+    /// The cluster's own scheduler, such as Kueue or Slurm, apart from any queues that were handed over.
+    Observed,
+    /// `fairlog simulate` or `fairlog demo`, for the whole span or for its start.
+    Simulated,
+}
+
+impl RecordSource {
+    /// The word by which a table calls the record.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Actual => "actual",
+            Self::Observed => "observed",
+            Self::Simulated => "simulated",
+        }
+    }
 }
 
 /// One row of a report in one period.
@@ -118,6 +145,13 @@ pub struct UsageRow {
     pub resources: BTreeMap<ResourceName, ResourceUsage>,
 }
 
+impl UsageRow {
+    /// The hours that the row used of a resource.
+    pub fn used_hours(&self, resource: &ResourceName) -> f64 {
+        self.resources.get(resource).map_or(0.0, |used| used.used_hours.0)
+    }
+}
+
 /// A summary of some lengths of time. Percentiles are by nearest rank.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -162,8 +196,21 @@ pub struct ResourceUsage {
     /// In the total, from 0 to 1. For one queue or cohort, from −1 (it got none of its due) to 1 (nothing was due).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fairness_error: Option<f64>,
+    /// For one queue or cohort that competed with another: the two amounts that its fairness error compares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub contested: Option<ContestedHours>,
     /// The waits, by how much of the resource each workload got.
     pub waits_by_size: Vec<SizeWaits>,
+}
+
+/// The hours of one queue or cohort while it competed with another of the same cohort.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ContestedHours {
+    /// What it used.
+    pub got_hours: Figure,
+    /// What a fair split of the same total would have given it.
+    pub due_hours: Figure,
 }
 
 /// Reads a field that is present. Its `null` is an unlimited figure, and not a missing one.

@@ -24,7 +24,7 @@ pub struct WhatIfAnswer {
     pub from: LogPoint,
     /// The end of the span.
     pub to: LogPoint,
-    /// What happened.
+    /// What the log holds. Its `name` is `actual`, `observed` or `simulated`, by who took the decisions.
     pub actual: SimulationSummary,
     /// If Kueue took the decisions: how well fairlog's rules reproduce them.
     #[serde(skip_serializing_if = "Option::is_none")]

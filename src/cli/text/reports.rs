@@ -5,7 +5,9 @@ use super::{
     layout::{one_line, push_table, table, wrapped},
 };
 use crate::{
-    api::{Audit, AuditCheck, Diff, EventTally, Finding, LogPoint, UsageReport, Verification, VerifyVerdict},
+    api::{
+        Audit, AuditCheck, Diff, EventTally, Finding, LogPoint, RecordSource, UsageReport, Verification, VerifyVerdict,
+    },
     model::Event,
     render::{
         sentences::exceptions,
@@ -82,6 +84,9 @@ fn check_lines(check: &AuditCheck, all_findings: &[Finding]) -> Vec<String> {
 /// For each resource, a table of its hours and a table of the waits by the size of the job.
 pub fn usage(report: &UsageReport, grouping: UsageGrouping) -> String {
     let mut parts = vec![format!("From {} to {} ({}).", report.from, report.to, report.time_zone)];
+    if report.source == RecordSource::Simulated {
+        parts.push("These figures come from a simulation.".into());
+    }
     for (resource, total) in &report.total.resources {
         parts.push(format!("Hours of {resource}\n{}", table(&tables::resource_usage(report, resource, grouping))));
         push_table(&mut parts, &tables::waits_by_size(&total.waits_by_size));

@@ -76,12 +76,19 @@ pub fn comparison(summaries: &[&SimulationSummary]) -> String {
         parts.push(table(&tables::policy_comparison(summaries, &tables::queue_names(summaries), scarcest)));
     }
     push_table(&mut parts, &pools);
+    parts.extend(unfinished(summaries));
+    parts.join("\n\n")
+}
+
+/// For each policy, the sentences about the workloads that were cut short or can never be admitted.
+pub fn unfinished(summaries: &[&SimulationSummary]) -> Vec<String> {
+    let mut sentences = Vec::new();
     for summary in summaries {
         for workloads in timed_out(&summary.total.usage).into_iter().chain(never_admitted(summary)) {
-            parts.push(format!("Under {}, {workloads}", one_line(&summary.name)));
+            sentences.push(format!("Under {}, {workloads}", one_line(&summary.name)));
         }
     }
-    parts.join("\n\n")
+    sentences
 }
 
 /// A sentence about the workloads that count as finished although they were cut short, if there are any.
@@ -136,7 +143,7 @@ pub fn what_if(answer: &WhatIfAnswer) -> String {
             lines.extend(change.fields.iter().map(field_line));
         }
         lines.extend(policy.divergence.notes.iter().map(|note| format!("warning: {name}: {}.", one_line(note))));
-        // A policy strays from a record of Kueue by the model's error too, so that distance says little about it.
+        // A policy strays from an observed log by the model's error too, so that distance says little about it.
         if answer.baseline.is_none() {
             lines.push(format!("{name}: {}.", divergence(policy, &answer.actual)));
         }
@@ -166,7 +173,7 @@ fn divergence(PolicyOutcome { summary, divergence, .. }: &PolicyOutcome, actual:
     }
 }
 
-/// How well fairlog's rules reproduce a record of Kueue.
+/// How well fairlog's rules reproduce an observed log.
 fn model_error(Baseline { agreement, not_modelled, not_in_kueue, .. }: &Baseline) -> String {
     let mut agreements = Vec::new();
     if agreement.waits.is_some() {
@@ -176,14 +183,20 @@ fn model_error(Baseline { agreement, not_modelled, not_in_kueue, .. }: &Baseline
         agreements.push(format!("{} of {resource} hours", percent(Some(*fraction))));
     }
     let mut lines = vec![
-        format!("`unchanged` is fairlog's model of Kueue. It agrees with `observed` in {}.", listed(agreements)),
+        format!(
+            "`unchanged` is fairlog's model of the cluster's scheduler. It agrees with `observed` in {}.",
+            listed(agreements)
+        ),
         "Compare a policy with `unchanged`. What sets that apart from `observed` is the model's error.".into(),
     ];
     if !not_modelled.is_empty() {
         lines.push(format!("Not modelled: {}.", one_line(&listed(not_modelled))));
     }
     if !not_in_kueue.is_empty() {
-        lines.push(format!("Kueue itself lacks: {}.", listed(not_in_kueue)));
+        lines.push(format!(
+            "These settings are fairlog's own, and the cluster's scheduler lacks them: {}.",
+            listed(not_in_kueue)
+        ));
     }
     lines.join("\n")
 }

@@ -4,7 +4,6 @@
 //! `timeline` around it, and `parts` and `chart` have the pieces that pages share. `review` leaves sentences empty, so a
 //! page calls `with_sentences` on each answer whose words it shows.
 
-mod chart;
 mod frame;
 mod pages;
 mod parts;
@@ -32,6 +31,7 @@ use super::{
     problem::{ApiError, ApiResult},
 };
 
+const STYLE: &str = concat!(include_str!("../../render/html/chart.css"), include_str!("console.css"));
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                                        connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
@@ -85,7 +85,7 @@ pub(super) fn routes(app: &App) -> Router<App> {
         .route_layer(middleware::from_fn_with_state(app.clone(), session::require_session))
         .route("/login", get(session::login_form).post(session::log_in))
         .route("/logout", post(session::log_out))
-        .route("/console.css", static_file("text/css", include_str!("console.css")))
+        .route("/console.css", static_file("text/css", STYLE))
         .route("/console.js", static_file("text/javascript", include_str!("console.js")))
         .route("/favicon.svg", static_file("image/svg+xml", include_str!("favicon.svg")))
         .route_layer(middleware::map_response(add_security_headers))

@@ -2,16 +2,16 @@
 
 use maud::{Markup, html};
 
-use super::{
-    chart::{percent, time_axis},
-    parts::clock,
-    view::PageContext,
-};
+use super::{parts::clock, view::PageContext};
 use crate::{
     api::{DecisionView, When},
     http::problem::ApiResult,
     model::{Millis, Seq},
-    render::{AddSentences, words::count},
+    render::{
+        AddSentences,
+        html::chart::{percent, time_axis},
+        words::count,
+    },
     review::{self, ReviewError},
     store::projections::Direction,
 };

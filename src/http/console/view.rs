@@ -8,6 +8,7 @@ use crate::{
     api::{LogPoint, When},
     http::problem::{ApiError, ApiResult},
     model::{Millis, ResourceName, Time},
+    render::html::chart::ChartFrame,
     review::{Moment, Review},
     state::{State, to_float},
 };
@@ -112,7 +113,13 @@ impl<'a> PageContext<'a> {
 
     /// Where a time is in the range, from 0 at its start to 1 at its end.
     pub fn position(&self, time: Time) -> f64 {
-        (time - self.from.time).0 as f64 / (self.to.time - self.from.time).0.max(1) as f64
+        self.chart_frame().position(time)
+    }
+
+    /// The frame of the page's charts.
+    pub fn chart_frame(&self) -> ChartFrame {
+        let marked = self.is_past.then_some(self.moment.time);
+        ChartFrame { from: self.from.time, to: self.to.time, marked, is_interactive: true }
     }
 }
 

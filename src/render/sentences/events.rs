@@ -47,7 +47,7 @@ impl AddSentences for RecordGap {
 pub fn event(event: &Event) -> String {
     match event {
         Event::LogStarted { mode: LogMode::Scheduling } => "The log began".into(),
-        Event::LogStarted { mode: LogMode::Observing } => "The record of Kueue began".into(),
+        Event::LogStarted { mode: LogMode::Observing } => "The record of the cluster began".into(),
         Event::GapRecorded { since, cause } => gap(&format!("from {} to here", since.whole_seconds()), *cause),
         Event::TokenCreated { name, role } => format!("The token {name} was created, with the role {role}"),
         Event::SchedulingPaused { interrupted, skipped } => {
@@ -187,7 +187,7 @@ fn eviction(reason: EvictionReason) -> &'static str {
         EvictionReason::Cancelled => "it was cancelled",
         EvictionReason::LeaseExpired => "its owner stopped renewing its lease",
         EvictionReason::Requeued => "its owner put it back in line",
-        EvictionReason::Other => "Kueue had a reason of its own",
+        EvictionReason::Other => "the cluster's scheduler had a reason of its own",
     }
 }
 

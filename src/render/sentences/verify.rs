@@ -38,7 +38,10 @@ fn record_of_kueue(verification: &Verification, entries_decided: u64) -> String 
             verification.events
         );
     }
-    format!("The log is whole. Its {} events are Kueue's, and are not decided again", verification.events)
+    format!(
+        "The log is whole. Its {} events were observed on the cluster, and are not decided again",
+        verification.events
+    )
 }
 
 fn replay(Verification { events, entries, entries_under_other_rules, first_difference, .. }: &Verification) -> String {

@@ -38,7 +38,7 @@ pub fn percent(fraction: Option<f64>) -> String {
 }
 
 /// Hours of a resource. The hours of an unlimited quota give an empty cell.
-pub(super) fn hours(resource: &ResourceName, hours: Option<Figure>) -> String {
+pub fn hours(resource: &ResourceName, hours: Option<Figure>) -> String {
     match hours {
         Some(Figure(hours)) if hours.is_finite() => words::hours(resource.as_str(), hours),
         _ => String::new(),
@@ -46,24 +46,24 @@ pub(super) fn hours(resource: &ResourceName, hours: Option<Figure>) -> String {
 }
 
 /// A number of seconds in its two largest units.
-pub(super) fn duration(seconds: Figure) -> String {
+pub fn duration(seconds: Figure) -> String {
     Millis((seconds.0 * 1000.0) as i64).rounded()
 }
 
 /// The median of some lengths of time, if there are any.
-pub(super) fn median(stats: &DurationStats) -> String {
+pub fn median(stats: &DurationStats) -> String {
     if stats.count == 0 { String::new() } else { duration(stats.median_seconds) }
 }
 
 /// The 95th percentile of some lengths of time, if there are any.
-pub(super) fn p95(stats: &DurationStats) -> String {
+pub fn p95(stats: &DurationStats) -> String {
     if stats.count == 0 { String::new() } else { duration(stats.p95_seconds) }
 }
 
 /// Adds the column of the longest waits, and a footnote if one of them has not ended.
 ///
 /// Waits that have not ended count too, because a starved workload has no other.
-pub(super) fn add_longest_wait<'a, T>(
+pub fn add_longest_wait<'a, T>(
     table: TableBuilder<'a, T>,
     usage_of: impl Fn(&'a T) -> Option<&'a UsageRow>,
 ) -> TableBuilder<'a, T> {

@@ -68,6 +68,7 @@ pub fn usage(review: &Review<'_>, query: &UsageQuery) -> Result<UsageReport> {
         from: local(whole.from),
         to: local(whole.to),
         time_zone: zone.iana_name().unwrap_or("UTC").into(),
+        source: review.source(start.seq)?,
         by: by.iter().map(Dimension::to_string).collect(),
         items,
         total: whole.total,

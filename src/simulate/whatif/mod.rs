@@ -121,7 +121,7 @@ fn play(
             fork.fire_timers_before(end, &actual)?;
         }
     }
-    let name = if review.is_observed() { "observed" } else { "actual" };
+    let name = review.source(from.seq)?.as_str();
     Ok(summarize(name, ledger.finish(to.time, &actual), &actual))
 }
 

@@ -107,7 +107,7 @@ fn a_dump_is_filled_in_from_its_timestamps_and_marked_as_incomplete() {
         &[
             "belongs to Job/sweep",
             "preempted by b/job-urgent-1a2b3",
-            "Kueue took this decision",
+            "The cluster's scheduler took this decision",
             "start of that run is not in the record",
         ],
     );
@@ -126,7 +126,7 @@ fn a_dump_is_filled_in_from_its_timestamps_and_marked_as_incomplete() {
     drop(daemon);
     sandbox
         .run(&["serve", "--data", "data", "--listen", "127.0.0.1:0", "--allow-time-jump"])
-        .fails_with(&["records a cluster that runs Kueue"]);
+        .fails_with(&["records the decisions of another scheduler"]);
 }
 
 #[test]

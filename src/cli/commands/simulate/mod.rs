@@ -7,8 +7,8 @@ mod sink;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use clap::Args;
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
 use input::SimulationInput;
 pub use input::TraceFlags;
 use policy::SimulatedPolicy;
@@ -21,10 +21,12 @@ use crate::{
     cli::{
         files,
         flags::{CostFlags, policy_name},
-        output::OutputFlag,
+        output::{OutputFormat, note, print},
+        report_file::ReportFile,
         text,
     },
     daemon::token::Token,
+    render::{report::Report, simulation_csv},
     review::{Dimension, Ledger},
     simulate::{Player, Script, summarize, trace::Trace},
     state::State,
@@ -53,8 +55,12 @@ pub struct SimulateCommand {
     /// Print the log as JSON Lines
     #[arg(long)]
     events: bool,
-    #[command(flatten)]
-    output: OutputFlag,
+    /// How to print the results
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    output: SimulateOutput,
+    /// Also write the results as a report to send, in this HTML file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["steps", "events"])]
+    report: Option<PathBuf>,
     #[command(flatten)]
     costs: CostFlags,
     #[command(flatten)]
@@ -63,9 +69,36 @@ pub struct SimulateCommand {
     trace: TraceFlags,
 }
 
+/// The forms in which the results can be printed.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum SimulateOutput {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    Yaml,
+    Csv,
+}
+
+impl SimulateOutput {
+    /// The format that all commands know, unless this is CSV.
+    fn common_format(self) -> Option<OutputFormat> {
+        match self {
+            Self::Text => Some(OutputFormat::Text),
+            Self::Json => Some(OutputFormat::Json),
+            Self::Yaml => Some(OutputFormat::Yaml),
+            Self::Csv => None,
+        }
+    }
+}
+
 impl SimulateCommand {
     /// Plays the scenario or the trace under each policy, and prints the results.
     pub fn run(self) -> Result<()> {
+        ensure!(
+            self.output != SimulateOutput::Csv || self.streamed_output() == StreamedOutput::Nothing,
+            "-o csv is for the summary, and not for --steps or --events; use -o json"
+        );
+        let report_file = self.report.as_deref().map(ReportFile::prepare).transpose()?;
         let accounts = self.set_up.accounts()?.unwrap_or_default();
         let common = [accounts, self.set_up.priority_classes(), files::manifests(&self.files)?].concat();
         let policies = self.read_policies()?;
@@ -78,9 +111,12 @@ impl SimulateCommand {
             policy.warn_of_dropped_settings(&common, &input);
         }
         let mut summaries = Vec::new();
-        for policy in &policies {
+        for (index, policy) in policies.iter().enumerate() {
+            let label = format!("{} ({} of {})", policy.name, index + 1, policies.len());
             let script = policy.script(&input, &common, &self.set_up.weights)?;
-            if let Some(summary) = self.play(&policy.name, script).with_context(|| self.file.display().to_string())? {
+            if let Some(summary) =
+                self.play(&policy.name, &label, script).with_context(|| self.file.display().to_string())?
+            {
                 summaries.push(summary);
             }
         }
@@ -94,7 +130,23 @@ impl SimulateCommand {
             SimulationInput::Scenario(_) => None,
         };
         let report = SimulationReport { results, trace };
-        self.output.format.show_json_or(&serde_json::to_value(&report)?, || Ok(report.text()))
+        if let (Some(file), [first, others @ ..]) = (report_file, summaries.as_slice()) {
+            let mut page = Report::of_simulations(first, others);
+            page.assumptions.extend([self.costs.in_words()].into_iter().chain(report.skipped_rows()));
+            file.write(&page)?;
+        }
+        match self.output.common_format() {
+            Some(format) => format.show_json_or(&serde_json::to_value(&report)?, || Ok(report.text())),
+            None => {
+                // The table has no place for what was left out of it.
+                for remark in
+                    text::simulation::unfinished(&Vec::from_iter(&summaries)).into_iter().chain(report.skipped_rows())
+                {
+                    note("note", remark);
+                }
+                print(&String::from_utf8(simulation_csv(&summaries)?)?)
+            }
+        }
     }
 
     /// The policies of `--policy`, or else one that changes nothing.
@@ -106,13 +158,13 @@ impl SimulateCommand {
     }
 
     /// Plays a script. It has a summary unless its steps or its events are printed.
-    fn play(&self, name: &str, mut script: Script) -> Result<Option<SimulationSummary>> {
+    fn play(&self, name: &str, progress_label: &str, mut script: Script) -> Result<Option<SimulationSummary>> {
         if self.steps && self.data.is_none() {
             // Nothing after the last step is shown or kept.
             script.until = Some(script.steps.last().map_or(script.start, |step| step.time));
         }
         let cost = self.costs.preemption_cost();
-        let mut sink = SimulationSink::new(self.streamed_output(), script.steps.len())?;
+        let mut sink = SimulationSink::new(self.streamed_output(), script.steps.len(), progress_label)?;
         if self.streamed_output() == StreamedOutput::Nothing {
             sink.ledger = Some(Ledger::new(&State::default(), script.start, vec![Dimension::Queue], cost));
         }
@@ -134,7 +186,7 @@ impl SimulateCommand {
 
     fn streamed_output(&self) -> StreamedOutput {
         if self.steps {
-            StreamedOutput::Steps(self.output.format)
+            StreamedOutput::Steps(self.output.common_format().unwrap_or_default())
         } else if self.events {
             StreamedOutput::Events
         } else {
@@ -165,10 +217,14 @@ impl SimulationReport<'_> {
             SimulationResults::One(summary) => text::simulation::one_policy(summary),
             SimulationResults::Compared { policies } => text::simulation::comparison(&Vec::from_iter(policies)),
         };
-        match &self.trace {
-            Some(trace) => format!("{results}\n\n{}", text::simulation::skipped_rows(trace.rows, &trace.skipped)),
+        match self.skipped_rows() {
+            Some(skipped) => format!("{results}\n\n{skipped}"),
             None => results,
         }
+    }
+
+    fn skipped_rows(&self) -> Option<String> {
+        self.trace.as_ref().map(|trace| text::simulation::skipped_rows(trace.rows, &trace.skipped))
     }
 }
 

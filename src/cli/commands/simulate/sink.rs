@@ -8,7 +8,10 @@ use serde::Serialize;
 
 use crate::{
     api::EventView,
-    cli::{output::OutputFormat, text},
+    cli::{
+        output::{OutputFormat, PROGRESS_TICK},
+        text,
+    },
     model::{Entry, Time},
     render::AddSentences,
     review::Ledger,
@@ -42,13 +45,16 @@ pub struct SimulationSink {
 }
 
 impl SimulationSink {
-    /// A sink for a script of so many steps, without a ledger or a store.
-    pub fn new(streamed: StreamedOutput, steps: usize) -> Result<Self> {
+    /// A sink for a script of so many steps, without a ledger or a store. `label` stands before the progress bar.
+    pub fn new(streamed: StreamedOutput, steps: usize, label: &str) -> Result<Self> {
         let progress = match streamed {
             StreamedOutput::Nothing => ProgressBar::new(steps as u64),
             StreamedOutput::Steps(_) | StreamedOutput::Events => ProgressBar::hidden(),
         };
-        progress.set_style(ProgressStyle::with_template("{wide_bar} {percent}% {elapsed}")?);
+        progress.set_style(ProgressStyle::with_template("{prefix} {wide_bar} {percent}% {elapsed}")?);
+        progress.set_prefix(text::layout::one_line(label));
+        // The jobs that still wait after the last step can take long to play, and the clock must go on meanwhile.
+        progress.enable_steady_tick(PROGRESS_TICK);
         let out = BufWriter::new(io::stdout().lock());
         Ok(Self { ledger: None, store: None, streamed, out, preempted: Vec::new(), progress })
     }

@@ -60,8 +60,8 @@ fn replay_badge(replay: &Replay) -> Markup {
         (None, false) => ("bad", "✕ The replay differs"),
         (Some(_), true) if by_older_rules => ("good", "✓ Today's rules would do the same"),
         (Some(_), false) if by_older_rules => ("warn", "✕ Today's rules would differ"),
-        (Some(_), true) => ("good", "✓ fairlog's rules agree with Kueue"),
-        (Some(_), false) => ("warn", "✕ fairlog's rules do not agree with Kueue"),
+        (Some(_), true) => ("good", "✓ fairlog's rules agree with the cluster's scheduler"),
+        (Some(_), false) => ("warn", "✕ fairlog's rules do not agree with the cluster's scheduler"),
     };
     html! { span class={"badge " (class)} { (text) } }
 }

@@ -5,15 +5,14 @@ use maud::{Markup, html};
 use crate::{
     api::{EventView, Explanation},
     http::{
-        console::{
-            PageContext,
-            chart::{percent, time_axis},
-            parts,
-        },
+        console::{PageContext, parts},
         problem::ApiResult,
     },
     model::{Event, NamespaceName, Phase, Time, WorkloadKey},
-    render::AddSentences,
+    render::{
+        AddSentences,
+        html::chart::{percent, time_axis},
+    },
     review,
 };
 

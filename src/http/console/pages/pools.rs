@@ -5,15 +5,14 @@ use maud::{Markup, html};
 use crate::{
     api::{LevelPoint, LevelSeries, PoolHistoryQuery, PoolView},
     http::{
-        console::{
-            PageContext,
-            chart::{COLOURS, ChartSeries, SeriesStyle, chart, history_step},
-            parts,
-        },
+        console::{PageContext, parts},
         problem::ApiResult,
     },
     model::{Figure, LevelName, PoolName},
-    render::words::listed,
+    render::{
+        html::chart::{COLOURS, ChartSeries, SeriesStyle, chart},
+        words::listed,
+    },
     review,
 };
 
@@ -33,7 +32,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
     };
     let pool = review::pool(view.review, &name, view.at().as_ref())?;
     let (from, to) = view.span();
-    let step = Some(history_step(view, pool.levels.len()));
+    let step = Some(view.chart_frame().history_step(pool.levels.len()));
     let levels = review::pool_history(view.review, &name, &PoolHistoryQuery { from, to, step })?.series;
     Ok(html! {
         h1 { "Pool " (name) }
@@ -91,5 +90,5 @@ fn level_chart(view: &PageContext<'_>, level: &LevelSeries, colour: usize) -> Ma
         ChartSeries::new("smoothed", colour, SeriesStyle::Dashed, points(|point| point.smoothed_demand.0)),
         ChartSeries::new("limit", 0, SeriesStyle::Limit, points(|point| point.limit as f64)),
     ];
-    chart(view, &html! { (level.level) }, 120, &series)
+    chart(view.chart_frame(), &html! { (level.level) }, 120, &series)
 }

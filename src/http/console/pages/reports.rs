@@ -5,18 +5,16 @@ use std::cmp::Reverse;
 use maud::{Markup, html};
 
 use crate::{
-    api::{
-        AuditCheck, AuditQuery, Diff, DiffQuery, EventTally, Finding, ShareDiff, ShareFigures, UsageQuery, UsageRow,
-        When,
-    },
+    api::{AuditCheck, AuditQuery, Diff, DiffQuery, EventTally, Finding, ShareDiff, ShareFigures, UsageQuery, When},
     http::{
         console::{PageContext, parts},
         problem::ApiResult,
     },
-    model::{QuotaNodeKey, ResourceName},
+    model::QuotaNodeKey,
     render::{
         AddSentences,
-        tables::{self, ColumnKind, ReportTable, TableBuilder, UsageGrouping},
+        html::table::{draw_table, draw_table_with},
+        tables::{self, TableBuilder, UsageGrouping},
         words::count,
     },
     review,
@@ -24,39 +22,6 @@ use crate::{
 
 const ROWS_SHOWN: usize = 50;
 const FINDINGS_SHOWN: usize = 5;
-
-/// Draws a table that the CLI also prints.
-pub(super) fn draw_table(table: &ReportTable) -> Markup {
-    draw_table_with(table, |_, _| None)
-}
-
-/// Draws a table with other markup in some cells. `custom_cell` is given the indexes of a row and a column.
-pub(super) fn draw_table_with(table: &ReportTable, custom_cell: impl Fn(usize, usize) -> Option<Markup>) -> Markup {
-    html! {
-        .scroll tabindex="0" { table {
-            thead { tr { @for column in &table.columns {
-                th.number[column.kind == ColumnKind::Number] scope="col" {
-                    @if let Some(resource) = &column.resource { (resource) " " }
-                    (column.title)
-                }
-            } } }
-            tbody { @for (row_index, row) in table.rows.iter().enumerate() { tr {
-                @for (column_index, (cell, column)) in row.iter().zip(&table.columns).enumerate() {
-                    @match custom_cell(row_index, column_index) {
-                        Some(markup) => (markup),
-                        None => td.number[column.kind == ColumnKind::Number] { (cell_text(cell)) },
-                    }
-                }
-            } } }
-        } }
-        @if let Some(footnote) = table.footnote { p.hint { (footnote) } }
-    }
-}
-
-/// The text of a table's cell, with the dash and the arrow that a browser can show.
-pub(super) fn cell_text(cell: &str) -> String {
-    if cell.is_empty() { "–".into() } else { cell.replace(" -> ", " → ") }
-}
 
 /// The form of a report: the range, and the report's own fields, whose names are `own_names`.
 fn report_form(view: &PageContext<'_>, own_names: &[&str], own_fields: &Markup) -> Markup {
@@ -178,11 +143,6 @@ fn finding_row(view: &PageContext<'_>, finding: &Finding) -> ApiResult<Markup> {
     } })
 }
 
-/// The hours that a row used of a resource.
-pub(super) fn used_hours(row: &UsageRow, resource: &ResourceName) -> f64 {
-    row.resources.get(resource).map_or(0.0, |used| used.used_hours.0)
-}
-
 /// The page that shows who used how much of one resource in the range.
 pub(in crate::http::console) fn usage(view: &PageContext<'_>) -> ApiResult<Markup> {
     let (from, to) = view.span();
@@ -193,7 +153,7 @@ pub(in crate::http::console) fn usage(view: &PageContext<'_>) -> ApiResult<Marku
     };
     let query = UsageQuery { from, to, by: Some(by.clone()), ..UsageQuery::default() };
     let mut report = review::usage(view.review, &query)?.with_sentences();
-    report.items.sort_by(|left, right| used_hours(&right.row, &resource).total_cmp(&used_hours(&left.row, &resource)));
+    report.items.sort_by(|left, right| right.row.used_hours(&resource).total_cmp(&left.row.used_hours(&resource)));
     let all_rows = report.items.len();
     report.items.truncate(ROWS_SHOWN);
     let fields = html! {

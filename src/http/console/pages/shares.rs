@@ -1,21 +1,23 @@
 //! Charts of shares, borrowing and usage over the range.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
 use crate::{
-    api::{HistoryQuery, MAX_LIMIT, ShareFigures, ShareHistory, SharePoint, ShareSeries},
+    api::{HistoryQuery, MAX_LIMIT, ShareHistory, SharePoint, ShareSeries},
     http::{
-        console::{
-            PageContext,
-            chart::{COLOURS, ChartSeries, SeriesStyle, chart, history_step},
-            parts,
-        },
+        console::{PageContext, parts},
         problem::ApiResult,
     },
-    model::{Figures, Millis, QuotaNodeKey, ResourceName, Time},
-    render::AddSentences,
+    model::{Millis, ResourceName},
+    render::{
+        AddSentences,
+        html::{
+            chart::{COLOURS, ChartSeries, SeriesStyle, chart},
+            usage::{amounts, capacity_series, is_queue, usage_bands},
+        },
+    },
     review,
 };
 
@@ -65,7 +67,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
 /// The history of every quota node over the range. The node that used most of `resource` comes first.
 fn history_by_usage(view: &PageContext<'_>, resource: &ResourceName) -> ApiResult<ShareHistory> {
     let (from, to) = view.span();
-    let step = Some(history_step(view, view.review.latest().nodes().count()));
+    let step = Some(view.chart_frame().history_step(view.review.latest().nodes().count()));
     let query = HistoryQuery { from, to, step, limit: Some(MAX_LIMIT), ..HistoryQuery::default() };
     let mut history = review::share_history(view.review, &query)?.with_sentences();
     history.series.sort_by_cached_key(|series| {
@@ -91,24 +93,8 @@ fn find_by_names<'a>(all: &'a [ShareSeries], names: &str) -> Vec<&'a ShareSeries
     all.iter().filter(|series| names.iter().any(|name| series.node.name().contains(name))).collect()
 }
 
-fn is_queue(series: &ShareSeries) -> bool {
-    matches!(series.node, QuotaNodeKey::Queue(_))
-}
-
 fn as_many_as_colours<T>(items: &[T]) -> &[T] {
     &items[..items.len().min(COLOURS)]
-}
-
-/// One resource's amount at each point, in the figures that `select` picks.
-fn amounts(
-    series: &ShareSeries,
-    resource: &ResourceName,
-    select: fn(&ShareFigures) -> &Figures,
-) -> impl Iterator<Item = (Time, f64)> {
-    series
-        .points
-        .iter()
-        .map(move |point| (point.time, select(&point.share).get(resource).map_or(0.0, |amount| amount.0)))
 }
 
 fn share_chart(view: &PageContext<'_>, title: &str, step: Millis, shown: &[&ShareSeries]) -> Markup {
@@ -121,7 +107,7 @@ fn share_chart(view: &PageContext<'_>, title: &str, step: Millis, shown: &[&Shar
         let points = series.points.iter().map(highest_share);
         lines.push(ChartSeries::new(series.node.name(), colour, SeriesStyle::Solid, points));
     }
-    chart(view, &html! { (title) " " span.hint { "the highest in each " (step.rounded()) } }, 180, &lines)
+    chart(view.chart_frame(), &html! { (title) " " span.hint { "the highest in each " (step.rounded()) } }, 180, &lines)
 }
 
 fn borrowing_chart(view: &PageContext<'_>, series: &ShareSeries, colour: usize, resource: &ResourceName) -> Markup {
@@ -129,7 +115,7 @@ fn borrowing_chart(view: &PageContext<'_>, series: &ShareSeries, colour: usize, 
         ChartSeries::new("present", colour, SeriesStyle::Filled, amounts(series, resource, |share| &share.borrowing)),
         ChartSeries::new("remembered", colour, SeriesStyle::Limit, amounts(series, resource, |share| &share.history)),
     ];
-    chart(view, &parts::node(view, &series.node), 100, &lines)
+    chart(view.chart_frame(), &parts::node(view, &series.node), 100, &lines)
 }
 
 /// The usage of all queues, stacked under the capacity.
@@ -142,33 +128,7 @@ fn usage_chart(
     resource: &ResourceName,
 ) -> ApiResult<Markup> {
     let with_own_band = if shown.iter().all(|series| is_queue(series)) { shown } else { as_many_as_colours(queues) };
-    // Stacked series must all have the same times, though a queue may not exist at some.
-    let zeros: BTreeMap<Time, f64> =
-        queues.iter().flat_map(|series| &series.points).map(|point| (point.time, 0.0)).collect();
-    let band = |name: &str, colour: usize, members: &[&ShareSeries]| {
-        let mut sums = zeros.clone();
-        for (time, usage) in members.iter().flat_map(|series| amounts(series, resource, |share| &share.usage)) {
-            *sums.entry(time).or_default() += usage;
-        }
-        ChartSeries::new(name, colour, SeriesStyle::Stacked, sums)
-    };
-    let mut bands = Vec::new();
-    for (colour, series) in with_own_band.iter().enumerate() {
-        bands.push(band(series.node.name(), colour, &[series]));
-    }
-    let mut others = queues.to_vec();
-    others.retain(|series| with_own_band.iter().all(|own| own.node != series.node));
-    if !others.is_empty() {
-        bands.push(band("others", COLOURS, &others));
-    }
-    bands.push(capacity_series(view, resource)?);
-    Ok(chart(view, &html! { (resource) " in use, against capacity" }, 220, &bands))
-}
-
-/// The capacity as a staircase: each level holds until the next begins.
-fn capacity_series(view: &PageContext<'_>, resource: &ResourceName) -> ApiResult<ChartSeries> {
-    let levels = review::capacity(view.review, resource, view.from, view.to)?;
-    let ends = levels.iter().skip(1).map(|(start, _)| *start).chain([view.to.time]);
-    let corners = levels.iter().zip(ends).flat_map(|((start, level), end)| [(*start, level.0), (end, level.0)]);
-    Ok(ChartSeries::new("capacity", 0, SeriesStyle::Limit, corners))
+    let mut bands = usage_bands(queues, with_own_band, resource);
+    bands.push(capacity_series(&review::capacity(view.review, resource, view.from, view.to)?, view.to.time));
+    Ok(chart(view.chart_frame(), &html! { (resource) " in use, against capacity" }, 220, &bands))
 }

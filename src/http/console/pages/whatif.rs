@@ -2,7 +2,6 @@
 
 use maud::{Markup, html};
 
-use super::reports::{cell_text, draw_table, draw_table_with, used_hours};
 use crate::{
     api::{Baseline, PolicyOutcome, SimulationSummary, Span, WhatIfAnswer},
     http::{
@@ -15,6 +14,7 @@ use crate::{
     },
     render::{
         AddSentences,
+        html::table::{cell_text, draw_table, draw_table_with},
         sentences::field_change,
         tables::{self, ColumnKind, cells::percent},
         words::{count, listed},
@@ -145,16 +145,16 @@ fn headline(answer: &WhatIfAnswer, outcome: &PolicyOutcome, compared: &Simulatio
     }
 }
 
-/// How well fairlog's rules reproduce a record of Kueue.
+/// How well fairlog's rules reproduce an observed log.
 fn model_error(Baseline { agreement, not_modelled, not_in_kueue, .. }: &Baseline, resource: &ResourceName) -> Markup {
     html! {
         p {
-            "Compare the what-if with " em { "unchanged" } ", which is fairlog's model of Kueue. "
+            "Compare the what-if with " em { "unchanged" } ", which is fairlog's model of the cluster's scheduler. "
             "That agrees with the record in " (cell_text(&percent(agreement.waits))) " of first waits and "
             (cell_text(&percent(agreement.hours.get(resource).copied()))) " of hours."
         }
         @if !not_modelled.is_empty() { p.notice { "Not modelled: " (listed(not_modelled)) "." } }
-        @if !not_in_kueue.is_empty() { p.notice { "Kueue itself lacks " (listed(not_in_kueue)) "." } }
+        @if !not_in_kueue.is_empty() { p.notice { "These settings are fairlog's own, and the cluster's scheduler lacks them: " (listed(not_in_kueue)) "." } }
     }
 }
 
@@ -162,7 +162,7 @@ fn model_error(Baseline { agreement, not_modelled, not_in_kueue, .. }: &Baseline
 fn comparison(summaries: &[&SimulationSummary], resource: &ResourceName) -> Markup {
     let most_hours = |queue: &str| {
         let under_each_policy = summaries.iter().filter_map(|summary| summary.queues.get(queue));
-        under_each_policy.map(|queue| used_hours(&queue.usage, resource)).fold(0.0, f64::max)
+        under_each_policy.map(|queue| queue.usage.used_hours(resource)).fold(0.0, f64::max)
     };
     let mut queues = tables::queue_names(summaries);
     queues.sort_by(|left, right| most_hours(right).total_cmp(&most_hours(left)));

@@ -69,13 +69,13 @@ fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
         let mut sentences = Vec::new();
         if explanation.kueue_decides && wait.could_start {
             sentences.push(
-                "Kueue decides when it starts. fairlog's rules would start it now, so either Kueue is about to, or it \
-                 waits for something that those rules do not cover."
+                "The cluster's scheduler decides when it starts. fairlog's rules would start it now, so either it is about \
+                 to start, or it waits for something that those rules do not cover."
                     .into(),
             );
         } else {
             if explanation.kueue_decides {
-                sentences.push("Kueue decides when it starts. By fairlog's rules:".into());
+                sentences.push("The cluster's scheduler decides when it starts. By fairlog's rules:".into());
             }
             sentences.extend(waiting::sentences(wait));
         }

@@ -11,11 +11,13 @@ use crate::{
 
 impl AddSentences for Opinion {
     fn add_sentences(&mut self) {
-        let agree = |why: String| format!("Kueue took this decision. fairlog's rules agree: {why}.");
-        let differ = |why: String| format!("Kueue took this decision. fairlog's rules do not agree: {why}.");
+        let agree = |why: String| format!("The cluster's scheduler took this decision. fairlog's rules agree: {why}.");
+        let differ =
+            |why: String| format!("The cluster's scheduler took this decision. fairlog's rules do not agree: {why}.");
         self.summary = match &self.judgement {
             Judgement::Unknown => {
-                "Kueue took this decision. The record lacks too much to judge it by fairlog's rules.".into()
+                "The cluster's scheduler took this decision. The record lacks too much to judge it by fairlog's rules."
+                    .into()
             }
             Judgement::Withheld(workload, withheld) => {
                 let why = withheld.as_ref().map(reasons::withheld).unwrap_or_default();

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    model::{QueueName, QuotaNodeKey, ResourceName, Time},
+    api::ContestedHours,
+    model::{Millis, QueueName, QuotaNodeKey, ResourceName, Time},
     state::{QuotaNodeRef, State, WideAmount, to_float},
 };
 
@@ -108,6 +109,13 @@ impl Fairness {
     pub fn error_of(&self, node: &QuotaNodeKey, resource: &ResourceName) -> Option<f64> {
         let GotAndDue { got, due } = *self.splits.get(resource)?.get(node)?;
         (got + due > 0.0).then(|| (got - due) / got.max(due))
+    }
+
+    /// What one queue or cohort got and was due, if it ever competed.
+    pub fn contested_hours(&self, node: &QuotaNodeKey, resource: &ResourceName) -> Option<ContestedHours> {
+        let GotAndDue { got, due } = *self.splits.get(resource)?.get(node)?;
+        let hours = |area: f64| resource.to_figure(area / Millis::HOUR.0 as f64);
+        (got + due > 0.0).then(|| ContestedHours { got_hours: hours(got), due_hours: hours(due) })
     }
 
     /// The part of all contested hours that went to the wrong node, from 0 to 1.

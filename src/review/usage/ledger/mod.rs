@@ -342,6 +342,7 @@ impl Ledger {
         };
         for (resource, usage) in &mut row.resources {
             usage.fairness_error = self.fairness.error_of(&node, resource);
+            usage.contested = self.fairness.contested_hours(&node, resource);
         }
     }
 }

@@ -4,8 +4,9 @@ use maud::{Markup, html};
 
 use super::rows::{ShareBalance, TreeRow, amount_of};
 use crate::{
-    http::console::{PageContext, chart::percent, parts},
+    http::console::{PageContext, parts},
     model::{Phase, ResourceName},
+    render::html::chart::percent,
 };
 
 /// One level of indentation: an em space and an en space.

@@ -3,14 +3,13 @@
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::view::PageContext;
 use crate::{
     api::Span,
     model::{Figure, Millis, Time},
 };
 
 /// How many series can have a colour of their own. The stylesheet has one more colour, for all the others.
-pub(super) const COLOURS: usize = 7;
+pub const COLOURS: usize = 7;
 /// The width and the height of the coordinate system in which paths are drawn.
 const VIEW_BOX: f64 = 1000.0;
 const MAX_TICKS: i64 = 8;
@@ -21,10 +20,40 @@ const MAX_POINTS_PER_SERIES: i64 = 280;
 /// The points that all series of a page share.
 const MAX_POINTS_PER_PAGE: i64 = 60_000;
 
+/// The range of a chart, and what its reader can do with it.
+#[derive(Clone, Copy)]
+pub struct ChartFrame {
+    /// The time at the left edge.
+    pub from: Time,
+    /// The time at the right edge.
+    pub to: Time,
+    /// A moment to mark with a line.
+    pub marked: Option<Time>,
+    /// Whether the page has `console.js`, which adds the tooltips, the zoom by dragging, and the click on a moment.
+    pub is_interactive: bool,
+}
+
+impl ChartFrame {
+    /// Where a time is in the range, from 0 at its start to 1 at its end.
+    pub fn position(self, time: Time) -> f64 {
+        (time - self.from).0 as f64 / (self.to - self.from).0.max(1) as f64
+    }
+
+    /// The time between two points of a history over the range. With many series, each gets fewer points.
+    pub fn history_step(self, series_count: usize) -> Span {
+        let points =
+            (MAX_POINTS_PER_PAGE / series_count.max(1) as i64).clamp(MIN_POINTS_PER_SERIES, MAX_POINTS_PER_SERIES);
+        let step = Millis((self.to - self.from).0 / points + 1);
+        if step > Millis::MINUTE { Span(Millis::MINUTE.times(step.0 / Millis::MINUTE.0 + 1)) } else { Span(step) }
+    }
+}
+
 /// How a series is drawn.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum SeriesStyle {
+pub enum SeriesStyle {
+    /// A line.
     Solid,
+    /// A dashed line.
     Dashed,
     /// Filled down to the axis.
     Filled,
@@ -35,7 +64,7 @@ pub(super) enum SeriesStyle {
 }
 
 /// One line or area of a chart.
-pub(super) struct ChartSeries {
+pub struct ChartSeries {
     name: String,
     colour: usize,
     style: SeriesStyle,
@@ -78,9 +107,9 @@ struct Outline<'a> {
 }
 
 impl Outline<'_> {
-    fn svg_path(&self, view: &PageContext<'_>, top: f64) -> String {
+    fn svg_path(&self, frame: ChartFrame, top: f64) -> String {
         let corner = |time: Time, value: f64| {
-            format!("{:.1},{:.1} ", view.position(time) * VIEW_BOX, (1.0 - value / top).max(0.0) * VIEW_BOX)
+            format!("{:.1},{:.1} ", frame.position(time) * VIEW_BOX, (1.0 - value / top).max(0.0) * VIEW_BOX)
         };
         let mut path = String::from("M");
         for (time, value) in &self.points {
@@ -96,19 +125,23 @@ impl Outline<'_> {
     }
 }
 
-/// A chart over the page's range. `console.js` adds the tooltips, the zoom by dragging, and the click on a moment.
-pub(super) fn chart(view: &PageContext<'_>, title: &Markup, height: u32, all_series: &[ChartSeries]) -> Markup {
+/// A chart of some series over a range of time.
+pub fn chart(frame: ChartFrame, title: &Markup, height: u32, all_series: &[ChartSeries]) -> Markup {
     let outlines = outlines(all_series);
     let values = outlines.iter().flat_map(|outline| &outline.points).map(|(_, value)| *value);
     let top = axis_top(values.filter(|value| value.is_finite()).fold(0.0, f64::max));
-    let tooltips: Value = all_series.iter().map(ChartSeries::tooltip_data).collect();
-    let moment_x = view.position(view.moment.time);
+    let tooltips = frame.is_interactive.then(|| all_series.iter().map(ChartSeries::tooltip_data).collect::<Value>());
+    let marked_x = frame.marked.map(|time| frame.position(time)).filter(|x| (0.0..=1.0).contains(x));
+    let label = if frame.is_interactive {
+        "A chart. The arrow keys read its values, and Enter goes to that moment"
+    } else {
+        "A chart over time"
+    };
     html! {
-        figure.chart data-from=(view.from.time.0) data-to=(view.to.time.0) data-lines=(tooltips) {
+        figure.chart data-from=(frame.from.0) data-to=(frame.to.0) data-lines=[tooltips] {
             figcaption { (title) }
             p.legend { @for series in all_series { span { span class={"key " (series.css_class())} {} (series.name) } } }
-            svg.plot height=(height + 20) tabindex="0" role="img"
-                aria-label="A chart. The arrow keys read its values, and Enter goes to that moment" {
+            svg.plot height=(height + 20) tabindex=[frame.is_interactive.then_some(0)] role="img" aria-label=(label) {
                 @for fraction in [0.0, 0.5, 1.0] {
                     @let y = f64::from(height) * (1.0 - fraction);
                     line.grid x1="0" x2="100%" y1=(y) y2=(y) {}
@@ -116,14 +149,12 @@ pub(super) fn chart(view: &PageContext<'_>, title: &Markup, height: u32, all_ser
                 }
                 svg height=(height) viewBox={"0 0 " (VIEW_BOX) " " (VIEW_BOX)} preserveAspectRatio="none" {
                     @for outline in outlines.iter().filter(|outline| !outline.points.is_empty()) {
-                        path class=(outline.series.css_class()) d=(outline.svg_path(view, top)) {}
+                        path class=(outline.series.css_class()) d=(outline.svg_path(frame, top)) {}
                     }
                 }
-                @if view.is_past && (0.0..=1.0).contains(&moment_x) {
-                    line.here x1=(percent(moment_x)) x2=(percent(moment_x)) y1="0" y2=(height) {}
-                }
-                rect.cursor height=(height) width="0" {}
-                (time_axis(view.from.time, view.to.time, height + 16))
+                @if let Some(x) = marked_x { line.here x1=(percent(x)) x2=(percent(x)) y1="0" y2=(height) {} }
+                @if frame.is_interactive { rect.cursor height=(height) width="0" {} }
+                (time_axis(frame.from, frame.to, height + 16))
             }
         }
     }
@@ -160,7 +191,7 @@ fn axis_top(highest: f64) -> f64 {
 }
 
 /// The labels of a time axis, at the height `y`.
-pub(super) fn time_axis(from: Time, to: Time, y: u32) -> Markup {
+pub fn time_axis(from: Time, to: Time, y: u32) -> Markup {
     let length = Millis((to - from).0.max(1));
     let step = tick_step(length);
     let ticks = std::iter::successors(Some(from.next_multiple(step)), |time| Some(*time + step));
@@ -195,15 +226,8 @@ fn tick_label(time: Time, step: Millis) -> String {
     time.timestamp().strftime(pattern).to_string()
 }
 
-/// The time between two points of a history over the page's range. With many series, each gets fewer points.
-pub(super) fn history_step(view: &PageContext<'_>, series_count: usize) -> Span {
-    let points = (MAX_POINTS_PER_PAGE / series_count.max(1) as i64).clamp(MIN_POINTS_PER_SERIES, MAX_POINTS_PER_SERIES);
-    let step = Millis((view.to.time - view.from.time).0 / points + 1);
-    if step > Millis::MINUTE { Span(Millis::MINUTE.times(step.0 / Millis::MINUTE.0 + 1)) } else { Span(step) }
-}
-
 /// A fraction from 0 to 1, as an SVG length.
-pub(super) fn percent(fraction: f64) -> String {
+pub fn percent(fraction: f64) -> String {
     format!("{:.2}%", fraction * 100.0)
 }
 
