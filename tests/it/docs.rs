@@ -25,11 +25,13 @@ const NOT_RUN: &[(&str, &str)] = &[
 
 /// Stands in for the `jobs.txt` that the manual exports from Slurm.
 const SACCT_EXPORT: &str = "\
-JobID|Account|Submit|Elapsed|AllocTRES
-101|physics|2026-01-05T08:00:00|04:00:00|cpu=64,gres/gpu=256,mem=512G
-101.batch|physics|2026-01-05T08:00:00|04:00:00|cpu=64,gres/gpu=256,mem=512G
-102|biology|2026-01-05T09:00:00|01:00:00|cpu=8,gres/gpu=8,mem=64G
+JobID|Account|User|Partition|Submit|Start|End|Elapsed|State|AllocTRES
+101|physics|user-1|gpu|2026-01-05T08:00:00|2026-01-05T08:00:00|2026-01-05T12:00:00|04:00:00|COMPLETED|cpu=64,gres/gpu=256,mem=512G
+101.batch|physics|||2026-01-05T08:00:00|2026-01-05T08:00:00|2026-01-05T12:00:00|04:00:00|COMPLETED|cpu=64,gres/gpu=256,mem=512G
+102|biology|user-2|gpu|2026-01-05T09:00:00|2026-01-05T12:00:00|2026-01-05T13:00:00|01:00:00|FAILED|cpu=8,gres/gpu=8,mem=64G
 ";
+/// Stands in for the manual's `shares.txt`.
+const SSHARE_EXPORT: &str = "Account|User|RawShares\nroot||\n biology||1\n physics||2\n";
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 
@@ -175,7 +177,7 @@ fn script_of(page: &Page) -> String {
 /// Runs a page's script in a folder that has the examples and the files that the page shows.
 fn run_commands_of(page: &Page) {
     let sandbox = Sandbox::new();
-    sandbox.write("jobs.txt", SACCT_EXPORT).write("script.sh", script_of(page));
+    sandbox.write("jobs.txt", SACCT_EXPORT).write("shares.txt", SSHARE_EXPORT).write("script.sh", script_of(page));
     symlink(project("examples"), sandbox.path("examples")).unwrap();
     for block in page.blocks_in("yaml") {
         if let Some(name) = block.file_name() {

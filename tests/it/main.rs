@@ -20,6 +20,7 @@ mod fuzz;
 mod history;
 mod isolation;
 mod lab;
+mod load;
 mod local_queues;
 mod log;
 mod maintenance;

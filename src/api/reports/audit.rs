@@ -107,6 +107,9 @@ pub struct Audit {
     /// Where the record of Kueue may be incomplete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<RecordGap>,
+    /// What the recorded cluster uses, and the checks do not know of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_modelled: Vec<String>,
     /// What counted as a finding.
     #[serde(skip)]
     pub thresholds: AuditThresholds,

@@ -181,7 +181,7 @@ pub(super) fn preemptions(view: &PageContext<'_>, items: &[PreemptionView]) -> M
             tr {
                 td { (moment(view, *time, seq)) }
                 td { (workload(view, &preempted.workload)) }
-                td { (workload(view, &preempted.by)) }
+                td { @if let Some(by) = preempted.preemptor() { (workload(view, by)) } @else { "not recorded" } }
                 td { (preempted.reason) }
                 @let decision = preempted.decision;
                 td { a href=(view.link(&format!("/decisions/{decision}"), &[])) { "Decision " (decision) } }

@@ -22,13 +22,15 @@ impl AddSentences for Audit {
     }
 }
 
-/// One sentence for each boost of an audit, and one about its backfills if there were any.
+/// One sentence for each boost of an audit, one about its backfills, and one about what it cannot see, if there are any.
 pub fn exceptions(audit: &Audit) -> Vec<String> {
     let boost = |boost: &EventView| format!("At {}, by {}: {}", boost.time.whole_seconds(), boost.actor, boost.summary);
     let backfills = (audit.backfills > 0).then(|| {
         format!("{} used room that was held for another workload", words::count(audit.backfills, "admission"))
     });
-    audit.boosts.iter().map(boost).chain(backfills).collect()
+    let not_modelled = (!audit.not_modelled.is_empty())
+        .then(|| format!("These checks do not know of {}", listed(&audit.not_modelled)));
+    audit.boosts.iter().map(boost).chain(backfills).chain(not_modelled).collect()
 }
 
 impl AddSentences for Finding {

@@ -161,7 +161,11 @@ fn granted(admission: &Admission, evidence: Option<&AdmissionEvidence>) -> Strin
     format!("{} in {}{borrowing}", usage(admission.usage()), admission.cluster_queue)
 }
 
-fn preempted(Preempted { workload, by, evidence, .. }: &Preempted) -> String {
+fn preempted(preempted: &Preempted) -> String {
+    let Preempted { workload, evidence, .. } = preempted;
+    let Some(by) = preempted.preemptor() else {
+        return format!("{workload} was preempted; the records do not say by whom");
+    };
     match evidence {
         Some(evidence) => format!("{workload} was preempted by {by}: {}", victim_rule(evidence)),
         None => format!("{workload} was preempted by {by}"),
@@ -186,7 +190,7 @@ fn eviction(reason: EvictionReason) -> &'static str {
         EvictionReason::TimedOut => "it reached its run-time limit",
         EvictionReason::Cancelled => "it was cancelled",
         EvictionReason::LeaseExpired => "its owner stopped renewing its lease",
-        EvictionReason::Requeued => "its owner put it back in line",
+        EvictionReason::Requeued => "it was put back in line",
         EvictionReason::Other => "the cluster's scheduler had a reason of its own",
     }
 }

@@ -22,8 +22,8 @@ use waits::WaitCheck;
 pub use waits::waits_within_quota;
 
 use super::{
-    error::Result, explain::explain_wait, moments::positive, paging::checked_limit, query::changes::changes_of_entry,
-    reader::Review,
+    LOADER, error::Result, explain::explain_wait, moments::positive, paging::checked_limit,
+    query::changes::changes_of_entry, reader::Review,
 };
 use crate::{
     api::{Audit, AuditQuery, AuditThresholds, EventView, Finding, FindingDetails, FindingKind},
@@ -59,7 +59,10 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
         let entry = entry?;
         waits.state_held_until(entry.time, &state, &mut findings);
         grants.state_held_until(entry.time, &state, &mut findings);
-        changes.extend(changes_of_entry(&entry, state.objects()));
+        // The objects that a load makes up are nobody's change to the cluster.
+        if entry.actor.as_str() != LOADER {
+            changes.extend(changes_of_entry(&entry, state.objects()));
+        }
         changes.drain(..changes.len().saturating_sub(MAX_CHANGES));
         review.apply(&mut state, &entry)?;
         admissions += count(&entry, EventType::WorkloadAdmitted);
@@ -89,12 +92,29 @@ pub fn audit(review: &Review<'_>, query: &AuditQuery) -> Result<Audit> {
     let mut findings = findings.into_worst();
     // Only what is listed gets a cause, because each takes a past state. In this order each state goes on from the last.
     findings.sort_by_key(|finding| finding.seq);
+    // Accounting records do not say why a job waited, and fairlog's rules would give reasons that were not the real ones.
+    let has_causes = review.loaded_history()?.is_none();
     for finding in &mut findings {
-        add_cause(review, finding)?;
+        if has_causes {
+            add_cause(review, finding)?;
+        }
         review.concealer().finding(finding);
     }
     findings.sort_by_key(|finding| finding.from);
-    Ok(Audit { from, to, admissions, preemptions, backfills, boosts, checks, findings, changes, gaps, thresholds })
+    Ok(Audit {
+        from,
+        to,
+        admissions,
+        preemptions,
+        backfills,
+        boosts,
+        checks,
+        findings,
+        changes,
+        gaps,
+        not_modelled: review.not_modelled()?,
+        thresholds,
+    })
 }
 
 fn thresholds(query: &AuditQuery) -> Result<AuditThresholds> {

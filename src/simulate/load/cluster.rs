@@ -15,8 +15,8 @@ use super::{
 use crate::{
     engine::check_objects,
     model::{
-        Configuration, FlavorName, FlavorSpec, Invalid, Kind, Labels, Millis, Object, ObjectKey, Objects, Placement,
-        PriorityClassName, QueueName, Spec, Weighting,
+        Configuration, DEFAULT_SAMPLING_INTERVAL, FlavorName, FlavorSpec, Invalid, Kind, Labels, Millis, Object,
+        ObjectKey, Objects, Placement, PriorityClassName, QueueName, Spec, Weighting,
     },
     simulate::{
         BuiltInPolicy,
@@ -30,8 +30,8 @@ use crate::{
 const MAX_FLAVORS: usize = 64;
 const MAX_RESOURCES: usize = 64;
 const MAX_FLAVOR_RESOURCES: usize = 512;
-/// A longer history is sampled every hour, because its samples would otherwise outweigh its jobs.
-const LONG_HISTORY: Millis = Millis::DAY.times(62);
+/// A history whose samples would hold more figures than this is sampled every hour, lest they outweigh its jobs.
+const MAX_SAMPLED_FIGURES: i64 = 1_000_000;
 
 /// The set-up under which a history is logged.
 pub struct Cluster {
@@ -70,7 +70,8 @@ impl Cluster {
         cluster.add_accounts(runs, options)?;
         cluster.add_users(runs);
 
-        if length > LONG_HISTORY {
+        let samples = length.0 / DEFAULT_SAMPLING_INTERVAL.0;
+        if samples.saturating_mul(cluster.objects.iter().count() as i64) > MAX_SAMPLED_FIGURES {
             cluster.objects.insert(sampled_every(Millis::HOUR, Configuration::default()).into());
         }
         for object in BuiltInPolicy::Slurm.objects(&cluster.objects) {

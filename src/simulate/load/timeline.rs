@@ -31,6 +31,7 @@ use crate::{
 
 /// The most events in one entry, so that a large job array makes no large entry.
 const MAX_ENTRY_EVENTS: usize = 1000;
+const NOT_MODELLED: &str = "the nodes, reservations and limits that can keep a job waiting beside idle capacity";
 const NOT_ELIGIBLE: &str = "the records say that it is not yet eligible to start";
 
 /// A job that has been submitted, and has steps left.
@@ -182,6 +183,7 @@ impl<'a> LogWriter<'a> {
             write,
         };
         log.log(load.start, Origin::new(LOADER), load.cluster.objects.iter().cloned().map(Event::applied).collect())?;
+        log.log(load.start, Origin::new(LOADER), vec![Event::FeatureNotModelled { feature: NOT_MODELLED.into() }])?;
         Ok(log)
     }
 

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 
 use fork::Fork;
 use plan::Plan;
-use recorded::RecordedWorkloads;
+use recorded::{RecordedEnd, RecordedWorkloads};
 pub use request::{Alternative, MAX_ALTERNATIVES, WhatIfRequest};
 
 use super::{error::Result, summary::summarize};
@@ -53,6 +53,9 @@ pub fn what_if(review: &Review<'_>, request: &WhatIfRequest) -> Result<WhatIfAns
                 RulesVersion::CURRENT
             ));
         }
+        if let Some(policy) = plan.built_in {
+            fork.note(policy.effect_on_queues().into());
+        }
         if plan.has_idle_weights {
             fork.note("Fair sharing is off in this policy, so the weights change no decision".into());
         }
@@ -66,10 +69,14 @@ pub fn what_if(review: &Review<'_>, request: &WhatIfRequest) -> Result<WhatIfAns
     {
         let first_waits = std::mem::take(&mut fork.first_waits);
         let unchanged = fork.finish(to.time).summary;
+        let mut not_modelled = review.not_modelled()?;
+        if let count @ 1.. = recorded.count(RecordedEnd::NeverStarted) {
+            not_modelled.push(format!("the demand of the jobs that ended before they started ({count})"));
+        }
         baseline = Some(Baseline {
             agreement: baseline::agreement(&recorded, &first_waits, &actual, &unchanged),
             unchanged,
-            not_modelled: review.not_modelled()?,
+            not_modelled,
             not_in_kueue: if recorded.is_loaded { BTreeSet::new() } else { baseline::not_in_kueue(&plans) },
         });
     }
@@ -80,7 +87,7 @@ pub fn what_if(review: &Review<'_>, request: &WhatIfRequest) -> Result<WhatIfAns
         baseline,
         gaps: review.gaps(from.time, to.time)?,
         policies: forks.into_iter().map(|fork| fork.finish(to.time)).collect(),
-        unknown_lengths: recorded.unknown_lengths(),
+        unknown_lengths: recorded.count(RecordedEnd::Unknown),
         warnings: Vec::new(),
     })
 }

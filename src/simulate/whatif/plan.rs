@@ -7,7 +7,7 @@ use crate::{
     api::ObjectAction,
     model::{Event, Object, ObjectKey, Objects, Seq, Spec, Time, parse::Manifests},
     review::{self, Review, ReviewError},
-    simulate::{error::Result, policies::completed},
+    simulate::{BuiltInPolicy, error::Result, policies::completed},
     state::State,
 };
 
@@ -21,7 +21,9 @@ pub(super) struct Plan {
     pub applied_at_start: BTreeSet<ObjectKey>,
     /// Recorded changes to leave out.
     pub without: Vec<Seq>,
-    /// How `objects` differ from the recorded ones.
+    /// The built-in policy that `objects` put in force.
+    pub built_in: Option<BuiltInPolicy>,
+    /// How `objects` differ from the recorded ones, but for the queues that only a built-in policy changes.
     pub changes: Vec<ObjectAction>,
     /// Whether weights are given although fair sharing is off.
     pub has_idle_weights: bool,
@@ -60,11 +62,16 @@ impl Plan {
             }
             change(&mut changed, object);
         }
+        let mut unlisted = BTreeSet::new();
         for object in built_in.map(|policy| policy.objects(&changed)).unwrap_or_default() {
+            if object.key.node().is_some() && changed.get(&object.key) == recorded.get(&object.key) {
+                unlisted.insert(object.key.clone());
+            }
             change(&mut changed, object);
         }
         for weight in &weights {
             let object = weight.object(&changed).map_err(|invalid| ReviewError::invalid("weights", invalid))?;
+            unlisted.remove(&object.key);
             change(&mut changed, object);
         }
         if !patches.is_empty() {
@@ -84,7 +91,8 @@ impl Plan {
         let objects = own.into_objects();
         let changes = objects
             .iter()
+            .filter(|object| !unlisted.contains(&object.key))
             .map(|object| review::object_action(object.key.clone(), recorded.get(&object.key), Some(object)));
-        Ok(Self { name, changes: changes.collect(), objects, applied_at_start, without, has_idle_weights })
+        Ok(Self { name, built_in, changes: changes.collect(), objects, applied_at_start, without, has_idle_weights })
     }
 }

@@ -58,6 +58,8 @@ pub(super) enum RecordedEnd {
     Completed(Outcome),
     /// Somebody ended the workload, at a time that does not depend on its progress.
     Withdrawn,
+    /// A loaded job ended before it ever started, so nothing says how long it would run. It is kept out of line.
+    NeverStarted,
 }
 
 impl RecordedWorkloads {
@@ -93,11 +95,9 @@ impl RecordedWorkloads {
                 }
                 behaviour.follow(&transition, cost);
                 // In accounting records, a job that ran needs the time that it had, however it ended.
-                if is_loaded
-                    && let PhaseChange::Finished(outcome) = transition.change
-                    && transition.was != Phase::Pending
-                {
-                    behaviour.end = RecordedEnd::Completed(outcome);
+                if is_loaded && let PhaseChange::Finished(outcome) = transition.change {
+                    let has_run = live.get(key).is_some_and(|workload| workload.attempt > 0);
+                    behaviour.end = if has_run { RecordedEnd::Completed(outcome) } else { RecordedEnd::NeverStarted };
                 }
                 if seq <= last && matches!(transition.change, PhaseChange::Admitted { attempt: 1, .. }) {
                     behaviour.first_wait = Some(transition.elapsed);
@@ -138,9 +138,9 @@ impl RecordedWorkloads {
         self.behaviours.iter()
     }
 
-    /// How many workloads had not finished by the end of the log.
-    pub fn unknown_lengths(&self) -> usize {
-        self.behaviours.values().filter(|behaviour| behaviour.end == RecordedEnd::Unknown).count()
+    /// How many workloads ended in this way.
+    pub fn count(&self, end: RecordedEnd) -> usize {
+        self.behaviours.values().filter(|behaviour| behaviour.end == end).count()
     }
 }
 

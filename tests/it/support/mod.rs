@@ -14,6 +14,7 @@ mod store;
 mod traffic;
 
 use std::{
+    fs,
     path::{Path, PathBuf},
     process::{Command, Output},
 };

@@ -25,10 +25,13 @@ impl AddSentences for PreemptionExplanation {
 /// The paragraph about one preemption.
 pub(super) fn sentences(explanation: &PreemptionExplanation) -> Vec<String> {
     let time = explanation.preemption.time;
-    let Preempted { by, reason, decision, evidence, .. } = &explanation.preemption.preempted;
+    let Preempted { reason, decision, evidence, .. } = &explanation.preemption.preempted;
     let work = evidence.as_ref().and_then(|evidence| evidence.work);
-    let mut sentences =
-        vec![format!("At {}, it was preempted by {by} ({reason}, decision {decision}).", time.whole_seconds())];
+    let cause = match explanation.preemption.preempted.preemptor() {
+        Some(by) => format!(" by {by} ({reason}, decision {decision})"),
+        None => "; the records do not say by whom, or why".into(),
+    };
+    let mut sentences = vec![format!("At {}, it was preempted{cause}.", time.whole_seconds())];
     if let Some(evidence) = evidence {
         sentences.push(format!("The rule was {}: {}.", evidence.rule, victim_rule(evidence)));
     }

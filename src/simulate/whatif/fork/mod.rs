@@ -16,7 +16,7 @@ use jobs::ForkJobs;
 
 use super::{
     plan::Plan,
-    recorded::{RecordedEnd, RecordedWorkloads, StopTime},
+    recorded::{Behaviour, RecordedEnd, RecordedWorkloads, StopTime},
 };
 use crate::{
     api::{Divergence, PolicyOutcome},
@@ -58,7 +58,7 @@ impl<'a> Fork<'a> {
         plan: &'a Plan,
         recorded: &'a RecordedWorkloads,
     ) -> Result<Self> {
-        let state = start::starting_state(review, start, plan, recorded.cost)?;
+        let state = start::starting_state(review, start, plan, recorded)?;
         let mut fork = Self {
             review,
             plan,
@@ -182,9 +182,10 @@ impl<'a> Fork<'a> {
         let pod_sets = self.recorded.of(submitted_seq).pod_sets.as_ref().unwrap_or(&logged.pod_sets).clone();
         let mut submission = Submission { key, pod_sets, ..logged.clone() };
         if self.recorded.is_loaded {
-            // Slurm lets a job run a little past its limit, and a requeued job had its limit once for each run.
-            let work = self.recorded.of(submitted_seq).work;
-            submission.max_run_time = submission.max_run_time.map(|limit| limit.max(work));
+            let Behaviour { work, end, .. } = self.recorded.of(submitted_seq);
+            submission.active = *end != RecordedEnd::NeverStarted;
+            // A requeued job had its limit once for each run.
+            submission.max_run_time = submission.max_run_time.map(|limit| limit.max(*work));
         }
         if self.review.is_observed() {
             // Kueue has copied the class's value. The class counts here only if both histories have it, and the copy is that value.
@@ -215,7 +216,8 @@ impl<'a> Fork<'a> {
         let submitted_seq = self.jobs.with_recorded_name(recorded_name)?;
         let job = self.jobs.get(submitted_seq)?;
         let target = WorkloadTarget::from(job.own_name.clone());
-        let was_withdrawn = self.recorded.of(submitted_seq).end == RecordedEnd::Withdrawn;
+        let was_withdrawn =
+            matches!(self.recorded.of(submitted_seq).end, RecordedEnd::Withdrawn | RecordedEnd::NeverStarted);
         match command {
             Command::Update { priority, active, .. } => Some(Command::Update { target, priority, active }),
             Command::Withhold { reason, .. } => Some(Command::Withhold { target, reason }),

@@ -2,23 +2,36 @@
 
 use crate::{
     model::{Configuration, Millis, Spec},
-    review::{self, PreemptionCost, Review, WorkKept},
-    simulate::{error::Result, whatif::plan::Plan},
+    review::{self, Review, WorkKept},
+    simulate::{
+        error::Result,
+        whatif::{
+            plan::Plan,
+            recorded::{RecordedEnd, RecordedWorkloads},
+        },
+    },
     state::{Refold, State},
 };
 
 /// The state at the start of the span, under today's rules, with the plan's half-lives and the assumed checkpoints.
-pub(super) fn starting_state(review: &Review<'_>, start: &State, plan: &Plan, cost: PreemptionCost) -> Result<State> {
+pub(super) fn starting_state(
+    review: &Review<'_>,
+    start: &State,
+    plan: &Plan,
+    recorded: &RecordedWorkloads,
+) -> Result<State> {
+    let cost = recorded.cost;
     let state = match other_half_lives(start, plan) {
         Some(refold) => review::refolded(review, start, refold)?.under_current_rules(),
         None => start.under_current_rules(),
     };
-    if !matches!(cost.keeps, WorkKept::Checkpoints(_)) {
+    if !recorded.is_loaded && !matches!(cost.keeps, WorkKept::Checkpoints(_)) {
         return Ok(state);
     }
     let mut snapshot = state.snapshot();
     for workload in &mut snapshot.workloads {
         workload.submission = cost.declared_by(workload.submission.clone());
+        workload.active &= recorded.of(workload.submitted_seq).end != RecordedEnd::NeverStarted;
     }
     Ok(snapshot.into())
 }

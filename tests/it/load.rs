@@ -1,0 +1,230 @@
+//! `fairlog load`: a history as it was recorded, its set-up, and the built-in policies.
+
+use serde_json::{Value, json};
+
+use crate::support::{Daemon, Sandbox, contents, each, says};
+
+const HEADER: &str = "JobID|Account|User|Partition|QOS|Submit|Eligible|Start|End|State|NCPUS";
+
+/// A failure after a long wait, a dependency, a preemption with its second run, a time-out, and a job that never started.
+const MARCH: &[&str] = &[
+    "1|physics|user-1|batch|normal|02T08|02T08|02T18|02T19|FAILED|4",
+    "2|physics|user-2|batch|normal|02T08|02T19|02T20|02T22|COMPLETED|2",
+    "3|biology|user-3|long|scavenge|02T09|02T09|02T09|02T12|PREEMPTED|8",
+    "3|biology|user-3|long|scavenge|02T12|02T13|02T17|02T21|COMPLETED|8",
+    "4|biology|user-3|batch|urgent|02T12|02T12|02T12|02T14|TIMEOUT|1",
+    "5|biology|user-3|batch|normal|02T10|02T10|None|02T23|CANCELLED by 7|6",
+];
+
+/// An export of some rows, in which `02T08` is 8:00 on 2 March.
+fn sacct(rows: &[&str]) -> String {
+    let cell = |cell: &str| match cell.as_bytes() {
+        [b'0'..=b'9', _, b'T', _, _] => format!("2026-03-{cell}:00:00"),
+        _ => cell.into(),
+    };
+    let lines = rows.iter().map(|row| row.split('|').map(cell).collect::<Vec<_>>().join("|"));
+    [HEADER.into()].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
+}
+
+fn load(sandbox: &Sandbox, rows: &[&str], flags: &[&str]) -> Value {
+    sandbox.write("jobs.txt", sacct(rows));
+    sandbox.run(&[&["load", "jobs.txt", "--data", "data", "-o", "json"], flags].concat()).json()
+}
+
+/// The CPU-hours and the longest wait in hours of each row of a usage report.
+fn hours_and_waits(daemon: &Daemon<'_>, by: &str) -> Vec<(String, f64, f64)> {
+    let report = daemon.get(&format!("/v1/usage?by={by}"));
+    let row = |item: &Value| {
+        let hours = item["resources"]["cpu"]["usedHours"].as_f64().unwrap_or_default();
+        (item["group"][by].as_str().unwrap().into(), hours, item["waits"]["longestSeconds"].as_f64().unwrap() / 3600.0)
+    };
+    report["items"].as_array().unwrap().iter().map(row).collect()
+}
+
+fn rows(expected: &[(&str, f64, f64)]) -> Vec<(String, f64, f64)> {
+    expected.iter().map(|(name, hours, wait)| (name.to_string(), *hours, *wait)).collect()
+}
+
+fn events(sandbox: &Sandbox) -> Value {
+    sandbox.serve(&["--read-only"]).all("/v1/events?after=0", 1000).into()
+}
+
+#[test]
+fn a_history_keeps_its_waits_outcomes_and_preemptions() {
+    let sandbox = Sandbox::new();
+    let loaded = load(&sandbox, MARCH, &[]);
+    assert_eq!([&loaded["jobs"], &loaded["preemptions"], &loaded["requeues"]], [5, 1, 1]);
+    assert_eq!(
+        loaded["capacity"],
+        json!([{"flavor": "pool", "resource": "cpu", "capacity": "12", "source": "Peak", "peak": "12"}])
+    );
+    says(&sandbox.run(&["verify", "--data", "data"]).ok(), &["The log is whole"]);
+
+    let daemon = sandbox.serve(&["--read-only"]);
+    assert_eq!(hours_and_waits(&daemon, "queue"), rows(&[("biology", 58.0, 4.0), ("physics", 8.0, 10.0)]));
+    assert_eq!(hours_and_waits(&daemon, "localQueue")[2], ("physics/user-2".into(), 4.0, 1.0));
+    assert_eq!(hours_and_waits(&daemon, "label:partition"), rows(&[("batch", 10.0, 10.0), ("long", 56.0, 4.0)]));
+    says(&daemon.cli(&["explain", "physics/1"]).ok(), &["(Failed)", "a wait of 10h"]);
+    says(&daemon.cli(&["explain", "biology/3"]).ok(), &["2 attempts", "the records do not say by whom"]);
+    says(&daemon.cli(&["explain", "biology/4"]).ok(), &["(TimedOut)"]);
+    says(&daemon.cli(&["audit"]).ok(), &["5 admissions and 1 preemption", "do not know of the nodes"]);
+}
+
+#[test]
+fn a_what_if_gives_each_job_the_time_that_it_had_and_no_more() {
+    let sandbox = Sandbox::new();
+    load(&sandbox, MARCH, &[]);
+    let daemon = sandbox.serve(&["--read-only"]);
+    let answer = daemon
+        .cli(&["whatif", "--policy", "fifo", "--policy", "borrowing", "--weight", "physics=3", "-o", "json"])
+        .json();
+    assert_eq!(answer["actual"]["name"], "observed");
+    for summary in [&answer["actual"], &answer["baseline"]["unchanged"], &answer["policies"][0], &answer["policies"][1]]
+    {
+        assert_eq!(summary["resourceHours"]["cpu"], 66, "{}", summary["name"]);
+        assert_eq!(summary["finished"], 5, "{}", summary["name"]);
+    }
+    assert_eq!(answer["baseline"]["unchanged"]["queues"]["physics"]["waits"]["longestSeconds"], 0);
+    says(&answer["baseline"]["notModelled"].to_string(), &["ended before they started (1)"]);
+    says(&answer["policies"][0]["notes"].to_string(), &["the weights change no decision"]);
+    daemon.cli(&["whatif", "--weight", "physic=3"]).fails_with(&["physic is given a weight", "nearest are physics"]);
+    daemon.cli(&["whatif", "--policy", "slrum"]).fails_with(&["slurm, fifo, borrowing, historical"]);
+}
+
+#[test]
+fn two_overlapping_exports_give_the_log_of_one_in_either_order() {
+    let whole = Sandbox::new();
+    load(&whole, MARCH, &["--weight", "physics=3"]);
+    let expected = events(&whole);
+    let at_one_oclock = [
+        "1|physics|user-1|batch|normal|02T08|02T08|Unknown|Unknown|PENDING|4",
+        "2|physics|user-2|batch|normal|02T08|Unknown|Unknown|Unknown|PENDING|2",
+        MARCH[2],
+        "3|biology|user-3|long|scavenge|02T12|02T13|Unknown|Unknown|PENDING|8",
+        "4|biology|user-3|batch|urgent|02T12|02T12|02T12|Unknown|RUNNING|1",
+        "5|biology|user-3|batch|normal|02T10|02T10|Unknown|Unknown|PENDING|6",
+    ];
+    let later = [MARCH[0], MARCH[1], MARCH[3], MARCH[4], MARCH[5]];
+    for (first, second) in [(&at_one_oclock[..], &later[..]), (&later, &at_one_oclock), (MARCH, MARCH)] {
+        let sandbox = Sandbox::new();
+        load(&sandbox, first, &["--weight", "physics=3"]);
+        let token = std::fs::read(sandbox.path("data/token")).unwrap();
+        assert_eq!(load(&sandbox, second, &[])["jobs"], 5);
+        assert_eq!(events(&sandbox), expected);
+        assert_eq!(std::fs::read(sandbox.path("data/token")).unwrap(), token);
+    }
+}
+
+#[test]
+fn a_job_that_crosses_the_window_counts_for_the_part_inside_and_keeps_its_wait() {
+    let sandbox = Sandbox::new();
+    let loaded = load(&sandbox, MARCH, &["--from", "2026-03-02T11:00", "--to", "2026-03-02T18:30"]);
+    assert_eq!(loaded["unfinished"], 4);
+    let usage = || hours_and_waits(&sandbox.serve(&["--read-only"]), "queue");
+    assert_eq!(usage(), rows(&[("biology", 8.0 + 2.0 + 12.0, 4.0), ("physics", 2.0, 10.0)]));
+
+    load(&sandbox, MARCH, &["--from", "2026-03-02T18:30", "--to", "2026-03-03"]);
+    assert_eq!(usage(), rows(&[("biology", 8.0 + 2.0 + 32.0, 4.0), ("physics", 8.0, 10.0)]));
+}
+
+#[test]
+fn an_unfinished_job_that_later_files_lack_ends_where_the_store_did() {
+    let sandbox = Sandbox::new();
+    load(&sandbox, &[MARCH[0], "7|physics|user-1|batch|normal|02T08|02T08|02T09|Unknown|RUNNING|1"], &[]);
+    let loaded = load(&sandbox, &["8|physics|user-1|batch|normal|09T08|09T08|09T08|09T09|COMPLETED|1"], &[]);
+    assert_eq!(loaded["forgottenJobs"], 1);
+    assert_eq!(loaded["uncovered"], json!(["2026-03-02T19:00:00Z", "2026-03-09T08:00:00Z"]));
+    assert_eq!(
+        hours_and_waits(&sandbox.serve(&["--read-only"]), "queue"),
+        rows(&[("physics", 4.0 + 10.0 + 1.0, 10.0)])
+    );
+}
+
+#[test]
+fn a_failed_load_changes_nothing() {
+    let sandbox = Sandbox::new();
+    load(&sandbox, MARCH, &[]);
+    sandbox.write("accounts.txt", "Parent - 'science'\n");
+    let before = contents(&sandbox.path(""));
+    for (flags, cause) in [
+        (["--weight", "chemistry=2"], "chemistry is given a weight"),
+        (["--accounts", "accounts.txt"], "accounts.txt: line 1: no earlier line lists the account"),
+        (["--from", "2027-01-01"], "no job lies between"),
+        (["--from", "1970-01-01"], "more than 30 years"),
+    ] {
+        for dir in ["data", "new"] {
+            sandbox.run(&[&["load", "jobs.txt", "--data", dir], &flags[..]].concat()).fails_with(&[cause]);
+            assert_eq!(contents(&sandbox.path("")), before, "{flags:?}");
+        }
+    }
+    sandbox.run(&["simulate", "jobs.txt", "--data", "simulated"]).ok();
+    sandbox.run(&["load", "jobs.txt", "--data", "simulated"]).fails_with(&["not a loaded history"]);
+}
+
+#[test]
+fn sacctmgr_and_sshare_give_the_same_cohorts_and_weights() {
+    let dump = "# Parent - 'root'\r\nCluster - 'c':Fairshare=1\r\nParent - 'root'\r\nUser - 'root':Fairshare=1\r\n\
+        Account - 'science':Description='a:Fairshare=9':Fairshare=30\r\nParent - 'science'\r\n\
+        Account - 'life':Fairshare=parent\r\nAccount - 'physics':FairShare=5\r\nParent - 'life'\r\nAccount - 'biology'\r\n\
+        Parent - 'physics'\r\nUser - 'user-1':Partition='batch':Fairshare=4\r\nUser - 'user-2':Fairshare=parent\r\n";
+    let shares = "Account|User|RawShares|NormShares\nroot|||0.0\n root|root|1|0.1\n science||30|0.9\n  life||parent|0.9\n   \
+        biology||1|0.2\n  physics||5|0.8\n   physics|user-1|4|1.0\n   physics|user-2|parent|0.8\n";
+    for accounts in [dump, shares] {
+        let sandbox = Sandbox::new();
+        load(sandbox.write("accounts.txt", accounts), MARCH, &["--accounts", "accounts.txt"]);
+        let daemon = sandbox.serve(&["--read-only"]);
+        let spec = |name: &str| daemon.get(&format!("/v1/objects/{name}"))["spec"].clone();
+        for (name, field, parent, weight) in [
+            ("Cohort/science", "parentName", "pool", "30"),
+            ("ClusterQueue/physics", "cohortName", "science", "5"),
+            ("ClusterQueue/biology", "cohortName", "science", "1"),
+            ("LocalQueue/user-1?namespace=physics", "clusterQueue", "physics", "4"),
+        ] {
+            assert_eq!([&spec(name)[field], &spec(name)["fairSharing"]["weight"]], [parent, weight], "{name}");
+        }
+    }
+}
+
+#[test]
+fn partitions_can_be_flavors_and_a_qos_a_priority() {
+    let sandbox = Sandbox::new();
+    let loaded = load(&sandbox, MARCH, &["--partitions-as-flavors", "--qos-priority", "urgent=100"]);
+    assert_eq!(each(&loaded["capacity"], "capacity"), json!(["4", "8"]));
+    let daemon = sandbox.serve(&["--read-only"]);
+    assert_eq!(hours_and_waits(&daemon, "flavor"), rows(&[("batch", 10.0, 10.0), ("long", 56.0, 4.0)]));
+    assert_eq!(daemon.get("/v1/workloads/biology/4")["priority"], 100);
+    assert_eq!(daemon.post("/v1/whatif", "{}")["baseline"]["unchanged"]["resourceHours"]["cpu"], 66);
+}
+
+#[test]
+fn a_simulation_takes_a_weight_as_a_flag_or_in_three_lines_and_a_policy_by_name() {
+    let sandbox = Sandbox::new();
+    let jobs = (0..8).map(|job| {
+        format!(
+            "{job}|{}|user-1|batch|normal|02T0{}|Unknown|02T08|02T12|COMPLETED|1",
+            ["biology", "physics"][job / 4],
+            job / 4
+        )
+    });
+    let jobs: Vec<String> = jobs.collect();
+    sandbox.write("jobs.txt", sacct(&Vec::from_iter(jobs.iter().map(String::as_str))));
+    sandbox.write("weight.yaml", "apiVersion: kueue.x-k8s.io/v1beta2\nkind: ClusterQueue\nmetadata: {name: physics}\nspec: {fairSharing: {weight: 3}}");
+    let simulate = |flags: &[&str]| sandbox.run(&[&["simulate", "jobs.txt", "-o", "json"], flags].concat());
+    for flags in [["--weight", "physics=3"], ["-f", "weight.yaml"]] {
+        let summary = simulate(&[&flags[..], &["--capacity", "cpu=4"]].concat()).json();
+        assert_eq!([&summary["preemptions"], &summary["finished"]], [3, 8], "{flags:?}");
+    }
+    let compared =
+        simulate(&["--capacity", "cpu=4", "--policy", "slurm", "--policy", "fifo", "--policy", "borrowing"]).json();
+    assert_eq!(each(&compared["policies"], "preemptions"), json!([0, 0, 2]));
+    says(&simulate(&[]).stderr(), &["the capacity is taken to be 8 cpu (the recorded peak)"]);
+}
+
+#[test]
+fn an_swf_log_has_the_capacity_that_it_states() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs.swf", "; MaxProcs: 64\n1 0 7200 3600 4 -1 -1 4 -1 -1 1 7 2 -1 -1 -1 -1 -1\n");
+    says(&sandbox.run(&["load", "jobs.swf", "--data", "data"]).ok(), &["The capacity is 64 cpu, as the file states"]);
+    let usage = hours_and_waits(&sandbox.serve(&["--read-only"]), "queue");
+    assert_eq!((usage[0].1, usage[0].2), (4.0, 2.0));
+}
