@@ -24,6 +24,11 @@ pub fn built_in(argument: &Path) -> Result<Option<BuiltInPolicy>> {
     }
 }
 
+/// A sentence about each built-in policy among the arguments.
+pub fn policy_summaries(arguments: &[PathBuf]) -> impl Iterator<Item = String> {
+    arguments.iter().filter_map(|argument| Some(built_in(argument).ok()??.summary()))
+}
+
 /// The policies of a what-if, one for each argument.
 pub fn of_what_if(arguments: &[PathBuf]) -> Result<Vec<WhatIfPolicy>> {
     let read = |argument: &PathBuf| {

@@ -35,6 +35,22 @@ impl BuiltInPolicy {
         }
     }
 
+    /// What the policy does, as a sentence for a report.
+    pub fn summary(self) -> String {
+        let behaviour = match self {
+            Self::Slurm => {
+                "is like Slurm's usual set-up: whoever has used least lately goes first, short jobs fill gaps, and no job is \
+                 preempted"
+            }
+            Self::Fifo => "is first come, first served: short jobs fill gaps, and no job is preempted",
+            Self::Borrowing => "shares by what each queue borrows at the moment, and preempts jobs to even that out",
+            Self::Historical => {
+                "shares by what each queue has borrowed lately, and preempts jobs only if they would lose little work"
+            }
+        };
+        format!("The policy {} {behaviour}.", self.name())
+    }
+
     /// The objects that put the policy in force where `present` are. Quotas, weights and cohorts stay as they are.
     pub fn objects(self, present: &Objects) -> Vec<Object> {
         let mut objects = vec![self.configuration(&present.configuration()).into()];

@@ -52,6 +52,7 @@ fn a_report_says_who_got_what_against_their_due_who_waited_and_what_a_policy_wou
             "The queue biology would gain most: its 95% mark would go from 9h to 0s",
             "Whole cluster|the log (simulated)|fair (simulated)|",
             "Unsaved GPU-hours|0|4|",
+            "Under fair, the Configuration sets fairSharing",
         ],
     );
     assert!(!text.contains("actual") && !text.contains("Read this first"), "{text}");

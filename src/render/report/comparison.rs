@@ -1,5 +1,7 @@
 //! Several policies on the same jobs, and what each would change, in words.
 
+use serde_json::Value;
+
 use super::{
     figures::{counted, fairness_error, grouped, hours, unit, unsaved_hours},
     highest_first,
@@ -7,8 +9,9 @@ use super::{
 use crate::{
     api::{
         Agreement, ChangeKind, DurationStats, ObjectAction, RecordSource, SimulationSummary, UsageRow, WhatIfAnswer,
+        WhatIfPolicy,
     },
-    model::ResourceName,
+    model::{Kind, ResourceName},
     render::{
         sentences::field_change,
         tables::cells::{median, p95, percent},
@@ -36,13 +39,11 @@ pub struct Comparison {
 pub(super) struct Run {
     pub summary: SimulationSummary,
     pub is_simulated: bool,
-    /// What the policy changes in the log's objects.
-    changes: Vec<ObjectAction>,
 }
 
 impl Run {
     fn simulated(summary: SimulationSummary) -> Self {
-        Self { summary, is_simulated: true, changes: Vec::new() }
+        Self { summary, is_simulated: true }
     }
 
     /// The run's name, which says so if the run is simulated.
@@ -57,27 +58,17 @@ impl Run {
     pub fn queue(&self, name: &str) -> Option<&UsageRow> {
         self.summary.queues.get(name).map(|queue| &queue.usage)
     }
-
-    /// What the policy sets, as a sentence.
-    pub fn settings(&self) -> Option<String> {
-        let changed = self.changes.iter().filter(|change| change.action != ChangeKind::Unchanged);
-        let changes = changed.map(|change| match change.fields.as_slice() {
-            [] => format!("{} is {}", change.object, change.action.as_str()),
-            fields => format!("{} changes {}", change.object, listed(fields.iter().map(field_change))),
-        });
-        let changes: Vec<String> = changes.collect();
-        (!changes.is_empty()).then(|| format!("Under {}, {}.", self.summary.name, some_of(&changes)))
-    }
 }
 
 impl Comparison {
-    /// The runs of a what-if that was asked about so many policies.
-    pub fn of_what_if(answer: WhatIfAnswer, policies_asked: usize) -> Self {
+    /// The runs of a what-if that was asked about some policies.
+    pub fn of_what_if(answer: WhatIfAnswer, asked: &[WhatIfPolicy]) -> Self {
         let mut notes: Vec<String> = answer.warnings.iter().map(|warning| format!("{warning}.")).collect();
+        notes.extend(asked.iter().zip(&answer.policies).filter_map(|(asked, played)| settings(asked, &played.changes)));
         let mut policies = Vec::new();
         for policy in answer.policies {
             notes.extend(policy.divergence.notes.iter().map(|note| format!("Under {}: {note}.", policy.summary.name)));
-            policies.push(Run { changes: policy.changes, ..Run::simulated(policy.summary) });
+            policies.push(Run::simulated(policy.summary));
         }
         if answer.unknown_lengths > 0 {
             notes.push(format!(
@@ -88,7 +79,7 @@ impl Comparison {
         }
         let mut agreement = None;
         // Where older rules decided the log, the what-if has added a replay of its own after the policies.
-        let mut replay = if policies.len() > policies_asked { policies.pop() } else { None };
+        let mut replay = if policies.len() > asked.len() { policies.pop() } else { None };
         if let Some(baseline) = answer.baseline {
             if !baseline.not_modelled.is_empty() {
                 notes.push(format!("The simulations leave out {}.", listed(&baseline.not_modelled)));
@@ -105,7 +96,7 @@ impl Comparison {
         let logged = if answer.actual.name == RecordSource::Simulated.as_str() {
             Run::simulated(SimulationSummary { name: "the log".into(), ..answer.actual })
         } else {
-            Run { is_simulated: false, ..Run::simulated(answer.actual) }
+            Run { summary: answer.actual, is_simulated: false }
         };
         match replay {
             Some(replay) => Self { record: Some(logged), reference: replay, policies, agreement, notes },
@@ -233,6 +224,42 @@ struct WaitChange<'a> {
 impl WaitChange<'_> {
     fn seconds_saved(&self) -> f64 {
         self.before.p95_seconds.0 - self.after.p95_seconds.0
+    }
+}
+
+/// What a policy of manifests changes, as a sentence. A built-in policy has a summary of its own.
+fn settings(policy: &WhatIfPolicy, changes: &[ObjectAction]) -> Option<String> {
+    if policy.changes.built_in.is_some() {
+        return None;
+    }
+    let configuration = policy.changes.changes.iter().find(|manifest| manifest["kind"] == "Configuration");
+    let changed = changes.iter().filter(|change| change.action != ChangeKind::Unchanged);
+    let changes = changed.map(|change| match (change.fields.as_slice(), configuration) {
+        ([], Some(manifest)) if change.object.kind == Kind::Configuration => {
+            format!("the Configuration sets {}", listed(fields_set("", manifest)))
+        }
+        ([], _) => format!("{} is {}", change.object, change.action.as_str()),
+        (fields, _) => format!("{} changes {}", change.object, listed(fields.iter().map(field_change))),
+    });
+    Some(format!(
+        "Under {}, {}.",
+        policy.name,
+        match Vec::from_iter(changes).as_slice() {
+            [] => "nothing is changed".into(),
+            changes => some_of(changes),
+        }
+    ))
+}
+
+/// Each setting at or below a path of a manifest, as in `overtakingLimit to "1h"`.
+fn fields_set(path: &str, value: &Value) -> Vec<String> {
+    match value {
+        _ if matches!(path, "apiVersion" | "kind") => Vec::new(),
+        Value::Object(fields) if !fields.is_empty() => {
+            let below = |(name, value)| fields_set(format!("{path}.{name}").trim_start_matches('.'), value);
+            fields.iter().flat_map(below).collect()
+        }
+        _ => vec![format!("{path} to {value}")],
     }
 }
 

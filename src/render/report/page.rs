@@ -12,7 +12,7 @@ use crate::{
     api::RecordSource,
     render::{
         html::table::draw_table,
-        tables::{ReportTable, cells, pool_comparison, waits_by_size},
+        tables::{ReportTable, cells, pool_comparison},
     },
 };
 
@@ -133,7 +133,7 @@ fn waits(report: &Report) -> Markup {
         @if report.total().waits.count > 0 {
             h2 { "Who waited" }
             (charts::waits(report))
-            (titled_table(&format!("Waits by how much {} a job got", report.resource), &waits_by_size(sizes)))
+            (titled_table(&format!("Waits by how much {} a job got", report.resource), &tables::waits_by_size(sizes)))
         }
     }
 }
@@ -159,12 +159,11 @@ fn every_queue(report: &Report) -> Markup {
 fn method(report: &Report) -> Markup {
     let mut notes = report.assumptions.clone();
     if let Some(comparison) = &report.comparison {
-        notes.extend(comparison.policies.iter().filter_map(|policy| policy.settings()));
         notes.extend(comparison.notes.iter().cloned());
     }
     html! {
         h2 { "What the figures mean" }
-        ul.method {
+        ul.method.short {
             li {
                 strong { "Hours" } " are what jobs held, multiplied by how long they held it. A " strong { "queue" }
                 " stands for a team or an account, and a " strong { "LocalQueue" } " for a user or a project in it."

@@ -6,11 +6,11 @@ use super::{
     figures::{contested, fairness_error, grouped, hours, part_of, unit, unsaved_hours},
 };
 use crate::{
-    api::{ResourceUsage, UsageRow},
+    api::{ResourceUsage, SizeWaits, UsageRow},
     model::ResourceName,
     render::tables::{
         ReportTable, TableBuilder,
-        cells::{add_longest_wait, median, optional, p95, percent},
+        cells::{add_longest_wait, duration, median, optional, p95, percent},
         queue_names,
     },
 };
@@ -65,6 +65,17 @@ pub fn waits_by_queue(report: &Report) -> ReportTable {
         .number("Waiting at the end", |row| grouped(row.usage.still_waiting.count))
         .number("Preemptions", |row| grouped(row.usage.preemptions))
         .number(&format!("Unsaved {}", unit(resource)), |row| hours(resource, unsaved_hours(row.usage, resource)))
+        .build()
+}
+
+/// The waits of the jobs that started, by their size.
+pub fn waits_by_size(sizes: &[SizeWaits]) -> ReportTable {
+    TableBuilder::new(sizes)
+        .text("Job size", |size| format!("up to {}", size.up_to))
+        .number("Starts", |size| grouped(size.waits.count))
+        .number("Median wait", |size| median(&size.waits))
+        .number("95% within", |size| p95(&size.waits))
+        .number("Longest", |size| duration(size.waits.longest_seconds))
         .build()
 }
 

@@ -117,7 +117,8 @@ impl ReportCommand {
 
         if let Some(body) = what_if {
             progress.set_message("Simulating the policies");
-            report.comparison = Some(Comparison::of_what_if(log.ask_what_if(&body)?, body.policies.len()));
+            report.comparison = Some(Comparison::of_what_if(log.ask_what_if(&body)?, &body.policies));
+            report.assumptions.extend(policies::policy_summaries(&self.policies));
             report.assumptions.push(self.costs.in_words());
         }
         Ok(report)

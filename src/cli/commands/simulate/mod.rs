@@ -22,6 +22,7 @@ use crate::{
         files,
         flags::{CostFlags, policy_name},
         output::{OutputFormat, note, print},
+        policies::policy_summaries,
         report_file::ReportFile,
         text,
     },
@@ -132,6 +133,7 @@ impl SimulateCommand {
         let report = SimulationReport { results, trace };
         if let (Some(file), [first, others @ ..]) = (report_file, summaries.as_slice()) {
             let mut page = Report::of_simulations(first, others);
+            page.assumptions.extend(policy_summaries(&self.policies));
             page.assumptions.extend([self.costs.in_words()].into_iter().chain(report.skipped_rows()));
             file.write(&page)?;
         }
