@@ -43,7 +43,7 @@ fn a_report_says_who_got_what_against_their_due_who_waited_and_what_a_policy_wou
         &[
             "The figures come from a simulation",
             "2 queues used 42 GPU-hours, which is 95.5% of the capacity",
-            "50.0% of the GPU-hours went to another queue",
+            "50.0% of the GPU-hours were not where a fair split would have put them",
             "below its due: biology (got 0, due 18)",
             "above its due: physics (got 36, due 18)",
             "the longest waits were in biology (9h, from 1 start)",
@@ -69,7 +69,7 @@ fn a_report_says_who_got_what_against_their_due_who_waited_and_what_a_policy_wou
         let (queue, gpu) = (item["group"]["queue"].as_str().unwrap(), &item["resources"][GPU]);
         let under_policy = &what_if["policies"][0]["queues"][queue]["resourceHours"][GPU];
         let rows = [
-            format!("\n{queue}|0|{}|", gpu["usedHours"]),
+            format!("\n{queue}|1|0|{}|", gpu["usedHours"]),
             format!("%|{}|{}|", gpu["contested"]["gotHours"], gpu["contested"]["dueHours"]),
             format!("\n{queue}|{}|{under_policy}|", gpu["usedHours"]),
         ];
@@ -77,6 +77,32 @@ fn a_report_says_who_got_what_against_their_due_who_waited_and_what_a_policy_wou
             says(report, &rows.each_ref().map(String::as_str));
         }
     }
+}
+
+#[test]
+fn a_report_of_a_loaded_history_keeps_the_record_apart_from_the_replay_and_says_how_well_they_agree() {
+    let sandbox = Sandbox::new();
+    // The second job waited for three hours, although there was room after one.
+    sandbox.write(
+        "jobs.txt",
+        "JobID|Account|User|Submit|Start|End|State|NCPUS\n\
+         1|physics|user-1|2026-01-05T08:00:00|2026-01-05T08:00:00|2026-01-05T09:00:00|COMPLETED|4\n\
+         2|biology|user-2|2026-01-05T08:00:01|2026-01-05T11:00:01|2026-01-05T12:00:01|FAILED|4\n",
+    );
+    sandbox.run(&["load", "jobs.txt", "--data", "data"]).ok();
+    sandbox.run(&["report", "--data", "data", "--policy", "fifo"]).ok();
+    says(
+        &report_text(&sandbox),
+        &[
+            "The longest wait was 3h",
+            "The split gives every queue the same weight",
+            "agrees with the record in 50.0% of the first waits and 100.0% of the CPU-hours",
+            "are no forecast for this cluster",
+            "Whole cluster|observed|unchanged (simulated)|fifo (simulated)|",
+            "95% of waits within|3h|59m59s|59m59s|",
+            "The policy fifo is first come, first served",
+        ],
+    );
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-/// If fewer of the waits than this agree, the report warns against reading a simulated wait as a forecast.
+/// If less of the waits or the hours than this agrees, the report warns against reading a simulated wait as a forecast.
 const GOOD_AGREEMENT: f64 = 0.8;
 
 /// The runs that a report compares.
@@ -158,7 +158,7 @@ impl Comparison {
                 listed(of_waits.into_iter().chain(of_hours))
             ));
         }
-        if waits.is_some_and(|part| part < GOOD_AGREEMENT) {
+        if waits.iter().chain(hours.get(resource)).any(|part| *part < GOOD_AGREEMENT) {
             let [replayed, recorded] = [&self.reference, record].map(|run| or_none(median(&run.total().waits)));
             sentences.push(format!(
                 "Its median wait is {replayed}, and the record's is {recorded}. So the simulated waits show how the policies \
@@ -170,6 +170,9 @@ impl Comparison {
 
     /// What one policy would change.
     pub(super) fn effects(&self, policy: &Run, resource: &ResourceName) -> Vec<String> {
+        if policy.summary.queues == self.reference.summary.queues {
+            return vec![format!("Every queue would have the same figures as in {}.", self.reference.label())];
+        }
         let unit = unit(resource);
         let measures: [(String, &dyn Fn(&UsageRow) -> String); 6] = [
             ("the median wait".into(), &|row| median(&row.waits)),

@@ -51,7 +51,7 @@ pub fn fairness(report: &Report) -> Vec<String> {
         return vec!["No two queues of one cohort competed, so there is no due to compare with.".into()];
     };
     let mut sentences = vec![format!(
-        "While queues competed, {} of the {} went to another queue than a fair split would have given them to.",
+        "While queues competed, {} of the {} were not where a fair split would have put them.",
         percent(Some(error)),
         unit(resource)
     )];
@@ -70,6 +70,10 @@ pub fn fairness(report: &Report) -> Vec<String> {
             all @ ..=NAMED => sentences.push(format!("{all} queues were {side} their due: {}.", listed(got_and_due))),
             all => sentences.push(format!("{all} queues were {side} their due, most of all {}.", listed(got_and_due))),
         }
+    }
+    let mut weights = report.weights.values();
+    if weights.next().is_some_and(|first| weights.all(|weight| weight == first)) {
+        sentences.push("The split gives every queue the same weight.".into());
     }
     sentences
 }

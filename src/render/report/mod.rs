@@ -17,7 +17,7 @@ pub use comparison::Comparison;
 use super::html::chart::ChartFrame;
 use crate::{
     api::{RecordGap, RecordSource, ShareHistory, SimulationSummary, UsageReport, UsageRow},
-    model::{Figure, Invalid, ResourceName, Time},
+    model::{Figure, Invalid, QuotaNodeKey, ResourceName, Time},
 };
 
 const DEFAULT_TITLE: &str = "Cluster usage report";
@@ -36,6 +36,8 @@ pub struct Report {
     pub resource: ResourceName,
     /// The figures of `record` by LocalQueue, if they are known.
     pub local_queues: BTreeMap<String, UsageRow>,
+    /// The weight of each queue and cohort that is in a cohort at the end of the span. Only a log gives them.
+    pub weights: BTreeMap<QuotaNodeKey, Figure>,
     /// Where the record may be incomplete, with their sentences.
     pub gaps: Vec<RecordGap>,
     /// Only a log has a history.
@@ -103,6 +105,7 @@ impl Report {
             resource: main_resource(&record.total.usage),
             record,
             local_queues: BTreeMap::new(),
+            weights: BTreeMap::new(),
             gaps: Vec::new(),
             over_time: None,
             comparison: None,

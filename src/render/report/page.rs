@@ -169,9 +169,16 @@ fn method(report: &Report) -> Markup {
                 " stands for a team or an account, and a " strong { "LocalQueue" } " for a user or a project in it."
             }
             li {
+                "The " strong { "capacity" } " is the sum of all quota."
+                @if report.source == RecordSource::Observed {
+                    " If this history was loaded from accounting records without a capacity, it is the most that they show in use."
+                }
+            }
+            li {
                 "Queues " strong { "compete" } " while a job waits in their cohort and at least two of them want something. "
                 "A queue's " strong { "due" } " is its part of a fair split of what they used then: its own quota first, "
-                "the rest by weight, and never more than it asked for. It rests on the quotas and weights that fairlog was given."
+                "the rest by weight, and never more than it asked for. It rests on the quotas and weights that fairlog was given. "
+                "A job asks for its resources for as long as it waits, whatever it waits for."
             }
             li {
                 "The " strong { "fairness error" } " is the part of those hours that would have to move to make the split fair. "

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     api::{ResourceUsage, SizeWaits, UsageRow},
-    model::ResourceName,
+    model::{QueueName, QuotaNodeKey, ResourceName},
     render::tables::{
         ReportTable, TableBuilder,
         cells::{add_longest_wait, duration, median, optional, p95, percent},
@@ -44,6 +44,7 @@ pub fn hours_by_queue(report: &Report) -> ReportTable {
     };
     TableBuilder::new(&rows)
         .text("Queue", |row| row.name)
+        .number("Weight", |row| optional(report.weights.get(&QuotaNodeKey::Queue(QueueName::trusted(row.name)))))
         .number("Own quota", |row| of_resource(row, |used| Some(used.nominal_hours?.0)))
         .number("Used", |row| hours(resource, row.usage.used_hours(resource)))
         .number("Part of all", |row| part_of(row.usage.used_hours(resource), report.total().used_hours(resource)))
@@ -102,8 +103,8 @@ pub fn policies(comparison: &Comparison, resource: &ResourceName) -> ReportTable
     let unit = unit(resource);
     let lost = |run: &Run| run.total().resources.get(resource).map_or(0.0, |used| used.lost_hours.0);
     let measures: [Measure<'_>; 11] = [
-        ("Jobs that can never run".into(), &|run| grouped(never_fit_count(&run.summary))),
-        ("Jobs waiting at the end".into(), &|run| grouped(run.total().still_waiting.count)),
+        ("Jobs that never fit".into(), &|run| grouped(never_fit_count(&run.summary))),
+        ("Jobs left waiting".into(), &|run| grouped(run.total().still_waiting.count)),
         ("Jobs started".into(), &|run| grouped(run.total().first_waits.count)),
         ("Jobs ended".into(), &|run| grouped(run.total().finished)),
         (format!("Used {unit}"), &|run| hours(resource, run.total().used_hours(resource))),

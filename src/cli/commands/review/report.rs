@@ -8,7 +8,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
     api::{
-        HistoryQuery, MAX_LIMIT, ShareHistory, Span, UsageQuery, UsageReport, WhatIfAnswer, WhatIfBody, WhatIfChanges,
+        HistoryQuery, MAX_LIMIT, Page, QuotaNodeView, QuotaNodesQuery, ShareHistory, Span, UsageQuery, UsageReport,
+        WhatIfAnswer, WhatIfBody, WhatIfChanges,
     },
     cli::{
         connection::ConnectionFlags,
@@ -114,6 +115,10 @@ impl ReportCommand {
         })?;
         let capacity = log.ask_capacity(&report.resource, frame.from, frame.to)?;
         report.over_time = Some(UsageOverTime { history, capacity });
+        let at_end =
+            QuotaNodesQuery { at: Some(frame.to.into()), limit: Some(MAX_LIMIT), ..QuotaNodesQuery::default() };
+        let in_cohorts = log.ask_shares(at_end)?.items.into_iter().filter(|node| node.parent.is_some());
+        report.weights = in_cohorts.map(|node| (node.node, node.weight)).collect();
 
         if let Some(body) = what_if {
             progress.set_message("Simulating the policies");
@@ -129,6 +134,7 @@ impl ReportCommand {
 trait LogQuestions {
     fn ask_usage(&self, query: &UsageQuery) -> Result<UsageReport>;
     fn ask_history(&self, query: HistoryQuery) -> Result<ShareHistory>;
+    fn ask_shares(&self, query: QuotaNodesQuery) -> Result<Page<QuotaNodeView>>;
     fn ask_what_if(&self, body: &WhatIfBody) -> Result<WhatIfAnswer>;
     /// Each level of the capacity with its start, where that can be known.
     fn ask_capacity(&self, resource: &ResourceName, from: Time, to: Time) -> Result<Vec<(Time, Figure)>>;
@@ -141,6 +147,10 @@ impl LogQuestions for Review<'_> {
 
     fn ask_history(&self, query: HistoryQuery) -> Result<ShareHistory> {
         Ok(review::share_history(self, &query)?)
+    }
+
+    fn ask_shares(&self, query: QuotaNodesQuery) -> Result<Page<QuotaNodeView>> {
+        Ok(review::quota_nodes(self, &query, |_| true)?)
     }
 
     fn ask_what_if(&self, body: &WhatIfBody) -> Result<WhatIfAnswer> {
@@ -167,6 +177,10 @@ impl LogQuestions for Client {
 
     fn ask_history(&self, query: HistoryQuery) -> Result<ShareHistory> {
         Ok(self.share_history(query)?.parse()?)
+    }
+
+    fn ask_shares(&self, query: QuotaNodesQuery) -> Result<Page<QuotaNodeView>> {
+        Ok(self.shares(query)?.parse()?)
     }
 
     fn ask_what_if(&self, body: &WhatIfBody) -> Result<WhatIfAnswer> {

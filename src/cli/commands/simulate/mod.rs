@@ -27,7 +27,7 @@ use crate::{
         text,
     },
     daemon::token::Token,
-    render::{report::Report, simulation_csv},
+    render::{report::Report, simulation_csv, words::listed},
     review::{Dimension, Ledger},
     simulate::{Player, Script, summarize, trace::Trace},
     state::State,
@@ -135,6 +135,12 @@ impl SimulateCommand {
             let mut page = Report::of_simulations(first, others);
             page.assumptions.extend(policy_summaries(&self.policies));
             page.assumptions.extend([self.costs.in_words()].into_iter().chain(report.skipped_rows()));
+            if let SimulationInput::Trace(trace) = &input
+                && !trace.ignored_columns.is_empty()
+            {
+                let columns = listed(&trace.ignored_columns);
+                page.assumptions.push(format!("The simulations ignore what the trace records in {columns}."));
+            }
             file.write(&page)?;
         }
         match self.output.common_format() {
