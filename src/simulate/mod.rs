@@ -23,4 +23,4 @@ pub use policies::{BuiltInPolicy, TeamWeight, has_weights};
 pub use scenario::read_scenario;
 pub use script::{Script, ScriptStep, SimulatedJob};
 pub use summary::{StepPreemption, StepReport, summarize};
-pub use whatif::{Alternative, MAX_ALTERNATIVES, MAX_WHATIF_EVENTS, WhatIfRequest, what_if};
+pub use whatif::{Alternative, MAX_ALTERNATIVES, MAX_WHATIF_EVENTS, WhatIfRequest, what_if, what_if_on_threads};

@@ -79,14 +79,15 @@ fn with_no_changes_a_what_if_reproduces_exactly_what_happened() {
             for ((from, to), keeps) in
                 spans.into_iter().zip([WorkKept::Everything, WorkKept::Nothing, WorkKept::Nothing])
             {
-                let alternatives = vec![Alternative { name: "simulated".into(), ..Alternative::default() }];
+                let alternatives = vec![Alternative::default()];
                 let answer = what_if(
                     &review,
                     &WhatIfRequest { from, to, alternatives, cost: PreemptionCost { keeps, overhead: Millis::ZERO } },
                 )
                 .unwrap();
                 assert!(answer.policies[0].divergence.identical, "seed {seed}: {:?}", answer.policies[0].divergence);
-                assert_eq!(answer.policies[0].summary, answer.actual, "seed {seed}");
+                let unnamed = fairlog::api::SimulationSummary { name: String::new(), ..answer.actual };
+                assert_eq!(answer.policies[0].summary, unnamed, "seed {seed}");
             }
             // Under another policy, every recorded input must still find its workload.
             let changes = fairlog::model::parse::read_manifests(&historical("1h", "1m").to_string())

@@ -22,6 +22,9 @@ use crate::{
 /// If less of the waits or the hours than this agrees, the report warns against reading a simulated wait as a forecast.
 const GOOD_AGREEMENT: f64 = 0.8;
 
+/// What a sentence calls a figure, and that figure of a row.
+type Measure<'a> = (String, &'a dyn Fn(&UsageRow) -> String);
+
 /// The runs that a report compares.
 pub struct Comparison {
     /// What the log holds, if the policies are not compared with that but with a replay of it.
@@ -174,7 +177,7 @@ impl Comparison {
             return vec![format!("Every queue would have the same figures as in {}.", self.reference.label())];
         }
         let unit = unit(resource);
-        let measures: [(String, &dyn Fn(&UsageRow) -> String); 6] = [
+        let measures: [Measure<'_>; 6] = [
             ("the median wait".into(), &|row| median(&row.waits)),
             ("the 95% mark of waits".into(), &|row| p95(&row.waits)),
             ("the number of preemptions".into(), &|row| grouped(row.preemptions)),
@@ -274,10 +277,15 @@ pub(super) fn never_fit_count(summary: &SimulationSummary) -> usize {
 /// A sentence about those jobs, if there are any.
 pub(super) fn never_fit(summary: &SimulationSummary) -> Option<String> {
     let commonest = summary.never_fit.first()?;
+    let all = never_fit_count(summary);
+    let reason = if commonest.count < all {
+        format!("The reason for {} of them", grouped(commonest.count))
+    } else {
+        "The reason".into()
+    };
     Some(format!(
-        "{} can never run. For {} of them, such as {}, the reason is: {}.",
-        counted(never_fit_count(summary), "job"),
-        grouped(commonest.count),
+        "{} can never run. {reason} is, as for {}: {}.",
+        counted(all, "job"),
         commonest.examples.first()?,
         commonest.reason
     ))

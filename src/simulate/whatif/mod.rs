@@ -9,7 +9,7 @@ mod plan;
 mod recorded;
 mod request;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, num::NonZeroUsize, panic::resume_unwind, thread};
 
 use fork::Fork;
 use plan::Plan;
@@ -29,6 +29,11 @@ pub const MAX_WHATIF_EVENTS: u64 = 20_000_000;
 
 /// What happened in a span, beside what would have happened under each policy.
 pub fn what_if(review: &Review<'_>, request: &WhatIfRequest) -> Result<WhatIfAnswer> {
+    what_if_on_threads(review, request, NonZeroUsize::MIN)
+}
+
+/// Like [`what_if`], with the policies divided between so many threads. Each thread reads the log for itself.
+pub fn what_if_on_threads(review: &Review<'_>, request: &WhatIfRequest, threads: NonZeroUsize) -> Result<WhatIfAnswer> {
     let (from, to) = span(review, request)?;
     let start = review.reader.state_at(from.seq)?;
     let recorded = RecordedWorkloads::read(review, &start, to.seq, request.cost)?;
@@ -62,7 +67,18 @@ pub fn what_if(review: &Review<'_>, request: &WhatIfRequest) -> Result<WhatIfAns
         forks.push(fork);
     }
 
-    let actual = play(review, &start, (from, to), &mut forks, request.cost)?;
+    let play = |forks: &mut [Fork<'_>]| play(review, &start, (from, to), forks, request.cost);
+    let forks_per_thread = forks.len().div_ceil(threads.get()).max(1);
+    let actual = thread::scope(|scope| {
+        let mut groups = forks.chunks_mut(forks_per_thread);
+        let own = groups.next().unwrap_or_default();
+        let others: Vec<_> = groups.map(|forks| scope.spawn(|| play(forks))).collect();
+        let actual = play(own);
+        for other in others {
+            other.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        }
+        actual
+    })?;
     let mut baseline = None;
     if review.is_observed()
         && let Some(mut fork) = forks.pop()

@@ -1,6 +1,6 @@
 //! `fairlog report`.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf, thread};
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -27,7 +27,7 @@ use crate::{
         words::listed,
     },
     review::{self, Cancel, Review},
-    simulate::{MAX_ALTERNATIVES, WhatIfRequest, what_if},
+    simulate::{MAX_ALTERNATIVES, WhatIfRequest, what_if_on_threads},
 };
 
 /// The arguments of `fairlog report`.
@@ -155,7 +155,8 @@ impl LogQuestions for Review<'_> {
 
     fn ask_what_if(&self, body: &WhatIfBody) -> Result<WhatIfAnswer> {
         let request = read_one(&serde_json::to_string(body)?, |root| root.fields(WhatIfRequest::read))?;
-        Ok(WhatIfAnswer { warnings: request.warnings, ..what_if(self, &request.value)? })
+        let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        Ok(WhatIfAnswer { warnings: request.warnings, ..what_if_on_threads(self, &request.value, threads)? })
     }
 
     fn ask_capacity(&self, resource: &ResourceName, from: Time, to: Time) -> Result<Vec<(Time, Figure)>> {
@@ -172,19 +173,19 @@ impl LogQuestions for Client {
             answer.json().get("source").is_some(),
             "the daemon is too old to say all that a report needs; upgrade it"
         );
-        Ok(answer.parse()?)
+        answer.parse()
     }
 
     fn ask_history(&self, query: HistoryQuery) -> Result<ShareHistory> {
-        Ok(self.share_history(query)?.parse()?)
+        self.share_history(query)?.parse()
     }
 
     fn ask_shares(&self, query: QuotaNodesQuery) -> Result<Page<QuotaNodeView>> {
-        Ok(self.shares(query)?.parse()?)
+        self.shares(query)?.parse()
     }
 
     fn ask_what_if(&self, body: &WhatIfBody) -> Result<WhatIfAnswer> {
-        Ok(self.what_if(body)?.parse()?)
+        self.what_if(body)?.parse()
     }
 
     /// The API has no history of the capacity, so the chart goes without that line.
