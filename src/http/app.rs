@@ -14,6 +14,7 @@ use super::{
     ServerConfig,
     answer::Answer,
     auth::Caller,
+    console::PostedManifests,
     limits::{ConcurrencyLimits, Permit, WorkKind},
     problem::{ApiError, ApiResult},
 };
@@ -43,6 +44,8 @@ pub(super) struct App {
     pub limits: Arc<ConcurrencyLimits>,
     /// The latest forecasts of when workloads will start.
     pub forecasts: Arc<Forecasts>,
+    /// The manifests of the console's latest what-ifs.
+    pub posted_manifests: Arc<PostedManifests>,
     /// Whose request this copy serves. `None` outside a handler, and on a route that needs no token.
     caller: Option<Caller>,
     /// The budget of this request's short queries.
@@ -66,6 +69,7 @@ impl App {
             config: Arc::new(config),
             limits: Arc::default(),
             forecasts: Arc::default(),
+            posted_manifests: Arc::default(),
             caller: None,
             short_work: WorkKind::PointRead,
         }

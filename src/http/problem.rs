@@ -56,6 +56,12 @@ impl ApiError {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "fairlog has a bug; its log has the details")
     }
 
+    /// What is wrong with one parameter or field, if the error is about that.
+    pub fn fault_in(&self, field: &str) -> Option<&str> {
+        let problem = self.problems.iter().find(|problem| problem.field.as_deref() == Some(field))?;
+        Some(&problem.message)
+    }
+
     fn with_problems(status: StatusCode, problems: Problems) -> Self {
         Self { status, detail: problems.to_string(), problems: problems.0 }
     }

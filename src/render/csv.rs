@@ -54,7 +54,7 @@ pub fn simulation_csv(summaries: &[SimulationSummary]) -> std::io::Result<Vec<u8
             // A queue whose jobs only waited has no resources of its own, and must not be hidden for that.
             for resource in summary.total.usage.resources.keys() {
                 let usage = row.resources.get(resource).unwrap_or(&unused);
-                let mut cells = vec![summary.from.to_string(), summary.to.to_string(), as_text(&summary.name)];
+                let mut cells = vec![summary.from.to_string(), summary.to.to_string(), spreadsheet_text(&summary.name)];
                 cells.extend([queue.into(), resource.to_string()]);
                 cells.extend(figures(row, usage, false));
                 cells.extend([row.workloads, row.finished, row.still_waiting.count].map(|count| count.to_string()));
@@ -66,8 +66,8 @@ pub fn simulation_csv(summaries: &[SimulationSummary]) -> std::io::Result<Vec<u8
     csv.into_inner().map_err(|error| error.into_error())
 }
 
-/// A policy is named after its file, and a spreadsheet would take some such names for a formula.
-fn as_text(name: &str) -> String {
+/// Keeps a text that begins like a formula from being run by a spreadsheet.
+pub fn spreadsheet_text(name: &str) -> String {
     if name.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{name}") } else { name.into() }
 }
 

@@ -10,6 +10,6 @@ pub mod sentences;
 pub mod tables;
 pub mod words;
 
-pub use csv::{simulation_csv, usage_csv};
+pub use csv::{simulation_csv, spreadsheet_text, usage_csv};
 pub use markdown::audit_markdown;
 pub use sentences::AddSentences;

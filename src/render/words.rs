@@ -83,6 +83,23 @@ pub fn share(share: Figure) -> String {
     if share.0.is_infinite() { "infinite".into() } else { Figure((share.0 * 10.0).round() / 10.0).to_string() }
 }
 
+/// Writes shares that are compared, with as many decimals as it takes to tell the unequal ones apart.
+pub fn shares_apart(compared: &[Figure]) -> impl Fn(Figure) -> String + use<> {
+    const MOST_DECIMALS: usize = 12;
+    let written = |Figure(value), decimals: usize| match decimals {
+        _ if !f64::is_finite(value) => share(Figure(value)),
+        1 => share(Figure(value)),
+        _ => format!("{value:.decimals$}").trim_end_matches('0').trim_end_matches('.').into(),
+    };
+    let mut sorted = compared.to_vec();
+    sorted.sort_by(|left, right| left.0.total_cmp(&right.0));
+    sorted.dedup();
+    let tells_apart =
+        |decimals: &usize| sorted.windows(2).all(|pair| written(pair[0], *decimals) != written(pair[1], *decimals));
+    let decimals = (1..=MOST_DECIMALS).find(tells_apart).unwrap_or(1);
+    move |value| written(value, decimals)
+}
+
 /// The usage of a LocalQueue, whose scale depends on the weights of resources.
 pub fn local_usage(usage: Figure) -> String {
     match usage.0 {

@@ -14,13 +14,14 @@ mod paging;
 mod query;
 mod reader;
 mod replay;
+mod runs;
 mod usage;
 mod visibility;
 
 pub use audit::{audit, waits_within_quota};
 pub use diff::diff;
 pub use error::{Cancel, Result, ReviewError};
-pub use explain::{explain, explain_wait, never_fits};
+pub use explain::{explain, explain_uid, explain_wait, never_fits};
 pub use history::{MAX_POINTS, pool_history, refolded, share_history};
 pub use loaded::{LOADER, LoadedHistory};
 pub use moments::Moment;
@@ -29,18 +30,21 @@ pub use query::{
     changes::object_action,
     deactivation::{Activation, activation},
     events::{decision, events, preemptions},
+    namesakes::{Namesake, namesakes, uid_at},
     objects::{object, objects, state},
     offers::queue_offers,
     pools::{pool, pool_view, pools},
     quota::{QuotaNodeViews, quota_node, quota_nodes},
-    search::{SEARCH_DEPTH, search_workloads},
-    timeline::{capacity, decision_beside, latest_changes, next_change, preemption_counts},
+    search::{SEARCH_DEPTH, search_workloads, workloads_named},
+    timeline::{Apply, capacity, decision_beside, has_existed, latest_applies, next_change, preemption_counts},
     workloads::{
-        live_workloads, no_such_workload, workload, workload_by_uid, workload_events, workload_view, workloads,
+        live_workloads, no_such_workload, selects, workload, workload_by_uid, workload_events, workload_view,
+        workloads, workloads_with_names,
     },
 };
 pub use reader::Review;
 pub use replay::{replay, verify};
+pub use runs::{Run, RunPreemption, Runs, runs};
 pub use usage::{
     cost::{PreemptionCost, WorkKept},
     dimension::Dimension,

@@ -41,14 +41,29 @@ fn contest(daemon: &Daemon<'_>) -> [Api; 2] {
 fn readable_paths(daemon: &Daemon<'_>) -> Vec<String> {
     let api = daemon.get("/openapi.json");
     let routes = api["paths"].as_object().unwrap().iter().filter(|(_, methods)| methods.get("get").is_some());
-    let pages = ["/", "/shares", "/preemptions", "/workloads", "/diff", "/audit", "/usage", "/whatif", "/pools"];
+    let pages = [
+        "/",
+        "/mine",
+        "/mine?owner=x&namespace=vision",
+        "/timeline",
+        "/timeline?csv=runs",
+        "/lost",
+        "/shares",
+        "/preemptions",
+        "/workloads",
+        "/diff",
+        "/audit",
+        "/usage",
+        "/whatif",
+        "/pools",
+    ];
     let more = [
         "/decisions/{id}",
         "/?at={id}",
         "/workloads/{namespace}/{name}",
         "/workloads?name=er",
         "/workloads?phase=Finished",
-        "/usage?label=project",
+        "/usage?label=project&by=label",
         "/v1/usage?by=label:project,namespace&format=csv",
         "/v1/workloads?phase=Finished",
         "/v1/workloads?estimate=true",

@@ -247,3 +247,11 @@ pub enum WaitEnd {
     /// The workload still waited at the end of the span.
     StillWaiting,
 }
+
+impl Finding {
+    /// Among findings of one kind, a higher count is worse, and then a longer time. For starvation only the time matters.
+    pub fn severity(&self) -> (u64, Millis) {
+        let count = if self.kind == FindingKind::Starvation { 0 } else { self.count.unwrap_or(0) };
+        (count, self.to - self.from)
+    }
+}

@@ -2,23 +2,9 @@
 
 use super::layout::wrapped;
 use crate::{
-    api::{Backtest, StartEstimate, StartOutlook, SubmissionPreview},
-    model::{Millis, Phase, Time},
+    api::{Backtest, SubmissionPreview},
+    model::{Millis, Phase},
 };
-
-/// An estimate as a cell of a table, in lengths of time from `now`.
-pub fn cell(estimate: &StartEstimate, now: Time) -> String {
-    let ahead = |time: Option<Time>| time.map_or("?".into(), |time| (time - now).rounded());
-    match estimate.outlook {
-        StartOutlook::Estimated => {
-            format!("in {} ({} to {})", ahead(estimate.expected), ahead(estimate.earliest), ahead(estimate.latest))
-        }
-        StartOutlook::AfterForecast => format!("beyond the forecast ({})", ahead(estimate.forecast_end)),
-        StartOutlook::NoBasis => "no basis".into(),
-        StartOutlook::TooFarBack => "too far back".into(),
-        StartOutlook::Blocked => "blocked".into(),
-    }
-}
 
 /// What would come of a submission.
 pub fn preview(SubmissionPreview { already_submitted, workload }: &SubmissionPreview) -> String {

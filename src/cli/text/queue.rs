@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::{
-    estimates,
     layout::table,
     workloads::{flavors, phase, requests},
 };
@@ -11,7 +10,10 @@ use crate::{
     api::WorkloadView,
     cli::machine::HOST_LABELS,
     model::{Figure, FlavorResource, QueueName, Time},
-    render::tables::{TableBuilder, cells::optional},
+    render::tables::{
+        TableBuilder,
+        cells::{estimated_start, optional},
+    },
 };
 
 /// The room and the workloads at one moment.
@@ -80,11 +82,7 @@ pub fn overview(overview: &QueueOverview) -> String {
     let waiting = workload_columns(&overview.waiting, "Waiting")
         .number("Place", |workload| optional(workload.place))
         .text("Waited", since)
-        .text("Estimated start", |workload| match (&workload.withheld, &workload.estimated_start) {
-            (Some(reason), _) => format!("not in line, because {reason}"),
-            _ if workload.claim.is_some() => "once others have stopped".into(),
-            (None, estimate) => optional(estimate.as_ref().map(|estimate| estimates::cell(estimate, now))),
-        });
+        .text("Estimated start", |workload| estimated_start(workload, now));
     let finished = workload_columns(&overview.finished, "Last ended")
         .text("Ended", |workload| format!("{} ago", since(workload)))
         .text("Outcome", phase);

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    estimates,
-    layout::{one_line, table, wrapped},
-};
+use super::layout::{one_line, table, wrapped};
 use crate::{
     api::{Explanation, WorkloadView},
     model::{Figures, Outcome, Phase, Quantity, Time},
+    render::tables::cells,
     render::{
         tables::{
             TableBuilder,
@@ -83,7 +81,7 @@ pub fn list(workloads: &[WorkloadView], now: Option<Time>) -> String {
         && workloads.iter().any(|workload| workload.estimated_start.is_some())
     {
         columns = columns.text("Estimated start", |workload| {
-            workload.estimated_start.as_ref().map(|estimate| estimates::cell(estimate, now)).unwrap_or_default()
+            workload.estimated_start.as_ref().map(|estimate| cells::estimate(estimate, now)).unwrap_or_default()
         });
     }
     table(&columns.build())

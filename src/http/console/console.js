@@ -2,14 +2,25 @@
 // Every view has an address, so each of these ends in going to another address. Text is set as text, never as markup.
 "use strict";
 
-/** @typedef {{name: string, look: string, points: [number, string][]}} ChartSeries */
+/** @typedef {{name: string, look: string, peaks: boolean, points: [number, string][]}} ChartSeries */
 
-const REFRESH_MILLIS = 10000;
+const REFRESH_MILLIS = 3000;
+/** A slow page is fetched again only after this many times as long as it took. */
+const REFRESH_BACKOFF = 10;
 /** A drag of fewer pixels is a click. */
 const DRAG_PIXELS = 6;
 
 /** @type {(millis: number) => string} */
 const isoTime = (millis) => new Date(millis - (millis % 1000)).toISOString().replace(".000", "");
+
+/**
+ * A time in the page's zone, written as the page writes times.
+ * @type {(millis: number) => string}
+ */
+function clock(millis) {
+  const timeZone = document.getElementById("content")?.dataset.zone;
+  return new Date(millis).toLocaleString("sv-SE", { timeZone });
+}
 
 /**
  * Goes to this page with some parameters changed.
@@ -18,7 +29,9 @@ const isoTime = (millis) => new Date(millis - (millis % 1000)).toISOString().rep
 function navigate(changes) {
   const url = new URL(location.href);
   for (const [key, value] of Object.entries(changes)) url.searchParams.set(key, value);
-  url.searchParams.delete("continue");
+  for (const key of [...url.searchParams.keys()]) {
+    if (key === "continue" || key.endsWith(".page")) url.searchParams.delete(key);
+  }
   location.assign(url);
 }
 
@@ -36,6 +49,31 @@ function showTooltip(x, y, rows) {
   tip.hidden = rows.length === 0;
   tip.style.left = `${Math.max(0, x + tip.offsetWidth + 30 > innerWidth ? x - tip.offsetWidth - 14 : x + 14)}px`;
   tip.style.top = `${Math.max(0, Math.min(y + 14, innerHeight - tip.offsetHeight))}px`;
+}
+
+/**
+ * The rows of a chart's tooltip: the values of the point that is nearest to a time, under the time that they are of.
+ * @type {(allSeries: ChartSeries[], near: number) => (string | Node)[][]}
+ */
+function tooltipRows(allSeries, near) {
+  const measured = allSeries.filter(({ look }) => !look.startsWith("limit"));
+  const times = [...new Set(measured.flatMap(({ points }) => points.map(([time]) => time)))].sort((a, b) => a - b);
+  if (times.length === 0) return [];
+  const time = times.reduce((best, other) => (Math.abs(other - near) < Math.abs(best - near) ? other : best));
+  const before = times[times.indexOf(time) - 1] ?? time;
+  /** @type {(heading: string, ofPeaks: boolean) => (string | Node)[][]} */
+  const section = (heading, ofPeaks) => {
+    const rows = allSeries
+      .filter(({ peaks }) => peaks === ofPeaks)
+      .map(({ name, look, points }) => {
+        const key = document.createElement("span");
+        key.className = `key ${look}`;
+        const hasEnded = (points.at(-1)?.[0] ?? time) < time;
+        return [key, `${name}: ${(hasEnded ? null : points.findLast(([other]) => other <= time)?.[1]) ?? "–"}`];
+      });
+    return rows.length === 0 ? [] : [[heading], ...rows];
+  };
+  return [...section(`At ${clock(time)}`, false), ...section(`The highest from ${clock(before)} to ${clock(time)}`, true)];
 }
 
 /**
@@ -63,12 +101,7 @@ function makeChartInteractive(figure) {
     position = Math.max(0, Math.min(1, fraction));
     cursor.setAttribute("x", String(Math.min(position, dragStart ?? position) * box.width));
     cursor.setAttribute("width", String(Math.max(1, Math.abs(position - (dragStart ?? position)) * box.width)));
-    const values = allSeries.map(({ name, look, points }) => {
-      const key = document.createElement("span");
-      key.className = `key ${look}`;
-      return [key, `${name}: ${points.findLast(([time]) => time <= timeAt(position))?.[1] ?? "–"}`];
-    });
-    showTooltip(box.left + position * box.width, y, [[isoTime(timeAt(position))], ...values]);
+    showTooltip(box.left + position * box.width, y, tooltipRows(allSeries, timeAt(position)));
   };
   /** @type {(event: PointerEvent) => void} */
   const followPointer = (event) => {
@@ -113,7 +146,7 @@ document.addEventListener("input", (event) => {
   clearTimeout(pendingScrub);
   const box = scrub.getBoundingClientRect();
   const fraction = (Number(scrub.value) - Number(scrub.min)) / (Number(scrub.max) - Number(scrub.min));
-  showTooltip(box.left + fraction * box.width, box.bottom, [[isoTime(Math.round(Number(scrub.value)))]]);
+  showTooltip(box.left + fraction * box.width, box.bottom, [[clock(Number(scrub.value))]]);
 });
 // Each arrow key is a change, so the page waits for the last.
 document.addEventListener("change", (event) => {
@@ -142,19 +175,100 @@ document.addEventListener("click", ({ target }) => {
   localStorage.setItem("theme", root.dataset.theme);
 });
 
-/** The live overview follows the cluster, unless somebody is using it. */
-async function refresh() {
-  const isIdle = () => !document.hidden && document.activeElement === document.body && getSelection()?.type !== "Range";
-  if (!isIdle()) return;
-  const response = await fetch(location.href).catch(() => null);
-  const page = new DOMParser().parseFromString(response?.ok ? await response.text() : "", "text/html");
-  if (!page.getElementById("time")) {
-    document.querySelector(".when")?.replaceChildren("Out of date: the daemon does not answer");
-    return;
+function makeChartsInteractive() {
+  for (const figure of document.querySelectorAll("figure.chart")) {
+    if (figure instanceof HTMLElement) makeChartInteractive(figure);
   }
+}
+
+/**
+ * Replaces a part of the page, and keeps what is open, what is scrolled and what has the focus.
+ * @type {(old: Element, fresh: Element) => void}
+ */
+function replaceKeepingState(old, fresh) {
+  /** @type {(selector: string) => [Element, Element | undefined][]} */
+  const pairs = (selector) => {
+    const others = fresh.querySelectorAll(selector);
+    return [...old.querySelectorAll(selector)].map((element, index) => [element, others[index]]);
+  };
+  for (const [details, other] of pairs("details")) other?.toggleAttribute("open", details.hasAttribute("open"));
+  const scrolled = pairs(".scroll").map(([element, other]) => ({ other, left: element.scrollLeft }));
+  const focused = pairs("a, button, input, select, summary, [tabindex]").find(([element]) => element === document.activeElement);
+  old.replaceWith(fresh);
+  for (const { other, left } of scrolled) other?.scrollTo({ left });
+  const other = focused?.[1];
+  if (other instanceof HTMLElement || other instanceof SVGElement) other.focus({ preventScroll: true });
+}
+
+/** Whether the reader has typed into a field since the page was loaded. A refresh would lose that. */
+let hasTyped = false;
+document.addEventListener("input", (event) => (hasTyped ||= !scrubber(event)));
+
+/** What keeps the page from following the log, if anything does. */
+function reasonToPause() {
+  if (hasTyped) return "while you fill in a form";
+  if (getSelection()?.type === "Range") return "while text is selected";
+  return document.querySelector("#tip:not([hidden]), select:focus, #scrub:active") ? "while you read or choose" : null;
+}
+
+/** @type {(...parts: (string | Node)[]) => void} */
+const showStatus = (...parts) => document.querySelector(".when")?.replaceChildren(...parts);
+
+/** Fetches the page again, and shows it. Returns whether to go on doing so. */
+async function refresh() {
+  if (document.hidden) return true;
+  const response = reasonToPause() ? null : await fetch(location.href).catch(() => null);
+  if (response?.redirected) {
+    const link = Object.assign(document.createElement("a"), { href: location.pathname + location.search, text: "Sign in again" });
+    showStatus("Your session has ended. ", link);
+    return false;
+  }
+  const page = new DOMParser().parseFromString(response?.ok ? await response.text() : "", "text/html");
   // The reader may have begun something while the page was fetched.
-  if (!isIdle()) return;
-  for (const id of ["time", "content"]) document.getElementById(id)?.replaceWith(page.getElementById(id) ?? "");
+  const reason = reasonToPause();
+  if (reason) showStatus(`Paused ${reason}`);
+  else if (!response) showStatus("Out of date: the daemon does not answer");
+  else if (!response.ok) showStatus(`Out of date: the daemon answers ${response.status}`);
+  else {
+    for (const id of ["time", "content"]) {
+      const [old, fresh] = [document.getElementById(id), page.getElementById(id)];
+      if (old && fresh) replaceKeepingState(old, document.adoptNode(fresh));
+    }
+    makeChartsInteractive();
+  }
+  return true;
+}
+
+async function followLog() {
+  for (let took = 0, goesOn = true; goesOn; ) {
+    await new Promise((resolve) => setTimeout(resolve, Math.max(REFRESH_MILLIS, took * REFRESH_BACKOFF)));
+    const began = performance.now();
+    goesOn = await refresh();
+    took = performance.now() - began;
+  }
+}
+
+/** The field of the time zone suggests the browser's own first. */
+function suggestZones() {
+  const zones = [Intl.DateTimeFormat().resolvedOptions().timeZone, "UTC", ...Intl.supportedValuesOf("timeZone")];
+  const list = Object.assign(document.createElement("datalist"), { id: "zones" });
+  list.append(...[...new Set(zones)].map((zone) => new Option("", zone)));
+  document.body.append(list);
+}
+
+/** On a phone, the menu and the time control begin closed, unless one has a fault to show. */
+const narrowScreen = matchMedia("(max-width: 640px)");
+function foldHeader() {
+  for (const part of document.querySelectorAll(".folds")) {
+    part.toggleAttribute("open", !narrowScreen.matches || part.querySelector(".fault") !== null);
+  }
+}
+narrowScreen.addEventListener("change", foldHeader);
+
+/** Whatever gets the focus is scrolled to below the time control, which stays at the top. */
+function keepFocusInView() {
+  const bar = document.getElementById("time");
+  root.style.scrollPaddingTop = bar && getComputedStyle(bar).position === "sticky" ? `${bar.offsetHeight + 8}px` : "";
 }
 
 /** A link can carry the token after a `#`, which is never sent, logged or kept in the history. */
@@ -170,10 +284,14 @@ function signIn() {
 addEventListener("hashchange", signIn);
 document.addEventListener("DOMContentLoaded", () => {
   signIn();
-  for (const figure of document.querySelectorAll("figure.chart")) {
-    if (figure instanceof HTMLElement) makeChartInteractive(figure);
-  }
+  makeChartsInteractive();
+  foldHeader();
+  suggestZones();
+  new ResizeObserver(keepFocusInView).observe(document.body);
   document.getElementById(sessionStorage.getItem("focus") ?? "")?.focus();
   sessionStorage.removeItem("focus");
-  if (document.querySelector("[data-refresh]")) setInterval(refresh, REFRESH_MILLIS);
+  const content = document.getElementById("content");
+  // The answer to a form that was posted has an address too.
+  if (content?.dataset.address?.includes("posted=")) history.replaceState(null, "", content.dataset.address);
+  if (content?.hasAttribute("data-follows")) followLog();
 });

@@ -1,22 +1,15 @@
-//! The HTML around every page: the head, the navigation and the timeline.
+//! The HTML around every page: the head, the navigation and the time control.
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::{timeline::timeline, view::PageContext};
-use crate::{http::problem::ApiResult, render::words::listed};
+use super::{ConsolePage, PAGES, time_control::time_control, view::PageContext};
+use crate::{
+    http::{limits::WorkKind, problem::ApiResult},
+    render::words::listed,
+};
 
-/// The entries of the navigation, each with its path.
-const SECTIONS: [(&str, &str); 9] = [
-    ("Overview", "/"),
-    ("Shares", "/shares"),
-    ("Preemptions", "/preemptions"),
-    ("Workloads", "/workloads"),
-    ("Diff", "/diff"),
-    ("Audit", "/audit"),
-    ("Usage", "/usage"),
-    ("What if", "/whatif"),
-    ("Pools", "/pools"),
-];
+/// The parameters that say what a page is about.
+const SUBJECTS: [&str; 6] = ["node", "pool", "name", "namespace", "owner", "queue"];
 
 /// A whole HTML document, with the stylesheet and the script.
 pub(super) fn document(title: &str, body: &Markup) -> Markup {
@@ -36,29 +29,20 @@ pub(super) fn document(title: &str, body: &Markup) -> Markup {
     }
 }
 
-/// A whole document with the navigation and the timeline above a page's content. `section` is marked as current.
-pub(super) fn around(section: &str, view: &PageContext<'_>, content: &Markup) -> ApiResult<Markup> {
+/// A whole document with the navigation and the time control above a page's content.
+pub(super) fn around(page: ConsolePage, view: &PageContext<'_>, content: &Markup) -> ApiResult<Markup> {
+    let follows_log = view.review.is_live
+        && !view.is_past
+        && !matches!(page.work, WorkKind::Report)
+        && view.failure.borrow().is_none();
     let body = html! {
         a.skip href="#content" { "Skip to the content" }
         header {
             a.brand href=(view.link("/", &[])) { "fairlog" }
-            nav aria-label="Pages" {
-                @for (name, path) in SECTIONS {
-                    a href=(view.link(path, &[])) aria-current=[(name == section).then_some("page")] { (name) }
-                }
-            }
-            form action="/workloads" role="search" {
-                @for key in ["at", "from", "to"] {
-                    @if let Some(value) = view.text(key) { input type="hidden" name=(key) value=(value); }
-                }
-                input type="search" name="name" placeholder="Find a workload  /"
-                    aria-label="Find a workload" data-key="/";
-            }
-            button #theme type="button" title="Light or dark" aria-label="Light or dark" { "◐" }
-            form method="post" action="/logout" { button { "Sign out" } }
+            details.folds open { summary { "Menu: " (page.section) } (menu(page.section, view)) }
         }
-        (timeline(view)?)
-        main #content data-refresh[!view.is_past && view.path == "/"] {
+        (time_control(view, follows_log)?)
+        main #content data-follows[follows_log] data-address=(view.with_lists(&[])) data-zone=(view.zone_name()) {
             @if let Some(namespaces) = view.review.visibility.namespaces() {
                 p.hint { "Your token shows the workloads of " (listed(namespaces)) ". Of others, you see queues, shares and totals." }
             }
@@ -66,7 +50,35 @@ pub(super) fn around(section: &str, view: &PageContext<'_>, content: &Markup) ->
         }
         div #tip role="tooltip" hidden {}
     };
-    let title =
-        if view.is_past { format!("{section} at {}", view.moment.time.whole_seconds()) } else { section.into() };
-    Ok(document(&title, &body))
+    Ok(document(&title(page, view), &body))
+}
+
+fn menu(current: &str, view: &PageContext<'_>) -> Markup {
+    html! {
+        .row {
+            nav aria-label="Pages" {
+                @for ConsolePage { route, section, .. } in PAGES.into_iter().filter(|page| !page.route.contains('{')) {
+                    a href=(view.link(route, &[])) aria-current=[(section == current).then_some("page")] { (section) }
+                }
+            }
+            form action="/workloads" role="search" {
+                (view.hidden_shared())
+                input type="search" name="name" placeholder="Find a workload  /" aria-label="Find a workload" data-key="/";
+            }
+            button #theme type="button" title="Light or dark" aria-label="Light or dark" { "◐" }
+            form method="post" action="/logout" { button { "Sign out" } }
+        }
+    }
+}
+
+/// The title tells the page from others in a browser's tabs and history.
+fn title(page: ConsolePage, view: &PageContext<'_>) -> String {
+    let subject = SUBJECTS.iter().find_map(|key| view.text(key));
+    let name = match (view.path.strip_prefix("/workloads/"), view.path.strip_prefix("/decisions/"), subject) {
+        (Some(workload), _, _) => workload.into(),
+        (_, Some(id), _) => format!("Decision {id}"),
+        (_, _, Some(subject)) => format!("{}: {subject}", page.section),
+        _ => page.section.into(),
+    };
+    if view.is_past { format!("{name} at {}", view.clock(view.moment.time)) } else { name }
 }

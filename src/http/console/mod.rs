@@ -1,17 +1,21 @@
 //! The web console. Its pages are rendered on the server, from the same answers as the API's, and can change nothing.
 //!
 //! A page is a function from a [`PageContext`] to HTML, and is listed in [`PAGES`]. `frame` puts the navigation and the
-//! `timeline` around it, and `parts` and `chart` have the pieces that pages share. `review` leaves sentences empty, so a
-//! page calls `with_sentences` on each answer whose words it shows.
+//! `time_control` around it. `listing` is every table, and `parts`, `links` and `tables` have the other pieces that pages
+//! share. `review` leaves sentences empty, so a page calls `with_sentences` on each answer whose words it shows.
 
 mod frame;
+mod links;
+mod listing;
 mod pages;
+mod palette;
 mod parts;
+mod posted;
 mod session;
-mod timeline;
+mod tables;
+mod time;
+mod time_control;
 mod view;
-
-use std::collections::BTreeMap;
 
 use axum::{
     Router,
@@ -22,7 +26,8 @@ use axum::{
     routing::{MethodRouter, get, post},
 };
 use maud::{Markup, html};
-use view::PageContext;
+pub(super) use posted::PostedManifests;
+use view::{PageContext, PageRequest, Parameters};
 
 use super::{
     App,
@@ -39,40 +44,38 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
 #[derive(Clone, Copy)]
 struct ConsolePage {
     route: &'static str,
-    /// The entry of the navigation that the page belongs to.
+    /// The entry of the navigation that the page belongs to. The first page of each is the one that the entry leads to.
     section: &'static str,
-    /// The budget that rendering the page counts against.
+    /// The budget that rendering the page counts against. A report takes too long to follow the log.
     work: WorkKind,
     render: fn(&PageContext<'_>) -> ApiResult<Markup>,
 }
 
-const PAGES: [ConsolePage; 11] = [
-    ConsolePage { route: "/", section: "Overview", work: WorkKind::Question, render: pages::overview::page },
-    ConsolePage { route: "/shares", section: "Shares", work: WorkKind::Question, render: pages::shares::page },
-    ConsolePage {
-        route: "/preemptions",
-        section: "Preemptions",
-        work: WorkKind::Question,
-        render: pages::preemptions::page,
-    },
-    ConsolePage {
-        route: "/decisions/{id}",
-        section: "Preemptions",
-        work: WorkKind::Question,
-        render: pages::decision::page,
-    },
-    ConsolePage { route: "/workloads", section: "Workloads", work: WorkKind::Question, render: pages::workloads::page },
-    ConsolePage {
-        route: "/workloads/{namespace}/{name}",
-        section: "Workloads",
-        work: WorkKind::Question,
-        render: pages::explain::page,
-    },
-    ConsolePage { route: "/diff", section: "Diff", work: WorkKind::Question, render: pages::reports::diff },
-    ConsolePage { route: "/audit", section: "Audit", work: WorkKind::Report, render: pages::reports::audit },
-    ConsolePage { route: "/usage", section: "Usage", work: WorkKind::Report, render: pages::reports::usage },
-    ConsolePage { route: "/whatif", section: "What if", work: WorkKind::Report, render: pages::whatif::page },
-    ConsolePage { route: "/pools", section: "Pools", work: WorkKind::Question, render: pages::pools::page },
+const fn page(
+    route: &'static str,
+    section: &'static str,
+    work: WorkKind,
+    render: fn(&PageContext<'_>) -> ApiResult<Markup>,
+) -> ConsolePage {
+    ConsolePage { route, section, work, render }
+}
+
+const WHAT_IF: ConsolePage = page("/whatif", "What if", WorkKind::Report, pages::whatif::page);
+const PAGES: [ConsolePage; 14] = [
+    page("/", "Overview", WorkKind::Question, pages::overview::page),
+    page("/mine", "My jobs", WorkKind::Question, pages::mine::page),
+    page("/shares", "Shares", WorkKind::Question, pages::shares::page),
+    page("/timeline", "Timeline", WorkKind::Report, pages::timeline::page),
+    page("/preemptions", "Preemptions", WorkKind::Question, pages::preemptions::page),
+    page("/decisions/{id}", "Preemptions", WorkKind::Question, pages::decision::page),
+    page("/lost", "Lost work", WorkKind::Report, pages::lost::page),
+    page("/workloads", "Workloads", WorkKind::Question, pages::workloads::page),
+    page("/workloads/{namespace}/{name}", "Workloads", WorkKind::Question, pages::explain::page),
+    page("/diff", "Diff", WorkKind::Question, pages::diff::page),
+    page("/audit", "Audit", WorkKind::Report, pages::audit::page),
+    page("/usage", "Usage", WorkKind::Report, pages::usage::page),
+    WHAT_IF,
+    page("/pools", "Pools", WorkKind::Question, pages::pools::page),
 ];
 
 /// The console's routes. The pages need a session, and the login form and the static files do not.
@@ -82,6 +85,7 @@ pub(super) fn routes(app: &App) -> Router<App> {
         router = router.route(page.route, get(move |app, uri, path, query| serve_page(page, app, uri, path, query)));
     }
     router
+        .route(WHAT_IF.route, post(posted::ask_what_if))
         .route_layer(middleware::from_fn_with_state(app.clone(), session::require_session))
         .route("/login", get(session::login_form).post(session::log_in))
         .route("/logout", post(session::log_out))
@@ -100,17 +104,29 @@ async fn serve_page(
     app: App,
     uri: Uri,
     path_parameters: RawPathParams,
-    QueryParams(query): QueryParams<BTreeMap<String, String>>,
+    QueryParams(query): QueryParams<Parameters>,
 ) -> Response {
     let path_parameters = path_parameters.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+    let long_manifests = query.get(posted::PARAMETER).and_then(|name| app.posted_manifests.get(name));
+    render_page(page, app, PageRequest { path: uri.path().into(), path_parameters, query, long_manifests }).await
+}
+
+async fn render_page(page: ConsolePage, app: App, request: PageRequest) -> Response {
+    let forecasts = app.forecasts.clone();
     let response = app.long_query(page.work, move |review| {
-        let view = PageContext::new(review, uri.path().into(), path_parameters, query)?;
-        // A page that fails keeps its frame, so that the reader can go to another moment.
-        let (status, content) = match (page.render)(&view) {
-            Ok(content) => (StatusCode::OK, content),
-            Err(error) => (error.status, parts::failure(&error.detail)),
-        };
-        Ok((status, frame::around(page.section, &view, &content)?))
+        let view = PageContext::new(review, &forecasts, request)?;
+        // A page that fails keeps its frame, so that the reader can go on from there.
+        let unreadable_time = view.failure.borrow().as_ref().map(|error| parts::failure(&error.detail));
+        let content = unreadable_time.unwrap_or_else(|| view.attempt((page.render)(&view)));
+        if let Some(csv) = view.csv.take() {
+            let file =
+                format!("attachment; filename=\"fairlog-{}.csv\"", page.section.to_lowercase().replace(' ', "-"));
+            let headers =
+                [(header::CONTENT_TYPE, "text/csv; charset=utf-8".into()), (header::CONTENT_DISPOSITION, file)];
+            return Ok((headers, csv.map_err(|_| ApiError::bug())?).into_response());
+        }
+        let status = view.failure.borrow().as_ref().map_or(StatusCode::OK, |error| error.status);
+        Ok((status, frame::around(page, &view, &content)?).into_response())
     });
     response.await.unwrap_or_else(error_page)
 }

@@ -1,60 +1,106 @@
 //! What a page's address asks for: the moment, the range and the filters. Links to other addresses are made here too.
 
-use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+use std::{cell::RefCell, collections::BTreeMap, fmt::Display, str::FromStr};
 
+use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
+use super::{parts, time::PageTime};
 use crate::{
     api::{LogPoint, When},
     http::problem::{ApiError, ApiResult},
-    model::{Millis, ResourceName, Time},
+    model::{ResourceName, Time},
     render::html::chart::ChartFrame,
     review::{Moment, Review},
+    simulate::Forecasts,
     state::{State, to_float},
 };
 
-const DEFAULT_RANGE: Millis = Millis::DAY.times(7);
 /// The parameters that go along from page to page.
-const SHARED_PARAMETERS: [&str; 4] = ["at", "from", "to", "resource"];
+const SHARED_PARAMETERS: [&str; 5] = ["at", "from", "to", "tz", "resource"];
+
+/// The parameters of a query or of a path.
+pub(super) type Parameters = BTreeMap<String, String>;
+
+/// What a reader has asked for.
+pub(super) struct PageRequest {
+    pub path: String,
+    pub path_parameters: Parameters,
+    pub query: Parameters,
+    /// A what-if's manifests, where the query only names them because they are too long for an address.
+    pub long_manifests: Option<String>,
+}
 
 /// All that a page is rendered from: the log, and the page's address.
 pub(super) struct PageContext<'a> {
     /// The log.
     pub review: &'a Review<'a>,
+    /// The latest forecasts of when workloads will start.
+    pub forecasts: &'a Forecasts,
     /// The path of the address.
     pub path: String,
-    path_parameters: BTreeMap<String, String>,
-    query: BTreeMap<String, String>,
+    path_parameters: Parameters,
+    query: Parameters,
+    long_manifests: Option<String>,
     /// The moment that the page shows, with the state at that moment.
     pub moment: Moment,
+    at: Option<When>,
     /// Whether the address names a moment other than the present.
     pub is_past: bool,
     /// The start of the range that the timeline, the charts and the reports cover.
     pub from: LogPoint,
     /// The end of that range.
     pub to: LogPoint,
+    span: (When, When),
+    /// The zone in which times are shown and typed.
+    pub zone: TimeZone,
+    /// The first error in rendering. It gives the response its status, and is shown beside the field that it is about.
+    pub failure: RefCell<Option<ApiError>>,
+    /// The CSV that the address asks for in place of the page, once its listing has been drawn.
+    pub csv: RefCell<Option<csv::Result<Vec<u8>>>>,
 }
 
 /// Reading the address.
 impl<'a> PageContext<'a> {
-    /// Finds the moment and the range that the parameters `at`, `from` and `to` name.
-    pub fn new(
-        review: &'a Review<'a>,
-        path: String,
-        path_parameters: BTreeMap<String, String>,
-        query: BTreeMap<String, String>,
-    ) -> ApiResult<Self> {
-        let at = parse_parameter::<When>(&query, "at")?.filter(|at| *at != When::Ago(Millis::ZERO));
-        let from = parse_parameter(&query, "from")?;
-        let to = parse_parameter(&query, "to")?;
-        let moment = review.moment(at.as_ref())?;
-        let started = review.latest().started();
-        if moment.time < started {
-            return Err(ApiError::in_field("at", format!("this is before the log, which begins at {started}")));
-        }
-        let is_past = at.is_some_and(|at| !is_in_future(&at, review.now));
-        let (from, to) = resolve_range(review, moment.time, from, to)?;
-        Ok(Self { review, path, path_parameters, query, moment, is_past, from, to })
+    /// If the moment or the range cannot be read, that is the page's failure, and its frame shows the present.
+    pub fn new(review: &'a Review<'a>, forecasts: &'a Forecasts, request: PageRequest) -> ApiResult<Self> {
+        let PageRequest { path, path_parameters, query, long_manifests } = request;
+        let (time, failure) = match PageTime::read(review, &query) {
+            Ok(time) => (time, None),
+            Err(error) => (PageTime::read(review, &Parameters::new())?, Some(error)),
+        };
+        let PageTime { moment, at, span, points: (from, to), zone } = time;
+        Ok(Self {
+            review,
+            forecasts,
+            path,
+            path_parameters,
+            query,
+            long_manifests,
+            moment,
+            is_past: at.is_some(),
+            at,
+            from,
+            to,
+            span,
+            zone,
+            failure: failure.into(),
+            csv: RefCell::default(),
+        })
+    }
+
+    /// Some markup, or the error that stands in for it. A page calls this before it draws the form that may be at fault.
+    pub fn attempt(&self, markup: ApiResult<Markup>) -> Markup {
+        markup.unwrap_or_else(|error| {
+            let shown = parts::failure(&error.detail);
+            self.failure.borrow_mut().get_or_insert(error);
+            shown
+        })
+    }
+
+    /// Makes a file the answer, in place of the page.
+    pub fn answer_with_csv(&self, csv: csv::Result<Vec<u8>>) {
+        self.csv.replace(Some(csv));
     }
 
     /// The state at the page's moment.
@@ -64,17 +110,32 @@ impl<'a> PageContext<'a> {
 
     /// The page's moment, as the API's queries take it.
     pub fn at(&self) -> Option<When> {
-        self.get("at").ok().flatten()
+        self.at.clone()
     }
 
     /// The page's range, as the `from` and `to` of the API's queries.
     pub fn span(&self) -> (Option<When>, Option<When>) {
-        (Some(self.from.time.into()), Some(self.to.time.into()))
+        (Some(self.span.0.clone()), Some(self.span.1.clone()))
+    }
+
+    /// A time in the page's zone, to the second.
+    pub fn clock(&self, time: Time) -> String {
+        self.zone.to_datetime(time.timestamp()).strftime("%F %T").to_string()
+    }
+
+    /// The name of the page's zone.
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().or(self.text("tz")).unwrap_or("UTC")
     }
 
     /// The text of a query parameter.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.query.get(key).map(|text| text.trim())
+    }
+
+    /// A what-if's manifests, with the spaces at their start.
+    pub fn manifests(&self) -> Option<&str> {
+        self.long_manifests.as_deref().or(self.query.get("manifests").map(String::as_str))
     }
 
     /// The parsed value of a query parameter.
@@ -117,9 +178,9 @@ impl<'a> PageContext<'a> {
     }
 
     /// The frame of the page's charts.
-    pub fn chart_frame(&self) -> ChartFrame {
+    pub fn chart_frame(&self) -> ChartFrame<'_> {
         let marked = self.is_past.then_some(self.moment.time);
-        ChartFrame { from: self.from.time, to: self.to.time, marked, is_interactive: true }
+        ChartFrame { from: self.from.time, to: self.to.time, zone: &self.zone, marked, is_interactive: true }
     }
 }
 
@@ -130,19 +191,41 @@ impl PageContext<'_> {
         self.address(path, |key| SHARED_PARAMETERS.contains(&key), changes)
     }
 
-    /// The address of this page with its filters, back at the start of its list.
+    /// The address of this page with its filters, back at the start of each list.
     pub fn here(&self, changes: &[(&str, &dyn Display)]) -> String {
-        self.address(&self.path, |key| key != "continue", changes)
+        self.address(&self.path, |key| !is_place_in_list(key), changes)
     }
 
-    /// Hidden inputs that make a form carry along every parameter except its own fields.
+    /// The address of this page, with each list where it is.
+    pub fn with_lists(&self, changes: &[(&str, &dyn Display)]) -> String {
+        self.address(&self.path, |_| true, changes)
+    }
+
+    /// Hidden inputs that make a form carry along every parameter except its own fields, back at the start of each list.
     pub fn hidden(&self, own_fields: &[&str]) -> Markup {
-        let others = self.query.iter().filter(|(key, _)| *key != "continue" && !own_fields.contains(&key.as_str()));
-        html! { @for (key, value) in others { input type="hidden" name=(key) value=(value); } }
+        self.hidden_inputs(|key| !is_place_in_list(key) && !own_fields.contains(&key))
+    }
+
+    /// The same, with each list where it is.
+    pub fn hidden_with_lists(&self, own_fields: &[&str]) -> Markup {
+        self.hidden_inputs(|key| !own_fields.contains(&key))
+    }
+
+    /// Hidden inputs for a form that leads to another page.
+    pub fn hidden_shared(&self) -> Markup {
+        self.hidden_inputs(|key| SHARED_PARAMETERS.contains(&key))
+    }
+
+    fn hidden_inputs(&self, is_kept: impl Fn(&str) -> bool) -> Markup {
+        let kept = self.query.iter().filter(|(key, _)| is_kept(key));
+        html! { @for (key, value) in kept { input type="hidden" name=(key) value=(value); } }
     }
 
     fn address(&self, path: &str, is_kept: impl Fn(&str) -> bool, changes: &[(&str, &dyn Display)]) -> String {
-        let kept = self.query.iter().filter(|(key, _)| is_kept(key));
+        // A value that could not be read must not follow the reader to other pages.
+        let failure = self.failure.borrow();
+        let is_faulty = |key: &str| failure.as_ref().is_some_and(|error| error.fault_in(key).is_some());
+        let kept = self.query.iter().filter(|(key, _)| is_kept(key) && !is_faulty(key));
         let mut parameters: BTreeMap<&str, String> = kept.map(|(key, value)| (key.as_str(), value.clone())).collect();
         for (key, value) in changes {
             parameters.insert(key, value.to_string());
@@ -155,6 +238,10 @@ impl PageContext<'_> {
         let query = serde_urlencoded::to_string(parameters).unwrap_or_default().replace("%3A", ":").replace("%2F", "/");
         format!("{path}?{query}")
     }
+}
+
+fn is_place_in_list(key: &str) -> bool {
+    key == "continue" || key.ends_with(".page")
 }
 
 /// The usage and the quota of one resource, over all flavors and quota nodes.
@@ -172,27 +259,8 @@ impl ResourceTotals {
     }
 }
 
-fn is_in_future(at: &When, now: Time) -> bool {
-    matches!(at, When::Typed(text) if text.parse::<Time>().is_ok_and(|time| time > now))
-}
-
-/// The two ends of the range. By default it is the last week, or the week around a moment before that.
-fn resolve_range(
-    review: &Review<'_>,
-    moment: Time,
-    from: Option<When>,
-    mut to: Option<When>,
-) -> ApiResult<(LogPoint, LogPoint)> {
-    if from.is_none() && to.is_none() && review.now - moment > DEFAULT_RANGE {
-        to = Some(When::from(moment + Millis(DEFAULT_RANGE.0 / 2)));
-    }
-    let (start, end) = review.span(from.as_ref(), to.as_ref(), Some(DEFAULT_RANGE))?;
-    let from = from.unwrap_or(start.time.into());
-    let to = to.unwrap_or(end.time.into());
-    Ok(review.whole_span(Some(&from), Some(&to))?)
-}
-
-fn parse_parameter<T: FromStr<Err: Display>>(values: &BTreeMap<String, String>, key: &str) -> ApiResult<Option<T>> {
+/// The parsed value of a parameter. An error names the parameter.
+pub(super) fn parse_parameter<T: FromStr<Err: Display>>(values: &Parameters, key: &str) -> ApiResult<Option<T>> {
     let Some(text) = values.get(key) else { return Ok(None) };
     text.trim().parse().map(Some).map_err(|invalid| ApiError::in_field(key, invalid))
 }

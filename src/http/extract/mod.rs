@@ -7,7 +7,7 @@ mod query;
 use axum::http::{HeaderMap, header};
 pub(super) use body::{BodyCharge, BodyText, MAX_MANIFEST_BYTES, MAX_WORKLOAD_BYTES, or_empty_map, read_body};
 pub(super) use path::{PathName, WorkloadPath};
-pub(super) use query::QueryParams;
+pub(super) use query::{QueryParams, parse_query};
 
 /// Whether an `Accept` header names a media type.
 pub(super) fn accepts(headers: &HeaderMap, media_type: &str) -> bool {

@@ -23,7 +23,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for QueryParams<T> {
     }
 }
 
-fn parse_query<T: DeserializeOwned>(query: &str) -> ApiResult<T> {
+/// Reads a query, or the body of a form.
+pub(in crate::http) fn parse_query<T: DeserializeOwned>(query: &str) -> ApiResult<T> {
     let mut values = BTreeMap::<String, String>::new();
     for (key, value) in form_urlencoded::parse(query.as_bytes()) {
         if value.is_empty() {

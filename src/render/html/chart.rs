@@ -1,5 +1,6 @@
 //! Charts over time, as SVG. Positions are percentages, so that a chart fits any width and its text keeps its size.
 
+use jiff::{civil, tz::TimeZone};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
@@ -22,21 +23,30 @@ const MAX_POINTS_PER_PAGE: i64 = 60_000;
 
 /// The range of a chart, and what its reader can do with it.
 #[derive(Clone, Copy)]
-pub struct ChartFrame {
+pub struct ChartFrame<'a> {
     /// The time at the left edge.
     pub from: Time,
     /// The time at the right edge.
     pub to: Time,
+    /// The zone of the labels.
+    pub zone: &'a TimeZone,
     /// A moment to mark with a line.
     pub marked: Option<Time>,
     /// Whether the page has `console.js`, which adds the tooltips, the zoom by dragging, and the click on a moment.
     pub is_interactive: bool,
 }
 
-impl ChartFrame {
+impl ChartFrame<'_> {
     /// Where a time is in the range, from 0 at its start to 1 at its end.
     pub fn position(self, time: Time) -> f64 {
         (time - self.from).0 as f64 / (self.to - self.from).0.max(1) as f64
+    }
+
+    /// The times at which to draw a value that is known for any time, up to `until`.
+    pub fn sample_times(self, until: Time) -> Vec<Time> {
+        let Span(step) = self.history_step(1);
+        let times = std::iter::successors(Some(self.from), |time| Some(*time + step));
+        times.take_while(|time| *time < until).chain([until]).collect()
     }
 
     /// The time between two points of a history over the range. With many series, each gets fewer points.
@@ -69,6 +79,8 @@ pub struct ChartSeries {
     colour: usize,
     style: SeriesStyle,
     points: Vec<(Time, f64)>,
+    /// Whether each value is the highest since the point before, and not that of its own time.
+    has_peaks: bool,
 }
 
 impl ChartSeries {
@@ -79,7 +91,17 @@ impl ChartSeries {
         style: SeriesStyle,
         points: impl IntoIterator<Item = (Time, f64)>,
     ) -> Self {
-        Self { name: name.to_string(), colour, style, points: points.into_iter().collect() }
+        Self { name: name.to_string(), colour, style, points: points.into_iter().collect(), has_peaks: false }
+    }
+
+    /// Says that each value is the highest since the point before.
+    pub fn of_peaks(self) -> Self {
+        Self { has_peaks: true, ..self }
+    }
+
+    /// Gives the series another colour.
+    pub fn set_colour(&mut self, colour: usize) {
+        self.colour = colour;
     }
 
     fn css_class(&self) -> String {
@@ -96,7 +118,7 @@ impl ChartSeries {
     /// What `console.js` needs to show the values under the pointer.
     fn tooltip_data(&self) -> Value {
         let points: Vec<_> = self.points.iter().map(|(time, value)| (time.0, Figure(*value).to_string())).collect();
-        json!({"name": self.name, "look": self.css_class(), "points": points})
+        json!({"name": self.name, "look": self.css_class(), "peaks": self.has_peaks, "points": points})
     }
 }
 
@@ -107,7 +129,7 @@ struct Outline<'a> {
 }
 
 impl Outline<'_> {
-    fn svg_path(&self, frame: ChartFrame, top: f64) -> String {
+    fn svg_path(&self, frame: ChartFrame<'_>, top: f64) -> String {
         let corner = |time: Time, value: f64| {
             format!("{:.1},{:.1} ", frame.position(time) * VIEW_BOX, (1.0 - value / top).max(0.0) * VIEW_BOX)
         };
@@ -126,7 +148,7 @@ impl Outline<'_> {
 }
 
 /// A chart of some series over a range of time.
-pub fn chart(frame: ChartFrame, title: &Markup, height: u32, all_series: &[ChartSeries]) -> Markup {
+pub fn chart(frame: ChartFrame<'_>, title: &Markup, height: u32, all_series: &[ChartSeries]) -> Markup {
     let outlines = outlines(all_series);
     let values = outlines.iter().flat_map(|outline| &outline.points).map(|(_, value)| *value);
     let top = axis_top(values.filter(|value| value.is_finite()).fold(0.0, f64::max));
@@ -154,7 +176,7 @@ pub fn chart(frame: ChartFrame, title: &Markup, height: u32, all_series: &[Chart
                 }
                 @if let Some(x) = marked_x { line.here x1=(percent(x)) x2=(percent(x)) y1="0" y2=(height) {} }
                 @if frame.is_interactive { rect.cursor height=(height) width="0" {} }
-                (time_axis(frame.from, frame.to, height + 16))
+                (time_axis(frame.from, frame.to, frame.zone, height + 16))
             }
         }
     }
@@ -191,16 +213,19 @@ fn axis_top(highest: f64) -> f64 {
 }
 
 /// The labels of a time axis, at the height `y`.
-pub fn time_axis(from: Time, to: Time, y: u32) -> Markup {
+pub fn time_axis(from: Time, to: Time, zone: &TimeZone, y: u32) -> Markup {
     let length = Millis((to - from).0.max(1));
     let step = tick_step(length);
-    let ticks = std::iter::successors(Some(from.next_multiple(step)), |time| Some(*time + step));
+    let offset = |time: Time| Millis::SECOND.times(zone.to_offset(time.timestamp()).seconds().into());
+    let round_local_times =
+        std::iter::successors(Some((from + offset(from)).next_multiple(step)), |time| Some(*time + step));
+    let ticks = round_local_times.map(|local| local - offset(local - offset(from)));
     html! {
         g.ticks {
             @for time in ticks.take_while(|time| *time < to) {
                 @let x = (time - from).0 as f64 / length.0 as f64;
                 // A label at the very edge would be cut off.
-                @if (0.02..0.98).contains(&x) { text x=(percent(x)) y=(y) { (tick_label(time, step)) } }
+                @if (0.02..0.98).contains(&x) { text x=(percent(x)) y=(y) { (tick_label(zone.to_datetime(time.timestamp()), step)) } }
             }
         }
     }
@@ -214,16 +239,15 @@ fn tick_step(length: Millis) -> Millis {
     step.unwrap_or(Millis::DAY.times(length.0 / 6 / Millis::DAY.0 + 1))
 }
 
-fn tick_label(time: Time, step: Millis) -> String {
-    let is_midnight = time.0 % Millis::DAY.0 == 0;
-    let pattern = if is_midnight {
+fn tick_label(time: civil::DateTime, step: Millis) -> String {
+    let pattern = if time.time() == civil::Time::midnight() {
         "%b %-d"
     } else if step < Millis::MINUTE {
         "%T"
     } else {
         "%R"
     };
-    time.timestamp().strftime(pattern).to_string()
+    time.strftime(pattern).to_string()
 }
 
 /// A fraction from 0 to 1, as an SVG length.

@@ -6,11 +6,6 @@ use crate::render::tables::{ColumnKind, ReportTable};
 
 /// Draws a table.
 pub fn draw_table(table: &ReportTable) -> Markup {
-    draw_table_with(table, |_, _| None)
-}
-
-/// Draws a table with other markup in some cells. `custom_cell` is given the indexes of a row and a column.
-pub fn draw_table_with(table: &ReportTable, custom_cell: impl Fn(usize, usize) -> Option<Markup>) -> Markup {
     html! {
         .scroll tabindex="0" { table {
             thead { tr { @for column in &table.columns {
@@ -19,12 +14,9 @@ pub fn draw_table_with(table: &ReportTable, custom_cell: impl Fn(usize, usize) -
                     (column.title)
                 }
             } } }
-            tbody { @for (row_index, row) in table.rows.iter().enumerate() { tr {
-                @for (column_index, (cell, column)) in row.iter().zip(&table.columns).enumerate() {
-                    @match custom_cell(row_index, column_index) {
-                        Some(markup) => (markup),
-                        None => td.number[column.kind == ColumnKind::Number] { (cell_text(cell)) },
-                    }
+            tbody { @for row in &table.rows { tr {
+                @for (cell, column) in row.iter().zip(&table.columns) {
+                    td.number[column.kind == ColumnKind::Number] { (cell_text(cell)) }
                 }
             } } }
         } }

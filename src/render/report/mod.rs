@@ -14,6 +14,8 @@ use std::collections::BTreeMap;
 
 pub use comparison::Comparison;
 
+use jiff::tz::TimeZone;
+
 use super::html::chart::ChartFrame;
 use crate::{
     api::{RecordGap, RecordSource, ShareHistory, SimulationSummary, UsageReport, UsageRow},
@@ -114,8 +116,9 @@ impl Report {
     }
 
     /// The frame of the charts over time.
-    pub fn chart_frame(&self) -> ChartFrame {
-        ChartFrame { from: self.record.from, to: self.record.to, marked: None, is_interactive: false }
+    pub fn chart_frame(&self) -> ChartFrame<'static> {
+        static UTC: TimeZone = TimeZone::UTC;
+        ChartFrame { from: self.record.from, to: self.record.to, zone: &UTC, marked: None, is_interactive: false }
     }
 
     /// The whole file.

@@ -8,7 +8,7 @@ use crate::{
         GapCause, LapseReason, LogMode, Millis, Outcome, Preempted, ReleaseCause, ShareChange, Time, UpdateCause,
         VictimEvidence, VictimRule, WorkloadKey,
     },
-    render::words::{count, listed, requests, share, some_of, usage},
+    render::words::{count, listed, requests, share, shares_apart, some_of, usage},
 };
 
 impl AddSentences for EventView {
@@ -226,6 +226,7 @@ fn gap(period: &str, cause: GapCause) -> String {
 pub fn victim_rule(VictimEvidence { rule, ours, theirs, .. }: &VictimEvidence) -> String {
     let us = &ours.node;
     let them = &theirs.node;
+    let share = shares_apart(&[ours.after, theirs.before, theirs.after]);
     let our_share = || format!("with the newcomer, {us} has a share of {}{}", share(ours.after), from_history(ours));
     let their_share = || format!("{}{}", share(theirs.before), from_history(theirs));
     match rule {

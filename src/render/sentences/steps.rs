@@ -4,7 +4,7 @@ use super::{AddSentences, events::work_at_risk, reasons::obstacle};
 use crate::{
     api::StepView,
     model::{FlavorResource, PreemptionStrategy},
-    render::words::{count, listed, local_usage, share},
+    render::words::{count, listed, local_usage, shares_apart},
     scheduler::{AssignmentMode, CandidateStep, CandidateVerdict, FlavorTrial, FlavorVerdict, TraceStep, TurnOutcome},
 };
 
@@ -137,6 +137,7 @@ pub fn candidate_verdict(verdict: &CandidateVerdict) -> String {
                 .into()
         }
         CandidateVerdict::ShareTooLow { strategy, ours, our_share, theirs, their_share } => {
+            let share = shares_apart(&[*our_share, *their_share]);
             let verb =
                 if *strategy == PreemptionStrategy::LessThanInitialShare { "has only" } else { "would keep only" };
             format!(
@@ -146,6 +147,7 @@ pub fn candidate_verdict(verdict: &CandidateVerdict) -> String {
             )
         }
         CandidateVerdict::LookAheadGuard { ours, our_share, theirs, their_share } => {
+            let share = shares_apart(&[*our_share, *their_share]);
             format!(
                 "fails the look-ahead guard: {ours} would soon have {}, and {theirs} only {}",
                 share(*our_share),

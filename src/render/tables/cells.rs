@@ -3,6 +3,8 @@
 use super::table::TableBuilder;
 use crate::{
     api::{DurationStats, UsageRow},
+    api::{StartEstimate, StartOutlook, WorkloadView},
+    model::Time,
     model::{Figure, Figures, Millis, ResourceName},
     render::words,
 };
@@ -17,6 +19,29 @@ pub fn optional(value: Option<impl ToString>) -> String {
 /// A rounded share.
 pub fn share(share: i64) -> String {
     if share == i64::MAX { "infinite".into() } else { share.to_string() }
+}
+
+/// An estimate as a cell of a table, in lengths of time from `now`.
+pub fn estimate(estimate: &StartEstimate, now: Time) -> String {
+    let ahead = |time: Option<Time>| time.map_or("?".into(), |time| (time - now).rounded());
+    match estimate.outlook {
+        StartOutlook::Estimated => {
+            format!("in {} ({} to {})", ahead(estimate.expected), ahead(estimate.earliest), ahead(estimate.latest))
+        }
+        StartOutlook::AfterForecast => format!("beyond the forecast ({})", ahead(estimate.forecast_end)),
+        StartOutlook::NoBasis => "no basis".into(),
+        StartOutlook::TooFarBack => "too far back".into(),
+        StartOutlook::Blocked => "blocked".into(),
+    }
+}
+
+/// When a pending workload will start, or why it is not in line.
+pub fn estimated_start(workload: &WorkloadView, now: Time) -> String {
+    match (&workload.withheld, &workload.estimated_start) {
+        (Some(reason), _) => format!("not in line, because {reason}"),
+        _ if workload.claim.is_some() => "once others have stopped".into(),
+        (None, start) => optional(start.as_ref().map(|start| estimate(start, now))),
+    }
 }
 
 /// Amounts of resources without the zeros, as in `cpu=8,memory=1Gi`.
@@ -60,6 +85,35 @@ pub fn p95(stats: &DurationStats) -> String {
     if stats.count == 0 { String::new() } else { duration(stats.p95_seconds) }
 }
 
+impl<'a, T> TableBuilder<'a, T> {
+    /// Adds a column of one figure of some lengths of time, which is empty where there are none.
+    pub(super) fn seconds(
+        self,
+        title: &str,
+        stats: impl Fn(&'a T) -> Option<&'a DurationStats>,
+        figure: fn(&DurationStats) -> Figure,
+    ) -> Self {
+        let seconds = |item| stats(item).filter(|stats| stats.count > 0).map(figure);
+        self.number(title, |item| optional(seconds(item).map(duration)))
+            .exactly(Some("seconds"), |item| Some(seconds(item)?.0))
+    }
+
+    /// Adds a column of the hours of a resource.
+    pub(super) fn resource_hours(
+        self,
+        title: &str,
+        resource: &ResourceName,
+        figure: impl Fn(&'a T) -> Option<Figure>,
+    ) -> Self {
+        self.number(title, |item| hours(resource, figure(item))).exactly(Some("hours"), |item| Some(figure(item)?.0))
+    }
+
+    /// Adds a column of percentages.
+    pub(super) fn fraction(self, title: &str, fraction: impl Fn(&'a T) -> Option<f64>) -> Self {
+        self.number(title, |item| percent(fraction(item))).exactly(Some("fraction"), fraction)
+    }
+}
+
 /// Adds the column of the longest waits, and a footnote if one of them has not ended.
 ///
 /// Waits that have not ended count too, because a starved workload has no other.
@@ -67,7 +121,11 @@ pub fn add_longest_wait<'a, T>(
     table: TableBuilder<'a, T>,
     usage_of: impl Fn(&'a T) -> Option<&'a UsageRow>,
 ) -> TableBuilder<'a, T> {
-    let table = table.number("Longest", |item| optional(usage_of(item).map(longest_wait)));
+    let table =
+        table.number("Longest", |item| optional(usage_of(item).map(longest_wait))).exactly(Some("seconds"), |item| {
+            let waits = usage_of(item).into_iter().flat_map(|row| [&row.waits, &row.still_waiting]);
+            waits.filter(|waits| waits.count > 0).map(|waits| waits.longest_seconds.0).reduce(f64::max)
+        });
     if table.items().iter().filter_map(usage_of).any(is_longest_wait_unfinished) {
         table.footnote(UNFINISHED_WAIT_NOTE)
     } else {

@@ -109,19 +109,21 @@ pub fn policy_comparison(
         .text("Queue", |row| row.queue)
         .text("Policy", |row| row.policy)
         .hours_of(resource, |row| row.hours(resource, |used| used.used_hours))
+        .exactly(None, |row| Some(row.resource(resource)?.used_hours.0))
         .number("Finished", |row| row.cell(|usage| usage.finished))
         .number("Waiting", |row| row.cell(|usage| usage.still_waiting.count))
-        .number("P95 wait", |row| row.cell(|usage| cells::p95(&usage.waits)));
+        .seconds("P95 wait", |row| Some(&row.usage?.waits), |waits| waits.p95_seconds);
     table = add_longest_wait(table, |row| row.usage)
-        .number("P95 to finish", |row| row.cell(|usage| cells::p95(&usage.turnaround)))
+        .seconds("P95 to finish", |row| Some(&row.usage?.turnaround), |times| times.p95_seconds)
         .number("Preemptions", |row| row.cell(|usage| usage.preemptions))
-        .number("Unsaved hours", |row| row.hours(resource, |used| used.unsaved_hours));
+        .number("Unsaved hours", |row| row.hours(resource, |used| used.unsaved_hours))
+        .exactly(None, |row| Some(row.resource(resource)?.unsaved_hours.0));
     if summaries.iter().any(|summary| knows_losses(summary, resource)) {
-        table = table.number("Lost hours", |row| row.hours(resource, |used| used.lost_hours));
+        table = table
+            .number("Lost hours", |row| row.hours(resource, |used| used.lost_hours))
+            .exactly(None, |row| Some(row.resource(resource)?.lost_hours.0));
     }
-    table
-        .number("Fairness error", |row| cells::percent(row.resource(resource).and_then(|used| used.fairness_error)))
-        .build()
+    table.fraction("Fairness error", |row| row.resource(resource)?.fairness_error).build()
 }
 
 /// One level of a concurrency pool under one policy.

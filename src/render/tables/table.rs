@@ -22,6 +22,17 @@ pub struct TableColumn {
     pub resource: Option<ResourceName>,
     /// What the column's cells hold.
     pub kind: ColumnKind,
+    /// The figures that the cells round, if they do.
+    pub exact: Option<ExactFigures>,
+}
+
+/// The figures of a column as they are, to sort and to download.
+#[derive(Debug)]
+pub struct ExactFigures {
+    /// Their unit, where the title does not say it.
+    pub unit: Option<&'static str>,
+    /// One for each row.
+    pub figures: Vec<Option<f64>>,
 }
 
 /// What the cells of a column hold, which decides how they may be aligned.
@@ -52,17 +63,28 @@ impl<'a, T> TableBuilder<'a, T> {
 
     /// Adds a column of names or words.
     pub fn text<Cell: ToString>(self, title: &str, cell: impl Fn(&'a T) -> Cell) -> Self {
-        self.column(TableColumn { title: title.into(), resource: None, kind: ColumnKind::Text }, cell)
+        self.column(TableColumn { title: title.into(), resource: None, kind: ColumnKind::Text, exact: None }, cell)
     }
 
     /// Adds a column of numbers.
     pub fn number<Cell: ToString>(self, title: &str, cell: impl Fn(&'a T) -> Cell) -> Self {
-        self.column(TableColumn { title: title.into(), resource: None, kind: ColumnKind::Number }, cell)
+        self.column(TableColumn { title: title.into(), resource: None, kind: ColumnKind::Number, exact: None }, cell)
     }
 
     /// Adds a column of the hours of a resource, whose title names the resource.
     pub fn hours_of(self, resource: Option<&ResourceName>, cell: impl Fn(&'a T) -> String) -> Self {
-        self.column(TableColumn { title: "hours".into(), resource: resource.cloned(), kind: ColumnKind::Number }, cell)
+        self.column(
+            TableColumn { title: "hours".into(), resource: resource.cloned(), kind: ColumnKind::Number, exact: None },
+            cell,
+        )
+    }
+
+    /// Gives the last column the figures that its cells round.
+    pub fn exactly(mut self, unit: Option<&'static str>, figure: impl Fn(&'a T) -> Option<f64>) -> Self {
+        if let Some(column) = self.table.columns.last_mut() {
+            column.exact = Some(ExactFigures { unit, figures: self.items.iter().map(figure).collect() });
+        }
+        self
     }
 
     /// Puts a sentence under the table.

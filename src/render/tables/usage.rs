@@ -50,22 +50,20 @@ pub fn resource_usage(report: &UsageReport, resource: &ResourceName, grouping: U
         table = table.text(dimension, |row| group_name(row.usage, dimension));
     }
     let hours = |figure: fn(&ResourceUsage) -> Option<Figure>| {
-        move |row: &DatedRow<'_>| cells::hours(resource, row.usage.resources.get(resource).and_then(figure))
+        move |row: &DatedRow<'_>| row.usage.resources.get(resource).and_then(figure)
     };
     let table = table
-        .number("Nominal", hours(|used| used.nominal_hours))
-        .number("Used", hours(|used| Some(used.used_hours)))
-        .number("Unused", hours(|used| used.unused_hours))
-        .number("Borrowed", hours(|used| used.borrowed_hours))
-        .number("Preempted", hours(|used| Some(used.preempted_hours)))
-        .number("Unsaved", hours(|used| Some(used.unsaved_hours)))
-        .number("Wait: median", |row| cells::median(&row.usage.waits))
-        .number("P95", |row| cells::p95(&row.usage.waits));
+        .resource_hours("Nominal", resource, hours(|used| used.nominal_hours))
+        .resource_hours("Used", resource, hours(|used| Some(used.used_hours)))
+        .resource_hours("Unused", resource, hours(|used| used.unused_hours))
+        .resource_hours("Borrowed", resource, hours(|used| used.borrowed_hours))
+        .resource_hours("Preempted", resource, hours(|used| Some(used.preempted_hours)))
+        .resource_hours("Unsaved", resource, hours(|used| Some(used.unsaved_hours)))
+        .seconds("Wait: median", |row| Some(&row.usage.waits), |waits| waits.median_seconds)
+        .seconds("P95", |row| Some(&row.usage.waits), |waits| waits.p95_seconds);
     add_longest_wait(table, |row| Some(row.usage))
-        .number("P95 to finish", |row| cells::p95(&row.usage.turnaround))
-        .number("Fairness error", |row| {
-            cells::percent(row.usage.resources.get(resource).and_then(|used| used.fairness_error))
-        })
+        .seconds("P95 to finish", |row| Some(&row.usage.turnaround), |times| times.p95_seconds)
+        .fraction("Fairness error", |row| row.usage.resources.get(resource)?.fairness_error)
         .build()
 }
 

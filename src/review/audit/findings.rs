@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use crate::{
     api::{AuditCheck, Finding, FindingDetails, FindingKind},
-    model::{Millis, Seq, Time},
+    model::{Seq, Time},
     review::Visibility,
 };
 
@@ -54,7 +54,7 @@ impl Findings {
         if finding.workload.as_ref().is_some_and(|key| !self.visibility.sees(key)) {
             return;
         }
-        let rank = |finding: &Finding| (Reverse(severity(finding)), finding.seq);
+        let rank = |finding: &Finding| (Reverse(finding.severity()), finding.seq);
         worst.insert(worst.partition_point(|other| rank(other) <= rank(&finding)), finding);
         worst.truncate(self.limit);
     }
@@ -72,10 +72,4 @@ impl Findings {
     pub fn into_worst(self) -> Vec<Finding> {
         self.by_kind.into_values().flat_map(|found| found.worst).collect()
     }
-}
-
-/// A higher count is worse, and then a longer time. For starvation only the length of the wait matters.
-fn severity(finding: &Finding) -> (u64, Millis) {
-    let count = if finding.kind == FindingKind::Starvation { 0 } else { finding.count.unwrap_or(0) };
-    (count, finding.to - finding.from)
 }

@@ -17,8 +17,12 @@ use std::collections::HashSet;
 pub use never_fits::never_fits;
 pub use waiting::explain_wait;
 
+use uuid::Uuid;
+
 use super::{
     error::Result,
+    moments::Moment,
+    query::workloads::{NamedWorkload, events_of_uid, no_such_workload},
     query::{events::event_view, workloads::resolve_name},
     reader::Review,
     replay::reasoning,
@@ -40,11 +44,28 @@ const EVENTS_LISTED: usize = 1000;
 /// Explains the workload that last had a name, at one moment.
 pub fn explain(review: &Review<'_>, key: &WorkloadKey, at: Option<&When>) -> Result<Explanation> {
     let moment = review.moment(at)?;
+    let named = resolve_name(review, key, moment.state.seq())?;
+    explain_named(review, moment, &named)
+}
+
+/// The same for the workload of a name that has a uid. If `at` is before its submission, it is explained as it is now.
+pub fn explain_uid(review: &Review<'_>, key: &WorkloadKey, uid: Uuid, at: Option<&When>) -> Result<Explanation> {
+    review.visibility.check_namespace(key.namespace())?;
+    for at in [at, None] {
+        let moment = review.moment(at)?;
+        let events = events_of_uid(review, uid, moment.state.seq())?;
+        if events.first().is_some_and(|first| first.event().workload() == Some(key)) {
+            return explain_named(review, moment, &NamedWorkload { key: key.clone(), events });
+        }
+    }
+    Err(no_such_workload(key))
+}
+
+fn explain_named(review: &Review<'_>, moment: Moment, named: &NamedWorkload) -> Result<Explanation> {
     let state = &*moment.state;
-    let named = resolve_name(review, key, state.seq())?;
     let view = named.view(state)?;
     let events = &named.events[..];
-    let live = state.workload(&named.key);
+    let live = named.live(state);
     let preemption_indexes: Vec<usize> =
         (0..events.len()).filter(|index| events[*index].event().event_type() == EventType::WorkloadPreempted).collect();
     let (unexplained, explained) =

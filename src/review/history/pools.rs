@@ -6,6 +6,8 @@ use super::plot::{Grid, Measure, Plotter, for_each_state};
 use crate::{
     api::{LevelPoint, LevelSeries, PoolHistory, PoolHistoryQuery},
     model::{Entry, Event, Figure, LevelName, Millis, PoolName},
+    model::{Kind, ObjectKey},
+    review::query::timeline::deleted_objects,
     review::{error::Result, query::pools::no_such_pool, reader::Review},
 };
 
@@ -29,7 +31,11 @@ impl Measure for LevelLoad {
 /// A series for each level that a pool has at either end of a span.
 pub fn pool_history(review: &Review<'_>, name: &PoolName, query: &PoolHistoryQuery) -> Result<PoolHistory> {
     let (from, to) = review.span(query.from.as_ref(), query.to.as_ref(), Some(Millis::DAY))?;
-    let ends = [review.reader.state_at(from.seq)?, review.reader.state_at(to.seq)?];
+    let mut ends = vec![review.reader.state_at(from.seq)?, review.reader.state_at(to.seq)?];
+    let is_the_pool = |key: &ObjectKey| key.kind == Kind::ConcurrencyPool && *key.name == *name.as_str();
+    if let Some((_, last)) = deleted_objects(review, from, to)?.into_iter().rfind(|(key, _)| is_the_pool(key)) {
+        ends.push(review.reader.state_at(last)?);
+    }
     let pool_at_ends: Vec<_> = ends.iter().filter_map(|state| state.pools().get(name)).collect();
     if pool_at_ends.is_empty() {
         return Err(no_such_pool(name));

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     api::{ContinueToken, HistoryQuery, LogPoint, ShareHistory, SharePoint, ShareSeries},
     model::{Millis, QuotaNodeKey, Seq},
+    review::query::timeline::deleted_objects,
     review::{
         error::{Result, ReviewError},
         moments::positive,
@@ -50,7 +51,11 @@ pub fn share_history(review: &Review<'_>, query: &HistoryQuery) -> Result<ShareH
     let ends = [review.reader.state_at(from.seq)?, review.reader.state_at(to.seq)?];
     let mut nodes = match &query.node {
         Some(list) => parse_nodes(list)?,
-        None => ends.iter().flat_map(|state| state.nodes().map(|node| node.key().clone())).collect(),
+        None => {
+            let deleted =
+                deleted_objects(review, from, to)?.into_iter().filter_map(|(key, _)| key.to_string().parse().ok());
+            ends.iter().flat_map(|state| state.nodes().map(|node| node.key().clone())).chain(deleted).collect()
+        }
     };
     let last_listed = cursor.map(|cursor| cursor.last_listed);
     let limit = checked_limit(query.limit, DEFAULT_SERIES)?;

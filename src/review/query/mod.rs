@@ -4,6 +4,7 @@ pub(super) mod applied;
 pub(super) mod changes;
 pub(super) mod deactivation;
 pub(super) mod events;
+pub(super) mod namesakes;
 pub(super) mod objects;
 pub(super) mod offers;
 pub(super) mod pools;

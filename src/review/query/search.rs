@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::namesakes::uid_at;
 use crate::{
     model::{Event, EventType, Kind, LocalName, Seq, Submission, WorkloadKey},
     review::{error::Result, reader::Review},
@@ -16,13 +17,7 @@ pub const SEARCH_DEPTH: usize = 20_000;
 pub fn search_workloads(review: &Review<'_>, text: &str, state: &State, limit: usize) -> Result<Vec<WorkloadKey>> {
     let text = text.trim().to_lowercase();
     let past = Seq::FIRST..=state.seq();
-    let mut keys = Vec::new();
-    for key in exact_names(&text, state).into_iter().filter(|key| review.visibility.sees(key)) {
-        let was_submitted = review.find(IndexTerm::Workload(&key), past.clone(), Direction::NewestFirst).next();
-        if was_submitted.transpose()?.is_some() {
-            keys.push(key);
-        }
-    }
+    let mut keys = workloads_named(review, &text, state)?;
 
     let consider = |keys: &mut Vec<WorkloadKey>, submission: &Submission| {
         let in_owner = || submission.owner.as_ref().is_some_and(|owner| owner.as_str().to_lowercase().contains(&text));
@@ -45,6 +40,17 @@ pub fn search_workloads(review: &Review<'_>, text: &str, state: &State, limit: u
         }
         if let Event::WorkloadSubmitted { submission, .. } = logged?.event() {
             consider(&mut keys, submission);
+        }
+    }
+    Ok(keys)
+}
+
+/// The workloads that have had exactly this name, up to a state. A bare name may be that of one in each namespace.
+pub fn workloads_named(review: &Review<'_>, text: &str, state: &State) -> Result<Vec<WorkloadKey>> {
+    let mut keys = Vec::new();
+    for key in exact_names(text, state) {
+        if uid_at(review, &key, state.seq())?.is_some() {
+            keys.push(key);
         }
     }
     Ok(keys)

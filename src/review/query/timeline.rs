@@ -34,16 +34,70 @@ pub(in crate::review) fn first_of_types(
     Ok(events)
 }
 
-/// The last changes to objects in a span, newest first. The objects that a log begins with are not counted as changes.
-pub fn latest_changes(review: &Review<'_>, from: LogPoint, to: LogPoint, limit: usize) -> Result<Vec<ObjectChange>> {
-    let first = from.seq.max(review.seq_at(review.latest().started())?).next();
-    let mut changes = Vec::new();
-    for logged in first_of_types(review, &OBJECT_EVENTS, first..=to.seq, Direction::NewestFirst, limit)? {
-        if let Some(key) = logged.event().object() {
-            changes.extend(last_change(review, key, logged.seq())?);
-        }
+/// The changes to objects that one command made.
+pub struct Apply {
+    /// The first and the last of their events.
+    pub events: RangeInclusive<Seq>,
+    /// When they were made.
+    pub time: Time,
+    /// How many objects changed.
+    pub objects: usize,
+    /// The first changes, as many as were asked for.
+    pub changes: Vec<ObjectChange>,
+}
+
+/// The last applies that have an event in a range, newest first, each with its first `detail` changes.
+///
+/// The objects that a log begins with are not counted as changes.
+pub fn latest_applies(
+    review: &Review<'_>,
+    range: RangeInclusive<Seq>,
+    limit: usize,
+    detail: usize,
+) -> Result<Vec<Apply>> {
+    let first = review.seq_at(review.latest().started())?.next().max(*range.start());
+    let mut last = *range.end();
+    let mut applies = Vec::new();
+    while applies.len() < limit
+        && let Some(newest) = first_of_types(review, &OBJECT_EVENTS, first..=last, Direction::NewestFirst, 1)?.pop()
+    {
+        let entry = newest.entry();
+        let objects: Vec<_> = entry.numbered().filter_map(|(seq, event)| Some((seq, event.object()?))).collect();
+        let changes = objects.iter().take(detail).filter_map(|(seq, key)| last_change(review, key, *seq).transpose());
+        let seq_of = |object: Option<&(Seq, _)>| object.map_or(newest.seq(), |(seq, _)| *seq);
+        let events = seq_of(objects.first())..=seq_of(objects.last());
+        applies.push(Apply {
+            events,
+            time: entry.time,
+            objects: objects.len(),
+            changes: changes.collect::<Result<_>>()?,
+        });
+        last = entry.first.previous();
     }
-    Ok(changes)
+    Ok(applies)
+}
+
+/// The objects that were deleted in a span, each with the last event before its deletion.
+pub(in crate::review) fn deleted_objects(
+    review: &Review<'_>,
+    from: LogPoint,
+    to: LogPoint,
+) -> Result<Vec<(ObjectKey, Seq)>> {
+    let deletions = first_of_types(
+        review,
+        &[EventType::ObjectDeleted],
+        from.seq.next()..=to.seq,
+        Direction::OldestFirst,
+        usize::MAX,
+    )?;
+    let deleted = |logged: &LoggedEvent| Some((logged.event().object()?.clone(), logged.entry().first.previous()));
+    Ok(deletions.iter().filter_map(deleted).collect())
+}
+
+/// Whether an object has ever existed.
+pub fn has_existed(review: &Review<'_>, key: &ObjectKey) -> Result<bool> {
+    let mut events = review.find(IndexTerm::Object(key), Seq::FIRST..=review.latest().seq(), Direction::NewestFirst);
+    Ok(events.next().transpose()?.is_some())
 }
 
 /// When the object of a change was next changed.

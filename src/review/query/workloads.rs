@@ -95,7 +95,7 @@ fn finished_workloads(
 }
 
 /// Whether a workload passes a query's filters, other than that of the phase.
-fn selects(query: &WorkloadsQuery, submission: &Submission, cluster_queue: Option<&QueueName>) -> bool {
+pub fn selects(query: &WorkloadsQuery, submission: &Submission, cluster_queue: Option<&QueueName>) -> bool {
     let is_in = |queue: &str| queue == submission.queue.as_str() || Some(queue) == cluster_queue.map(QueueName::as_str);
     let is_owned_by = |wanted: &str| {
         submission.owner.as_ref().is_some_and(|owner| wanted == owner.as_str())
@@ -134,19 +134,30 @@ pub fn workload(review: &Review<'_>, key: &WorkloadKey, at: Option<&When>) -> Re
     }
 }
 
+/// The workload that last had each of some names, in one state.
+pub fn workloads_with_names(review: &Review<'_>, keys: &[WorkloadKey], state: &State) -> Result<Vec<WorkloadView>> {
+    keys.iter().map(|key| resolve_name(review, key, state.seq())?.view(state)).collect()
+}
+
 /// The submission that had a uid, and what has become of it.
 pub fn workload_by_uid(review: &Review<'_>, uid: Uuid) -> Result<Option<(Arc<Submission>, WorkloadView)>> {
     let state = review.latest();
     if let Some(workload) = state.workload_by_uid(uid) {
         return Ok(Some((workload.as_submitted(), workload_view(state, workload))));
     }
-    let submitted = review.find(IndexTerm::Uid(uid), Seq::FIRST..=state.seq(), Direction::NewestFirst).next();
-    let Some(submitted) = submitted.transpose()? else { return Ok(None) };
-    let Some(submission) = submission_of(&submitted) else { return Ok(None) };
+    let events = events_of_uid(review, uid, state.seq())?;
+    Ok(events.first().and_then(submission_of).cloned().zip(finished_view(&events)))
+}
+
+/// The events of the workload that last had a uid, up to the event `end`.
+pub(in crate::review) fn events_of_uid(review: &Review<'_>, uid: Uuid, end: Seq) -> Result<Vec<LoggedEvent>> {
+    let submitted = review.find(IndexTerm::Uid(uid), Seq::FIRST..=end, Direction::NewestFirst).next().transpose()?;
+    let Some((submitted, key)) = submitted.as_ref().and_then(|logged| Some((logged.seq(), logged.event().workload()?)))
+    else {
+        return Ok(Vec::new());
+    };
     let mut events = Vec::new();
-    for logged in
-        review.find(IndexTerm::Workload(&submission.key), submitted.seq()..=state.seq(), Direction::OldestFirst)
-    {
+    for logged in review.find(IndexTerm::Workload(key), submitted..=end, Direction::OldestFirst) {
         let logged = logged?;
         let is_last = logged.event().event_type() == EventType::WorkloadFinished;
         events.push(logged);
@@ -154,7 +165,7 @@ pub fn workload_by_uid(review: &Review<'_>, uid: Uuid) -> Result<Option<(Arc<Sub
             break;
         }
     }
-    Ok(finished_view(&events).map(|view| (submission.clone(), view)))
+    Ok(events)
 }
 
 /// The events of the workload that last had a name, from its submission up to the event `end`.
@@ -179,9 +190,16 @@ pub(in crate::review) struct NamedWorkload {
 }
 
 impl NamedWorkload {
-    /// The workload in the state of the same moment.
+    /// The workload in the state of the same moment, unless it has finished. A later one may have its name.
+    pub fn live<'a>(&self, state: &'a State) -> Option<&'a Workload> {
+        state
+            .workload(&self.key)
+            .filter(|live| self.events.first().is_some_and(|first| first.seq() == live.submitted_seq))
+    }
+
+    /// The workload as the API gives it, in the state of the same moment.
     pub fn view(&self, state: &State) -> Result<WorkloadView> {
-        match state.workload(&self.key) {
+        match self.live(state) {
             Some(workload) => Ok(workload_view(state, workload)),
             None => finished_view(&self.events).ok_or_else(|| no_such_workload(&self.key)),
         }

@@ -45,9 +45,10 @@ pub struct Sandbox(TempDir);
 impl Drop for Sandbox {
     fn drop(&mut self) {
         let home = format!("\0HOME={}", self.0.path().display());
-        for process in fs::read_dir("/proc").unwrap().flatten() {
-            let read =
-                |name| String::from_utf8_lossy(&fs::read(process.path().join(name)).unwrap_or_default()).into_owned();
+        for process in std::fs::read_dir("/proc").unwrap().flatten() {
+            let read = |name| {
+                String::from_utf8_lossy(&std::fs::read(process.path().join(name)).unwrap_or_default()).into_owned()
+            };
             let pid = process.file_name().to_str().and_then(|pid| rustix::process::Pid::from_raw(pid.parse().ok()?));
             if let Some(pid) =
                 pid.filter(|_| read("cmdline").starts_with("fairlog\0run-") && read("environ").contains(&home))

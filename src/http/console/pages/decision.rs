@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use crate::{
     api::{DecisionView, PreemptionView, Replay, ReplayQuery, StepView},
     http::{
-        console::{PageContext, parts},
+        console::{PageContext, links, listing::Listing, parts},
         problem::ApiResult,
     },
     model::{Seq, ShareChange},
@@ -16,9 +16,6 @@ use crate::{
     scheduler::{CandidateStep, CandidateVerdict, TraceStep},
 };
 
-const CANDIDATES_SHOWN: usize = 200;
-const STEPS_SHOWN: usize = 2000;
-
 /// Renders the decision that the path names.
 pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let id = Seq(view.path_parameter("id")?);
@@ -26,13 +23,13 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
     let decision = &replay.decision;
     Ok(html! {
         h1 { "Decision " (decision.id) " " (replay_badge(&replay)) }
-        p.lead { (decision.summary) "." }
+        p.lead { (links::sentence(view, &decision.summary, decision.id)) "." }
         p {
-            (parts::clock(decision.time)) " · " (parts::workload(view, &decision.workload)) " · "
+            (view.clock(decision.time)) " · " (parts::workload(view, &decision.workload, decision.id)) " · "
             a href=(view.link("/", &[("at", &decision.entry.previous())])) { "the cluster just before" } " · "
             a href=(view.link("/", &[("at", &decision.id)])) { "just after" }
         }
-        @if let Some(opinion) = &replay.opinion { p { (opinion.summary) } }
+        @if let Some(opinion) = &replay.opinion { p { (links::sentence(view, &opinion.summary, decision.id)) } }
         @if let Some(difference) = &replay.difference {
             p.notice {
                 "Decided again, event " (difference.seq) " would be: "
@@ -43,13 +40,22 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
             h2 { "Victims" }
             ul { @for victim in &decision.victims { (victim_item(view, victim)) } }
         }
-        (shares_table(view, &compared_shares(decision)))
-        (candidates_table(view, &final_candidates(&replay.steps)))
-        details {
+        (shares_table(view, &compared_shares(decision), decision.id))
+        (candidates_table(view, &final_candidates(&replay.steps), decision.id))
+        details open[view.text("steps.page").or(view.text("steps.q")).or(view.text("steps.sort")).is_some()] {
             summary { (if replay.truncated { "Some of the steps (" } else { "Every step (" }) (replay.steps.len()) ")" }
-            ol.steps { @for step in replay.steps.iter().take(STEPS_SHOWN) { li { (step.summary) } } }
+            (steps_table(view, &replay.steps, decision.id))
         }
     })
+}
+
+fn steps_table(view: &PageContext<'_>, steps: &[StepView], id: Seq) -> Markup {
+    let numbered: Vec<(usize, &StepView)> = (1..).zip(steps).collect();
+    Listing::new(view, "steps", "step", &numbered)
+        .count("Step", |(number, _)| *number)
+        .words("What the scheduler did", |(_, step)| step.summary.clone())
+        .shown_as(|(_, step)| links::sentence(view, &step.summary, id))
+        .draw("There are no steps to show.")
 }
 
 /// Says how the replay came out. There is a second opinion only if Kueue or older rules took the decision.
@@ -70,9 +76,9 @@ fn victim_item(view: &PageContext<'_>, victim: &PreemptionView) -> Markup {
     let preempted = &victim.preempted;
     html! {
         li {
-            (parts::workload(view, &preempted.workload)) " (" (preempted.reason) ")"
+            (parts::workload(view, &preempted.workload, victim.seq)) " (" (preempted.reason) ")"
             @if let Some(evidence) = &preempted.evidence {
-                ": " (sentences::victim_rule(evidence)) "."
+                ": " (links::sentence(view, &sentences::victim_rule(evidence), victim.seq)) "."
                 @if let Some(work) = evidence.work {
                     " It had " (sentences::work_at_risk(work.unsaved_time, work.cost)) "."
                 }
@@ -113,22 +119,21 @@ fn compared_shares(decision: &DecisionView) -> Vec<ComparedShare<'_>> {
     compared
 }
 
-fn shares_table(view: &PageContext<'_>, compared: &[ComparedShare<'_>]) -> Markup {
-    let rows = html! {
-        @for ComparedShare { case, share } in compared {
-            tr {
-                td { (parts::node(view, &share.node)) }
-                td { (case) }
-                @for value in [share.before, share.after, share.from_history] { td.number { (words::share(value)) } }
-            }
-        }
-    };
-    html! {
-        @if !compared.is_empty() {
-            h2 { "Shares compared" }
-            (parts::table(&["Node", "Case", "#Before", "#After", "#From history"], &rows))
-        }
-    }
+fn shares_table(view: &PageContext<'_>, compared: &[ComparedShare<'_>], id: Seq) -> Markup {
+    let written =
+        words::shares_apart(&Vec::from_iter(compared.iter().flat_map(|row| [row.share.before, row.share.after])));
+    let listing = Listing::new(view, "shares", "share", compared)
+        .text("Node", |row| &row.share.node)
+        .shown_as(|row| parts::node(view, &row.share.node))
+        .words("Case", |row| row.case.clone())
+        .shown_as(|row| links::sentence(view, &row.case, id))
+        .number("Before", |row| Some(row.share.before.0))
+        .shown_as(|row| html! { (written(row.share.before)) })
+        .number("After", |row| Some(row.share.after.0))
+        .shown_as(|row| html! { (written(row.share.after)) })
+        .number("From history", |row| Some(row.share.from_history.0))
+        .shown_as(|row| html! { (words::share(row.share.from_history)) });
+    html! { @if !compared.is_empty() { h2 { "Shares compared" } (listing.draw("")) } }
 }
 
 /// The candidates of the last search that found victims, or else of the last search, each with its last verdict.
@@ -156,29 +161,21 @@ fn final_candidates(steps: &[StepView]) -> Vec<&CandidateStep> {
     candidates
 }
 
-fn candidates_table(view: &PageContext<'_>, candidates: &[&CandidateStep]) -> Markup {
-    let rows = html! {
-        @for candidate in candidates.iter().take(CANDIDATES_SHOWN) {
-            tr {
-                td { (parts::workload(view, &candidate.workload)) }
-                td { (candidate.cluster_queue) }
-                td.number { (candidate.priority) }
-                td { (parts::clock(candidate.admitted_at)) }
-                td.words {
-                    @match &candidate.verdict {
-                        CandidateVerdict::Taken => span.badge.bad { "taken" },
-                        CandidateVerdict::Listed => span.hint { "was not reached" },
-                        other => (sentences::candidate_verdict(other)),
-                    }
-                }
-            }
-        }
+fn candidates_table(view: &PageContext<'_>, candidates: &[&CandidateStep], id: Seq) -> Markup {
+    let verdict = |candidate: &CandidateStep| match &candidate.verdict {
+        CandidateVerdict::Taken => "taken".into(),
+        CandidateVerdict::Listed => "was not reached".into(),
+        other => sentences::candidate_verdict(other),
     };
-    html! {
-        @if !candidates.is_empty() {
-            h2 { "Candidates" }
-            (parts::table(&["Workload", "Queue", "#Priority", "Running since", "Verdict"], &rows))
-            @if candidates.len() > CANDIDATES_SHOWN { p.hint { "And " (candidates.len() - CANDIDATES_SHOWN) " more." } }
-        }
-    }
+    let listing = Listing::new(view, "candidates", "candidate", candidates)
+        .workload("Workload", move |candidate| (&candidate.workload, id))
+        .queue("Queue", |candidate| Some(&candidate.cluster_queue))
+        .number("Priority", |candidate| Some(candidate.priority.into()))
+        .time("Running since", |candidate| Some(candidate.admitted_at))
+        .words("Verdict", |candidate| verdict(candidate))
+        .shown_as(|candidate| match candidate.verdict {
+            CandidateVerdict::Taken => html! { span.badge.bad { (verdict(candidate)) } },
+            _ => links::sentence(view, &verdict(candidate), id),
+        });
+    html! { @if !candidates.is_empty() { h2 { "Candidates" } (listing.draw("")) } }
 }

@@ -5,17 +5,16 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use maud::{Markup, html};
 
 use crate::{
-    api::{ListOrder, MAX_LIMIT, Page, PreemptionView, PreemptionsQuery},
+    api::{ListOrder, MAX_LIMIT, PreemptionView, PreemptionsQuery},
     http::{
-        console::{PageContext, parts},
-        problem::ApiResult,
+        console::{PageContext, parts, tables},
+        problem::{ApiError, ApiResult},
     },
-    model::{PreemptionReason, QueueName},
+    model::{PreemptionReason, QueueName, QuotaNodeKey},
     render::AddSentences,
-    review::{self, ReviewError},
+    review,
 };
 
-const PAGE_SIZE: usize = 50;
 const QUEUES_SHOWN: usize = 10;
 /// How many shades the stylesheet has for the cells of the matrix.
 const HEAT_LEVELS: usize = 4;
@@ -23,23 +22,17 @@ const FILTERS: [&str; 4] = ["queue", "byQueue", "workload", "reason"];
 
 /// Renders the filters, and the preemptions that match them.
 pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
-    let (from, to) = view.span();
-    let query = PreemptionsQuery {
-        from,
-        to,
-        queue: view.text("queue").map(Into::into),
-        by_queue: view.text("byQueue").map(Into::into),
-        workload: view.text("workload").map(Into::into),
-        reason: view.get("reason")?,
-        order: Some(ListOrder::Newest),
-        ..PreemptionsQuery::default()
-    };
-    Ok(html! {
-        h1 { "Preemptions" }
-        (filter_form(view))
-        // The form stays when a filter is wrong, so that the reader can correct it.
-        (results(view, query).unwrap_or_else(|error| parts::failure(&error.to_string())))
-    })
+    let results = view.attempt(results(view));
+    Ok(html! { h1 { "Preemptions" } (filter_form(view)) (results) })
+}
+
+/// Refuses a parameter that names a ClusterQueue which has never existed.
+pub(super) fn check_queue(view: &PageContext<'_>, parameter: &str) -> ApiResult<()> {
+    let Some(name) = view.text(parameter) else { return Ok(()) };
+    match format!("ClusterQueue/{}", name.trim_start_matches("ClusterQueue/")).parse() {
+        Ok(key) if review::has_existed(view.review, &key)? => Ok(()),
+        _ => Err(ApiError::in_field(parameter, format!("there is no such queue as {name}"))),
+    }
 }
 
 fn filter_form(view: &PageContext<'_>) -> Markup {
@@ -49,7 +42,7 @@ fn filter_form(view: &PageContext<'_>) -> Markup {
             (view.hidden(&FILTERS))
             (parts::input(view, "Victim's queue", "queue", "any"))
             (parts::input(view, "Preemptor's queue", "byQueue", "any"))
-            (parts::input(view, "Victim", "workload", "namespace/name"))
+            (parts::input(view, "Victim", "workload", "its name"))
             (parts::select("Reason", "reason", view.text("reason").unwrap_or_default(), reasons))
             button { "Filter" }
             @if FILTERS.iter().any(|key| view.text(key).is_some()) { a href=(view.link("/preemptions", &[])) { "Clear" } }
@@ -57,28 +50,56 @@ fn filter_form(view: &PageContext<'_>) -> Markup {
     }
 }
 
-fn results(view: &PageContext<'_>, query: PreemptionsQuery) -> Result<Markup, ReviewError> {
-    let all = review::preemptions(view.review, &PreemptionsQuery { limit: Some(MAX_LIMIT), ..query.clone() })?;
-    let next = view.get("continue").ok().flatten();
-    let page =
-        review::preemptions(view.review, &PreemptionsQuery { limit: Some(PAGE_SIZE), next, ..query })?.with_sentences();
+/// The victims that the filter names, or `None` for any. A bare name may be that of a workload in each namespace.
+fn victims(view: &PageContext<'_>) -> ApiResult<Vec<Option<String>>> {
+    let Some(name) = view.text("workload") else { return Ok(vec![None]) };
+    let keys = review::workloads_named(view.review, &name.to_lowercase(), view.review.latest())?;
+    if keys.is_empty() {
+        return Err(ApiError::in_field("workload", format!("there is no such workload as {name}")));
+    }
+    Ok(keys.iter().map(|key| Some(key.to_string())).collect())
+}
+
+fn results(view: &PageContext<'_>) -> ApiResult<Markup> {
+    check_queue(view, "queue")?;
+    check_queue(view, "byQueue")?;
+    let (from, to) = view.span();
+    let query = PreemptionsQuery {
+        from,
+        to,
+        queue: view.text("queue").map(Into::into),
+        by_queue: view.text("byQueue").map(Into::into),
+        reason: view.get("reason")?,
+        order: Some(ListOrder::Newest),
+        limit: Some(MAX_LIMIT),
+        next: view.get("continue")?,
+        ..PreemptionsQuery::default()
+    };
+    let (mut items, mut next) = (Vec::new(), None);
+    for workload in victims(view)? {
+        let page = review::preemptions(view.review, &PreemptionsQuery { workload, ..query.clone() })?;
+        items.extend(page.items);
+        next = next.or(page.next);
+    }
+    items.sort_by_key(|item| Reverse(item.seq));
     Ok(html! {
-        (parts::gaps(&page.gaps))
-        @if !all.items.is_empty() {
+        (parts::gaps(&view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
+        (parts::more(view, items.len(), next.as_ref()))
+        @if !items.is_empty() {
             h2 { "Who preempts whom" }
-            (matrix(view, &all))
-            h2 { "Newest first" }
+            (matrix(view, &items))
+            h2 { "Each preemption" }
         }
-        (parts::preemptions(view, &page.items))
-        @if let Some(next) = &page.next { p { a.button href=(view.here(&[("continue", next)])) { "Older ›" } } }
+        (tables::preemptions(view, &items).draw("There are no such preemptions in this range."))
     })
 }
 
 /// How often each queue preempted each other queue, for the queues that are most involved.
-fn matrix(view: &PageContext<'_>, all: &Page<PreemptionView>) -> Markup {
+fn matrix(view: &PageContext<'_>, items: &[PreemptionView]) -> Markup {
+    let link = |queue: &QueueName| parts::node(view, &QuotaNodeKey::Queue(queue.clone()));
     let mut by_preemptor_and_victim = BTreeMap::<(&QueueName, &QueueName), usize>::new();
     let mut by_queue = BTreeMap::<&QueueName, usize>::new();
-    for PreemptionView { preempted, .. } in &all.items {
+    for PreemptionView { preempted, .. } in items {
         *by_preemptor_and_victim.entry((&preempted.by_cluster_queue, &preempted.cluster_queue)).or_default() += 1;
         *by_queue.entry(&preempted.by_cluster_queue).or_default() += 1;
         *by_queue.entry(&preempted.cluster_queue).or_default() += 1;
@@ -98,19 +119,18 @@ fn matrix(view: &PageContext<'_>, all: &Page<PreemptionView>) -> Markup {
     html! {
         .scroll tabindex="0" {
             table.matrix {
-                thead { tr { th { "Preemptor ↓ victim →" } @for victim in &queues { th scope="col" { (victim) } } } }
+                thead { tr { th { "Preemptor ↓ victim →" } @for victim in &queues { th scope="col" { (link(victim)) } } } }
                 tbody {
                     @for preemptor in &queues {
-                        tr { th scope="row" { (preemptor) } @for victim in &queues { (cell(preemptor, victim)) } }
+                        tr { th scope="row" { (link(preemptor)) } @for victim in &queues { (cell(preemptor, victim)) } }
                     }
                 }
             }
         }
         p.hint {
             @if by_queue.len() > queues.len() {
-                "The " (queues.len()) " queues that are most involved, of " (by_queue.len()) ". "
+                "The " (queues.len()) " queues that are most involved, of " (by_queue.len()) ". Filter by a queue to see its own."
             }
-            @if all.next.is_some() { "Only the latest " (MAX_LIMIT) " preemptions are counted." }
         }
     }
 }

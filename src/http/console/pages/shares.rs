@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use crate::{
     api::{HistoryQuery, MAX_LIMIT, ShareHistory, SharePoint, ShareSeries},
     http::{
-        console::{PageContext, parts},
+        console::{PageContext, palette::Palette, parts},
         problem::ApiResult,
     },
     model::{Millis, ResourceName},
@@ -34,6 +34,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
         None => queues.clone(),
     };
     let shown = as_many_as_colours(&matching);
+    let palette = palette_of(view, shown);
     Ok(html! {
         h1 { "Share history" }
         (parts::gaps(&history.gaps))
@@ -58,7 +59,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
             (usage_chart(view, &queues, shown, &resource)?)
             h2 { "Borrowed " (resource) ", present and remembered" }
             .multiples {
-                @for (colour, series) in shown.iter().enumerate() { (borrowing_chart(view, series, colour, &resource)) }
+                @for series in shown { (borrowing_chart(view, series, palette.of(&series.node), &resource)) }
             }
         }
     })
@@ -93,6 +94,10 @@ fn find_by_names<'a>(all: &'a [ShareSeries], names: &str) -> Vec<&'a ShareSeries
     all.iter().filter(|series| names.iter().any(|name| series.node.name().contains(name))).collect()
 }
 
+fn palette_of(view: &PageContext<'_>, shown: &[&ShareSeries]) -> Palette {
+    Palette::new(view, shown.iter().map(|series| &series.node))
+}
+
 fn as_many_as_colours<T>(items: &[T]) -> &[T] {
     &items[..items.len().min(COLOURS)]
 }
@@ -103,9 +108,12 @@ fn share_chart(view: &PageContext<'_>, title: &str, step: Millis, shown: &[&Shar
         share => (point.time, share as f64),
     };
     let mut lines = Vec::new();
-    for (colour, series) in shown.iter().enumerate() {
+    let palette = palette_of(view, shown);
+    for series in shown {
         let points = series.points.iter().map(highest_share);
-        lines.push(ChartSeries::new(series.node.name(), colour, SeriesStyle::Solid, points));
+        lines.push(
+            ChartSeries::new(series.node.name(), palette.of(&series.node), SeriesStyle::Solid, points).of_peaks(),
+        );
     }
     chart(view.chart_frame(), &html! { (title) " " span.hint { "the highest in each " (step.rounded()) } }, 180, &lines)
 }
@@ -129,6 +137,8 @@ fn usage_chart(
 ) -> ApiResult<Markup> {
     let with_own_band = if shown.iter().all(|series| is_queue(series)) { shown } else { as_many_as_colours(queues) };
     let mut bands = usage_bands(queues, with_own_band, resource);
+    let palette = palette_of(view, with_own_band);
+    bands.iter_mut().zip(with_own_band).for_each(|(band, series)| band.set_colour(palette.of(&series.node)));
     bands.push(capacity_series(&review::capacity(view.review, resource, view.from, view.to)?, view.to.time));
     Ok(chart(view.chart_frame(), &html! { (resource) " in use, against capacity" }, 220, &bands))
 }

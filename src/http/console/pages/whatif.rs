@@ -1,11 +1,13 @@
 //! The page What if: the range played again under other manifests, beside what happened.
 
+use std::ops::RangeInclusive;
+
 use maud::{Markup, html};
 
 use crate::{
-    api::{Baseline, PolicyOutcome, SimulationSummary, Span, WhatIfAnswer},
+    api::{Baseline, PolicyOutcome, ReasonCount, SimulationSummary, Span, WhatIfAnswer},
     http::{
-        console::{PageContext, parts},
+        console::{PageContext, listing::Listing, parts, posted, tables::apply_summary},
         problem::{ApiError, ApiResult},
     },
     model::{
@@ -14,30 +16,30 @@ use crate::{
     },
     render::{
         AddSentences,
-        html::table::{cell_text, draw_table, draw_table_with},
+        html::table::cell_text,
         sentences::field_change,
-        tables::{self, ColumnKind, cells::percent},
-        words::{count, listed},
+        tables::{self, cells::percent},
+        words::{count, listed, some_of},
     },
-    review::{self, PreemptionCost, WorkKept},
+    review::{self, Apply, PreemptionCost, WorkKept},
     simulate::{Alternative, WhatIfRequest, what_if},
 };
 
 const CHANGES_OFFERED: usize = 12;
-const QUEUES_SHOWN: usize = 40;
+/// The most applies that an address may leave out.
+const MAX_LEFT_OUT: usize = 200;
 const EXAMPLE: &str =
     "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nfairSharing: {strategy: Borrowing}";
 
 /// The answer to the what-if that the address asks, if it asks one, above a form to ask another.
 pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     view.review.visibility.check_unconfined()?;
-    let without = changes_left_out(view)?;
-    let form = question_form(view, &without)?;
-    let is_asked = !without.is_empty() || view.text("manifests").is_some() || view.text("play").is_some();
+    let is_asked = ["without", "manifests", posted::PARAMETER, "play"].iter().any(|key| view.text(key).is_some());
+    let answer = is_asked.then(|| view.attempt(play(view)));
     Ok(html! {
         h1 { "What if" }
-        @if is_asked {
-            (play(view, without).unwrap_or_else(|error| parts::failure(&error.detail)))
+        @if let Some(answer) = answer {
+            (answer)
             h2 { "Ask another" }
         } @else {
             p {
@@ -45,36 +47,78 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
                 "The log is untouched."
             }
         }
-        (form)
+        (question_form(view)?)
     })
 }
 
-fn changes_left_out(view: &PageContext<'_>) -> ApiResult<Vec<Seq>> {
-    let Some(list) = view.text("without") else { return Ok(Vec::new()) };
-    list.split(',').map(|seq| seq.parse().map(Seq).map_err(|error| ApiError::in_field("without", error))).collect()
+/// The events that the address leaves out. Each is a number, or the first and the last of an apply, as in `12-40`.
+fn left_out(view: &PageContext<'_>) -> ApiResult<Vec<RangeInclusive<Seq>>> {
+    let read = |text: &str| {
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let seq = |number: &str| number.trim().parse().map(Seq).map_err(|error| ApiError::in_field("without", error));
+        Ok(seq(first)?..=seq(last)?)
+    };
+    let list: Vec<&str> = view.text("without").into_iter().flat_map(|list| list.split(',')).collect();
+    if list.len() > MAX_LEFT_OUT {
+        return Err(ApiError::in_field("without", format!("leave out at most {MAX_LEFT_OUT} changes")));
+    }
+    list.into_iter().map(read).collect()
 }
 
-fn question_form(view: &PageContext<'_>, without: &[Seq]) -> ApiResult<Markup> {
-    let changes = review::latest_changes(view.review, view.from, view.to, CHANGES_OFFERED)?.with_sentences();
+/// The changes to objects among some events.
+fn object_events(view: &PageContext<'_>, events: RangeInclusive<Seq>) -> ApiResult<Vec<Seq>> {
+    let applies = review::latest_applies(view.review, events.clone(), 1, usize::MAX)?;
+    let changes: Vec<Seq> = applies
+        .iter()
+        .flat_map(|apply| &apply.changes)
+        .map(|change| change.seq)
+        .filter(|seq| events.contains(seq))
+        .collect();
+    // The what-if itself says what is wrong with any other event.
+    Ok(if changes.is_empty() { vec![*events.start()] } else { changes })
+}
+
+/// The latest applies of the range, and any others that the question leaves out, each with the events that it stands for.
+fn offered_changes(view: &PageContext<'_>, left_out: &[RangeInclusive<Seq>]) -> ApiResult<Vec<Apply>> {
+    let mut offered = review::latest_applies(view.review, view.from.seq.next()..=view.to.seq, CHANGES_OFFERED, 1)?;
+    for events in left_out {
+        if offered.iter().all(|apply| apply.events != *events)
+            && let Some(mut apply) = review::latest_applies(view.review, events.clone(), 1, usize::MAX)?.pop()
+        {
+            apply.changes.retain(|change| events.contains(&change.seq));
+            offered.push(Apply { events: events.clone(), objects: apply.changes.len(), ..apply });
+        }
+    }
+    offered.sort_by_key(|apply| *apply.events.start());
+    Ok(offered)
+}
+
+fn question_form(view: &PageContext<'_>) -> ApiResult<Markup> {
+    let left_out = left_out(view).unwrap_or_default();
+    let offered = offered_changes(view, &left_out)?;
     Ok(html! {
-        form.fields {
-            (view.hidden(&["from", "to", "without", "manifests", "checkpoint", "resource", "play"]))
-            (parts::range_fields(view))
+        form.fields method="post" action="/whatif" {
+            (view.hidden(&["without", "manifests", posted::PARAMETER, "checkpoint", "resource", "play"]))
             (parts::input(view, "Preempted jobs go back to a checkpoint of every", "checkpoint", "such as 30m"))
             (parts::resource_choice(view, &view.resource()?))
-            @if !changes.is_empty() {
-                fieldset.wide { legend { "Leave out" } @for change in changes.iter().rev() {
-                    label.choice {
-                        input type="checkbox" name="without" value=(change.seq) checked[without.contains(&change.seq)];
-                        span { (parts::clock(change.time)) ": " (change.summary) }
+            @if !offered.is_empty() {
+                fieldset.wide {
+                    legend { "Leave out" }
+                    @for apply in &offered {
+                        label.choice {
+                            input type="checkbox" name="without" value={(apply.events.start()) "-" (apply.events.end())}
+                                checked[left_out.contains(&apply.events)];
+                            span { (view.clock(apply.time)) ": " (apply_summary(apply)) }
+                        }
                     }
-                } }
+                    @if offered.len() >= CHANGES_OFFERED {
+                        p.hint { "These are the latest. " a href=(view.link("/diff", &[])) { "Diff" } " has a button for each change." }
+                    }
+                }
             }
             label.wide {
                 "Manifests to apply at the start"
-                textarea name="manifests" rows="6" spellcheck="false" placeholder=(EXAMPLE) {
-                    (view.text("manifests").unwrap_or_default())
-                }
+                textarea name="manifests" rows="6" spellcheck="false" placeholder=(EXAMPLE) { (view.manifests().unwrap_or_default()) }
             }
             button.primary name="play" value="1" { "Play it again" }
         }
@@ -82,11 +126,22 @@ fn question_form(view: &PageContext<'_>, without: &[Seq]) -> ApiResult<Markup> {
 }
 
 /// Plays the what-if, and draws its answer.
-fn play(view: &PageContext<'_>, without: Vec<Seq>) -> ApiResult<Markup> {
-    let Checked { value: manifests, warnings } = match view.text("manifests") {
-        Some(text) => read_what_if_manifests(text)?,
+fn play(view: &PageContext<'_>) -> ApiResult<Markup> {
+    let Checked { value: manifests, warnings } = match view.manifests() {
+        // Manifests are often copied out of an indented block.
+        Some(text) => read_what_if_manifests(&textwrap::dedent(text))?,
+        None if view.text(posted::PARAMETER).is_some() => {
+            return Err(ApiError::in_field(
+                "manifests",
+                "they were too long for an address, and this daemon does not have them; paste them again",
+            ));
+        }
         None => Checked { value: Manifests::default(), warnings: Vec::new() },
     };
+    let mut without = Vec::new();
+    for events in left_out(view)? {
+        without.extend(object_events(view, events)?);
+    }
     let keeps = match view.get("checkpoint")? {
         None => WorkKept::Everything,
         Some(Span(Millis::ZERO)) => return Err(ApiError::in_field("checkpoint", "this must be longer than 0s")),
@@ -102,10 +157,10 @@ fn play(view: &PageContext<'_>, without: Vec<Seq>) -> ApiResult<Markup> {
     };
     crate::store::throttle::throttle_this_thread();
     let answer = WhatIfAnswer { warnings, ..what_if(view.review, &request)? }.with_sentences();
-    draw_answer(&answer, &view.resource()?)
+    draw_answer(view, &answer, &view.resource()?)
 }
 
-fn draw_answer(answer: &WhatIfAnswer, resource: &ResourceName) -> ApiResult<Markup> {
+fn draw_answer(view: &PageContext<'_>, answer: &WhatIfAnswer, resource: &ResourceName) -> ApiResult<Markup> {
     let outcome = answer.policies.first().ok_or_else(ApiError::bug)?;
     // Where today's rules would not repeat the log, a what-if is to be compared with a run that changes nothing.
     let unchanged = match &answer.baseline {
@@ -116,22 +171,44 @@ fn draw_answer(answer: &WhatIfAnswer, resource: &ResourceName) -> ApiResult<Mark
         Some(unchanged) => vec![&answer.actual, unchanged, &outcome.summary],
         None => vec![&answer.actual, &outcome.summary],
     };
+    let compared = unchanged.unwrap_or(&answer.actual);
     let pools = tables::pool_comparison(&summaries);
     Ok(html! {
         (parts::gaps(&answer.gaps))
+        (what_changed(view, outcome))
         @for warning in &answer.warnings { p.notice { (warning) } }
         @for note in &outcome.divergence.notes { p.notice { (note) "." } }
-        @for change in outcome.changes.iter().filter(|change| !change.fields.is_empty()) {
-            p { "The what-if changes " (change.object) ": " (listed(change.fields.iter().map(field_change))) "." }
-        }
-        p.lead { (headline(answer, outcome, unchanged.unwrap_or(&answer.actual))) }
+        (never_ran(&outcome.summary, compared))
+        p.lead { (headline(answer, outcome, compared)) }
         @if let Some(baseline) = &answer.baseline { (model_error(baseline, resource)) }
-        (comparison(&summaries, resource))
+        (comparison(view, &summaries, resource))
         @if !pools.rows.is_empty() {
             h2 { "Mean limits in pools" }
-            (draw_table(&pools))
+            (Listing::of_report(view, "pools", &pools).draw(""))
         }
     })
+}
+
+fn what_changed(view: &PageContext<'_>, outcome: &PolicyOutcome) -> Markup {
+    let listing = Listing::new(view, "changed", "object", &outcome.changes)
+        .text("Object", |change| &change.object)
+        .text("Would be", |change| change.action.as_str())
+        .words("Fields", |change| Vec::from_iter(change.fields.iter().map(field_change)).join(", "));
+    html! { @if !outcome.changes.is_empty() { h2 { "What it changes" } (listing.draw("")) h2 { "What would have happened" } } }
+}
+
+/// Fewer preemptions are no gain if the jobs never ran, so this comes before any other figure.
+fn never_ran(summary: &SimulationSummary, compared: &SimulationSummary) -> Markup {
+    let started = |summary: &SimulationSummary| summary.total.usage.first_waits.count;
+    let fewer = started(compared).saturating_sub(started(summary));
+    html! {
+        @if fewer > 0 {
+            p.lead { strong { (count(fewer, "fewer job")) } " would have started in the range: " (started(summary)) " instead of " (started(compared)) "." }
+        }
+        @for ReasonCount { reason, count: jobs, examples } in &summary.never_fit {
+            p.notice { (count(*jobs, "job")) " could never be admitted: " (reason) " (such as " (some_of(examples)) ")." }
+        }
+    }
 }
 
 fn headline(answer: &WhatIfAnswer, outcome: &PolicyOutcome, compared: &SimulationSummary) -> Markup {
@@ -158,24 +235,18 @@ fn model_error(Baseline { agreement, not_modelled, not_in_kueue, .. }: &Baseline
     }
 }
 
-/// The queues that used most under each policy. The what-if comes last, and is highlighted where it differs.
-fn comparison(summaries: &[&SimulationSummary], resource: &ResourceName) -> Markup {
+/// All queues together under each policy, and then each, the busiest first. The what-if is highlighted where it differs.
+fn comparison(view: &PageContext<'_>, summaries: &[&SimulationSummary], resource: &ResourceName) -> Markup {
     let most_hours = |queue: &str| {
-        let under_each_policy = summaries.iter().filter_map(|summary| summary.queues.get(queue));
-        under_each_policy.map(|queue| queue.usage.used_hours(resource)).fold(0.0, f64::max)
+        let under_each_policy =
+            summaries.iter().filter_map(|summary| summary.queues.get(queue)?.usage.resources.get(resource));
+        under_each_policy.map(|used| used.used_hours.0).fold(0.0, f64::max)
     };
     let mut queues = tables::queue_names(summaries);
     queues.sort_by(|left, right| most_hours(right).total_cmp(&most_hours(left)));
-    let table = tables::policy_comparison(summaries, &queues[..queues.len().min(QUEUES_SHOWN)], Some(resource));
-    let highlighted = |row: usize, column: usize| {
-        let is_what_if = (row + 1).is_multiple_of(summaries.len());
-        let cell = &table.rows[row][column];
-        let differs =
-            is_what_if && table.columns[column].kind == ColumnKind::Number && *cell != table.rows[row - 1][column];
-        differs.then(|| html! { td.number.differs { (cell_text(cell)) } })
-    };
+    let table = tables::policy_comparison(summaries, &queues, Some(resource));
     html! {
-        (draw_table_with(&table, highlighted))
-        (parts::cut_short(QUEUES_SHOWN, queues.len(), "that used most"))
+        (Listing::of_report(view, "comparison", &table).marking_differences(summaries.len()).draw(""))
+        @if let Some(footnote) = table.footnote { p.hint { (footnote) } }
     }
 }

@@ -5,23 +5,23 @@ use maud::{Markup, html};
 use crate::{
     api::{WorkloadView, WorkloadsQuery},
     http::{
-        console::{PageContext, parts},
+        console::{PageContext, parts, tables},
         problem::ApiResult,
     },
-    model::Phase,
-    render::words,
+    model::{Kind, Phase},
     review::{self, SEARCH_DEPTH},
 };
 
-const PAGE_SIZE: usize = 50;
+/// The most workloads that one page looks up. A finished one is put together from its events.
+const MOST_LISTED: usize = 2000;
 const FILTERS: [&str; 3] = ["name", "queue", "phase"];
 
 /// Renders the two forms, and the workloads that the one in use finds.
 pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
-    let results = match view.text("name") {
-        Some(text) => search(view, text)?,
-        None => list(view)?,
-    };
+    let results = view.attempt(match view.text("name") {
+        Some(text) => search(view, text),
+        None => list(view),
+    });
     let phases = [""].into_iter().chain(Phase::ALL.iter().map(|phase| phase.as_str()));
     Ok(html! {
         h1 { "Workloads" }
@@ -43,73 +43,41 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
 }
 
 fn search(view: &PageContext<'_>, text: &str) -> ApiResult<Markup> {
-    let at = view.at();
-    let mut workloads = Vec::new();
-    for key in review::search_workloads(view.review, text, view.state(), PAGE_SIZE)? {
-        workloads.push(review::workload(view.review, &key, at.as_ref())?);
-    }
-    if workloads.is_empty() {
-        return Ok(parts::empty(&format!(
-            "None was found up to this moment. A part of a name is sought in the last {SEARCH_DEPTH} submissions, \
-             and NAMESPACE/NAME in all."
-        )));
-    }
-    Ok(table(view, &workloads))
+    let keys = review::search_workloads(view.review, text, view.state(), MOST_LISTED)?;
+    let workloads = review::workloads_with_names(view.review, &keys, view.state())?;
+    Ok(html! {
+        @if keys.len() >= MOST_LISTED { p.notice { "The search stopped at " (MOST_LISTED) " names. Type more of the name." } }
+        (table(view, &workloads, "None was found up to this moment."))
+        p.hint {
+            "A part of a name is sought among the live workloads and the last " (SEARCH_DEPTH) " submissions, and a whole "
+            "name among all. Each name is listed once, and its page has the earlier jobs of that name."
+        }
+    })
 }
 
 fn list(view: &PageContext<'_>) -> ApiResult<Markup> {
+    if let Some(name) = view.text("queue") {
+        let mut local_queues = view.state().objects().of_kind(Kind::LocalQueue);
+        if !local_queues.any(|local| local.key.name.rsplit('/').next() == Some(name)) {
+            super::preemptions::check_queue(view, "queue")?;
+        }
+    }
     let query = WorkloadsQuery {
         at: view.at(),
         queue: view.text("queue").map(Into::into),
         phase: view.get("phase")?,
-        limit: Some(PAGE_SIZE),
+        limit: Some(MOST_LISTED),
         next: view.get("continue")?,
         ..WorkloadsQuery::default()
     };
     let page = review::workloads(view.review, &query)?;
-    Ok(html! {
-        @if page.items.is_empty() {
-            (parts::empty("There are none at this moment. Search by name, choose the phase Finished, or go to another time."))
-        } @else {
-            (table(view, &page.items))
-        }
-        @if let Some(next) = &page.next { p { a.button href=(view.here(&[("continue", next)])) { "More ›" } } }
-    })
+    let if_empty = "There are none at this moment. Search by name, choose the phase Finished, or go to another time.";
+    Ok(html! { (parts::more(view, MOST_LISTED, page.next.as_ref())) (table(view, &page.items, if_empty)) })
 }
 
-fn table(view: &PageContext<'_>, workloads: &[WorkloadView]) -> Markup {
-    let rows = html! {
-        @for workload in workloads {
-            tr {
-                td {
-                    (parts::workload(view, &workload.workload))
-                    @if let Some(owner) = &workload.owner { " " span.hint { (owner) } }
-                }
-                td {
-                    (parts::phase_badge(workload.phase))
-                    @if workload.is_only_reserved() { " " span.hint { "reserved" } }
-                }
-                td { (parts::clock(workload.since)) }
-                td { (workload.cluster_queue.as_ref().map_or(workload.queue.as_str(), |queue| queue.as_str())) }
-                td { (requests(workload)) }
-                td.number { (workload.priority) }
-                td.number { (workload.attempt) }
-            }
-        }
-    };
-    parts::table(&["Workload", "Phase", "Since", "Queue", "Asks for", "#Priority", "#Runs"], &rows)
-}
-
-/// What a workload asks for, and how many of its pods were admitted if not all were.
-fn requests(workload: &WorkloadView) -> Markup {
-    let amounts = workload.pod_sets.iter().flat_map(|pod_set| {
-        let count = pod_set.count.into();
-        pod_set.requests.iter().map(move |(resource, per_pod)| words::amount(resource, per_pod.saturating_mul(count)))
-    });
-    let requested_pods = workload.pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum();
-    let admitted_pods = workload
-        .admission
-        .as_ref()
-        .map(|admission| admission.pod_sets.iter().map(|pod_set| u64::from(pod_set.count)).sum());
-    html! { (words::listed(amounts)) (words::part_admitted(admitted_pods, requested_pods)) }
+fn table(view: &PageContext<'_>, workloads: &[WorkloadView], if_empty: &str) -> Markup {
+    tables::workloads(view, "workloads", workloads)
+        .number("Priority", |workload| Some(workload.priority.into()))
+        .count("Runs", |workload| workload.attempt as usize)
+        .draw(if_empty)
 }

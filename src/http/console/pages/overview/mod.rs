@@ -6,13 +6,13 @@ mod tree;
 
 use maud::{Markup, html};
 use reclaimable::reclaimable_list;
-use rows::{FilteredRows, NODES_SHOWN, ShareBalance, TreeRow, tree_rows};
+use rows::{ShareBalance, TreeRow, tree_rows};
 use tree::tree_table;
 
 use crate::{
     api::{ListOrder, PreemptionView, PreemptionsQuery},
     http::{
-        console::{PageContext, parts},
+        console::{PageContext, parts, tables},
         problem::ApiResult,
     },
     model::{Figure, Phase, ResourceName},
@@ -37,36 +37,29 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
             }
         });
     }
-    let FilteredRows { shown, matching } = FilteredRows::new(&rows, view.text("q").unwrap_or_default(), &resource);
     let gaps = view.review.gaps(view.moment.time, view.moment.time)?.with_sentences();
-    let changes = review::latest_changes(view.review, view.from, view.to, LATEST_SHOWN)?.with_sentences();
+    let applies =
+        review::latest_applies(view.review, view.from.seq.next()..=view.to.seq, LATEST_SHOWN, tables::OBJECTS_SHOWN)?;
+    let preemptions = latest_preemptions(view)?;
     Ok(html! {
         h1 { "Overview" }
         (parts::gaps(&gaps))
         (cards(view, &rows, &resource))
         h2 { "Cohorts and queues" }
-        @if rows.len() > NODES_SHOWN || view.resources().len() > 1 {
-            form.fields {
-                (view.hidden(&["q", "resource"]))
-                (parts::input(view, "Name", "q", "a part of it"))
-                (parts::resource_choice(view, &resource))
-                button { "Show" }
-                @if matching > NODES_SHOWN {
-                    span.hint { "The " (NODES_SHOWN) " with the highest shares, of " (matching) "." }
-                }
-            }
+        (parts::resource_form(view, &resource))
+        (tree_table(view, &rows, &resource))
+        h2 { "Latest changes" }
+        @if applies.is_empty() { (parts::empty("No object changed in this range.")) } @else {
+            (tables::applies(view, &applies).draw_excerpt())
+            p { a href=(view.link("/diff", &[])) { "All changes in the range ›" } }
         }
-        @if shown.is_empty() {
-            (parts::empty("No queue or cohort has such a name."))
-        } @else {
-            (tree_table(view, &shown, &resource))
-        }
-        h2 { "Changes in the range" }
-        (parts::changes(view, &changes)?)
         h2 { "Latest preemptions" }
-        (parts::preemptions(view, &latest_preemptions(view)?))
+        @if preemptions.is_empty() { (parts::empty("There are none in this range.")) } @else {
+            (tables::preemptions(view, &preemptions).draw_excerpt())
+            p { a href=(view.link("/preemptions", &[])) { "All preemptions in the range ›" } }
+        }
         h2 { "What a reclaim could take" }
-        (reclaimable_list(view, &shown))
+        (reclaimable_list(view, &rows))
     })
 }
 
@@ -97,16 +90,16 @@ fn cards(view: &PageContext<'_>, rows: &[TreeRow<'_>], resource: &ResourceName) 
             }
         }
     }
-    let workloads = view.state().workloads();
-    let pending = workloads.iter().filter(|workload| workload.phase() == Phase::Pending).count();
+    let in_phase = |phase: Phase| {
+        let count = view.state().workloads().iter().filter(|workload| workload.phase() == phase).count();
+        html! { dd.big { a href=(view.link("/workloads", &[("phase", &phase)])) { (count) } } }
+    };
     html! {
         dl.cards {
             div { dt { (resource) " in use" } dd.big { (Figure(used)) span.hint { " of " (Figure(capacity)) } } }
-            div { dt { "Running" } dd.big { (workloads.len() - pending) } }
-            div {
-                dt { "Waiting" }
-                dd.big { a href=(view.link("/workloads", &[("phase", &Phase::Pending)])) { (pending) } }
-            }
+            div { dt { "Running" } (in_phase(Phase::Admitted)) }
+            div { dt { "Stopping" } (in_phase(Phase::Stopping)) }
+            div { dt { "Waiting" } (in_phase(Phase::Pending)) }
             div {
                 dt { "Over: it borrows, and has a higher share than a sibling that waits" }
                 dd { (names_with_balance(view, rows, ShareBalance::Over)) }
@@ -126,7 +119,9 @@ fn names_with_balance(view: &PageContext<'_>, rows: &[TreeRow<'_>], balance: Sha
             @if index > 0 { ", " }
             (parts::node(view, node))
         }
-        @if nodes.len() > NAMES_PER_CARD { " and " (nodes.len() - NAMES_PER_CARD) " more" }
+        @if nodes.len() > NAMES_PER_CARD {
+            " and " a href={(view.here(&[("queues.q", &balance.label())])) "#queues"} { (nodes.len() - NAMES_PER_CARD) " more" }
+        }
         @if nodes.is_empty() { "Nobody" }
     }
 }

@@ -1,26 +1,34 @@
-//! The quota nodes of the overview: their order, how each compares with its siblings, and which are shown.
+//! The quota nodes of the overview: their order, and how each compares with its siblings.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::cmp::Reverse;
 
 use crate::{
     api::QuotaNodeView,
-    model::{Figure, Figures, QuotaNodeKey, ResourceName},
+    model::{Figure, Figures, ResourceName},
     render::AddSentences,
     review::QuotaNodeViews,
     state::{QuotaNodeRef, State, figure},
 };
 
-/// The most rows that a filter keeps, not counting their ancestors.
-pub(super) const NODES_SHOWN: usize = 40;
-
-/// How a quota node's share compares with those of its siblings.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How a quota node's share compares with those of its siblings. What needs a look most comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum ShareBalance {
-    /// The node borrows, and has a higher share than a sibling that has work waiting.
-    Over,
     /// The node has work waiting, and a sibling has a higher share.
     Owed,
+    /// The node borrows, and has a higher share than a sibling that has work waiting.
+    Over,
     Even,
+}
+
+impl ShareBalance {
+    /// The text of its badge.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Owed => "▼ owed",
+            Self::Over => "▲ over",
+            Self::Even => "",
+        }
+    }
 }
 
 /// One ClusterQueue or Cohort in the overview's tree.
@@ -76,31 +84,6 @@ fn add_subtrees<'a>(
         };
         rows.push(TreeRow { node, figures, depth, balance });
         add_subtrees(rows, node.children().collect(), depth + 1, views);
-    }
-}
-
-/// The rows that a search by name leaves.
-pub(super) struct FilteredRows<'rows, 'state> {
-    /// The matching rows with the highest shares, and their ancestors, in the order of the tree.
-    pub shown: Vec<&'rows TreeRow<'state>>,
-    /// How many rows match, shown or not.
-    pub matching: usize,
-}
-
-impl<'rows, 'state> FilteredRows<'rows, 'state> {
-    /// Keeps the rows whose names contain `text`. Between equal shares, the higher usage of `resource` is kept.
-    pub fn new(rows: &'rows [TreeRow<'state>], text: &str, resource: &ResourceName) -> Self {
-        let text = text.to_lowercase();
-        let mut matching: Vec<_> = rows.iter().filter(|row| row.figures.name.contains(&text)).collect();
-        matching.sort_by_key(|row| {
-            let share = &row.figures.share;
-            // Floats without a sign are ordered like their bits.
-            Reverse((share.weighted_share, amount_of(&share.usage, resource).0.to_bits()))
-        });
-        let with_ancestors: BTreeSet<&QuotaNodeKey> =
-            matching.iter().take(NODES_SHOWN).flat_map(|row| row.node.path()).map(QuotaNodeRef::key).collect();
-        let shown = rows.iter().filter(|row| with_ancestors.contains(&row.figures.node)).collect();
-        Self { shown, matching: matching.len() }
     }
 }
 

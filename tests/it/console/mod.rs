@@ -1,12 +1,25 @@
 //! The web console.
 
+mod in_a_browser;
+
 use serde_json::json;
 
-use crate::support::{browser::Browser, *};
+use crate::support::*;
 
-const PAGES: [&str; 9] =
-    ["/", "/shares", "/preemptions", "/workloads", "/diff", "/audit", "/usage", "/whatif?play=1", "/pools"];
-const CHART: &str = "//*[@class='plot']";
+const PAGES: [&str; 12] = [
+    "/",
+    "/mine",
+    "/shares",
+    "/timeline",
+    "/preemptions",
+    "/lost",
+    "/workloads",
+    "/diff",
+    "/audit",
+    "/usage",
+    "/whatif?play=1",
+    "/pools",
+];
 
 #[test]
 fn the_console_needs_the_token_and_its_cookie_opens_nothing_else() {
@@ -65,7 +78,7 @@ fn what_users_wrote_stays_text_and_mistakes_get_a_page_that_names_them() {
         ("/?at=noonish", 400, "is not a moment"),
         ("/workloads/a/nope", 404, "no workload a/nope"),
         ("/decisions/1", 404, "is not a decision"),
-        ("/whatif?manifests=kind:+Cohort", 200, "apiVersion: this is required"),
+        ("/whatif?manifests=kind:+Cohort", 400, "apiVersion: this is required"),
     ] {
         let reply = daemon.call("GET", page, "");
         assert_eq!(reply.status, status, "{page}");
@@ -73,77 +86,66 @@ fn what_users_wrote_stays_text_and_mistakes_get_a_page_that_names_them() {
     }
 }
 
-#[test]
-fn with_a_thousand_queues_it_shows_the_top_ones_and_finds_the_others() {
-    let names: Vec<String> = (0..1000).map(|n| format!("team-{n}")).collect();
-    let (sandbox, teams) = (Sandbox::new(), names.iter().map(|name| (name.as_str(), 1)).collect::<Vec<_>>());
-    let daemon = sandbox.serve_with(&lab(0, &teams, &[]));
-    daemon.submit(job("team-777/big", 50, json!({})));
-    let text = |page: &str| daemon.call("GET", page, "").text;
-    says(&text("/"), &["The 40 with the highest shares, of 1001", ">team-777<", "team-777/big"]);
-    says(&text("/shares"), &["The 7 that used most, of 1000", "team-777", "others"]);
-    assert!(!text("/").contains(">team-999<") && text("/?q=999").contains(">team-999<"));
+/// The rows of a listing's download, without its titles.
+fn download(api: &Api, address: &str) -> Vec<Vec<String>> {
+    let reply = api.call("GET", address, "");
+    assert_eq!(reply.headers["content-type"], "text/csv; charset=utf-8", "{address}: {}", reply.text);
+    let mut reader = csv::Reader::from_reader(reply.text.as_bytes());
+    reader.records().map(|record| record.unwrap().iter().map(String::from).collect()).collect()
 }
 
 #[test]
-#[ignore = "needs Chromium"]
-fn in_a_browser_the_demos_incident_leads_from_the_overview_to_the_change_and_the_what_if() {
+fn with_hundreds_of_queues_nothing_is_cut_and_those_that_are_owed_come_first() {
+    let names: Vec<String> = (0..300).map(|n| format!("team-{n}")).collect();
+    let (sandbox, teams) = (Sandbox::new(), names.iter().map(|name| (name.as_str(), 1)).collect::<Vec<_>>());
+    let daemon = sandbox.serve_with(&lab(0, &teams, &[]));
+    for n in 0..60 {
+        daemon.submit(job(&format!("team-{n}/train"), 5, json!({"owner": "=1+1"})));
+    }
+    daemon.submit(job("team-299/train", 200, json!({})));
+    daemon.post("/v1/apply?message=matters", queue("team-7", 1, json!({"fairSharing": {"weight": 2}})));
+    let bulk: Vec<_> =
+        names.iter().map(|name| local_queue(name, name, json!({"fairSharing": {"weight": 3}}))).collect();
+    daemon.post("/v1/apply?message=bulk", json!(bulk));
+
+    let text = |page: &str| daemon.call("GET", page, "").text;
+    says(&text("/"), &["1 to 50 of 301 rows", ">team-299<", "matters", "and 297 more objects", "2 changes"]);
+    assert!(!text("/").contains(">team-250<") && text("/?queues.q=250").contains(">team-250<"));
+    says(&text("/shares"), &["The 7 that used most, of 300", "others"]);
+    says(&text("/workloads?name=train&workloads.page=2"), &["51 to 61 of 61 workloads"]);
+    says(&text("/diff?changes.q=team-123/"), &["1 found among 2 changes"]);
+
+    let workloads = download(&daemon, "/workloads?csv=workloads&workloads.sort=-Workload");
+    assert_eq!((workloads.len(), &*workloads[0][0], &*workloads[1][1]), (61, "team-299/train", "'=1+1"));
+    let span = format!("from=0&to={}", daemon.get("/v1/log")["seq"]);
+    let usage = download(&daemon, &format!("/usage?{span}&csv=usage&usage.sort=-Used"));
+    let exact = daemon.get(&format!("/v1/usage?{span}"))["total"]["resources"][GPU]["usedHours"].as_f64().unwrap();
+    assert_eq!((usage.len(), &*usage[0][0], &*usage[300][0]), (301, "team-0", "(all)"));
+    assert!((usage[300][2].parse::<f64>().unwrap() - exact).abs() < 1e-6, "{:?} against {exact}", usage[300]);
+}
+
+#[test]
+fn lost_work_the_timeline_and_a_teams_own_page_agree_with_the_usage_report() {
+    let steps = json!([
+        {"at": "0s", "apply": lab(0, &[("vision", 2), ("search", 2)], &[])},
+        {"at": "1m", "submit": [job("vision/big", 4, json!({"labels": {"project": "lens"}, "gracePeriod": "0s"}))]},
+        {"at": "91m", "submit": [job("search/small", 2, json!({}))]},
+        {"at": "2h", "finish": ["search/small"]},
+        {"at": "3h", "submit": [job("vision/next", 1, json!({}))]},
+    ]);
     let sandbox = Sandbox::new();
-    let mut daemon = sandbox.start(sandbox.command(&["demo"]));
-    let (welcome, browser) = (daemon.welcome(), Browser::start(&sandbox));
-    browser.open(welcome.split_whitespace().find(|word| word.contains("/login#")).unwrap());
-    browser.sees(&["Live", "Cohorts and queues", "gitops-pipeline"]);
-    assert_eq!(browser.address(), format!("{}/", daemon.url));
-
-    browser.click("//tr[contains(., 'gitops-pipeline')]//a[@class='time']");
-    browser.sees(&["The past", "▲ over", "Latest preemptions"]);
-    browser.click("//h2[.='Latest preemptions']/following::a[starts-with(., 'Decision')]");
-    browser.sees(&["The past", "The replay matches", "Shares compared", "taken"]);
-    browser.click("//h2[.='Victims']/following::a");
-    browser.sees(&["is Stopping", "gitops-pipeline changed Cohort/research: spec.fairSharing.weight from 2 to 0.2"]);
-    browser.click("//a[.='What if not?']");
-    browser.sees(&["There would have been", "instead of", "simulated", "what-if"]);
-    let figures = browser.evaluate("document.querySelector('.lead').innerText.match(/\\d+/g).map(Number)");
-    assert!(figures[0].as_u64().unwrap() + 10 < figures[1].as_u64().unwrap(), "{figures}");
-    browser.has_no_errors();
-
-    browser.open(&format!("{}/shares", daemon.url));
-    browser.mouse(CHART, 0, None);
-    browser.sees(&["vision: "]);
-    browser.mouse(CHART, -100, Some(100));
-    eventually("it zooms", || browser.address().contains("from=") && browser.address().contains("to="));
-    browser.sees(&["Live"]);
-    browser.mouse(CHART, 0, Some(0));
-    browser.sees(&["The past"]);
-    for (xpath, keys) in [
-        ("//body", "]"),
-        ("//body", "["),
-        ("//*[@id='scrub']", "\u{e012}"),
-        ("//input[@name='at' and @data-key]", "\u{e009}a\u{e000}3d ago\n"),
-    ] {
-        let before = browser.address();
-        browser.type_in(xpath, keys);
-        eventually(&format!("{keys:?} goes to another moment"), || {
-            ![before.clone(), String::new()].contains(&browser.address())
-        });
-        browser.sees(&["The past"]);
-    }
-    browser.type_in("//body", "l");
-    browser.sees(&["Live"]);
-    browser.type_in("//input[@type='search']", "train-154\n");
-    browser.sees(&["vision/train-1542"]);
-
-    daemon.cli(&["apply", "-f", project("examples/pool.yaml").to_str().unwrap()]).ok();
-    browser.post("/window/rect", json!({"width": 400, "height": 800}));
-    for page in PAGES {
-        browser.open(&format!("{}{page}", daemon.url));
-        assert_eq!(
-            browser.evaluate("document.documentElement.scrollWidth <= innerWidth && !!document.querySelector('h1')"),
-            true,
-            "{page}"
-        );
-    }
-    browser.has_no_errors();
+    let daemon = sandbox.serve_past(&json!({"steps": steps}));
+    assert_eq!(daemon.get("/v1/usage")["total"]["resources"][GPU]["unsavedHours"], 6);
+    assert_eq!(download(&daemon, "/lost?csv=queues"), [["vision", "1", "6", "6"]]);
+    assert_eq!(
+        download(&daemon, "/mine?namespace=vision&csv=costs")[0][1..],
+        ["vision/big", "search/small", "5400", "6", "1740"]
+    );
+    assert_eq!(download(&daemon, "/mine?namespace=vision&csv=waiting")[0][6], "1");
+    let runs = download(&daemon, "/timeline?csv=runs");
+    let runs: Vec<_> = runs.iter().map(|run| [&*run[0], &run[3], &run[4]].join(" ")).collect();
+    assert_eq!(runs, ["vision/big a100 4", "search/small a100 2", "vision/big a100 4"]);
+    assert_eq!(download(&daemon, "/usage?label=project&csv=usage&usage.q=lens")[0][..2], ["vision", "lens"]);
 }
 
 #[test]

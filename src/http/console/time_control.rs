@@ -1,8 +1,8 @@
-//! The timeline above every page, with which the reader chooses the moment and the range.
+//! The control above every page, with which the reader chooses the moment, the range and the time zone.
 
 use maud::{Markup, html};
 
-use super::{parts::clock, view::PageContext};
+use super::{links, parts, tables, view::PageContext};
 use crate::{
     api::{DecisionView, When},
     http::problem::ApiResult,
@@ -10,17 +10,19 @@ use crate::{
     render::{
         AddSentences,
         html::chart::{percent, time_axis},
+        tables::cells::optional,
         words::count,
     },
-    review::{self, ReviewError},
+    review::{self, Apply, ReviewError},
     store::projections::Direction,
 };
 
 /// How many bars the histogram of preemptions has.
 const BARS: usize = 120;
-const CHANGES_SHOWN: usize = 60;
+const CHANGES_MARKED: usize = 100;
 const RANGES: [(&str, Millis); 4] =
     [("1h", Millis::HOUR), ("24h", Millis::DAY), ("7d", Millis::DAY.times(7)), ("30d", Millis::DAY.times(30))];
+const FIELDS: [&str; 4] = ["at", "from", "to", "tz"];
 
 /// The decisions around the page's moment.
 struct NearbyDecisions {
@@ -50,50 +52,75 @@ impl NearbyDecisions {
     }
 }
 
-/// The whole timeline: the moment, the buttons that move it, and the track.
-pub(super) fn timeline(view: &PageContext<'_>) -> ApiResult<Markup> {
+/// The whole control: the moment, the buttons and fields that move it, and the track.
+pub(super) fn time_control(view: &PageContext<'_>, follows_log: bool) -> ApiResult<Markup> {
     let decisions = NearbyDecisions::find(view)?;
     Ok(html! {
         section #time .past[view.is_past] aria-label="Time" {
             .row {
-                (moment_label(view))
-                (step_button(view, decisions.previous, "[", "‹ Decision"))
-                (step_button(view, decisions.next, "]", "Decision ›"))
-                form {
-                    (view.hidden(&["at"]))
-                    input name="at" value=[view.text("at")] placeholder="Go to a time, or 2h ago"
-                        aria-label="Go to a moment" data-key="t"
-                        title="A time such as 2026-01-31 09:30, a span such as 2h ago, or the number of an event";
-                }
-                span.ranges {
-                    @for (name, length) in RANGES { a href=(range_link(view, length)) { (name) } }
-                    a href=(view.here(&[("from", &view.review.latest().started()), ("to", &"")])) { "All" }
-                    a href=(permalink(view)) title="An address that will always show this view" { "Permalink" }
+                (moment_label(view, follows_log))
+                details.folds open {
+                    summary { "Change" }
+                    .row {
+                        (step_button(view, decisions.previous, "[", "‹ Decision"))
+                        (step_button(view, decisions.next, "]", "Decision ›"))
+                        span.ranges {
+                            @for (name, length) in RANGES { a href=(range_link(view, length)) { (name) } }
+                            a href=(view.here(&[("from", &Seq(0)), ("to", &"")])) { "All" }
+                            a href=(permalink(view)) title="An address that will always show this view" { "Permalink" }
+                        }
+                        span.hint.range { (view.clock(view.from.time)) " to " (view.clock(view.to.time)) }
+                        (track(view)?)
+                        (fields(view))
+                    }
                 }
             }
-            (track(view)?)
+            @if let Some(apply) = apply_at_moment(view)? {
+                p.decision { span.change { "◆ " } (links::sentence(view, &tables::apply_summary(&apply), view.state().seq())) "." }
+            }
             @if let Some(DecisionView { id, summary, .. }) = &decisions.current {
-                p.decision { a href=(view.link(&format!("/decisions/{id}"), &[])) { "Decision " (id) } ": " (summary) "." }
+                p.decision { (links::sentence(view, &format!("Decision {id}: {summary}."), *id)) }
             }
         }
     })
 }
 
-fn moment_label(view: &PageContext<'_>) -> Markup {
-    let time = clock(view.moment.time);
+fn moment_label(view: &PageContext<'_>, follows_log: bool) -> Markup {
+    let label = match (view.is_past, view.review.is_live) {
+        (true, _) => "The past: ",
+        (false, false) => "End of the log: ",
+        (false, true) if follows_log => "● Live: ",
+        (false, true) => "As of ",
+    };
     html! {
+        strong.when { (label) (view.clock(view.moment.time)) " " (view.zone_name()) }
         @if view.is_past {
-            strong.when { "The past: " (time) " UTC" }
             a.button.primary href=(view.here(&[("at", &"")])) data-key="l" title="Key: l" { "Back to now" }
-        } @else {
-            strong.when { (if view.review.is_live { "● Live: " } else { "End of the log: " }) (time) " UTC" }
-            @if view.to.time < view.review.now {
-                a.badge.warn href=(view.here(&[("from", &""), ("to", &"")])) title="Go back to the last week" {
-                    "The range is in the past ✕"
-                }
+        } @else if view.to.time < view.review.now {
+            a.badge.warn href=(view.here(&[("from", &""), ("to", &"")])) title="Go back to the usual range" {
+                "The range is in the past ✕"
             }
         }
     }
+}
+
+fn fields(view: &PageContext<'_>) -> Markup {
+    html! {
+        form.fields action=(view.path) title="A time such as 2026-01-31 09:30, a span such as 2h ago, or the number of an event" {
+            (view.hidden(&FIELDS))
+            label { "Moment" input name="at" value=[view.text("at")] placeholder="such as 2h ago" data-key="t"; (parts::fault(view, "at")) }
+            (parts::input(view, "From", "from", &view.clock(view.from.time)))
+            (parts::input(view, "To", "to", &view.clock(view.to.time)))
+            label { "Time zone" input name="tz" value=[view.text("tz")] placeholder="UTC" list="zones"; (parts::fault(view, "tz")) }
+            button { "Go" }
+        }
+    }
+}
+
+/// The change to objects that led to the page's moment, if the address names the moment by an event.
+fn apply_at_moment(view: &PageContext<'_>) -> ApiResult<Option<Apply>> {
+    let Some(When::Seq(seq)) = view.at() else { return Ok(None) };
+    Ok(review::latest_applies(view.review, seq..=seq, 1, 1)?.pop())
 }
 
 /// A button that goes to a decision, and that `key` presses. It is disabled if there is no such decision.
@@ -116,13 +143,12 @@ fn range_link(view: &PageContext<'_>, length: Millis) -> String {
     }
 }
 
-/// The page's address without relative times such as `2h ago`.
+/// The page's address without what changes over time: relative times, and the choice of the scarcest resource.
 fn permalink(view: &PageContext<'_>) -> String {
-    let at = match view.at() {
-        Some(When::Seq(seq)) => When::Seq(seq),
-        _ => view.moment.time.into(),
-    };
-    view.here(&[("at", &at), ("from", &view.from.time), ("to", &view.to.time)])
+    let at = view.at().filter(|at| matches!(at, When::Seq(_))).unwrap_or(view.moment.time.into());
+    let (from, to) = view.span();
+    let resource = optional(view.resource().ok());
+    view.with_lists(&[("at", &at), ("from", &optional(from)), ("to", &optional(to)), ("resource", &resource)])
 }
 
 /// The range as a strip, with its preemptions, its changes to objects, its gaps, and a slider for the moment.
@@ -130,7 +156,7 @@ fn track(view: &PageContext<'_>) -> ApiResult<Markup> {
     let from = view.from.time;
     let to = view.to.time;
     let preemptions = review::preemption_counts(view.review, view.from, view.to, BARS)?;
-    let changes = review::latest_changes(view.review, view.from, view.to, CHANGES_SHOWN)?.with_sentences();
+    let applies = review::latest_applies(view.review, view.from.seq.next()..=view.to.seq, CHANGES_MARKED, 1)?;
     let gaps = view.review.gaps(from, to)?;
     Ok(html! {
         .track {
@@ -142,11 +168,12 @@ fn track(view: &PageContext<'_>) -> ApiResult<Markup> {
                 }
                 (histogram(&preemptions))
                 line.axis x1="0" x2="100%" y1="44" y2="44" {}
-                (time_axis(from, to, 58))
-                @for change in &changes {
-                    a href=(view.here(&[("at", &change.seq)])) aria-label=(change.summary) {
-                        title { (clock(change.time)) ": " (change.summary) }
-                        text.change x=(percent(view.position(change.time))) y="11" { "◆" }
+                (time_axis(from, to, &view.zone, 58))
+                @for apply in &applies {
+                    @let summary = tables::apply_summary(apply);
+                    a href=(view.here(&[("at", apply.events.end())])) aria-label=(summary) {
+                        title { (view.clock(apply.time)) ": " (summary) }
+                        text.change x=(percent(view.position(apply.time))) y="11" { "◆" }
                     }
                 }
             }
@@ -154,11 +181,13 @@ fn track(view: &PageContext<'_>) -> ApiResult<Markup> {
                 aria-label="Moment";
         }
         p.legend {
-            span { (clock(from)) " to " (clock(to)) }
             span { span.key.bar {} (count(preemptions.iter().sum(), "preemption")) }
             span {
-                span.change { "◆ " } (count(changes.len(), "change"))
-                @if changes.len() == CHANGES_SHOWN { ", the latest" }
+                span.change { "◆ " }
+                a href=(view.link("/diff", &[])) {
+                    @if applies.len() == CHANGES_MARKED { "the latest " }
+                    (count(applies.len(), "change"))
+                }
             }
             @if !gaps.is_empty() { span { span.key.gap {} "the record may be incomplete" } }
         }
