@@ -77,8 +77,8 @@ pub(super) fn preemptions<'a>(view: &'a PageContext<'a>, items: &'a [PreemptionV
         .moment("Time", |item| (item.time, item.seq))
         .workload("Victim", |item| (&item.preempted.workload, item.seq))
         .queue("Its queue", |item| Some(&item.preempted.cluster_queue))
-        .workload("Preempted by", |item| (&item.preempted.by, item.seq))
-        .queue("Of the queue", |item| Some(&item.preempted.by_cluster_queue))
+        .preemptor(|item| (&item.preempted, item.seq))
+        .queue("Of the queue", |item| item.preempted.preemptor().and(Some(&item.preempted.by_cluster_queue)))
         .text("Reason", |item| item.preempted.reason)
         .text("Why", |item| item.preempted.decision)
         .shown_as(|item| {

@@ -41,7 +41,9 @@ impl Concealer<'_> {
 
     pub fn preempted(&self, preempted: &mut Preempted) {
         self.key_in(&mut preempted.workload, Some(&preempted.cluster_queue));
-        self.key_in(&mut preempted.by, Some(&preempted.by_cluster_queue));
+        if preempted.preemptor().is_some() {
+            self.key_in(&mut preempted.by, Some(&preempted.by_cluster_queue));
+        }
     }
 
     pub fn decision(&self, decision: &mut DecisionView) {

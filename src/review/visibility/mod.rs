@@ -45,7 +45,9 @@ impl Visibility {
     /// Whether an event is about a workload that may be seen, or about the cluster. Tokens are named after people.
     pub fn sees_event(&self, event: &Event) -> bool {
         match event {
-            Event::WorkloadPreempted(preempted) => self.sees(&preempted.workload) || self.sees(&preempted.by),
+            Event::WorkloadPreempted(preempted) => {
+                self.sees(&preempted.workload) || preempted.preemptor().is_some_and(|by| self.sees(by))
+            }
             Event::TokenCreated { .. } | Event::TokenRevoked { .. } => self.0.is_none(),
             _ => event.workload().is_none_or(|key| self.sees(key)),
         }

@@ -249,7 +249,7 @@ fn a_what_if_keeps_its_question_takes_long_manifests_and_names_what_broke_first(
                 kueue("Cohort", "lab", json!({"parentName": "top"})),
                 kueue("Cohort", "top", json!({"parentName": "lab"}))
             ]),
-            "cycle",
+            "each other's parents",
         ),
     ] {
         let answer = ask(&broken.to_string());

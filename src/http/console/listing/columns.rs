@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::Listing;
 use crate::{
     http::console::{parts, view::PageContext},
-    model::{Figure, Millis, QueueName, QuotaNodeKey, ResourceName, Seq, Time, WorkloadKey},
+    model::{Figure, Millis, Preempted, QueueName, QuotaNodeKey, ResourceName, Seq, Time, WorkloadKey},
     render::{
         html::table::cell_text,
         spreadsheet_text,
@@ -163,6 +163,16 @@ impl<'a, T> Listing<'a, T> {
         self.text(title, move |item| named(item).0).shown_as(move |item| {
             let (key, seq) = named(item);
             parts::workload(view, key, seq)
+        })
+    }
+
+    /// Adds the column of the preemptors of some events. A scheduler's records may not name them.
+    pub fn preemptor(self, preemption: fn(&'a T) -> (&'a Preempted, Seq)) -> Self {
+        let view = self.view;
+        let name = move |item| preemption(item).0.preemptor().map_or("not recorded", WorkloadKey::as_str);
+        self.text("Preempted by", name).shown_as(move |item| match preemption(item) {
+            (preempted, seq) if preempted.preemptor().is_some() => parts::workload(view, &preempted.by, seq),
+            _ => html! { (name(item)) },
         })
     }
 

@@ -80,7 +80,7 @@ fn costs(view: &PageContext<'_>, query: &WorkloadsQuery, resource: &ResourceName
     let listing = Listing::new(view, "costs", "preemption", &rows)
         .moment("Time", |(.., preemption)| (preemption.time, preemption.seq))
         .workload("Workload", |(_, submission, preemption)| (&submission.key, preemption.seq))
-        .workload("Preempted by", |(.., preemption)| (&preemption.preempted.by, preemption.seq))
+        .preemptor(|(.., preemption)| (&preemption.preempted, preemption.seq))
         .duration("Unsaved, at most", |(.., preemption)| Some(preemption.unsaved_time))
         .hours(&format!("In hours of {resource}"), resource, |(run, ..)| run.unsaved_hours(resource))
         .duration("Ran again after", |(.., preemption)| Some(preemption.admitted_again? - preemption.time))

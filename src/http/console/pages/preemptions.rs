@@ -85,7 +85,7 @@ fn results(view: &PageContext<'_>) -> ApiResult<Markup> {
     Ok(html! {
         (parts::gaps(&view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
         (parts::more(view, items.len(), next.as_ref()))
-        @if !items.is_empty() {
+        @if items.iter().any(|item| item.preempted.preemptor().is_some()) {
             h2 { "Who preempts whom" }
             (matrix(view, &items))
             h2 { "Each preemption" }
@@ -99,7 +99,7 @@ fn matrix(view: &PageContext<'_>, items: &[PreemptionView]) -> Markup {
     let link = |queue: &QueueName| parts::node(view, &QuotaNodeKey::Queue(queue.clone()));
     let mut by_preemptor_and_victim = BTreeMap::<(&QueueName, &QueueName), usize>::new();
     let mut by_queue = BTreeMap::<&QueueName, usize>::new();
-    for PreemptionView { preempted, .. } in items {
+    for PreemptionView { preempted, .. } in items.iter().filter(|item| item.preempted.preemptor().is_some()) {
         *by_preemptor_and_victim.entry((&preempted.by_cluster_queue, &preempted.cluster_queue)).or_default() += 1;
         *by_queue.entry(&preempted.by_cluster_queue).or_default() += 1;
         *by_queue.entry(&preempted.cluster_queue).or_default() += 1;
