@@ -82,17 +82,6 @@ impl BuiltInPolicy {
         }
     }
 
-    /// What the policy sets in every ClusterQueue, in words.
-    pub(super) fn effect_on_queues(self) -> &'static str {
-        match self {
-            Self::Slurm => "No ClusterQueue preempts, and each orders its LocalQueues by their usage",
-            Self::Fifo => "No ClusterQueue preempts, and none orders its LocalQueues by their usage",
-            Self::Borrowing | Self::Historical => {
-                "Every ClusterQueue may preempt in its cohort, and none orders its LocalQueues by their usage"
-            }
-        }
-    }
-
     fn queue(self, present: &QueueSpec) -> QueueSpec {
         let preemption = match self {
             Self::Slurm | Self::Fifo => PreemptionSettings::default(),

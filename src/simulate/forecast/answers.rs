@@ -31,7 +31,8 @@ pub fn estimate_in_list(review: &Review<'_>, forecasts: &Forecasts, page: &mut P
 }
 
 fn estimate(review: &Review<'_>, forecasts: &Forecasts, point: LogPoint, views: &mut [WorkloadView]) -> Result<()> {
-    if views.iter().all(|view| view.phase != Phase::Pending) {
+    // In a loaded history, fairlog starts nothing, and the records already say when a job started.
+    if views.iter().all(|view| view.phase != Phase::Pending) || review.loaded_history()?.is_some() {
         return Ok(());
     }
     let moment = review.moment_at(point)?;

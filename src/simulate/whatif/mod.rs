@@ -58,9 +58,6 @@ pub fn what_if_on_threads(review: &Review<'_>, request: &WhatIfRequest, threads:
                 RulesVersion::CURRENT
             ));
         }
-        if let Some(policy) = plan.built_in {
-            fork.note(policy.effect_on_queues().into());
-        }
         if plan.has_idle_weights {
             fork.note("Fair sharing is off in this policy, so the weights change no decision".into());
         }
@@ -87,7 +84,7 @@ pub fn what_if_on_threads(review: &Review<'_>, request: &WhatIfRequest, threads:
         let unchanged = fork.finish(to.time).summary;
         let mut not_modelled = review.not_modelled()?;
         if let count @ 1.. = recorded.count(RecordedEnd::NeverStarted) {
-            not_modelled.push(format!("the demand of the jobs that ended before they started ({count})"));
+            not_modelled.insert(0, format!("the demand of the jobs that ended before they started ({count})"));
         }
         baseline = Some(Baseline {
             agreement: baseline::agreement(&recorded, &first_waits, &actual, &unchanged),

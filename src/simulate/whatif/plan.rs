@@ -7,7 +7,7 @@ use crate::{
     api::ObjectAction,
     model::{Event, Object, ObjectKey, Objects, Seq, Spec, Time, parse::Manifests},
     review::{self, Review, ReviewError},
-    simulate::{BuiltInPolicy, error::Result, policies::completed},
+    simulate::{error::Result, policies::completed},
     state::State,
 };
 
@@ -21,8 +21,6 @@ pub(super) struct Plan {
     pub applied_at_start: BTreeSet<ObjectKey>,
     /// Recorded changes to leave out.
     pub without: Vec<Seq>,
-    /// The built-in policy that `objects` put in force.
-    pub built_in: Option<BuiltInPolicy>,
     /// How `objects` differ from the recorded ones, but for the queues that only a built-in policy changes.
     pub changes: Vec<ObjectAction>,
     /// Whether weights are given although fair sharing is off.
@@ -93,6 +91,6 @@ impl Plan {
             .iter()
             .filter(|object| !unlisted.contains(&object.key))
             .map(|object| review::object_action(object.key.clone(), recorded.get(&object.key), Some(object)));
-        Ok(Self { name, built_in, changes: changes.collect(), objects, applied_at_start, without, has_idle_weights })
+        Ok(Self { name, changes: changes.collect(), objects, applied_at_start, without, has_idle_weights })
     }
 }
