@@ -14,7 +14,6 @@ mod store;
 mod traffic;
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     process::{Command, Output},
 };
