@@ -82,7 +82,8 @@ pub fn summarize(name: &str, report: LedgerReport, state: &State) -> SimulationS
             queues.insert(queue, row.into());
         }
     }
-    let stuck = state.workloads().iter().filter_map(|workload| {
+    // A workload that is held back, as for a dependency, will go on by itself.
+    let stuck = state.workloads().iter().filter(|workload| workload.withheld.is_none()).filter_map(|workload| {
         Some((sentences::never_fits(&never_fits(state, workload)?), workload.key().to_string()))
     });
     SimulationSummary {

@@ -228,3 +228,45 @@ fn an_swf_log_has_the_capacity_that_it_states() {
     let usage = hours_and_waits(&sandbox.serve(&["--read-only"]), "queue");
     assert_eq!((usage[0].1, usage[0].2), (4.0, 2.0));
 }
+
+#[test]
+fn a_time_between_two_files_is_a_gap_until_a_file_covers_it() {
+    let sandbox = Sandbox::new();
+    let gaps = || sandbox.serve(&["--read-only"]).get("/v1/usage?from=2026-03-04&to=2026-03-19")["gaps"].take();
+    load(&sandbox, MARCH, &[]);
+    load(&sandbox, &["6|physics|user-1|batch|normal|20T08|20T08|20T08|20T09|COMPLETED|1"], &[]);
+    load(&sandbox, &["7|physics|user-1|batch|normal|20T10|20T10|20T10|20T11|COMPLETED|1"], &[]);
+    assert_eq!(
+        (each(&gaps(), "from"), each(&gaps(), "to")),
+        (json!(["2026-03-02T23:00:00Z"]), json!(["2026-03-20T08:00:00Z"]))
+    );
+    load(&sandbox, &["8|physics|user-1|batch|normal|03T08|03T08|03T08|20T00|COMPLETED|1"], &[]);
+    assert_eq!(gaps().as_array().map_or(0, Vec::len), 0);
+}
+
+#[test]
+fn a_flag_of_the_earlier_load_that_is_missing_is_named_and_nothing_changes() {
+    let sandbox = Sandbox::new();
+    load(&sandbox, MARCH, &["--time-zone", "Europe/Berlin", "--map", "memory=NCPUS:GiB"]);
+    let before = contents(&sandbox.path("data"));
+    let again = |flags: &[&str]| sandbox.run(&[&["load", "jobs.txt", "--data", "data"], flags].concat());
+    again(&["--map", "memory=NCPUS:GiB"]).fails_with(&["--time-zone"]);
+    again(&["--time-zone", "Europe/Berlin"]).fails_with(&["--map memory"]);
+    assert_eq!(contents(&sandbox.path("data")), before);
+}
+
+#[test]
+fn unfinished_jobs_count_for_their_elapsed_time_and_once_whatever_the_order_of_the_files() {
+    let early = "JobID|Account|User|Submit|Eligible|Start|End|Elapsed|State|NCPUS
+1|physics|user-1|2026-03-01T00:00:00|2026-03-01T00:00:00|2026-03-01T00:00:00|Unknown|05:00:00|RUNNING|2
+2|biology|user-1|2026-03-01T00:00:00|2026-03-01T00:00:00|Unknown|Unknown|00:00:00|PENDING|1
+3|biology|user-2|2026-03-01T00:00:00|Unknown|Unknown|Unknown|00:00:00|PENDING|1";
+    let moved = ["2|physics|user-1|batch|normal|01T00|01T00|01T01|01T02|COMPLETED|1"];
+    let sandbox = Sandbox::new();
+    load(&sandbox, &moved, &[]);
+    let loaded = sandbox.write("early.txt", early).run(&["load", "early.txt", "--data", "data", "-o", "json"]).json();
+    assert_eq!(loaded["jobs"], 3);
+    let daemon = sandbox.serve(&["--read-only"]);
+    assert_eq!(daemon.get("/v1/usage")["total"]["resources"]["cpu"]["usedHours"], 11);
+    assert!(!daemon.cli(&["whatif", "--policy", "fifo"]).ok().contains("never be admitted"));
+}

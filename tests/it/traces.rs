@@ -204,6 +204,13 @@ fn public_traces_give_their_published_sums() {
         assert_eq!([&summary["finished"], &summary["trace"]["skippedRows"]], [jobs, skipped], "{file}");
         assert_eq!((used(&summary), used(&summary["queues"][queue])), (seconds, queue_seconds), "{file}");
     }
+    let sandbox = Sandbox::new();
+    let loaded =
+        sandbox.run(&["load", &shared("traces/sacct-xdmod.txt.gz"), xdmod, "--data", "data", "-o", "json"]).json();
+    assert_eq!(loaded["capacity"][0]["peak"], "1159");
+    let hours =
+        sandbox.serve(&["--read-only"]).get("/v1/usage")["total"]["resources"]["cpu"]["usedHours"].as_f64().unwrap();
+    assert_eq!((hours * 3600.0).round(), 259_143_395.0);
 }
 
 #[test]

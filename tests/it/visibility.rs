@@ -131,6 +131,7 @@ fn a_team_sees_its_own_workloads_whole_and_the_totals_of_the_others() {
             &["preempted by a job of the queue search"],
         );
         assert_eq!(token.get("/v1/preemptions")["items"][0]["workload"], "a job of the queue search");
+        says(&token.call("GET", "/workloads?queue=search", "").text, &["Your token shows only your own workloads"]);
         let by_label = token.get("/v1/usage?by=label:project");
         assert_eq!(each(&by_label["items"], "workloads"), json!([4, 3]));
         assert_eq!(token.get("/v1/queues/search")["workloads"], daemon.get("/v1/queues/search")["workloads"]);

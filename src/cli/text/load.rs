@@ -74,8 +74,14 @@ fn incomplete(until: Time) -> String {
 
 /// Prints what the store may lack.
 pub fn warn(LoadSummary { warnings, .. }: &LoadSummary) {
-    if let Some((from, to)) = warnings.uncovered {
-        note("warning", format_args!("no file covers the time from {from} to {to}, so the cluster looks idle then"));
+    for (from, to) in &warnings.uncovered {
+        note(
+            "warning",
+            format_args!("no file covers the time from {from} to {to}, so answers about it are incomplete"),
+        );
+    }
+    if !warnings.unused_qos.is_empty() {
+        note("warning", format_args!("--qos-priority names {}, which no job has", some_of(&warnings.unused_qos)));
     }
     if warnings.forgotten_jobs > 0 {
         let jobs = count(warnings.forgotten_jobs, "unfinished job");

@@ -91,6 +91,9 @@ pub fn usage(report: &UsageReport, grouping: UsageGrouping) -> String {
         parts.push(format!("Hours of {resource}\n{}", table(&tables::resource_usage(report, resource, grouping))));
         push_table(&mut parts, &tables::waits_by_size(&total.waits_by_size));
     }
+    if report.total.resources.len() > 1 {
+        parts.push("The waits in a row are those of all its jobs, whichever resources they used.".into());
+    }
     parts.extend(super::simulation::timed_out(&report.total));
     parts.join("\n\n")
 }

@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::{ConsolePage, PAGES, time_control::time_control, view::PageContext};
+use super::{ConsolePage, PAGES, WHAT_IF, time_control::time_control, view::PageContext};
 use crate::{
     http::{limits::WorkKind, problem::ApiResult},
     render::words::listed,
@@ -54,10 +54,12 @@ pub(super) fn around(page: ConsolePage, view: &PageContext<'_>, content: &Markup
 }
 
 fn menu(current: &str, view: &PageContext<'_>) -> Markup {
+    let sees_all = view.review.visibility.namespaces().is_none();
+    let is_offered = |page: &ConsolePage| !page.route.contains('{') && (sees_all || page.route != WHAT_IF.route);
     html! {
         .row {
             nav aria-label="Pages" {
-                @for ConsolePage { route, section, .. } in PAGES.into_iter().filter(|page| !page.route.contains('{')) {
+                @for ConsolePage { route, section, .. } in PAGES.into_iter().filter(is_offered) {
                     a href=(view.link(route, &[])) aria-current=[(section == current).then_some("page")] { (section) }
                 }
             }

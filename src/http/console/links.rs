@@ -47,6 +47,15 @@ pub(super) fn decision(view: &PageContext<'_>, id: &dyn Display, label: &dyn Dis
 
 /// A sentence about the event `seq`, in which each decision, event, workload and queue is a link.
 pub(super) fn sentence(view: &PageContext<'_>, text: &str, seq: Seq) -> Markup {
+    let has_pairs = text.matches('`').count().is_multiple_of(2);
+    html! {
+        @for (index, part) in text.split(|letter| letter == '`' && has_pairs).enumerate() {
+            @if index.is_multiple_of(2) { (linked_words(view, part, seq)) } @else { code { (part) } }
+        }
+    }
+}
+
+fn linked_words(view: &PageContext<'_>, text: &str, seq: Seq) -> Markup {
     let mut previous = "";
     let mut pieces = Vec::new();
     for piece in text.split_inclusive(' ') {

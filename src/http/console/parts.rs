@@ -99,3 +99,8 @@ pub(super) fn runs_cut_short(view: &PageContext<'_>, runs: &Runs) -> Markup {
         }
     }
 }
+
+/// A note that a list leaves other teams out. It is empty for a token that sees everything.
+pub(super) fn only_own(view: &PageContext<'_>, what: &str) -> Markup {
+    html! { @if view.review.visibility.namespaces().is_some() { p.notice { "Your token shows only " (what) "." } } }
+}

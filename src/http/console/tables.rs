@@ -80,7 +80,7 @@ pub(super) fn preemptions<'a>(view: &'a PageContext<'a>, items: &'a [PreemptionV
         .preemptor(|item| (&item.preempted, item.seq))
         .queue("Of the queue", |item| item.preempted.preemptor().and(Some(&item.preempted.by_cluster_queue)))
         .text("Reason", |item| item.preempted.reason)
-        .text("Why", |item| item.preempted.decision)
+        .text("Decision", |item| item.preempted.decision)
         .shown_as(|item| {
             links::decision(view, &item.preempted.decision, &format!("Decision {}", item.preempted.decision))
         })

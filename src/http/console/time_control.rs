@@ -6,7 +6,7 @@ use super::{links, parts, tables, view::PageContext};
 use crate::{
     api::{DecisionView, When},
     http::problem::ApiResult,
-    model::{Millis, Seq},
+    model::{Millis, Seq, Time},
     render::{
         AddSentences,
         html::chart::{percent, time_axis},
@@ -108,13 +108,24 @@ fn fields(view: &PageContext<'_>) -> Markup {
     html! {
         form.fields action=(view.path) title="A time such as 2026-01-31 09:30, a span such as 2h ago, or the number of an event" {
             (view.hidden(&FIELDS))
-            label { "Moment" input name="at" value=[view.text("at")] placeholder="such as 2h ago" data-key="t"; (parts::fault(view, "at")) }
-            (parts::input(view, "From", "from", &view.clock(view.from.time)))
-            (parts::input(view, "To", "to", &view.clock(view.to.time)))
+            @for (label, name, example, key) in [
+                ("Moment", "at", "such as 2h ago".into(), Some("t")),
+                ("From", "from", view.clock(view.from.time), None),
+                ("To", "to", view.clock(view.to.time), None),
+            ] {
+                label { (label) input name=(name) value=[typed_in_zone(view, name)] placeholder=(example) data-key=[key]; (parts::fault(view, name)) }
+            }
             label { "Time zone" input name="tz" value=[view.text("tz")] placeholder="UTC" list="zones"; (parts::fault(view, "tz")) }
             button { "Go" }
         }
     }
+}
+
+/// The text of a field. Links write times in UTC, and the field has them in the page's zone.
+fn typed_in_zone(view: &PageContext<'_>, name: &str) -> Option<String> {
+    let text = view.text(name)?;
+    let local = |time: Time| view.zone.to_datetime(time.timestamp()).strftime("%F %T%.f").to_string();
+    Some(text.parse().ok().filter(|_| text.ends_with('Z')).map_or(text.into(), local))
 }
 
 /// The change to objects that led to the page's moment, if the address names the moment by an event.

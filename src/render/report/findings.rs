@@ -41,6 +41,15 @@ pub fn usage(report: &Report) -> Vec<String> {
             |queue: &NamedRow<'_>| format!("{} ({})", queue.name, part_of(queue.usage.used_hours(resource), all_hours));
         sentences.push(format!("The most went to {}.", listed(users.iter().take(NAMED).map(part))));
     }
+    let others = total.resources.iter().filter(|(other, used)| *other != resource && used.used_hours.0 > 0.0);
+    let others: Vec<_> = others.map(|(other, used)| hours_with_unit(other, used.used_hours.0)).collect();
+    if !others.is_empty() {
+        sentences.push(format!(
+            "The jobs also used {}. Dues and lost work in this report are only about {}; a report with --resource compares another.",
+            listed(others),
+            unit(resource)
+        ));
+    }
     sentences
 }
 
@@ -48,7 +57,10 @@ pub fn usage(report: &Report) -> Vec<String> {
 pub fn fairness(report: &Report) -> Vec<String> {
     let Report { resource, .. } = report;
     let Some(error) = fairness_error(report.total(), resource) else {
-        return vec!["No two queues of one cohort competed, so there is no due to compare with.".into()];
+        return vec![format!(
+            "No two queues of one cohort competed for {}, so there is no due to compare with.",
+            unit(resource)
+        )];
     };
     let mut sentences = vec![format!(
         "While queues competed, {} of the {} were not where a fair split would have put them.",

@@ -70,7 +70,9 @@ fn warnings(report: &Report) -> Markup {
         Some(comparison) => comparison.jobs_that_never_ran(),
         None => Vec::from_iter(never_fit(&report.record)),
     };
-    warnings.extend(report.gaps.iter().map(|gap| format!("{}.", gap.summary)));
+    warnings.extend(
+        report.gaps.iter().map(|gap| format!("{}. Hours and utilisation may therefore be too low.", gap.summary)),
+    );
     html! { @if !warnings.is_empty() { aside { h3 { "Read this first" } @for warning in warnings { p { (warning) } } } } }
 }
 
@@ -185,7 +187,7 @@ fn method(report: &Report) -> Markup {
                 "For one queue, it is negative if the queue got too little."
             }
             li {
-                "A " strong { "wait" } " runs from a job's submission, or from its return to the queue, to its start. The "
+                "A " strong { "wait" } " runs from when a job was free to start, or from its return to the queue, to its start. The "
                 strong { "95% mark" } " is the time within which 95% of the waits were over."
             }
             li {

@@ -215,8 +215,8 @@ fn gap_period(from: Time, to: Time) -> String {
 
 fn gap(period: &str, cause: GapCause) -> String {
     let why = match cause {
-        GapCause::FilledIn => "it was filled in from what the cluster still knew",
-        GapCause::Downtime => "the recorder was not running",
+        GapCause::FilledIn => "it has only the jobs that the cluster still listed afterwards",
+        GapCause::Downtime => "the recorder was not running, or no loaded file covers that time",
         GapCause::Disconnected => "the recorder had lost its watch",
     };
     format!("The record may be incomplete {period}: {why}")

@@ -1,6 +1,6 @@
 //! Turns another scheduler's accounting records into an observed log. Nothing is simulated.
 //!
-//! 1. `stored` reads an earlier load back as rows, and `runs` merges the new rows with them.
+//! 1. `stored` reads an earlier load back as rows, `extension` checks the new rows against them, and `runs` merges both.
 //! 2. `cluster` makes the objects, with the quota that `capacity` works out.
 //! 3. `steps` says what happened to each job, and `timeline` logs the steps of all jobs in order of time.
 //!
@@ -9,6 +9,7 @@
 
 mod capacity;
 mod cluster;
+mod extension;
 mod runs;
 mod steps;
 mod stored;
@@ -23,7 +24,7 @@ use serde::Serialize;
 pub use stored::StoredHistory;
 
 use super::{
-    TeamWeight, has_weights,
+    TeamWeight, has_weights, job_names,
     trace::{Capacity, RecordedHistory, RecordedJob, RecordedState, TraceFormat},
 };
 use crate::{
@@ -128,8 +129,10 @@ pub struct RowCounts {
 pub struct LoadWarnings {
     /// The stored jobs that were unfinished, and that the new files lack.
     pub forgotten_jobs: usize,
-    /// The period between the store and the new files, if it is longer than a day.
-    pub uncovered: Option<(Time, Time)>,
+    /// The periods of more than a day that no file covers.
+    pub uncovered: Vec<(Time, Time)>,
+    /// The qualities of service that were given a priority, and that no job has.
+    pub unused_qos: Vec<String>,
     /// The accounts that have jobs, and that the file of accounts lacks.
     pub unlisted_accounts: Vec<QueueName>,
 }
@@ -152,13 +155,13 @@ impl Load {
 
         let mut warnings = LoadWarnings::default();
         let is_extension = stored.is_some();
-        let StoredHistory { source: earlier, objects, runs: mut stored_runs, end: stored_end, .. } =
+        let StoredHistory { source: earlier, objects, runs: mut stored_runs, end: stored_end, uncovered, .. } =
             stored.unwrap_or_default();
         if is_extension {
+            extension::check_same_reading(&stored_runs, &runs)?;
             source = combined(earlier, &stored_runs, source, &runs);
             let stored_start = stored_runs.iter().map(|run| run.submit).chain(source.from).min().unwrap_or(start);
-            let between = (end.min(stored_end), start.max(stored_start));
-            warnings.uncovered = (between.1 - between.0 > Millis::DAY).then_some(between);
+            warnings.uncovered = extension::uncovered(uncovered, (stored_start, stored_end), (start, end));
             (start, end) = (start.min(stored_start), end.max(stored_end));
             runs.append(&mut stored_runs);
         }
@@ -179,6 +182,10 @@ impl Load {
             warnings.unlisted_accounts =
                 accounts.into_iter().filter(|name| !listed.contains(name.as_str())).cloned().collect();
         }
+        let qualities: BTreeSet<&str> = runs.iter().filter_map(|run| run.qos.as_deref()).collect();
+        let used: BTreeSet<_> = qualities.into_iter().map(job_names::priority_class).collect();
+        let given = options.priority_classes.iter().map(|class| &*class.key.name);
+        warnings.unused_qos = given.filter(|name| !used.contains(*name)).map(Into::into).collect();
 
         // sacct leaves out the jobs that ended before its window, which began no later than the first end.
         let window_start = source.from.map(|from| from - Millis::SECOND);

@@ -69,7 +69,7 @@ pub fn cut(rows: &mut Vec<RecordedJob>, from: Option<Time>, to: Option<Time>) ->
 
 /// The last time at which a row says that something happened. A time of eligibility may lie in the future.
 pub fn last_time(row: &RecordedJob) -> Time {
-    row.end.or(row.start).unwrap_or(row.submit).max(row.submit)
+    row.end.or(row.running_until).or(row.start).unwrap_or(row.submit).max(row.submit)
 }
 
 /// Sorts the rows by job and time, and keeps the best of those that tell of one run. Returns how many go.
@@ -92,8 +92,9 @@ pub fn merge(rows: &mut Vec<RecordedJob>) -> usize {
     count - rows.len()
 }
 
-fn job(row: &RecordedJob) -> (Option<&str>, &str, Option<&str>) {
-    (row.id.as_deref(), row.queue.as_str(), row.user.as_deref())
+/// What is the same in every row of a job. A user's job that waits can be moved to another account.
+pub fn job(row: &RecordedJob) -> (Option<&str>, Option<&str>, Option<&str>) {
+    (row.id.as_deref(), row.user.as_deref(), row.user.is_none().then_some(row.queue.as_str()))
 }
 
 /// When the row's job started or gave up. One that still waits sorts last.
@@ -110,7 +111,8 @@ fn is_instant(row: &RecordedJob) -> bool {
     is_interrupted(row) && row.start == row.end
 }
 
-fn is_interrupted(row: &RecordedJob) -> bool {
+/// Whether a run was stopped, so that its job may have another.
+pub fn is_interrupted(row: &RecordedJob) -> bool {
     row.start.is_some()
         && row.end.is_some()
         && matches!(row.state, RecordedState::Requeued | RecordedState::Preempted | RecordedState::NodeFailed)
@@ -141,7 +143,10 @@ pub fn end_forgotten(rows: &mut [RecordedJob], end_of_store: Time) -> usize {
 /// The runs of each job in merged rows, with the jobs in order of submission.
 pub fn jobs(rows: &[RecordedJob]) -> Vec<Range<usize>> {
     let goes_on = |run: &RecordedJob, next: &RecordedJob| {
-        job(run) == job(next) && is_interrupted(run) && next.submit <= last_time(run) + MAX_REQUEUE_DELAY
+        job(run) == job(next)
+            && run.queue == next.queue
+            && is_interrupted(run)
+            && next.submit <= last_time(run) + MAX_REQUEUE_DELAY
     };
     let mut jobs = Vec::<Range<usize>>::new();
     for runs in rows.chunk_by(goes_on) {

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{runs::STORED, steps::NEVER};
 use crate::{
-    model::{Event, EvictionReason, Objects, Outcome, QueueName, Seq, Submission, Time, WorkloadKey},
+    model::{Event, EvictionReason, GapCause, Objects, Outcome, QueueName, Seq, Submission, Time, WorkloadKey},
     review::LoadedHistory,
     simulate::{
         job_names::{JOB_ID_LABEL, PARTITION_LABEL, QOS_LABEL},
@@ -23,6 +23,8 @@ pub struct StoredHistory {
     pub(super) runs: Vec<RecordedJob>,
     /// The time of the last entry.
     pub(super) end: Time,
+    /// The periods between its files.
+    pub(super) uncovered: Vec<(Time, Time)>,
     /// The present run of each unfinished job.
     live: FxHashMap<WorkloadKey, RecordedJob>,
     /// The names of users, partitions and qualities of service, which many rows share.
@@ -53,6 +55,7 @@ impl StoredHistory {
     fn follow(&mut self, event: &Event, time: Time) -> Option<()> {
         match event {
             Event::ObjectApplied { manifest, .. } => self.objects.insert(manifest.clone()),
+            Event::GapRecorded { since, cause: GapCause::Downtime } => self.uncovered.push((*since, time)),
             Event::WorkloadSubmitted { submission, .. } => {
                 let queue = self.objects.local_queue(&submission.local_queue())?.cluster_queue.clone();
                 let run = self.first_run(submission, queue, time);
@@ -105,6 +108,7 @@ impl StoredHistory {
             eligible: Some(submit),
             start: None,
             end: None,
+            running_until: None,
             state: RecordedState::Unfinished,
             queue,
             user: submission.owner.as_ref().map(|owner| self.shared(owner.as_str())),

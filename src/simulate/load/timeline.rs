@@ -164,6 +164,8 @@ struct LogWriter<'a> {
     last: (Time, StepKind),
     /// The end of the period for which the log lacks jobs, until that is logged.
     incomplete_until: Option<Time>,
+    /// The periods that no file covers and that are yet to be logged.
+    uncovered: VecDeque<(Time, Time)>,
     write: &'a mut dyn FnMut(Entry) -> store::Result<()>,
 }
 
@@ -180,6 +182,7 @@ impl<'a> LogWriter<'a> {
             batch: Vec::new(),
             last: (load.start, StepKind::Submit),
             incomplete_until: load.incomplete_until,
+            uncovered: load.warnings.uncovered.clone().into(),
             write,
         };
         log.log(load.start, Origin::new(LOADER), load.cluster.objects.iter().cloned().map(Event::applied).collect())?;
@@ -220,6 +223,9 @@ impl<'a> LogWriter<'a> {
         if let Some(until) = self.incomplete_until.take_if(|until| *until <= next) {
             let gap = Event::GapRecorded { since: self.engine.state().started(), cause: GapCause::FilledIn };
             self.log(until, Origin::new(LOADER), vec![gap])?;
+        }
+        while let Some((since, until)) = self.uncovered.pop_front_if(|(_, until)| *until <= next) {
+            self.log(until, Origin::new(LOADER), vec![Event::GapRecorded { since, cause: GapCause::Downtime }])?;
         }
         Ok(())
     }

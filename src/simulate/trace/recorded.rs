@@ -44,6 +44,8 @@ pub struct RecordedJob {
     pub start: Option<Time>,
     /// `None` if it was still waiting or running when the file was made.
     pub end: Option<Time>,
+    /// For a job that has not ended, how far its running time says that it had got.
+    pub running_until: Option<Time>,
     /// How it ended.
     pub state: RecordedState,
     /// The account.

@@ -110,6 +110,10 @@ impl<'a> RowReader<'a> {
             eligible: eligible.map(|time| time.min(stopped_waiting.unwrap_or(time)).max(submit)),
             start,
             end,
+            running_until: match start.filter(|_| end.is_none()) {
+                Some(start) => self.duration(row, columns.duration)?.map(|elapsed| start + elapsed),
+                None => None,
+            },
             state: if end.is_none() { RecordedState::Unfinished } else { state },
             priority: self.priority(row)?,
             queue: self.queue(row)?,

@@ -39,6 +39,9 @@ fn the_demos_incident_leads_from_the_overview_to_the_change_and_the_what_if() {
     let figures =
         browser.evaluate("[...document.querySelectorAll('.lead')].at(-1).innerText.match(/\\d+/g).map(Number)");
     assert!(figures[0].as_u64().unwrap() + 10 < figures[1].as_u64().unwrap(), "{figures}");
+    let is_under_the_bar = "[...document.querySelectorAll('main a')].reverse().some(link => (link.focus(), \
+        link.getBoundingClientRect().top < document.getElementById('time').getBoundingClientRect().bottom))";
+    assert_eq!(browser.evaluate(is_under_the_bar), false);
     browser.has_no_errors();
 
     browser.open(&format!("{}/shares", daemon.url));

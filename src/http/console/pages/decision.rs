@@ -177,5 +177,5 @@ fn candidates_table(view: &PageContext<'_>, candidates: &[&CandidateStep], id: S
             CandidateVerdict::Taken => html! { span.badge.bad { (verdict(candidate)) } },
             _ => links::sentence(view, &verdict(candidate), id),
         });
-    html! { @if !candidates.is_empty() { h2 { "Candidates" } (listing.draw("")) } }
+    html! { @if !candidates.is_empty() { h2 { "Candidates" } (parts::only_own(view, "those that are your own workloads")) (listing.draw("")) } }
 }

@@ -6,9 +6,9 @@ use crate::{
     api::{MAX_LIMIT, WorkloadView, WorkloadsQuery},
     http::{
         console::{PageContext, links, listing::Listing, parts, tables},
-        problem::ApiResult,
+        problem::{ApiError, ApiResult},
     },
-    model::{Phase, ResourceName, Submission},
+    model::{Kind, Phase, ResourceName, Submission},
     render::{AddSentences, tables::cells},
     review::{self, Run, RunPreemption},
     simulate::estimate_in_list,
@@ -37,6 +37,17 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
 }
 
 fn lists(view: &PageContext<'_>) -> ApiResult<Markup> {
+    if let Some(namespace) = view.text("namespace") {
+        let mut local_queues = view.state().objects().of_kind(Kind::LocalQueue);
+        let has_queue = local_queues.any(|local| local.key.name.split('/').next() == Some(namespace));
+        if !has_queue && view.state().workloads().iter().all(|workload| workload.key().namespace() != namespace) {
+            view.review.visibility.check_namespace(namespace)?;
+            return Err(ApiError::in_field(
+                "namespace",
+                format!("{namespace} has no LocalQueue and no workload at this moment"),
+            ));
+        }
+    }
     let query = WorkloadsQuery {
         at: view.at(),
         namespace: view.text("namespace").map(Into::into),

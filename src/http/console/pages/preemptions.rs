@@ -18,12 +18,13 @@ use crate::{
 const QUEUES_SHOWN: usize = 10;
 /// How many shades the stylesheet has for the cells of the matrix.
 const HEAT_LEVELS: usize = 4;
+const OWN: &str = "the preemptions of or by your own workloads. The page Lost work has the count of every queue";
 const FILTERS: [&str; 4] = ["queue", "byQueue", "workload", "reason"];
 
 /// Renders the filters, and the preemptions that match them.
 pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     let results = view.attempt(results(view));
-    Ok(html! { h1 { "Preemptions" } (filter_form(view)) (results) })
+    Ok(html! { h1 { "Preemptions" } (filter_form(view)) (parts::only_own(view, OWN)) (results) })
 }
 
 /// Refuses a parameter that names a ClusterQueue which has never existed.
@@ -82,6 +83,10 @@ fn results(view: &PageContext<'_>) -> ApiResult<Markup> {
         next = next.or(page.next);
     }
     items.sort_by_key(|item| Reverse(item.seq));
+    let if_empty = match view.review.visibility.namespaces() {
+        Some(_) => "Your workloads have a part in no such preemption in this range.",
+        None => "There are no such preemptions in this range.",
+    };
     Ok(html! {
         (parts::gaps(&view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
         (parts::more(view, items.len(), next.as_ref()))
@@ -90,7 +95,7 @@ fn results(view: &PageContext<'_>) -> ApiResult<Markup> {
             (matrix(view, &items))
             h2 { "Each preemption" }
         }
-        (tables::preemptions(view, &items).draw("There are no such preemptions in this range."))
+        (tables::preemptions(view, &items).draw(if_empty))
     })
 }
 

@@ -86,7 +86,8 @@ fn results(view: &PageContext<'_>, runs: &Runs, resource: &ResourceName) -> ApiR
             p.hint { "These are " (FLAVORS_CHARTED) " of " (by_flavor.len()) " flavors. Name another to see its chart." }
         }
         h2 { "Runs" }
-        (listing.draw("Nothing ran in this range."))
+        (parts::only_own(view, "the runs of your own workloads"))
+        (listing.draw("There is no run to show in this range."))
         p.hint { "A run that began before the range is shown from the range's start. ▼ marks a preemption." }
     })
 }

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::{
-    api::UsageQuery,
+    api::{RecordSource, UsageQuery},
     http::{
         console::{PageContext, listing::Listing, parts},
         problem::{ApiError, ApiResult},
@@ -49,6 +49,7 @@ fn report(view: &PageContext<'_>, by: &str, resource: &ResourceName) -> ApiResul
     let table = tables::resource_usage(&report, resource, UsageGrouping::WholeSpan);
     Ok(html! {
         (parts::gaps(&report.gaps))
+        @if report.source == RecordSource::Simulated { p.hint { "These figures come from a simulation." } }
         (Listing::of_report(view, "usage", &table).with_total().draw("Nothing had quota or used any in this range."))
         p.hint {
             "Unused is a row's own quota that it did not use itself. Preempted is use in runs that ended in preemption, "

@@ -171,10 +171,13 @@ fn draw_answer(view: &PageContext<'_>, answer: &WhatIfAnswer, resource: &Resourc
         Some(unchanged) => vec![&answer.actual, unchanged, &outcome.summary],
         None => vec![&answer.actual, &outcome.summary],
     };
+    let asked = left_out(view)?;
+    let left_out = offered_changes(view, &asked)?.into_iter().filter(|apply| asked.contains(&apply.events));
     let compared = unchanged.unwrap_or(&answer.actual);
     let pools = tables::pool_comparison(&summaries);
     Ok(html! {
         (parts::gaps(&answer.gaps))
+        @for apply in left_out { p { "It leaves out that " (apply_summary(&apply)) "." } }
         (what_changed(view, outcome))
         @for warning in &answer.warnings { p.notice { (warning) } }
         @for note in &outcome.divergence.notes { p.notice { (note) "." } }

@@ -38,6 +38,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
                 button { "List" }
             }
         }
+        (parts::only_own(view, "your own workloads. The overview has the count of every queue"))
         (results)
     })
 }
@@ -71,7 +72,8 @@ fn list(view: &PageContext<'_>) -> ApiResult<Markup> {
         ..WorkloadsQuery::default()
     };
     let page = review::workloads(view.review, &query)?;
-    let if_empty = "There are none at this moment. Search by name, choose the phase Finished, or go to another time.";
+    let if_empty =
+        "There are none to show at this moment. Search by name, choose the phase Finished, or go to another time.";
     Ok(html! { (parts::more(view, MOST_LISTED, page.next.as_ref())) (table(view, &page.items, if_empty)) })
 }
 

@@ -64,7 +64,8 @@ pub(super) fn read_object(fields: &mut Fields<'_, '_>, form: ConfigurationForm) 
         }
         Kind::ClusterQueue => {
             let spec = fields.nested("spec", |spec| queues::read_cluster_queue(spec, version)).unwrap_or_default();
-            if spec.namespace_selector.is_none() {
+            // A queue without quota may be a simulation's change to a queue, such as of its weight alone.
+            if spec.namespace_selector.is_none() && !spec.resource_groups.is_empty() {
                 let fix = "add `namespaceSelector: {}` to its spec to serve all";
                 fields.whole().warn(format_args!("it selects no namespace, so it admits nothing; {fix}"));
             }

@@ -30,6 +30,10 @@ impl AddSentences for Explanation {
         self.events.add_sentences();
         self.gaps.add_sentences();
         self.paragraphs = paragraphs(self);
+        // The words that stand in for a concealed workload may begin a sentence.
+        for sentence in self.paragraphs.iter_mut().flatten().filter(|sentence| sentence.starts_with("a job of ")) {
+            sentence.replace_range(..1, "A");
+        }
     }
 }
 

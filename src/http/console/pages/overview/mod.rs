@@ -10,12 +10,12 @@ use rows::{ShareBalance, TreeRow, tree_rows};
 use tree::tree_table;
 
 use crate::{
-    api::{ListOrder, PreemptionView, PreemptionsQuery},
+    api::{ListOrder, PreemptionView, PreemptionsQuery, When},
     http::{
         console::{PageContext, parts, tables},
         problem::ApiResult,
     },
-    model::{Figure, Phase, ResourceName},
+    model::{Figure, Phase, ResourceName, Seq},
     render::AddSentences,
     review,
 };
@@ -38,8 +38,12 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
         });
     }
     let gaps = view.review.gaps(view.moment.time, view.moment.time)?.with_sentences();
-    let applies =
-        review::latest_applies(view.review, view.from.seq.next()..=view.to.seq, LATEST_SHOWN, tables::OBJECTS_SHOWN)?;
+    let applies = review::latest_applies(
+        view.review,
+        view.from.seq.next()..=end_of_latest(view),
+        LATEST_SHOWN,
+        tables::OBJECTS_SHOWN,
+    )?;
     let preemptions = latest_preemptions(view)?;
     Ok(html! {
         h1 { "Overview" }
@@ -49,12 +53,13 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
         (parts::resource_form(view, &resource))
         (tree_table(view, &rows, &resource))
         h2 { "Latest changes" }
-        @if applies.is_empty() { (parts::empty("No object changed in this range.")) } @else {
+        @if applies.is_empty() { (parts::empty("No object had changed in this range by this moment.")) } @else {
             (tables::applies(view, &applies).draw_excerpt())
             p { a href=(view.link("/diff", &[])) { "All changes in the range ›" } }
         }
         h2 { "Latest preemptions" }
-        @if preemptions.is_empty() { (parts::empty("There are none in this range.")) } @else {
+        (parts::only_own(view, "those of or by your own workloads"))
+        @if preemptions.is_empty() { (parts::empty("There are none to show in this range.")) } @else {
             (tables::preemptions(view, &preemptions).draw_excerpt())
             p { a href=(view.link("/preemptions", &[])) { "All preemptions in the range ›" } }
         }
@@ -63,13 +68,15 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
     })
 }
 
-/// The last preemptions of the range. If the page's moment is within the range, they are the last up to it.
+/// What happened after the page's moment is not among the latest, unless the whole range is.
+fn end_of_latest(view: &PageContext<'_>) -> Seq {
+    if (view.from.time..=view.to.time).contains(&view.moment.time) { view.state().seq() } else { view.to.seq }
+}
+
 fn latest_preemptions(view: &PageContext<'_>) -> ApiResult<Vec<PreemptionView>> {
-    let (from, end_of_range) = view.span();
-    let is_moment_in_range = (view.from.time..view.to.time).contains(&view.moment.time);
     let query = PreemptionsQuery {
-        from,
-        to: if is_moment_in_range { view.at() } else { end_of_range },
+        from: view.span().0,
+        to: Some(When::Seq(end_of_latest(view).max(view.from.seq))),
         order: Some(ListOrder::Newest),
         limit: Some(LATEST_SHOWN),
         ..PreemptionsQuery::default()

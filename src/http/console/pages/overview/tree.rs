@@ -61,7 +61,7 @@ pub(super) fn tree_table(view: &PageContext<'_>, rows: &[TreeRow<'_>], resource:
             span { span.key.borrowed {} "borrowed" }
             span {
                 "A share is borrowing over what can be lent, in thousandths, divided by the weight. "
-                "The lowest goes first."
+                "The lowest goes first. Borrowing is counted for each flavor, so a queue can borrow one while it leaves another unused."
             }
         }
     }
