@@ -93,9 +93,10 @@ fn t10_when_a_boost_ends_the_shares_decide_again() {
     assert_eq!((&boost("1h")["phase"], &daemon.phase("b/small")), (&json!("Admitted"), &json!("Pending")));
     says(&flat(&daemon.cli(&["explain", "b/small"]).ok()), &["boosted by an admin"]);
     assert_eq!((&boost("0s")["phase"], &daemon.phase("b/small")), (&json!("Pending"), &json!("Admitted")));
-    for (body, cause) in
-        [(json!({"duration": "1h", "reason": " "}), "say why"), (json!({"duration": "800h", "reason": "x"}), "at most")]
-    {
+    for (body, cause) in [
+        (json!({"duration": "1h", "reason": " "}), "reason: write this in one line"),
+        (json!({"duration": "800h", "reason": "x"}), "at most"),
+    ] {
         daemon.call("POST", "/v1/workloads/a/all/boost", body).refused(400, &[cause]);
     }
 }

@@ -216,8 +216,10 @@ fn text_that_is_not_utf8_is_refused_with_its_line_and_the_fix() {
     let parts = ["line 2", "not valid UTF-8", "iconv -f latin1 -t utf-8"];
     let sandbox = Sandbox::new();
     sandbox.write("input.yaml", latin1).write("input.csv", latin1);
-    for command in [["validate", "input.yaml"], ["simulate", "input.yaml"], ["simulate", "input.csv"]] {
-        let ran = sandbox.run(&command);
+    for command in
+        [&["validate", "input.yaml"][..], &["simulate", "input.yaml"], &["simulate", "input.csv", "--capacity=cpu=1"]]
+    {
+        let ran = sandbox.run(command);
         ran.fails_with(&parts);
         says(&ran.stderr(), &[command[1]]);
     }

@@ -222,7 +222,7 @@ mod tests {
     #[test]
     fn an_owner_is_any_text_on_one_line() {
         assert_eq!("Job/train".parse::<Owner>().unwrap().name(), "train");
-        assert_eq!("Ada Lovelace".parse::<Owner>().unwrap().name(), "Ada Lovelace");
+        assert_eq!("a team of two".parse::<Owner>().unwrap().name(), "a team of two");
         assert!("two\nlines".parse::<Owner>().is_err());
     }
 }

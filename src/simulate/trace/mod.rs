@@ -9,6 +9,7 @@
 //! 4. The jobs are either a history (`recorded`), or `queues` makes a script of them, with the queues that it needs.
 
 mod columns;
+mod default_columns;
 mod file;
 mod names;
 mod numbers;

@@ -7,7 +7,8 @@ use std::{
 
 use super::{
     Purpose, RecordedJob, RecordedState, TraceFormat,
-    columns::{AmountColumn, ColumnLayout, DurationColumn, is_gpu},
+    columns::{AmountColumn, ColumnLayout, DurationColumn},
+    default_columns::is_gpu,
     names::to_valid_name,
     numbers::{gres_amount, slurm_quantity, tres_amount},
     reading::SurveyedFile,
