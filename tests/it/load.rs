@@ -133,7 +133,7 @@ fn an_unfinished_job_that_later_files_lack_ends_where_the_store_did() {
     load(&sandbox, &[MARCH[0], "7|physics|user-1|batch|normal|02T08|02T08|02T09|Unknown|RUNNING|1"], &[]);
     let loaded = load(&sandbox, &["8|physics|user-1|batch|normal|09T08|09T08|09T08|09T09|COMPLETED|1"], &[]);
     assert_eq!(loaded["forgottenJobs"], 1);
-    assert_eq!(loaded["uncovered"], json!(["2026-03-02T19:00:00Z", "2026-03-09T08:00:00Z"]));
+    assert_eq!(loaded["uncovered"], json!([["2026-03-02T19:00:00Z", "2026-03-09T08:00:00Z"]]));
     assert_eq!(
         hours_and_waits(&sandbox.serve(&["--read-only"]), "queue"),
         rows(&[("physics", 4.0 + 10.0 + 1.0, 10.0)])

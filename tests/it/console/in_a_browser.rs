@@ -44,6 +44,22 @@ fn the_demos_incident_leads_from_the_overview_to_the_change_and_the_what_if() {
     assert_eq!(browser.evaluate(is_under_the_bar), false);
     browser.has_no_errors();
 
+    browser.open(&format!("{}/audit", daemon.url));
+    let by_uid =
+        "[...document.querySelectorAll('main a[href^=\"/workloads/\"]')].map(link => link.search.includes('uid='))";
+    let links = browser.evaluate(by_uid);
+    assert!(links[0] == true && links.as_array().unwrap().iter().all(|has_uid| has_uid == true), "{links}");
+    let burst = texts(&browser, "#PreemptionBurst [data-title=Finding]")[0]
+        .as_str()
+        .unwrap()
+        .split(" in ")
+        .next()
+        .unwrap()
+        .to_owned();
+    browser.click("//a[.='Victims']");
+    browser.sees(&["Who preempts whom"]);
+    assert_eq!(texts(&browser, ".total")[0], burst);
+
     browser.open(&format!("{}/shares", daemon.url));
     browser.mouse(CHART, 0, None);
     browser.sees(&["vision: ", "The highest from"]);

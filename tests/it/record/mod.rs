@@ -115,7 +115,7 @@ fn a_dump_is_filled_in_from_its_timestamps_and_marked_as_incomplete() {
     assert_eq!(usage["total"]["resources"][GPU]["usedHours"], 2);
     assert_eq!((&usage["gaps"][0]["from"], &usage["gaps"][0]["to"]), (&json!(at(0)), &json!(at(1870))));
     for report in ["audit", "diff", "usage", "whatif", "preemptions", "shares"] {
-        says(&daemon.cli(&[report]).ok(), &["may be incomplete", "filled in"]);
+        says(&daemon.cli(&[report]).ok(), &["may be incomplete", "still listed afterwards"]);
     }
     let baseline = &daemon.post("/v1/whatif", json!({"changes": [historical("1h", "1m")]}))["baseline"];
     assert_eq!(

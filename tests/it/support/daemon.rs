@@ -131,18 +131,22 @@ impl Api {
         }
     }
 
-    pub fn try_call(&self, method: &str, path: &str, body: &str) -> Option<Reply> {
-        let (parts, body) = self.open(method, path, &[], body).ok()?.into_parts();
-        Some(Reply {
+    fn exchange(&self, method: &str, path: &str, body: &str) -> Result<Reply, ureq::Error> {
+        let (parts, body) = self.open(method, path, &[], body)?.into_parts();
+        Ok(Reply {
             status: parts.status.as_u16(),
             headers: parts.headers,
-            text: String::from_utf8_lossy(&body.into_with_config().limit(u64::MAX).read_to_vec().ok()?).into(),
+            text: String::from_utf8_lossy(&body.into_with_config().limit(u64::MAX).read_to_vec()?).into(),
         })
+    }
+
+    pub fn try_call(&self, method: &str, path: &str, body: &str) -> Option<Reply> {
+        self.exchange(method, path, body).ok()
     }
 
     #[track_caller]
     pub fn call(&self, method: &str, path: &str, body: impl ToString) -> Reply {
-        self.try_call(method, path, &body.to_string()).unwrap()
+        self.exchange(method, path, &body.to_string()).unwrap_or_else(|error| panic!("{method} {path}: {error}"))
     }
 
     #[track_caller]

@@ -10,7 +10,7 @@ use crate::{
         console::{PageContext, links, listing::Listing, parts, tables},
         problem::ApiResult,
     },
-    render::{AddSentences, tables::cells::optional, words::count},
+    render::{AddSentences, sentences, tables::cells::optional, words::count},
     review,
 };
 
@@ -32,6 +32,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
             "These promises were checked against " (count(audit.admissions, "admission"))
             " and " (count(audit.preemptions, "preemption")) ". The worst findings come first."
         }
+        @for sentence in sentences::exceptions(&audit) { p.hint { (sentence) "." } }
         @for check in &audit.checks {
             @if check.held {
                 p.check { span.badge.good { "✓ held" } " " (check.promise) }
