@@ -124,7 +124,8 @@ impl Api {
             request = request.header("authorization", format!("Bearer {}", self.token));
         }
         let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        if body.is_empty() {
+        // A POST without a length would be chunked, and a server that answers before its last chunk closes the connection.
+        if body.is_empty() && !["POST", "PUT", "PATCH"].contains(&method) {
             self.agent.run(request.body(()).unwrap())
         } else {
             self.agent.run(request.body(body).unwrap())
