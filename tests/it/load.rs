@@ -270,3 +270,11 @@ fn unfinished_jobs_count_for_their_elapsed_time_and_once_whatever_the_order_of_t
     assert_eq!(daemon.get("/v1/usage")["total"]["resources"]["cpu"]["usedHours"], 11);
     assert!(!daemon.cli(&["whatif", "--policy", "fifo"]).ok().contains("never be admitted"));
 }
+
+#[test]
+fn the_console_charts_the_shares_of_a_cluster_with_thousands_of_users() {
+    let row = |n| format!("{n}|account-{}|user-{n}|batch|normal|02T08|02T08|02T08|02T12|COMPLETED|1", n % 200);
+    let (sandbox, rows) = (Sandbox::new(), (0..2500).map(row).collect::<Vec<_>>());
+    load(&sandbox, &rows.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
+    says(&sandbox.serve(&["--read-only"]).call("GET", "/shares", "").text, &["The 7 that used most, of 200"]);
+}
