@@ -75,9 +75,9 @@ fn is_ignored(signal: Signal) -> Result<bool> {
 
 /// Renews the lease of a workload at intervals and whenever it changes, and sends each answer as an event.
 pub fn keep_renewing(client: &Client, job: &Job, events: Sender<RunEvent>) {
-    let Job { key, uid, timing, .. } = job.clone();
     let job = job.clone();
-    let changes = watch_for_changes(client.clone(), key.clone());
+    let Job { uid, timing, .. } = job;
+    let changes = watch_for_changes(client.clone(), job.key.clone());
     let client = client.with_timeout(timing.lease / 4);
     let query = RenewQuery { uid: Some(uid) };
     let interval = timing.renewal_interval();
@@ -85,7 +85,7 @@ pub fn keep_renewing(client: &Client, job: &Job, events: Sender<RunEvent>) {
         let mut is_away = false;
         loop {
             let sent_at = Instant::now();
-            let (event, pause) = match client.renew(&key, &query).and_then(|answer| answer.parse()).map(Box::new) {
+            let (event, pause) = match client.renew(&job.key, &query).and_then(|answer| answer.parse()).map(Box::new) {
                 Ok(workload) => {
                     is_away = false;
                     (Some(RunEvent::Renewed { sent_at, workload }), interval.saturating_sub(sent_at.elapsed()))

@@ -27,17 +27,12 @@ impl Caller {
     /// The caller that a token belongs to, unless the token is unknown or revoked.
     pub fn with_token(app: &App, token: &str) -> Option<Self> {
         let presented = blake3::hash(token.trim().as_bytes());
-        Self::find(app, |token_hash| token_hash == presented)
+        Self::find(app, |_, token_hash| token_hash == presented)
     }
 
     /// The caller who has the token of a name. Only an open session of that token may stand in for the token itself.
     pub fn named(app: &App, name: &str) -> Option<Self> {
-        if name == TokenGrant::ADMIN {
-            return Self::find(app, |token_hash| token_hash == app.config.admin);
-        }
-        let keyring = app.daemon.keyring.borrow().clone();
-        let record = keyring.0.iter().find(|record| record.permit.name.as_str() == name)?;
-        Some(Self { grant: Arc::new(record.permit.clone()), token_hash: record.hash.into() })
+        Self::find(app, |token_name, _| token_name == name)
     }
 
     /// The key of the caller's session with this secret. It depends on the token, so a revocation ends the session.
@@ -48,7 +43,7 @@ impl Caller {
     /// Resolves once the caller's token is revoked.
     pub async fn until_revoked(self, app: App) {
         let mut keyring = app.daemon.keyring.clone();
-        while Self::find(&app, |token_hash| token_hash == self.token_hash).is_some() {
+        while Self::find(&app, |_, token_hash| token_hash == self.token_hash).is_some() {
             if keyring.changed().await.is_err() {
                 // The daemon has no writer, so no token will ever be revoked.
                 return std::future::pending().await;
@@ -56,13 +51,13 @@ impl Caller {
         }
     }
 
-    /// Finds the admin token or a named token by its hash. `blake3::Hash` compares in constant time.
-    fn find(app: &App, is_match: impl Fn(blake3::Hash) -> bool) -> Option<Self> {
-        if is_match(app.config.admin) {
+    /// Finds the admin token or a named token by its name or its hash. `blake3::Hash` compares in constant time.
+    fn find(app: &App, is_match: impl Fn(&str, blake3::Hash) -> bool) -> Option<Self> {
+        if is_match(TokenGrant::ADMIN, app.config.admin) {
             return Some(Self { grant: Arc::new(TokenGrant::admin()), token_hash: app.config.admin });
         }
         let keyring = app.daemon.keyring.borrow().clone();
-        let record = keyring.0.iter().find(|record| is_match(record.hash.into()))?;
+        let record = keyring.0.iter().find(|record| is_match(record.permit.name.as_str(), record.hash.into()))?;
         Some(Self { grant: Arc::new(record.permit.clone()), token_hash: record.hash.into() })
     }
 }

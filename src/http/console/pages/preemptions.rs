@@ -10,7 +10,7 @@ use crate::{
         console::{PageContext, parts, tables},
         problem::{ApiError, ApiResult},
     },
-    model::{PreemptionReason, QueueName, QuotaNodeKey},
+    model::{Kind, ObjectKey, PreemptionReason, QueueName, QuotaNodeKey},
     render::AddSentences,
     review,
 };
@@ -30,7 +30,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
 /// Refuses a parameter that names a ClusterQueue which has never existed.
 pub(super) fn check_queue(view: &PageContext<'_>, parameter: &str) -> ApiResult<()> {
     let Some(name) = view.text(parameter) else { return Ok(()) };
-    match format!("ClusterQueue/{}", name.trim_start_matches("ClusterQueue/")).parse() {
+    match ObjectKey::new(Kind::ClusterQueue, name.trim_start_matches("ClusterQueue/")) {
         Ok(key) if review::has_existed(view.review, &key)? => Ok(()),
         _ => Err(ApiError::in_field(parameter, format!("there is no such queue as {name}"))),
     }

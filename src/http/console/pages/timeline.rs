@@ -9,7 +9,7 @@ use crate::{
         console::{PageContext, links, listing::Listing, palette::Palette, parts},
         problem::{ApiError, ApiResult},
     },
-    model::{FlavorName, QueueName, QuotaNodeKey, ResourceName, Submission, Time},
+    model::{FlavorName, Kind, ObjectKey, QueueName, QuotaNodeKey, ResourceName, Submission, Time},
     render::{
         AddSentences,
         html::chart::{COLOURS, ChartSeries, SeriesStyle, chart, percent},
@@ -57,8 +57,8 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
 fn results(view: &PageContext<'_>, runs: &Runs, resource: &ResourceName) -> ApiResult<Markup> {
     let mut by_flavor = by_flavor(runs, resource);
     if let Some(wanted) = view.get::<FlavorName>("flavor")? {
-        if !review::has_existed(view.review, &format!("ResourceFlavor/{wanted}").parse().map_err(|_| ApiError::bug())?)?
-        {
+        let key = ObjectKey::new(Kind::ResourceFlavor, wanted.as_str()).map_err(|_| ApiError::bug())?;
+        if !review::has_existed(view.review, &key)? {
             return Err(ApiError::in_field("flavor", format!("there is no such flavor as {wanted}")));
         }
         by_flavor.retain(|flavor, _| **flavor == wanted);

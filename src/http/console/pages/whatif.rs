@@ -65,28 +65,21 @@ fn left_out(view: &PageContext<'_>) -> ApiResult<Vec<RangeInclusive<Seq>>> {
     list.into_iter().map(read).collect()
 }
 
-/// The changes to objects among some events.
-fn object_events(view: &PageContext<'_>, events: RangeInclusive<Seq>) -> ApiResult<Vec<Seq>> {
-    let applies = review::latest_applies(view.review, events.clone(), 1, usize::MAX)?;
-    let changes: Vec<Seq> = applies
-        .iter()
-        .flat_map(|apply| &apply.changes)
-        .map(|change| change.seq)
-        .filter(|seq| events.contains(seq))
-        .collect();
-    // The what-if itself says what is wrong with any other event.
-    Ok(if changes.is_empty() { vec![*events.start()] } else { changes })
+/// The part of an apply that lies among some events. `None` if none of them changes an object.
+fn apply_within(view: &PageContext<'_>, events: &RangeInclusive<Seq>) -> ApiResult<Option<Apply>> {
+    let Some(mut apply) = review::latest_applies(view.review, events.clone(), 1, usize::MAX)?.pop() else {
+        return Ok(None);
+    };
+    apply.changes.retain(|change| events.contains(&change.seq));
+    Ok(Some(Apply { events: events.clone(), objects: apply.changes.len(), ..apply }))
 }
 
 /// The latest applies of the range, and any others that the question leaves out, each with the events that it stands for.
 fn offered_changes(view: &PageContext<'_>, left_out: &[RangeInclusive<Seq>]) -> ApiResult<Vec<Apply>> {
     let mut offered = review::latest_applies(view.review, view.from.seq.next()..=view.to.seq, CHANGES_OFFERED, 1)?;
     for events in left_out {
-        if offered.iter().all(|apply| apply.events != *events)
-            && let Some(mut apply) = review::latest_applies(view.review, events.clone(), 1, usize::MAX)?.pop()
-        {
-            apply.changes.retain(|change| events.contains(&change.seq));
-            offered.push(Apply { events: events.clone(), objects: apply.changes.len(), ..apply });
+        if offered.iter().all(|apply| apply.events != *events) {
+            offered.extend(apply_within(view, events)?);
         }
     }
     offered.sort_by_key(|apply| *apply.events.start());
@@ -138,10 +131,18 @@ fn play(view: &PageContext<'_>) -> ApiResult<Markup> {
         }
         None => Checked { value: Manifests::default(), warnings: Vec::new() },
     };
-    let mut without = Vec::new();
+    let (mut without, mut applies) = (Vec::new(), Vec::new());
     for events in left_out(view)? {
-        without.extend(object_events(view, events)?);
+        match apply_within(view, &events)? {
+            Some(apply) => {
+                without.extend(apply.changes.iter().map(|change| change.seq));
+                applies.push(apply);
+            }
+            // The what-if itself says what is wrong with any other event.
+            None => without.push(*events.start()),
+        }
     }
+    applies.sort_by_key(|apply| *apply.events.start());
     let keeps = match view.get("checkpoint")? {
         None => WorkKept::Everything,
         Some(Span(Millis::ZERO)) => return Err(ApiError::in_field("checkpoint", "this must be longer than 0s")),
@@ -157,10 +158,15 @@ fn play(view: &PageContext<'_>) -> ApiResult<Markup> {
     };
     crate::store::throttle::throttle_this_thread();
     let answer = WhatIfAnswer { warnings, ..what_if(view.review, &request)? }.with_sentences();
-    draw_answer(view, &answer, &view.resource()?)
+    draw_answer(view, &answer, &applies, &view.resource()?)
 }
 
-fn draw_answer(view: &PageContext<'_>, answer: &WhatIfAnswer, resource: &ResourceName) -> ApiResult<Markup> {
+fn draw_answer(
+    view: &PageContext<'_>,
+    answer: &WhatIfAnswer,
+    left_out: &[Apply],
+    resource: &ResourceName,
+) -> ApiResult<Markup> {
     let outcome = answer.policies.first().ok_or_else(ApiError::bug)?;
     // Where today's rules would not repeat the log, a what-if is to be compared with a run that changes nothing.
     let unchanged = match &answer.baseline {
@@ -171,13 +177,11 @@ fn draw_answer(view: &PageContext<'_>, answer: &WhatIfAnswer, resource: &Resourc
         Some(unchanged) => vec![&answer.actual, unchanged, &outcome.summary],
         None => vec![&answer.actual, &outcome.summary],
     };
-    let asked = left_out(view)?;
-    let left_out = offered_changes(view, &asked)?.into_iter().filter(|apply| asked.contains(&apply.events));
     let compared = unchanged.unwrap_or(&answer.actual);
     let pools = tables::pool_comparison(&summaries);
     Ok(html! {
         (parts::gaps(&answer.gaps))
-        @for apply in left_out { p { "It leaves out that " (apply_summary(&apply)) "." } }
+        @for apply in left_out { p { "It leaves out that " (apply_summary(apply)) "." } }
         (what_changed(view, outcome))
         @for warning in &answer.warnings { p.notice { (warning) } }
         @for note in &outcome.divergence.notes { p.notice { (note) "." } }
