@@ -364,3 +364,23 @@ fn a_command_reports_its_own_checkpoint() {
     Ran(sandbox.gpu_script(&daemon.url, &["-n", "a", "--name", "saver"], &script).output().unwrap()).ok();
     assert_eq!(each(&daemon.get("/v1/events?type=WorkloadCheckpointed")["items"], "workload"), json!(["a/saver"]));
 }
+
+/// In a container, the session and the process group of its first process have no number.
+#[test]
+#[ignore = "needs the right to mount"]
+fn with_mounts_a_run_in_a_container_can_be_suspended_and_detached() {
+    let sandbox = Sandbox::new();
+    let daemon = one_gpu(&sandbox, 0);
+    let script = r#"
+        "$0" run -n b --gpus 1 -- sh -c 'touch began; until [ -e over ]; do sleep 0.05; done' & run=$!
+        until [ -e began ]; do sleep 0.05; done
+        kill -TSTP $run
+        until grep -q 'State:.[TZ]' /proc/$run/status; do [ -e /proc/$run ]; sleep 0.05; done
+        kill -CONT $run; touch over; wait $run
+        "$0" run -n b --gpus 1 --detach -- echo printed
+        "$0" logs --follow"#;
+    let arguments = ["--pid", "--kill-child", "--mount-proc", "bash", "-ec", script, env!("CARGO_BIN_EXE_fairlog")];
+    let mut container = sandbox.program("unshare", &arguments);
+    container.env("FAIRLOG_SERVER", &daemon.url).process_group(0);
+    says(&Ran(container.output().unwrap()).ok(), &["printed", "ended with the status 0"]);
+}

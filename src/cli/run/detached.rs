@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use rustix::process::{Pid, getsid};
+use nix::unistd::{Pid, getsid};
 
 use super::{
     exit_code,
@@ -49,7 +49,7 @@ pub fn start(job: &Job, workload: &WorkloadView, words: &[OsString]) -> Result<(
     }
     let mut child = command.stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output).spawn()?;
     child.stdin.take().ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?.write_all(&serde_json::to_vec(job)?)?;
-    let pid = Pid::from_child(&child);
+    let pid = Pid::from_raw(child.id().try_into()?);
     // A logout that follows at once must find it gone from the terminal.
     while getsid(Some(pid)) != Ok(pid) {
         ensure!(child.try_wait()?.is_none(), "the command could not be detached; see {}", path.display());

@@ -8,9 +8,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::sys::signal::{SigSet, Signal as NixSignal};
+use nix::{
+    sys::signal::{SigSet, Signal as NixSignal},
+    unistd::{getpgrp, getsid},
+};
 use rustix::{
-    process::{Pid, RawPid, Signal, getpgrp, getpid, getsid, kill_process, test_kill_process_group},
+    process::{Pid, RawPid, Signal, getpid, kill_process, test_kill_process_group},
     termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr, tcsetpgrp},
 };
 
@@ -37,7 +40,7 @@ impl Terminal {
 
     /// Whether `run` is the terminal's foreground job.
     pub fn is_ours(&self) -> bool {
-        tcgetpgrp(&self.tty) == Ok(getpgrp())
+        tcgetpgrp(&self.tty).ok() == own_group()
     }
 
     /// Whether the terminal's keys go to the command, and not to `run`.
@@ -87,8 +90,10 @@ impl Terminal {
         }
         // Without this, the kernel would stop `run` for touching a terminal that it does not have.
         let stop_signal = SigSet::from(NixSignal::SIGTTOU);
-        if stop_signal.thread_block().is_ok() {
-            let _ = tcsetpgrp(&self.tty, getpgrp());
+        if let Some(group) = own_group()
+            && stop_signal.thread_block().is_ok()
+        {
+            let _ = tcsetpgrp(&self.tty, group);
             let _ = stop_signal.thread_unblock();
         }
     }
@@ -120,10 +125,15 @@ fn stop_cause(process: &ProcessStat) -> Option<StopCause> {
     }
 }
 
+/// The process group of `run`, unless that began outside its container.
+fn own_group() -> Option<Pid> {
+    Pid::from_raw(getpgrp().as_raw())
+}
+
 /// Stops `run` as Ctrl-Z would, and returns once it is continued.
 pub fn suspend_self() {
     // The first group of a session has no shell above it that could ever continue it.
-    if getsid(None) != Ok(getpgrp()) {
+    if own_group().is_none() || getsid(None) != Ok(getpgrp()) {
         let _ = kill_process(getpid(), Signal::STOP);
     }
 }
