@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     job_names,
-    trace::{CAPACITY_COHORT, queue_names},
+    trace::{CAPACITY_COHORT, QueueNames},
 };
 use crate::model::{
     CohortName, CohortSpec, Invalid, Kind, Object, ObjectKey, PriorityClassSpec, Quantity, QueueName, QueueSpec, Spec,
@@ -174,8 +174,8 @@ impl AccountTree {
 
     /// A ClusterQueue without quota for each account, in a Cohort of its name if it has accounts below it. Users with
     /// other shares than 1 get their LocalQueues, and qualities of service their classes.
-    pub fn objects(&self) -> Result<Vec<Object>, Invalid> {
-        let names = queue_names(&self.accounts.keys().cloned().collect(), &mut Vec::new());
+    pub fn objects(&self, queue_names: &mut QueueNames) -> Result<Vec<Object>, Invalid> {
+        let names = queue_names.assign(&self.accounts.keys().cloned().collect(), &mut Vec::new());
         let parents: BTreeSet<&str> =
             self.accounts.values().filter_map(|account| self.sharing_parent(account)).collect();
         let name_of = |name: &str| {

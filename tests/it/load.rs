@@ -278,3 +278,24 @@ fn the_console_charts_the_shares_of_a_cluster_with_thousands_of_users() {
     load(&sandbox, &rows.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
     says(&sandbox.serve(&["--read-only"]).call("GET", "/shares", "").text, &["The 7 that used most, of 200"]);
 }
+
+#[test]
+fn accounts_whose_names_are_alike_stay_apart_in_later_loads_and_keep_their_weights() {
+    let job = |id: u32, account: &str| {
+        format!("{id}|{account}|user-1|batch|normal|0{id}T08|0{id}T08|0{id}T08|0{id}T09|COMPLETED|{id}")
+    };
+    let hours = |sandbox: &Sandbox| hours_and_waits(&sandbox.serve(&["--read-only"]), "queue");
+    let sandbox = Sandbox::new();
+    for (id, account) in [(1, "a_b"), (2, "a-b"), (4, "A_B")] {
+        load(&sandbox, &[&job(id, account)], &[]);
+    }
+    let loaded = hours(&sandbox);
+    assert_eq!((loaded.len(), &*loaded[0].0, loaded[0].1, loaded[1].1), (2, "a-b", 5.0, 2.0));
+
+    let sandbox = Sandbox::new();
+    sandbox.write("shares.txt", "Account|User|RawShares\nroot||\n a_b||7\n a-b||3\n");
+    load(&sandbox, &[&job(1, "a_b")], &["--accounts", "shares.txt"]);
+    let (queue, ..) = hours(&sandbox).into_iter().find(|(_, hours, _)| *hours > 0.0).unwrap();
+    let shares = sandbox.serve(&["--read-only"]).get(&format!("/v1/shares?node=ClusterQueue/{queue}"));
+    assert_eq!(shares["items"][0]["weight"], 7);
+}

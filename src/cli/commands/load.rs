@@ -14,7 +14,10 @@ use crate::{
     cli::{output::OutputFlag, text},
     daemon::token::Token,
     model::Time,
-    simulate::load::{Load, LoadOptions, StoredHistory},
+    simulate::{
+        load::{Load, LoadOptions, StoredHistory},
+        trace::QueueNames,
+    },
     store::{BulkLoader, log::Log},
 };
 
@@ -47,9 +50,10 @@ pub struct LoadCommand {
 impl LoadCommand {
     /// Writes or extends the store, all or not at all, and says what is in it.
     pub fn run(self) -> Result<()> {
-        let options = self.options()?;
         let (stored, mut store) = open(&self.data)?;
-        let load = Load::new(self.trace.read_history(&self.files)?, stored, &options)?;
+        let mut queue_names = stored.as_ref().map(StoredHistory::queue_names).unwrap_or_default();
+        let options = self.options(&mut queue_names)?;
+        let load = Load::new(self.trace.read_history(&self.files, queue_names)?, stored, &options)?;
 
         let span = load.span();
         let style = ProgressStyle::with_template("{wide_bar} {percent}% {elapsed}")?;
@@ -72,7 +76,7 @@ impl LoadCommand {
             .show_json_or(&serde_json::to_value(&summary)?, || Ok(text::load::summary(&summary, &self.data)))
     }
 
-    fn options(&self) -> Result<LoadOptions> {
+    fn options(&self, queue_names: &mut QueueNames) -> Result<LoadOptions> {
         let reading = self.trace.options();
         let time = |flag: &'static str, text: &Option<String>| {
             text.as_ref().map(|text| Time::parse_in(text, &reading.zone)).transpose().context(flag)
@@ -83,7 +87,7 @@ impl LoadCommand {
             from,
             to,
             capacity: reading.capacity,
-            accounts: self.set_up.accounts()?,
+            accounts: self.set_up.accounts(queue_names)?,
             weights: self.set_up.weights.clone(),
             priority_classes: self.set_up.priority_classes(),
             partitions_are_flavors: self.partitions_as_flavors,

@@ -144,7 +144,8 @@ impl Load {
         stored: Option<StoredHistory>,
         options: &LoadOptions,
     ) -> Result<Self, Invalid> {
-        let RecordedHistory { jobs: mut runs, stated_capacity, format, rows, skipped, unreadable, .. } = history;
+        let RecordedHistory { jobs: mut runs, queue_names, stated_capacity, format, rows, skipped, unreadable, .. } =
+            history;
         mark_never_eligible(&mut runs);
         runs::identify(&mut runs);
         let outside_window = runs::cut(&mut runs, options.from, options.to);
@@ -155,8 +156,9 @@ impl Load {
 
         let mut warnings = LoadWarnings::default();
         let is_extension = stored.is_some();
-        let StoredHistory { source: earlier, objects, runs: mut stored_runs, end: stored_end, uncovered, .. } =
+        let StoredHistory { source: earlier, mut objects, runs: mut stored_runs, end: stored_end, uncovered, .. } =
             stored.unwrap_or_default();
+        queue_names.namespaces().for_each(|namespace| objects.insert(namespace));
         if is_extension {
             extension::check_same_reading(&stored_runs, &runs)?;
             source = combined(earlier, &stored_runs, source, &runs);

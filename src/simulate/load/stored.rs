@@ -10,7 +10,7 @@ use crate::{
     review::LoadedHistory,
     simulate::{
         job_names::{JOB_ID_LABEL, PARTITION_LABEL, QOS_LABEL},
-        trace::{RecordedJob, RecordedState},
+        trace::{QueueNames, RecordedJob, RecordedState},
     },
     store::{self, log::Log},
 };
@@ -50,6 +50,11 @@ impl StoredHistory {
         }
         history.runs.extend(std::mem::take(&mut history.live).into_values());
         Ok(Some(history))
+    }
+
+    /// The queues that the accounts have in the store.
+    pub fn queue_names(&self) -> QueueNames {
+        QueueNames::of_objects(&self.objects)
     }
 
     fn follow(&mut self, event: &Event, time: Time) -> Option<()> {

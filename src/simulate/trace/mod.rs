@@ -27,8 +27,7 @@ use std::{collections::BTreeSet, sync::Arc};
 pub use columns::ColumnMapping;
 pub use file::TraceFile;
 use jiff::tz::TimeZone;
-pub(super) use names::queue_names;
-pub use names::to_valid_name;
+pub use names::{QueueNames, to_valid_name};
 pub use numbers::DecimalMark;
 pub use queues::Capacity;
 pub(super) use queues::{CAPACITY_COHORT, add_capacity_cohort};
@@ -72,6 +71,8 @@ pub struct TraceOptions {
     pub decimal_mark: Option<DecimalMark>,
     /// What names the queue of each job.
     pub queue: QueueSource,
+    /// The accounts that have their queues already, from a file of accounts or an earlier load.
+    pub queue_names: QueueNames,
 }
 
 impl Default for TraceOptions {
@@ -85,6 +86,7 @@ impl Default for TraceOptions {
             zone: TimeZone::UTC,
             decimal_mark: None,
             queue: QueueSource::Column,
+            queue_names: QueueNames::default(),
         }
     }
 }

@@ -1,9 +1,17 @@
 //! Turns the names in a trace into valid ones, and keeps different queues apart.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
-use crate::model::{QueueName, quoted};
+use crate::{
+    model::{Kind, Object, ObjectKey, Objects, QueueName, Spec, quoted},
+    simulate::job_names::{distinct, labels},
+};
 
+/// The label by which a namespace tells the account that it stands for, if that is not its queue's name.
+const ACCOUNT_LABEL: &str = "account";
 /// Leaves room for the suffix that makes a name unique.
 const MAX_NAME_BYTES: usize = 200;
 /// How many hexadecimal digits tell apart the queues whose valid names are the same.
@@ -22,34 +30,75 @@ pub fn to_valid_name(text: &str) -> Option<String> {
     (!name.is_empty()).then(|| name.to_owned())
 }
 
-/// A queue for each spelling that has a letter or a digit. Only spellings that differ in nothing but case share one.
-pub fn queue_names(spellings: &BTreeSet<String>, warnings: &mut Vec<String>) -> HashMap<String, QueueName> {
-    let mut by_valid_name = BTreeMap::<String, Vec<&String>>::new();
-    for spelling in spellings {
-        if let Some(name) = to_valid_name(spelling) {
-            by_valid_name.entry(name).or_default().push(spelling);
-        }
-    }
-    let mut queues = HashMap::new();
-    for (name, spellings) in by_valid_name {
-        let has_clash = spellings.iter().any(|spelling| spelling.to_lowercase() != spellings[0].to_lowercase());
-        let mut outcomes = Vec::new();
-        for spelling in spellings {
-            let lower = spelling.to_lowercase();
-            // The suffix depends on the spelling alone, so that it is the same in the next file.
-            let queue = if has_clash && lower != name {
-                QueueName::trusted(format!("{name}-{}", &blake3::hash(lower.as_bytes()).to_hex()[..SUFFIX_DIGITS]))
-            } else {
-                QueueName::trusted(&name)
+/// The queue of each account that has been met. An account keeps its queue, whatever accounts come later.
+#[derive(Debug, Clone, Default)]
+pub struct QueueNames {
+    /// By the account's name in lower case, in the form that a label can hold.
+    by_account: BTreeMap<String, QueueName>,
+}
+
+impl QueueNames {
+    /// The names in a log that was given `namespaces`.
+    pub fn of_objects(objects: &Objects) -> Self {
+        let queues = objects.of_kind(Kind::ClusterQueue);
+        let with_account = |queue: &Object| {
+            let namespace = distinct(&queue.key.name);
+            let account = match objects.get(&namespace_key(&namespace)).map(|object| &object.spec) {
+                Some(Spec::Namespace(labels)) => labels.get(ACCOUNT_LABEL).map(ToString::to_string),
+                _ => None,
             };
-            outcomes.push(format!("{} is the queue {queue}", quoted(spelling)));
-            queues.insert(spelling.clone(), queue);
-        }
-        if outcomes.len() > 1 {
-            warnings.push(format!("some names are alike: {}", outcomes.join(", and ")));
-        }
+            (account.unwrap_or(namespace), QueueName::trusted(&*queue.key.name))
+        };
+        Self { by_account: queues.map(with_account).collect() }
     }
-    queues
+
+    /// The objects by which a log remembers these names.
+    pub fn namespaces(&self) -> impl Iterator<Item = Object> {
+        self.by_account.iter().filter_map(|(account, queue)| {
+            let namespace = distinct(queue.as_str());
+            let spec = Spec::Namespace(Arc::new(labels([(ACCOUNT_LABEL, Some(account.as_str()))])));
+            (namespace != *account).then(|| Object { key: namespace_key(&namespace), spec })
+        })
+    }
+
+    /// A queue for each spelling that has a letter or a digit. Only spellings that differ in nothing but case share one.
+    pub fn assign(&mut self, spellings: &BTreeSet<String>, warnings: &mut Vec<String>) -> HashMap<String, QueueName> {
+        let mut by_valid_name = BTreeMap::<String, Vec<&String>>::new();
+        for spelling in spellings {
+            if let Some(name) = to_valid_name(spelling) {
+                by_valid_name.entry(name).or_default().push(spelling);
+            }
+        }
+        let taken: BTreeSet<String> = self.by_account.values().map(ToString::to_string).collect();
+        let mut queues = HashMap::new();
+        for (name, spellings) in by_valid_name {
+            let has_clash = spellings.iter().any(|spelling| spelling.to_lowercase() != spellings[0].to_lowercase());
+            let mut outcomes = Vec::new();
+            let mut has_suffix = false;
+            for spelling in spellings {
+                let lower = spelling.to_lowercase();
+                let queue = self.by_account.entry(distinct(&lower)).or_insert_with(|| {
+                    if taken.contains(&name) || has_clash && lower != name {
+                        let suffix = &blake3::hash(lower.as_bytes()).to_hex()[..SUFFIX_DIGITS];
+                        QueueName::trusted(format!("{name}-{suffix}"))
+                    } else {
+                        QueueName::trusted(&name)
+                    }
+                });
+                has_suffix |= queue.as_str() != name;
+                outcomes.push(format!("{} is the queue {queue}", quoted(spelling)));
+                queues.insert(spelling.clone(), queue.clone());
+            }
+            if outcomes.len() > 1 || has_suffix {
+                warnings.push(format!("some names are alike: {}", outcomes.join(", and ")));
+            }
+        }
+        queues
+    }
+}
+
+fn namespace_key(name: &str) -> ObjectKey {
+    ObjectKey { kind: Kind::Namespace, name: name.into() }
 }
 
 #[cfg(test)]

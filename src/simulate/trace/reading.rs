@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     Purpose, QueueSource, RecordedHistory, RecordedJob, TraceCell, TraceFile, TraceFormat, TraceOptions,
-    names::{queue_names, to_valid_name},
+    names::to_valid_name,
     numbers::{DecimalMark, MarkSurvey},
     rows::{NO_QUEUE, RowReader, SkipReason},
     table::{Row, TraceTable},
@@ -53,7 +53,8 @@ pub(super) fn read(files: &[TraceFile], options: &TraceOptions, purpose: &Purpos
     }
     let format = surveyed.first().ok_or(Invalid("there is no file to read".into()))?.table.format;
     let mut warnings: Vec<String> = surveyed.iter().flat_map(missing_column_warnings).collect();
-    let queues = queue_names(&spellings.queues, &mut warnings);
+    let mut queue_names = options.queue_names.clone();
+    let queues = queue_names.assign(&spellings.queues, &mut warnings);
 
     let rows = surveyed.iter().map(|file| file.rows).sum();
     let mut collector =
@@ -70,6 +71,7 @@ pub(super) fn read(files: &[TraceFile], options: &TraceOptions, purpose: &Purpos
     let stated = surveyed.iter().filter_map(|file| file.table.stated_capacity.clone());
     let history = RecordedHistory {
         jobs: collector.jobs,
+        queue_names,
         stated_capacity: stated.max_by_key(|capacity| capacity.amount).into_iter().collect(),
         format,
         rows,

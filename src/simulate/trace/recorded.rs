@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Capacity, Purpose, TraceFile, TraceFormat, TraceOptions, reading};
+use super::{Capacity, Purpose, QueueNames, TraceFile, TraceFormat, TraceOptions, reading};
 use crate::{
     api::ReasonCount,
     model::{Amount, Invalid, Millis, QueueName, ResourceName, Time},
@@ -13,6 +13,8 @@ use crate::{
 pub struct RecordedHistory {
     /// One for each attempt, in the order of the rows. Some never started, ran for 0s, or have not ended.
     pub jobs: Vec<RecordedJob>,
+    /// The queues of their accounts, and of those that the options knew.
+    pub queue_names: QueueNames,
     /// The size of the cluster, if the files state it, as SWF's `MaxProcs` does.
     pub stated_capacity: Vec<Capacity>,
     /// The format of the first file.

@@ -17,7 +17,8 @@ use crate::{
     simulate::{
         Script, read_scenario,
         trace::{
-            self, Capacity, ColumnMapping, DecimalMark, QueueSource, RecordedHistory, Trace, TraceFile, TraceOptions,
+            self, Capacity, ColumnMapping, DecimalMark, QueueNames, QueueSource, RecordedHistory, Trace, TraceFile,
+            TraceOptions,
         },
     },
 };
@@ -91,10 +92,16 @@ enum DecimalMarkFlag {
 
 impl TraceFlags {
     /// Reads a scenario or a trace. `objects` are those of all policies, whose resources a trace's columns may name.
-    pub fn read(&self, first: &Path, others: &[PathBuf], objects: &[Object]) -> Result<SimulationInput> {
+    pub fn read(
+        &self,
+        first: &Path,
+        others: &[PathBuf],
+        objects: &[Object],
+        queue_names: QueueNames,
+    ) -> Result<SimulationInput> {
         let paths = [&[first.to_owned()], others].concat();
         let Some(path) = paths.iter().find(|path| self.is_scenario(path)) else {
-            return Ok(SimulationInput::Trace(self.read_trace(&paths, objects)?));
+            return Ok(SimulationInput::Trace(self.read_trace(&paths, objects, queue_names)?));
         };
         ensure!(
             others.is_empty(),
@@ -125,8 +132,9 @@ impl TraceFlags {
         }
     }
 
-    fn read_trace(&self, paths: &[PathBuf], objects: &[Object]) -> Result<Trace> {
-        let trace = Trace::read(&TraceFile::open_all(paths)?, &self.options(), objects)?;
+    fn read_trace(&self, paths: &[PathBuf], objects: &[Object], queue_names: QueueNames) -> Result<Trace> {
+        let trace =
+            Trace::read(&TraceFile::open_all(paths)?, &TraceOptions { queue_names, ..self.options() }, objects)?;
         print_warnings(paths, &trace.unreadable, &trace.warnings);
         if !trace.ignored_columns.is_empty() {
             let columns = trace.ignored_columns.join(", ");
@@ -137,8 +145,8 @@ impl TraceFlags {
     }
 
     /// Reads files as the history that they record, and warns of the rows that cannot be read.
-    pub fn read_history(&self, paths: &[PathBuf]) -> Result<RecordedHistory> {
-        let history = RecordedHistory::read(paths, &self.options())?;
+    pub fn read_history(&self, paths: &[PathBuf], queue_names: QueueNames) -> Result<RecordedHistory> {
+        let history = RecordedHistory::read(paths, &TraceOptions { queue_names, ..self.options() })?;
         print_warnings(paths, &history.unreadable, &history.warnings);
         Ok(history)
     }
@@ -170,6 +178,7 @@ impl TraceFlags {
                 DecimalMarkFlag::Comma => DecimalMark::Comma,
             }),
             queue: self.queue_source(),
+            queue_names: QueueNames::default(),
         }
     }
 }

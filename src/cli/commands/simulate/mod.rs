@@ -29,7 +29,7 @@ use crate::{
     daemon::token::Token,
     render::{report::Report, simulation_csv, words::listed},
     review::{Dimension, Ledger},
-    simulate::{Player, Script, summarize, trace::Trace},
+    simulate::{Player, Script, summarize, trace::QueueNames, trace::Trace},
     state::State,
     store::BulkLoader,
 };
@@ -100,14 +100,15 @@ impl SimulateCommand {
             "-o csv is for the summary, and not for --steps or --events; use -o json"
         );
         let report_file = self.report.as_deref().map(ReportFile::prepare).transpose()?;
-        let accounts = self.set_up.accounts()?.unwrap_or_default();
+        let mut queue_names = QueueNames::default();
+        let accounts = self.set_up.accounts(&mut queue_names)?.unwrap_or_default();
         let common = [accounts, self.set_up.priority_classes(), files::manifests(&self.files)?].concat();
         let policies = self.read_policies()?;
         let mut all_objects = Vec::new();
         for policy in &policies {
             all_objects.extend(policy.on_top_of(&common));
         }
-        let input = self.trace.read(&self.file, &self.more_files, &all_objects)?;
+        let input = self.trace.read(&self.file, &self.more_files, &all_objects, queue_names)?;
         for policy in &policies {
             policy.warn_of_dropped_settings(&common, &input);
         }

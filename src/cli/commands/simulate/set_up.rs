@@ -8,7 +8,7 @@ use clap::Args;
 use crate::{
     cli::files,
     model::{Object, parse::MAX_TEXT_BYTES},
-    simulate::{AccountTree, QosPriority, TeamWeight},
+    simulate::{AccountTree, QosPriority, TeamWeight, trace::QueueNames},
 };
 
 /// Who is due how much.
@@ -28,9 +28,9 @@ pub struct SetUpFlags {
 
 impl SetUpFlags {
     /// The objects of `--accounts`, if that is given.
-    pub fn accounts(&self) -> Result<Option<Vec<Object>>> {
+    pub fn accounts(&self, queue_names: &mut QueueNames) -> Result<Option<Vec<Object>>> {
         let Some(path) = &self.accounts else { return Ok(None) };
-        let objects = AccountTree::read(&files::text(path, MAX_TEXT_BYTES)?).and_then(|tree| tree.objects());
+        let objects = AccountTree::read(&files::text(path, MAX_TEXT_BYTES)?).and_then(|tree| tree.objects(queue_names));
         objects.map(Some).with_context(|| path.display().to_string())
     }
 
