@@ -173,12 +173,23 @@ fn a_command_outlives_an_outage_and_an_outcome_of_that_time_is_logged_as_it_was(
     std::thread::sleep(Duration::from_secs(2));
     sandbox.write("done-train", "");
     assert_eq!(status(&mut run), Some(7));
+    std::thread::sleep(Duration::from_millis(500));
 
     let daemon = one_gpu(&sandbox, port);
     eventually("the outcome arrives", || daemon.phase("b/train") == "Finished");
     let workload = daemon.get("/v1/workloads/b/train");
     assert_eq!((&workload["outcome"], &workload["command"]["exitStatus"]), (&json!("Failed"), &json!(7)));
     assert_eq!(read(&sandbox, "story"), "b/train 1 nvidia.com/gpu=a100\n");
+
+    let time = |text: &serde_json::Value| text.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    let began = time(&daemon.get("/v1/events?type=WorkloadAdmitted")["items"][0]["time"]);
+    let ended = time(&workload["command"]["endedAt"]);
+    let billed = |span: String| {
+        let hours = daemon.get(&format!("/v1/usage?{span}"))["total"]["resources"][GPU]["usedHours"].take();
+        (hours.as_f64().unwrap() * 3_600_000.0).round() as i64
+    };
+    let (ran, later) = (ended.as_millisecond() - began.as_millisecond(), ended + Duration::from_millis(200));
+    assert_eq!([String::new(), format!("to={later}"), format!("from={later}")].map(billed), [ran, ran, 0]);
 }
 
 /// Freezes a `run` and its guard, which is how a machine that sleeps or is cut off looks to the daemon.

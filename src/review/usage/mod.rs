@@ -3,11 +3,13 @@
 pub(super) mod cost;
 pub(super) mod dimension;
 pub(super) mod ledger;
+mod outages;
 
 use cost::PreemptionCost;
 use dimension::Dimension;
 use jiff::{ToSpan, ZonedDateTime, civil::Weekday, tz::TimeZone};
 use ledger::{Ledger, LedgerReport};
+use outages::UnheardEnd;
 
 use super::{
     error::{Result, ReviewError},
@@ -43,9 +45,18 @@ pub fn usage(review: &Review<'_>, query: &UsageQuery) -> Result<UsageReport> {
     let mut state = review.reader.own_state_at(start.seq)?;
     let mut whole = Ledger::new(&state, start.time, by.clone(), PreemptionCost::default());
     let mut periods = PeriodLedgers::new(&state, start.time, &by, boundaries(query.per, start.time, end.time, &zone)?);
-    for entry in review.entries(start.seq.next(), last) {
+    // The entry after the span tells whether the span ends in a downtime.
+    for entry in review.entries(start.seq.next(), last.next()) {
         let entry = entry?;
+        for unheard in outages::ends_before(review, &state, &entry)?.into_iter().filter(|run| run.time < end.time) {
+            whole.end_run(unheard);
+            periods.end_run(unheard, &state);
+        }
+        if state.seq() >= last {
+            break;
+        }
         periods.close_until(entry.time, &state);
+        periods.unheard.clear();
         let transitions = review.apply(&mut state, &entry)?;
         whole.observe(&entry, &transitions, &state);
         if let Some(current) = &mut periods.current {
@@ -123,12 +134,14 @@ struct PeriodLedgers<'a> {
     /// `None` if the whole span is one period, which needs no ledger of its own.
     current: Option<Ledger>,
     closed: Vec<LedgerReport>,
+    /// The runs that have ended, although the state has yet to learn that.
+    unheard: Vec<UnheardEnd>,
 }
 
 impl<'a> PeriodLedgers<'a> {
     fn new(state: &State, from: Time, by: &'a [Dimension], mut boundaries: Vec<Time>) -> Self {
         boundaries.reverse();
-        let mut ledgers = Self { by, boundaries, current: None, closed: Vec::new() };
+        let mut ledgers = Self { by, boundaries, current: None, closed: Vec::new(), unheard: Vec::new() };
         if !ledgers.boundaries.is_empty() {
             ledgers.current = Some(ledgers.open(state, from));
         }
@@ -136,7 +149,15 @@ impl<'a> PeriodLedgers<'a> {
     }
 
     fn open(&self, state: &State, from: Time) -> Ledger {
-        Ledger::new(state, from, self.by.to_vec(), PreemptionCost::default())
+        let mut ledger = Ledger::new(state, from, self.by.to_vec(), PreemptionCost::default());
+        self.unheard.iter().for_each(|end| ledger.end_run(*end));
+        ledger
+    }
+
+    fn end_run(&mut self, end: UnheardEnd, state: &State) {
+        self.close_until(end.time, state);
+        self.current.iter_mut().for_each(|ledger| ledger.end_run(end));
+        self.unheard.push(end);
     }
 
     /// Closes every period that ends at or before `time`. The state has not changed since the last entry.

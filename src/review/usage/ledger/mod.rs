@@ -12,7 +12,7 @@ use row::{AdmittedAfterWait, RowQuota, integrate};
 use rows::{RowId, Rows};
 use rustc_hash::FxHashMap;
 
-use super::{cost::PreemptionCost, dimension::Dimension};
+use super::{cost::PreemptionCost, dimension::Dimension, outages::UnheardEnd};
 use crate::{
     api::{PoolOutcomes, UsageRow},
     model::{
@@ -56,6 +56,8 @@ struct LedgerWorkload {
     row: RowId,
     /// Present while the workload holds quota.
     holding: Option<HeldQuota>,
+    /// When its command ended, if the log has yet to follow.
+    ended_unheard: Option<Time>,
     /// When the workload last became Pending.
     pending_since: Time,
     /// The queue whose demand the workload counts in while it waits.
@@ -100,6 +102,7 @@ impl Ledger {
                 has_started: workload.attempt > 0,
                 row: RowId::TOTAL,
                 holding,
+                ended_unheard: None,
                 pending_since: workload.since,
                 waits_in: None,
             };
@@ -141,13 +144,24 @@ impl Ledger {
         }
     }
 
+    /// Stops counting the hours of a run, at a time before the next entry.
+    pub(super) fn end_run(&mut self, UnheardEnd { time, submitted_seq }: UnheardEnd) {
+        let Some(mut workload) = self.workloads.remove(&submitted_seq) else { return };
+        if workload.holding.is_some() {
+            self.now = time.max(self.now);
+            self.release(&mut workload);
+            workload.ended_unheard = Some(time);
+        }
+        self.workloads.insert(submitted_seq, workload);
+    }
+
     /// Ends the span at `to`, when the state was as given.
     pub fn finish(mut self, to: Time, state: &State) -> LedgerReport {
         self.now = to.max(self.now);
         self.fairness.close_interval(self.now, state);
         for mut workload in std::mem::take(&mut self.workloads).into_values() {
             let is_withheld = state.workload(&workload.submission.key).is_some_and(|live| live.withheld.is_some());
-            if workload.holding.is_none() && !is_withheld {
+            if workload.holding.is_none() && workload.ended_unheard.is_none() && !is_withheld {
                 let wait = self.now - workload.pending_since;
                 self.rows.post(workload.row, |row| row.still_waiting.push(wait));
             }
@@ -173,6 +187,7 @@ impl Ledger {
             has_started: false,
             row: self.rows.of_workload(state, submission, None),
             holding: None,
+            ended_unheard: None,
             pending_since: self.now,
             waits_in: None,
         });
@@ -187,8 +202,10 @@ impl Ledger {
                 workload.pending_since = self.now;
             }
             PhaseChange::Finished(outcome) => {
-                if workload.holding.is_some() && matches!(outcome, Outcome::Succeeded | Outcome::Failed) {
-                    let turnaround = self.now - workload.submitted_at;
+                if let Some(ended_at) = workload.holding.as_ref().map(|_| self.now).or(workload.ended_unheard)
+                    && matches!(outcome, Outcome::Succeeded | Outcome::Failed)
+                {
+                    let turnaround = ended_at - workload.submitted_at;
                     self.rows.post(workload.row, |row| row.turnarounds.push(turnaround));
                 }
                 self.rows.post(workload.row, |row| {
@@ -263,6 +280,7 @@ impl Ledger {
 
     /// Ends a workload's use of quota, if it holds any.
     fn release(&mut self, workload: &mut LedgerWorkload) {
+        workload.ended_unheard = None;
         self.set_only_reserved(workload, false);
         let Some(HeldQuota { admission, since, is_preempted, .. }) = workload.holding.take() else { return };
         let preempted_time = if is_preempted { self.now - since.max(self.from) } else { Millis::ZERO };
