@@ -187,6 +187,10 @@ fn a_name_that_leads_nowhere_is_warned_of_and_a_dry_run_shows_the_fields() {
     let ran = daemon.cli(&["apply", "-f", "typo.json", "--dry-run"]);
     says(&ran.stderr(), &["ClusterQueue/a: it names the Cohort lba, which has no manifest; did you mean lab?"]);
     says(&ran.ok(), &["spec.cohortName: lab -> lba"]);
+    let weighted = kueue("ResourceFlavor", "a100", json!({"fairSharing": {"resourceWeights": {"nvidia.com/gpus": 4}}}));
+    sandbox.write("weight.json", weighted.to_string());
+    let warning = "weight for nvidia.com/gpus has no effect, because it has no quota of that resource; did you mean";
+    says(&daemon.cli(&["apply", "-f", "weight.json"]).stderr(), &[warning]);
     says(&daemon.cli(&["submit", "a/x", "--queue", "main", "-r", "cpu=1"]).ok(), &["can never fit", "cpu"]);
 }
 

@@ -18,7 +18,7 @@ pub(super) const HOLD: &str = "fairlog.dev/hold";
 /// On a pod template, or on a ClusterQueue as the default: the `checkpointInterval`.
 pub(super) const CHECKPOINT_INTERVAL: &str = "fairlog.dev/checkpoint-interval";
 /// On a ResourceFlavor: its `resourceWeights`, as a map in YAML or JSON.
-const RESOURCE_WEIGHTS: &str = "fairlog.dev/resource-weights";
+pub(super) const RESOURCE_WEIGHTS: &str = "fairlog.dev/resource-weights";
 /// On a ClusterQueue: its `overtakingLimit`.
 const OVERTAKING_LIMIT: &str = "fairlog.dev/overtaking-limit";
 /// On a ResourceFlavor: its `drainFrom`.

@@ -19,6 +19,7 @@ mod configuration;
 mod controller;
 mod events;
 mod hand_over;
+mod kueue_settings;
 mod kueue_writes;
 mod leader_lease;
 mod limit_ranges;

@@ -11,19 +11,19 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    annotations::{self, HOLD, SCHEDULE},
+    annotations::{self, HOLD, RESOURCE_WEIGHTS, SCHEDULE},
     events::Notice,
+    kueue_settings::UnsupportedSettings,
 };
 use crate::{
     daemon::wall,
     kube::{
         client::{ApiKind, WatchUpdate},
-        observation::{CONFIGURATION_KEY, Observation, ObservedResource},
+        observation::{Observation, ObservedResource},
         record::ClusterUpdate,
     },
     model::{
-        Kind, Object, ObjectKey, Objects, QueueName, QuotaNodeKey, ResourceName, Spec, StopPolicy, Submission,
-        parse::{Field, ProblemReport, documents},
+        Kind, Object, ObjectKey, Objects, QueueName, QuotaNodeKey, Spec, StopPolicy, Submission, parse::unused_weights,
     },
     render::words::some_of,
     state::MAX_TREE_DEPTH,
@@ -35,6 +35,9 @@ const UNSUPPORTED_QUEUE_FIELDS: [(&str, &str); 3] = [
     ("admissionChecks", "admission checks"),
     ("concurrentAdmissionPolicy", "concurrent admission"),
 ];
+
+const BLOCK_ADMISSION: &str = "Kueue's Configuration sets waitForPodsReady.blockAdmission, but fairlog admits a Workload \
+                               here without waiting for the pods of earlier ones.";
 
 /// One object as the cluster has it, with the settings of its annotations.
 struct ClusterObject {
@@ -53,11 +56,10 @@ pub(super) struct ClusterObjects {
     partly_handed_over: BTreeMap<QueueName, String>,
     /// For each ClusterQueue that is handed over and admits nothing, why that is.
     refusals: BTreeMap<QueueName, String>,
-    /// The resources that Kueue's Configuration turns into others before it counts them.
-    transformed: BTreeSet<ResourceName>,
+    unsupported: UnsupportedSettings,
     /// What is amiss with the objects' annotations, and with their trees.
     annotation_warnings: BTreeMap<ObjectKey, Vec<String>>,
-    tree_warnings: BTreeMap<ObjectKey, String>,
+    tree_warnings: BTreeSet<(ObjectKey, String)>,
     has_changed: bool,
     /// The notices that are new since they were last taken.
     pub notices: Vec<Notice>,
@@ -124,7 +126,7 @@ impl ClusterObjects {
             self.notices.push(Notice::warning(raw, "InvalidAnnotation", warning));
         }
         if key.kind == Kind::Configuration {
-            self.transformed = transformed_resources(raw);
+            self.unsupported = UnsupportedSettings::read(raw);
         }
         self.objects.insert(observation.as_object().unwrap_or(observed).object.clone());
         self.by_key.insert(key.clone(), ClusterObject { observation, raw: raw.clone() });
@@ -178,12 +180,22 @@ impl ClusterObjects {
                  both `stopPolicy: Hold` and the annotation {SCHEDULE}=true, and that is not so for {}.",
                 some_of(&others)
             );
-            warnings.extend(queues.iter().map(|queue| (queue.clone(), "PartlyHandedOver", warning.clone())));
+            warnings.extend(queues.iter().map(|queue| (queue_key(queue), "PartlyHandedOver", warning.clone())));
             self.partly_handed_over.extend(queues.into_iter().map(|queue| (queue, warning.clone())));
         }
         self.refusals = handed_over.iter().filter_map(|queue| Some((queue.clone(), self.refusal(queue)?))).collect();
         for (queue, refusal) in &self.refusals {
-            warnings.push((queue.clone(), "Unsupported", format!("fairlog admits nothing here, because {refusal}.")));
+            warnings.push((
+                queue_key(queue),
+                "Unsupported",
+                format!("fairlog admits nothing here, because {refusal}."),
+            ));
+        }
+        for queue in handed_over.iter().filter(|_| self.unsupported.blocks_admission) {
+            warnings.push((queue_key(queue), "Unsupported", BLOCK_ADMISSION.into()));
+        }
+        for (flavor, clause) in unused_weights(self.objects.of_kind(Kind::ResourceFlavor), &self.objects) {
+            warnings.push((flavor.clone(), "InvalidAnnotation", format!("In {RESOURCE_WEIGHTS}, {clause}")));
         }
 
         let now = wall();
@@ -191,12 +203,11 @@ impl ClusterObjects {
             self.notices.push(Notice::normal(&self.by_key[&queue_key(&queue)].raw, reason, message).of_change_at(now));
         }
         let known_warnings = std::mem::take(&mut self.tree_warnings);
-        for (queue, reason, warning) in warnings {
-            let key = queue_key(&queue);
-            if known_warnings.get(&key) != Some(&warning) {
-                self.notices.push(Notice::warning(&self.by_key[&key].raw, reason, warning.clone()).of_change_at(now));
-            }
-            self.tree_warnings.insert(key, warning);
+        for (key, reason, warning) in warnings {
+            let notice = Notice::warning(&self.by_key[&key].raw, reason, warning.clone()).of_change_at(now);
+            let warning = (key, warning);
+            self.notices.extend((!known_warnings.contains(&warning)).then_some(notice));
+            self.tree_warnings.insert(warning);
         }
         std::mem::replace(&mut self.handed_over, handed_over)
     }
@@ -279,7 +290,7 @@ impl ClusterObjects {
             return Some(refusal.clone());
         }
         let mut requests = submission.pod_sets.iter().flat_map(|pod_set| &pod_set.requests);
-        let (resource, _) = requests.find(|(resource, _)| self.transformed.contains(resource))?;
+        let (resource, _) = requests.find(|(resource, _)| self.unsupported.transformed.contains(resource))?;
         Some(format!("Kueue's Configuration transforms {resource} before it is counted, which fairlog cannot do"))
     }
 
@@ -325,16 +336,4 @@ fn differs_only_in_status(one: &Value, other: &Value) -> bool {
     let is_same = |pointer: &&str| one.pointer(pointer) == other.pointer(pointer);
     let metadata = ["/metadata/uid", "/metadata/labels", "/metadata/annotations", "/metadata/deletionTimestamp"];
     ["/spec", "/data", "/value", "/description"].iter().chain(&metadata).all(is_same)
-}
-
-/// The inputs of the `resources.transformations` in Kueue's ConfigMap.
-fn transformed_resources(config_map: &Value) -> BTreeSet<ResourceName> {
-    let report = ProblemReport::default();
-    let text = config_map["data"][CONFIGURATION_KEY].as_str().unwrap_or_default();
-    let mut inputs = BTreeSet::new();
-    for node in &documents(text).unwrap_or_default() {
-        let Some(list) = Field::root(node, &report).below(&["resources", "transformations"]) else { continue };
-        inputs.extend(list.items(0, usize::MAX).iter().filter_map(|item| item.peek(&["input"])?.parse().ok()));
-    }
-    inputs
 }

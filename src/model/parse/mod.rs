@@ -25,7 +25,7 @@ pub use encoding::decode_text;
 pub use field::{Field, Fields};
 pub use manifests::{
     ConfigurationPatch, MAX_LEVELS, Manifests, OPERATIONAL_FIELDS, dangling_references, read_manifests,
-    read_what_if_manifests,
+    read_what_if_manifests, unused_weights,
 };
 pub use report::{Checked, Problem, ProblemReport, Problems};
 pub use submission::{MAX_POD_SETS, SubmissionDefaults, read_submission};

@@ -488,3 +488,14 @@ fn on_a_real_api_server_a_gap_begins_at_the_stop_and_not_at_the_last_event() {
         assert!(gap["since"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap() > quiet_until, "{gap}");
     }
 }
+
+#[test]
+#[ignore = "needs kube-apiserver, etcd, helm and ../shared"]
+fn a_hand_over_warns_of_settings_that_would_have_no_effect() {
+    let (cluster, _) = cluster();
+    let blocking = configuration(json!({"waitForPodsReady": {"timeout": "5m", "blockAdmission": true}}));
+    let data = json!({"data": {"controller_manager_config.yaml": blocking.to_string()}}).to_string();
+    cluster.kubectl(&["patch", "configmap", "-n", "kueue-system", "kueue-manager-config", "-p", &data]);
+    cluster.kubectl(&["annotate", "resourceflavor", "a100", "fairlog.dev/resource-weights=nvidia.com/gpus: 4"]);
+    says(&preview(&cluster, None, &["a"]), &["blockAdmission", "nvidia.com/gpus", "did you mean nvidia.com/gpu?"]);
+}

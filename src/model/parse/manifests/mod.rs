@@ -11,7 +11,10 @@ mod references;
 use std::collections::{BTreeMap, btree_map};
 
 pub use self::{
-    configuration::OPERATIONAL_FIELDS, patch::ConfigurationPatch, pools::MAX_LEVELS, references::dangling_references,
+    configuration::OPERATIONAL_FIELDS,
+    patch::ConfigurationPatch,
+    pools::MAX_LEVELS,
+    references::{dangling_references, unused_weights},
 };
 use super::{Checked, Field, Problem, ProblemReport, Problems, documents};
 use crate::model::{DEFAULT_NAMESPACE, Kind, Object, ObjectKey};
