@@ -22,7 +22,7 @@ pub use audit::{audit, waits_within_quota};
 pub use diff::diff;
 pub use error::{Cancel, Result, ReviewError};
 pub use explain::{explain, explain_uid, explain_wait, never_fits};
-pub use history::{MAX_POINTS, pool_history, refolded, share_history};
+pub use history::{pool_history, refolded, share_history};
 pub use loaded::{LOADER, LoadedHistory};
 pub use moments::Moment;
 pub use query::{

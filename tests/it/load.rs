@@ -276,7 +276,9 @@ fn the_console_charts_the_shares_of_a_cluster_with_thousands_of_users() {
     let row = |n| format!("{n}|account-{}|user-{n}|batch|normal|02T08|02T08|02T08|02T12|COMPLETED|1", n % 200);
     let (sandbox, rows) = (Sandbox::new(), (0..2500).map(row).collect::<Vec<_>>());
     load(&sandbox, &rows.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
-    says(&sandbox.serve(&["--read-only"]).call("GET", "/shares", "").text, &["The 7 that used most, of 200"]);
+    let daemon = sandbox.serve(&["--read-only"]);
+    says(&daemon.call("GET", "/shares", "").text, &["The 7 that used most, of 200"]);
+    assert_eq!(daemon.get("/v1/shares/history?localQueues=false")["localQueues"], json!([]));
 }
 
 #[test]

@@ -28,6 +28,8 @@ pub struct HistoryQuery {
     pub step: Option<Span>,
     /// Works the history out again with this half-life.
     pub half_life: Option<Span>,
+    /// Whether LocalQueues have series too, as they do by default. A long span is read far faster without them.
+    pub local_queues: Option<bool>,
     /// The most series on a page; 100 by default.
     pub limit: Option<usize>,
     /// The `continue` of the page before.

@@ -5,7 +5,6 @@ mod plot;
 mod pools;
 mod shares;
 
-pub use plot::MAX_POINTS;
 pub use pools::pool_history;
 pub use shares::share_history;
 

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The most points that one answer has, over all its series.
-pub const MAX_POINTS: usize = 500_000;
+const MAX_POINTS: usize = 500_000;
 /// The most points that a series has if the query gives no step.
 const DEFAULT_POINTS: i64 = 500;
 const ROUND_STEPS_IN_SECONDS: [i64; 14] =

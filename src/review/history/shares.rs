@@ -70,7 +70,7 @@ pub fn share_history(review: &Review<'_>, query: &HistoryQuery) -> Result<ShareH
 
     let mut local_queues = BTreeSet::new();
     for (queue, keys) in ends.iter().flat_map(|state| local_queues_ordered_by_usage(state)) {
-        if nodes.binary_search(&QuotaNodeKey::Queue(queue.clone())).is_ok() {
+        if query.local_queues != Some(false) && nodes.binary_search(&QuotaNodeKey::Queue(queue.clone())).is_ok() {
             local_queues.extend(keys.into_iter().map(|key| (queue.clone(), key)));
         }
     }

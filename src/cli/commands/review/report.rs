@@ -109,7 +109,8 @@ impl ReportCommand {
         let history = log.ask_history(HistoryQuery {
             from: Some(frame.from.into()),
             to: Some(frame.to.into()),
-            step: Some(frame.history_step(report.record.queues.len() + report.local_queues.len())),
+            step: Some(frame.history_step(report.record.queues.len())),
+            local_queues: Some(false),
             limit: Some(MAX_LIMIT),
             ..HistoryQuery::default()
         })?;

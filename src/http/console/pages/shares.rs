@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use maud::{Markup, html};
 
 use crate::{
-    api::{HistoryQuery, MAX_LIMIT, ShareHistory, SharePoint, ShareSeries, Span},
+    api::{HistoryQuery, MAX_LIMIT, ShareHistory, SharePoint, ShareSeries},
     http::{
         console::{PageContext, palette::Palette, parts},
         problem::ApiResult,
     },
-    model::{Kind, Millis, ResourceName},
+    model::{Millis, ResourceName},
     render::{
         AddSentences,
         html::{
@@ -68,8 +68,9 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
 /// The history of every quota node over the range. The node that used most of `resource` comes first.
 fn history_by_usage(view: &PageContext<'_>, resource: &ResourceName) -> ApiResult<ShareHistory> {
     let (from, to) = view.span();
-    let step = Some(step(view));
-    let query = HistoryQuery { from, to, step, limit: Some(MAX_LIMIT), ..HistoryQuery::default() };
+    let step = Some(view.chart_frame().history_step(view.review.latest().nodes().count()));
+    let query =
+        HistoryQuery { from, to, step, local_queues: Some(false), limit: Some(MAX_LIMIT), ..HistoryQuery::default() };
     let mut history = review::share_history(view.review, &query)?.with_sentences();
     history.series.sort_by_cached_key(|series| {
         let used: f64 = amounts(series, resource, |share| &share.usage).map(|(_, usage)| usage).sum();
@@ -77,16 +78,6 @@ fn history_by_usage(view: &PageContext<'_>, resource: &ResourceName) -> ApiResul
         Reverse(used.abs().to_bits())
     });
     Ok(history)
-}
-
-/// A history may also have a series for each LocalQueue, and for what has been deleted, and all must fit into one answer.
-fn step(view: &PageContext<'_>) -> Span {
-    let latest = view.review.latest();
-    let nodes = latest.nodes().count();
-    let series = nodes + latest.objects().of_kind(Kind::LocalQueue).count();
-    let most_points = (review::MAX_POINTS / 2 / series.max(1)).max(1);
-    let Span(for_the_charts) = view.chart_frame().history_step(nodes);
-    Span(for_the_charts.max(Millis((view.to.time - view.from.time).0 / most_points as i64 + 1)))
 }
 
 /// The series that a list of names with commas asks for. If no name matches exactly, a part of a name will do.
