@@ -45,7 +45,8 @@ pub(super) fn decision(view: &PageContext<'_>, id: &dyn Display, label: &dyn Dis
     html! { a href=(view.link(&format!("/decisions/{id}"), &[])) { (label) } }
 }
 
-/// A sentence about the event `seq`, in which each decision, event, workload and queue is a link.
+/// A sentence about the event `seq`, in which each decision, event, workload and queue is a link. Its times are
+/// in the page's zone.
 pub(super) fn sentence(view: &PageContext<'_>, text: &str, seq: Seq) -> Markup {
     let has_pairs = text.matches('`').count().is_multiple_of(2);
     html! {
@@ -69,6 +70,12 @@ fn linked_words(view: &PageContext<'_>, text: &str, seq: Seq) -> Markup {
 }
 
 fn linked_word(view: &PageContext<'_>, previous: &str, word: &str, seq: Seq) -> Markup {
+    if view.zone_name() != "UTC"
+        && word.ends_with('Z')
+        && let Ok(time) = word.parse()
+    {
+        return html! { span.time title=(word) { (view.clock(time)) } };
+    }
     let bare_names = [QuotaNodeKey::Queue(QueueName::trusted(word)), QuotaNodeKey::Cohort(CohortName::trusted(word))];
     let exists = |node: &QuotaNodeKey| view.state().node(node).is_some() || view.review.latest().node(node).is_some();
     let node = match word.contains('/') {

@@ -136,6 +136,11 @@ fn lost_work_the_timeline_and_a_teams_own_page_agree_with_the_usage_report() {
     let sandbox = Sandbox::new();
     let daemon = sandbox.serve_past(&json!({"steps": steps}));
     assert_eq!(daemon.get("/v1/usage")["total"]["resources"][GPU]["unsavedHours"], 6);
+    assert_eq!(download(&daemon, "/preemptions?csv=pairs")[0][1..], ["vision", "1"]);
+    let preempted = daemon.get("/v1/preemptions")["items"][0]["time"].take();
+    let in_tokyo = daemon.call("GET", "/workloads/vision/big?tz=Asia/Tokyo", "").text;
+    let after_title = in_tokyo.split_once(&format!("title={preempted}>")).unwrap().1;
+    assert_eq!(&after_title[11..19], "10:31:00");
     assert_eq!(download(&daemon, "/lost?csv=queues"), [["vision", "1", "6", "6"]]);
     assert_eq!(
         download(&daemon, "/mine?namespace=vision&csv=costs")[0][1..],

@@ -86,6 +86,11 @@ impl<'a, T> Listing<'a, T> {
         self.table(&Vec::from_iter(0..self.items.len()), None, false)
     }
 
+    /// Whether the reader has searched, sorted or paged the listing.
+    pub fn is_in_use(&self) -> bool {
+        ["q", "sort", "page"].iter().any(|name| self.parameter(name).is_some())
+    }
+
     fn key(&self, name: &str) -> String {
         format!("{}.{name}", self.id)
     }

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use crate::{
     api::{ListOrder, MAX_LIMIT, PreemptionView, PreemptionsQuery},
     http::{
-        console::{PageContext, parts, tables},
+        console::{PageContext, listing::Listing, parts, tables},
         problem::{ApiError, ApiResult},
     },
     model::{Kind, ObjectKey, PreemptionReason, QueueName, QuotaNodeKey},
@@ -83,6 +83,7 @@ fn results(view: &PageContext<'_>) -> ApiResult<Markup> {
         next = next.or(page.next);
     }
     items.sort_by_key(|item| Reverse(item.seq));
+    let pairs = queue_pairs(&items);
     let if_empty = match view.review.visibility.namespaces() {
         Some(_) => "Your workloads have a part in no such preemption in this range.",
         None => "There are no such preemptions in this range.",
@@ -90,35 +91,68 @@ fn results(view: &PageContext<'_>) -> ApiResult<Markup> {
     Ok(html! {
         (parts::gaps(&view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
         (parts::more(view, items.len(), next.as_ref()))
-        @if items.iter().any(|item| item.preempted.preemptor().is_some()) {
+        @if !pairs.is_empty() {
             h2 { "Who preempts whom" }
-            (matrix(view, &items))
+            (matrix(view, &pairs))
+            (pair_list(view, &pairs))
             h2 { "Each preemption" }
         }
         (tables::preemptions(view, &items).draw(if_empty))
     })
 }
 
-/// How often each queue preempted each other queue, for the queues that are most involved.
-fn matrix(view: &PageContext<'_>, items: &[PreemptionView]) -> Markup {
-    let link = |queue: &QueueName| parts::node(view, &QuotaNodeKey::Queue(queue.clone()));
-    let mut by_preemptor_and_victim = BTreeMap::<(&QueueName, &QueueName), usize>::new();
-    let mut by_queue = BTreeMap::<&QueueName, usize>::new();
+/// How often the workloads of one queue preempted those of another.
+struct QueuePair<'a> {
+    preemptor: &'a QueueName,
+    victim: &'a QueueName,
+    count: usize,
+}
+
+/// The pair with the most preemptions comes first.
+fn queue_pairs(items: &[PreemptionView]) -> Vec<QueuePair<'_>> {
+    let mut counts = BTreeMap::<(&QueueName, &QueueName), usize>::new();
     for PreemptionView { preempted, .. } in items.iter().filter(|item| item.preempted.preemptor().is_some()) {
-        *by_preemptor_and_victim.entry((&preempted.by_cluster_queue, &preempted.cluster_queue)).or_default() += 1;
-        *by_queue.entry(&preempted.by_cluster_queue).or_default() += 1;
-        *by_queue.entry(&preempted.cluster_queue).or_default() += 1;
+        *counts.entry((&preempted.by_cluster_queue, &preempted.cluster_queue)).or_default() += 1;
+    }
+    let mut pairs: Vec<_> =
+        counts.into_iter().map(|((preemptor, victim), count)| QueuePair { preemptor, victim, count }).collect();
+    pairs.sort_by_key(|pair| Reverse(pair.count));
+    pairs
+}
+
+fn pair_link(view: &PageContext<'_>, pair: &QueuePair<'_>) -> Markup {
+    html! { a href=(view.here(&[("byQueue", pair.preemptor), ("queue", pair.victim)])) { (pair.count) } }
+}
+
+/// All that the matrix has no room for. It is open once the reader has sorted, searched or paged it.
+fn pair_list(view: &PageContext<'_>, pairs: &[QueuePair<'_>]) -> Markup {
+    let listing = Listing::new(view, "pairs", "pair", pairs)
+        .queue("Preemptor's queue", |pair| Some(pair.preemptor))
+        .queue("Victim's queue", |pair| Some(pair.victim))
+        .count("Preemptions", |pair| pair.count)
+        .shown_as(|pair| pair_link(view, pair));
+    html! { details open[listing.is_in_use()] { summary { "Every pair of queues, as a table" } (listing.draw("")) } }
+}
+
+/// The pairs among the queues that are most involved.
+fn matrix(view: &PageContext<'_>, pairs: &[QueuePair<'_>]) -> Markup {
+    let link = |queue: &QueueName| parts::node(view, &QuotaNodeKey::Queue(queue.clone()));
+    let mut by_queue = BTreeMap::<&QueueName, usize>::new();
+    for pair in pairs {
+        *by_queue.entry(pair.preemptor).or_default() += pair.count;
+        *by_queue.entry(pair.victim).or_default() += pair.count;
     }
     let mut queues: Vec<&QueueName> = by_queue.keys().copied().collect();
     queues.sort_by_key(|queue| Reverse(by_queue.get(queue)));
     queues.truncate(QUEUES_SHOWN);
-    let highest = by_preemptor_and_victim.values().copied().max().unwrap_or(1);
-    let cell = |preemptor: &QueueName, victim: &QueueName| match by_preemptor_and_victim.get(&(preemptor, victim)) {
-        Some(count) => html! {
-            td class={"heat" ((count * HEAT_LEVELS).div_ceil(highest))} {
-                a href=(view.here(&[("byQueue", preemptor), ("queue", victim)])) { (count) }
-            }
-        },
+    let highest = pairs.first().map_or(1, |pair| pair.count);
+    let cell = |preemptor: &QueueName, victim: &QueueName| match pairs
+        .iter()
+        .find(|pair| pair.preemptor == preemptor && pair.victim == victim)
+    {
+        Some(pair) => {
+            html! { td class={"heat" ((pair.count * HEAT_LEVELS).div_ceil(highest))} { (pair_link(view, pair)) } }
+        }
         None => html! { td.hint { "·" } },
     };
     html! {
@@ -134,7 +168,7 @@ fn matrix(view: &PageContext<'_>, items: &[PreemptionView]) -> Markup {
         }
         p.hint {
             @if by_queue.len() > queues.len() {
-                "The " (queues.len()) " queues that are most involved, of " (by_queue.len()) ". Filter by a queue to see its own."
+                "The " (queues.len()) " queues that are most involved, of " (by_queue.len()) "."
             }
         }
     }
