@@ -66,7 +66,11 @@ pub(super) struct LastWrite {
 pub(super) struct Unreadable(pub String);
 
 impl FromApiObject for Result<Observation, Unreadable> {
-    fn from_api_object(object: DynamicObject) -> Option<Self> {
+    fn from_api_object(mut object: DynamicObject) -> Option<Self> {
+        // They are half of a Workload, and only those of other objects are read.
+        if object.types.as_ref().is_some_and(|types| types.kind == "Workload") {
+            object.metadata.managed_fields = None;
+        }
         match serde_json::to_value(&object) {
             Ok(raw) => Observation::try_of_raw(raw).transpose(),
             Err(error) => Some(Err(Unreadable(format!("{}, which cannot be read: {error}", object.name_any())))),

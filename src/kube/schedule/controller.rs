@@ -232,7 +232,7 @@ impl Controller {
 
     async fn run_pass(&mut self, daemon: &Daemon, mut updates: Vec<ClusterUpdate>, has_lease: bool) -> Result<()> {
         self.must_check_configuration |= self.cache.amend_updates(&mut updates);
-        for notice in self.cache.objects.notices.drain(..) {
+        for notice in self.cache.objects.take_notices() {
             if notice.is_warning {
                 tracing::warn!("{}: {}", notice.subject(), notice.message);
             } else {

@@ -123,8 +123,7 @@ impl HandOver {
             Some(given) => (Some(given), PlayedUnder::File),
             None => daemons_configuration(daemon, &listed, objects.configuration()),
         };
-        let warnings = cache.objects.notices.iter().filter(|notice| notice.is_warning);
-        let warnings = warnings.map(|notice| format!("{}: {}", notice.subject(), notice.message));
+        let warnings = cache.objects.warnings().map(|notice| format!("{}: {}", notice.subject(), notice.message));
         let mut plan = Self {
             root,
             queues,

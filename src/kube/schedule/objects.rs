@@ -6,6 +6,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
@@ -39,6 +40,10 @@ const UNSUPPORTED_QUEUE_FIELDS: [(&str, &str); 3] = [
 const BLOCK_ADMISSION: &str = "Kueue's Configuration sets waitForPodsReady.blockAdmission, but fairlog admits a Workload \
                                here without waiting for the pods of earlier ones.";
 
+/// A hand-over patches one queue after another, so a tree must stay partly handed over for this long to be warned of.
+const HAND_OVER_TIME: Duration = Duration::from_secs(5);
+const PARTLY_HANDED_OVER: &str = "PartlyHandedOver";
+
 /// One object as the cluster has it, with the settings of its annotations.
 struct ClusterObject {
     observation: Observation,
@@ -62,10 +67,24 @@ pub(super) struct ClusterObjects {
     tree_warnings: BTreeSet<(ObjectKey, String)>,
     has_changed: bool,
     /// The notices that are new since they were last taken.
-    pub notices: Vec<Notice>,
+    notices: Vec<Notice>,
+    /// The warnings of partly handed-over trees that have not been given yet, each with the time at which it is due.
+    deferred: BTreeMap<(ObjectKey, String), (Instant, Notice)>,
 }
 
 impl ClusterObjects {
+    /// Takes the notices that are new and due.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        let now = Instant::now();
+        let due = self.deferred.extract_if(.., |_, (due, _)| *due <= now).map(|(_, (_, notice))| notice);
+        self.notices.drain(..).chain(due).collect()
+    }
+
+    /// The warnings that have not been taken, whether or not they are due.
+    pub fn warnings(&self) -> impl Iterator<Item = &Notice> {
+        self.notices.iter().chain(self.deferred.values().map(|(_, notice)| notice)).filter(|notice| notice.is_warning)
+    }
+
     /// Takes from a log which queues were handed over, so that only a change since then is announced.
     pub fn recall_hand_overs(&mut self, logged: &Objects) {
         let nodes = logged.of_kind(Kind::ClusterQueue).filter_map(|object| object.key.node());
@@ -180,7 +199,7 @@ impl ClusterObjects {
                  both `stopPolicy: Hold` and the annotation {SCHEDULE}=true, and that is not so for {}.",
                 some_of(&others)
             );
-            warnings.extend(queues.iter().map(|queue| (queue_key(queue), "PartlyHandedOver", warning.clone())));
+            warnings.extend(queues.iter().map(|queue| (queue_key(queue), PARTLY_HANDED_OVER, warning.clone())));
             self.partly_handed_over.extend(queues.into_iter().map(|queue| (queue, warning.clone())));
         }
         self.refusals = handed_over.iter().filter_map(|queue| Some((queue.clone(), self.refusal(queue)?))).collect();
@@ -206,9 +225,16 @@ impl ClusterObjects {
         for (key, reason, warning) in warnings {
             let notice = Notice::warning(&self.by_key[&key].raw, reason, warning.clone()).of_change_at(now);
             let warning = (key, warning);
-            self.notices.extend((!known_warnings.contains(&warning)).then_some(notice));
+            match (known_warnings.contains(&warning), reason) {
+                (true, _) => {}
+                (false, PARTLY_HANDED_OVER) => {
+                    self.deferred.insert(warning.clone(), (Instant::now() + HAND_OVER_TIME, notice));
+                }
+                (false, _) => self.notices.push(notice),
+            }
             self.tree_warnings.insert(warning);
         }
+        self.deferred.retain(|warning, _| self.tree_warnings.contains(warning));
         std::mem::replace(&mut self.handed_over, handed_over)
     }
 

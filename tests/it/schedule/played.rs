@@ -422,6 +422,7 @@ fn on_a_real_api_server_a_hand_back_logs_no_preemption_again_and_each_change_of_
     let announces = |reason: &str| eventually(reason, || queue_events(&cluster, "a").ends_with(reason));
     hand_over(&cluster, &["lab"]);
     announces("HandedOver");
+    assert_eq!(queue_events(&cluster, "a"), "HandedOver");
     create(&cluster, "a/borrower", 8);
     admitted(&cluster, "a/borrower");
     create(&cluster, "b/owner", 4);
@@ -432,10 +433,14 @@ fn on_a_real_api_server_a_hand_back_logs_no_preemption_again_and_each_change_of_
     cluster.apply("test", json!([queue("joiner", 0, json!({}))]));
     waits_until_handed_over(&daemon, "a", false);
     has_event(&cluster, "a", &["PartlyHandedOver", "workload/borrower", "not so for joiner"]);
+    announces("PartlyHandedOver");
     hand_over(&cluster, &["lab"]);
     announces("PartlyHandedOver HandedOver");
     hand_over(&cluster, &["lab", "--back"]);
     announces("HandedBack");
+    waits_until_handed_over(&daemon, "a", false);
+    let changes = daemon.cli(&["events", "--object", "ClusterQueue/a"]).ok();
+    says(&changes, &["already there when the record began", "is now handed over", "is no longer handed over"]);
 
     // Nor is the preemption news after the Workload is submitted again, or after a restart.
     patch(&cluster, "workload", "a/borrower", json!({"spec": {"queueName": "another"}}));

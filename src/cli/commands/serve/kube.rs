@@ -154,7 +154,7 @@ impl RecordCommand {
 /// The cluster that is to be scheduled, and fairlog's own Configuration for it.
 #[derive(Args)]
 struct ScheduledClusterFlags {
-    /// A Configuration that counts in place of Kueue's. A daemon applies it only if the file has changed since its last start
+    /// A Configuration that counts in place of Kueue's. `schedule` applies it if the file has changed since its last start, and `hand-over` only previews it
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The ConfigMap that holds Kueue's Configuration. Otherwise it is found through Kueue's CRD

@@ -21,14 +21,15 @@ use crate::{
         },
     },
     model::{
-        Event, GapCause, Kind, LocalName, Object, ObjectKey, Objects, Outcome, Phase, QueueName, Submission, Time,
-        WorkloadKey,
+        Event, GapCause, Kind, LocalName, Object, ObjectKey, Objects, Outcome, Phase, QueueName, Spec, Submission,
+        Time, WorkloadKey,
     },
     review::{self, Result, Review},
 };
 
 /// The most features that a log names as not modelled.
 const MAX_NOT_MODELLED: usize = 100;
+const FOUND_AT_START: &str = "It was already there when the record began";
 /// The placeholder for a name that the cluster no longer tells.
 const UNKNOWN: &str = "unknown";
 
@@ -136,7 +137,7 @@ impl ClusterTracker {
         let object_events = self.observe_list(objects, &[]).into_iter().flat_map(|fact| fact.events).collect();
         let mut facts = vec![
             at_start(Origin { message: title.map(Into::into), ..Origin::fairlog() }, Vec::new()),
-            at_start(Origin::fairlog(), object_events),
+            at_start(Origin { message: Some(FOUND_AT_START.into()), ..Origin::fairlog() }, object_events),
         ];
         facts.extend(self.observe_list(workloads, &[ApiKind::Workload]));
         if oldest.is_some() {
@@ -233,11 +234,12 @@ impl ClusterTracker {
         if self.is_supplied(&observed.object.key) {
             return None;
         }
+        let message = change_of_hands(self.objects.get(&observed.object.key), &observed.object).map(Into::into);
         match observed.last_write {
             Some(LastWrite { time, manager }) => {
-                self.apply_object(observed.object, Origin { actor: manager, message: None }, Some(time))
+                self.apply_object(observed.object, Origin { actor: manager, message }, Some(time))
             }
-            None => self.apply_object(observed.object, unknown_manager(), None),
+            None => self.apply_object(observed.object, Origin { message, ..unknown_manager() }, None),
         }
     }
 
@@ -387,6 +389,16 @@ fn is_same_request(submitted: &Submission, now: &Submission) -> bool {
 fn unknown_workload(uid: Option<Uuid>) -> WorkloadKey {
     let name = uid.map_or(UNKNOWN.into(), |uid| uid.to_string());
     WorkloadKey::new(UNKNOWN, &LocalName::trusted(name))
+}
+
+/// Words for a hand-over or a hand-back, whose changed fields are not those that the admin has set.
+fn change_of_hands(before: Option<&Object>, after: &Object) -> Option<&'static str> {
+    let is_handed_over = |object: &Object| matches!(&object.spec, Spec::ClusterQueue(spec) if spec.handed_over);
+    match (is_handed_over(before?), is_handed_over(after)) {
+        (false, true) => Some("Its tree is now handed over to fairlog"),
+        (true, false) => Some("Its tree is no longer handed over to fairlog"),
+        _ => None,
+    }
 }
 
 fn unknown_manager() -> Origin {
