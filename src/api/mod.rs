@@ -24,7 +24,7 @@ pub use estimates::{Backtest, BacktestCase, ForecastBasis, StartEstimate, StartO
 pub use events::{DecisionView, EventView, EventsQuery, PreemptionView, PreemptionsQuery};
 pub use explain::{
     opinion::{Judgement, Opinion},
-    preemption::{CostlierVictim, FreedQuota, PreemptionExplanation, VictimChoice},
+    preemption::{CostlierVictim, FreedQuota, HeldPriority, Outranking, PreemptionExplanation, VictimChoice},
     remedy::{QuotaIncrease, Remedy, RemedyChange, RemedyKind},
     replay::{Difference, Replay, ReplayQuery, StepView},
     verdicts::{VerdictGroup, VerdictKind},

@@ -48,8 +48,8 @@ pub use values::{
     Quantity, QueueName, QuotaNodeKey, ResourceName, Seq, Time, TokenName, WorkloadKey,
 };
 pub use workload::{
-    Admission, CommandReport, DEFAULT_GRACE_PERIOD, LeaseExpiry, OWNER_NAME_LABEL, Outcome, Phase, PodCounts, PodSet,
-    PodSetAssignment, Submission, lease_with_margin,
+    Admission, CommandReport, DEFAULT_GRACE_PERIOD, LeaseExpiry, OWNER_KIND_LABEL, OWNER_NAME_LABEL, Outcome, Phase,
+    PodCounts, PodSet, PodSetAssignment, Submission, lease_with_margin,
 };
 
 /// Whether a field has its default value, and so is left out of the JSON.

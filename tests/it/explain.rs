@@ -66,6 +66,36 @@ fn a_waiting_workload_learns_what_is_short_who_holds_it_and_what_would_admit_it(
     );
 }
 
+fn queue_with_priorities() -> Value {
+    queue("t", 4, json!({"preemption": {"withinClusterQueue": "LowerPriority"}}))
+}
+
+#[test]
+fn a_waiting_workload_learns_the_lowest_priority_that_would_admit_it() {
+    let running = [("t/a", 1000), ("t/b", 20), ("t/c", 300), ("t/d", 5)];
+    let running = running.map(|(key, priority)| job(key, 1, json!({"priority": priority})));
+    let steps = [json!({"submit": running}), submit("t/w", 2, json!({}))];
+    let (_, text) = explain(lab(0, &[("t", 4)], &[queue_with_priorities()]), &steps, "t/w");
+    says(&text, &["4 workloads in the same queue", "t/d, with priority 5, is out of reach", "its priority were 21"]);
+}
+
+#[test]
+fn a_victim_learns_both_priorities_and_when_they_changed() {
+    let class = |value: i32| json!({"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "WorkloadPriorityClass", "metadata": {"name": "daily"}, "value": value});
+    let steps = json!([
+        {"at": "0s", "apply": lab(0, &[("t", 4)], &[queue_with_priorities(), class(100)])},
+        merged(json!({"at": "1m"}), submit("t/victim", 4, json!({"priorityClassName": "daily"}))),
+        merged(json!({"at": "2m"}), submit("t/other", 4, json!({"priority": 50}))),
+        {"at": "3m", "apply": [class(10)]},
+    ]);
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_past(&json!({"until": "5m", "steps": steps}));
+    let text = daemon.cli(&["explain", "t/victim"]).ok();
+    says(&text, &["Its priority was 10 (changed from 100 at 2026-01-01T00:03:00Z), and the preemptor's was 50."]);
+    // No shares are compared within one queue.
+    assert!(!daemon.cli(&["preemptions", "--from", "2026-01-01"]).ok().contains("->"));
+}
+
 #[test]
 fn every_reason_not_to_preempt_is_told() {
     let teams = [("a", 0), ("b", 0)];

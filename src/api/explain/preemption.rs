@@ -41,6 +41,27 @@ pub struct PreemptionExplanation {
     /// How the scheduler came to this victim. `None` if today's scheduler would not take it.
     #[serde(skip)]
     pub choice: Option<VictimChoice>,
+    /// The priorities of the two workloads, if the preemptor's was the higher.
+    #[serde(skip)]
+    pub outranking: Option<Outranking>,
+}
+
+/// The priorities of a victim and its preemptor at the preemption.
+#[derive(Debug, Clone, Copy)]
+pub struct Outranking {
+    /// The victim's, which is the lower.
+    pub victim: HeldPriority,
+    /// The preemptor's.
+    pub preemptor: HeldPriority,
+}
+
+/// A workload's priority at some moment.
+#[derive(Debug, Clone, Copy)]
+pub struct HeldPriority {
+    /// The priority.
+    pub value: i32,
+    /// When the workload got this priority, and which it had until then. `None` if it has had no other.
+    pub change: Option<(Time, i32)>,
 }
 
 /// How much of one flavor resource a preemptor needed, and how much its victims freed.

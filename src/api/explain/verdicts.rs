@@ -10,7 +10,7 @@ use crate::scheduler::{CandidateStep, CandidateVerdict};
 pub struct VerdictGroup {
     /// How many workloads there are in the group.
     pub count: usize,
-    /// One of them: the one whose protection ends first, or else the cheapest.
+    /// One of them: the one whose protection ends first, or else the cheapest, or else the one of lowest priority.
     pub example: CandidateStep,
     /// The group and its reason in words.
     pub summary: String,

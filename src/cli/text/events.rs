@@ -3,7 +3,7 @@
 use super::layout::{in_quotes, one_line, table};
 use crate::{
     api::{DecisionView, Difference, EventView, PreemptionView},
-    model::ShareChange,
+    model::{ShareChange, VictimEvidence},
     render::{
         tables::{TableBuilder, cells::optional},
         words,
@@ -45,13 +45,13 @@ pub fn preemptions(preemptions: &[PreemptionView]) -> String {
         .text("Workload", |view| &view.preempted.workload)
         .text("By", |view| &view.preempted.by)
         .text("Reason", |view| view.preempted.reason)
-        .text("Victim's share", |view| {
-            optional(view.preempted.evidence.as_ref().map(|evidence| share_change(&evidence.theirs)))
-        })
-        .text("Preemptor's share", |view| {
-            optional(view.preempted.evidence.as_ref().map(|evidence| share_change(&evidence.ours)))
-        });
+        .text("Victim's share", |view| optional(sides(view).map(|evidence| share_change(&evidence.theirs))))
+        .text("Preemptor's share", |view| optional(sides(view).map(|evidence| share_change(&evidence.ours))));
     table(&columns.build())
+}
+
+fn sides(view: &PreemptionView) -> Option<&VictimEvidence> {
+    view.preempted.evidence.as_ref().filter(|evidence| evidence.has_two_sides())
 }
 
 fn share_change(change: &ShareChange) -> String {
@@ -65,7 +65,8 @@ pub fn decision(decision: &DecisionView) -> String {
     let mut lines =
         vec![headline, format!("Rule: {}, at borrowing height {}.", evidence.rule, evidence.borrowing_height)];
     if let Some(ours) = &evidence.ours {
-        lines.push(format!("Share: {}.", share_change(ours)));
+        let caveat = if decision.victims.is_empty() { "" } else { ", with its victims still running" };
+        lines.push(format!("Share{caveat}: {}.", share_change(ours)));
     }
     if let Some(rival) = &evidence.rival {
         lines.push(format!("It went before {} ({}).", rival.workload, share_change(&rival.share)));

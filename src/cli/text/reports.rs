@@ -59,7 +59,10 @@ fn tally(tally: &EventTally, verb: &str) -> String {
 pub fn audit(audit: &Audit) -> String {
     let admissions = count(audit.admissions, "admission");
     let preemptions = count(audit.preemptions, "preemption");
-    let mut lines = vec![format!("{}: {admissions} and {preemptions}.\n", span(audit.from, audit.to))];
+    let mut lines = vec![format!(
+        "{}: {admissions} and {preemptions}. Each promise below held or was broken.\n",
+        span(audit.from, audit.to)
+    )];
     for check in &audit.checks {
         lines.extend(check_lines(check, &audit.findings));
     }

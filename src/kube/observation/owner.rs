@@ -2,13 +2,12 @@
 
 use super::MAX_ITEMS;
 use crate::model::{
-    LabelKey, Labels, OWNER_NAME_LABEL,
+    LabelKey, Labels, OWNER_KIND_LABEL, OWNER_NAME_LABEL,
     parse::{Field, read_labels},
 };
 
 /// How many owners above a Workload are followed. A Deployment is the third.
 const MAX_OWNERS: usize = 5;
-const OWNER_KIND_LABEL: &str = "fairlog.dev/owner-kind";
 /// The annotation that names a Workload's job where the job's pods own the Workload too.
 const JOB_NAME: &str = "kueue.x-k8s.io/job-owner-name";
 

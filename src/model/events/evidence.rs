@@ -97,6 +97,14 @@ pub struct VictimEvidence {
     pub work: Option<VictimWork>,
 }
 
+impl VictimEvidence {
+    /// Whether the two workloads are on different sides. Within one queue the shares play no part, and `ours` counts
+    /// both workloads at once.
+    pub fn has_two_sides(&self) -> bool {
+        self.ours.node != self.theirs.node
+    }
+}
+
 keywords! {
     /// The test that allowed a victim to be preempted.
     VictimRule {

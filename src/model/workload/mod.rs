@@ -8,4 +8,6 @@ mod submission;
 pub use admission::{Admission, PodSetAssignment};
 pub use command::CommandReport;
 pub use lifecycle::{LeaseExpiry, Outcome, Phase};
-pub use submission::{DEFAULT_GRACE_PERIOD, OWNER_NAME_LABEL, PodCounts, PodSet, Submission, lease_with_margin};
+pub use submission::{
+    DEFAULT_GRACE_PERIOD, OWNER_KIND_LABEL, OWNER_NAME_LABEL, PodCounts, PodSet, Submission, lease_with_margin,
+};

@@ -16,6 +16,8 @@ pub const DEFAULT_GRACE_PERIOD: Millis = Millis::SECOND.times(30);
 
 /// The label that names the outermost owner of a workload from Kubernetes, such as the Deployment above a Pod.
 pub const OWNER_NAME_LABEL: &str = "fairlog.dev/owner-name";
+/// The label that gives the kind of that owner.
+pub const OWNER_KIND_LABEL: &str = "fairlog.dev/owner-kind";
 
 /// A number of pods for each of some pod sets.
 pub type PodCounts = BTreeMap<PodSetName, u32>;

@@ -4,7 +4,10 @@ use std::{cmp::Reverse, collections::BTreeSet, panic::resume_unwind, sync::Arc, 
 
 use super::searches::{TracedSearch, cost, searches};
 use crate::{
-    api::{ChangeKind, CostlierVictim, DecisionView, FreedQuota, ObjectChange, PreemptionExplanation, VictimChoice},
+    api::{
+        ChangeKind, CostlierVictim, DecisionView, FreedQuota, HeldPriority, ObjectChange, Outranking,
+        PreemptionExplanation, PreemptionView, VictimChoice,
+    },
     model::{Admission, Event, Figure, Figures, FlavorResource, Millis, ObjectKey, Preempted, QuotaNodeKey, Time},
     review::{
         error::Result,
@@ -77,6 +80,7 @@ fn explain_preemption(
         ended_waiting: end_of_wait.is_some() && !admitted_again,
         recent_changes: recent_changes(review, preempted, preemption.time)?,
         choice: None,
+        outranking: outranking(review, before, &preemption)?,
         preemption: preemption.clone(),
     };
     if let Some(search) = search {
@@ -95,6 +99,29 @@ fn admission_of(logged: &LoggedEvent) -> Option<&Arc<Admission>> {
         Event::WorkloadAdmitted { admission, .. } => Some(admission),
         _ => None,
     }
+}
+
+/// `victim_events` are those before the preemption.
+fn outranking(
+    review: &Review<'_>,
+    victim_events: &[LoggedEvent],
+    preemption: &PreemptionView,
+) -> Result<Option<Outranking>> {
+    let Some(by) = preemption.preempted.preemptor() else { return Ok(None) };
+    let priorities = held_priority(victim_events).zip(held_priority(&workload_events(review, by, preemption.seq)?));
+    let both = priorities.map(|(victim, preemptor)| Outranking { victim, preemptor });
+    Ok(both.filter(|both| both.victim.value < both.preemptor.value))
+}
+
+/// A workload's priority after these events of its own.
+fn held_priority(events: &[LoggedEvent]) -> Option<HeldPriority> {
+    events.iter().fold(None, |held, logged| match (logged.event(), held) {
+        (Event::WorkloadSubmitted { priority, .. }, _) => Some(HeldPriority { value: *priority, change: None }),
+        (Event::WorkloadUpdated { priority, .. }, Some(held)) if *priority != held.value => {
+            Some(HeldPriority { value: *priority, change: Some((logged.time(), held.value)) })
+        }
+        _ => held,
+    })
 }
 
 fn resource_hours(held: &Admission, length: Millis) -> Figures {

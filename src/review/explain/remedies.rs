@@ -1,6 +1,6 @@
 //! Single changes that would admit a waiting workload. Each is tried on a copy of the state, and kept only if it works.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{quota_remedy::least_quota, trial_runs::TrialRuns};
 use crate::{
@@ -48,7 +48,7 @@ pub(super) fn remedies(
             remedies.extend(trials.with_queue_edit(change, queue, edit)?);
         }
     }
-    remedies.extend(if workload.active { highest_priority(&trials, queue)? } else { activated(&trials)? });
+    remedies.extend(if workload.active { lowest_priority(&trials, queue)? } else { activated(&trials)? });
     Ok(remedies)
 }
 
@@ -115,18 +115,28 @@ fn activated(trials: &TrialRuns<'_>) -> Result<Option<Remedy>> {
     trials.with_command(RemedyChange::Activate, Command::Update { target, priority: None, active: Some(true) })
 }
 
-/// Tries a priority just above that of every other workload of the queue.
-fn highest_priority(trials: &TrialRuns<'_>, queue: QuotaNodeRef<'_>) -> Result<Option<Remedy>> {
+/// Finds by bisection the lowest priority that works, among those just above another workload's of the queue.
+fn lowest_priority(trials: &TrialRuns<'_>, queue: QuotaNodeRef<'_>) -> Result<Option<Remedy>> {
     let workloads = queue.queued_workloads().chain(queue.admitted_workloads());
     let others = workloads.filter(|other| other.submitted_seq != trials.workload.submitted_seq);
-    let Some(highest) = others.map(|other| other.priority).max() else { return Ok(None) };
-    let priority = highest.saturating_add(1);
-    if priority <= trials.workload.priority {
-        return Ok(None);
+    let just_above = others.map(|other| other.priority.saturating_add(1));
+    let priorities = Vec::from_iter(BTreeSet::from_iter(just_above.filter(|above| *above > trials.workload.priority)));
+    let try_priority = |priority| {
+        let target = trials.workload.key().clone().into();
+        let command = Command::Update { target, priority: Some(priority), active: None };
+        trials.with_command(RemedyChange::Priority(priority), command)
+    };
+    let Some((&highest, mut untried)) = priorities.split_last() else { return Ok(None) };
+    let Some(mut best) = try_priority(highest)? else { return Ok(None) };
+    while !untried.is_empty() {
+        let middle = untried.len() / 2;
+        match try_priority(untried[middle])? {
+            Some(remedy) => {
+                best = remedy;
+                untried = &untried[..middle];
+            }
+            None => untried = &untried[middle + 1..],
+        }
     }
-    let target = trials.workload.key().clone().into();
-    trials.with_command(
-        RemedyChange::Priority(priority),
-        Command::Update { target, priority: Some(priority), active: None },
-    )
+    Ok(Some(best))
 }

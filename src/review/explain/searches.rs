@@ -60,7 +60,9 @@ impl TracedSearch<'_> {
 }
 
 fn group(members: &[&CandidateStep]) -> Option<VerdictGroup> {
-    let example = members.iter().min_by_key(|member| (protected_until(member), cost(member), &member.workload))?;
+    let example = members
+        .iter()
+        .min_by_key(|member| (protected_until(member), cost(member), member.priority, &member.workload))?;
     Some(VerdictGroup { count: members.len(), example: (*example).clone(), summary: String::new() })
 }
 

@@ -228,7 +228,7 @@ fn with_the_real_kueue_binary_checks_limit_ranges_and_owners_are_recorded_and_a_
     deployment[0]["spec"] =
         json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
     cluster.apply("test", deployment);
-    explains("a/serve", &["belongs to Pod/serve-", "is Admitted"]);
+    explains("a/serve", &["belongs to Pod/serve-", "of Deployment/serve.", "is Admitted"]);
     let labels = daemon.get("/v1/workloads/a/serve")["labels"].take();
     assert_eq!([&labels["project"], &labels["fairlog.dev/owner-kind"]], ["project-a", "Deployment"]);
 

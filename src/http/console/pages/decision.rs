@@ -100,14 +100,14 @@ fn compared_shares(decision: &DecisionView) -> Vec<ComparedShare<'_>> {
     let with_workload = |share| ComparedShare { case: format!("With {}", decision.workload), share };
     let mut compared = Vec::new();
     for PreemptionView { preempted, .. } in &decision.victims {
-        let Some(evidence) = &preempted.evidence else { continue };
+        let Some(evidence) = preempted.evidence.as_ref().filter(|evidence| evidence.has_two_sides()) else { continue };
         let preemptor = with_workload(&evidence.ours);
         if !compared.contains(&preemptor) {
             compared.push(preemptor);
         }
         compared.push(ComparedShare { case: format!("Without {}", preempted.workload), share: &evidence.theirs });
     }
-    if compared.is_empty()
+    if decision.victims.is_empty()
         && let Some(evidence) = &decision.evidence
     {
         compared.extend(evidence.ours.iter().map(with_workload));

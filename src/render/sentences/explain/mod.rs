@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{Explanation, Milestones, Overtaken, WorkloadView},
-    model::{Event, Phase, Time},
+    model::{Event, OWNER_KIND_LABEL, OWNER_NAME_LABEL, Phase, Time},
     render::words::{self, count},
     state::Withheld,
 };
@@ -90,7 +90,8 @@ fn paragraphs(explanation: &Explanation) -> Vec<Vec<String>> {
             paragraphs.push(remedies::sentences(&explanation.remedies));
         }
     }
-    if let Some(estimate) = &workload.estimated_start {
+    // A claimant starts when its victims have stopped, which no forecast knows better than the sentence on its claim.
+    if let Some(estimate) = workload.estimated_start.as_ref().filter(|_| workload.claim.is_none()) {
         paragraphs.push([&estimate.summary].into_iter().chain(&estimate.assumptions).cloned().collect());
     }
     paragraphs.extend(explanation.preemptions.iter().map(preempted::sentences));
@@ -152,7 +153,13 @@ fn past(workload: &WorkloadView, milestones: &Milestones) -> Vec<String> {
         }
     }
     if let Some(owner) = &workload.owner {
-        sentences.push(format!("It belongs to {owner}."));
+        let label = |key| workload.labels.get(key);
+        let outermost =
+            label(OWNER_KIND_LABEL).zip(label(OWNER_NAME_LABEL)).map(|(kind, name)| format!("{kind}/{name}"));
+        sentences.push(match outermost.filter(|outermost| outermost != owner.as_str()) {
+            Some(outermost) => format!("It belongs to {owner}, of {outermost}."),
+            None => format!("It belongs to {owner}."),
+        });
     }
     sentences.extend(workload.command.as_deref().map(|report| format!("The program {}.", command(report))));
     if let Some(time) = milestones.first_started_at {

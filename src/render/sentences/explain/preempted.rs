@@ -2,7 +2,7 @@
 
 use super::{running::CHEAPER_TO_STOP, verdicts};
 use crate::{
-    api::{CostlierVictim, FreedQuota, PreemptionExplanation, VictimChoice},
+    api::{CostlierVictim, FreedQuota, HeldPriority, Outranking, PreemptionExplanation, VictimChoice},
     model::{FlavorResource, Millis, Preempted, VictimWork},
     render::{
         sentences::{
@@ -34,6 +34,13 @@ pub(super) fn sentences(explanation: &PreemptionExplanation) -> Vec<String> {
     let mut sentences = vec![format!("At {}, it was preempted{cause}.", time.whole_seconds())];
     if let Some(evidence) = evidence {
         sentences.push(format!("The rule was {}: {}.", evidence.rule, victim_rule(evidence)));
+    }
+    if let Some(Outranking { victim, preemptor }) = explanation.outranking {
+        sentences.push(format!(
+            "Its priority was {}, and the preemptor's was {}.",
+            priority(victim),
+            priority(preemptor)
+        ));
     }
     if let Some(work) = &work {
         sentences.extend(work_lost(work));
@@ -70,6 +77,13 @@ pub(super) fn sentences(explanation: &PreemptionExplanation) -> Vec<String> {
         });
     }
     sentences
+}
+
+fn priority(HeldPriority { value, change }: HeldPriority) -> String {
+    match change {
+        Some((time, before)) => format!("{value} (changed from {before} at {})", time.whole_seconds()),
+        None => value.to_string(),
+    }
 }
 
 /// What the victim stood to lose, and why that was allowed.

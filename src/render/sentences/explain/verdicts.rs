@@ -2,10 +2,12 @@
 
 use crate::{
     api::{VerdictGroup, VerdictKind},
+    model::PreemptionPolicy,
     render::{
         sentences::{AddSentences, steps::candidate_verdict},
         words::count,
     },
+    scheduler::{CandidateStep, CandidateVerdict},
 };
 
 impl AddSentences for VerdictGroup {
@@ -14,7 +16,14 @@ impl AddSentences for VerdictGroup {
         self.summary = format!("{} {}", count(self.count, "workload"), description(kind));
         // The verdicts that come before this one have figures, which the description lacks.
         if kind < VerdictKind::NoSubstitute && kind != VerdictKind::Guarded {
-            self.summary += &format!(" ({} {})", self.example.workload, candidate_verdict(&self.example.verdict));
+            let CandidateStep { workload, priority, verdict, .. } = &self.example;
+            let rank = match verdict {
+                CandidateVerdict::ExcludedByPolicy { policy, .. } if *policy != PreemptionPolicy::Never => {
+                    format!(", with priority {priority},")
+                }
+                _ => String::new(),
+            };
+            self.summary += &format!(" ({workload}{rank} {})", candidate_verdict(verdict));
         }
     }
 }
@@ -37,7 +46,7 @@ fn description(kind: VerdictKind) -> &'static str {
         VerdictKind::ShareTooLow => "on a side whose share is not high enough",
         VerdictKind::Guarded => "safe from a workload that borrows",
         VerdictKind::ExcludedInOtherQueue => "in other queues, beyond what the queue's policy allows",
-        VerdictKind::ExcludedInOwnQueue => "in the preemptor's own queue, beyond what its policy allows",
+        VerdictKind::ExcludedInOwnQueue => "in the same queue, beyond what its policy allows",
         VerdictKind::NoSubstitute => "of higher priority or in the preemptor's own queue",
         VerdictKind::NotEnough => "within reach, but not enough to make room fairly",
         VerdictKind::Spared => "considered, but not needed",
