@@ -57,10 +57,15 @@ pub struct NamespaceFlag {
 
 /// Reads a workload's name. Its namespace is the one in the name, or else that of `--namespace`, or else the token's.
 pub fn workload_key(client: &Client, name: &str, namespace: Option<&str>) -> Result<WorkloadKey> {
-    if name.contains('/') {
-        return Ok(name.parse()?);
-    }
-    Ok(format!("{}/{name}", namespace_or_own(client, namespace)?).parse()?)
+    let key = if name.contains('/') { name.into() } else { format!("{}/{name}", namespace_or_own(client, namespace)?) };
+    key.parse().map_err(|error: Invalid| {
+        // Slurm's accounts and array tasks have capitals and underscores, which a load respells.
+        let respelled = |text: &str| text.to_lowercase().replace('_', "-");
+        match respelled(&key).parse::<WorkloadKey>() {
+            Ok(_) => anyhow!("{error}; did you mean {}?", respelled(name)),
+            Err(_) => error.into(),
+        }
+    })
 }
 
 /// The namespace of `--namespace`, or else the token's.

@@ -20,6 +20,14 @@ pub enum WriteError {
     /// The daemon has no writer.
     #[error("this daemon is read-only; start it without --read-only to change anything")]
     ReadOnly,
+    /// The daemon serves a loaded history, of which only the tokens can change.
+    #[error(
+        "this daemon serves a loaded history, which only `fairlog load` can change; try a change with `fairlog whatif`"
+    )]
+    LoadedHistory,
+    /// The tokens of a loaded history could not be written, for this reason.
+    #[error("the tokens could not be changed: {0}")]
+    TokensNotSaved(String),
     /// The daemon records another scheduler, and takes no commands.
     #[error("this daemon only records what the cluster's scheduler does; make the change on the cluster")]
     Observing,
@@ -102,8 +110,8 @@ pub enum StartError {
     },
     /// The daemon was to schedule on a log that records another scheduler.
     #[error(
-        "this log records the decisions of another scheduler; use --read-only, or for a log of Kueue, `fairlog kube record` \
-         or `fairlog kube schedule`"
+        "this log records the decisions of another scheduler; use --read-only without -f or --log, or for a log of Kueue, \
+         `fairlog kube record` or `fairlog kube schedule`"
     )]
     Observed,
     /// The daemon was to record another scheduler in a log of fairlog's own decisions.

@@ -32,6 +32,7 @@ mod background;
 mod clock;
 mod counters;
 mod error;
+mod history_tokens;
 mod mode;
 mod replica;
 mod role;
@@ -48,12 +49,16 @@ pub use clock::{Clock, wall};
 pub use counters::{Counters, MetricLabels};
 use crossbeam_channel::{Sender, TrySendError};
 pub use error::{StartError, WriteError};
+use history_tokens::HistoryTokens;
 pub use mode::DaemonMode;
 use parking_lot::Mutex;
 pub use role::{ReplicaRole, ReplicaStatus};
 pub use sessions::{SessionKey, Sessions};
 pub use start::{DaemonOptions, ReplicationConfig};
-use tokio::sync::{oneshot, watch};
+use tokio::{
+    sync::{oneshot, watch},
+    task::block_in_place,
+};
 pub use watchers::{Watchers, WorkloadWatch};
 use writer::{Applied, PoolView, ReplySender, WorkloadView, WriterRequest};
 pub use writer::{TokenChange, WorkloadChange, WorkloadReceipt};
@@ -89,6 +94,8 @@ pub struct Daemon {
     pub sessions: Sessions,
     /// `None` when the daemon is read-only.
     writer: Option<WriterHandle>,
+    /// `Some` when the daemon serves a loaded history, and may change its tokens.
+    history_tokens: Option<HistoryTokens>,
 }
 
 /// The signs of trouble that only a running daemon knows. A read-only daemon has none.
@@ -125,7 +132,18 @@ impl Daemon {
             keyring,
             sessions: Sessions::default(),
             writer: None,
+            history_tokens: None,
         })
+    }
+
+    /// Like [`Self::open_read_only`], but named tokens can be created and revoked. Only a loaded history opens so.
+    pub fn open_loaded_history(dir: &Path) -> Result<Self, StartError> {
+        let daemon = Self::open_read_only(dir)?;
+        if daemon.review(Cancel::default())?.loaded_history()?.is_none() {
+            return Err(StartError::Observed);
+        }
+        let (in_force, keyring) = watch::channel(daemon.keyring.borrow().clone());
+        Ok(Self { keyring, history_tokens: Some(HistoryTokens::new(dir, in_force)), ..daemon })
     }
 
     /// Opens or creates the store in `dir`, and starts scheduling on it.
@@ -242,16 +260,26 @@ impl Daemon {
 
     /// Creates or revokes a named token. The change is in force on return.
     pub async fn change_tokens(&self, origin: Origin, change: TokenChange) -> Result<(), WriteError> {
-        self.request(|reply| WriterRequest::ChangeTokens { origin, change, reply }).await
+        match &self.history_tokens {
+            Some(tokens) => block_in_place(|| tokens.change(change)),
+            None => self.request(|reply| WriterRequest::ChangeTokens { origin, change, reply }).await,
+        }
     }
 
     fn mode(&self) -> Result<DaemonMode, WriteError> {
-        Ok(self.writer.as_ref().ok_or(WriteError::ReadOnly)?.mode)
+        Ok(self.writer()?.mode)
+    }
+
+    fn writer(&self) -> Result<&WriterHandle, WriteError> {
+        self.writer.as_ref().ok_or(match self.history_tokens {
+            Some(_) => WriteError::LoadedHistory,
+            None => WriteError::ReadOnly,
+        })
     }
 
     /// Sends a request to the writer thread, and awaits the reply.
     async fn request<T>(&self, build: impl FnOnce(ReplySender<T>) -> WriterRequest) -> Result<T, WriteError> {
-        let writer = self.writer.as_ref().ok_or(WriteError::ReadOnly)?;
+        let writer = self.writer()?;
         let (sender, reply) = oneshot::channel();
         match writer.inbox.try_send(build(sender)) {
             // A writer whose commit fails drops the senders.

@@ -128,7 +128,7 @@ pub(super) fn start_daemon(
         })
     };
     let writer = WriterHandle { mode, clock, activity, replica_status, inbox, thread: Mutex::new(Some(thread)) };
-    Ok(Daemon { projections, watchers, counters, keyring, sessions, writer: Some(writer) })
+    Ok(Daemon { projections, watchers, counters, keyring, sessions, writer: Some(writer), history_tokens: None })
 }
 
 /// Opens the store in `dir`. With a database, the store is a copy of the shared log, and is brought up to date.

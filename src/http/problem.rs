@@ -165,9 +165,13 @@ impl From<WriteError> for ApiError {
             WriteError::QueueFull { .. } | WriteError::TooManyWithoutQueue(_) | WriteError::NamespaceFull { .. } => {
                 StatusCode::TOO_MANY_REQUESTS
             }
-            WriteError::ReadOnly | WriteError::Observing | WriteError::BelongsToCluster => StatusCode::FORBIDDEN,
+            WriteError::ReadOnly | WriteError::LoadedHistory | WriteError::Observing | WriteError::BelongsToCluster => {
+                StatusCode::FORBIDDEN
+            }
             WriteError::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-            WriteError::Busy | WriteError::Stopping | WriteError::NotLeader => StatusCode::SERVICE_UNAVAILABLE,
+            WriteError::Busy | WriteError::Stopping | WriteError::NotLeader | WriteError::TokensNotSaved(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         };
         Self::new(status, error)
     }

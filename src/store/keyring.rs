@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Result, StoreError,
-    disk::{Durability, layout, write_atomically},
+    disk::{
+        Durability, layout,
+        lock::{FileLock, LockMode},
+        write_atomically,
+    },
     error::AtPath,
 };
 use crate::model::{Time, TokenGrant};
@@ -50,6 +54,12 @@ impl Keyring {
             Ok(KeyringFile { crc, tokens }) if crc == tokens.crc() => Ok(tokens),
             _ => Err(StoreError::damaged(&path, format!("it fails its checksum; {DAMAGE_ADVICE}"))),
         }
+    }
+
+    /// Like [`Self::load`]. Until the second value is dropped, no other process can write the store or replace it.
+    pub fn load_to_change(dir: &Path) -> Result<(Self, impl Sized + use<>)> {
+        let lock = FileLock::acquire(dir, LockMode::Exclusive)?;
+        Ok((Self::load(dir)?, lock))
     }
 
     /// Durably replaces the keyring of the store in `dir`.

@@ -76,7 +76,7 @@ fn a_waiting_workload_learns_the_lowest_priority_that_would_admit_it() {
     let running = running.map(|(key, priority)| job(key, 1, json!({"priority": priority})));
     let steps = [json!({"submit": running}), submit("t/w", 2, json!({}))];
     let (_, text) = explain(lab(0, &[("t", 4)], &[queue_with_priorities()]), &steps, "t/w");
-    says(&text, &["4 workloads in the same queue", "t/d, with priority 5, is out of reach", "its priority were 21"]);
+    says(&text, &["4 workloads in t itself", "t/d, with priority 5, is out of reach", "its priority were 21"]);
 }
 
 #[test]

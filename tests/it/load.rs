@@ -71,6 +71,63 @@ fn a_history_keeps_its_waits_outcomes_and_preemptions() {
 }
 
 #[test]
+fn a_loaded_history_takes_tokens_and_no_other_change() {
+    let sandbox = Sandbox::new();
+    load(&sandbox, MARCH, &[]);
+    let log = events(&sandbox);
+    let daemon = sandbox.serve(&[]);
+    let create = |name: &str| daemon.cli(&["token", "create", name, "--role", "viewer", "-n", name]).ok();
+    let (physics, biology) = (create("physics"), create("biology"));
+    daemon.cli(&["token", "revoke", "biology"]).ok();
+    daemon.with_token(biology.trim()).call("GET", "/v1/usage", "").refused(401, &[]);
+    daemon.cli(&["drain", "pool"]).fails_with(&["only `fairlog load` can change"]);
+    drop(daemon);
+    assert_eq!(events(&sandbox), log);
+
+    load(&sandbox, MARCH, &[]);
+    let daemon = sandbox.serve(&[]);
+    daemon.with_token(biology.trim()).call("GET", "/v1/usage", "").refused(401, &[]);
+    let physics = daemon.with_token(physics.trim());
+    assert_eq!(each(&physics.get("/v1/workloads?phase=Finished")["items"], "owner"), json!(["user-2", "user-1"]));
+    physics.call("GET", "/v1/workloads/default/4/explain", "").refused(403, &[]);
+    assert!(!physics.get("/v1/usage?by=label:user").to_string().contains("user-3"));
+}
+
+#[test]
+fn a_job_is_found_by_its_id_alone_unless_two_accounts_have_that() {
+    let sandbox = Sandbox::new();
+    let reused = "1|biology|user-3|batch|normal|09T08|09T08|09T08|09T09|COMPLETED|1";
+    let task = "7_2|biology|user-3|batch|normal|09T08|09T08|09T08|09T09|COMPLETED|1";
+    load(&sandbox, &[MARCH, &[reused, task]].concat(), &[]);
+    let daemon = sandbox.serve(&[]);
+    says(&daemon.cli(&["explain", "4"]).ok(), &["biology/4 is Finished"]);
+    daemon.cli(&["explain", "1"]).fails_with(&["check its namespace"]);
+    daemon.cli(&["explain", "7_2"]).fails_with(&["did you mean 7-2?"]);
+}
+
+#[test]
+fn a_resized_job_goes_on_in_the_same_attempt_also_across_loads() {
+    let parts = [
+        "1|physics|user-1|batch|normal|02T08|02T08|02T09|02T10|RESIZING|8",
+        "1|physics|user-1|batch|normal|02T10|02T10|02T10|02T12|RESIZING|2",
+        "1|physics|user-1|batch|normal|02T12|02T12|02T12|02T13|COMPLETED|4",
+    ];
+    let whole = Sandbox::new();
+    assert_eq!(load(&whole, &parts, &[])["requeues"], 0);
+    let daemon = whole.serve(&[]);
+    assert_eq!(hours_and_waits(&daemon, "queue"), rows(&[("physics", 16.0, 1.0)]));
+    assert_eq!(daemon.get("/v1/usage")["total"]["waits"]["count"], 1);
+    says(&daemon.cli(&["explain", "physics/1"]).ok(), &["(Succeeded)", "after 1 attempt."]);
+    drop(daemon);
+
+    let running = "1|physics|user-1|batch|normal|02T12|02T12|02T12|Unknown|RUNNING|4";
+    let halves = Sandbox::new();
+    load(&halves, &[parts[0], parts[1], running], &[]);
+    load(&halves, &parts[2..], &[]);
+    assert_eq!(events(&halves), events(&whole));
+}
+
+#[test]
 fn a_what_if_gives_each_job_the_time_that_it_had_and_no_more() {
     let sandbox = Sandbox::new();
     load(&sandbox, MARCH, &[]);
@@ -87,6 +144,8 @@ fn a_what_if_gives_each_job_the_time_that_it_had_and_no_more() {
     assert_eq!(answer["baseline"]["unchanged"]["queues"]["physics"]["waits"]["longestSeconds"], 0);
     says(&answer["baseline"]["notModelled"].to_string(), &["ended before they started (1)"]);
     says(&answer["policies"][0]["notes"].to_string(), &["the weights change no decision"]);
+    let page = daemon.call("GET", "/whatif?policy=fifo", "");
+    says(&page.text, &["admissionFairSharing", "The 95th percentile of the waits would have been"]);
     daemon.cli(&["whatif", "--weight", "physic=3"]).fails_with(&["physic is given a weight", "nearest are physics"]);
     daemon.cli(&["whatif", "--policy", "slrum"]).fails_with(&["slurm, fifo, borrowing, historical"]);
 }

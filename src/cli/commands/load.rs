@@ -67,7 +67,7 @@ impl LoadCommand {
         })?;
         store.finish()?;
         drop(progress);
-        // A daemon that serves the store read-only can then use the store's own token.
+        // A daemon that serves the store can then use the store's own token.
         Token::of_folder(&self.data)?;
 
         text::load::warn(&summary);

@@ -17,7 +17,7 @@ pub enum TokenChange {
 
 impl TokenChange {
     /// Changes the keyring, and returns the event that records the change.
-    pub(super) fn apply_to(self, Keyring(tokens): &mut Keyring) -> Result<Event, WriteError> {
+    pub(in crate::daemon) fn apply_to(self, Keyring(tokens): &mut Keyring) -> Result<Event, WriteError> {
         match self {
             Self::Create(token) => {
                 if tokens.iter().any(|other| other.permit.name == token.permit.name) {

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use maud::{Markup, html};
 
 pub(super) use super::links::{moment, node, workload};
-use super::view::PageContext;
+use super::{links, view::PageContext};
 use crate::{
     api::{ContinueToken, RecordGap, WorkloadView},
     model::{Phase, ResourceName},
@@ -56,8 +56,8 @@ pub(super) fn more(view: &PageContext<'_>, shown: usize, next: Option<&ContinueT
 }
 
 /// A notice for each gap in a record. The gaps must have their sentences.
-pub(super) fn gaps(gaps: &[RecordGap]) -> Markup {
-    html! { @for gap in gaps { p.notice { (gap.summary) "." } } }
+pub(super) fn gaps(view: &PageContext<'_>, gaps: &[RecordGap]) -> Markup {
+    html! { @for gap in gaps { p.notice { (links::sentence(view, &gap.summary, view.to.seq)) "." } } }
 }
 
 /// A drop-down list with its label. An empty option is shown as "any".

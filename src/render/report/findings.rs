@@ -83,6 +83,9 @@ pub fn fairness(report: &Report) -> Vec<String> {
             all => sentences.push(format!("{all} queues were {side} their due, most of all {}.", listed(got_and_due))),
         }
     }
+    if !notable.is_empty() {
+        sentences.push("A queue is due its part for as long as it has jobs waiting, so its due can exceed all that its jobs needed.".into());
+    }
     let mut weights = report.weights.values();
     if weights.next().is_some_and(|first| weights.all(|weight| weight == first)) {
         sentences.push("The split gives every queue the same weight.".into());

@@ -121,16 +121,14 @@ pub fn add_longest_wait<'a, T>(
     table: TableBuilder<'a, T>,
     usage_of: impl Fn(&'a T) -> Option<&'a UsageRow>,
 ) -> TableBuilder<'a, T> {
+    let has_unfinished = table.items().iter().filter_map(&usage_of).any(is_longest_wait_unfinished);
+    let unit = if has_unfinished { "seconds so far" } else { "seconds" };
     let table =
-        table.number("Longest", |item| optional(usage_of(item).map(longest_wait))).exactly(Some("seconds"), |item| {
+        table.number("Longest", |item| optional(usage_of(item).map(longest_wait))).exactly(Some(unit), |item| {
             let waits = usage_of(item).into_iter().flat_map(|row| [&row.waits, &row.still_waiting]);
             waits.filter(|waits| waits.count > 0).map(|waits| waits.longest_seconds.0).reduce(f64::max)
         });
-    if table.items().iter().filter_map(usage_of).any(is_longest_wait_unfinished) {
-        table.footnote(UNFINISHED_WAIT_NOTE)
-    } else {
-        table
-    }
+    if has_unfinished { table.footnote(UNFINISHED_WAIT_NOTE) } else { table }
 }
 
 fn longest_wait(row: &UsageRow) -> String {

@@ -9,7 +9,10 @@ use uuid::Uuid;
 
 use crate::{
     api::{LogPoint, Page, When, WorkloadView, WorkloadsQuery},
-    model::{Event, EventType, LabelValue, Labels, Outcome, Phase, QueueName, Seq, Submission, WorkloadKey},
+    model::{
+        DEFAULT_NAMESPACE, Event, EventType, Kind, LabelValue, Labels, Outcome, Phase, QueueName, Seq, Submission,
+        WorkloadKey,
+    },
     review::{
         error::{Result, ReviewError},
         paging::{last_key, list_point, page},
@@ -213,6 +216,9 @@ pub(in crate::review) fn resolve_name(review: &Review<'_>, key: &WorkloadKey, en
     let events = workload_events(review, key, end)?;
     let mut finished = Vec::new();
     if events.is_empty() {
+        if let Some(job) = loaded_job_by_id(review, key, end)? {
+            return Ok(job);
+        }
         for logged in review.find(IndexTerm::Owner(key.name()), Seq::FIRST..=end, Direction::NewestFirst) {
             if let Some(owned) = submission_of(&logged?)
                 && owned.key.namespace() == key.namespace()
@@ -230,6 +236,24 @@ pub(in crate::review) fn resolve_name(review: &Review<'_>, key: &WorkloadKey, en
         }
     }
     Ok(finished.into_iter().next().unwrap_or_else(|| NamedWorkload { key: key.clone(), events }))
+}
+
+/// In a loaded history, people know a job's id but not its account. So a name without a namespace is looked for in all
+/// that the caller may see, and counts if only one has it.
+fn loaded_job_by_id(review: &Review<'_>, key: &WorkloadKey, end: Seq) -> Result<Option<NamedWorkload>> {
+    if key.namespace() != DEFAULT_NAMESPACE || review.loaded_history()?.is_none() {
+        return Ok(None);
+    }
+    let local_queues = review.latest().objects().of_kind(Kind::LocalQueue);
+    let namespaces: BTreeSet<&str> =
+        local_queues.filter_map(|object| Some(object.key.name.split_once('/')?.0)).collect();
+    let keys = namespaces.into_iter().filter_map(|namespace| format!("{namespace}/{}", key.name()).parse().ok());
+    let mut found = Vec::new();
+    for key in keys.filter(|key| review.visibility.sees(key)) {
+        let events = workload_events(review, &key, end)?;
+        found.extend((!events.is_empty()).then_some(NamedWorkload { key, events }));
+    }
+    Ok(found.pop().filter(|_| found.is_empty()))
 }
 
 /// The error for a name that no workload has had.

@@ -215,6 +215,7 @@ impl Load {
     pub fn write(self, mut write: impl FnMut(Entry) -> store::Result<()>) -> store::Result<LoadSummary> {
         timeline::write(&self, &mut write)?;
         let runs = || self.runs.iter();
+        let later_runs = self.jobs.iter().flat_map(|job| self.runs[job.clone()].windows(2));
         Ok(LoadSummary {
             from: self.source.from.unwrap_or(self.start),
             to: self.end,
@@ -222,7 +223,7 @@ impl Load {
             jobs: self.jobs.len(),
             unfinished: runs().filter(|run| run.end.is_none()).count(),
             preemptions: runs().filter(|run| run.state == RecordedState::Preempted && run.start.is_some()).count(),
-            requeues: self.runs.len() - self.jobs.len(),
+            requeues: later_runs.filter(|pair| !runs::is_resize(&pair[0], &pair[1])).count(),
             accounts: runs().map(|run| &run.queue).collect::<BTreeSet<_>>().len(),
             users: runs().filter_map(|run| run.user.as_deref()).collect::<BTreeSet<_>>().len(),
             has_weights: has_weights(self.cluster.objects.iter()),

@@ -113,9 +113,12 @@ fn is_instant(row: &RecordedJob) -> bool {
 
 /// Whether a run was stopped, so that its job may have another.
 pub fn is_interrupted(row: &RecordedJob) -> bool {
-    row.start.is_some()
-        && row.end.is_some()
-        && matches!(row.state, RecordedState::Requeued | RecordedState::Preempted | RecordedState::NodeFailed)
+    row.start.is_some() && row.end.is_some() && row.state.may_go_on()
+}
+
+/// Whether two rows of one job are parts of one run, whose size changed between them.
+pub fn is_resize(row: &RecordedJob, next: &RecordedJob) -> bool {
+    row.state == RecordedState::Resized && is_interrupted(row) && next.start == row.end
 }
 
 fn is_same_run(a: &RecordedJob, b: &RecordedJob) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::runs::is_resize;
 use crate::{
     model::{Outcome, Time},
     simulate::trace::{RecordedJob, RecordedState},
@@ -30,6 +31,8 @@ pub enum StepKind {
     Release,
     /// The job ends.
     Finish,
+    /// The running job goes on with this run's resources.
+    Resize,
     /// The job is submitted.
     Submit,
     /// The job may not start yet, as when it depends on another.
@@ -55,19 +58,23 @@ pub fn of_job(runs: &[RecordedJob], end: Time) -> VecDeque<Step<'_>> {
         }
         let eligible = run.eligible.unwrap_or(run.submit).max(run.submit);
         let eligible = run.start.map_or(eligible, |start| eligible.min(start));
-        if eligible > pending_since {
+        let is_resized = runs[..index].last().is_some_and(|earlier| is_resize(earlier, run));
+        if eligible > pending_since && !is_resized {
             add(pending_since, StepKind::Withhold);
             if eligible <= run.end.unwrap_or(end) {
                 add(eligible, StepKind::BecomeEligible);
             }
         }
-        if let Some(start) = run.start {
-            add(start, if run.end == Some(start) { StepKind::StartAndEnd } else { StepKind::Start });
+        match run.start {
+            Some(start) if is_resized => add(start, StepKind::Resize),
+            Some(start) if run.end == Some(start) => add(start, StepKind::StartAndEnd),
+            Some(start) => add(start, StepKind::Start),
+            None => {}
         }
-        let Some(end) = run.end else { continue };
-        let is_stopped =
-            matches!(run.state, RecordedState::Preempted | RecordedState::Requeued | RecordedState::NodeFailed);
-        if is_stopped && run.start.is_some() {
+        let Some(end) = run.end.filter(|_| runs.get(index + 1).is_none_or(|next| !is_resize(run, next))) else {
+            continue;
+        };
+        if run.state.may_go_on() && run.start.is_some() {
             add(end, StepKind::Stop);
         }
         add(end, if index + 1 < runs.len() { StepKind::Release } else { StepKind::Finish });
@@ -83,6 +90,6 @@ pub fn outcome(state: RecordedState) -> Outcome {
         RecordedState::Cancelled | RecordedState::Preempted => Outcome::Cancelled,
         RecordedState::TimedOut => Outcome::TimedOut,
         // The records do not say how the job went on.
-        RecordedState::Requeued | RecordedState::Unfinished => Outcome::Deleted,
+        RecordedState::Requeued | RecordedState::Resized | RecordedState::Unfinished => Outcome::Deleted,
     }
 }

@@ -6,7 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{runs::STORED, steps::NEVER};
 use crate::{
-    model::{Event, EvictionReason, GapCause, Objects, Outcome, QueueName, Seq, Submission, Time, WorkloadKey},
+    model::{
+        Admission, Amount, Event, EvictionReason, GapCause, Objects, Outcome, QueueName, ResourceName, Seq, Submission,
+        Time, WorkloadKey,
+    },
     review::LoadedHistory,
     simulate::{
         job_names::{JOB_ID_LABEL, PARTITION_LABEL, QOS_LABEL},
@@ -72,7 +75,13 @@ impl StoredHistory {
             Event::WorkloadAdmitted { workload, admission, .. } => {
                 let run = self.live.get_mut(workload)?;
                 run.start = Some(time);
-                run.requests = admission.usage().map(|(held, amount)| (held.resource.clone(), *amount)).collect();
+                run.requests = requests(admission);
+            }
+            Event::WorkloadResized { workload, admission: Some(admission), .. } => {
+                let run = self.live.get_mut(workload)?;
+                self.runs.push(RecordedJob { end: Some(time), state: RecordedState::Resized, ..run.clone() });
+                (run.submit, run.eligible, run.start, run.requests) =
+                    (time, Some(time), Some(time), requests(admission));
             }
             Event::WorkloadPreempted(preempted) => {
                 self.live.get_mut(&preempted.workload)?.state = RecordedState::Preempted
@@ -132,4 +141,8 @@ impl StoredHistory {
             text
         })
     }
+}
+
+fn requests(admission: &Admission) -> Vec<(ResourceName, Amount)> {
+    admission.usage().map(|(held, amount)| (held.resource.clone(), *amount)).collect()
 }

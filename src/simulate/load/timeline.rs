@@ -108,12 +108,17 @@ fn event(Step { kind, run, .. }: Step<'_>, job: &mut LiveJob<'_>, index: usize, 
                 evidence: None,
             }
         }
+        StepKind::Resize => {
+            let admission = admission(run, cluster);
+            let counts = admission.pod_sets.iter().map(|pod_set| (pod_set.name.clone(), pod_set.count)).collect();
+            Event::WorkloadResized { workload, counts, admission: Some(admission) }
+        }
         StepKind::Stop if run.state == RecordedState::Preempted => {
             Event::WorkloadPreempted(Box::new(Preempted::by_unknown(workload, attempt, cluster_queue)))
         }
         StepKind::Stop => {
             let reason =
-                if run.state == RecordedState::Requeued { EvictionReason::Requeued } else { EvictionReason::Other };
+                if run.state == RecordedState::NodeFailed { EvictionReason::Other } else { EvictionReason::Requeued };
             Event::WorkloadEvicted { workload, attempt, cluster_queue, reason, stop_by: None }
         }
         StepKind::Release => Event::WorkloadReleased { workload, attempt, cluster_queue, cause: ReleaseCause::Owner },

@@ -79,8 +79,10 @@ pub enum RecordedState {
     TimedOut,
     /// It gave way to another job.
     Preempted,
-    /// It went back into the queue, or went on with another size.
+    /// It went back into the queue.
     Requeued,
+    /// It went on with another size.
+    Resized,
     /// One of its nodes failed.
     NodeFailed,
     /// It was still waiting or running.
@@ -98,6 +100,11 @@ impl RecordedHistory {
 }
 
 impl RecordedState {
+    /// Whether the job may have another row after one that ends so.
+    pub fn may_go_on(self) -> bool {
+        matches!(self, Self::Requeued | Self::Resized | Self::Preempted | Self::NodeFailed)
+    }
+
     /// Reads one of Slurm's states or their abbreviations, or a word that other schedulers use for the same.
     pub(super) fn from_word(cell: &str) -> Self {
         // Slurm writes `CANCELLED by 1000`, and cuts that to `CANCELLED+` in a narrow column.
@@ -108,7 +115,8 @@ impl RecordedState {
             "cancelled" | "ca" | "canceled" | "killed" | "revoked" | "rv" => Self::Cancelled,
             "timeout" | "to" | "deadline" | "dl" => Self::TimedOut,
             "preempted" | "pr" | "evicted" => Self::Preempted,
-            "requeued" | "rq" | "resizing" | "rs" => Self::Requeued,
+            "requeued" | "rq" => Self::Requeued,
+            "resizing" | "rs" => Self::Resized,
             "node_fail" | "nf" | "boot_fail" | "bf" => Self::NodeFailed,
             "pending" | "pd" | "running" | "r" | "suspended" | "s" | "queued" | "waiting" => Self::Unfinished,
             _ => Self::Unknown,

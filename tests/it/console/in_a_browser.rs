@@ -58,7 +58,7 @@ fn the_demos_incident_leads_from_the_overview_to_the_change_and_the_what_if() {
         .to_owned();
     browser.click("//a[.='Victims']");
     browser.sees(&["Who preempts whom"]);
-    assert_eq!(texts(&browser, ".total")[0], burst);
+    assert_eq!(texts(&browser, "#preemptions .total")[0], burst);
 
     browser.open(&format!("{}/shares", daemon.url));
     browser.mouse(CHART, 0, None);

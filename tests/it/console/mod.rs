@@ -122,6 +122,7 @@ fn with_hundreds_of_queues_nothing_is_cut_and_those_that_are_owed_come_first() {
     let exact = daemon.get(&format!("/v1/usage?{span}"))["total"]["resources"][GPU]["usedHours"].as_f64().unwrap();
     assert_eq!((usage.len(), &*usage[0][0], &*usage[300][0]), (301, "team-0", "(all)"));
     assert!((usage[300][2].parse::<f64>().unwrap() - exact).abs() < 1e-6, "{:?} against {exact}", usage[300]);
+    assert_eq!(usage[300].last().unwrap(), "false", "the last column says whether the record is incomplete");
 }
 
 #[test]

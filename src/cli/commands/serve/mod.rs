@@ -16,7 +16,7 @@ use server::{ListenFlags, announce};
 
 use crate::{
     cli::{connection::ConnectionFlags, files},
-    daemon::Daemon,
+    daemon::{Daemon, StartError},
 };
 
 /// The arguments of `fairlog serve`.
@@ -49,7 +49,11 @@ impl ServeCommand {
         let daemon = if self.read_only {
             Daemon::open_read_only(&self.data)?
         } else {
-            Daemon::start(&self.data, self.writer.options(objects, replication))?
+            let asks_to_write = !objects.is_empty() || replication.is_some();
+            match Daemon::start(&self.data, self.writer.options(objects, replication)) {
+                Err(StartError::Observed) if !asks_to_write => Daemon::open_loaded_history(&self.data)?,
+                started => started?,
+            }
         };
         server.serve(daemon, &self.data, announce)
     }

@@ -27,12 +27,12 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
     audit.findings.sort_by_key(|finding| Reverse(finding.severity()));
     Ok(html! {
         h1 { "Audit" }
-        (parts::gaps(&audit.gaps))
+        (parts::gaps(view, &audit.gaps))
         p {
             "These promises were checked against " (count(audit.admissions, "admission"))
             " and " (count(audit.preemptions, "preemption")) ". The worst findings come first."
         }
-        @for sentence in sentences::exceptions(&audit) { p.hint { (sentence) "." } }
+        @for sentence in sentences::exceptions(&audit) { p.hint { (links::sentence(view, &sentence, view.to.seq)) "." } }
         @for check in &audit.checks {
             @if check.held {
                 p.check { span.badge.good { "✓ held" } " " (check.promise) }

@@ -24,7 +24,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
     let applies = review::latest_applies(view.review, diff.from.seq.next()..=diff.to.seq, MAX_LIMIT, usize::MAX)?;
     Ok(html! {
         h1 { "What changed" }
-        (parts::gaps(&diff.gaps))
+        (parts::gaps(view, &diff.gaps))
         dl.cards { @for (title, tally) in tallies(&diff) { div { dt { (title) } dd.big { (tally.count) } } } }
         h2 { "Objects" }
         @if applies.len() == MAX_LIMIT { p.notice { "Only the latest " (MAX_LIMIT) " changes are listed. Choose a shorter range." } }

@@ -38,7 +38,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
             @if let Some(owner) = &workload.owner { "Owner: " (owner) " " }
             @for (key, value) in &workload.labels { span.badge { (key) "=" (value) } " " }
         }
-        (parts::gaps(&explanation.gaps))
+        (parts::gaps(view, &explanation.gaps))
         (phase_chart(view, &explanation))
         (story(view, &explanation))
         (earlier_change(view, &explanation)?)

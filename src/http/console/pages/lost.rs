@@ -49,7 +49,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
         h1 { "Work lost to preemption, in hours of " (resource) }
         p.hint { "This is the time since each victim's start or last checkpoint. A job that saves when it is told to stop loses less." }
         (parts::resource_form(view, &resource))
-        (parts::gaps(&view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
+        (parts::gaps(view, &view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
         (parts::runs_cut_short(view, &runs))
         @if !queues.is_empty() { (running_totals(view, &queues, runs.until)) }
         (listing.draw("Nothing was preempted in this range."))

@@ -89,7 +89,7 @@ fn results(view: &PageContext<'_>) -> ApiResult<Markup> {
         None => "There are no such preemptions in this range.",
     };
     Ok(html! {
-        (parts::gaps(&view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
+        (parts::gaps(view, &view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
         (parts::more(view, items.len(), next.as_ref()))
         @if !pairs.is_empty() {
             h2 { "Who preempts whom" }

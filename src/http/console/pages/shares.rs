@@ -37,7 +37,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
     let palette = palette_of(view, shown);
     Ok(html! {
         h1 { "Share history" }
-        (parts::gaps(&history.gaps))
+        (parts::gaps(view, &history.gaps))
         form.fields {
             (view.hidden(&["of", "node", "resource"]))
             (parts::select("Show", "of", if shows_cohorts { "cohorts" } else { "queues" }, ["queues", "cohorts"]))

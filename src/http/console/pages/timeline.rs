@@ -48,7 +48,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
             (parts::resource_choice(view, &resource))
             button { "Show" }
         }
-        (parts::gaps(&view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
+        (parts::gaps(view, &view.review.gaps(view.from.time, view.to.time)?.with_sentences()))
         (parts::runs_cut_short(view, &runs))
         (results)
     })

@@ -11,7 +11,7 @@ use crate::{
     model::{LabelKey, ResourceName},
     render::{
         AddSentences,
-        tables::{self, UsageGrouping},
+        tables::{self, TableBuilder, UsageGrouping},
     },
     review,
 };
@@ -46,15 +46,25 @@ fn report(view: &PageContext<'_>, by: &str, resource: &ResourceName) -> ApiResul
     let (from, to) = view.span();
     let report =
         review::usage(view.review, &UsageQuery { from, to, by: Some(by), ..UsageQuery::default() })?.with_sentences();
-    let table = tables::resource_usage(&report, resource, UsageGrouping::WholeSpan);
+    let mut table = tables::resource_usage(&report, resource, UsageGrouping::WholeSpan);
+    // A download is read without the page, which gives the range and its gaps.
+    if view.text("csv").is_some() {
+        let rows = vec![&report; table.rows.len()];
+        table = TableBuilder::extending(table, &rows)
+            .text("From", |report| &report.from)
+            .text("To", |report| &report.to)
+            .text("Incomplete", |report| !report.gaps.is_empty())
+            .build();
+    }
     Ok(html! {
-        (parts::gaps(&report.gaps))
+        (parts::gaps(view, &report.gaps))
         @if report.source == RecordSource::Simulated { p.hint { "These figures come from a simulation." } }
         (Listing::of_report(view, "usage", &table).with_total().draw("Nothing had quota or used any in this range."))
         p.hint {
             "Unused is a row's own quota that it did not use itself. Preempted is use in runs that ended in preemption, "
             "and Unsaved is the part of it after the last checkpoint. The fairness error compares the contested hours "
             "with a max-min fair share of what the row asked for; a negative one got too little. "
+            "The time to finish is of the jobs that succeeded or failed. "
             (table.footnote.unwrap_or_default())
         }
     })

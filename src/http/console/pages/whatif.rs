@@ -22,19 +22,22 @@ use crate::{
         words::{count, listed, some_of},
     },
     review::{self, Apply, PreemptionCost, WorkKept},
-    simulate::{Alternative, WhatIfRequest, what_if},
+    simulate::{Alternative, BuiltInPolicy, WhatIfRequest, what_if},
 };
 
 const CHANGES_OFFERED: usize = 12;
 /// The most applies that an address may leave out.
 const MAX_LEFT_OUT: usize = 200;
+/// The choice that puts no built-in policy in force.
+const OWN_POLICY: &str = "as it was";
 const EXAMPLE: &str =
     "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\nfairSharing: {strategy: Borrowing}";
 
 /// The answer to the what-if that the address asks, if it asks one, above a form to ask another.
 pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup> {
     view.review.visibility.check_unconfined()?;
-    let is_asked = ["without", "manifests", posted::PARAMETER, "play"].iter().any(|key| view.text(key).is_some());
+    let is_asked =
+        ["without", "policy", "manifests", posted::PARAMETER, "play"].iter().any(|key| view.text(key).is_some());
     let answer = is_asked.then(|| view.attempt(play(view)));
     Ok(html! {
         h1 { "What if" }
@@ -89,9 +92,11 @@ fn offered_changes(view: &PageContext<'_>, left_out: &[RangeInclusive<Seq>]) -> 
 fn question_form(view: &PageContext<'_>) -> ApiResult<Markup> {
     let left_out = left_out(view).unwrap_or_default();
     let offered = offered_changes(view, &left_out)?;
+    let policies = [OWN_POLICY].into_iter().chain(BuiltInPolicy::ALL.map(BuiltInPolicy::name));
     Ok(html! {
         form.fields method="post" action="/whatif" {
-            (view.hidden(&["without", "manifests", posted::PARAMETER, "checkpoint", "resource", "play"]))
+            (view.hidden(&["without", "policy", "manifests", posted::PARAMETER, "checkpoint", "resource", "play"]))
+            (parts::select("Policy", "policy", view.text("policy").unwrap_or(OWN_POLICY), policies))
             (parts::input(view, "Preempted jobs go back to a checkpoint of every", "checkpoint", "such as 30m"))
             (parts::resource_choice(view, &view.resource()?))
             @if !offered.is_empty() {
@@ -149,11 +154,19 @@ fn play(view: &PageContext<'_>) -> ApiResult<Markup> {
         Some(Span(interval)) => WorkKept::Checkpoints(interval),
     };
     let (changes, patches) = manifests.into_changes();
+    let built_in = if view.text("policy") == Some(OWN_POLICY) { None } else { view.get("policy")? };
     let (from, to) = view.span();
     let request = WhatIfRequest {
         from,
         to,
-        alternatives: vec![Alternative { name: "what-if".into(), changes, patches, without, ..Alternative::default() }],
+        alternatives: vec![Alternative {
+            name: "what-if".into(),
+            built_in,
+            changes,
+            patches,
+            without,
+            ..Alternative::default()
+        }],
         cost: PreemptionCost { keeps, ..PreemptionCost::default() },
     };
     crate::store::throttle::throttle_this_thread();
@@ -180,7 +193,7 @@ fn draw_answer(
     let compared = unchanged.unwrap_or(&answer.actual);
     let pools = tables::pool_comparison(&summaries);
     Ok(html! {
-        (parts::gaps(&answer.gaps))
+        (parts::gaps(view, &answer.gaps))
         @for apply in left_out { p { "It leaves out that " (apply_summary(apply)) "." } }
         (what_changed(view, outcome))
         @for warning in &answer.warnings { p.notice { (warning) } }
@@ -220,10 +233,17 @@ fn never_ran(summary: &SimulationSummary, compared: &SimulationSummary) -> Marku
 
 fn headline(answer: &WhatIfAnswer, outcome: &PolicyOutcome, compared: &SimulationSummary) -> Markup {
     let diverged = outcome.divergence.diverged_workloads;
+    let (would, did) = (&outcome.summary.total.usage, &compared.total.usage);
+    let p95 = |waits| cell_text(&tables::cells::p95(waits));
     html! {
         @if diverged == 0 { "No workload would have fared differently." } @else {
-            "There would have been " strong { (count(outcome.summary.total.usage.preemptions, "preemption")) }
-            " instead of " (compared.total.usage.preemptions) "."
+            @if would.preemptions == did.preemptions {
+                "The 95th percentile of the waits would have been " strong { (p95(&would.waits)) } " instead of " (p95(&did.waits))
+            } @else {
+                "There would have been " strong { (count(would.preemptions, "preemption")) } " instead of " (did.preemptions)
+            }
+            @if answer.baseline.is_some() { " under " em { "unchanged" } }
+            "."
             @if answer.baseline.is_none() { " " (count(diverged, "workload")) " would have fared differently." }
         }
     }

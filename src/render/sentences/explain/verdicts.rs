@@ -2,7 +2,7 @@
 
 use crate::{
     api::{VerdictGroup, VerdictKind},
-    model::PreemptionPolicy,
+    model::{PreemptionPolicy, QueueName},
     render::{
         sentences::{AddSentences, steps::candidate_verdict},
         words::count,
@@ -13,7 +13,7 @@ use crate::{
 impl AddSentences for VerdictGroup {
     fn add_sentences(&mut self) {
         let kind = VerdictKind::from(&self.example.verdict);
-        self.summary = format!("{} {}", count(self.count, "workload"), description(kind));
+        self.summary = format!("{} {}", count(self.count, "workload"), description(kind, &self.example.cluster_queue));
         // The verdicts that come before this one have figures, which the description lacks.
         if kind < VerdictKind::NoSubstitute && kind != VerdictKind::Guarded {
             let CandidateStep { workload, priority, verdict, .. } = &self.example;
@@ -33,9 +33,9 @@ pub(super) fn joined(groups: &[VerdictGroup]) -> String {
     groups.iter().map(|group| group.summary.as_str()).collect::<Vec<_>>().join("; ")
 }
 
-/// What holds for all workloads with a verdict. It follows their number.
-fn description(kind: VerdictKind) -> &'static str {
-    match kind {
+/// What holds for all workloads with a verdict, of which one is in `queue`. It follows their number.
+fn description(kind: VerdictKind, queue: &QueueName) -> String {
+    let words = match kind {
         VerdictKind::MinRunTime => "under the minimum run time",
         VerdictKind::PreemptorMustWait => "safe until the preemptor has waited long enough",
         VerdictKind::Boosted => "boosted by an admin",
@@ -46,11 +46,12 @@ fn description(kind: VerdictKind) -> &'static str {
         VerdictKind::ShareTooLow => "on a side whose share is not high enough",
         VerdictKind::Guarded => "safe from a workload that borrows",
         VerdictKind::ExcludedInOtherQueue => "in other queues, beyond what the queue's policy allows",
-        VerdictKind::ExcludedInOwnQueue => "in the same queue, beyond what its policy allows",
+        VerdictKind::ExcludedInOwnQueue => return format!("in {queue} itself, beyond what its policy allows"),
         VerdictKind::NoSubstitute => "of higher priority or in the preemptor's own queue",
         VerdictKind::NotEnough => "within reach, but not enough to make room fairly",
         VerdictKind::Spared => "considered, but not needed",
         VerdictKind::NotReached => "not reached by the search",
         VerdictKind::NotBorrowing => "on a side that is within its own quota",
-    }
+    };
+    words.into()
 }

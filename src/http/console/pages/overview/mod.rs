@@ -47,7 +47,7 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
     let preemptions = latest_preemptions(view)?;
     Ok(html! {
         h1 { "Overview" }
-        (parts::gaps(&gaps))
+        (parts::gaps(view, &gaps))
         (cards(view, &rows, &resource))
         h2 { "Cohorts and queues" }
         (parts::resource_form(view, &resource))
