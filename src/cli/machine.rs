@@ -13,8 +13,20 @@ use crate::{
 pub const HOST_LABELS: [&str; 3] = ["kubernetes.io/hostname", "hostname", "host"];
 
 /// The name that the kernel has for this machine.
-pub fn host_name() -> String {
+fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// The name by which the flavors know this machine. `alias` may not name one host of a queue on another of them.
+pub fn own_host(alias: Option<String>, offer: &QueueOffer) -> Result<String> {
+    let real = host_name();
+    let Some(alias) = alias else { return Ok(real) };
+    let is_listed = offer.flavors.iter().flat_map(hosts_of).any(|(_, named)| is_same_host(named, &real));
+    ensure!(
+        !is_listed || is_same_host(&alias, &real),
+        "the command would run here on {real}, but be charged to {alias}; log in there, or leave out --host and FAIRLOG_HOST"
+    );
+    Ok(alias)
 }
 
 /// Confines a pod set to the flavors that are this host or name no host. Returns the flavors that are this host.

@@ -65,7 +65,7 @@ pub fn was_not_sent(error: &ureq::Error) -> bool {
 pub fn tls_advice(error: &ureq::Error) -> Option<&'static str> {
     use rustls::{CertificateError::*, Error::*};
     let cause = match error {
-        ureq::Error::Protocol(_) => return Some("if it serves TLS, write its address with https://"),
+        ureq::Error::Protocol(_) => return Some("write its address with https:// if it serves TLS"),
         ureq::Error::Io(error) => error.get_ref()?.downcast_ref()?,
         _ => return None,
     };

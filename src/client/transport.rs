@@ -193,11 +193,14 @@ impl Transport {
 
 fn no_answer(error: &ureq::Error, daemon: &DaemonAddress, has_token: bool) -> Unavailable {
     // Whoever was given a token or an address uses somebody else's daemon.
-    let advice = tls_advice(error).unwrap_or(if has_token || daemon.local_port.is_none() {
-        "it may be restarting, so try again in a moment, or ask whoever runs it"
-    } else {
-        "if you were given a login file, use `fairlog login FILE`. Otherwise name a daemon with --server"
-    });
+    let advice = match (tls_advice(error), has_token || daemon.local_port.is_none()) {
+        (Some(advice), true) => advice.into(),
+        (None, true) => "it may be restarting, so try again in a moment, or ask whoever runs it".into(),
+        (advice, false) => format!(
+            "if you were given a login file, use `fairlog login FILE`. Otherwise {}",
+            advice.unwrap_or("name a daemon with --server")
+        ),
+    };
     Unavailable(format!("no daemon answers at {} ({error}); {advice}", daemon.url))
 }
 

@@ -18,7 +18,7 @@ pub enum Refusal {
     #[error("there is no live workload {0}; list them with `fairlog get workloads`")]
     UnknownWorkload(WorkloadKey),
     /// A live workload has the submitted name, but was submitted differently.
-    #[error("{0} exists with a different body or uid; finish it first, or choose another name")]
+    #[error("{0} exists with a different body or uid; choose another name, or cancel that one first")]
     NameTaken(WorkloadKey),
     /// A workload has the submitted uid, but was submitted differently.
     #[error("the uid {uid} belongs to {workload}, which was submitted with a different body; use a new uid")]

@@ -233,6 +233,32 @@ fn jobs_outlive_a_replaced_token_and_init_removes_nothing_that_a_job_needs() {
 
 /// Each block runs as the user and on the host that its first line names, as in `# student-1 on gpu1`.
 #[test]
+fn one_server_cannot_pass_for_another() {
+    let lab = Lab::new();
+    let real = rustix::system::uname().nodename().to_str().unwrap().to_lowercase();
+    let flavor = |name, host: &str| kueue("ResourceFlavor", name, json!({"nodeLabels": {"hostname": host}}));
+    let both = queue("t", 0, json!({"resourceGroups": gpus(&[("here", 2), ("there", 2)])}));
+    let objects = json!([flavor("here", &real), flavor("there", "far"), both, local_queue("t", "t", json!({}))]);
+    let daemon = lab.sandbox.serve_with(&objects);
+    daemon.cli(&["run", "-n", "t", "--gpus", "1", "--host", "far", "--", "true"]).fails_with(&["be charged to far"]);
+    assert_eq!(daemon.get("/v1/events?type=WorkloadSubmitted")["items"], json!([]));
+}
+
+#[test]
+fn a_login_waits_for_a_daemon_that_is_starting_and_without_one_the_error_says_to_log_in() {
+    let lab = Lab::new();
+    lab.init("{vision: {weight: 2, members: [s1]}, speech: {members: [s2]}}").ok();
+    let mut login = lab.command("early", "gpu1", "fairlog", &["login", "lab/logins/s1.yaml"]);
+    let login = std::thread::spawn(move || Ran(login.output().unwrap()));
+    std::thread::sleep(std::time::Duration::from_millis(1200));
+    let _daemon = lab.serve();
+    says(&login.join().unwrap().ok(), &["You are s1"]);
+    let mut stranger =
+        lab.command("new", "gpu1", "fairlog", &["queue", "--server", &format!("127.0.0.1:{}", lab.port)]);
+    Ran(stranger.env_remove("FAIRLOG_TOKEN").output().unwrap()).fails_with(&["`fairlog login FILE`", "https://"]);
+}
+
+#[test]
 fn the_commands_of_the_page_set_a_lab_up() {
     let lab = Lab::new();
     let page = fs::read_to_string(project("docs/lab.md")).unwrap();

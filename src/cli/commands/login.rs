@@ -1,6 +1,11 @@
 //! `fairlog login` and `logout`.
 
-use std::{fs, io, path::PathBuf};
+use std::{
+    fs, io,
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -10,10 +15,13 @@ use crate::{
         connection::{ConnectionFlags, login_path, read_login, write_login},
         output::say,
     },
-    client::{Client, Login},
+    client::{Client, Login, Unavailable},
     render::words::listed,
 };
 
+/// An admin logs in right after starting the daemon, so that is waited for.
+const STARTUP_TIME: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const NO_HOME: &str = "there is no home folder in which to keep a login; set HOME";
 
 /// The arguments of `fairlog login`.
@@ -31,7 +39,13 @@ impl LoginCommand {
             None => connection.given()?,
         };
         let client = Client::new(&login)?;
-        let caller = client.whoami(None)?.parse()?;
+        let began = Instant::now();
+        let caller = loop {
+            match client.whoami(None) {
+                Err(error) if error.is::<Unavailable>() && began.elapsed() < STARTUP_TIME => thread::sleep(RETRY_PAUSE),
+                answer => break answer?.parse()?,
+            }
+        };
         let path = login_path().context(NO_HOME)?;
         write_login(&path, &Login { server: client.addresses(), ..login })?;
         say(format!(

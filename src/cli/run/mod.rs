@@ -40,7 +40,7 @@ use uuid::Uuid;
 use super::{
     commands::workloads::{SubmissionFlags, offer_of},
     connection::{ConnectionFlags, login_path, read_login},
-    machine::{confine_to_host, host_name},
+    machine::{confine_to_host, own_host},
     output::note,
 };
 use crate::{
@@ -120,8 +120,8 @@ impl RunCommand {
         request.lease = Some(lease);
         request.on_lease_expiry = (!self.strict_lease).then_some(LeaseExpiry::Requeue);
         request.grace_period = Some(timing.submitted_grace);
-        let host = self.host.unwrap_or_else(host_name);
         let offer = offer_of(&caller, &request.queue)?;
+        let host = own_host(self.host, offer)?;
         let own_flavors = confine_to_host(&mut request.pod_sets[0], offer, &host)?;
         let devices = DeviceRequest::new(&request.pod_sets[0], offer, &own_flavors, &host)?;
         let usable = if own_flavors.is_empty() { offer.flavors.iter().collect() } else { own_flavors };

@@ -65,6 +65,7 @@ impl SubmissionFlags {
         let queue = match (self.queue, &caller.queues[..]) {
             (Some(queue), _) => queue,
             (None, [only]) => only.name.to_string(),
+            (None, []) => bail!("{}", known_queues(caller)),
             (None, _) => bail!("say which queue with --queue; {}", known_queues(caller)),
         };
         let mut requests = self.requests;
@@ -105,8 +106,8 @@ pub fn offer_of<'a>(caller: &'a CallerView, queue: &str) -> Result<&'a QueueOffe
 fn known_queues(CallerView { namespace, queues, .. }: &CallerView) -> String {
     if queues.is_empty() {
         return format!(
-            "the namespace {namespace} has no queue. Choose another with --namespace, of those that \
-             `fairlog get localqueues` lists"
+            "the namespace {namespace} has no queue. Use a member's login, or choose another namespace with --namespace, \
+             of those that `fairlog get localqueues` lists"
         );
     }
     format!("the namespace {namespace} has {}", listed(queues.iter().map(|queue| &queue.name)))
