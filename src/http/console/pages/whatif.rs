@@ -234,15 +234,18 @@ fn never_ran(summary: &SimulationSummary, compared: &SimulationSummary) -> Marku
 fn headline(answer: &WhatIfAnswer, outcome: &PolicyOutcome, compared: &SimulationSummary) -> Markup {
     let diverged = outcome.divergence.diverged_workloads;
     let (would, did) = (&outcome.summary.total.usage, &compared.total.usage);
-    let p95 = |waits| cell_text(&tables::cells::p95(waits));
+    let [would_wait, did_wait] = [would, did].map(|usage| tables::cells::p95(&usage.waits));
     html! {
         @if diverged == 0 { "No workload would have fared differently." } @else {
-            @if would.preemptions == did.preemptions {
-                "The 95th percentile of the waits would have been " strong { (p95(&would.waits)) } " instead of " (p95(&did.waits))
-            } @else {
+            @if would.preemptions != did.preemptions {
                 "There would have been " strong { (count(would.preemptions, "preemption")) } " instead of " (did.preemptions)
+            } @else if would_wait != did_wait {
+                "The 95th percentile of the waits would have been " strong { (cell_text(&would_wait)) }
+                " instead of " (cell_text(&did_wait))
+            } @else {
+                "The 95th percentile of the waits would have been the same, and so would the number of preemptions"
             }
-            @if answer.baseline.is_some() { " under " em { "unchanged" } }
+            @if answer.baseline.is_some() { ", compared with " em { "unchanged" } }
             "."
             @if answer.baseline.is_none() { " " (count(diverged, "workload")) " would have fared differently." }
         }
