@@ -240,7 +240,9 @@ fn one_server_cannot_pass_for_another() {
     let both = queue("t", 0, json!({"resourceGroups": gpus(&[("here", 2), ("there", 2)])}));
     let objects = json!([flavor("here", &real), flavor("there", "far"), both, local_queue("t", "t", json!({}))]);
     let daemon = lab.sandbox.serve_with(&objects);
-    daemon.cli(&["run", "-n", "t", "--gpus", "1", "--host", "far", "--", "true"]).fails_with(&["be charged to far"]);
+    let ran = daemon.cli(&["run", "-n", "t", "--gpus", "1", "--host", "far", "--", "true"]);
+    assert_eq!(ran.0.status.code(), Some(125));
+    says(&ran.stderr(), &["be charged to far"]);
     assert_eq!(daemon.get("/v1/events?type=WorkloadSubmitted")["items"], json!([]));
 }
 
