@@ -128,6 +128,19 @@ fn a_resized_job_goes_on_in_the_same_attempt_also_across_loads() {
 }
 
 #[test]
+fn a_job_may_wait_or_run_while_the_clocks_go_back() {
+    let sandbox = Sandbox::new();
+    let lines = [
+        "queue,submit,start,end,cpus",
+        "runs,2026-10-25 02:50,2026-10-25 02:50,2026-10-25 02:20,2",
+        "waits,2026-10-25 02:40,2026-10-25 02:10,2026-10-25 02:25,4",
+    ];
+    sandbox.write("jobs.csv", lines.join("\n"));
+    sandbox.run(&["load", "jobs.csv", "--data", "data", "--time-zone", "Europe/Berlin"]).ok();
+    assert_eq!(hours_and_waits(&sandbox.serve(&[]), "queue"), rows(&[("runs", 1.0, 0.0), ("waits", 1.0, 0.5)]));
+}
+
+#[test]
 fn a_what_if_gives_each_job_the_time_that_it_had_and_no_more() {
     let sandbox = Sandbox::new();
     load(&sandbox, MARCH, &[]);

@@ -183,7 +183,7 @@ impl<'a> RowReader<'a> {
             (start.unwrap_or(None), self.duration(row, self.columns.duration)?)
         } else {
             let start = start?;
-            (start, start.zip(self.time(row, self.columns.end)?).map(|(start, end)| end - start))
+            (start, start.zip(self.time_after(start, row, self.columns.end)?).map(|(start, end)| end - start))
         };
         if duration.is_some_and(|duration| duration < Millis::ZERO) {
             return Err(SkipReason::Unreadable("it ends before it starts"));
@@ -198,10 +198,10 @@ impl<'a> RowReader<'a> {
     fn recorded_run(&self, row: Row<'_>, submit: Time, state: RecordedState) -> Result<Run, SkipReason> {
         let columns = self.columns;
         let start = match columns.start {
-            Some(_) => self.time(row, columns.start)?,
+            Some(_) => self.time_after(Some(submit), row, columns.start)?,
             None => self.duration(row, columns.wait)?.map(|wait| submit + wait),
         };
-        let end = self.time(row, columns.end)?;
+        let end = self.time_after(start, row, columns.end)?;
         let duration = self.duration(row, columns.duration)?;
         let has_run = duration.is_some_and(|duration| duration > Millis::ZERO)
             || start.zip(end).is_some_and(|(start, end)| start != end);
@@ -266,6 +266,15 @@ impl<'a> RowReader<'a> {
         let Some(column) = column else { return Ok(None) };
         let expected = "a time in the form that was found or that --time-format gives";
         read_cell(row, column, expected, |cell| self.file.times.read(cell))
+    }
+
+    fn time_after(
+        &self,
+        earlier: Option<Time>,
+        row: Row<'_>,
+        column: Option<usize>,
+    ) -> Result<Option<Time>, SkipReason> {
+        Ok(self.time(row, column)?.map(|time| self.file.times.after(earlier, time)))
     }
 
     fn duration(&self, row: Row<'_>, column: Option<DurationColumn>) -> Result<Option<Millis>, SkipReason> {

@@ -103,6 +103,13 @@ impl TimeReader {
         PLAUSIBLE.contains(&time).then_some(time)
     }
 
+    /// An hour of local times comes twice when the clocks go back. This takes the second if the first is before `earlier`.
+    pub fn after(&self, earlier: Option<Time>, time: Time) -> Time {
+        let Some(earlier) = earlier.filter(|earlier| time < *earlier) else { return time };
+        let second = self.zone.to_ambiguous_timestamp(self.zone.to_datetime(time.timestamp())).later();
+        second.map(Time::from).ok().filter(|second| *second >= earlier).unwrap_or(time)
+    }
+
     fn read_count(&self, cell: &str, unit: Millis) -> Option<Millis> {
         Some(Millis((self.mark.number(cell)? * unit.0 as f64).round() as i64))
     }
