@@ -137,3 +137,16 @@ fn a_team_sees_its_own_workloads_whole_and_the_totals_of_the_others() {
         assert_eq!(token.get("/v1/queues/search")["workloads"], daemon.get("/v1/queues/search")["workloads"]);
     }
 }
+
+#[test]
+fn a_victim_does_not_learn_the_priority_of_another_teams_preemptor() {
+    let sandbox = Sandbox::new();
+    let daemon = sandbox.serve_with(&lab(0, &[("vision", 0), ("search", 2)], &[]));
+    daemon.submit(ours("borrower", 2));
+    daemon.submit(merged(theirs("reclaimer", 2), json!({"priority": 77})));
+    let path = "/v1/workloads/vision/borrower/explain";
+    says(&daemon.get(path).to_string(), &["the preemptor's was 77"]);
+    let viewer = daemon.named(json!({"name": "vision-viewer", "role": "Viewer", "namespaces": ["vision"]}));
+    let told = viewer.get(path).to_string();
+    assert!(told.contains("it was preempted by") && !told.contains("the preemptor's was"), "{told}");
+}

@@ -108,6 +108,7 @@ impl Concealer<'_> {
     }
 
     fn preemption(&self, explanation: &mut PreemptionExplanation) {
+        explanation.outranking.take_if(|_| !self.visibility.sees(&explanation.preemption.preempted.by));
         self.preempted(&mut explanation.preemption.preempted);
         self.keys(&mut explanation.others);
         self.verdicts(&mut explanation.passed_over);
