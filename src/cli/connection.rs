@@ -4,6 +4,8 @@ use std::{
     fs, io,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
@@ -11,11 +13,12 @@ use clap::Args;
 
 use super::files;
 use crate::{
-    client::{Certificates, Client, DEFAULT_ADDRESS, Login},
+    client::{Certificates, Client, DEFAULT_ADDRESS, Login, Unavailable},
     daemon::token::{Token, write_private},
     model::parse::{Fields, read_one},
 };
 
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const TOKEN_FILE_VARIABLE: &str = "FAIRLOG_TOKEN_FILE";
 const CA_FILE_VARIABLE: &str = "FAIRLOG_CA_FILE";
 const MAX_LOGIN_BYTES: usize = 1 << 20;
@@ -105,4 +108,25 @@ pub fn write_login(path: &Path, login: &Login) -> Result<()> {
         anyhow::Ok(write_private(path, serde_saphyr::to_string(login)?.as_bytes())?)
     };
     write().with_context(|| path.display().to_string())
+}
+
+/// Repeats an idempotent call while no daemon answers, for at most `patience`. `tell` is given the first such error.
+pub fn until_answered<T>(
+    patience: Duration,
+    tell: impl FnOnce(anyhow::Error),
+    call: impl Fn() -> Result<T>,
+) -> Result<T> {
+    let began = Instant::now();
+    let mut tell = Some(tell);
+    loop {
+        match call() {
+            Err(error) if error.is::<Unavailable>() && began.elapsed() < patience => {
+                if let Some(tell) = tell.take() {
+                    tell(error);
+                }
+                thread::sleep(RETRY_PAUSE);
+            }
+            answer => return answer,
+        }
+    }
 }

@@ -15,6 +15,7 @@ use crate::{
     client::Client,
     model::{Invalid, Kind, Millis, ObjectKey, WorkloadKey},
     review::{PreemptionCost, WorkKept},
+    simulate::trace::to_valid_name,
 };
 
 /// How many of the latest items a list of the past shows, unless `--limit` says otherwise.
@@ -59,11 +60,11 @@ pub struct NamespaceFlag {
 pub fn workload_key(client: &Client, name: &str, namespace: Option<&str>) -> Result<WorkloadKey> {
     let key = if name.contains('/') { name.into() } else { format!("{}/{name}", namespace_or_own(client, namespace)?) };
     key.parse().map_err(|error: Invalid| {
-        // Slurm's accounts and array tasks have capitals and underscores, which a load respells.
-        let respelled = |text: &str| text.to_lowercase().replace('_', "-");
-        match respelled(&key).parse::<WorkloadKey>() {
-            Ok(_) => anyhow!("{error}; did you mean {}?", respelled(name)),
-            Err(_) => error.into(),
+        // A load respells Slurm's accounts and array tasks, which have capitals and underscores.
+        let respelled = |text: &str| Some(text.split('/').map(to_valid_name).collect::<Option<Vec<_>>>()?.join("/"));
+        match respelled(name).filter(|_| respelled(&key).is_some_and(|key| key.parse::<WorkloadKey>().is_ok())) {
+            Some(valid) => anyhow!("{error}; did you mean {valid}?"),
+            None => error.into(),
         }
     })
 }

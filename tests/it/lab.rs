@@ -231,7 +231,6 @@ fn jobs_outlive_a_replaced_token_and_init_removes_nothing_that_a_job_needs() {
     lab.cancel_all();
 }
 
-/// Each block runs as the user and on the host that its first line names, as in `# student-1 on gpu1`.
 #[test]
 fn one_server_cannot_pass_for_another() {
     let lab = Lab::new();
@@ -260,6 +259,7 @@ fn a_login_waits_for_a_daemon_that_is_starting_and_without_one_the_error_says_to
     Ran(stranger.env_remove("FAIRLOG_TOKEN").output().unwrap()).fails_with(&["`fairlog login FILE`", "https://"]);
 }
 
+/// Each block runs as the user and on the host that its first line names, as in `# student-1 on gpu1`.
 #[test]
 fn the_commands_of_the_page_set_a_lab_up() {
     let lab = Lab::new();

@@ -1,27 +1,21 @@
 //! `fairlog login` and `logout`.
 
-use std::{
-    fs, io,
-    path::PathBuf,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fs, io, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::Args;
 
 use crate::{
     cli::{
-        connection::{ConnectionFlags, login_path, read_login, write_login},
+        connection::{ConnectionFlags, login_path, read_login, until_answered, write_login},
         output::say,
     },
-    client::{Client, Login, Unavailable},
+    client::{Client, Login},
     render::words::listed,
 };
 
 /// An admin logs in right after starting the daemon, so that is waited for.
 const STARTUP_TIME: Duration = Duration::from_secs(5);
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const NO_HOME: &str = "there is no home folder in which to keep a login; set HOME";
 
 /// The arguments of `fairlog login`.
@@ -39,13 +33,7 @@ impl LoginCommand {
             None => connection.given()?,
         };
         let client = Client::new(&login)?;
-        let began = Instant::now();
-        let caller = loop {
-            match client.whoami(None) {
-                Err(error) if error.is::<Unavailable>() && began.elapsed() < STARTUP_TIME => thread::sleep(RETRY_PAUSE),
-                answer => break answer?.parse()?,
-            }
-        };
+        let caller = until_answered(STARTUP_TIME, drop, || client.whoami(None))?.parse()?;
         let path = login_path().context(NO_HOME)?;
         write_login(&path, &Login { server: client.addresses(), ..login })?;
         say(format!(

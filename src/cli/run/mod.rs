@@ -20,14 +20,7 @@ mod runner;
 mod terminal;
 mod waiting;
 
-use std::{
-    ffi::OsString,
-    fmt::Display,
-    path::Path,
-    process::ExitCode,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{ffi::OsString, fmt::Display, path::Path, process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -39,13 +32,13 @@ use uuid::Uuid;
 
 use super::{
     commands::workloads::{SubmissionFlags, offer_of},
-    connection::{ConnectionFlags, login_path, read_login},
+    connection::{ConnectionFlags, login_path, read_login, until_answered},
     machine::{confine_to_host, own_host},
     output::note,
 };
 use crate::{
     api::{FinishRequest, Precondition, WorkloadView},
-    client::{Client, Unavailable},
+    client::Client,
     model::{LeaseExpiry, Millis, Outcome},
 };
 
@@ -55,7 +48,6 @@ const DEFAULT_LEASE: Millis = Millis::MINUTE.times(2);
 const DEFAULT_STRICT_LEASE: Millis = Millis::SECOND.times(20);
 /// A reasonable time for the daemon to answer.
 const REQUEST_TIME: Duration = Duration::from_secs(5);
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// The arguments of `fairlog run`.
 #[derive(Args)]
@@ -164,20 +156,9 @@ fn report(text: impl Display) {
 
 /// Makes an idempotent call. If no daemon answers, says so and keeps trying for some time.
 fn patiently<T>(client: &Client, patience: Duration, call: impl Fn(&Client) -> Result<T>) -> Result<T> {
-    let began = Instant::now();
     let client = client.with_timeout(patience.max(REQUEST_TIME));
-    let mut has_told = false;
-    loop {
-        match call(&client) {
-            Err(error) if error.is::<Unavailable>() && began.elapsed() < patience => {
-                if !std::mem::replace(&mut has_told, true) {
-                    report(format!("{error}. Trying again for {}s", patience.as_secs()));
-                }
-                thread::sleep(RETRY_PAUSE);
-            }
-            answer => return answer,
-        }
-    }
+    let tell = |error| report(format!("{error}. Trying again for {}s", patience.as_secs()));
+    until_answered(patience, tell, || call(&client))
 }
 
 /// A workload name from the first words of the program's name and the start of the uid, such as `train-1a2b3c4d`.

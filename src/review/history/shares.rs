@@ -69,8 +69,9 @@ pub fn share_history(review: &Review<'_>, query: &HistoryQuery) -> Result<ShareH
     nodes.truncate(limit);
 
     let mut local_queues = BTreeSet::new();
-    for (queue, keys) in ends.iter().flat_map(|state| local_queues_ordered_by_usage(state)) {
-        if query.local_queues != Some(false) && nodes.binary_search(&QuotaNodeKey::Queue(queue.clone())).is_ok() {
+    let with_local_queues = ends.iter().filter(|_| query.local_queues != Some(false));
+    for (queue, keys) in with_local_queues.flat_map(|state| local_queues_ordered_by_usage(state)) {
+        if nodes.binary_search(&QuotaNodeKey::Queue(queue.clone())).is_ok() {
             local_queues.extend(keys.into_iter().map(|key| (queue.clone(), key)));
         }
     }

@@ -86,9 +86,10 @@ impl<'a, T> Listing<'a, T> {
         self.table(&Vec::from_iter(0..self.items.len()), None, false)
     }
 
-    /// Whether the reader has searched, sorted or paged the listing.
-    pub fn is_in_use(&self) -> bool {
-        ["q", "sort", "page"].iter().any(|name| self.parameter(name).is_some())
+    /// Like [`Self::draw`], folded away under a summary until the reader has searched, sorted or paged the listing.
+    pub fn draw_folded(&self, summary: &str, if_empty: &str) -> Markup {
+        let is_in_use = ["q", "sort", "page"].iter().any(|name| self.parameter(name).is_some());
+        html! { details open[is_in_use] { summary { (summary) } (self.draw(if_empty)) } }
     }
 
     fn key(&self, name: &str) -> String {

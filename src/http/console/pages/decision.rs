@@ -42,20 +42,18 @@ pub(in crate::http::console) fn page(view: &PageContext<'_>) -> ApiResult<Markup
         }
         (shares_table(view, &compared_shares(decision), decision.id))
         (candidates_table(view, &final_candidates(&replay.steps), decision.id))
-        details open[view.text("steps.page").or(view.text("steps.q")).or(view.text("steps.sort")).is_some()] {
-            summary { (if replay.truncated { "Some of the steps (" } else { "Every step (" }) (replay.steps.len()) ")" }
-            (steps_table(view, &replay.steps, decision.id))
-        }
+        (steps_table(view, &replay))
     })
 }
 
-fn steps_table(view: &PageContext<'_>, steps: &[StepView], id: Seq) -> Markup {
+fn steps_table(view: &PageContext<'_>, Replay { steps, truncated, decision, .. }: &Replay) -> Markup {
+    let summary = format!("{} ({})", if *truncated { "Some of the steps" } else { "Every step" }, steps.len());
     let numbered: Vec<(usize, &StepView)> = (1..).zip(steps).collect();
     Listing::new(view, "steps", "step", &numbered)
         .count("Step", |(number, _)| *number)
         .words("What the scheduler did", |(_, step)| step.summary.clone())
-        .shown_as(|(_, step)| links::sentence(view, &step.summary, id))
-        .draw("There are no steps to show.")
+        .shown_as(|(_, step)| links::sentence(view, &step.summary, decision.id))
+        .draw_folded(&summary, "There are no steps to show.")
 }
 
 /// Says how the replay came out. There is a second opinion only if Kueue or older rules took the decision.

@@ -124,14 +124,14 @@ fn pair_link(view: &PageContext<'_>, pair: &QueuePair<'_>) -> Markup {
     html! { a href=(view.here(&[("byQueue", pair.preemptor), ("queue", pair.victim)])) { (pair.count) } }
 }
 
-/// All that the matrix has no room for. It is open once the reader has sorted, searched or paged it.
+/// All that the matrix has no room for.
 fn pair_list(view: &PageContext<'_>, pairs: &[QueuePair<'_>]) -> Markup {
-    let listing = Listing::new(view, "pairs", "pair", pairs)
+    Listing::new(view, "pairs", "pair", pairs)
         .queue("Preemptor's queue", |pair| Some(pair.preemptor))
         .queue("Victim's queue", |pair| Some(pair.victim))
         .count("Preemptions", |pair| pair.count)
-        .shown_as(|pair| pair_link(view, pair));
-    html! { details open[listing.is_in_use()] { summary { "Every pair of queues, as a table" } (listing.draw("")) } }
+        .shown_as(|pair| pair_link(view, pair))
+        .draw_folded("Every pair of queues, as a table", "")
 }
 
 /// The pairs among the queues that are most involved.
@@ -146,10 +146,8 @@ fn matrix(view: &PageContext<'_>, pairs: &[QueuePair<'_>]) -> Markup {
     queues.sort_by_key(|queue| Reverse(by_queue.get(queue)));
     queues.truncate(QUEUES_SHOWN);
     let highest = pairs.first().map_or(1, |pair| pair.count);
-    let cell = |preemptor: &QueueName, victim: &QueueName| match pairs
-        .iter()
-        .find(|pair| pair.preemptor == preemptor && pair.victim == victim)
-    {
+    let by_queues = BTreeMap::from_iter(pairs.iter().map(|pair| ((pair.preemptor, pair.victim), pair)));
+    let cell = |preemptor: &QueueName, victim: &QueueName| match by_queues.get(&(preemptor, victim)) {
         Some(pair) => {
             html! { td class={"heat" ((pair.count * HEAT_LEVELS).div_ceil(highest))} { (pair_link(view, pair)) } }
         }
